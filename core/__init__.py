@@ -1,0 +1,9 @@
+"""Reference ciphers, trace sources and trace files."""
+
+from . import ciphers
+from .errors import MasklabError
+from .formats import open_traces
+from .formats.traceset import TraceSet
+from .source import Batch, TraceSource
+
+__all__ = ["Batch", "MasklabError", "TraceSet", "TraceSource", "ciphers", "open_traces"]

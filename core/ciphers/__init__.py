@@ -1,0 +1,22 @@
+"""Reference ciphers in NumPy, vectorised over traces. They are oracles, not protected code."""
+
+from ..values import choose
+from .aes import AES128, AES256
+from .base import Aead, BlockCipher, Cipher
+from .cofb import GIFT_COFB
+from .gift import GIFT64, GIFT128, GIFTB64, GIFTB128
+
+__all__ = ["CIPHERS", "Aead", "BlockCipher", "Cipher", "get"]
+
+CIPHERS: dict[str, Cipher] = {
+    cipher.name: cipher for cipher in (GIFT64, GIFTB64, GIFT128, GIFTB128, GIFT_COFB, AES128, AES256)
+}
+
+
+def get(name: str) -> Cipher:
+    """The reference cipher of that name.
+
+    >>> get("gift64").encrypt(bytes(16), bytes(8)).tobytes().hex()
+    'f62bc3ef34f775ac'
+    """
+    return CIPHERS[choose(name, CIPHERS, "cipher")]

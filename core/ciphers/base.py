@@ -1,0 +1,98 @@
+"""What every reference cipher offers.
+
+All data are uint8 arrays with one row per trace. A single row, such as one key, applies to all traces.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from ..arrays import Array, Bytes
+from ..errors import MasklabError
+
+Rows: TypeAlias = Array | bytes | bytearray
+
+
+def as_rows(data: Rows, what: str, width: int | None = None) -> Bytes:
+    """View bytes, one row or many rows as a two-dimensional uint8 array."""
+    array = np.frombuffer(data, np.uint8) if isinstance(data, bytes | bytearray) else np.asarray(data)
+    if array.dtype != np.uint8:
+        if array.size and (array.dtype.kind not in "iu" or array.min() < 0 or array.max() > 255):
+            raise MasklabError(f"{what} must hold bytes, whole numbers from 0 to 255")
+        array = array.astype(np.uint8)
+    array = np.atleast_2d(array)
+    if array.ndim != 2:
+        raise MasklabError(f"{what} must have one row per trace, not the shape {array.shape}")
+    if width is not None and array.shape[1] != width:
+        raise MasklabError(f"{what} has the wrong length: it needs {width} bytes, not {array.shape[1]}")
+    return np.ascontiguousarray(array)
+
+
+def row_count(*arrays: Array) -> int:
+    """The number of traces that these arrays describe together."""
+    counts = {len(array) for array in arrays} - {1}
+    if len(counts) > 1:
+        raise MasklabError(f"the arrays disagree on the number of rows: {sorted(counts)}")
+    return counts.pop() if counts else 1
+
+
+@dataclass(frozen=True)
+class BlockCipher(ABC):
+    """A block cipher, vectorised over traces."""
+
+    name: str
+    block_bytes: int
+    key_bytes: int
+    rounds: int
+
+    @abstractmethod
+    def encrypt(self, key: Rows, blocks: Rows, rounds: int | None = None) -> Bytes:
+        """The ciphertexts or, given `rounds`, the states after that many rounds."""
+
+    @abstractmethod
+    def decrypt(self, key: Rows, blocks: Rows, rounds: int | None = None) -> Bytes:
+        """The inverse of `encrypt` with the same `rounds`."""
+
+    @abstractmethod
+    def intermediates(self, key: Rows, blocks: Rows) -> dict[str, Bytes]:
+        """Each named value of an encryption, indexed [round - 1, trace, cell].
+
+        Every cipher has `sbox_input`, `sbox_output`, `round_key` and `round_output`. A cell is what
+        one S-box takes. Decryption passes through the same values in reverse.
+        """
+
+    def _arguments(self, key: Rows, blocks: Rows, rounds: int | None) -> tuple[Bytes, Bytes, int]:
+        keys = as_rows(key, f"a {self.name} key", self.key_bytes)
+        data = as_rows(blocks, f"a {self.name} block", self.block_bytes)
+        if rounds is not None and not 0 <= rounds <= self.rounds:
+            raise MasklabError(f"{self.name} has {self.rounds} rounds, not {rounds}")
+        data = np.array(np.broadcast_to(data, (row_count(keys, data), self.block_bytes)), order="C")
+        return keys, data, self.rounds if rounds is None else rounds
+
+
+@dataclass(frozen=True)
+class Aead(ABC):
+    """An authenticated cipher whose first call of `block_cipher` encrypts the nonce."""
+
+    name: str
+    key_bytes: int
+    nonce_bytes: int
+    tag_bytes: int
+    block_cipher: BlockCipher
+
+    @abstractmethod
+    def encrypt(self, key: Rows, nonce: Rows, ad: Rows, message: Rows) -> Bytes:
+        """Each ciphertext followed by its tag."""
+
+    @abstractmethod
+    def decrypt(self, key: Rows, nonce: Rows, ad: Rows, sealed: Rows) -> tuple[Bytes, Array]:
+        """The messages and, for each, whether its tag was accepted. A rejected message is all zeros."""
+
+    @abstractmethod
+    def intermediates(self, key: Rows, nonce: Rows, ad: Rows, message: Rows) -> dict[str, Bytes]:
+        """Each named value of an encryption, indexed [block cipher call, trace, byte]."""
+
+
+Cipher: TypeAlias = BlockCipher | Aead

@@ -1,0 +1,27 @@
+"""Output folders, which are never overwritten."""
+
+import os
+from pathlib import Path
+
+from .errors import MasklabError
+
+
+def require_empty(folder: str | os.PathLike[str]) -> Path:
+    """Refuse a path that already holds anything. Nothing is created."""
+    path = Path(folder).expanduser()
+    if path.is_dir():
+        if any(path.iterdir()):
+            raise MasklabError(f"the output folder {path} already holds data; choose a new or empty folder")
+    elif os.path.lexists(path):
+        raise MasklabError(f"{path} already exists and is not a folder; choose a new or empty folder")
+    return path
+
+
+def create_empty(folder: str | os.PathLike[str]) -> Path:
+    """Create the folder, or accept it if it is empty."""
+    path = require_empty(folder)
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise MasklabError(f"cannot create the output folder {path}: {error.strerror}") from None
+    return path

@@ -1,0 +1,23 @@
+/* The measured code's buffers. The gaps between them are where the simulator catches an overrun. */
+.macro buffer name, bytes
+    .space 256
+    .balign 8
+    .global \name
+    .type \name, %object
+    .size \name, \bytes
+\name:
+    .fill \bytes, 1, 0
+.endm
+
+    .section .bss.masklab_buffers, "aw", %nobits
+    .global masklab_buffers_start, masklab_buffers_end
+    .balign 8
+masklab_buffers_start:
+    buffer masklab_key, (SHARES*KEY_BYTES)
+    buffer masklab_input, (SHARES*INPUT_BYTES)
+    buffer masklab_output, (SHARES*OUTPUT_BYTES)
+    buffer masklab_random, (RANDOM_BYTES)
+    buffer masklab_nonce, (SHARES*NONCE_BYTES)
+    buffer masklab_ad, (SHARES*AD_BYTES)
+    .space 256
+masklab_buffers_end:

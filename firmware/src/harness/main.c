@@ -1,0 +1,197 @@
+/* The command loop. docs/firmware.md specifies each command. Numbers are little-endian. */
+#include <string.h>
+
+#include "../hal/hal.h"
+#include "generator.h"
+#include "harness.h"
+#include "simpleserial.h"
+
+__attribute__((weak)) void masklab_setup(void);
+
+enum { BUFFER_KEY, BUFFER_INPUT, BUFFER_NONCE, BUFFER_AD, BUFFER_COUNT };
+
+static const struct {
+    uint8_t *bytes;
+    size_t size; /* of one share */
+} buffers[BUFFER_COUNT] = {
+    {masklab_key, KEY_BYTES},
+    {masklab_input, INPUT_BYTES},
+    {masklab_nonce, NONCE_BYTES},
+    {masklab_ad, AD_BYTES},
+};
+
+/* The stock plaintext command gives an AEAD its nonce, and gets the tag of an empty message. */
+#define STOCK_BUFFER (TAG_BYTES ? BUFFER_NONCE : BUFFER_INPUT)
+#define STOCK_REPLY_BYTES (TAG_BYTES ? TAG_BYTES : OUTPUT_BYTES)
+enum { STOCK_PLAINTEXT = 1, STOCK_KEY = 2, STOCK_MASK = 4 };
+
+static size_t read16(const uint8_t *bytes)
+{
+    return bytes[0] | (size_t)bytes[1] << 8;
+}
+
+static status execute(request wanted, int masks_off)
+{
+    if (RANDOM_BYTES && !masks_off && !generator_is_seeded())
+        return STATUS_NO_SEED;
+    memset(masklab_random, 0, RANDOM_BYTES);
+    if (!masks_off)
+        generator_xor(masklab_random, RANDOM_BYTES);
+    masklab_request = wanted;
+    masklab_execute();
+    return masklab_rejected ? STATUS_TAG_REJECTED : STATUS_OK;
+}
+
+/* Puts a buffer under a fresh mask, first loading it with `plain` if that is given. */
+static void share(unsigned buffer, const uint8_t *plain)
+{
+    uint8_t *bytes = buffers[buffer].bytes;
+    size_t size = buffers[buffer].size;
+
+    if (plain) {
+        memset(bytes, 0, SHARES * size);
+        memcpy(bytes, plain, size);
+    }
+    for (size_t at = 0; SHARES == 2 && at < size; at += 32) {
+        uint8_t mask[32] = {0};
+        generator_xor(mask, sizeof mask);
+        for (size_t i = 0; i < sizeof mask && at + i < size; i++) {
+            bytes[at + i] ^= mask[i];
+            bytes[size + at + i] ^= mask[i];
+        }
+    }
+}
+
+static status seed(const uint8_t *bytes, size_t count)
+{
+    if (count < SEED_MIN_BYTES || count > SEED_MAX_BYTES)
+        return STATUS_WRONG_LENGTH;
+    generator_seed(bytes, count);
+    return STATUS_OK;
+}
+
+/* Command 0x01 of NewAE's simpleserial-aes. Its mask, if one is sent, seeds the generator. */
+static status stock_command(const frame *f)
+{
+    unsigned parts = f->subcommand;
+    size_t mask_bytes = (parts & STOCK_MASK) && f->length ? 1u + f->payload[0] : 0;
+    size_t key_bytes = parts & STOCK_KEY ? KEY_BYTES : 0;
+    size_t text_bytes = parts & STOCK_PLAINTEXT ? buffers[STOCK_BUFFER].size : 0;
+
+    if (parts > (STOCK_PLAINTEXT | STOCK_KEY | STOCK_MASK))
+        return STATUS_BAD_ARGUMENT;
+    if (f->length != mask_bytes + key_bytes + text_bytes)
+        return STATUS_WRONG_LENGTH;
+    if ((parts & STOCK_MASK) && (!mask_bytes || seed(f->payload + 1, mask_bytes - 1) != STATUS_OK))
+        return STATUS_WRONG_LENGTH;
+    if (SHARES == 2 && !generator_is_seeded())
+        return STATUS_NO_SEED;
+    share(BUFFER_KEY, key_bytes ? f->payload + mask_bytes : NULL);
+    if (!text_bytes)
+        return STATUS_OK;
+
+    share(STOCK_BUFFER, f->payload + mask_bytes + key_bytes);
+    status result = execute((request){.span = DEFAULT_SPAN}, 0);
+    if (result != STATUS_OK)
+        return result;
+    /* The stock reply is the output itself, so its shares are joined here, after the trigger. */
+    for (size_t at = 0; at < STOCK_REPLY_BYTES; at += MAX_PAYLOAD) {
+        uint8_t reply[MAX_PAYLOAD];
+        size_t count = 0;
+        for (; count < MAX_PAYLOAD && at + count < STOCK_REPLY_BYTES; count++) {
+            reply[count] = masklab_output[at + count];
+            if (SHARES == 2)
+                reply[count] ^= masklab_output[OUTPUT_BYTES + at + count];
+        }
+        serial_reply(reply, count);
+    }
+    return STATUS_OK;
+}
+
+static status seed_command(const frame *f)
+{
+    return seed(f->payload, f->length);
+}
+
+/* The sub-command names a buffer. The payload is an offset, then the bytes. */
+static status write_command(const frame *f)
+{
+    if (f->length < 2)
+        return STATUS_WRONG_LENGTH;
+    size_t offset = read16(f->payload), count = f->length - 2;
+    if (f->subcommand >= BUFFER_COUNT || offset + count > SHARES * buffers[f->subcommand].size)
+        return STATUS_BAD_ARGUMENT;
+    memcpy(buffers[f->subcommand].bytes + offset, f->payload + 2, count);
+    return STATUS_OK;
+}
+
+/* The payload is decrypt, span and masks-off, a byte each, then the two AEAD lengths. */
+static status execute_command(const frame *f)
+{
+    if (f->length != 7)
+        return STATUS_WRONG_LENGTH;
+    const uint8_t *p = f->payload;
+    request wanted = {p[0], p[1], read16(p + 3), read16(p + 5)};
+    if (wanted.decrypt > (masklab_inverse != NULL) || wanted.span > SPAN_ALL || p[2] > 1 ||
+        wanted.ad_bytes > AD_BYTES || wanted.message_bytes + TAG_BYTES > INPUT_BYTES)
+        return STATUS_BAD_ARGUMENT;
+    return execute(wanted, p[2]);
+}
+
+/* The payload is an offset into the output, then a count of one byte. */
+static status read_command(const frame *f)
+{
+    if (f->length != 3)
+        return STATUS_WRONG_LENGTH;
+    size_t offset = read16(f->payload), count = f->payload[2];
+    if (count > MAX_PAYLOAD || offset + count > SHARES * OUTPUT_BYTES)
+        return STATUS_BAD_ARGUMENT;
+    serial_reply(masklab_output + offset, count);
+    return STATUS_OK;
+}
+
+static status version_command(const frame *f)
+{
+    (void)f;
+    serial_reply((const uint8_t[]){3}, 1);
+    return STATUS_OK;
+}
+
+static status list_command(const frame *f);
+
+static const uint8_t names[] = {'v', 'w', 0x01, 'S', 'W', 'X', 'R'};
+static status (*const handlers[sizeof names])(const frame *) = {
+    version_command, list_command,    stock_command, seed_command,
+    write_command,   execute_command, read_command,
+};
+
+static status list_command(const frame *f)
+{
+    (void)f;
+    serial_reply(names, sizeof names);
+    return STATUS_OK;
+}
+
+static status dispatch(const frame *f)
+{
+    for (size_t i = 0; i < sizeof names; i++)
+        if (names[i] == f->command)
+            return handlers[i](f);
+    return STATUS_UNKNOWN_COMMAND;
+}
+
+void masklab_main(void)
+{
+    static const uint8_t stock_key[16] = {0x2b, 0x7e, 0x15, 0x16, 0x28, 0xae, 0xd2, 0xa6,
+                                          0xab, 0xf7, 0x15, 0x88, 0x09, 0xcf, 0x4f, 0x3c};
+    for (int i = 0; i < KEY_BYTES; i++)
+        masklab_key[i] = stock_key[i % 16];
+    hal_init();
+    if (masklab_setup)
+        masklab_setup();
+    for (;;) {
+        frame received;
+        status result = serial_receive(&received);
+        serial_acknowledge(result == STATUS_OK ? dispatch(&received) : result);
+    }
+}

@@ -1,0 +1,60 @@
+/* The interface between masklab and the code that it measures. Including it is optional. */
+#ifndef MASKLAB_H
+#define MASKLAB_H
+
+/* A mark is an address and a kind in a section that is never loaded, so it costs no instruction. */
+#define MASKLAB_MARK_BEGIN 1
+#define MASKLAB_MARK_END 2
+#define MASKLAB_MARK_ROUND 3
+
+#ifdef __ASSEMBLER__
+/* clang-format off */
+.macro masklab_mark kind
+.Lmasklab_mark\@:
+    .pushsection .masklab_marks, "", %progbits
+    .4byte .Lmasklab_mark\@, \kind
+    .popsection
+.endm
+#define MASKLAB_BEGIN masklab_mark MASKLAB_MARK_BEGIN
+#define MASKLAB_END masklab_mark MASKLAB_MARK_END
+/* clang-format on */
+#else
+
+#include <stdint.h>
+
+#ifdef __arm__
+#define MASKLAB_MARK_TEXT_(kind)                                                                   \
+    ".Lmasklab_mark%=:\n"                                                                          \
+    ".pushsection .masklab_marks, \"\", %%progbits\n"                                              \
+    ".4byte .Lmasklab_mark%=, " #kind "\n"                                                         \
+    ".popsection"
+#else
+#define MASKLAB_MARK_TEXT_(kind) ""
+#endif
+#define MASKLAB_MARK_TEXT(kind) MASKLAB_MARK_TEXT_(kind)
+
+/*
+ * Only what runs between MASKLAB_BEGIN and MASKLAB_END is recorded. Memory accesses stay on their
+ * side of a mark, but a compiler may move arithmetic across one: pin such values with MASKLAB_KEEP.
+ */
+#define MASKLAB_BEGIN __asm__ volatile(MASKLAB_MARK_TEXT(MASKLAB_MARK_BEGIN) : : : "memory")
+#define MASKLAB_END __asm__ volatile(MASKLAB_MARK_TEXT(MASKLAB_MARK_END) : : : "memory")
+
+/*
+ * An optimisation barrier. The variable is computed by this point, and the compiler forgets how, so
+ * it cannot regroup a masked expression into one that joins the shares.
+ */
+#define MASKLAB_KEEP(variable) __asm__ volatile("" : "+r"(variable))
+
+/*
+ * The function under test. With --shares 2, output, input and key each hold two shares back to
+ * back. The buffers are word-aligned, and `random` is fresh for every call.
+ */
+void masklab_target(uint8_t *output, const uint8_t *input, const uint8_t *key,
+                    const uint8_t *random);
+
+/* Optional. It runs once, after reset. */
+void masklab_setup(void);
+
+#endif
+#endif

@@ -1,0 +1,13 @@
+/* The part of <string.h> that the firmware provides. There is no other C library. */
+#ifndef MASKLAB_STRING_H
+#define MASKLAB_STRING_H
+
+#include <stddef.h>
+
+void *memcpy(void *to, const void *from, size_t count);
+void *memmove(void *to, const void *from, size_t count);
+void *memset(void *to, int value, size_t count);
+int memcmp(const void *a, const void *b, size_t count);
+size_t strlen(const char *text);
+
+#endif

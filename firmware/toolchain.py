@@ -1,0 +1,121 @@
+"""The two cross compilers: arm-none-eabi-gcc, and the clang inside the ziglang package."""
+
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..core.errors import MasklabError
+from ..core.values import choose
+from .platforms import Platform
+
+TIME_LIMIT_SECONDS = 300
+_CAUSE = re.compile(r"error|undefined (reference|symbol)|multiple definition|overflowed|will not fit", re.I)
+
+
+def _run(command: Sequence[str | Path], doing: str, folder: Path | None = None) -> None:
+    """Run a tool. On failure, the message is its first complaint and the details are all that it said."""
+    try:
+        result = subprocess.run(
+            command,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=TIME_LIMIT_SECONDS,
+            env={**os.environ, "LC_ALL": "C"},
+        )
+    except subprocess.TimeoutExpired:
+        raise MasklabError(f"failed to {doing}: no result after {TIME_LIMIT_SECONDS} seconds") from None
+    except OSError as error:
+        raise MasklabError(f"cannot run {command[0]}: {error.strerror}") from None
+    if result.returncode:
+        output = (result.stderr + result.stdout).strip()
+        lines = output.splitlines() or [f"exit status {result.returncode}"]
+        cause = next((line for line in lines if _CAUSE.search(line)), lines[0])
+        raise MasklabError(f"failed to {doing}: {cause.strip()}", details=output)
+
+
+@dataclass(frozen=True)
+class Toolchain(ABC):
+    name: str
+    program: Path
+    platform: Platform
+
+    def fingerprint(self) -> str:
+        """Changes when the compiler does."""
+        status = self.program.stat()
+        return f"{self.program.resolve()} {status.st_size} {status.st_mtime_ns} {self.platform.cpu}"
+
+    @property
+    def _machine(self) -> list[str]:
+        return [f"-mcpu={self.platform.cpu}", "-mthumb", "-mfloat-abi=soft"]
+
+    def compile(self, source: Path, output: Path, flags: Sequence[str], folder: Path | None = None) -> None:
+        command = [*self._driver(), *self._machine, *flags, "-c", source, "-o", output]
+        _run(command, f"compile {source.name}", folder)
+
+    @abstractmethod
+    def _driver(self) -> list[str | Path]: ...
+
+    @abstractmethod
+    def link(self, objects: Sequence[Path], script: Path, output: Path, flags: Sequence[str]) -> None: ...
+
+
+class Gcc(Toolchain):
+    def _driver(self) -> list[str | Path]:
+        return [self.program]
+
+    def link(self, objects: Sequence[Path], script: Path, output: Path, flags: Sequence[str]) -> None:
+        options = [*self._machine, *flags, "-nostdlib", "-Wl,--gc-sections"]
+        _run([self.program, *options, "-T", script, *objects, "-lgcc", "-o", output], "link")
+
+
+class Clang(Toolchain):
+    """Calls clang and lld directly, because `zig cc` turns -O1 and -O3 into -O2 and adds sanitizers."""
+
+    def _driver(self) -> list[str | Path]:
+        headers = self.program.parent / "lib" / "include"
+        return [
+            self.program,
+            "clang",
+            "--target=thumb-none-eabi",
+            "-fomit-frame-pointer",
+            "-idirafter",
+            headers,
+        ]
+
+    def link(self, objects: Sequence[Path], script: Path, output: Path, flags: Sequence[str]) -> None:
+        try:
+            _run([self.program, "ld.lld", "--gc-sections", "-T", script, *objects, "-o", output], "link")
+        except MasklabError as error:
+            if "undefined symbol: __" not in error.details:
+                raise
+            # The code needs run-time helpers, such as 64-bit division. Zig builds them, slowly, once.
+            target = ["-target", "thumb-freestanding-eabi", f"-mcpu={self.platform.cpu.replace('-', '_')}"]
+            options = [*target, "-O2", "-g", "-Wl,--gc-sections", "-Wl,--entry=masklab_reset"]
+            _run([self.program, "cc", *options, "-T", script, *objects, "-o", output], "link")
+
+
+def _zig() -> Path | None:
+    spec = importlib.util.find_spec("ziglang")
+    found = shutil.which("zig", path=str(Path(spec.origin).parent)) if spec and spec.origin else None
+    return Path(found) if found else None
+
+
+def find_toolchain(name: str | None, platform: Platform) -> Toolchain:
+    """The named compiler or, by default, gcc if it is on PATH and otherwise clang."""
+    gcc = shutil.which("arm-none-eabi-gcc")
+    if choose(name or ("gcc" if gcc else "clang"), ("gcc", "clang"), "compiler") == "gcc":
+        if not gcc:
+            raise MasklabError("arm-none-eabi-gcc is not on PATH; install it, or use --compiler clang")
+        return Gcc("gcc", Path(gcc).absolute(), platform)
+    zig = _zig()
+    if not zig:
+        raise MasklabError("the ziglang package, which provides clang, is missing; run pip install ziglang")
+    return Clang("clang", zig, platform)

@@ -1,0 +1,40 @@
+"""Which part of the firmware's work is recorded."""
+
+import re
+from dataclasses import dataclass
+
+from ..core.errors import MasklabError
+from ..core.values import find_name
+
+#: In the order of the harness's SPAN_ constants: the calls during which the trigger is high.
+SPANS = ("cipher", "key-schedule", "all")
+
+
+@dataclass(frozen=True)
+class Window:
+    """A span of the trigger and, within `cipher`, perhaps some rounds of the first call, from 1."""
+
+    span: str = "cipher"
+    rounds: tuple[int, int] | None = None
+
+    def __str__(self) -> str:
+        return f"rounds:{self.rounds[0]}-{self.rounds[1]}" if self.rounds else self.span
+
+    @classmethod
+    def parse(cls, text: str, rounds: int | None) -> "Window":
+        """Read a `--window` for a cipher of that many rounds, or with None for a user's code."""
+        span = find_name(text, SPANS)
+        match = re.fullmatch(r"rounds?[: ] *([0-9]{1,6})(?: *[-\u2013] *([0-9]{1,6}))?", text.strip().lower())
+        if not span and not match:
+            raise MasklabError(f"unknown window {text!r}; choose from {', '.join(SPANS)} or rounds:A-B")
+        if rounds is None and span not in ("cipher", "all"):
+            raise MasklabError(
+                f"the window {text} is for built-in ciphers; "
+                "in your own code use MASKLAB_BEGIN and MASKLAB_END"
+            )
+        if not match or rounds is None:
+            return cls(span or "cipher")
+        first, last = int(match.group(1)), int(match.group(2) or match.group(1))
+        if not 1 <= first <= last <= rounds:
+            raise MasklabError(f"the window {text} must run upwards within rounds 1 to {rounds}")
+        return cls("cipher", (first, last))

@@ -1,0 +1,79 @@
+"""The lock-step engine. Its C sources are in engine/. All arrays are C-contiguous."""
+
+from collections.abc import Callable
+
+from ..core.arrays import Array
+
+#: Names from engine/instruction.h and engine/machine.h, in order, with spaces between them.
+KINDS: str
+OPERATIONS: str
+SHIFTS: str
+TRAITS: str
+FIELDS: str
+FAULTS: str
+
+ABSENT: int
+KEEP: int
+MARK_ROUND: int
+SEEN_ADDRESS: int
+PATH_WIDTH: int
+MAX_LANES: int
+LANE_STEP: int
+BEST_PATH: int
+
+class Engine:
+    """Lanes that each have their own copy of `ram`. `decoder` packs the instruction at an address."""
+
+    def __init__(
+        self,
+        *,
+        lanes: int,
+        path: int,
+        flash_start: int,
+        flash: bytes,
+        ram_start: int,
+        ram: bytes,
+        guard: bytes,
+        trigger: int,
+        stack_limit: int,
+        timing: tuple[int, int, int],
+        step_limit: int,
+        decoder: Callable[[int], bytes],
+    ) -> None: ...
+    def reset(self) -> None:
+        """Return every lane's RAM to its first state."""
+
+    def write(self, address: int, rows: Array, /) -> None:
+        """Give each lane its row of bytes."""
+
+    def read(self, address: int, rows: Array, /) -> None:
+        """Fill each lane's row of bytes."""
+
+    def expand(self, address: int, count: int, seeds: Array, /) -> None:
+        """Write the bytes that the firmware's generator draws from each lane's 32-byte seed."""
+
+    def run(
+        self,
+        registers: Array,
+        stop: int,
+        window: tuple[int, int, int, int],
+        lengths: Array,
+        *,
+        weights: bytes = ...,
+        capacity: int = ...,
+        sums: Array = ...,
+        effects: Array = ...,
+        path: Array = ...,
+        followed: int = ...,
+        final: Array = ...,
+    ) -> tuple[int, int, int] | None:
+        """Run until `stop`. See Recording in machine.h. A fault is (kind, instruction, address)."""
+
+    def take_seen(self) -> list[tuple[int, int]]:
+        """Each instruction that treated lanes differently since the last call, and how."""
+
+def add_noise(samples: Array, keys: Array, sigma: float, path: int, /) -> None:
+    """Add Gaussian noise to int16 samples [cycle, lane], from uint32 keys [2, lane]."""
+
+def aes_chain(blocks: Array, round_keys: Array, sbox: Array, /) -> None:
+    """Make each 16-byte block after the first the AES-128 encryption of the one before."""

@@ -1,0 +1,114 @@
+/*
+ * The condition flags. Most are set and never read, so each is kept as a rule and the words that it
+ * applies to, and is worked out only on demand.
+ */
+#include "machine.h"
+
+/* Rules 0 to 31 take that bit of the first word. The last four read a, b and a + b or a - b. */
+enum { IS_ZERO = 32, ADD_CARRY, SUBTRACT_CARRY, ADD_OVERFLOW, SUBTRACT_OVERFLOW };
+
+static Word evaluate(Machine *m, unsigned rule, const Word source[3])
+{
+    Word a = source[0];
+    if (rule < IS_ZERO)
+        return apply_constant(m, LANE_AND, apply_constant(m, LANE_LSR, a, rule), 1);
+    if (rule == IS_ZERO)
+        return apply_constant(m, LANE_AND, apply_constant(m, LANE_EQUAL, a, 0), 1);
+
+    Word b = source[1], result = source[2], top;
+    if (rule == SUBTRACT_CARRY || rule == SUBTRACT_OVERFLOW)
+        b = apply_constant(m, LANE_EOR, b, 0xffffffff);
+    if (rule < ADD_OVERFLOW)
+        top = apply(m, LANE_ORR, apply(m, LANE_AND, a, b),
+                    apply(m, LANE_BIC, apply(m, LANE_ORR, a, b), result));
+    else
+        top = apply(m, LANE_AND, apply(m, LANE_EOR, a, result), apply(m, LANE_EOR, b, result));
+    return apply_constant(m, LANE_LSR, top, 31);
+}
+
+/* 0 or 1 in each lane. */
+Word get_flag(Machine *m, int flag)
+{
+    return evaluate(m, m->group.flag_rule[flag], &m->group.slot[SLOT_FLAGS + 3 * flag]);
+}
+
+static inline void set_rule(Machine *m, int flag, unsigned rule, const Word source[3])
+{
+    Word *slots = &m->group.slot[SLOT_FLAGS + 3 * flag];
+    if (m->predicated) {
+        put(m, slots, gated(m, evaluate(m, rule, source), get_flag(m, flag)));
+        rule = 0;
+    } else {
+        for (int i = 0; i < (rule > IS_ZERO ? 3 : 1); i++)
+            put(m, &slots[i], source[i]);
+    }
+    m->group.flag_rule[flag] = (uint8_t)rule;
+}
+
+void set_flag(Machine *m, int flag, Word source, unsigned bit)
+{
+    set_rule(m, flag, bit & 31, (Word[3]){source});
+}
+
+void set_zero_and_negative(Machine *m, Word result)
+{
+    set_flag(m, FLAG_N, result, 31);
+    set_rule(m, FLAG_Z, IS_ZERO, (Word[3]){result});
+}
+
+void set_carry_and_overflow(Machine *m, Word a, Word b, Word result, int subtracted)
+{
+    const Word source[3] = {a, b, result};
+    set_rule(m, FLAG_C, subtracted ? SUBTRACT_CARRY : ADD_CARRY, source);
+    set_rule(m, FLAG_V, subtracted ? SUBTRACT_OVERFLOW : ADD_OVERFLOW, source);
+}
+
+/* 1 in the lanes where the condition code holds, otherwise 0. */
+Word holds(Machine *m, uint32_t condition)
+{
+    static const int simple[4] = {FLAG_Z, FLAG_C, FLAG_N, FLAG_V};
+    uint32_t test = condition >> 1;
+    Word result;
+
+    if (condition >= ALWAYS)
+        return uniform(1);
+    if (test < 4) {
+        result = get_flag(m, simple[test]);
+    } else if (test == 4) { /* HI */
+        result = apply(m, LANE_BIC, get_flag(m, FLAG_C), get_flag(m, FLAG_Z));
+    } else { /* GE, and GT */
+        result = apply(m, LANE_EOR, get_flag(m, FLAG_N), get_flag(m, FLAG_V));
+        if (test == 6)
+            result = apply(m, LANE_ORR, result, get_flag(m, FLAG_Z));
+        condition ^= 1;
+    }
+    return apply_constant(m, LANE_EOR, result, condition & 1);
+}
+
+/* The APSR. */
+Word get_status(Machine *m)
+{
+    Word status = apply(m, LANE_ORR, apply_constant(m, LANE_LSL, m->group.slot[SLOT_Q], 27),
+                        apply_constant(m, LANE_LSL, m->group.slot[SLOT_GE], 16));
+    for (int flag = 0; flag < FLAG_COUNT; flag++)
+        status = apply(m, LANE_ORR, status,
+                       apply_constant(m, LANE_LSL, get_flag(m, flag), 31 - (uint32_t)flag));
+    return status;
+}
+
+static void set_field(Machine *m, int slot, Word status, uint32_t lowest, uint32_t mask)
+{
+    Word field = apply_constant(m, LANE_AND, apply_constant(m, LANE_LSR, status, lowest), mask);
+    put(m, &m->group.slot[slot], gated(m, field, m->group.slot[slot]));
+}
+
+void set_status(Machine *m, Word status, uint32_t parts)
+{
+    if (parts & 2) {
+        for (int flag = 0; flag < FLAG_COUNT; flag++)
+            set_flag(m, flag, status, 31 - (unsigned)flag);
+        set_field(m, SLOT_Q, status, 27, 1);
+    }
+    if (parts & 1)
+        set_field(m, SLOT_GE, status, 16, 15);
+}

@@ -1,0 +1,83 @@
+/*
+ * A decoded instruction, as capture/thumb hands it over. Python reads these names and numbers from
+ * the module, so they are defined only here.
+ */
+#ifndef INSTRUCTION_H
+#define INSTRUCTION_H
+
+#include <stdint.h>
+
+/* clang-format off */
+#define KINDS(X)                                                                                   \
+    X(DATA)            /* rd = rn (operation) the immediate, or rm shifted by amount or by ra */   \
+    X(MOVE_TOP)        /* MOVT */                                                                  \
+    X(EXTRACT)         /* rd = width bits of rm rotated by amount, plus rn; or those bits of rn */ \
+    X(INSERT)          /* width bits of rn go into rd, from bit amount */                          \
+    X(REVERSE)         /* rd = rm's bytes reversed, then shifted */                                \
+    X(MULTIPLY)        /* rd = ra + rn * rm, or minus */                                           \
+    X(SCALAR)          /* see scalar.c */                                                          \
+    X(LOAD)            /* rd, and ra if DUAL, from rn plus the immediate or rm << amount */        \
+    X(STORE)           /* likewise; if EXCLUSIVE, ra takes the status */                           \
+    X(LOAD_MULTIPLE)   /* the immediate is the register list */                                    \
+    X(STORE_MULTIPLE)                                                                              \
+    X(BRANCH)          /* to the immediate, if condition holds */                                  \
+    X(BRANCH_REGISTER) /* to rm */                                                                 \
+    X(BRANCH_ZERO)     /* to the immediate if rn is zero, or with NEGATE if it is not */           \
+    X(BRANCH_TABLE)                                                                                \
+    X(IF_THEN)                                                                                     \
+    X(READ_STATUS)                                                                                 \
+    X(WRITE_STATUS)    /* bit 1 of the immediate selects NZCVQ and bit 0 GE */                     \
+    X(CLEAR_EXCLUSIVE)                                                                             \
+    X(NOTHING)
+
+#define OPERATIONS(X)                                                                              \
+    X(AND) X(BIC) X(ORR) X(ORN) X(EOR) X(MOV) X(MVN) X(ADD) X(ADC) X(SUB) X(SBC) X(RSB)            \
+    X(MUL_LONG) X(MLA_LONG) X(UMAAL) X(MUL_HALVES) X(MUL_WORD_HALF) X(MUL_DUAL) X(MUL_TOP)         \
+    X(SUM_DIFFERENCES) X(DIVIDE) X(CLZ) X(RBIT) X(SEL) X(PARALLEL) X(SATURATING_ADD) X(SATURATE)   \
+    X(SATURATE16) X(PACK) X(EXTEND16)
+
+#define SHIFTS(X) X(NONE) X(LSL) X(LSR) X(ASR) X(ROR) X(RRX)
+
+#define TRAITS(X)                                                                                  \
+    X(SETS_FLAGS)                                                                                  \
+    X(SETS_FLAGS_OUTSIDE_IT)                                                                       \
+    X(IMMEDIATE_CARRY) /* a rotated immediate: its top bit is the shifter's carry */               \
+    X(SIGNED)                                                                                      \
+    X(NEGATE)          /* subtract instead of add, count down, or invert the test */               \
+    X(POST_INDEX)                                                                                  \
+    X(WRITEBACK)                                                                                   \
+    X(DUAL)            /* two registers are transferred or written */                              \
+    X(EXCLUSIVE)                                                                                   \
+    X(LINK)                                                                                        \
+    X(BRANCHES)        /* it may write the program counter */                                      \
+    X(DATA_ON_A)
+
+#define FIELDS(X)                                                                                  \
+    X(kind) X(operation) X(size) X(traits) X(condition) X(rd) X(rn) X(rm) X(ra) X(immediate)       \
+    X(shift) X(amount) X(width) X(latch_a) X(latch_b) X(cycles) X(marks)
+/* clang-format on */
+
+#define AS_KIND(name) KIND_##name,
+#define AS_OPERATION(name) OP_##name,
+#define AS_SHIFT(name) SHIFT_##name,
+#define AS_TRAIT_NUMBER(name) TRAIT_NUMBER_##name,
+#define AS_TRAIT(name) name = 1 << TRAIT_NUMBER_##name,
+#define AS_FIELD(name) uint32_t name;
+enum { KINDS(AS_KIND) };
+enum { OPERATIONS(AS_OPERATION) };
+enum { SHIFTS(AS_SHIFT) };
+enum { TRAITS(AS_TRAIT_NUMBER) };
+enum { TRAITS(AS_TRAIT) };
+
+/* Register numbers go on past 15: an absent operand reads as zero, and KEEP leaves a latch alone.
+ */
+enum { SP = 13, LR = 14, PC = 15, ABSENT = 16, KEEP = 17 };
+enum { ALWAYS = 14 };
+/* The one mark whose meaning the engine knows. The others only open and close windows. */
+enum { MARK_ROUND = 1 };
+
+typedef struct {
+    FIELDS(AS_FIELD)
+} Instruction;
+
+#endif

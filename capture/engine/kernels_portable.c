@@ -1,0 +1,40 @@
+/* The kernels for any processor. */
+#include "kernels.h"
+#include "noise.h"
+
+static void distances(uint32_t *restrict out, const Distance *term, int lanes)
+{
+    const uint32_t *restrict a = term->a, *restrict b = term->b, constant = term->constant;
+    if (b)
+        for (int i = 0; i < lanes; i++)
+            out[i] = count_bits(a[i] ^ b[i]);
+    else
+        for (int i = 0; i < lanes; i++)
+            out[i] = count_bits(a[i] ^ constant);
+}
+
+static void weigh(int16_t *restrict out, const Distance *terms, int count, int base, int lanes)
+{
+    uint32_t bits[MAX_LANES];
+    for (int i = 0; i < lanes; i++)
+        out[i] = (int16_t)base;
+    for (const Distance *term = terms; term < terms + count; term++) {
+        int16_t weight = (int16_t)term->weight;
+        distances(bits, term, lanes);
+        for (int i = 0; i < lanes; i++)
+            out[i] = (int16_t)(out[i] + weight * (int16_t)bits[i]);
+    }
+}
+
+static void count(uint8_t *restrict out, const Distance *term, int lanes)
+{
+    uint32_t bits[MAX_LANES];
+    distances(bits, term, lanes);
+    for (int i = 0; i < lanes; i++)
+        out[i] = (uint8_t)(out[i] + bits[i]);
+}
+
+#define TARGET
+#define ADD_NOISE add_noise_portable
+#define KERNELS portable_kernels
+#include "kernels_common.h"

@@ -1,0 +1,134 @@
+/* Collects the Hamming distances of one cycle and turns them into a sample for each lane. */
+#include <string.h>
+
+#include "machine.h"
+
+#define MAX_WEIGHT 127
+
+/* When only the sum is recorded, all constants go into the first, already weighted. */
+void add_distance(Machine *m, int effect, Word old, Word new_word)
+{
+    const Recording *r = &m->recording;
+    int weight = r->weight[effect];
+
+    m->writers[effect] = old.writer;
+    if (old.vector == new_word.vector) {
+        int bits = old.vector ? 0 : (int)count_bits(old.value ^ new_word.value);
+        m->constants[r->effects ? effect : 0] += r->effects ? bits : bits * weight;
+        return;
+    }
+    Word a = new_word.vector ? new_word : old, b = new_word.vector ? old : new_word;
+    const uint32_t *other = b.vector ? b.vector->lane : NULL;
+    uint32_t constant = b.vector ? 0 : b.value;
+
+    /* A register and the ALU's result latch often make the same transition: count it once. */
+    for (Distance *term = m->terms; !r->effects && term < m->terms + m->term_count; term++) {
+        if (term->a == a.vector->lane && term->b == other && term->constant == constant &&
+            term->weight + weight <= MAX_WEIGHT) {
+            term->weight += weight;
+            return;
+        }
+    }
+    m->terms[m->term_count++] = (Distance){a.vector->lane, other, constant, weight, effect};
+}
+
+/* Writes the operand latches that are not NULL. */
+void drive_operands(Machine *m, const Word *a, const Word *b)
+{
+    const Word *latches = &m->group.slot[SLOT_LATCHES];
+    Word old[4] = {uniform(0), latches[0], latches[1]};
+
+    if (a)
+        drive(m, EFFECT_A, *a);
+    if (b)
+        drive(m, EFFECT_B, *b);
+    if (m->active_effects <= EFFECT_CROSS_PORT || (!a && !b))
+        return;
+
+    old[3] = apply(m, LANE_EOR, old[1], old[2]);
+    Word now[4] = {uniform(0), latches[0], latches[1], apply(m, LANE_EOR, latches[0], latches[1])};
+    for (int combination = 1, effect = EFFECT_CROSS_PORT; combination < 16; combination++)
+        if (combination != 5 && combination != 10) /* operands A and B themselves */
+            leak(m, effect++, old[combination & 3], now[combination >> 2]);
+}
+
+void update_active_effects(Machine *m)
+{
+    const Recording *r = &m->recording;
+    int wanted = m->group.recording && m->group.cursor < r->capacity;
+    m->active_effects = wanted ? r->effect_count : 0;
+}
+
+/* Copies the running group's lanes of a row, and leaves the other groups' alone. */
+#define COPY_MEMBERS(m, to, from)                                                                  \
+    for (int i = (m)->group.first, left = (m)->group.size; left; i++)                              \
+        if ((m)->group.member[i]) {                                                                \
+            (to)[i] = (from)[i], left--;                                                           \
+        }
+
+static void write_sum(Machine *m, uint32_t cycle)
+{
+    int16_t *row = m->recording.sums + (size_t)cycle * (size_t)m->lanes, scratch[MAX_LANES];
+    int whole = m->group.size == m->lanes;
+
+    if (m->group.size == 1 && !m->term_count) {
+        row[m->group.first] = (int16_t)m->constants[0];
+        return;
+    }
+    m->kernels->weigh(whole ? row : scratch, m->terms, m->term_count, m->constants[0], m->lanes);
+    if (!whole)
+        COPY_MEMBERS(m, row, scratch);
+}
+
+static void write_effects(Machine *m, uint32_t cycle)
+{
+    size_t lanes = (size_t)m->lanes, count = (size_t)m->recording.effect_count;
+    uint8_t *rows = m->recording.effects + cycle * count * lanes, scratch[MAX_EFFECTS * MAX_LANES];
+    uint8_t *to = m->group.size == m->lanes ? rows : scratch;
+
+    for (size_t effect = 0; effect < count; effect++)
+        memset(to + effect * lanes, m->constants[effect], lanes);
+    for (const Distance *term = m->terms; term < m->terms + m->term_count; term++)
+        m->kernels->count(to + (size_t)term->effect * lanes, term, m->lanes);
+    for (size_t effect = 0; effect < count && to == scratch; effect++)
+        COPY_MEMBERS(m, rows + effect * lanes, scratch + effect * lanes);
+}
+
+static void write_sample(Machine *m, uint32_t cycle)
+{
+    if (m->recording.sums)
+        write_sum(m, cycle);
+    if (m->recording.effects)
+        write_effects(m, cycle);
+    m->term_count = 0;
+    memset(m->constants, 0, sizeof m->constants);
+}
+
+void end_cycle(Machine *m)
+{
+    Group *g = &m->group;
+    const Recording *r = &m->recording;
+
+    if (!g->recording)
+        return;
+    if (m->active_effects) {
+        write_sample(m, g->cursor);
+        if (r->path && g->member[r->followed]) {
+            uint32_t *entry = r->path + (size_t)g->cursor * PATH_WIDTH;
+            entry[PATH_ADDRESS] = g->address;
+            entry[PATH_ROUNDS] = g->rounds;
+            memcpy(entry + PATH_WRITERS, m->writers, EFFECT_CROSS_PORT * sizeof *entry);
+        }
+        if (r->path)
+            memset(m->writers, 0, sizeof m->writers);
+    }
+    if (++g->cursor == r->capacity)
+        m->active_effects = 0;
+}
+
+/* Zeros after the end of the running group's trace. */
+void pad_samples(Machine *m)
+{
+    for (uint32_t cycle = m->group.cursor; cycle < m->recording.capacity; cycle++)
+        write_sample(m, cycle);
+}

@@ -1,0 +1,217 @@
+/* The run loop: fetching, windows, IT blocks, and splitting lanes that disagree. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "machine.h"
+
+#define POLL_INTERVAL (1u << 22)
+
+_Noreturn void fail(Machine *m, int fault, uint32_t address)
+{
+    m->fault = fault, m->fault_address = address;
+    longjmp(m->escape, 1);
+}
+
+void note(Machine *m, uint32_t seen)
+{
+    if (m->group.recording && m->current)
+        m->current->seen |= seen;
+}
+
+void machine_reset(Machine *m)
+{
+    free_all_vectors(m);
+    for (uint32_t i = 0; i < m->ram_size / 4; i++)
+        m->ram[i] = uniform(m->initial_ram[i]);
+    memset(&m->group, 0, sizeof m->group);
+    m->fault = FAULT_NONE;
+}
+
+/* Recounts the running group after its members changed, and narrows what they now agree on. */
+static void regroup(Machine *m)
+{
+    Group *g = &m->group;
+    Vector *members = new_vector(m);
+
+    g->size = 0;
+    for (int i = m->lanes - 1; i >= 0; i--) {
+        members->lane[i] = 0u - g->member[i];
+        if (g->member[i])
+            g->size++, g->first = i;
+    }
+    for (int slot = 0; slot < SLOT_MEMBERS; slot++) {
+        Word word = narrow(m, g->slot[slot]);
+        put(m, &g->slot[slot], word);
+        g->slot[slot].writer = word.writer;
+    }
+    put(m, &g->slot[SLOT_MEMBERS], varying(members));
+}
+
+/*
+ * Returns the word's value in the group's first lane. Lanes with other values wait as a new group,
+ * which starts this step again. So nothing may change in a step before its last call of this.
+ */
+static uint32_t agree(Machine *m, Word word, uint32_t seen)
+{
+    Group *g = &m->group;
+    Word narrowed = narrow(m, word);
+    if (!narrowed.vector)
+        return narrowed.value;
+
+    uint32_t value = in_lane(word, g->first);
+    Group *others = &m->waiting[m->waiting_count++];
+    *others = *g;
+    for (int slot = 0; slot < SLOT_COUNT; slot++)
+        if (g->slot[slot].vector)
+            g->slot[slot].vector->holders++;
+    EACH_LANE (m, i)
+        (in_lane(word, i) == value ? others : g)->member[i] = 0;
+    note(m, seen);
+    regroup(m);
+    return value;
+}
+
+static Decoded *fetch(Machine *m, uint32_t target)
+{
+    uint32_t offset = target - 1 - m->flash_start;
+    if (!(target & 1) || offset >= m->flash_size - 2)
+        fail(m, FAULT_BAD_JUMP, target);
+    Decoded **entry = &m->decoded[offset / 2];
+    if (!*entry) {
+        Instruction instruction;
+        if (!m->decode(m, target - 1, &instruction))
+            fail(m, FAULT_HOST, 0);
+        if (!(*entry = malloc(sizeof **entry)))
+            fail(m, FAULT_NO_MEMORY, 0);
+        **entry = (Decoded){instruction, 0};
+    }
+    return *entry;
+}
+
+static void pass_marks(Machine *m, uint32_t marks)
+{
+    Group *g = &m->group;
+    const Recording *r = &m->recording;
+
+    if (marks & r->closing_marks)
+        g->recording = 0;
+    if (marks & r->opening_marks)
+        g->recording = 1;
+    if (marks & MARK_ROUND) {
+        g->rounds++;
+        if (r->first_round)
+            g->recording = g->rounds >= r->first_round && g->rounds <= r->last_round;
+    }
+    update_active_effects(m);
+}
+
+static uint32_t agree_on_duration(Machine *m, const Instruction *in)
+{
+    Vector *cycles = new_vector(m);
+    EACH_LANE (m, i)
+        cycles->lane[i] = division_cycles(in, in_lane(m->group.slot[in->rn], i),
+                                          in_lane(m->group.slot[in->rm], i));
+    return agree(m, varying(cycles), SEEN_DURATION);
+}
+
+static void step(Machine *m, uint32_t target)
+{
+    Group *g = &m->group;
+    const Instruction *in = &(m->current = fetch(m, target))->instruction;
+    int in_it_block = g->if_then != 0, taken = 1;
+    uint32_t condition = in_it_block ? g->if_then >> 4 : in->condition, extra_cycles = 0;
+
+    g->address = target - 1;
+    g->slot[PC].value = g->address + 4;
+    m->predicated = 0;
+    if (in->kind == KIND_SCALAR && in->operation == OP_DIVIDE)
+        extra_cycles = agree_on_duration(m, in);
+    if (in->kind == KIND_BRANCH_ZERO) {
+        Word zero = apply_constant(m, LANE_EQUAL, g->slot[in->rn], 0);
+        taken = !agree(m, zero, SEEN_BRANCH) == !!(in->traits & NEGATE);
+    } else if (condition < ALWAYS && (in->traits & BRANCHES)) {
+        taken = (int)agree(m, holds(m, condition), SEEN_BRANCH);
+    } else if (condition < ALWAYS) {
+        m->predicate = narrow(m, apply(m, LANE_SUB, uniform(0), holds(m, condition)));
+        m->predicated = m->predicate.vector || !m->predicate.value;
+    }
+
+    if (in->marks)
+        pass_marks(m, in->marks);
+    if (in_it_block)
+        g->if_then = g->if_then & 7 ? (g->if_then & 0xe0) | (g->if_then << 1 & 0x1f) : 0;
+    put(m, &g->slot[SLOT_TARGET], uniform(target + in->size));
+    if (taken)
+        execute(m, in, in_it_block, extra_cycles);
+    else
+        skip_branch(m, in);
+    if (in->rn == SP && !g->slot[SP].vector && g->slot[SP].value < m->stack_limit)
+        fail(m, FAULT_STACK_OVERFLOW, g->slot[SP].value);
+}
+
+static void finish_group(Machine *m)
+{
+    Group *g = &m->group;
+    const Recording *r = &m->recording;
+    Word status = r->registers ? get_status(m) : uniform(0);
+
+    pad_samples(m);
+    EACH_LANE (m, i) {
+        if (!g->member[i])
+            continue;
+        r->lengths[i] = (int32_t)g->cursor;
+        for (int number = 0; r->registers && number < 16; number++)
+            r->registers[16 * i + number] = in_lane(number == PC ? status : g->slot[number], i);
+    }
+    for (int slot = 0; slot < SLOT_COUNT; slot++)
+        put(m, &g->slot[slot], uniform(0));
+    sweep(m);
+}
+
+static void run_group(Machine *m, uint32_t stop)
+{
+    Group *g = &m->group;
+    update_active_effects(m);
+    for (;;) {
+        Word next = g->slot[SLOT_TARGET];
+        uint32_t target = next.vector ? agree(m, next, SEEN_BRANCH) : next.value;
+        if (target == (stop | 1))
+            break;
+        if (++m->clock % POLL_INTERVAL == 0 && !m->poll(m))
+            fail(m, FAULT_HOST, 0);
+        if (++g->steps > m->step_limit)
+            fail(m, FAULT_ENDLESS, 0);
+        step(m, target);
+        if (m->doubtful)
+            sweep(m);
+    }
+    finish_group(m);
+}
+
+/* Runs every lane from r0 to r14 and the address in registers[15], until it reaches `stop`. */
+int machine_run(Machine *m, const uint32_t registers[16], uint32_t stop)
+{
+    Group *g = &m->group;
+    if (setjmp(m->escape))
+        return m->fault;
+
+    memset(g, 0, sizeof *g);
+    for (int number = 0; number < PC; number++)
+        g->slot[number] = uniform(registers[number]);
+    g->slot[SLOT_TARGET] = uniform(registers[PC] | 1);
+    g->slot[SLOT_MEMBERS] = uniform(0xffffffff);
+    memset(g->member, 1, (size_t)(g->size = m->lanes));
+    m->waiting_count = m->term_count = 0;
+    m->current = NULL;
+    memset(m->constants, 0, sizeof m->constants);
+    memset(m->writers, 0, sizeof m->writers);
+
+    run_group(m, stop);
+    while (m->waiting_count) {
+        *g = m->waiting[--m->waiting_count];
+        m->current = NULL;
+        regroup(m);
+        run_group(m, stop);
+    }
+    return FAULT_NONE;
+}

@@ -1,0 +1,276 @@
+/*
+ * The lock-step engine: one ARMv7-M instruction stream applied to many traces, its lanes, at once.
+ *
+ * A Word is either the same in every lane, like an address or a loop counter, or points to a
+ * shared, immutable Vector. So moves, loads, stores and latches copy a pointer, public arithmetic
+ * is scalar, and only arithmetic on secrets and the leakage itself loop over lanes.
+ *
+ * Lanes that branch apart become separate Groups, which run one after another to the end of the
+ * call. A lane's trace never depends on what the other lanes hold.
+ */
+#ifndef MACHINE_H
+#define MACHINE_H
+
+#include <setjmp.h>
+
+#include "instruction.h"
+#include "kernels.h"
+
+typedef struct Vector {
+    uint32_t lane[MAX_LANES];
+    struct Vector *next; /* in the list of free or of doubtful vectors */
+    uint64_t released;   /* the instruction during which a holder last let go */
+    uint32_t holders, doubtful;
+    char padding[40]; /* to a whole number of cache lines */
+} Vector;
+
+typedef struct {
+    Vector *vector; /* NULL if every lane holds `value` */
+    uint32_t value;
+    uint32_t writer; /* the address of the instruction that put it where it is */
+} Word;
+
+/* In the order of core/leakage.py. The cross-port combinations follow. */
+enum {
+    EFFECT_VALUE,
+    EFFECT_OVERWRITE,
+    EFFECT_A,
+    EFFECT_B,
+    EFFECT_RESULT,
+    EFFECT_SHIFTER,
+    EFFECT_LOAD_BUS,
+    EFFECT_STORE_BUS,
+    EFFECT_SHARED_BUS,
+    EFFECT_MEMORY,
+    EFFECT_CROSS_PORT,
+    MAX_EFFECTS = EFFECT_CROSS_PORT + 13
+};
+
+enum { FLAG_N, FLAG_Z, FLAG_C, FLAG_V, FLAG_COUNT };
+
+/* A group's words: r0 to r15, a zero for absent operands, then these. */
+enum {
+    SLOT_LATCHES = ABSENT + 1, /* one for each effect from EFFECT_A to EFFECT_SHARED_BUS */
+    SLOT_FLAGS = SLOT_LATCHES + EFFECT_MEMORY - EFFECT_A, /* three for each flag: see flags.c */
+    SLOT_Q = SLOT_FLAGS + 3 * FLAG_COUNT,
+    SLOT_GE,
+    SLOT_MONITOR, /* 1 between an exclusive load and its store */
+    SLOT_TARGET,  /* the next instruction's address, with the Thumb bit */
+    SLOT_MEMBERS, /* all ones in the group's lanes */
+    SLOT_COUNT
+};
+
+typedef struct {
+    Word slot[SLOT_COUNT];
+    uint8_t flag_rule[FLAG_COUNT];
+    uint8_t member[MAX_LANES];
+    int size, first; /* how many lanes belong, and the lowest */
+    uint32_t address, if_then;
+    uint32_t computed, loaded; /* registers that the last instruction set, as bit masks */
+    int overlaps;              /* the last instruction was a single transfer without writeback */
+    int recording;
+    uint32_t cursor, rounds;
+    uint64_t steps;
+} Group;
+
+/* clang-format off */
+#define FAULTS(X)                                                                                  \
+    X(NONE) X(HOST) X(NO_MEMORY) X(ENDLESS) X(BAD_JUMP) X(BAD_READ) X(BAD_WRITE) X(GUARD_READ)     \
+    X(GUARD_WRITE) X(UNALIGNED) X(STACK_OVERFLOW)
+/* clang-format on */
+#define AS_FAULT(name) FAULT_##name,
+enum { FAULTS(AS_FAULT) };
+
+/* Ways in which an instruction in the window was seen to treat lanes differently. */
+enum { SEEN_BRANCH = 1, SEEN_DURATION = 2, SEEN_ADDRESS = 4 };
+
+typedef struct {
+    Instruction instruction;
+    uint32_t seen;
+} Decoded;
+
+/* For each sample of the followed lane: the address, the round marks passed, and the old writers.
+ */
+enum { PATH_ADDRESS, PATH_ROUNDS, PATH_WRITERS, PATH_WIDTH = PATH_WRITERS + EFFECT_CROSS_PORT };
+
+/* What one call records. Samples are indexed [cycle][lane], or [cycle][effect][lane]. */
+typedef struct {
+    uint32_t opening_marks, closing_marks, first_round, last_round;
+    int effect_count;
+    uint8_t weight[MAX_EFFECTS];
+    uint32_t capacity; /* in cycles */
+    int16_t *sums;
+    uint8_t *effects;
+    uint32_t *path;
+    int followed;
+    int32_t *lengths;
+    uint32_t *registers; /* [lane][r0 to r14, APSR] at the end, if not NULL */
+} Recording;
+
+typedef struct Machine {
+    const Kernels *kernels;
+    int lanes;
+
+    uint32_t flash_start, flash_size, ram_start, ram_size, trigger_address, stack_limit;
+    uint8_t *flash, *guard; /* guard is non-zero for each byte of RAM that is out of bounds */
+    uint32_t *initial_ram;
+    Word *ram;
+    Decoded **decoded; /* for each halfword of flash */
+    uint32_t overlap_cycles, interlock_cycles, taken_cycles;
+    uint64_t step_limit;
+
+    /* Calls back to the host. Each returns 0 on failure. */
+    int (*decode)(struct Machine *, uint32_t address, Instruction *);
+    int (*poll)(struct Machine *);
+
+    Vector *free, *doubtful;
+    void *chunks;
+    uint64_t clock; /* instructions begun, in any group */
+
+    Group group, waiting[MAX_LANES];
+    int waiting_count;
+    Decoded *current;
+
+    /* An instruction in an IT block is applied where `predicate` is all ones. */
+    int predicated;
+    Word predicate;
+
+    Recording recording;
+    int active_effects; /* effect_count while a sample is wanted, otherwise 0 */
+    Distance terms[4 * MAX_EFFECTS];
+    int term_count, constants[MAX_EFFECTS];
+    uint32_t writers[MAX_EFFECTS];
+
+    jmp_buf escape;
+    int fault;
+    uint32_t fault_address;
+} Machine;
+
+/* machine.c. Those that return an int return the fault, after which only a reset makes sense. */
+_Noreturn void fail(Machine *m, int fault, uint32_t address);
+void note(Machine *m, uint32_t seen);
+void machine_reset(Machine *m);
+int machine_run(Machine *m, const uint32_t registers[16], uint32_t stop);
+
+/* words.c */
+Vector *new_vector(Machine *m);
+void sweep(Machine *m);
+void free_all_vectors(Machine *m);
+Word apply_to_lanes(Machine *m, LaneOperation operation, Word a, Word b);
+Word blend(Machine *m, Word mask, Word chosen, Word other);
+Word narrow(const Machine *m, Word word);
+
+/* flags.c */
+void set_flag(Machine *m, int flag, Word source, unsigned bit);
+void set_zero_and_negative(Machine *m, Word result);
+void set_carry_and_overflow(Machine *m, Word a, Word b, Word result, int subtracted);
+Word get_flag(Machine *m, int flag);
+Word holds(Machine *m, uint32_t condition);
+Word get_status(Machine *m);
+void set_status(Machine *m, Word status, uint32_t parts);
+
+/* leakage.c */
+void add_distance(Machine *m, int effect, Word old, Word new_word);
+void drive_operands(Machine *m, const Word *a, const Word *b);
+void update_active_effects(Machine *m);
+void end_cycle(Machine *m);
+void pad_samples(Machine *m);
+
+/* memory.c */
+Word load(Machine *m, Word address, uint32_t width, uint32_t alignment);
+void store(Machine *m, Word address, uint32_t width, uint32_t alignment, Word data);
+
+/* host.c */
+int machine_write(Machine *m, uint32_t address, const uint8_t *rows, size_t count);
+int machine_expand(Machine *m, uint32_t address, size_t count, const uint8_t *seeds);
+void machine_read(const Machine *m, uint32_t address, uint8_t *rows, size_t count);
+
+/* execute.c */
+void execute(Machine *m, const Instruction *in, int in_it_block, uint32_t extra_cycles);
+void skip_branch(Machine *m, const Instruction *in);
+
+/* scalar.c */
+typedef struct {
+    uint32_t low, high, ge, q;
+} ScalarState;
+void scalar_operation(const Instruction *in, uint32_t n, uint32_t m, ScalarState *state);
+uint32_t division_cycles(const Instruction *in, uint32_t n, uint32_t m);
+
+#define EACH_LANE(m, i) for (int i = 0; i < (m)->lanes; i++)
+
+static inline Word uniform(uint32_t value)
+{
+    return (Word){NULL, value, 0};
+}
+
+static inline Word varying(Vector *vector)
+{
+    return (Word){vector, 0, 0};
+}
+
+static inline uint32_t in_lane(Word word, int lane)
+{
+    return word.vector ? word.vector->lane[lane] : word.value;
+}
+
+/* A vector that loses its last holder lives on until sweep(), at the end of the instruction. */
+static inline void put(Machine *m, Word *place, Word word)
+{
+    Vector *old = place->vector;
+    if (word.vector)
+        word.vector->holders++;
+    place->vector = word.vector, place->value = word.value, place->writer = m->group.address;
+    if (old) {
+        old->released = m->clock;
+        if (--old->holders == 0 && !old->doubtful)
+            old->doubtful = 1, old->next = m->doubtful, m->doubtful = old;
+    }
+}
+
+ALWAYS_INLINE Word apply(Machine *m, LaneOperation operation, Word left, Word right)
+{
+    if (left.vector || right.vector)
+        return apply_to_lanes(m, operation, left, right);
+    uint32_t a = left.value, b = right.value;
+    switch (operation) {
+#define AS_CASE(name, expression)                                                                  \
+    case LANE_##name:                                                                              \
+        return uniform(expression);
+        LANE_OPERATIONS(AS_CASE)
+    default:
+        return left;
+    }
+}
+
+ALWAYS_INLINE Word apply_constant(Machine *m, LaneOperation operation, Word a, uint32_t b)
+{
+    return apply(m, operation, a, uniform(b));
+}
+
+/* The new word where the instruction applies, and the old one where its condition failed. */
+static inline Word gated(Machine *m, Word new_word, Word old)
+{
+    return m->predicated ? blend(m, m->predicate, new_word, old) : new_word;
+}
+
+static inline void leak(Machine *m, int effect, Word old, Word new_word)
+{
+    if (effect < m->active_effects)
+        add_distance(m, effect, old, new_word);
+}
+
+/* Changes a register or a latch, which leaks the bits that flip. */
+static inline void overwrite(Machine *m, int slot, int effect, Word word)
+{
+    Word *place = &m->group.slot[slot];
+    word = gated(m, word, *place);
+    leak(m, effect, *place, word);
+    put(m, place, word);
+}
+
+static inline void drive(Machine *m, int effect, Word word)
+{
+    overwrite(m, SLOT_LATCHES + effect - EFFECT_A, effect, word);
+}
+
+#endif

@@ -1,0 +1,198 @@
+/*
+ * Loads and stores. A bus always carries the whole aligned word, however narrow the access. An
+ * access that straddles two words drives the bus twice.
+ */
+#include <string.h>
+
+#include "machine.h"
+
+/* The lanes that belong to the running group and pass the instruction's condition. */
+#define EACH_LIVE_LANE(m, i)                                                                       \
+    for (int i = (m)->group.first; i < (m)->lanes; i++)                                            \
+        if ((m)->group.member[i] && (!(m)->predicated || in_lane((m)->predicate, i)))
+
+static int inside(uint32_t address, uint32_t width, uint32_t start, uint32_t size)
+{
+    return address - start < size && address - start + width <= size;
+}
+
+/* Returns 0 for the trigger's register, which a store may name without effect. */
+static inline int check(Machine *m, uint32_t address, uint32_t width, uint32_t alignment, int write)
+{
+    if (address & (alignment - 1))
+        fail(m, FAULT_UNALIGNED, address);
+    if (inside(address, width, m->ram_start, m->ram_size)) {
+        for (uint32_t i = 0; i < width; i++)
+            if (m->guard[address - m->ram_start + i])
+                fail(m, write ? FAULT_GUARD_WRITE : FAULT_GUARD_READ, address + i);
+        return 1;
+    }
+    if (write ? address != m->trigger_address
+              : !inside(address, width, m->flash_start, m->flash_size))
+        fail(m, write ? FAULT_BAD_WRITE : FAULT_BAD_READ, address);
+    return !write;
+}
+
+static inline Word *ram_word(const Machine *m, uint32_t address)
+{
+    return &m->ram[(address - m->ram_start) / 4];
+}
+
+/* The aligned word around an address that has been checked. */
+static inline Word fetch(const Machine *m, uint32_t address)
+{
+    if (address - m->ram_start < m->ram_size)
+        return *ram_word(m, address);
+    const uint8_t *p = m->flash + ((address & ~3u) - m->flash_start);
+    return uniform(p[0] | (uint32_t)p[1] << 8 | (uint32_t)p[2] << 16 | (uint32_t)p[3] << 24);
+}
+
+static inline uint32_t low_bytes(uint32_t width)
+{
+    return 0xffffffff >> (32 - 8 * width);
+}
+
+static inline void drive_bus(Machine *m, int effect, Word word)
+{
+    drive(m, effect, word);
+    drive(m, EFFECT_SHARED_BUS, word);
+}
+
+static Vector *zeros(Machine *m)
+{
+    Vector *vector = new_vector(m);
+    memset(vector->lane, 0, sizeof vector->lane);
+    return vector;
+}
+
+/* Whether each lane needs its own access: the addresses differ, or the condition does. */
+static inline int is_scattered(Machine *m, Word *address)
+{
+    if (address->vector)
+        *address = narrow(m, *address);
+    if (address->vector)
+        note(m, SEEN_ADDRESS);
+    return address->vector || m->predicated;
+}
+
+static Word gather(Machine *m, Word address, uint32_t width, uint32_t alignment)
+{
+    Vector *first = zeros(m), *last = zeros(m), *result = zeros(m);
+    int straddles = 0;
+
+    EACH_LIVE_LANE (m, i) {
+        uint32_t at = in_lane(address, i), offset = at % 4;
+        check(m, at, width, alignment, 0);
+        first->lane[i] = last->lane[i] = in_lane(fetch(m, at), i);
+        if (offset + width > 4)
+            last->lane[i] = in_lane(fetch(m, at + 4), i), straddles = 1;
+        uint64_t both = (uint64_t)last->lane[i] << 32 | first->lane[i];
+        result->lane[i] = (uint32_t)(both >> 8 * offset) & low_bytes(width);
+    }
+    drive_bus(m, EFFECT_LOAD_BUS, narrow(m, varying(first)));
+    if (straddles)
+        drive_bus(m, EFFECT_LOAD_BUS, narrow(m, varying(last)));
+    return narrow(m, varying(result));
+}
+
+static inline Word read_word(Machine *m, uint32_t address)
+{
+    Word word = fetch(m, address);
+    if (m->group.size < m->lanes)
+        word = narrow(m, word);
+    drive_bus(m, EFFECT_LOAD_BUS, word);
+    return word;
+}
+
+/* The bytes at `address`, zero-extended. */
+Word load(Machine *m, Word address, uint32_t width, uint32_t alignment)
+{
+    if (is_scattered(m, &address))
+        return gather(m, address, width, alignment);
+
+    uint32_t at = address.value, offset = at % 4;
+    check(m, at, width, alignment, 0);
+    Word value = read_word(m, at);
+    if (offset)
+        value = apply_constant(m, LANE_LSR, value, 8 * offset);
+    if (offset + width > 4)
+        value = apply(m, LANE_ORR, value,
+                      apply_constant(m, LANE_LSL, read_word(m, at + 4), 32 - 8 * offset));
+    return width < 4 ? apply_constant(m, LANE_AND, value, low_bytes(width)) : value;
+}
+
+/* Changes one lane of a word of RAM, copying its vector first if anything else may still read it.
+ */
+static void set_lane(Machine *m, Word *place, int lane, uint32_t value)
+{
+    Vector *vector = place->vector;
+    if (!vector || vector->holders > 1 || vector->released == m->clock) {
+        Word old = *place;
+        vector = new_vector(m);
+        EACH_LANE (m, i)
+            vector->lane[i] = in_lane(old, i);
+        put(m, place, varying(vector));
+    }
+    vector->lane[lane] = value;
+    place->writer = m->group.address;
+}
+
+static void scatter(Machine *m, Word address, uint32_t width, uint32_t alignment, Word data)
+{
+    Vector *bus[2] = {zeros(m), zeros(m)}, *flipped[2] = {zeros(m), zeros(m)};
+    int words = 1;
+
+    EACH_LIVE_LANE (m, i) {
+        uint32_t at = in_lane(address, i);
+        if (!check(m, at, width, alignment, 1))
+            fail(m, FAULT_BAD_WRITE, at);
+        uint64_t mask = (uint64_t)low_bytes(width) << 8 * (at % 4);
+        uint64_t bytes = (uint64_t)in_lane(data, i) << 8 * (at % 4);
+        for (int part = 0; mask; part++, mask >>= 32, bytes >>= 32, at += 4) {
+            Word *place = ram_word(m, at);
+            uint32_t old = in_lane(*place, i), flips = (uint32_t)((old ^ bytes) & mask);
+            set_lane(m, place, i, old ^ flips);
+            flipped[part]->lane[i] = flips;
+            bus[part]->lane[i] = bus[1]->lane[i] = old ^ flips;
+            words |= part + 1;
+        }
+    }
+    for (int part = 0; part < (words > 1 ? 2 : 1); part++) {
+        leak(m, EFFECT_MEMORY, uniform(0), varying(flipped[part]));
+        drive_bus(m, EFFECT_STORE_BUS, narrow(m, varying(bus[part])));
+    }
+}
+
+/* Replaces the bits under `mask` in one word of RAM, for the running group. */
+static inline void write_word(Machine *m, uint32_t address, uint32_t mask, Word bits)
+{
+    Word *place = ram_word(m, address);
+    int whole = m->group.size == m->lanes;
+    Word old = whole ? *place : narrow(m, *place), word = bits;
+
+    if (mask != 0xffffffff)
+        word = apply(m, LANE_ORR, apply_constant(m, LANE_BIC, old, mask),
+                     apply_constant(m, LANE_AND, bits, mask));
+    leak(m, EFFECT_MEMORY, old, word);
+    drive_bus(m, EFFECT_STORE_BUS, word);
+    if (m->group.size == 1)
+        set_lane(m, place, m->group.first, in_lane(word, m->group.first));
+    else
+        put(m, place, whole ? word : blend(m, m->group.slot[SLOT_MEMBERS], word, *place));
+}
+
+void store(Machine *m, Word address, uint32_t width, uint32_t alignment, Word data)
+{
+    if (is_scattered(m, &address) && (address.vector || address.value != m->trigger_address)) {
+        scatter(m, address, width, alignment, data);
+        return;
+    }
+    uint32_t at = address.value, shift = 8 * (at % 4);
+    if (!check(m, at, width, alignment, 1))
+        return;
+    write_word(m, at, low_bytes(width) << shift,
+               shift ? apply_constant(m, LANE_LSL, data, shift) : data);
+    if (at % 4 + width > 4)
+        write_word(m, at + 4, low_bytes(width) >> (32 - shift),
+                   apply_constant(m, LANE_LSR, data, 32 - shift));
+}

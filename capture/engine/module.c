@@ -1,0 +1,334 @@
+/* The Python interface of the engine. capture/_engine.pyi documents it. */
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "aes_chain.h"
+#include "binding.h"
+#include "machine.h"
+
+/* A machine serves one thread at a time, and runs without the interpreter lock. */
+typedef struct {
+    PyObject_HEAD
+    Machine machine;
+    PyObject *decoder;
+    PyThreadState *thread;
+} Engine;
+
+static Engine *owner(Machine *m)
+{
+    return (Engine *)((char *)m - offsetof(Engine, machine));
+}
+
+static int call_decoder(Machine *m, uint32_t address, Instruction *instruction)
+{
+    Engine *self = owner(m);
+    PyEval_RestoreThread(self->thread);
+    PyObject *packed = PyObject_CallFunction(self->decoder, "I", address);
+    int ok = packed && require(PyBytes_Check(packed) && PyBytes_Size(packed) == sizeof *instruction,
+                               "the decoder must return one packed instruction");
+    if (ok)
+        memcpy(instruction, PyBytes_AsString(packed), sizeof *instruction);
+    Py_XDECREF(packed);
+    self->thread = PyEval_SaveThread();
+    return ok;
+}
+
+static int check_signals(Machine *m)
+{
+    Engine *self = owner(m);
+    PyEval_RestoreThread(self->thread);
+    int ok = PyErr_CheckSignals() == 0;
+    self->thread = PyEval_SaveThread();
+    return ok;
+}
+
+static void engine_free(Engine *self)
+{
+    Machine *m = &self->machine;
+    free_all_vectors(m);
+    for (uint32_t i = 0; m->decoded && i < m->flash_size / 2; i++)
+        free(m->decoded[i]);
+    free(m->decoded), free(m->flash), free(m->guard), free(m->initial_ram), free(m->ram);
+    Py_XDECREF(self->decoder);
+    Py_TYPE(self)->tp_free((PyObject *)self);
+}
+
+static void *duplicate(const char *bytes, Py_ssize_t count)
+{
+    void *copy = malloc((size_t)count);
+    return copy ? memcpy(copy, bytes, (size_t)count) : NULL;
+}
+
+static PyObject *engine_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"lanes",      "path",    "flash_start", "flash",       "ram_start",
+                            "ram",        "guard",   "trigger",     "stack_limit", "timing",
+                            "step_limit", "decoder", NULL};
+    Engine *self = (Engine *)type->tp_alloc(type, 0);
+    if (!self)
+        return NULL;
+    Machine *m = &self->machine;
+    const char *flash, *ram, *guard;
+    Py_ssize_t flash_size, ram_size, guard_size;
+    unsigned long long step_limit;
+    PyObject *decoder;
+    int path;
+
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "iiIy#Iy#y#II(III)KO", names, &m->lanes, &path,
+                                     &m->flash_start, &flash, &flash_size, &m->ram_start, &ram,
+                                     &ram_size, &guard, &guard_size, &m->trigger_address,
+                                     &m->stack_limit, &m->overlap_cycles, &m->interlock_cycles,
+                                     &m->taken_cycles, &step_limit, &decoder) ||
+        !require_path(path) ||
+        !require(m->lanes > 0 && m->lanes <= MAX_LANES && m->lanes % LANE_STEP == 0,
+                 "unsupported number of lanes") ||
+        !require(flash_size && ram_size && guard_size == ram_size &&
+                     (flash_size | ram_size | m->flash_start | m->ram_start) % 4 == 0,
+                 "memory must be whole words, with a guard byte for each byte of RAM")) {
+        Py_DECREF(self);
+        return NULL;
+    }
+    self->decoder = Py_NewRef(decoder);
+    m->kernels = kernels_for(path), m->decode = call_decoder, m->poll = check_signals;
+    m->flash_size = (uint32_t)flash_size, m->ram_size = (uint32_t)ram_size;
+    m->step_limit = step_limit;
+    m->flash = duplicate(flash, flash_size), m->guard = duplicate(guard, guard_size);
+    m->initial_ram = duplicate(ram, ram_size); /* the host is little-endian, like the target */
+    m->ram = calloc(m->ram_size / 4, sizeof *m->ram);
+    m->decoded = calloc(m->flash_size / 2, sizeof *m->decoded);
+    if (!m->flash || !m->guard || !m->initial_ram || !m->ram || !m->decoded) {
+        Py_DECREF(self);
+        return PyErr_NoMemory();
+    }
+    machine_reset(m);
+    return (PyObject *)self;
+}
+
+static int require_sound(const Machine *m)
+{
+    return require(m->fault == FAULT_NONE, "the engine must be reset after a fault");
+}
+
+static int require_rows(const Machine *m, uint32_t address, Py_ssize_t total)
+{
+    size_t offset = address - m->ram_start, count = (size_t)(total / m->lanes);
+    return require_sound(m) &&
+           require(total % m->lanes == 0 && offset <= m->ram_size && count <= m->ram_size - offset,
+                   "expected one row for each lane, inside RAM");
+}
+
+static PyObject *done_unless(int out_of_memory)
+{
+    return out_of_memory ? PyErr_NoMemory() : Py_NewRef(Py_None);
+}
+
+static PyObject *engine_reset(Engine *self, PyObject *unused)
+{
+    (void)unused;
+    machine_reset(&self->machine);
+    Py_RETURN_NONE;
+}
+
+static PyObject *engine_write(Engine *self, PyObject *args)
+{
+    Machine *m = &self->machine;
+    PyObject *result = NULL;
+    unsigned address;
+    Py_buffer rows;
+    if (!PyArg_ParseTuple(args, "Iy*", &address, &rows))
+        return NULL;
+    if (require_rows(m, address, rows.len))
+        result = done_unless(machine_write(m, address, rows.buf, (size_t)(rows.len / m->lanes)));
+    PyBuffer_Release(&rows);
+    return result;
+}
+
+static PyObject *engine_read(Engine *self, PyObject *args)
+{
+    Machine *m = &self->machine;
+    unsigned address;
+    Py_buffer rows;
+    if (!PyArg_ParseTuple(args, "Iw*", &address, &rows))
+        return NULL;
+    int ok = require_rows(m, address, rows.len);
+    if (ok)
+        machine_read(m, address, rows.buf, (size_t)(rows.len / m->lanes));
+    PyBuffer_Release(&rows);
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *engine_expand(Engine *self, PyObject *args)
+{
+    Machine *m = &self->machine;
+    PyObject *result = NULL;
+    unsigned address, count;
+    Py_buffer seeds;
+    if (!PyArg_ParseTuple(args, "IIy*", &address, &count, &seeds))
+        return NULL;
+    if (require_rows(m, address, (Py_ssize_t)count * m->lanes) &&
+        require(seeds.len == 32 * m->lanes && address % 4 == 0,
+                "expected 32 bytes for each lane")) {
+        PyThreadState *thread = PyEval_SaveThread();
+        int fault = machine_expand(m, address, count, seeds.buf);
+        PyEval_RestoreThread(thread);
+        result = done_unless(fault);
+    }
+    PyBuffer_Release(&seeds);
+    return result;
+}
+
+/* Whether an optional buffer is absent or has the given size. */
+static int sized(const Py_buffer *buffer, size_t size)
+{
+    return require(!buffer->obj || (size_t)buffer->len == size, "a buffer has the wrong size");
+}
+
+static PyObject *engine_run(Engine *self, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"registers", "stop",    "window", "lengths",  "weights", "capacity",
+                            "sums",      "effects", "path",   "followed", "final",   NULL};
+    Machine *m = &self->machine;
+    Recording r = {0};
+    enum { START, LENGTHS, WEIGHTS, SUMS, EFFECTS, PATH, FINAL, BUFFERS };
+    Py_buffer b[BUFFERS] = {{0}};
+    PyObject *result = NULL;
+    unsigned stop;
+
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "y*I(IIII)w*|$y*Iw*w*w*iw*", names, &b[START],
+                                     &stop, &r.opening_marks, &r.closing_marks, &r.first_round,
+                                     &r.last_round, &b[LENGTHS], &b[WEIGHTS], &r.capacity, &b[SUMS],
+                                     &b[EFFECTS], &b[PATH], &r.followed, &b[FINAL]))
+        return NULL;
+    size_t lanes = (size_t)m->lanes, count = (size_t)b[WEIGHTS].len, cycles = r.capacity;
+    if (require_sound(m) && sized(&b[START], 16 * 4) && sized(&b[LENGTHS], 4 * lanes) &&
+        sized(&b[SUMS], 2 * cycles * lanes) && sized(&b[EFFECTS], cycles * count * lanes) &&
+        sized(&b[PATH], 4 * cycles * PATH_WIDTH) && sized(&b[FINAL], 16 * 4 * lanes) &&
+        require(count <= MAX_EFFECTS && (count || !cycles) && !(b[SUMS].obj && b[EFFECTS].obj) &&
+                    r.followed >= 0 && r.followed < m->lanes,
+                "the recording's settings conflict")) {
+        for (r.effect_count = 0; (size_t)r.effect_count < count; r.effect_count++)
+            r.weight[r.effect_count] = ((const uint8_t *)b[WEIGHTS].buf)[r.effect_count];
+        r.lengths = b[LENGTHS].buf, r.sums = b[SUMS].buf, r.effects = b[EFFECTS].buf;
+        r.path = b[PATH].buf, r.registers = b[FINAL].buf;
+        m->recording = r;
+        self->thread = PyEval_SaveThread();
+        int fault = machine_run(m, b[START].buf, stop);
+        PyEval_RestoreThread(self->thread);
+        if (fault == FAULT_NONE || fault == FAULT_NO_MEMORY)
+            result = done_unless(fault);
+        else if (fault != FAULT_HOST)
+            result = Py_BuildValue("iII", fault, m->group.address, m->fault_address);
+    }
+    for (int i = 0; i < BUFFERS; i++)
+        PyBuffer_Release(&b[i]);
+    return result;
+}
+
+static PyObject *engine_take_seen(Engine *self, PyObject *unused)
+{
+    const Machine *m = &self->machine;
+    PyObject *list = PyList_New(0);
+    (void)unused;
+    for (uint32_t i = 0; list && i < m->flash_size / 2; i++) {
+        if (!m->decoded[i] || !m->decoded[i]->seen)
+            continue;
+        PyObject *entry = Py_BuildValue("II", m->flash_start + 2 * i, m->decoded[i]->seen);
+        if (!entry || PyList_Append(list, entry))
+            Py_CLEAR(list);
+        Py_XDECREF(entry);
+        m->decoded[i]->seen = 0;
+    }
+    return list;
+}
+
+static PyObject *module_add_noise(PyObject *module, PyObject *args)
+{
+    Py_buffer samples, keys;
+    float sigma;
+    int path;
+    (void)module;
+    if (!PyArg_ParseTuple(args, "w*y*fi", &samples, &keys, &sigma, &path))
+        return NULL;
+    Py_ssize_t lanes = keys.len / 8;
+    int ok = require_path(path) && require(sigma > 0 && sigma <= 2400, "sigma is out of range") &&
+             require(lanes && lanes <= MAX_LANES && lanes % LANE_STEP == 0 &&
+                         samples.len % (2 * lanes) == 0,
+                     "expected two keys and one column for each lane");
+    if (ok) {
+        PyThreadState *thread = PyEval_SaveThread();
+        kernels_for(path)->add_noise(samples.buf, (size_t)(samples.len / (2 * lanes)), keys.buf,
+                                     sigma, (int)lanes);
+        PyEval_RestoreThread(thread);
+    }
+    PyBuffer_Release(&samples), PyBuffer_Release(&keys);
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *module_aes_chain(PyObject *module, PyObject *args)
+{
+    Py_buffer blocks, keys, sbox;
+    (void)module;
+    if (!PyArg_ParseTuple(args, "w*y*y*", &blocks, &keys, &sbox))
+        return NULL;
+    int ok = sized(&keys, 176) && sized(&sbox, 256);
+    if (ok) {
+        PyThreadState *thread = PyEval_SaveThread();
+        aes_chain(blocks.buf, (size_t)blocks.len / 16, keys.buf, sbox.buf);
+        PyEval_RestoreThread(thread);
+    }
+    PyBuffer_Release(&blocks), PyBuffer_Release(&keys), PyBuffer_Release(&sbox);
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
+#define METHOD(name, function, convention)                                                         \
+    {                                                                                              \
+        name, (PyCFunction)(void (*)(void))function, convention, NULL                              \
+    }
+
+static PyMethodDef engine_methods[] = {
+    METHOD("reset", engine_reset, METH_NOARGS),
+    METHOD("write", engine_write, METH_VARARGS),
+    METHOD("read", engine_read, METH_VARARGS),
+    METHOD("expand", engine_expand, METH_VARARGS),
+    METHOD("run", engine_run, METH_VARARGS | METH_KEYWORDS),
+    METHOD("take_seen", engine_take_seen, METH_NOARGS),
+    {0},
+};
+
+static PyTypeObject engine_type = {
+    /* clang-format off */
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "masklab.capture._engine.Engine",
+    /* clang-format on */
+    .tp_basicsize = sizeof(Engine),
+    .tp_dealloc = (destructor)engine_free,
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_methods = engine_methods,
+    .tp_new = engine_new,
+};
+
+static PyMethodDef module_methods[] = {
+    METHOD("add_noise", module_add_noise, METH_VARARGS),
+    METHOD("aes_chain", module_aes_chain, METH_VARARGS),
+    {0},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_engine", .m_size = -1,
+                                 .m_methods = module_methods};
+
+#define AS_TEXT(name) #name " "
+#define ADD_NAMES(list) PyModule_AddStringConstant(module, #list, list(AS_TEXT))
+#define ADD_NUMBER(name) PyModule_AddIntConstant(module, #name, name)
+
+PyMODINIT_FUNC PyInit__engine(void)
+{
+    PyObject *module = PyModule_Create(&definition);
+    if (module &&
+        (PyModule_AddType(module, &engine_type) || ADD_NAMES(KINDS) || ADD_NAMES(OPERATIONS) ||
+         ADD_NAMES(SHIFTS) || ADD_NAMES(TRAITS) || ADD_NAMES(FIELDS) || ADD_NAMES(FAULTS) ||
+         ADD_NUMBER(ABSENT) || ADD_NUMBER(KEEP) || ADD_NUMBER(MARK_ROUND) ||
+         ADD_NUMBER(SEEN_ADDRESS) || ADD_NUMBER(PATH_WIDTH) || ADD_NUMBER(MAX_LANES) ||
+         ADD_NUMBER(LANE_STEP) || PyModule_AddIntConstant(module, "BEST_PATH", best_path())))
+        Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,100 @@
+"""Machine code as the engine takes it, and as a reader wants to see it."""
+
+import struct
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import capstone
+
+from ..core import cortex_m, thumb
+from ..core.cortex_m import Port
+from ..core.errors import MasklabError
+from ..core.source import Instruction
+from . import _engine
+
+_FIELDS = _engine.FIELDS.split()
+_KINDS, _OPERATIONS, _SHIFTS, _TRAITS = (
+    {name: number for number, name in enumerate(names.split())}
+    for names in (_engine.KINDS, _engine.OPERATIONS, _engine.SHIFTS, _engine.TRAITS)
+)
+
+
+def _pack(op: thumb.Op, size: int, marks: int) -> bytes:
+    form = cortex_m.FORMS[op.form]
+    registers = {
+        name: _engine.ABSENT if (r := getattr(op, name)) is None else r for name in ("rd", "rn", "rm", "ra")
+    }
+    ports = {Port[name.upper()]: number for name, number in registers.items()}
+    ports |= {Port.KEEP: _engine.KEEP, Port.PUBLIC: _engine.ABSENT}
+    traits = [name for name, trait in thumb.Trait.__members__.items() if trait & op.traits]
+    fields = {
+        **vars(op),
+        **registers,
+        "kind": _KINDS[op.kind],
+        "operation": _OPERATIONS[op.operation] if op.operation else 0,
+        "shift": _SHIFTS[op.shift],
+        "traits": sum(1 << _TRAITS[name] for name in traits + ["DATA_ON_A"] * form.data_on_a),
+        "latch_a": ports[form.a],
+        "latch_b": ports[form.b],
+        "cycles": form.cycles + (op.immediate.bit_count() if op.kind.endswith("_MULTIPLE") else 0),
+        "size": size,
+        "marks": marks,
+    }
+    return struct.pack(f"={len(_FIELDS)}I", *(fields[name] & 0xFFFFFFFF for name in _FIELDS))
+
+
+def _shorten(file: str) -> str:
+    """A user's file as they would name it from here."""
+    path = Path(file)
+    return str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else file
+
+
+class Program:
+    """The contents of flash, decoded on demand. `marks` gives the mark bits at each address."""
+
+    def __init__(
+        self,
+        start: int,
+        flash: bytes,
+        marks: Mapping[int, int],
+        locate: Callable[[int], tuple[str, int] | None] = lambda address: None,
+    ) -> None:
+        self.start, self.flash, self._marks, self._locate = start, flash, marks, locate
+        self._packed: dict[int, bytes] = {}
+        self._listed: dict[int, Instruction] = {}
+        self._disassembler = capstone.Cs(
+            capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS
+        )
+
+    def _code(self, address: int) -> bytes:
+        return self.flash[address - self.start : address - self.start + 4] if address >= self.start else b""
+
+    def packed(self, address: int) -> bytes:
+        """The engine's form of an instruction. One that it lacks is an error."""
+        if address not in self._packed:
+            op, size = thumb.decode(self._code(address), address)
+            if op is None:
+                trap = self.instruction(address).text.startswith(("udf", "bkpt", "trap", "svc", ".short"))
+                what = "crashed on" if trap else "uses an instruction that the simulator lacks:"
+                raise MasklabError(f"the code {what} {self.describe(address)}")
+            self._packed[address] = _pack(op, size, self._marks.get(address, 0))
+        return self._packed[address]
+
+    def instruction(self, address: int) -> Instruction:
+        if address not in self._listed:
+            code = self._code(address)
+            found = next(self._disassembler.disasm_lite(code, address, 1), None)
+            text = (
+                f"{found[2]} {found[3]}".strip()
+                if found
+                else f".short {int.from_bytes(code[:2], 'little'):#06x}"
+            )
+            file, line = self._locate(address) or (None, None)
+            self._listed[address] = Instruction(address, text, file and _shorten(file), line)
+        return self._listed[address]
+
+    def describe(self, address: int) -> str:
+        instruction = self.instruction(address)
+        return f"`{instruction.text}` at {address:#010x}" + (
+            f" ({instruction.place})" if instruction.file else ""
+        )

@@ -1,0 +1,205 @@
+"""Simulated traces as a lazy source: nothing is stored, and any rows can be made again."""
+
+import copy
+import threading
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.errors import MasklabError
+from ..core.leakage import MODELS, VALUE
+from ..core.source import Batch, Instruction, Origin, TraceSource
+from . import _engine
+from .lockstep import LockStep, Path, load_program
+from .operation import Calls, Operation, check_outputs, random_bytes
+from .plans import Plan, generator
+from .simulator import Simulator
+
+#: What a call leaves in memory affects the next. So each lane makes one call unrecorded, then these.
+CHAIN = 16
+MAX_CYCLES = 1_000_000
+#: The longest window, in cycles times effects, that can be tested effect by effect.
+MAX_COLUMNS = 1_500_000
+CONTROL_TRACES = 1024
+_BATCH_SAMPLES = 3 << 20
+
+
+class Simulation(TraceSource):
+    """`count` traces of one plan. With L lanes, rows r, r + L, r + 2L... of a block form one chain."""
+
+    def __init__(
+        self, bench: Simulator, operation: Operation, plan: Plan, count: int, check_all: bool
+    ) -> None:
+        self._bench, self._operation, self._plan, self._count = bench, operation, plan, count
+        self._check_all, self._local = check_all, threading.local()
+        self._seen: dict[int, int] = {}
+        # Long windows get fewer lanes, to keep a batch small.
+        self._lanes = _engine.LANE_STEP
+        cycles = bench._rehearse(operation, self._calls(0, warm_up=True)[0]).cycles
+        if cycles > MAX_CYCLES:
+            raise MasklabError(
+                f"the window is {cycles:,} cycles long and the limit is {MAX_CYCLES:,}; narrow it"
+            )
+        while self._lanes < _engine.MAX_LANES and 2 * self._lanes * cycles <= _BATCH_SAMPLES:
+            self._lanes *= 2
+        self.stride = CHAIN * self._lanes
+        self._measure()
+        self.meta = self._describe()
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} simulated traces of {self.samples:,} samples from {self._bench.image.title}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_local": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _local=threading.local())
+
+    def _measure(self) -> None:
+        """Size the traces from the first calls, with room to spare if their lengths differ."""
+        engine = self._engine_after_warm_up(0, run=False)
+        lengths = engine.run()
+        self._longest, self.samples = int(lengths.argmax()), int(lengths.max())
+        if not self.samples:
+            raise MasklabError(
+                "the window is empty: no instruction runs between MASKLAB_BEGIN and MASKLAB_END"
+            )
+        self._seen.update(engine.engine.take_seen())
+        if any(seen & ~_engine.SEEN_ADDRESS for seen in self._seen.values()):
+            self.samples = min(self.samples + max(self.samples // 4, 32), MAX_CYCLES)
+
+    def _describe(self) -> dict[str, Any]:
+        image, operation, plan = self._bench.image, self._operation, self._plan
+        settings: dict[str, Any] = {"decrypt": operation.decrypt}
+        if image.layout.tag:
+            settings |= {
+                "vary": plan.vary,
+                "ad_bytes": operation.ad_bytes,
+                "message_bytes": operation.message_bytes,
+            }
+        return {
+            "cipher": image.cipher,
+            "plan": plan.name,
+            "fixed": None if plan.name == "random" else plan.fixed.hex(),
+            "seed": plan.seed,
+            "window": str(operation.window),
+            "masks_off": operation.masks_off,
+            "operation": settings,
+            "adc": {"scale": 1.0, "offset": 0.0, "bits": 16},
+            "samples_per_cycle": 1,
+            "firmware": image.describe(),
+            "bench": {**self._bench._describe(), "lanes": self._lanes, "chain": CHAIN},
+        }
+
+    def _calls(self, block: int, warm_up: bool) -> tuple[Calls, Array | None]:
+        drawn = self._plan.draw(block, self._lanes * (1 if warm_up else CHAIN), warm_up)
+        random = None if self._operation.masks_off else generator(self._plan.seed, 3, block, warm_up)
+        return Calls.protect(drawn.values, self._bench.image.layout, random), drawn.groups
+
+    def _engine_after_warm_up(self, block: int, run: bool = True) -> LockStep:
+        """An engine at the start of a block. Idle engines are kept, since each has decoded the code."""
+        idle: list[LockStep] = vars(self._local).setdefault("idle", [])
+        image, operation = self._bench.image, self._operation
+        engine = (
+            idle.pop() if idle else LockStep(image, self._bench._snapshot(operation), operation, self._lanes)
+        )
+        engine.engine.reset()
+        engine.load(self._calls(block, warm_up=True)[0])
+        if run:
+            engine.run()
+        return engine
+
+    def _batches(self, start: int, stop: int) -> Iterator[Batch]:
+        for block in range(start // self.stride, -(-stop // self.stride)):
+            engine = self._engine_after_warm_up(block)
+            calls, groups = self._calls(block, warm_up=False)
+            noise_keys = random_bytes(generator(self._plan.seed, 4, block), self.stride, 8).view("<u8")[:, 0]
+            for offset in range(0, min(self.stride, stop - block * self.stride), self._lanes):
+                first, rows = block * self.stride + offset, slice(offset, offset + self._lanes)
+                step = calls[rows]
+                engine.load(step)
+                if first + self._lanes <= start:
+                    engine.run()
+                    continue
+                traces, lengths = self._record(engine, noise_keys[rows])
+                outputs = engine.outputs()
+                if self._check_all or first == 0:
+                    check_outputs(self._bench.image, self._operation, step.values, outputs)
+                keep = slice(max(start - first, 0), stop - first)
+                columns = {name: step.values[name][keep] for name in step.values}
+                yield Batch(
+                    max(first, start),
+                    traces[keep],
+                    lengths=lengths[keep],
+                    inputs=columns["input"],
+                    outputs=outputs[keep],
+                    keys=columns["key"],
+                    groups=None if groups is None else groups[rows][keep],
+                    nonces=columns.get("nonce"),
+                    ad=columns.get("ad"),
+                )
+            self._seen.update(engine.engine.take_seen())
+            vars(self._local).setdefault("idle", []).append(engine)
+
+    def _record(self, engine: LockStep, noise_keys: Array) -> tuple[Array, Array]:
+        samples, lengths = engine.record(self._bench._weights, self.samples, by_effect=bool(self.effects))
+        if not self.effects:
+            engine.add_noise(samples, noise_keys, self._bench.noise)
+            if lengths.min() < self.samples:
+                samples[np.arange(self.samples)[:, None] >= lengths] = 0
+        return samples.T, lengths
+
+    @cached_property
+    def _path(self) -> Path:
+        """Where the samples come from, in the longest of the first traces."""
+        engine = self._engine_after_warm_up(0, run=False)
+        return engine.follow(self._longest, len(self._bench._weights), self.samples)
+
+    def _round(self, marks: int) -> int:
+        """The round after that many marks, or 0 between calls."""
+        rounds = self._bench.image.rounds
+        return marks % (rounds + 1) if rounds else 0
+
+    def explain(self, sample: int) -> Origin | None:
+        path, program = self._path, load_program(self._bench.image)
+        if not 0 <= sample < len(path.addresses):
+            return None
+        writers = zip(MODELS[self._bench.model], path.writers[sample].tolist(), strict=False)
+        previous = {effect: program.instruction(at) for effect, at in writers if at and effect != VALUE}
+        instruction = program.instruction(int(path.addresses[sample]))
+        return Origin(instruction, self._round(int(path.rounds[sample])) or None, previous)
+
+    def round_starts(self) -> list[tuple[int, int]]:
+        marks = self._path.rounds.astype(np.int64)
+        return [(int(at), self._round(int(marks[at]))) for at in np.flatnonzero(np.diff(marks, prepend=0))]
+
+    def divergences(self) -> list[Instruction]:
+        program = load_program(self._bench.image)
+        return [
+            program.instruction(at) for at, seen in sorted(self._seen.items()) if seen & ~_engine.SEEN_ADDRESS
+        ]
+
+    def by_effect(self) -> "Simulation":
+        view = copy.copy(self)
+        view.effects = MODELS[self._bench.model]
+        if self.samples * len(view.effects) > MAX_COLUMNS:
+            raise MasklabError(
+                f"the window is {self.samples:,} cycles long, "
+                f"and {self._bench.model} can be tested effect by effect "
+                f"on {MAX_COLUMNS // len(view.effects):,}; narrow it, or use --summed"
+            )
+        return view
+
+    def control(self) -> "Simulation":
+        bench = Simulator(self._bench.image, model="pipeline", noise=0)
+        control = Simulation(
+            bench, replace(self._operation, masks_off=True), self._plan, CONTROL_TRACES, False
+        )
+        return control.by_effect() if control.samples * len(MODELS[bench.model]) <= MAX_COLUMNS else control

@@ -1,0 +1,1 @@
+"""Key recovery by correlation power analysis."""

@@ -1,0 +1,141 @@
+"""Three ways to score the guesses of one round key. Each suits another kind of code.
+
+All ignore the single bits of an S-box's input. Those leak before the key is added too, where they
+always vote for a key of zero.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import hadamard
+
+from ...core.arrays import Array, Bytes, Floats
+from .class_sums import TILE, walsh
+from .targets import Target
+
+METHODS = ("weight", "bits", "sliced")
+_FEWEST_POINTS, _MOST_POINTS, _DEVIATIONS, _STARTS = 8, 256, 4, 8
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """`scores` is indexed [S-box, guess], and higher is better.
+
+    The sliced method knows the round key only up to one offset common to all S-boxes. `offsets` lists
+    those, likeliest first, and `total` tells how well the S-boxes agreed.
+    """
+
+    scores: Floats
+    offsets: Bytes
+    total: float = 0.0
+
+
+class Scorer:
+    """Takes the tiles of `ClassSums.spectra`, and keeps only what the methods need."""
+
+    def __init__(self, target: Target, counts: Floats) -> None:
+        self._guesses, self._traces = target.guesses, counts[0].sum()
+        self._signs: Floats = hadamard(len(target.sbox), float)
+        self._wanted = np.array([parity.bit_count() >= 2 for parity in range(len(target.sbox))])
+        bits = target.output_bits.astype(float)
+        # Model 0 is the weight of the S-box's output, and the others are its bits.
+        spectra = np.vstack([bits.sum(axis=0), bits]) @ self._signs * self._wanted / len(self._signs)
+        self._spectra = spectra.astype(np.float32)
+        self._direct = (self._spectra[:, None] * self._signs[self._guesses]).astype(np.float32)
+        predictions = (spectra @ self._signs)[:, self._guesses[:, None] ^ np.arange(len(self._signs))]
+        frequencies = counts / self._traces
+        self._model_scale = _inverse_deviation(predictions, frequencies).transpose(2, 0, 1)
+        self._parity_scale = (_inverse_deviation(self._signs, frequencies).T * self._wanted).astype(
+            np.float32
+        )
+        self._peaks = np.zeros(self._model_scale.shape)  # [S-box, model, guess]
+        self._points = np.zeros((0, *counts.shape), np.float32)  # [sample, S-box, parity]
+        self._energies = np.zeros(0)
+
+    def add(self, tile: Array) -> None:
+        self._peaks = np.maximum(self._peaks, self._covariance_peaks(tile) * self._model_scale)
+        tile *= self._parity_scale[:, :, None]
+        energies = self._traces * np.einsum("bus,bus->s", tile, tile)
+        floor = self._energies[-1] if len(self._energies) == _MOST_POINTS else 0
+        if len(self._energies) >= _FEWEST_POINTS:
+            floor = max(floor, min(self._energies[_FEWEST_POINTS - 1], self._significant))
+        better = np.flatnonzero(energies > floor)
+        if len(better):
+            energies = np.concatenate([self._energies, energies[better]])
+            keep = np.argsort(-energies)[:_MOST_POINTS]
+            keep = keep[: max(np.count_nonzero(energies > self._significant), _FEWEST_POINTS)]
+            self._points = np.concatenate([self._points, tile[:, :, better].transpose(2, 0, 1)])[keep]
+            self._energies = energies[keep]
+
+    @property
+    def _significant(self) -> float:
+        """Under chance, a sample's energy is chi-squared, with a degree of freedom for each correlation."""
+        freedom = np.count_nonzero(self._parity_scale)
+        return float(freedom + _DEVIATIONS * np.sqrt(2 * freedom))
+
+    def _covariance_peaks(self, tile: Array) -> Array:
+        if len(self._guesses) < len(self._signs):
+            covariances = self._direct.reshape(-1, len(self._signs)) @ tile
+            return np.asarray(np.abs(covariances).max(axis=2)).reshape(self._peaks.shape)
+        # With every value a possible guess, the covariances are an XOR convolution.
+        peaks, work = np.empty(self._peaks.shape), np.empty((len(self._signs), TILE), np.float32)
+        for box, spectrum in enumerate(tile):
+            for model, weights in enumerate(self._spectra):
+                walsh(np.multiply(spectrum, weights[:, None], out=work))
+                peaks[box, model] = np.abs(work, out=work).max(axis=1)
+        return peaks
+
+    def rankings(self) -> dict[str, Ranking]:
+        """`weight` is the largest |r| with the output's weight, as suits a table look-up. `bits` sums each
+        output bit's largest r squared. `sliced` compares the S-boxes with one another."""
+        none = np.zeros(1, np.uint8)
+        bits = (self._peaks[:, 1:] ** 2).sum(axis=1)
+        return {
+            "weight": Ranking(self._peaks[:, 0], none),
+            "bits": Ranking(bits, none),
+            "sliced": self._sliced(),
+        }
+
+    def _sliced(self) -> Ranking:
+        """Sliced code runs all S-boxes at once, so at each sample they all leak the same unknown function.
+
+        Two S-boxes then correlate alike with each parity, up to a sign set by their key difference.
+        """
+        by_parity = self._points.transpose(2, 1, 0)
+        boxes, guesses = np.arange(by_parity.shape[1]), np.arange(len(self._guesses))
+        # agreement[i, j, d] is the support for S-boxes i and j differing by guess d.
+        agreement = np.einsum(
+            "uij,du->ijd", by_parity @ by_parity.transpose(0, 2, 1), self._signs[self._guesses]
+        )
+        agreement[boxes, boxes] = 0
+
+        def support(box: int, choice: Array) -> Floats:
+            return np.asarray(agreement[box, boxes[:, None], choice[:, None] ^ guesses].sum(axis=0))
+
+        def settle(choice: Array) -> tuple[float, Array]:
+            for _ in range(len(boxes)):
+                before = choice.copy()
+                for box in boxes:
+                    choice[box] = support(box, choice).argmax()
+                if (choice == before).all():
+                    break
+            return sum(support(box, choice)[choice[box]] for box in boxes), choice
+
+        starts = boxes[:: len(boxes) // _STARTS]
+        total, choice = max(
+            (settle(agreement[start].argmax(axis=1)) for start in starts), key=lambda found: found[0]
+        )
+        scores = np.stack([support(box, choice) for box in boxes])
+        return Ranking(scores, self._guesses[self._rank_offsets(choice)], float(total))
+
+    def _rank_offsets(self, choice: Array) -> Array:
+        """By how well the output bits, pooled over all S-boxes, fit under each offset."""
+        pooled = np.einsum("sbu,bu->us", self._points, self._signs[self._guesses[choice]])
+        fit = ((self._direct[1:] @ pooled) ** 2).max(axis=2, initial=0).sum(axis=0)
+        return np.argsort(-fit, kind="stable")
+
+
+def _inverse_deviation(functions: Floats, frequencies: Floats) -> Floats:
+    """For functions [..., value] of each S-box's input as it was observed, indexed [..., S-box]."""
+    variance = functions**2 @ frequencies.T - (functions @ frequencies.T) ** 2
+    return np.asarray((variance > 1e-9) / np.sqrt(np.maximum(variance, 1e-9)))

@@ -1,0 +1,5 @@
+#include "sums.h"
+
+#define TARGET
+#define KERNELS portable_sums
+#include "sums_common.h"

@@ -1,0 +1,28 @@
+"""What a source says about itself, for the wording of results."""
+
+from typing import Any
+
+from ..core.source import TraceSource
+
+
+def setting(source: TraceSource, section: str, name: str) -> Any:
+    values = source.meta.get(section)
+    return values.get(name) if isinstance(values, dict) else None
+
+
+def model_of(source: TraceSource) -> str | None:
+    """The leakage model, if the traces are simulated."""
+    return str(setting(source, "bench", "model")) if setting(source, "bench", "kind") == "simulator" else None
+
+
+def count_traces(source: TraceSource, count: int) -> str:
+    return f"{count:,} {'simulated ' if model_of(source) else ''}trace{'s' * (count != 1)}"
+
+
+def title_of(source: TraceSource) -> str:
+    name = " ".join(str(part) for key in ("name", "variant") if (part := setting(source, "firmware", key)))
+    return name + (", masks off" if source.meta.get("masks_off") else "")
+
+
+def notes_of(source: TraceSource) -> list[str]:
+    return [str(note) for note in source.meta.get("notes") or ()]

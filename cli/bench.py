@@ -1,0 +1,153 @@
+"""The commands that build and run firmware: list, build, run and capture."""
+
+from itertools import groupby
+from typing import Any
+
+import click
+
+from . import options
+from .subjects import check_plot, open_bench
+from .terminal import DONE, FOUND, print_json, print_table, progress_bar, say
+
+_target = click.argument("target", nargs=-1, required=True)
+
+
+@options.add(options.JSON)
+@click.command("list")
+def list_catalogue(as_json: bool) -> None:
+    """List the ciphers, variants, platforms and leakage models."""
+    from ..capture.plans import PLANS
+    from ..core.ciphers import CIPHERS
+    from ..core.leakage import MODELS
+    from ..firmware.catalogue import CATALOGUE, DEFAULT_VARIANT, VARIANTS
+    from ..firmware.platforms import PLATFORMS
+
+    models = {
+        name: list(dict.fromkeys(effect.name for effect in effects)) for name, effects in MODELS.items()
+    }
+    if as_json:
+        shown = ("cipher", "variant", "shares", "random_bytes", "passes", "fails")
+        entries = [{name: getattr(entry, name) for name in shown} for entry in CATALOGUE]
+        listing = {"ciphers": list(CIPHERS), "variants": VARIANTS, "entries": entries}
+        print_json({**listing, "platforms": list(PLATFORMS), "models": models, "plans": PLANS})
+        return
+    by_cipher = groupby(CATALOGUE, lambda entry: entry.cipher)
+    rows = [
+        (name, str(CIPHERS[name].key_bytes), ", ".join(e.variant for e in entries))
+        for name, entries in by_cipher
+    ]
+    print_table(("Cipher", "Key bytes", "Variants"), rows, right=(1,))
+    say("")
+    passes = {entry.variant: ", ".join(entry.passes) or "none" for entry in CATALOGUE}
+    rows = [
+        (name + " (default)" * (name == DEFAULT_VARIANT), passes[name], text)
+        for name, text in VARIANTS.items()
+    ]
+    print_table(("Variant", "Clean under", "What it is"), rows)
+    say(
+        "",
+        f"Platforms: {', '.join(PLATFORMS)}",
+        f"Leakage models: {', '.join(models)}",
+        f"Plans: {', '.join(PLANS)}",
+    )
+
+
+@options.add(*options.BUILD, options.WINDOW, options.JSON)
+@click.command()
+@_target
+@click.option("--out", required=True, metavar="DIR", help="A new or empty folder.")
+def build(target: tuple[str, ...], out: str, **values: Any) -> None:
+    """Build TARGET into ELF, HEX and BIN files for a board.
+
+    TARGET is a cipher, or your own .c and .S files. --window sets what the trigger spans when
+    the stock SimpleSerial commands are used.
+    """
+    from .. import firmware
+    from ..core.folders import require_empty
+
+    require_empty(out)
+    image = firmware.build(target, **options.given(values, (*options.BUILD, options.WINDOW)))
+    if image.window.rounds:
+        raise click.UsageError(
+            "a trigger inside the cipher would disturb it, so a board triggers around whole calls; "
+            "build with --window cipher, and select rounds with the scope's offset"
+        )
+    files = {path.suffix[1:]: str(path) for path in image.save(out)}
+    if values["as_json"]:
+        print_json(
+            {**image.describe(), **files, "window": str(image.window), "flash_bytes": len(image.flash)}
+        )
+    else:
+        say(
+            f"Built {image.title} for {image.platform.name} with {image.compiler}: "
+            f"{len(image.flash):,} bytes of flash."
+        )
+        say(*files.values())
+
+
+@options.add(*options.CALL, *options.BUILD, options.ON, options.JSON)
+@click.command()
+@_target
+@click.option("--key", required=True, metavar="HEX", help="The key.")
+@click.option(
+    "--input", "data", default="", metavar="HEX", help="The block or message. A ciphertext ends in its tag."
+)
+@click.option("--nonce", metavar="HEX", help="An AEAD's nonce.")
+@click.option("--ad", metavar="HEX", help="An AEAD's associated data.")
+def run(
+    target: tuple[str, ...], key: str, data: str, nonce: str | None, ad: str | None, **values: Any
+) -> int:
+    """Run TARGET once on the simulated board, and print its output and modelled cycles."""
+    result = open_bench(target, values).run(
+        key, data, nonce=nonce, ad=ad, **options.given(values, options.CALL)
+    )
+    output = None if result.output is None else result.output.hex()
+    if values["as_json"]:
+        print_json({"output": output, "cycles": result.cycles})
+    else:
+        say("The tag was rejected, and no plaintext was released." if output is None else output)
+        say(f"{result.cycles:,} modelled cycles")
+    return FOUND if output is None else DONE
+
+
+@options.add(
+    options.COUNT,
+    *options.PLAN,
+    options.FIXED,
+    *options.BUILD,
+    options.ON,
+    *options.LEAKAGE,
+    options.JOBS,
+    options.PLOT,
+    options.JSON,
+)
+@click.command()
+@_target
+@click.option("--out", required=True, metavar="SET", help="A new or empty folder.")
+def capture(target: tuple[str, ...], out: str, **values: Any) -> None:
+    """Record -n traces of TARGET into a trace set. The default plan is random."""
+    from ..capture import record
+    from ..core.folders import require_empty
+    from ..core.values import parse_count
+
+    if values["n"] is None:
+        raise click.UsageError("say how many traces to record with -n")
+    count = parse_count(values["n"])
+    require_empty(out)
+    check_plot(values)
+    bench, settings = open_bench(target, values), options.given(values, (*options.PLAN, options.JOBS))
+    with progress_bar("Capturing") as progress:
+        traces = record(
+            bench, n=count, fixed=options.one_fixed(values), out=out, progress=progress, **settings
+        )
+    if values["plot"]:
+        from ..analysis import plots
+
+        plots.single(plots.draw_traces, traces, values["plot"])
+    if values["as_json"]:
+        print_json({"out": out, "traces": len(traces), "samples": traces.samples, **traces.meta})
+    else:
+        say(
+            f"Stored {len(traces):,} simulated traces of {traces.samples:,} samples in {out} (plan "
+            f"{traces.meta['plan']}, seed {traces.meta['seed']})."
+        )

@@ -1,0 +1,105 @@
+"""Each option, defined once, so that it means the same in every command. Names match the Python API's.
+
+Options default to None: the API holds the defaults, and a command can tell what the user gave.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import click
+
+Values = Mapping[str, Any]
+
+
+def _text(flag: str, metavar: str, help: str, *more: str, multiple: bool = False) -> click.Option:
+    return click.Option([flag, *more], metavar=metavar, help=help, multiple=multiple)
+
+
+def _number(flag: str, help: str, kind: type = int) -> click.Option:
+    return click.Option([flag], type=kind, metavar="N", help=help)
+
+
+def _flag(flag: str, help: str, *more: str) -> click.Option:
+    return click.Option([flag, *more], is_flag=True, help=help)
+
+
+CIPHER = _text("--cipher", "NAME", "The cipher that your code or traces claim to be.")
+COMPILER = _text("--compiler", "gcc|clang", "Default: arm-none-eabi-gcc if it is on PATH, otherwise clang.")
+BUILD = (
+    _text("--variant", "NAME", "The implementation; see `masklab list`. Default: fixsliced-c."),
+    _text("--platform", "NAME", "The board. Default: CWLITEARM."),
+    COMPILER,
+    _text("--optimize", "speed|size", "Default: speed."),
+    _text("-I", "DIR", "A folder of headers.", "include_dirs", multiple=True),
+    _text("-D", "NAME[=VALUE]", "A macro.", "defines", multiple=True),
+    _text("--cflags", "FLAGS", "Further compiler flags for the code under test."),
+    CIPHER,
+    _number("--shares", "Your code's shares, 1 or 2. Default: 1."),
+    *(
+        _number(f"--{name}-bytes", f"Your code's {name} buffer. Default: 16.")
+        for name in ("key", "input", "output", "random")
+    ),
+)
+ON = click.Option(
+    ["--on"], type=click.Choice(["sim"], case_sensitive=False), help="Where it runs. Default: sim."
+)
+LEAKAGE = (
+    _text("--model", "NAME", "value, overwrite, pipeline (default) or strict."),
+    _number("--noise", "Standard deviation in ADC codes. Default: 32.", float),
+)
+WINDOW = _text("--window", "WINDOW", "cipher (default), key-schedule, all, or rounds:A-B.")
+KEY = _text("--key", "HEX", "The key.")
+CALL = (
+    WINDOW,
+    _flag("--decrypt", "Decrypt instead."),
+    _flag("--masks-off", "Make every mask and random word zero."),
+    _number("--seed", "Repeat an earlier run. Default: a fresh one."),
+)
+COUNT = _text("-n", "N", "The number of traces, such as 100000, 1e5 or 100k.", "--traces", "n")
+PLAN = (
+    _text("--plan", "NAME", "random, fixed-vs-random, semi-fixed or fixed-vs-random-key."),
+    KEY,
+    _text("--vary", "nonce|ad|message", "What an AEAD varies. Default: nonce."),
+    _number("--ad-bytes", "An AEAD's associated data. Default: 16."),
+    _number("--message-bytes", "An AEAD's message. Default: 16."),
+    *CALL,
+)
+FIXED = _text("--fixed", "HEX", "The fixed class's value. tvla takes several.", multiple=True)
+FILES = (
+    _text("--inputs", "FILE", "A .npy array of inputs, for stored traces."),
+    _text("--outputs", "FILE", "A .npy array of outputs."),
+    _text("--groups", "FILE", "A .npy array of classes: 0 fixed, 1 random."),
+)
+SAMPLES = _text("--samples", "A:B", "Analyse only these samples, from 0 and without B.")
+JOBS = _number("--jobs", "Threads. Default: one for each core.")
+PLOT = _text("--plot", "FILE", "Write a plot: .png, .svg or .pdf.")
+JSON = _flag("--json", "Print one JSON object.", "as_json")
+
+
+def add(*options: click.Option) -> Callable[[click.Command], click.Command]:
+    """Give a command these options. It goes above `click.command`."""
+
+    def decorate(command: click.Command) -> click.Command:
+        command.params.extend(options)
+        return command
+
+    return decorate
+
+
+def given(values: Values, options: Iterable[click.Option]) -> dict[str, Any]:
+    """Those of `options` that the user gave, as keyword arguments."""
+    pairs = ((str(option.name), values.get(str(option.name))) for option in options)
+    return {name: value for name, value in pairs if value is not None and value is not False and value != ()}
+
+
+def refuse(values: Values, options: Iterable[click.Option], reason: str) -> None:
+    """An option that would be ignored is an error."""
+    for option in options:
+        if given(values, [option]):
+            raise click.UsageError(f"{option.opts[0]} does not apply: {reason}")
+
+
+def one_fixed(values: Values) -> str | None:
+    if len(values["fixed"]) > 1:
+        raise click.UsageError("only `tvla` on a target takes several --fixed values; give one here")
+    return str(values["fixed"][0]) if values["fixed"] else None

@@ -85,7 +85,7 @@ class Clang(Toolchain):
             self.program,
             "clang",
             "--target=thumb-none-eabi",
-            "-fomit-frame-pointer",
+            "-fomit-frame-pointer", "-Qunused-arguments",
             "-idirafter",
             headers,
         ]

@@ -64,6 +64,7 @@ class Encodings:
 
     def __call__(self, pattern: str) -> Callable[[Decoder], Decoder]:
         bits = pattern.replace(" ", "")
+        assert len(bits) in (16, 32), pattern
         mask = int("".join("1" if bit in "01" else "0" for bit in bits), 2)
         value = int("".join("1" if bit == "1" else "0" for bit in bits), 2)
         fields: dict[str, list[int]] = {}

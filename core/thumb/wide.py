@@ -141,7 +141,7 @@ def _modified_immediate(i: int, o: int, s: int, n: int, d: int) -> Op | None:
     )
 
 
-@wide("11110 i 10 a0a0 0 nnnn 0 iii dddd iiiiiiii")
+@wide("11110 i 10 a0a0 nnnn 0 iii dddd iiiiiiii")
 def _add_wide(i: int, a: int, n: int, d: int, pc: int) -> Op | None:
     if a in (1, 2) or d == PC:
         return None

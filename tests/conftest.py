@@ -1,0 +1,71 @@
+import json
+import os
+import shutil
+import textwrap
+
+import pytest
+from hypothesis import settings
+from support import need
+
+from masklab import firmware
+from masklab.cli.main import invoke
+
+os.environ["MASKLAB_WERROR"] = "1"
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=["gcc", "clang"])
+def compiler(request):
+    need(request.param == "clang" or shutil.which("arm-none-eabi-gcc"), "arm-none-eabi-gcc")
+    return request.param
+
+
+@pytest.fixture
+def source(tmp_path):
+    """Writes a source file and returns its path."""
+
+    def write(text, name="target.c"):
+        path = tmp_path / name
+        path.write_text(textwrap.dedent(text).lstrip("\n"))
+        return path
+
+    return write
+
+
+@pytest.fixture
+def c_target(source):
+    """Builds the body of a masklab_target in C. Its first line is line 4."""
+
+    def build(body, before="", **options):
+        header = "void masklab_target(uint8_t *output, const uint8_t *input, const uint8_t *key, "
+        text = f"#include <masklab.h>\n{before}\n{header}const uint8_t *random) {{\n{body}\n}}\n"
+        return firmware.build(source(text), **options)
+
+    return build
+
+
+@pytest.fixture
+def asm_target(source):
+    """Builds instructions, separated by semicolons, as a masklab_target. The first is on line 6."""
+
+    def build(body, **options):
+        lines = [line.strip() for line in body.replace("\n", ";").split(";") if line.strip()]
+        header = ["#include <masklab.h>", ".syntax unified", ".thumb", ".global masklab_target"]
+        text = "\n".join([*header, "masklab_target:", *lines, "bx lr", ""])
+        return firmware.build(source(text, "target.S"), **options)
+
+    return build
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs a command in a scratch folder. Returns the status, the output (parsed if JSON) and the errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        status = invoke([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return status, json.loads(out) if "--json" in arguments else out, err
+
+    return run

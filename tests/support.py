@@ -1,0 +1,105 @@
+"""Helpers that several test files share."""
+
+import importlib
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from masklab import firmware
+from masklab.capture import _engine
+from masklab.core.vector import PATHS
+
+ROOT = Path(__file__).resolve().parent.parent
+ENTRIES = [pytest.param(entry, id=f"{entry.cipher}-{entry.variant}") for entry in firmware.CATALOGUE]
+MASKED = [entry for entry in ENTRIES if entry.values[0].shares == 2]
+UNMASKED = [entry for entry in ENTRIES if entry.values[0].shares == 1]
+VECTOR_PATHS = [
+    pytest.param(name, marks=pytest.mark.skipif(index > _engine.BEST_PATH, reason=f"no {name} here"))
+    for index, name in enumerate(PATHS)
+]
+
+#: Cipher, key, plaintext and ciphertext, from the GIFT and GIFT-COFB designers and from FIPS 197.
+#: GIFTb-64 has no published vector: its row is GIFT-64's with both blocks sliced.
+KNOWN_ANSWERS = [
+    ("gift64", "bd91731eb6bc2713a1f9f6ffc75044e7", "c450c7727a9b8a7d", "e3272885fa94ba8b"),
+    ("giftb64", "bd91731eb6bc2713a1f9f6ffc75044e7", "26b307d6ee83887d", "51a9f8cd919086ef"),
+    (
+        "gift128",
+        "d0f5c59a7700d3e799028fa9f90ad837",
+        "e39c141fa57dba43f08a85b6a91f86c1",
+        "13ede67cbdcc3dbf400a62d6977265ea",
+    ),
+    (
+        "giftb128",
+        "e0841f8fb90783136aa8b7f192f5c474",
+        "e491c665522031cf033bf71b9989ecb3",
+        "3331efc3a6604f9599ed42b7dbc02a38",
+    ),
+    (
+        "aes128",
+        "2b7e151628aed2a6abf7158809cf4f3c",
+        "3243f6a8885a308d313198a2e0370734",
+        "3925841d02dc09fbdc118597196a0b32",
+    ),
+    (
+        "aes256",
+        bytes(range(32)).hex(),
+        "00112233445566778899aabbccddeeff",
+        "8ea2b7ca516745bfeafc49904b496089",
+    ),
+]
+#: Of the designers' LWC_AEAD_KAT_128_128.txt for GIFT-COFB, which has 1,089 records.
+COFB_KAT_SHA256 = "934e102dd868bf6094cce35c5cb1051f05c7a2adbce1d4488abc47408b7fb386"
+COFB_LENGTHS = [(message, ad) for message in range(33) for ad in range(33)]
+
+
+def cofb_kat_text(seal):
+    """NIST's known-answer file, given a function from message and associated data to ciphertext."""
+    key = bytes(range(16)).hex().upper()
+    records = []
+    for count, (message_bytes, ad_bytes) in enumerate(COFB_LENGTHS, 1):
+        message, ad = bytes(range(message_bytes)), bytes(range(ad_bytes))
+        plain, associated, sealed = (data.hex().upper() for data in (message, ad, seal(message, ad)))
+        records.append(
+            f"Count = {count}\nKey = {key}\nNonce = {key}\nPT = {plain}\nAD = {associated}\nCT = {sealed}\n\n"
+        )
+    return "".join(records).encode()
+
+
+def need(present, what):
+    """A missing tool skips the test, except in CI, where it fails."""
+    if not present:
+        (pytest.fail if os.environ.get("MASKLAB_REQUIRE_TOOLS") else pytest.skip)(f"{what} is not installed")
+
+
+def need_module(name):
+    need(importlib.util.find_spec(name), name)
+    return importlib.import_module(name)
+
+
+def external(name):
+    """A file among the third-party vectors and traces, which are not distributed with masklab."""
+    folder = os.environ.get("MASKLAB_TEST_DATA")
+    path = Path(folder) / name if folder else next(ROOT.parent.glob(f"*/{name}"), None)
+    if path is None or not path.exists():
+        pytest.skip(f"the third-party file {name} is absent; see MASKLAB_TEST_DATA in docs/development.md")
+    return path
+
+
+def external_block_vectors(cipher):
+    vectors = json.loads(external("vectors/blocks.json").read_text())["vectors"]
+    chosen = [v for v in vectors if v["cipher"].lower().replace("-", "") == cipher]
+    assert chosen
+    return [(v["key"], v["plaintext"], v["ciphertext"]) for v in chosen]
+
+
+def random_rows(seed, *shape):
+    return np.random.default_rng(seed).integers(0, 256, shape, np.uint8)
+
+
+def weight(words):
+    words = np.ascontiguousarray(words, np.uint32)
+    return np.unpackbits(words[..., None].view(np.uint8), axis=-1).sum(axis=-1).astype(int)

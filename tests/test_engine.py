@@ -1,0 +1,182 @@
+"""The lock-step engine against Unicorn."""
+
+import numpy as np
+import oracle
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import ENTRIES, VECTOR_PATHS
+
+from masklab import capture, firmware
+from masklab.capture.lockstep import LockStep
+from masklab.capture.operation import Calls, Operation
+from masklab.capture.plans import Plan
+from masklab.capture.simpleserial import Target
+from masklab.core import MasklabError, cortex_m, thumb
+from masklab.core.leakage import MODELS
+
+STRICT = bytes(effect.weight for effect in MODELS["strict"])
+AVAILABLE = [path.values[0] for path in VECTOR_PATHS if not path.marks[0].args[0]]
+
+
+@pytest.mark.parametrize("path", VECTOR_PATHS)
+@pytest.mark.parametrize("seed", range(40))
+def test_random_programs_match_unicorn(seed, path, tmp_path):
+    lines = oracle.Writer(seed).program(150, branches=(0, 0.01, 0.1)[seed % 3])
+    flash = oracle.assemble(lines, tmp_path)
+    for alike in (0, 0.7, 1):
+        ram = oracle.initial_ram(seed, alike)
+        registers, memory = oracle.run_unicorn(flash, ram)
+        final, after, _, _ = oracle.run_engine(flash, ram, path)
+        np.testing.assert_array_equal(final, registers)
+        np.testing.assert_array_equal(after, memory)
+
+
+@pytest.mark.parametrize("seed", range(100, 112))
+def test_a_trace_depends_on_its_own_lane_alone(seed, tmp_path):
+    """A lane among others that branch, look up and skip differently leaks just as it does by itself."""
+    flash = oracle.assemble(oracle.Writer(seed).program(120, branches=(0, 0.02, 0.1)[seed % 3]), tmp_path)
+    ram = oracle.initial_ram(seed, 0.3)
+    _, _, lengths, effects = oracle.run_engine(flash, ram, AVAILABLE[-1], STRICT, 2000, by_effect=True)
+    assert lengths.max() < 2000 and effects.any()
+    for path in AVAILABLE:
+        assert (oracle.run_engine(flash, ram, path, STRICT, 2000, by_effect=True)[3] == effects).all()
+        sums = oracle.run_engine(flash, ram, path, STRICT, 2000)[3]
+        assert (sums == effects.reshape(len(ram), 2000, -1) @ np.array(list(STRICT))).all()
+    for lane in range(0, len(ram), 7):
+        alone = np.repeat(ram[lane : lane + 1], len(ram), axis=0)
+        _, _, length, own = oracle.run_engine(flash, alone, "portable", STRICT, 2000, by_effect=True)
+        assert length[0] == lengths[lane]
+        np.testing.assert_array_equal(own[0], effects[lane])
+
+
+def compare_with_board(image, decrypt, monkeypatch):
+    """Registers, flags and all of RAM as the measured operation returns, in two lanes on each path."""
+    bench, lengths = (
+        capture.Simulator(image),
+        {"ad_bytes": 17, "message_bytes": 5} if image.layout.tag else {},
+    )
+    operation = Operation(image.window, decrypt, **lengths)
+    plan = Plan("fixed-vs-random-key", image, operation, seed=3, vary="nonce" if lengths else None)
+    calls = Calls.protect(plan.draw(0, 64).values, image.layout, np.random.default_rng(4))
+    symbols, ram = image.parsed.symbols, image.platform.ram
+    compared = slice(
+        symbols["masklab_bss_start"].start - ram.start, symbols["masklab_stack_top"].start - ram.start
+    )
+    for lane in (0, 37):
+        board, seen = bench._boot(), []
+        board.watch(symbols["masklab_execute"].start, seen.append)
+        board.watch(symbols["masklab_returned"].start, seen.append)
+        target = Target(board, image.layout)
+        target.send(calls[lane : lane + 1])
+        target.execute(operation)
+        start, *returns = seen
+        for path in AVAILABLE:
+            monkeypatch.setenv("MASKLAB_VECTOR_PATH", path)
+            engine = LockStep(image, start, operation, 64)
+            engine.load(calls)
+            engine._stop = symbols["masklab_returned"].start
+            for returned in returns:
+                final, memory = np.empty((64, 16), np.uint32), np.empty((64, len(ram)), np.uint8)
+                engine.run(final=final)
+                engine.engine.read(ram.start, memory)
+                assert final[lane].tolist() == [*returned.registers[:15], returned.status]
+                assert memory[lane, compared].tobytes() == returned.ram[compared]
+                # Go on from the trampoline's next instruction, which reloads all that it needs.
+                engine._start = np.array([*final[lane, :15], engine._stop + 2], np.uint32)
+                engine._start[0] = int.from_bytes(saved_sp_address(image), "little")
+
+
+def saved_sp_address(image):
+    """What the `ldr r0, =saved_sp` at masklab_returned loads."""
+    at, flash = image.parsed.symbols["masklab_returned"].start, image.flash
+    op, size = thumb.decode(flash[at - image.platform.flash.start :][:4], at)
+    assert (op.form, op.rd, size) == ("load literal", 0, 2)
+    return flash[op.immediate - image.platform.flash.start :][:4]
+
+
+@pytest.mark.parametrize("entry", ENTRIES)
+def test_firmware_matches_unicorn(entry, compiler, monkeypatch):
+    image = firmware.build(entry.cipher, variant=entry.variant, compiler=compiler)
+    for decrypt in (False, True):
+        compare_with_board(image, decrypt, monkeypatch)
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O1", "-O3", "-Os"])
+@pytest.mark.parametrize(
+    "entry", [e for e in ENTRIES if e.values[0].cipher in ("gift64", "gift-cofb", "aes256")]
+)
+def test_firmware_at_every_optimisation_level(entry, compiler, level, monkeypatch):
+    image = firmware.build(entry.cipher, variant=entry.variant, compiler=compiler, cflags=level)
+    compare_with_board(image, True, monkeypatch)
+    traces = capture.record(capture.Simulator(image), n=64, ad_bytes=0 if image.layout.tag else None, seed=1)
+    assert len(traces.read()) == 64  # the outputs are checked against the reference
+    numbers = [number for _, number in traces.round_starts()]
+    assert numbers[: image.rounds + 1] == [*range(1, image.rounds + 1), 0]
+    assert len(numbers) % (image.rounds + 1) == 0
+
+
+EVERYDAY_C = """
+    const uint32_t *in = (const uint32_t *)input;
+    uint32_t *out = (uint32_t *)output, x = in[0], y = in[1];
+    struct { unsigned a : 3; int b : 9; unsigned c : 20; } fields = {x, (int)y, x ^ y};
+    volatile uint8_t table[19] = {0};
+    uint64_t wide = (uint64_t)x * y + (uint64_t)((int64_t)(int32_t)in[2] * (int16_t)y);
+    switch (x % 7) {
+    case 0: x += y / (in[2] | 1); break;
+    case 1: x -= (uint32_t)((int32_t)y % (int32_t)(in[2] >> 20 | 1)); break;
+    case 2: x = __builtin_bswap32(y) ^ __builtin_clz(x | 1); break;
+    case 3: x = (uint32_t)(wide >> (y & 63)); break;
+    case 4: x = (int32_t)y > 127 ? 127 : (int32_t)y < -128 ? -128 : y; break;
+    case 5: x = (uint32_t)(wide / (in[3] | 1)); break;
+    default: x = (uint32_t)((int16_t)x * (int16_t)(y >> 16)) + __builtin_popcount(y);
+    }
+    for (unsigned i = 0; i < (y & 7); i++)
+        table[input[i] % 19] += key[i];
+    memcpy(output + 5, input + (x & 3), 7);
+    fields.b += table[y % 19];
+    out[0] = x + fields.a + (uint32_t)fields.b * fields.c;
+    out[3] = (uint32_t)((float)(y & 0xffff) * 1.5f) + (x < y ? x : y);
+"""
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O1", "-O2", "-O3", "-Os"])
+def test_everyday_c_with_branches_and_library_calls(c_target, compiler, level):
+    image = c_target(EVERYDAY_C, "#include <string.h>", compiler=compiler, cflags=level)
+    bench = capture.Simulator(image)
+    batch = capture.record(bench, n=1500, seed=2).read(1400)
+    assert len(set(batch.lengths.tolist())) > 5
+    target = Target(bench._boot(), image.layout)
+    for row in range(len(batch)):
+        values = {"key": batch.keys[row : row + 1], "input": batch.inputs[row : row + 1]}
+        target.send(Calls.protect(values, image.layout, None))
+        target.execute(Operation(image.window))
+        assert target.receive(16)[:4] == batch.outputs[row, :4].tobytes()
+
+
+@pytest.mark.parametrize(
+    ("code", "text"), [(".inst.w 0xee300a00", "vadd.f32"), ("wfi", "wfi"), ("mrs r0, primask", "mrs")]
+)
+def test_an_instruction_that_the_engine_lacks_is_named(asm_target, code, text):
+    with pytest.raises(MasklabError, match=rf"simulator lacks: `{text}.* at 0x0800[0-9a-f]{{4}}"):
+        capture.record(capture.Simulator(asm_target(f"nop; {code}")), n=10)
+
+
+def check_decoding(code):
+    op, size = thumb.decode(code, 0x0800_1000)
+    assert size in (2, 4)
+    if op is not None:
+        assert op.form in cortex_m.FORMS
+        assert all(r is None or 0 <= r < 16 for r in (op.rd, op.rn, op.rm, op.ra))
+        assert 0 <= op.amount <= 32 and 0 <= op.width <= 32
+
+
+def test_every_narrow_encoding_decodes_or_is_refused():
+    for halfword in range(0xE800):
+        check_decoding(halfword.to_bytes(2, "little"))
+
+
+@given(st.lists(st.tuples(st.integers(0xE800, 0xFFFF), st.integers(0, 0xFFFF)), min_size=50, max_size=50))
+def test_fuzzed_wide_encodings_decode_or_are_refused(pairs):
+    for pair in pairs:
+        check_decoding(np.array(pair, "<u2").tobytes())

@@ -118,7 +118,7 @@ def length_finding(t: float, source: TraceSource) -> Finding:
     """The trace length depends on the class. The first instruction seen to part the traces is named."""
     culprits = source.divergences()
     description = "the trace length depends on the class"
-    if len(culprits) > 1:
-        description += f"; timing also varies at {', '.join(dict.fromkeys(c.place for c in culprits[1:6]))}"
+    if others := list(dict.fromkeys(culprit.place for culprit in culprits))[1:6]:
+        description += f"; timing also varies at {', '.join(others)}"
     finding = Finding(t, None, description, effects=("length",))
     return _at(culprits[0], finding) if culprits else finding

@@ -10,6 +10,7 @@ from ..core.errors import MasklabError
 from ..firmware import Image
 from ..firmware.image import Layout
 from ..firmware.window import Window
+from .seeds import random_bytes
 
 SEED_BYTES = 32
 
@@ -56,7 +57,7 @@ class Calls:
     seeds: Bytes
 
     @classmethod
-    def protect(cls, values: dict[str, Bytes], layout: Layout, random: np.random.Generator | None) -> "Calls":
+    def protect(cls, values: dict[str, Bytes], layout: Layout, random: np.random.PCG64 | None) -> "Calls":
         """Draw fresh masks and seeds. With no generator they are all zero."""
         count = len(values["input"])
 
@@ -79,12 +80,6 @@ class Calls:
     def shares(self, name: str) -> list[Bytes]:
         value, mask = self.values[name], self.masks.get(name)
         return [np.ascontiguousarray(value)] if mask is None else [value ^ mask, mask]
-
-
-def random_bytes(random: np.random.Generator, count: int, width: int) -> Bytes:
-    """Straight from the bit generator, whose stream NumPy keeps the same in every version."""
-    words = random.bit_generator.random_raw(-(-count * width // 8))
-    return np.asarray(words, "<u8").view(np.uint8)[: count * width].reshape(count, width)
 
 
 def check_outputs(image: Image, operation: Operation, values: dict[str, Bytes], outputs: Bytes) -> None:

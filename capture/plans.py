@@ -15,7 +15,8 @@ from ..core.ciphers import Aead, BlockCipher, Cipher, aes
 from ..core.errors import MasklabError
 from ..firmware import Image
 from . import _engine
-from .operation import Operation, random_bytes
+from .operation import Operation
+from .seeds import Stream, generator, random_bytes
 
 PLANS = ("random", "fixed-vs-random", "semi-fixed", "fixed-vs-random-key")
 #: What an AEAD can vary, and the buffer that holds it.
@@ -33,11 +34,6 @@ GENERATOR_KEY = bytes.fromhex("123456789abcdef123456789abcde0f0")
 def _constant(start: bytes, label: str, length: int) -> bytes:
     """`start`, cut to `length` or continued with SHAKE-128 of a label."""
     return (start + hashlib.shake_128(f"masklab {label}".encode()).digest(length))[:length]
-
-
-def generator(seed: int, *place: int) -> np.random.Generator:
-    """An independent stream for each purpose and place under one seed."""
-    return np.random.Generator(np.random.PCG64(np.random.SeedSequence(seed, spawn_key=place)))
 
 
 class _Chain:
@@ -111,7 +107,7 @@ class Plan:
         self._refuse_the_pointless(operation)
 
         if key is None and name == "random":
-            key = random_bytes(generator(seed, 0), 1, layout.key).tobytes()
+            key = random_bytes(generator(seed, Stream.KEY), 1, layout.key).tobytes()
         elif key is not None and name == "fixed-vs-random-key" and fixed is None and choice == 0:
             fixed = key
         self.key = _constant(DEVICE_KEY, "key", layout.key) if key is None else key
@@ -148,7 +144,9 @@ class Plan:
         ]
 
     def _classes(self, block: int, count: int, warm_up: bool) -> Bytes:
-        return np.asarray(random_bytes(generator(self.seed, 1, block, warm_up), count, 1)[:, 0] & 1, np.uint8)
+        return np.asarray(
+            random_bytes(generator(self.seed, Stream.CLASSES, block, warm_up), count, 1)[:, 0] & 1, np.uint8
+        )
 
     def _before(self, block: int, count: int) -> tuple[int, int]:
         """How many rows of each class come before a block."""
@@ -162,7 +160,7 @@ class Plan:
 
     def draw(self, block: int, count: int, warm_up: bool = False) -> Block:
         """Block number `block` of `count` rows. Warm-up rows follow the plan but are never recorded."""
-        random = generator(self.seed, 2, block, warm_up)
+        random = generator(self.seed, Stream.DATA, block, warm_up)
         values = {name: _rows(_constant(b"", name, width), count) for name, width in self._widths.items()}
         values["key"] = _rows(self.key, count)
         varied = values[self._buffer] = random_bytes(random, count, self._widths[self._buffer])

@@ -62,6 +62,7 @@ class Program:
         self.start, self.flash, self._marks, self._locate = start, flash, marks, locate
         self._packed: dict[int, bytes] = {}
         self._listed: dict[int, Instruction] = {}
+        self._conditional: dict[int, str] = {}
         self._disassembler = capstone.Cs(
             capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS
         )
@@ -77,8 +78,16 @@ class Program:
                 trap = self.instruction(address).text.startswith(("udf", "bkpt", "trap", "svc", ".short"))
                 what = "crashed on" if trap else "uses an instruction that the simulator lacks:"
                 raise MasklabError(f"the code {what} {self.describe(address)}")
+            if op.kind == "IF_THEN":
+                self._note_block(address, length=5 - (op.immediate & -op.immediate).bit_length())
             self._packed[address] = _pack(op, size, self._marks.get(address, 0))
         return self._packed[address]
+
+    def _note_block(self, address: int, length: int) -> None:
+        """An instruction in an IT block shows its condition only when it is read together with the IT."""
+        code = self.flash[address - self.start :][: 2 + 4 * length]
+        for at, _, mnemonic, operands in self._disassembler.disasm_lite(code, address, 1 + length):
+            self._conditional[at] = f"{mnemonic} {operands}".strip()
 
     def instruction(self, address: int) -> Instruction:
         if address not in self._listed:
@@ -90,7 +99,9 @@ class Program:
                 else f".short {int.from_bytes(code[:2], 'little'):#06x}"
             )
             file, line = self._locate(address) or (None, None)
-            self._listed[address] = Instruction(address, text, file and _shorten(file), line)
+            self._listed[address] = Instruction(
+                address, self._conditional.get(address, text), file and _shorten(file), line
+            )
         return self._listed[address]
 
     def describe(self, address: int) -> str:

@@ -8,9 +8,10 @@ from ..core.formats.traceset import write_trace_set
 from ..core.source import Progress, TraceSource
 from ..core.values import choose, parse_count, parse_hex
 from .operation import Operation
-from .plans import PLANS, VARIED, Plan, generator
+from .plans import PLANS, VARIED, Plan
+from .seeds import Stream, choose_seed, generator
 from .simulation import Simulation
-from .simulator import Simulator, choose_seed
+from .simulator import Simulator
 
 DEFAULT_AEAD_BYTES = 16
 
@@ -132,7 +133,7 @@ def campaign(
     for name in names:
         values = given if given and name == names[0] else [None] * 3
         for choice, value in enumerate(values):
-            own_seed = int(generator(seed, 5, len(plans)).bit_generator.random_raw()) >> 16 if plans else seed
+            own_seed = int(generator(seed, Stream.RUNS, len(plans)).random_raw()) >> 16 if plans else seed
             plans.append(
                 _plan(bench, name, operation, own_seed, vary, key, value, choice if value is None else 0)
             )

@@ -8,10 +8,10 @@ from ..core.arrays import Array
 from . import _engine
 from .board import Snapshot
 from .lockstep import LockStep
-from .operation import Operation, random_bytes
-from .plans import generator
+from .operation import Operation
+from .seeds import Stream, choose_seed, generator, random_keys
 from .simulation import MAX_CYCLES
-from .simulator import Simulator, choose_seed
+from .simulator import Simulator
 
 #: Codes are read as those of a 12-bit converter whose zero lies here.
 _ADC_BITS, _ADC_ZERO = 12, 1024
@@ -67,7 +67,7 @@ class SimulatedScope:
     def __init__(self, bench: Simulator, *, window: str | None = None, seed: int | None = None) -> None:
         self.adc = _Adc()
         self._bench, self._operation = bench, Operation(bench._window(window))
-        self._random = generator(choose_seed(seed), 4)
+        self._random = generator(choose_seed(seed), Stream.NOISE)
         self._board, self._serial = bench._boot(), _Serial(self)
         self._board.watch(bench.image.parsed.symbols["masklab_execute"].start, self._on_call)
         self._armed_at: int | None = None
@@ -93,9 +93,7 @@ class SimulatedScope:
         samples, lengths = engine.record(
             self._bench._weights, min(self.adc.offset + self.adc.samples, MAX_CYCLES)
         )
-        engine.add_noise(
-            samples, random_bytes(self._random, engine.lanes, 8).view("<u8")[:, 0], self._bench.noise
-        )
+        engine.add_noise(samples, random_keys(self._random, engine.lanes), self._bench.noise)
         self.adc.trig_count = int(lengths[0])
         self._codes = np.clip(samples[self.adc.offset :, 0] + _ADC_ZERO, 0, 2**_ADC_BITS - 1).astype(np.int16)
         return False

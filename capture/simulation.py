@@ -3,7 +3,7 @@
 import copy
 import threading
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,8 +15,9 @@ from ..core.leakage import MODELS, VALUE
 from ..core.source import Batch, Instruction, Origin, TraceSource
 from . import _engine
 from .lockstep import LockStep, Path, load_program
-from .operation import Calls, Operation, check_outputs, random_bytes
-from .plans import Plan, generator
+from .operation import Calls, Operation, check_outputs
+from .plans import Plan
+from .seeds import Stream, generator, random_keys
 from .simulator import Simulator
 
 #: What a call leaves in memory affects the next. So each lane makes one call unrecorded, then these.
@@ -25,7 +26,16 @@ MAX_CYCLES = 1_000_000
 #: The longest window, in cycles times effects, that can be tested effect by effect.
 MAX_COLUMNS = 1_500_000
 CONTROL_TRACES = 1024
-_BATCH_SAMPLES = 3 << 20
+_BATCH_BYTES = 32 << 20
+#: Rows are drawn this many at a time, so that a seed gives the same data whatever the number of lanes.
+_DRAWN_ROWS = CHAIN * _engine.MAX_LANES
+
+
+@dataclass(frozen=True)
+class _Rows:
+    calls: Calls
+    groups: Array | None
+    noise_keys: Array
 
 
 class Simulation(TraceSource):
@@ -37,15 +47,15 @@ class Simulation(TraceSource):
         self._bench, self._operation, self._plan, self._count = bench, operation, plan, count
         self._check_all, self._local = check_all, threading.local()
         self._seen: dict[int, int] = {}
-        # Long windows get fewer lanes, to keep a batch small.
-        self._lanes = _engine.LANE_STEP
-        cycles = bench._rehearse(operation, self._calls(0, warm_up=True)[0]).cycles
+        cycles = bench._rehearse(operation, self._draw(0, 1, warm_up=True).calls).cycles
         if cycles > MAX_CYCLES:
             raise MasklabError(
                 f"the window is {cycles:,} cycles long and the limit is {MAX_CYCLES:,}; narrow it"
             )
-        while self._lanes < _engine.MAX_LANES and 2 * self._lanes * cycles <= _BATCH_SAMPLES:
-            self._lanes *= 2
+        # Long windows get fewer lanes, to keep a batch small.
+        self._lanes, trace_bytes = _engine.MAX_LANES, cycles * max(len(bench._weights), 2)
+        while self._lanes > _engine.LANE_STEP and self._lanes * trace_bytes > _BATCH_BYTES:
+            self._lanes //= 2
         self.stride = CHAIN * self._lanes
         self._measure()
         self.meta = self._describe()
@@ -98,10 +108,11 @@ class Simulation(TraceSource):
             "bench": {**self._bench._describe(), "lanes": self._lanes, "chain": CHAIN},
         }
 
-    def _calls(self, block: int, warm_up: bool) -> tuple[Calls, Array | None]:
-        drawn = self._plan.draw(block, self._lanes * (1 if warm_up else CHAIN), warm_up)
-        random = None if self._operation.masks_off else generator(self._plan.seed, 3, block, warm_up)
-        return Calls.protect(drawn.values, self._bench.image.layout, random), drawn.groups
+    def _draw(self, index: int, count: int = _DRAWN_ROWS, warm_up: bool = False) -> _Rows:
+        drawn, seed = self._plan.draw(index, count, warm_up), self._plan.seed
+        masks = None if self._operation.masks_off else generator(seed, Stream.MASKS, index, warm_up)
+        calls = Calls.protect(drawn.values, self._bench.image.layout, masks)
+        return _Rows(calls, drawn.groups, random_keys(generator(seed, Stream.NOISE, index), count))
 
     def _engine_after_warm_up(self, block: int, run: bool = True) -> LockStep:
         """An engine at the start of a block. Idle engines are kept, since each has decoded the code."""
@@ -111,42 +122,47 @@ class Simulation(TraceSource):
             idle.pop() if idle else LockStep(image, self._bench._snapshot(operation), operation, self._lanes)
         )
         engine.engine.reset()
-        engine.load(self._calls(block, warm_up=True)[0])
+        engine.load(self._draw(block, self._lanes, warm_up=True).calls)
         if run:
             engine.run()
         return engine
 
     def _batches(self, start: int, stop: int) -> Iterator[Batch]:
+        drawn = None
         for block in range(start // self.stride, -(-stop // self.stride)):
+            if drawn is None or block * self.stride % _DRAWN_ROWS == 0:
+                drawn = self._draw(block * self.stride // _DRAWN_ROWS)
             engine = self._engine_after_warm_up(block)
-            calls, groups = self._calls(block, warm_up=False)
-            noise_keys = random_bytes(generator(self._plan.seed, 4, block), self.stride, 8).view("<u8")[:, 0]
-            for offset in range(0, min(self.stride, stop - block * self.stride), self._lanes):
-                first, rows = block * self.stride + offset, slice(offset, offset + self._lanes)
-                step = calls[rows]
-                engine.load(step)
+            for first in range(block * self.stride, min((block + 1) * self.stride, stop), self._lanes):
+                rows = slice(first % _DRAWN_ROWS, first % _DRAWN_ROWS + self._lanes)
+                engine.load(drawn.calls[rows])
                 if first + self._lanes <= start:
                     engine.run()
-                    continue
-                traces, lengths = self._record(engine, noise_keys[rows])
-                outputs = engine.outputs()
-                if self._check_all or first == 0:
-                    check_outputs(self._bench.image, self._operation, step.values, outputs)
-                keep = slice(max(start - first, 0), stop - first)
-                columns = {name: step.values[name][keep] for name in step.values}
-                yield Batch(
-                    max(first, start),
-                    traces[keep],
-                    lengths=lengths[keep],
-                    inputs=columns["input"],
-                    outputs=outputs[keep],
-                    keys=columns["key"],
-                    groups=None if groups is None else groups[rows][keep],
-                    nonces=columns.get("nonce"),
-                    ad=columns.get("ad"),
-                )
+                else:
+                    kept = slice(max(start - first, 0), stop - first)
+                    yield replace(
+                        self._call(engine, drawn, rows, first).select(kept), start=max(first, start)
+                    )
             self._seen.update(engine.engine.take_seen())
             vars(self._local).setdefault("idle", []).append(engine)
+
+    def _call(self, engine: LockStep, drawn: _Rows, rows: slice, first: int) -> Batch:
+        """One recorded call in every lane."""
+        traces, lengths = self._record(engine, drawn.noise_keys[rows])
+        values, outputs = drawn.calls[rows].values, engine.outputs()
+        if self._check_all or first == 0:
+            check_outputs(self._bench.image, self._operation, values, outputs)
+        return Batch(
+            first,
+            traces,
+            lengths=lengths,
+            inputs=values["input"],
+            outputs=outputs,
+            keys=values["key"],
+            groups=None if drawn.groups is None else drawn.groups[rows],
+            nonces=values.get("nonce"),
+            ad=values.get("ad"),
+        )
 
     def _record(self, engine: LockStep, noise_keys: Array) -> tuple[Array, Array]:
         samples, lengths = engine.record(self._bench._weights, self.samples, by_effect=bool(self.effects))

@@ -1,7 +1,6 @@
 """The simulated bench: a board model that speaks SimpleSerial, and the engine that makes its traces."""
 
 import math
-import secrets
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -11,22 +10,17 @@ import numpy as np
 from ..core.arrays import Array, Bytes
 from ..core.errors import MasklabError
 from ..core.leakage import DEFAULT_MODEL, DEFAULT_NOISE, MODEL_REVISION, MODELS
-from ..core.values import choose, parse_hex, whole_number
+from ..core.values import choose, parse_hex
 from ..firmware import Image
 from ..firmware.window import Window
 from . import _engine
 from .board import Board, Snapshot
 from .lockstep import LockStep, load_program
 from .operation import Calls, Operation, check_outputs
-from .plans import generator
+from .seeds import Stream, choose_seed, generator
 from .simpleserial import Target
 
 MAX_NOISE = 2000
-
-
-def choose_seed(seed: int | None) -> int:
-    """The given seed, or a fresh one that is short enough to type again."""
-    return secrets.randbits(48) if seed is None else whole_number(seed, "the seed", 0, 2**64 - 1)
 
 
 @dataclass(frozen=True)
@@ -95,7 +89,7 @@ class Simulator:
             raise MasklabError(f"{self.image.name} is no AEAD, so it takes no nonce or associated data")
         operation = Operation(self._window(window), decrypt, masks_off, **lengths).check(self.image)
         values = {name: np.frombuffer(value, np.uint8)[None] for name, value in data.items()}
-        random = None if masks_off else generator(choose_seed(seed), 3)
+        random = None if masks_off else generator(choose_seed(seed), Stream.MASKS)
         return self._rehearse(operation, Calls.protect(values, layout, random))
 
     # The rest serves the other modules of this package.

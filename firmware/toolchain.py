@@ -85,7 +85,8 @@ class Clang(Toolchain):
             self.program,
             "clang",
             "--target=thumb-none-eabi",
-            "-fomit-frame-pointer", "-Qunused-arguments",
+            "-fomit-frame-pointer",
+            "-Qunused-arguments",
             "-idirafter",
             headers,
         ]

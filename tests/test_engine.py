@@ -58,7 +58,7 @@ def compare_with_board(image, decrypt, monkeypatch):
     )
     operation = Operation(image.window, decrypt, **lengths)
     plan = Plan("fixed-vs-random-key", image, operation, seed=3, vary="nonce" if lengths else None)
-    calls = Calls.protect(plan.draw(0, 64).values, image.layout, np.random.default_rng(4))
+    calls = Calls.protect(plan.draw(0, 64).values, image.layout, np.random.PCG64(4))
     symbols, ram = image.parsed.symbols, image.platform.ram
     compared = slice(
         symbols["masklab_bss_start"].start - ram.start, symbols["masklab_stack_top"].start - ram.start

@@ -1,6 +1,7 @@
 """masklab's own trace sets: a folder of plain .npy files, one row per trace, and meta.json."""
 
 import json
+import math
 import os
 import shutil
 import time
@@ -24,9 +25,15 @@ MAX_JSON_BYTES = 64 << 20
 _SYNC_SECONDS = 5.0
 
 
+def _finite(text: str) -> float:
+    if not math.isfinite(float(text)):
+        raise ValueError(f"{text} is no finite number")
+    return float(text)
+
+
 def _read_json(path: Path) -> dict[str, Any]:
     try:
-        content = json.loads(read_text(path, MAX_JSON_BYTES))
+        content = json.loads(read_text(path, MAX_JSON_BYTES), parse_float=_finite, parse_constant=_finite)
     except (ValueError, RecursionError) as error:
         raise MasklabError(f"{path} is damaged: {error}") from None
     if not isinstance(content, dict):

@@ -1,0 +1,59 @@
+# Every target sets up what it needs in .venv. Only Python 3.10+ and a C compiler must be there.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PYTEST := $(BIN)/python -m pytest
+
+FOLDERS := core firmware capture analysis cli
+HOST_C := $(wildcard capture/engine/*.[ch] analysis/kernels/*.[ch] core/native/*.h)
+FIRMWARE_C := $(wildcard firmware/src/*/*.[ch])
+
+.PHONY: demo test test-install campaign bench lint format clean
+
+demo: $(VENV)/.installed
+	$(BIN)/masklab demo
+
+test: $(VENV)/.test
+	$(PYTEST) -n auto
+
+test-install: $(VENV)/.test
+	$(PYTEST) -m install
+
+campaign: $(VENV)/.test
+	$(PYTEST) -m campaign -s
+
+bench: $(VENV)/.bench
+	$(BIN)/python benchmarks/simulator.py
+
+# mypy needs the folders inside a package called masklab, so it runs on a link of that name.
+lint: $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/mypy && mkdir -p build/mypy/masklab
+	$(foreach folder,$(FOLDERS),ln -s ../../../$(folder) build/mypy/masklab/ &&) true
+	cd build/mypy && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --strict $(FOLDERS:%=-p masklab.%)
+	$(BIN)/clang-format --dry-run --Werror $(HOST_C) $(FIRMWARE_C)
+	for file in $(filter %.c,$(HOST_C)); do \
+	    $(CC) -std=c11 -O2 -Wall -Wextra -Werror -Icore/native -c $$file -o /dev/null \
+	        -isystem "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')" || exit 1; \
+	done
+
+format: $(VENV)/.lint
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(HOST_C) $(FIRMWARE_C)
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info capture/*.so analysis/*.so
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml setup.py $(HOST_C) | $(BIN)/python
+	$(PIP) --editable .
+	touch $@
+
+$(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: $(VENV)/.installed
+	$(PIP) --editable ".[$*]"
+	touch $@

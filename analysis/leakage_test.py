@@ -20,6 +20,7 @@ from .ttest import TTest, TTestResult
 
 #: Noise-free traces are so much more telling that this share of a noisy run names its effects.
 _ATTRIBUTION_SHARE, _ATTRIBUTION_LEAST = 64, 1024
+_LENGTH_BATCHES = 32
 
 
 class _Sums:
@@ -30,6 +31,7 @@ class _Sums:
         self._to_the_end = samples.stop == source.samples
         self.values, self.lengths = TTest(order), TTest()
         self.longest = self.cut_short = 0
+        self._waiting: list[Batch] = []
 
     def add(self, batch: Batch) -> None:
         if batch.groups is None:
@@ -42,11 +44,23 @@ class _Sums:
         within = np.clip(lengths, first, stop) - first
         columns = batch.traces[:, first * self._width : stop * self._width]
         self.values.update(columns, batch.groups, start=batch.start, lengths=within * self._width)
-        self.lengths.update(lengths[:, None], batch.groups, start=batch.start)
+        self._waiting.append(Batch(batch.start, lengths[:, None], groups=batch.groups))
+        if len(self._waiting) == _LENGTH_BATCHES:
+            self.flush()
         self.longest = max(self.longest, int(within.max()))
         self.cut_short += int((lengths > stop).sum()) * self._to_the_end
 
+    def flush(self) -> None:
+        """Test the waiting lengths. They are consecutive, and one call for many batches is cheaper."""
+        if self._waiting:
+            lengths, groups = (
+                np.concatenate([getattr(b, name) for b in self._waiting]) for name in ("traces", "groups")
+            )
+            self.lengths.update(lengths, groups, start=self._waiting[0].start)
+            self._waiting.clear()
+
     def merge(self, other: "_Sums") -> None:
+        other.flush()
         self.values.merge(other.values)
         self.lengths.merge(other.lengths)
         self.longest, self.cut_short = max(self.longest, other.longest), self.cut_short + other.cut_short
@@ -84,6 +98,7 @@ class _Run:
     def measure(cls, source: TraceSource, samples: range, order: int, streamer: Streamer) -> "_Run":
         columns = len(samples) * (len(source.effects) or 1)
         sums = streamer.reduce(source, partial(_Sums, source, samples, order), 64 * (order + 3) * columns)
+        sums.flush()
         values, lengths = sums.values.result(), sums.lengths.result()
         return cls(
             source, samples[: sums.longest], _Tests(values), _Tests(lengths), values.traces, sums.cut_short

@@ -95,7 +95,7 @@ def main() -> None:
     parser.add_argument("--cipher", default="gift128", choices=["gift128", "giftb128", "aes128"])
     parser.add_argument("--variant", default="masked-c")
     parser.add_argument("-n", type=int, default=1_000_000)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     n, image = options.n, firmware.build(options.cipher, variant=options.variant)
     instructions = rainbow_call(image, TraceConfig(instruction=True))()

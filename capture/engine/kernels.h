@@ -9,6 +9,8 @@
 
 #define LANE_STEP 64
 #define MAX_LANES 512
+/* In one cycle: no effect occurs more than three times. */
+#define MAX_TERMS 72
 
 /* Shifts take any amount, as Arm's do. EQUAL gives all ones or zero. REVERSE ignores b. */
 #define LANE_OPERATIONS(X)                                                                         \

@@ -24,22 +24,30 @@ TARGET ALWAYS_INLINE __m256i weighted_halves(__m256i x, __m256i weight)
     return _mm256_maddubs_epi16(_mm256_add_epi8(low, high), weight);
 }
 
-TARGET ALWAYS_INLINE void add_term(__m256i sums[VECTORS], const Distance *term, int at, int weight)
+/* One term, with a constant spread over LANE_STEP lanes so that the loop below needs no branch. */
+typedef struct {
+    __m256i spread[VECTORS], weight;
+    const uint32_t *a, *b;
+    int moves; /* all ones if b advances with the lanes */
+} Prepared;
+
+TARGET ALWAYS_INLINE void prepare(Prepared *p, const Distance *term, int weight)
 {
-    __m256i weights = _mm256_set1_epi8((char)weight);
-    const uint32_t *a = term->a + at;
-    if (term->b) {
-        const uint32_t *b = term->b + at;
-        for (int v = 0; v < VECTORS; v++) {
-            __m256i x = _mm256_xor_si256(load(a + 8 * v), load(b + 8 * v));
-            sums[v] = _mm256_add_epi16(sums[v], weighted_halves(x, weights));
-        }
-    } else {
-        __m256i constant = _mm256_set1_epi32((int)term->constant);
-        for (int v = 0; v < VECTORS; v++) {
-            __m256i x = _mm256_xor_si256(load(a + 8 * v), constant);
-            sums[v] = _mm256_add_epi16(sums[v], weighted_halves(x, weights));
-        }
+    p->weight = _mm256_set1_epi8((char)weight);
+    p->a = term->a, p->b = term->b, p->moves = -1;
+    if (!term->b) {
+        for (int v = 0; v < VECTORS; v++)
+            p->spread[v] = _mm256_set1_epi32((int)term->constant);
+        p->b = (const uint32_t *)p->spread, p->moves = 0;
+    }
+}
+
+TARGET ALWAYS_INLINE void add_term(__m256i sums[VECTORS], const Prepared *p, int at)
+{
+    const uint32_t *a = p->a + at, *b = p->b + (at & p->moves);
+    for (int v = 0; v < VECTORS; v++) {
+        __m256i x = _mm256_xor_si256(load(a + 8 * v), load(b + 8 * v));
+        sums[v] = _mm256_add_epi16(sums[v], weighted_halves(x, p->weight));
     }
 }
 
@@ -52,12 +60,15 @@ TARGET ALWAYS_INLINE __m256i fold(__m256i first, __m256i second)
 
 TARGET static void weigh(int16_t *out, const Distance *terms, int count, int base, int lanes)
 {
+    Prepared prepared[MAX_TERMS];
+    for (int i = 0; i < count; i++)
+        prepare(&prepared[i], &terms[i], terms[i].weight);
     for (int at = 0; at < lanes; at += LANE_STEP) {
         __m256i sums[VECTORS];
         for (int v = 0; v < VECTORS; v++)
             sums[v] = _mm256_set1_epi32(base);
-        for (const Distance *term = terms; term < terms + count; term++)
-            add_term(sums, term, at, term->weight);
+        for (int i = 0; i < count; i++)
+            add_term(sums, &prepared[i], at);
         for (int v = 0; v < VECTORS; v += 2)
             _mm256_storeu_si256((__m256i *)(out + at + 8 * v),
                                 _mm256_permute4x64_epi64(fold(sums[v], sums[v + 1]), 0xd8));
@@ -67,11 +78,13 @@ TARGET static void weigh(int16_t *out, const Distance *terms, int count, int bas
 TARGET static void count(uint8_t *out, const Distance *term, int lanes)
 {
     const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    Prepared prepared;
+    prepare(&prepared, term, 1);
     for (int at = 0; at < lanes; at += LANE_STEP) {
         __m256i sums[VECTORS];
         for (int v = 0; v < VECTORS; v++)
             sums[v] = _mm256_setzero_si256();
-        add_term(sums, term, at, 1);
+        add_term(sums, &prepared, at);
         for (int v = 0; v < VECTORS; v += 4) {
             __m256i bytes =
                 _mm256_packus_epi16(fold(sums[v], sums[v + 1]), fold(sums[v + 2], sums[v + 3]));

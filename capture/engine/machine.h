@@ -137,7 +137,7 @@ typedef struct Machine {
 
     Recording recording;
     int active_effects; /* effect_count while a sample is wanted, otherwise 0 */
-    Distance terms[4 * MAX_EFFECTS];
+    Distance terms[MAX_TERMS];
     int term_count, constants[MAX_EFFECTS];
     uint32_t writers[MAX_EFFECTS];
 

@@ -7,7 +7,7 @@ PYTEST := $(BIN)/python -m pytest
 
 FOLDERS := core firmware capture analysis cli
 HOST_C := $(wildcard capture/engine/*.[ch] analysis/kernels/*.[ch] core/native/*.h)
-FIRMWARE_C := $(wildcard firmware/src/*/*.[ch])
+OTHER_C := $(wildcard firmware/src/*/*.[ch] tests/*/*.c)
 
 .PHONY: demo test test-install campaign bench lint format clean
 
@@ -33,7 +33,7 @@ lint: $(VENV)/.lint
 	rm -rf build/mypy && mkdir -p build/mypy/masklab
 	$(foreach folder,$(FOLDERS),ln -s ../../../$(folder) build/mypy/masklab/ &&) true
 	cd build/mypy && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --strict $(FOLDERS:%=-p masklab.%)
-	$(BIN)/clang-format --dry-run --Werror $(HOST_C) $(FIRMWARE_C)
+	$(BIN)/clang-format --dry-run --Werror $(HOST_C) $(OTHER_C)
 	for file in $(filter %.c,$(HOST_C)); do \
 	    $(CC) -std=c11 -O2 -Wall -Wextra -Werror -Icore/native -c $$file -o /dev/null \
 	        -isystem "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')" || exit 1; \
@@ -42,7 +42,7 @@ lint: $(VENV)/.lint
 format: $(VENV)/.lint
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
-	$(BIN)/clang-format -i $(HOST_C) $(FIRMWARE_C)
+	$(BIN)/clang-format -i $(HOST_C) $(OTHER_C)
 
 clean:
 	rm -rf $(VENV) build dist *.egg-info capture/*.so analysis/*.so

@@ -1,6 +1,7 @@
 """Machine code as the engine takes it, and as a reader wants to see it."""
 
 import struct
+import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -63,6 +64,7 @@ class Program:
         self._packed: dict[int, bytes] = {}
         self._listed: dict[int, Instruction] = {}
         self._conditional: dict[int, str] = {}
+        self._lock = threading.Lock()  # neither the disassembler nor the ELF reader is safe in threads
         self._disassembler = capstone.Cs(
             capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS
         )
@@ -86,22 +88,21 @@ class Program:
     def _note_block(self, address: int, length: int) -> None:
         """An instruction in an IT block shows its condition only when it is read together with the IT."""
         code = self.flash[address - self.start :][: 2 + 4 * length]
-        for at, _, mnemonic, operands in self._disassembler.disasm_lite(code, address, 1 + length):
-            self._conditional[at] = f"{mnemonic} {operands}".strip()
+        self._conditional |= self._disassemble(code, address, 1 + length)
+
+    def _disassemble(self, code: bytes, address: int, count: int) -> dict[int, str]:
+        with self._lock:
+            listing = self._disassembler.disasm_lite(code, address, count)
+            return {at: f"{mnemonic} {operands}".strip() for at, _, mnemonic, operands in listing}
 
     def instruction(self, address: int) -> Instruction:
         if address not in self._listed:
             code = self._code(address)
-            found = next(self._disassembler.disasm_lite(code, address, 1), None)
-            text = (
-                f"{found[2]} {found[3]}".strip()
-                if found
-                else f".short {int.from_bytes(code[:2], 'little'):#06x}"
-            )
-            file, line = self._locate(address) or (None, None)
-            self._listed[address] = Instruction(
-                address, self._conditional.get(address, text), file and _shorten(file), line
-            )
+            texts = self._conditional if address in self._conditional else self._disassemble(code, address, 1)
+            text = texts.get(address, f".short {int.from_bytes(code[:2], 'little'):#06x}")
+            with self._lock:
+                file, line = self._locate(address) or (None, None)
+            self._listed[address] = Instruction(address, text, file and _shorten(file), line)
         return self._listed[address]
 
     def describe(self, address: int) -> str:

@@ -1,13 +1,18 @@
 """The commands that build and run firmware: list, build, run and capture."""
 
+from __future__ import annotations
+
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from . import options
 from .subjects import check_plot, open_bench
 from .terminal import DONE, FOUND, print_json, print_table, progress_bar, say
+
+if TYPE_CHECKING:
+    from ..firmware import Image
 
 _target = click.argument("target", nargs=-1, required=True)
 
@@ -52,6 +57,16 @@ def list_catalogue(as_json: bool) -> None:
     )
 
 
+def _round_cycles(image: Image) -> tuple[int, int] | None:
+    """Where a window of rounds starts and ends, counted from the cipher's first instruction."""
+    from ..capture import Simulator, record
+
+    if not image.window.rounds:
+        return None
+    starts = record(Simulator(image), n=1, window="cipher").round_starts()
+    return starts[image.window.rounds[0] - 1][0], starts[image.window.rounds[1]][0]
+
+
 @options.add(*options.BUILD, options.WINDOW, options.JSON)
 @click.command()
 @_target
@@ -67,22 +82,22 @@ def build(target: tuple[str, ...], out: str, **values: Any) -> None:
 
     require_empty(out)
     image = firmware.build(target, **options.given(values, (*options.BUILD, options.WINDOW)))
-    if image.window.rounds:
-        raise click.UsageError(
-            "a trigger inside the cipher would disturb it, so a board triggers around whole calls; "
-            "build with --window cipher, and select rounds with the scope's offset"
-        )
+    rounds = _round_cycles(image)
     files = {path.suffix[1:]: str(path) for path in image.save(out)}
     if values["as_json"]:
-        print_json(
-            {**image.describe(), **files, "window": str(image.window), "flash_bytes": len(image.flash)}
-        )
+        window = {"window": str(image.window), "window_cycles": rounds}
+        print_json({**image.describe(), **files, **window, "flash_bytes": len(image.flash)})
     else:
         say(
             f"Built {image.title} for {image.platform.name} with {image.compiler}: "
             f"{len(image.flash):,} bytes of flash."
         )
         say(*files.values())
+        if rounds:
+            say(
+                f"The trigger spans the whole call, in which {image.window} is modelled cycles "
+                f"{rounds[0]:,} to {rounds[1]:,} of the cipher. Select them with the scope's offset."
+            )
 
 
 @options.add(*options.CALL, *options.BUILD, options.ON, options.JSON)

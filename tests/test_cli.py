@@ -57,6 +57,11 @@ def test_build(cli):
     )
     assert status == 0 and Path(out["elf"]).read_bytes()[:4] == b"\x7fELF" and out["window"] == "all"
     assert Path(out["hex"]).read_text().startswith(":020000040800F2\n")
+    start, end = cli("build", "aes128", "--window", "rounds:2-3", "--out", "c", "--json")[1]["window_cycles"]
+    assert (
+        start == cli("build", "aes128", "--window", "rounds:1", "--out", "d", "--json")[1]["window_cycles"][1]
+    )
+    assert end - start == cli("run", "aes128", *CALL, "--window", "rounds:2-3", "--json")[1]["cycles"]
 
 
 def test_capture_then_test_and_attack(cli):
@@ -195,7 +200,6 @@ def test_cpa_on_a_users_cipher(cli, source):
         (("tvla", "gift-cofb", "--message-bytes", "5000"), ["0 to 1,024"]),
         (("capture", "gift64", "--out", "set"), ["-n"]),
         (("capture", "gift64", "--out", "set", "-n", "5", "--key", "00"), ["key", "16 bytes"]),
-        (("build", "gift64", "--out", "set", "--window", "rounds:1-2"), ["offset"]),
         (("frobnicate",), ["frobnicate"]),
     ],
 )

@@ -1,0 +1,96 @@
+/* Runs every AVX-512 kernel beside the portable one, with no operating system, and prints to Bochs.
+ */
+#include <string.h>
+
+#include "kernels.h"
+#include "sums.h"
+
+static void emit(uint16_t port, const char *text)
+{
+    for (; *text; text++)
+        __asm__ volatile("outb %0, %1" : : "a"(*text), "d"(port));
+}
+
+static void report(const char *name, int same)
+{
+    emit(0xe9, same ? "same " : "DIFFERENT "), emit(0xe9, name), emit(0xe9, "\n");
+}
+
+static uint32_t next(void)
+{
+    static uint64_t state = 1;
+    state = state * 6364136223846793005u + 1442695040888963407u;
+    return (uint32_t)(state >> 32);
+}
+
+static uint32_t words[16][MAX_LANES];
+static uint8_t cells[MAX_LANES];
+static int64_t lengths[MAX_LANES];
+static float tiles[16 * CLASS_TILE];
+static union {
+    uint32_t words[16][MAX_LANES];
+    int16_t samples[MAX_LANES * 8];
+    uint8_t bytes[MAX_LANES];
+    double totals[CELLS * 8 * 70];
+    float tiles[32 * CLASS_TILE];
+} out[2];
+
+static const Kernels *const engines[2] = {&portable_kernels, &avx512_kernels};
+static const SumKernels *const sums[2] = {&portable_sums, &avx512_sums};
+
+/* Runs the statements for both paths, as `p`, and compares what they leave in out[p]. */
+#define COMPARE(name, ...)                                                                         \
+    do {                                                                                           \
+        memset(out, 0, sizeof out);                                                                \
+        for (int p = 0; p < 2; p++) {                                                              \
+            __VA_ARGS__;                                                                           \
+        }                                                                                          \
+        report(name, memcmp(&out[0], &out[1], sizeof out[0]) == 0);                                \
+    } while (0)
+
+static void compare_engine(int lanes)
+{
+    Distance terms[5];
+    for (int i = 0; i < 5; i++)
+        terms[i] = (Distance){words[i], i % 2 ? words[i + 5] : NULL, next(), 127 - 31 * i, 0};
+    for (int op = 0; op < LANE_OPERATION_COUNT; op++)
+        COMPARE("operation",
+                engines[p]->with_lanes[op](out[p].words[0], words[0], words[15], lanes),
+                engines[p]->with_constant[op](out[p].words[1], words[0], 13, lanes),
+                engines[p]->with_constant[op](out[p].words[2], words[0], 32, lanes));
+    COMPARE("weigh", engines[p]->weigh(out[p].samples, terms, 5, 99, lanes));
+    COMPARE("count", for (int i = 0; i < 5; i++) engines[p]->count(out[p].bytes, &terms[i], lanes));
+    COMPARE("noise", engines[p]->add_noise(out[p].samples, 7, words[0], 32, lanes));
+    COMPARE("chacha", memcpy(out[p].words, words, sizeof words),
+            engines[p]->chacha(out[p].words, lanes));
+    COMPARE("control", engines[p]->weigh(out[p].samples, terms, 4 + p, 0, lanes));
+}
+
+static void compare_sums(SampleType type, int powers)
+{
+    Block columns = {words, type, 203, 70, 203, cells}, rows = {words, type, 203, 70, 70, cells};
+    COMPARE("columns", sums[p]->add_columns(&(Sums){out[p].totals, 70, powers}, &columns));
+    COMPARE("rows", sums[p]->add_rows(&(Sums){out[p].totals, 70, powers}, &rows, lengths));
+}
+
+__attribute__((section(".text.start"))) void start(void)
+{
+    __builtin_cpu_init();
+    report("dispatch", best_path() == PATH_AVX512);
+    for (int i = 0; i < MAX_LANES; i++) {
+        for (int j = 0; j < 15; j++)
+            words[j][i] = next() & (j < 8 ? 0xffffffff : 0x03ff03ff);
+        words[15][i] = i % 3 ? next() % 40 : next();
+        cells[i] = next() % CELLS, lengths[i] = next() % 80;
+    }
+    for (int i = 0; i < 16 * CLASS_TILE; i++)
+        tiles[i] = (float)(int32_t)next();
+    compare_engine(LANE_STEP);
+    compare_engine(MAX_LANES);
+    for (int powers = 2; powers <= 6; powers += 4)
+        compare_sums(TYPE_UINT8, powers), compare_sums(TYPE_INT16, powers);
+    COMPARE("classes", sums[p]->add_classes(out[p].tiles, tiles, cells, 16, 2, 16),
+            sums[p]->walsh(out[p].tiles, 16));
+    emit(0xe9, "finished\n");
+    emit(0x8900, "Shutdown");
+}

@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest
 
-FOLDERS := core firmware capture analysis cli
+FOLDERS := core masking firmware capture analysis cli
 HOST_C := $(wildcard capture/engine/*.[ch] analysis/kernels/*.[ch] core/native/*.h)
 OTHER_C := $(wildcard firmware/src/*/*.[ch] tests/*/*.c)
 

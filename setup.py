@@ -5,7 +5,7 @@ from pathlib import Path
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-FOLDERS = ["core", "firmware", "capture", "analysis", "cli"]
+FOLDERS = ["core", "masking", "firmware", "capture", "analysis", "cli"]
 
 
 def extension(name: str, folder: str) -> Extension:

@@ -29,9 +29,10 @@ class Mark(IntFlag):
     KEY_SCHEDULE = 8
     OPERATION = 16
     RETURN = 32
+    PUBLIC = 64  # no window: only the verifier reads it
 
 
-_MARK_KINDS = {1: Mark.BEGIN, 2: Mark.END, 3: Mark.ROUND}  # as in masklab.h
+_MARK_KINDS = {1: Mark.BEGIN, 2: Mark.END, 3: Mark.ROUND, 4: Mark.PUBLIC}  # as in masklab.h
 _MARK_SYMBOLS = {
     "masklab_key_schedule": Mark.KEY_SCHEDULE,
     "masklab_target": Mark.OPERATION,
@@ -40,8 +41,12 @@ _MARK_SYMBOLS = {
 }
 
 
+def load_program(image: Image, rules: str = cortex_m.DEFAULT_RULES) -> Program:
+    return _load_program(image, rules)
+
+
 @lru_cache(maxsize=16)
-def load_program(image: Image) -> Program:
+def _load_program(image: Image, rules: str) -> Program:
     elf, region = image.parsed, image.platform.flash
     marks = {
         address: _MARK_KINDS[kind].value for address, kind in elf.marks
@@ -50,7 +55,7 @@ def load_program(image: Image) -> Program:
         if name in elf.symbols:
             address = elf.symbols[name].start & ~1
             marks[address] = marks.get(address, 0) | mark.value
-    return Program(region.start, image.flash.ljust(len(region), b"\xff"), marks, elf.locate)
+    return Program(region.start, image.flash.ljust(len(region), b"\xff"), marks, elf.locate, rules)
 
 
 def _window(image: Image, operation: Operation) -> tuple[int, int, int, int]:
@@ -78,9 +83,16 @@ class Path:
 class LockStep:
     """Lanes that all start from one snapshot of the board, taken as it enters `masklab_execute`."""
 
-    def __init__(self, image: Image, snapshot: Snapshot, operation: Operation, lanes: int) -> None:
+    def __init__(
+        self,
+        image: Image,
+        snapshot: Snapshot,
+        operation: Operation,
+        lanes: int,
+        rules: str = cortex_m.DEFAULT_RULES,
+    ) -> None:
         self.lanes, self._image, self._operation = lanes, image, operation
-        self._symbols, self._program = image.parsed.symbols, load_program(image)
+        self._symbols, self._program = image.parsed.symbols, load_program(image, rules)
         self._start, self._window = np.array(snapshot.registers, np.uint32), _window(image, operation)
         self._stop = snapshot.registers[14] & ~1
         self.path = vector_path(_engine.BEST_PATH)

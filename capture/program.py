@@ -20,8 +20,7 @@ _KINDS, _OPERATIONS, _SHIFTS, _TRAITS = (
 )
 
 
-def _pack(op: thumb.Op, size: int, marks: int) -> bytes:
-    form = cortex_m.FORMS[op.form]
+def _pack(op: thumb.Op, form: cortex_m.Form, size: int, marks: int) -> bytes:
     registers = {
         name: _engine.ABSENT if (r := getattr(op, name)) is None else r for name in ("rd", "rn", "rm", "ra")
     }
@@ -59,8 +58,10 @@ class Program:
         flash: bytes,
         marks: Mapping[int, int],
         locate: Callable[[int], tuple[str, int] | None] = lambda address: None,
+        rules: str = cortex_m.DEFAULT_RULES,
     ) -> None:
-        self.start, self.flash, self._marks, self._locate = start, flash, marks, locate
+        self.start, self.flash, self.marks, self._locate = start, flash, marks, locate
+        self._forms = cortex_m.RULES[rules]
         self._packed: dict[int, bytes] = {}
         self._listed: dict[int, Instruction] = {}
         self._conditional: dict[int, str] = {}
@@ -82,7 +83,7 @@ class Program:
                 raise MasklabError(f"the code {what} {self.describe(address)}")
             if op.kind == "IF_THEN":
                 self._note_block(address, length=5 - (op.immediate & -op.immediate).bit_length())
-            self._packed[address] = _pack(op, size, self._marks.get(address, 0))
+            self._packed[address] = _pack(op, self._forms[op.form], size, self.marks.get(address, 0))
         return self._packed[address]
 
     def _note_block(self, address: int, length: int) -> None:

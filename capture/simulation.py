@@ -119,7 +119,9 @@ class Simulation(TraceSource):
         idle: list[LockStep] = vars(self._local).setdefault("idle", [])
         image, operation = self._bench.image, self._operation
         engine = (
-            idle.pop() if idle else LockStep(image, self._bench._snapshot(operation), operation, self._lanes)
+            idle.pop()
+            if idle
+            else LockStep(image, self._bench._snapshot(operation), operation, self._lanes, self._bench.rules)
         )
         engine.engine.reset()
         engine.load(self._draw(block, self._lanes, warm_up=True).calls)
@@ -184,7 +186,7 @@ class Simulation(TraceSource):
         return marks % (rounds + 1) if rounds else 0
 
     def explain(self, sample: int) -> Origin | None:
-        path, program = self._path, load_program(self._bench.image)
+        path, program = self._path, load_program(self._bench.image, self._bench.rules)
         if not 0 <= sample < len(path.addresses):
             return None
         writers = zip(MODELS[self._bench.model], path.writers[sample].tolist(), strict=False)
@@ -197,7 +199,7 @@ class Simulation(TraceSource):
         return [(int(at), self._round(int(marks[at]))) for at in np.flatnonzero(np.diff(marks, prepend=0))]
 
     def divergences(self) -> list[Instruction]:
-        program = load_program(self._bench.image)
+        program = load_program(self._bench.image, self._bench.rules)
         return [
             program.instruction(at) for at, seen in sorted(self._seen.items()) if seen & ~_engine.SEEN_ADDRESS
         ]

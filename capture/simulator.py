@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Array, Bytes
+from ..core.cortex_m import DEFAULT_RULES, RULES
 from ..core.errors import MasklabError
 from ..core.leakage import DEFAULT_MODEL, DEFAULT_NOISE, MODEL_REVISION, MODELS
 from ..core.values import choose, parse_hex
@@ -34,18 +35,28 @@ class RunResult:
 class Simulator:
     """A bench that needs no hardware. `noise` is a standard deviation in ADC codes.
 
+    `rules` picks a side where the sources disagree on what an instruction puts on the operand latches.
+
     >>> from masklab import firmware
     >>> with Simulator(firmware.build("gift64")) as bench:
     ...     bench.run(key=bytes(16), input=bytes(8)).output.hex()
     'f62bc3ef34f775ac'
     """
 
-    def __init__(self, image: Image, *, model: str = DEFAULT_MODEL, noise: float = DEFAULT_NOISE) -> None:
+    def __init__(
+        self,
+        image: Image,
+        *,
+        model: str = DEFAULT_MODEL,
+        noise: float = DEFAULT_NOISE,
+        rules: str = DEFAULT_RULES,
+    ) -> None:
         if not isinstance(image, Image):
             raise MasklabError("a Simulator takes the image that firmware.build returns")
         if not (math.isfinite(noise) and 0 <= noise <= MAX_NOISE):
             raise MasklabError(f"the noise must be from 0 to {MAX_NOISE} ADC codes, not {noise}")
         self.image, self.model, self.noise = image, choose(model, MODELS, "leakage model"), float(noise)
+        self.rules = choose(rules, RULES, "set of operand rules")
         self._snapshots: dict[Operation, Snapshot] = {}
 
     def __enter__(self) -> "Simulator":
@@ -106,6 +117,7 @@ class Simulator:
         return {
             "kind": "simulator",
             "model": self.model,
+            "rules": self.rules,
             "revision": MODEL_REVISION,
             "weights": weights,
             "noise": self.noise,

@@ -5,7 +5,7 @@ Dinu), which its authors checked against the Cortex-M3's Verilog, and uELMO for 
 Rows marked "by analogy" have no such source.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 #: A single load straight after a single load or store saves this, unless that one had a writeback or
@@ -74,3 +74,12 @@ FORMS: dict[str, Form] = {
     "compare and branch": Form(_RN, _KEEP),  # by analogy
     "no operands": Form(_KEEP, _KEEP),
 }
+
+#: The table as MAPS has it, and as it would be where the sources disagree or are silent.
+RULES: dict[str, dict[str, Form]] = {
+    "maps": FORMS,
+    "uelmo": FORMS
+    | {"move immediate, 16-bit": Form(_RD, _KEEP), "shift by immediate, 16-bit": Form(_RM, _KEEP)},
+    "wide-loads": FORMS | {"load word, 12-bit offset": replace(FORMS["load word, 12-bit offset"], b=_RD)},
+}
+DEFAULT_RULES = "maps"

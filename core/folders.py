@@ -1,6 +1,7 @@
 """Output folders, which are never overwritten."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from .errors import MasklabError
@@ -25,3 +26,11 @@ def create_empty(folder: str | os.PathLike[str]) -> Path:
     except OSError as error:
         raise MasklabError(f"cannot create the output folder {path}: {error.strerror}") from None
     return path
+
+
+def write_files(folder: str | os.PathLike[str], files: Mapping[str, bytes]) -> list[Path]:
+    """Write files, by name, into a new or empty folder."""
+    path = create_empty(folder)
+    for name, content in files.items():
+        (path / name).write_bytes(content)
+    return [path / name for name in files]

@@ -1,7 +1,7 @@
 """The catalogue of built-in ciphers, and the build that turns them or a user's code into firmware."""
 
-from .builder import build
+from .builder import build, export
 from .catalogue import CATALOGUE
 from .image import Image
 
-__all__ = ["CATALOGUE", "Image", "build"]
+__all__ = ["CATALOGUE", "Image", "build", "export"]

@@ -4,29 +4,33 @@ import os
 import re
 import shlex
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
+from ..core import ciphers
 from ..core.errors import MasklabError
+from ..core.folders import require_empty, write_files
 from ..core.values import choose
 from .cache import cache_folder, content_key
+from .catalogue import CATALOGUE
 from .image import Image
 from .platforms import DEFAULT_PLATFORM, Platform, get_platform
-from .targets import Target, builtin_target, user_target
+from .targets import Target, builtin_target, circuit_target, user_target
 from .toolchain import Toolchain, find_toolchain
 from .window import SPANS, Window
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Settings: TypeAlias = Mapping[str, str] | Sequence[str]
 
 SOURCE_FOLDER = Path(__file__).resolve().parent / "src"
 OPTIMIZE = {"speed": "-O2", "size": "-Os"}
 _COMMON_FLAGS = ("-ffreestanding", "-ffunction-sections", "-fdata-sections", "-gdwarf-4", "-g1")
 #: The harness's files that depend on the target's buffer sizes, and those that do not.
-_SIZED = ("harness/main.c", "harness/buffers.S")
-_UNSIZED = ("harness/execute.c", "harness/call.S", "harness/simpleserial.c", "harness/generator.c")
+_SIZED = ("harness/main.c", "harness/execute.c", "harness/buffers.S")
+_UNSIZED = ("harness/call.S", "harness/simpleserial.c", "harness/generator.c")
 #: Flags that name no file, so that the flag itself is all that the cache need know.
 _SELF_CONTAINED = re.compile(r"-([DU].*|[OgWmf][\w,+-]*(=[\w.+-]*)?|std=\w+)")
 
@@ -42,19 +46,28 @@ class _Build:
         self._toolchain, self._folder = toolchain, folder
         files = sorted(path for path in SOURCE_FOLDER.rglob("*") if path.is_file())
         self._key = content_key(toolchain.fingerprint(), *(path.read_bytes() for path in files))
+        self._generated: list[str] = []
         self._flags = [*_COMMON_FLAGS, f"-I{SOURCE_FOLDER / 'include'}"]
 
-    def own_object(self, source: str, flags: Sequence[str]) -> Path:
-        name = f"{content_key(self._key, source, *flags)}.o"
+    def own_object(self, source: str, flags: Sequence[str], root: Path = SOURCE_FOLDER) -> Path:
+        name = f"{content_key(self._key, source, *flags, *self._generated * (root != SOURCE_FOLDER))}.o"
         cached, fresh = self._folder.parent / name, self._folder / name
         cacheable = all(_SELF_CONTAINED.fullmatch(flag) for flag in flags)
         if cacheable and cached.exists():
             return cached
         # Compiled in their own folder under a fixed name, so that the ELF holds no local path.
-        named = [f"-fdebug-prefix-map={SOURCE_FOLDER}=masklab/firmware/src", "-std=gnu11"]
-        home = SOURCE_FOLDER if cacheable else None
-        self._toolchain.compile(SOURCE_FOLDER / source, fresh, [*self._flags, *named, *flags], home)
+        names = {SOURCE_FOLDER: "masklab/firmware/src", self._folder: "masklab/firmware/generated"}
+        named = [f"-fdebug-prefix-map={folder}={name}" for folder, name in names.items()]
+        options = [*self._flags, *named, "-std=gnu11", f"-I{SOURCE_FOLDER}", *flags]
+        self._toolchain.compile(root / source, fresh, options, root if cacheable else None)
         return fresh.replace(cached) if cacheable else fresh
+
+    def write_generated(self, files: Mapping[str, str]) -> list[str]:
+        """Returns those that are to be compiled, from this build's folder."""
+        self._generated = list(files.values())
+        for name, text in files.items():
+            (self._folder / name).write_bytes(text.encode())
+        return [name for name in files if not name.endswith(".h")]
 
     def user_object(self, number: int, source: Path, flags: Sequence[str]) -> Path:
         """Never cached, since the file may include anything."""
@@ -85,10 +98,10 @@ class _Build:
 def _compile(target: Target, toolchain: Toolchain, window: Window, flags: Sequence[str]) -> bytes:
     """`flags` reach the code under test. The harness is always built alike."""
     layout, platform = target.layout, toolchain.platform
+    counts = ("shares", "blocks")
     sizes = [
-        _define(f"{name.upper()}_BYTES", size) for name, size in vars(layout).items() if name != "shares"
+        _define(name.upper() + "_BYTES" * (name not in counts), size) for name, size in vars(layout).items()
     ]
-    sizes.append(_define("SHARES", layout.shares))
     warnings = ["-Wall", "-Wextra"] + (["-Werror"] if os.environ.get("MASKLAB_WERROR") else [])
     harness = ["-O2", *warnings]
     cipher = [*warnings, *sizes, *(_define(*pair) for pair in target.defines.items()), *flags]
@@ -105,6 +118,11 @@ def _compile(target: Target, toolchain: Toolchain, window: Window, flags: Sequen
         jobs = [
             pool.submit(work.user_object, number, file, flags) for number, file in enumerate(target.files)
         ]
+        if generated := target.generated:
+            adapter = {"exported.c": generated.adopt("harness/exported.c")} if target.variant else {}
+            marked = [*cipher, "-DMASKLAB_MARKS", f"-D{generated.name.upper()}_NO_NIST"]
+            for name in work.write_generated({**generated.files, **adapter}):
+                jobs.append(pool.submit(work.own_object, name, marked, Path(scratch)))
         jobs += [pool.submit(work.own_object, *job) for job in own]
         return work.link([job.result() for job in jobs], platform, flags)
 
@@ -120,6 +138,21 @@ def _split_flags(cflags: str | Sequence[str]) -> list[str]:
         raise MasklabError(f"cannot read the compiler flags {cflags!r}: {error}") from None
 
 
+def _is_cipher_name(name: str) -> bool:
+    return not Path(name).suffix and Path(name).name == name
+
+
+def _read_settings(settings: Settings) -> Mapping[str, str]:
+    if isinstance(settings, Mapping):
+        return settings
+    pairs: dict[str, str] = {}
+    for text in _as_list(settings):
+        name, equals, value = (part.strip() for part in text.partition("="))
+        if not equals or pairs.setdefault(name, value) != value:
+            raise MasklabError(f"--set takes NAME=VALUE, once for each name, not {text!r}")
+    return pairs
+
+
 def build(
     target: PathLike | Sequence[PathLike],
     *,
@@ -127,6 +160,7 @@ def build(
     platform: str = DEFAULT_PLATFORM,
     compiler: str | None = None,
     optimize: str = "speed",
+    settings: Settings = (),
     window: str = "cipher",
     include_dirs: PathLike | Sequence[PathLike] = (),
     defines: str | Sequence[str] = (),
@@ -138,8 +172,9 @@ def build(
     output_bytes: int | None = None,
     random_bytes: int | None = None,
 ) -> Image:
-    """Build a built-in cipher, given by name, or `.c` and `.S` files that define `masklab_target`.
+    """Build a built-in cipher, given by name, a `.py` circuit, or `.c` and `.S` files with `masklab_target`.
 
+    `settings` are the variant's own choices, as `--set` takes them or as a mapping.
     `defines` are `NAME` or `NAME=VALUE`. The arguments from `cipher` on describe a user's code: the
     cipher that its outputs are checked against, and its buffers, which default to 16 bytes.
 
@@ -150,29 +185,40 @@ def build(
     sizes = {"key": key_bytes, "input": input_bytes, "output": output_bytes, "random": random_bytes}
     if not names:
         raise MasklabError("there is nothing to build; name a cipher or source files")
-    if len(names) == 1 and not Path(names[0]).suffix and Path(names[0]).name == names[0]:
-        chosen = builtin_target(names[0], variant)
-        if shares is not None or any(size is not None for size in sizes.values()):
+    optimize, given = choose(optimize, OPTIMIZE, "optimisation goal"), _read_settings(settings)
+    toolchain, sized = (
+        find_toolchain(compiler, get_platform(platform)),
+        any(size is not None for size in sizes.values()),
+    )
+    if len(names) == 1 and _is_cipher_name(names[0]):
+        name = ciphers.get(names[0]).name
+        if shares is not None or sized:
+            raise MasklabError(f"--shares and the buffer sizes describe your own code; {name} has its own")
+        if cipher is not None and ciphers.get(cipher).name != name:
+            raise MasklabError(f"the target is {name}, but --cipher says {cipher}")
+        chosen = builtin_target(name, variant, optimize, given)
+    elif any(Path(name).suffix == ".py" for name in names):
+        if names[1:] or sized:
             raise MasklabError(
-                f"--shares and the buffer sizes describe your own code; {chosen.name} has its own"
+                "a circuit is one .py file that declares its own buffers; drop the other files and sizes"
             )
-        if cipher is not None and builtin_target(cipher, None).cipher != chosen.cipher:
-            raise MasklabError(f"the target is {chosen.name}, but --cipher says {cipher}")
+        chosen = circuit_target(names[0], variant, cipher, shares, given)
     else:
         chosen = user_target(names, cipher, shares, sizes)
-        if variant is not None:
-            raise MasklabError("--variant chooses among built-in ciphers and means nothing for your own code")
+        if variant is not None or given:
+            raise MasklabError(
+                "--variant and --set are for built-in ciphers and circuits, not for your own code"
+            )
     folders = [Path(folder).expanduser() for folder in _as_list(include_dirs)]
     for folder in folders:
         if not folder.is_dir():
             raise MasklabError(f"the include folder {folder} does not exist")
     flags = (
-        OPTIMIZE[choose(optimize, OPTIMIZE, "optimisation goal")],
+        OPTIMIZE[optimize],
         *(f"-I{folder.absolute()}" for folder in folders),
         *(f"-D{define}" for define in _as_list(defines)),
         *_split_flags(cflags),
     )
-    toolchain = find_toolchain(compiler, get_platform(platform))
     image = Image(
         chosen.name,
         chosen.cipher,
@@ -183,6 +229,35 @@ def build(
         chosen.layout,
         Window(),
         b"",
+        optimize,
+        tuple(chosen.settings.items()),
+        tuple(chosen.generated.files.items()) if chosen.generated else (),
     )
     recorded = Window.parse(window, image.rounds)
     return replace(image, window=recorded, elf=_compile(chosen, toolchain, recorded, flags))
+
+
+def export(
+    target: PathLike,
+    out: PathLike,
+    *,
+    variant: str | None = None,
+    optimize: str = "speed",
+    settings: Settings = (),
+) -> list[Path]:
+    """Write a generated cipher or a `.py` circuit, as files for another project, into a new or empty folder."""
+    name, given = os.fspath(target), _read_settings(settings)
+    optimize = choose(optimize, OPTIMIZE, "optimisation goal")
+    require_empty(out)
+    if _is_cipher_name(name):
+        chosen = builtin_target(name, variant, optimize, given)
+    elif Path(name).suffix == ".py":
+        chosen = circuit_target(name, variant, None, None, given, exporting=True)
+    else:
+        raise MasklabError(f"cannot export {name}; name a cipher or a .py circuit")
+    if chosen.generated is None:
+        others = [entry.variant for entry in CATALOGUE if entry.cipher == chosen.cipher and not entry.sources]
+        raise MasklabError(
+            f"{chosen.variant} is teaching code that needs the harness; export one of {', '.join(others)}"
+        )
+    return write_files(out, {file: text.encode() for file, text in chosen.generated.files.items()})

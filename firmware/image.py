@@ -10,7 +10,7 @@ from typing import Any
 
 from ..core import ciphers
 from ..core.ciphers import Aead, Cipher
-from ..core.folders import create_empty
+from ..core.folders import write_files
 from .elf import Elf
 from .platforms import Platform
 from .window import Window
@@ -20,7 +20,10 @@ _parse = lru_cache(maxsize=16)(Elf)
 
 @dataclass(frozen=True)
 class Layout:
-    """The size in bytes of one share of each buffer. For an AEAD these are the largest sizes."""
+    """The size in bytes of one share of each buffer. For an AEAD these are the largest sizes.
+
+    Input and output have room for `blocks` blocks, of which all but the first are spare.
+    """
 
     shares: int
     key: int
@@ -30,6 +33,7 @@ class Layout:
     nonce: int = 0
     ad: int = 0
     tag: int = 0
+    blocks: int = 1
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,11 @@ class Image:
     #: What is recorded unless a capture says otherwise. It sets the stock commands' trigger.
     window: Window
     elf: bytes = field(repr=False)
+    optimize: str = "speed"
+    #: The values of the variant's choices, as pairs.
+    settings: tuple[tuple[str, str], ...] = ()
+    #: The name and text of each generated file, which findings point into.
+    sources: tuple[tuple[str, str], ...] = field(default=(), repr=False)
 
     @property
     def parsed(self) -> Elf:
@@ -84,17 +93,18 @@ class Image:
             "compiler": self.compiler,
             "compiler_version": self.parsed.compiler_version,
             "flags": list(self.flags),
+            "optimize": self.optimize,
+            "settings": dict(self.settings),
             "layout": vars(self.layout),
             "sha256": self.sha256,
         }
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Write firmware.elf, .hex and .bin into a new or empty folder."""
-        path, flash = create_empty(folder), self.flash
-        files = {"elf": self.elf, "hex": _intel_hex(self.platform.flash.start, flash), "bin": flash}
-        for suffix, content in files.items():
-            (path / f"firmware.{suffix}").write_bytes(content)
-        return [path / f"firmware.{suffix}" for suffix in files]
+        """Write firmware.elf, .hex and .bin, and any generated sources, into a new or empty folder."""
+        flash = self.flash
+        files = {"firmware.elf": self.elf, "firmware.hex": _intel_hex(self.platform.flash.start, flash)}
+        files |= {"firmware.bin": flash, **{name: text.encode() for name, text in self.sources}}
+        return write_files(folder, files)
 
 
 def _intel_hex(start: int, data: bytes) -> bytes:

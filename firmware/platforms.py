@@ -18,13 +18,15 @@ class Platform:
     baud: int
 
 
-def _stm32f3(name: str) -> Platform:
+def _stm32f3(name: str, cpu: str = "cortex-m4") -> Platform:
     flash, ram = range(0x0800_0000, 0x0804_0000), range(0x2000_0000, 0x2000_A000)
-    return Platform(name, "stm32f3", "cortex-m4", flash, ram, clock_hz=7_372_800, baud=230_400)
+    return Platform(name, "stm32f3", cpu, flash, ram, clock_hz=7_372_800, baud=230_400)
 
 
 DEFAULT_PLATFORM = "CWLITEARM"
-PLATFORMS = {platform.name: platform for platform in (_stm32f3("CWLITEARM"), _stm32f3("CW308_STM32F3"))}
+#: cortex-m3 is the papers' processor, with no board. The simulator lends it the STM32F3's peripherals.
+_ALL = (_stm32f3("CWLITEARM"), _stm32f3("CW308_STM32F3"), _stm32f3("cortex-m3", "cortex-m3"))
+PLATFORMS = {platform.name: platform for platform in _ALL}
 
 
 def get_platform(name: str) -> Platform:

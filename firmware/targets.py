@@ -1,18 +1,21 @@
-"""What is to be built: a catalogue entry, or the user's own files."""
+"""What is to be built: a catalogue entry, or the user's own files or circuit."""
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..core import ciphers
 from ..core.ciphers import Aead
 from ..core.errors import MasklabError
-from ..core.values import whole_number
+from ..core.values import choose, whole_number
 from .catalogue import find_entry
+from .circuits import generate_circuit
+from .generated import Generated, generate
 from .image import Layout
 
-SOURCE_SUFFIXES = (".c", ".S", ".s")
+SOURCE_SUFFIXES = (".c", ".S", ".s", ".py")
+CIRCUIT_VARIANTS = ("masked", "masked-strict", "masked-paper", "fixsliced")
 MAX_AEAD_BYTES = 1024
 MAX_BUFFER_BYTES = 1024
 MAX_RANDOM_BYTES = 16384
@@ -29,10 +32,22 @@ class Target:
     sources: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()
     defines: Mapping[str, int] = field(default_factory=dict)
+    generated: Generated | None = None
+    settings: Mapping[str, str] = field(default_factory=dict)
 
 
-def builtin_target(cipher: str, variant: str | None) -> Target:
+def _settle(given: Mapping[str, str], choices: Mapping[str, Sequence[str]], title: str) -> dict[str, str]:
+    """The given `--set` values in their proper spelling."""
+    if given and not choices:
+        raise MasklabError(f"--set does not apply: {title} has no choices")
+    named = {choose(name, choices, f"choice for {title}"): value for name, value in given.items()}
+    return {name: choose(value, choices[name], name) for name, value in named.items()}
+
+
+def builtin_target(cipher: str, variant: str | None, optimize: str, given: Mapping[str, str]) -> Target:
     entry = find_entry(cipher, variant)
+    settings = {name: values[0] for name, values in entry.choices.items()}
+    settings |= _settle(given, entry.choices, f"{entry.cipher} {entry.variant}")
     reference = ciphers.get(entry.cipher)
     block = reference.block_cipher if isinstance(reference, Aead) else reference
     sizes = {"input": block.block_bytes, "output": block.block_bytes}
@@ -41,12 +56,48 @@ def builtin_target(cipher: str, variant: str | None) -> Target:
         sizes = {"input": text, "output": text, "ad": MAX_AEAD_BYTES}
         sizes |= {"nonce": reference.nonce_bytes, "tag": reference.tag_bytes}
     layout = Layout(entry.shares, key=reference.key_bytes, random=entry.random_bytes, **sizes)
-    words = zip(
-        ("KEY_RANDOM_WORDS", "BLOCK_RANDOM_WORDS", "MODE_RANDOM_WORDS"), entry.random_words, strict=True
+    target = Target(entry.cipher, entry.cipher, entry.variant, layout, settings=settings)
+    if not entry.sources:
+        generated = generate(entry, optimize, settings)
+        spare_bytes = (entry.shares - 1) * (generated.blocks - 1) * block.block_bytes
+        layout = replace(
+            layout, random=4 * sum(generated.random_words) + spare_bytes, blocks=generated.blocks
+        )
+        return replace(target, layout=layout, generated=generated)
+    names = ("KEY_RANDOM_WORDS", "BLOCK_RANDOM_WORDS", "MODE_RANDOM_WORDS")
+    defines = {
+        **entry.defines,
+        **dict(zip(names, entry.random_words, strict=True)),
+        "BLOCK_BYTES": block.block_bytes,
+    }
+    return replace(target, sources=(*entry.sources, "harness/builtin.c"), defines=defines)
+
+
+def circuit_target(
+    file: str,
+    variant: str | None,
+    cipher: str | None,
+    shares: int | None,
+    given: Mapping[str, str],
+    exporting: bool = False,
+) -> Target:
+    """A circuit declares its own buffers. It is masked unless the variant or `shares` says otherwise."""
+    from ..masking.gadgets import GADGETS
+
+    path = user_target([file], None, shares, dict.fromkeys(("key", "input", "output", "random"))).files[0]
+    variant = choose(
+        variant or ("fixsliced" if shares == 1 else "masked"), CIRCUIT_VARIANTS, "circuit variant"
     )
-    defines = {**entry.defines, **dict(words), "BLOCK_BYTES": block.block_bytes}
-    sources = (*entry.sources, "harness/builtin.c")
-    return Target(entry.cipher, entry.cipher, entry.variant, layout, sources, defines=defines)
+    own_shares = 1 if variant == "fixsliced" else 2
+    if shares not in (None, own_shares):
+        raise MasklabError(f"--shares {shares} contradicts --variant {variant}")
+    settings = _settle(given, {"gadget": list(GADGETS)} if own_shares == 2 else {}, f"{path.name} {variant}")
+    generated, words = generate_circuit(path, variant, settings, exporting)
+    sizes = {name: 4 * count for name, count in words.items()} | {"random": 4 * generated.random_words[1]}
+    if not sizes["input"]:
+        raise MasklabError(f"{path.name}: the circuit has no input; begin it with c.input(words)")
+    target = user_target([file], cipher, own_shares, sizes)
+    return replace(target, files=(), generated=generated, settings={"variant": variant, **settings})
 
 
 def user_target(
@@ -59,7 +110,7 @@ def user_target(
     paths = [Path(file).expanduser() for file in files]
     for path in paths:
         if path.suffix not in SOURCE_SUFFIXES:
-            raise MasklabError(f"cannot build {path}: source files end in .c or .S")
+            raise MasklabError(f"cannot build {path}: source files end in .c or .S, and a circuit in .py")
         if not path.is_file():
             raise MasklabError(f"the source file {path} does not exist")
     defaults = dict.fromkeys(sizes, 16)

@@ -6,12 +6,16 @@
  * block b at the position 8r + 2c + b. Block 1 is spare and holds zeros.
  *
  * ShiftRows is left out. After n rounds, row r therefore lags by n * r columns, and MixColumns and
- * the round keys make up for it. The lag repeats every four rounds.
+ * the round keys make up for it. The lag repeats every four rounds. With CLASSICAL, this is the
+ * papers' bitsliced baseline instead: ShiftRows runs in every round, and nothing lags.
  */
 #include "aes_sbox.h"
 #include "bits.h"
 #include "block.h"
 
+#ifndef CLASSICAL
+#define CLASSICAL 0
+#endif
 #define KEY_BLOCKS (KEY_BYTES / 16)
 #define ROUNDS (6 + 4 * KEY_BLOCKS)
 _Static_assert(KEY_RANDOM_WORDS == (ROUNDS + 1 - KEY_BLOCKS) * SBOX_RANDOM_WORDS,
@@ -156,7 +160,7 @@ void block_set_key(const uint8_t *key, const uint32_t *random)
     }
 
     /* Each key lags as the state does. The state catches up before the last one. */
-    for (unsigned round = 1; round < ROUNDS; round++)
+    for (unsigned round = 1; round < ROUNDS && !CLASSICAL; round++)
         shift_rows(round_keys[round], -round);
 }
 
@@ -169,10 +173,10 @@ void block_encrypt(uint8_t *output, const uint8_t *input, const uint32_t *random
         if (round == 1)
             add_round_key(s, 0);
         random = sub_bytes(s, random);
+        if (CLASSICAL || round == ROUNDS)
+            shift_rows(s, CLASSICAL ? 1 : ROUNDS);
         if (round < ROUNDS)
-            mix_columns(s, round);
-        else
-            shift_rows(s, ROUNDS);
+            mix_columns(s, CLASSICAL ? 0 : round);
         add_round_key(s, round);
     }
     MARK_ROUND("+m"(s));
@@ -187,9 +191,9 @@ void block_decrypt(uint8_t *output, const uint8_t *input, const uint32_t *random
         MARK_ROUND("+m"(s));
         add_round_key(s, round);
         if (round < ROUNDS)
-            inverse_mix_columns(s, round);
-        else
-            shift_rows(s, -(unsigned)ROUNDS);
+            inverse_mix_columns(s, CLASSICAL ? 0 : round);
+        if (CLASSICAL || round == ROUNDS)
+            shift_rows(s, CLASSICAL ? 3 : -(unsigned)ROUNDS);
         random = inverse_sub_bytes(s, random);
     }
     add_round_key(s, 0);

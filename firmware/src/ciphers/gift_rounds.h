@@ -1,5 +1,5 @@
 /*
- * The round loops of fixsliced GIFT. The file that includes this defines ROUNDS, LAYOUTS, pack(),
+ * The round loops of sliced GIFT. The file that includes this defines ROUNDS, LAYOUTS, pack(),
  * unpack(), perm_bits() and add_round_key().
  */
 

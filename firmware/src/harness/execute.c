@@ -5,12 +5,23 @@
 request masklab_request;
 uint32_t masklab_rejected;
 
+/* Each spare block is zero under a mask of its own, taken from the end of the random words. */
+static void share_spare_blocks(void)
+{
+    const uint8_t *mask = masklab_random + RANDOM_BYTES;
+    for (int block = 1; SHARES == 2 && block < BLOCKS; block++)
+        for (int i = 0; i < INPUT_BYTES; i++)
+            masklab_input[2 * block * INPUT_BYTES + i] =
+                masklab_input[(2 * block + 1) * INPUT_BYTES + i] = *--mask;
+}
+
 __attribute__((noinline, used)) void masklab_execute(void)
 {
     uint32_t span = masklab_request.span;
     routine *operation = masklab_request.decrypt ? masklab_inverse : masklab_target;
 
     masklab_rejected = 0;
+    share_spare_blocks();
     if (span != SPAN_CIPHER)
         hal_trigger_high();
     if (masklab_key_schedule)

@@ -1,7 +1,8 @@
 /*
  * What the harness's parts share. The build defines SHARES, and the size of one share of each
  * buffer: KEY_BYTES, INPUT_BYTES, OUTPUT_BYTES, NONCE_BYTES and AD_BYTES. It also defines
- * RANDOM_BYTES, TAG_BYTES (0 unless the target is an AEAD) and DEFAULT_SPAN.
+ * RANDOM_BYTES, TAG_BYTES (0 unless the target is an AEAD) and DEFAULT_SPAN. Input and output hold
+ * BLOCKS blocks, of which all but the first are spare.
  */
 #ifndef HARNESS_H
 #define HARNESS_H

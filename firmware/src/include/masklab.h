@@ -6,6 +6,7 @@
 #define MASKLAB_MARK_BEGIN 1
 #define MASKLAB_MARK_END 2
 #define MASKLAB_MARK_ROUND 3
+#define MASKLAB_MARK_PUBLIC 4 /* the next instruction joins shares on purpose */
 
 #ifdef __ASSEMBLER__
 /* clang-format off */

@@ -1,0 +1,1 @@
+"""The passes from a circuit to assembly: selection, spilling, hardening and layout."""

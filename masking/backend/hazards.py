@@ -1,0 +1,252 @@
+"""Which values of a stage may meet in a register, a latch or a bus.
+
+The answer comes from the verifier's algebra, made fast in two ways. Each question is asked relative to
+the last cut, so rounds that are alike share their answers. And bit positions that no constant tells
+apart behave alike, so one stands for all.
+"""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+from ..circuit import ONES, Place, Role, ror
+from ..proof.algebra import Algebra
+from .isa import Instruction, Selection, Value
+
+#: A value is a temporary's number, or one of these. Whatever an earlier stage left behind is `UNKNOWN` or below.
+PUBLIC, UNKNOWN = -1, -2
+_Node = tuple[Any, ...]
+
+
+@lru_cache(maxsize=4096)
+def _representatives(constants: frozenset[int]) -> list[int]:
+    classes = [ONES]
+    for constant in constants:
+        classes = [part for bits in classes for part in (bits & constant, bits & ~constant) if part]
+    return [bits.bit_length() - 1 for bits in classes]
+
+
+class _Expressions:
+    """Word expressions, each stored once and known by its number."""
+
+    def __init__(self) -> None:
+        self._algebra = Algebra()
+        self._nodes: list[_Node] = []
+        self._numbers: dict[_Node, int] = {}
+        self._constants: list[frozenset[int]] = []
+        self._bits: dict[tuple[int, int], int] = {}
+        self._answers: dict[tuple[bool, frozenset[int]], bool] = {}
+        self._fresh = 0
+
+    def make(self, op: str, *parts: Any) -> int:
+        """Takes ("xor" or "and", a, b), ("ror", a, count), ("constant", value) or a named variable."""
+        node = (op, *parts)
+        if op == "ror" and not parts[1]:
+            return int(parts[0])
+        if node not in self._numbers:
+            constants: Iterable[int] = parts if op == "constant" else ()
+            if op in ("xor", "and"):
+                constants = self._constants[parts[0]] | self._constants[parts[1]]
+            elif op == "ror":
+                constants = (ror(constant, parts[1]) for constant in self._constants[parts[0]])
+            self._constants.append(frozenset(constants))
+            self._numbers[node] = len(self._nodes)
+            self._nodes.append(node)
+        return self._numbers[node]
+
+    def _bit(self, number: int, position: int) -> int:
+        bits, pending = self._bits, [(number, position)]
+        while (number, position) not in bits:
+            at, lane = pending[-1]
+            op, *parts = self._nodes[at]
+            inputs = [(parts[0], lane), (parts[1], lane)] if op in ("xor", "and") else []
+            if op == "ror":
+                inputs = [(parts[0], (lane + parts[1]) % 32)]
+            if missing := [one for one in inputs if one not in bits]:
+                pending += missing
+            elif pending.pop() not in bits:
+                bits[at, lane] = self._combine(op, [bits[one] for one in inputs] or parts, lane)
+        return bits[number, position]
+
+    def _combine(self, op: str, parts: Sequence[int], lane: int) -> int:
+        if op in ("xor", "and"):
+            return parts[0] ^ parts[1] if op == "xor" else self._algebra.multiply(*parts)
+        if op in ("ror", "constant"):
+            return parts[0] if op == "ror" else parts[0] >> lane & 1
+        form = self._algebra.secret() if op == "secret" else self._algebra.mask()
+        self._fresh |= form * (op == "fresh")
+        return form
+
+    def harmless(self, numbers: frozenset[int], with_unknown: bool) -> bool:
+        """Whether their XOR is independent of the secrets. Only a fresh mask hides an unknown value."""
+        key = with_unknown, numbers
+        if key not in self._answers:
+            constants = frozenset[int]().union(*(self._constants[number] for number in numbers))
+            self._answers[key] = all(
+                self._lane(numbers, at, with_unknown) for at in _representatives(constants)
+            )
+        return self._answers[key]
+
+    def _lane(self, numbers: Iterable[int], position: int, with_unknown: bool) -> bool:
+        form = 0
+        for number in numbers:
+            form ^= self._bit(number, position)
+        if with_unknown:
+            return self._algebra.covered(form, self._fresh)
+        chances = self._algebra.chances(form)
+        return chances is not None and chances.constant
+
+
+class Hazards:
+    """Answers for one stage. Its words come in pairs of shares, as the masking pass leaves them."""
+
+    def __init__(self, selection: Selection) -> None:
+        self._expressions = _Expressions()
+        self._defined: dict[int, Instruction] = {}
+        self._same: dict[int, int] = {}
+        self._segment: dict[int, int] = {}
+        #: For a value made only of round keys, which share of them.
+        self._key_share: dict[int, int | None] = {}
+        self._known: dict[tuple[int, int], int] = {}
+        self._answers: dict[tuple[int, ...], bool] = {}
+        self._shifted: dict[tuple[int, int], int] = {}
+        self._ordinals: dict[Place, int] = {}
+        self._firsts = [0] * (len(selection.cuts) + 1)
+        self._latest: dict[int, int] = {}
+        for segment, words in enumerate([[Value(temp) for temp in selection.entries], *selection.cuts]):
+            self._cut(segment, words)
+        self._segment |= dict.fromkeys(selection.entries, 0)
+        stored: dict[tuple[Place | None, int], int] = {}
+        for instruction in selection.code:
+            where = instruction.place, instruction.cuts
+            if instruction.moved is not None:
+                stored[where] = self.value(instruction.moved)
+            elif where in stored:
+                self._same[instruction.result or 0] = stored[where]
+            elif instruction.result is not None:
+                self._define(instruction.result, instruction)
+
+    def value(self, temp: int) -> int:
+        return self._same.get(temp, temp if temp in self._segment else PUBLIC)
+
+    def shifted(self, value: int, rotation: int) -> int:
+        """The barrel shifter's output."""
+        if value == PUBLIC or (value, rotation) in self._shifted:
+            return self._shifted.get((value, rotation), PUBLIC)
+        number = self._shifted[value, rotation] = (1 << 24) + len(self._shifted)
+        self._defined[number] = Instruction("move", second=value, rotation=rotation)
+        self._segment[number], self._latest[number] = self._segment[value], self._latest.get(value, 0)
+        if value in self._key_share:
+            self._key_share[number] = self._key_share[value]
+        return number
+
+    def _cut(self, segment: int, words: Sequence[Value]) -> None:
+        make = self._expressions.make
+        for index, (temp, rotation, offset) in enumerate(words):
+            if temp is not None:
+                held = make("xor", self._share(("word", index // 2), index % 2), make("constant", offset))
+                self._known[temp, segment] = make("ror", held, -rotation % 32)
+                self._latest[temp] = segment
+
+    def _share(self, name: _Node, share: int | None) -> int:
+        mask = self._expressions.make("mask", name)
+        return mask if share else self._expressions.make("xor", mask, self._expressions.make("secret", name))
+
+    def _define(self, temp: int, instruction: Instruction) -> None:
+        inputs = [value for value in map(self.value, instruction.sources) if value != PUBLIC]
+        role = instruction.place.region.role if instruction.place else None
+        self._defined[temp] = instruction
+        if role in (None, Role.TABLE) and (not inputs or instruction.op == "reveal"):
+            return
+        self._segment[temp] = instruction.cuts
+        if instruction.place:
+            word = _unshared(instruction)
+            if word not in self._ordinals:
+                self._ordinals[word] = len(self._ordinals)
+                self._firsts[instruction.cuts + 1 :] = [len(self._ordinals)] * (
+                    len(self._firsts) - instruction.cuts - 1
+                )
+        shares = {instruction.share} if role is Role.KEYS else {self._key_share.get(v) for v in inputs}
+        if len(shares) == 1 and None not in shares:
+            self._key_share[temp] = shares.pop()
+
+    def _expression(self, value: int, segment: int) -> int:
+        known, pending = self._known, [value]
+        while (value, segment) not in known:
+            instruction = self._defined[pending[-1]]
+            inputs = map(self.value, instruction.sources)
+            if missing := [v for v in inputs if v != PUBLIC and (v, segment) not in known]:
+                pending += missing
+            else:
+                known[pending.pop(), segment] = self._build(instruction, segment)
+        return known[value, segment]
+
+    def _operand(self, temp: int, segment: int, op: str) -> int:
+        make = self._expressions.make
+        if (value := self.value(temp)) != PUBLIC:
+            return self._known[value, segment]
+        immediate = self._defined[temp].immediate if self._defined[temp].op == "constant" else None
+        if isinstance(immediate, int):
+            return make("constant", immediate)
+        # A round constant only renames the secrets. Any other public word might be anything.
+        return make("constant", 0) if op == "xor" else make("secret", temp)
+
+    def _build(self, instruction: Instruction, segment: int) -> int:
+        make, op = self._expressions.make, instruction.op
+        if instruction.place:
+            name = ("load", self._ordinals[_unshared(instruction)] - self._firsts[segment])
+            random = instruction.place.region.role is Role.RANDOM
+            return make("fresh", name) if random else self._share(name, instruction.share)
+        if instruction.second is None:
+            b = make("constant", instruction.immediate)
+        else:
+            b = make("ror", self._operand(instruction.second, segment, op), instruction.rotation)
+        if op in ("not", "and-not"):
+            b = make("xor", b, make("constant", ONES))
+        if op == "swap-bytes":
+            halves = (
+                make("and", make("ror", b, 24), make("constant", 0x00FF00FF)),
+                make("and", make("ror", b, 8), make("constant", 0xFF00FF00)),
+            )
+            return make("xor", *halves)
+        if instruction.first is None:
+            return b
+        a = self._operand(instruction.first, segment, op)
+        if op == "or":
+            return make("xor", make("xor", a, b), make("and", a, b))
+        return make("xor" if op == "xor" else "and", a, b)
+
+    def harmless(self, *values: int) -> bool:
+        """Whether the XOR of these values is independent of the secrets. Each alone is taken to be."""
+        answer = self._answers.get(values)
+        if answer is None:
+            answer = self._answers[values] = self._decide(values)
+        return answer
+
+    def _decide(self, values: Sequence[int]) -> bool:
+        odd = {value for value in values if value != PUBLIC and values.count(value) % 2}
+        if len(odd) < 2:
+            return True
+        if {0, 1} <= {self._key_share.get(value) for value in odd}:
+            return False
+        # Round keys are independent of the state's masks at any cut. Other values age.
+        ages = {
+            v: max(self._segment[v], self._latest.get(v, 0))
+            for v in odd
+            if v >= 0 and v not in self._key_share
+        }
+        newest = max((self._segment[value] for value in ages), default=0)
+        recent = [value for value in odd if value >= 0 and ages.get(value, newest) >= newest - 1]
+        segment = min(
+            (ages[v] for v in recent if v in ages), default=max((self._segment[v] for v in recent), default=0)
+        )
+        numbers: set[int] = set()
+        for value in recent:
+            numbers ^= {self._expression(value, segment)}
+        return self._expressions.harmless(frozenset(numbers), with_unknown=len(recent) < len(odd))
+
+
+def _unshared(load: Instruction) -> Place:
+    """Where share 0 of the loaded word is."""
+    assert load.place
+    return Place(load.place.region, load.place.word - (load.share or 0) * load.place.region.unit)

@@ -1,0 +1,1 @@
+"""The built-in ciphers, each written once as a circuit."""

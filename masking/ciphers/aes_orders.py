@@ -1,0 +1,1 @@
+ORDERS = {name: tuple(range(103)) for name in ("plain", "shared", "two-bits")}

@@ -1,0 +1,37 @@
+"""What every block cipher's circuits have in common."""
+
+from abc import ABC, abstractmethod
+
+from ...core.ciphers import BlockCipher
+from ..circuit import Buffer, Circuit, Role
+
+
+class BlockCircuit(ABC):
+    #: How many blocks one call processes.
+    blocks = 1
+    #: Whether the key schedule is linear. Masked, it is then the unmasked code, run on each share.
+    linear_schedule = True
+
+    def __init__(self, reference: BlockCipher) -> None:
+        self.reference = reference
+
+    @property
+    @abstractmethod
+    def key_words(self) -> int:
+        """The size of one share of the round keys."""
+
+    @abstractmethod
+    def key_schedule(self, c: Circuit) -> None:
+        """Takes the buffers `keys` and `key`."""
+
+    @abstractmethod
+    def crypt(self, c: Circuit, decrypt: bool) -> None:
+        """Takes the buffers that `declare` gives."""
+
+    def declare(self, c: Circuit) -> tuple[Buffer, Buffer, Buffer]:
+        words = self.reference.block_bytes // 4
+        return (
+            c.buffer("output", words),
+            c.buffer("input", words),
+            c.buffer("keys", self.key_words, Role.KEYS),
+        )

@@ -1,0 +1,273 @@
+"""GIFT-64 and GIFT-128, fixsliced as in Adomnicai, Najm and Peyrin, "Fixslicing: A New GIFT Representation".
+
+The state is four slices: slice i holds bit i of every cell. One slice never moves and the others follow
+it, so the layout returns to the classical one only after 4 rounds (GIFT-64) or 5 (GIFT-128). Round keys
+and constants are kept in the layout of their round. GIFT-64 runs two blocks, with nibbles interleaved.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from ...core.ciphers import gift
+from ..circuit import Buffer, Circuit, Role, Word
+from .base import BlockCircuit
+from .bits import exchange, move_bits, rotate_fields, swap_bits
+
+
+def sub_cells(s: Sequence[Word]) -> list[Word]:
+    """Every non-linear step is a Toffoli gate, so masked GIFT needs no fresh randomness."""
+    s0, s1, s2, s3 = s
+    s1 ^= s0 & s2
+    s0 ^= s1 & s3
+    s2 ^= s0 | s1
+    s3 ^= s2
+    s1 ^= s3
+    s2 ^= s0 & s1
+    return [~s3, s1, s2, s0]
+
+
+def inverse_sub_cells(s: Sequence[Word]) -> list[Word]:
+    s3, s1, s2, s0 = ~s[0], *s[1:]
+    s2 ^= s0 & s1
+    s1 ^= s3
+    s3 ^= s2
+    s2 ^= s0 | s1
+    s0 ^= s1 & s3
+    s1 ^= s0 & s2
+    return [s0, s1, s2, s3]
+
+
+def _swapped(value: int, steps: Sequence[tuple[int, int]]) -> int:
+    for shift, mask in steps:
+        difference = (value ^ value >> shift) & mask
+        value ^= difference ^ difference << shift
+    return value
+
+
+class Gift(BlockCircuit, ABC):
+    """The rounds. Each group of `layouts` rounds has its U keys and then its V keys."""
+
+    reference: gift.Gift
+    #: For each layout, the `swap_bits` steps that lead to it from the classical one.
+    to_layout: Sequence[Sequence[tuple[int, int]]]
+
+    @property
+    def layouts(self) -> int:
+        return len(self.to_layout)
+
+    @property
+    def key_words(self) -> int:
+        return 2 * self.reference.rounds
+
+    @abstractmethod
+    def pack(self, block: Buffer) -> list[Word]: ...
+
+    @abstractmethod
+    def unpack(self, block: Buffer, s: Sequence[Word]) -> None: ...
+
+    @abstractmethod
+    def perm_bits(self, s: Sequence[Word], layout: int, direction: int) -> list[Word]:
+        """What is left of PermBits, or with a direction of -1 its inverse."""
+
+    @abstractmethod
+    def constant(self, bits: int) -> int:
+        """A round's six bits and its fixed one, in the classical layout."""
+
+    def key_index(self, round: int) -> int:
+        return round // self.layouts * 2 * self.layouts + round % self.layouts
+
+    def crypt(self, c: Circuit, decrypt: bool) -> None:
+        output, block, keys = self.declare(c)
+        rounds, (u, v) = self.reference.rounds, self.reference.keyed_slices
+        constants = c.table(
+            "constants",
+            (
+                _swapped(self.constant(bits), self.to_layout[round % self.layouts])
+                for round, bits in enumerate(gift.round_constants(rounds))
+            ),
+        )
+
+        def add_round_key(s: list[Word], round: int) -> None:
+            with c.step("AddRoundKey"):
+                s[u] ^= keys[self.key_index(round)]
+                s[v] ^= keys[self.key_index(round) + self.layouts]
+                s[3] ^= constants[round]
+
+        with c.step("packing"):
+            s = self.pack(block)
+        for done, round in enumerate(reversed(range(rounds)) if decrypt else range(rounds)):
+            s = c.round(s) if done % self.layouts else c.stage(s, new_round=True)
+            if decrypt:
+                add_round_key(s, round)
+                with c.step("inverse PermBits"):
+                    s = self.perm_bits(s, round % self.layouts, -1)
+                with c.step("inverse SubCells"):
+                    s = inverse_sub_cells(s)
+            else:
+                with c.step("SubCells"):
+                    s = sub_cells(s)
+                with c.step("PermBits"):
+                    s = self.perm_bits(s, round % self.layouts, 1)
+                add_round_key(s, round)
+        s = c.stage(s, new_round=True)
+        with c.step("unpacking"):
+            self.unpack(output, s)
+
+
+class Gift128(Gift):
+    """Sections 4.2 and 5.2 of the paper. Slice 3 never moves."""
+
+    to_layout = (
+        ((3, 0x11111111), (6, 0x03030303), (9, 0x00550055), (18, 0x00003333)),
+        ((3, 0x11111111), (6, 0x03030303), (12, 0x000F000F), (24, 0x000000FF)),
+        ((3, 0x11111111), (3, 0x0A0A0A0A), (9, 0x00550055), (15, 0x0000AAAA)),
+        ((3, 0x11111111), (3, 0x0A0A0A0A), (6, 0x00CC00CC), (12, 0x0000F0F0)),
+        (),
+    )
+    #: The key update rotates a word's halves right by 2 and 12. Then twice and thrice, in each layout.
+    update = {2: 0x3FFF0000, 18: 0xC0000000, 12: 0x0000000F, 28: 0x0000FFF0}
+    twice = (
+        {16: 0x00003333, 1: 0x44444444, 15: 0x22220000, 17: 0x11110000, 31: 0x88888888},
+        {4: 0x0F000F00, 6: 0x00030003, 28: 0xF000F000, 30: 0x00FC00FC},
+        {16: 0x55555555, 24: 0xAAAAAAAA},
+        {1: 0x70707070, 2: 0x03030303, 29: 0x80808080, 30: 0x0C0C0C0C},
+        {4: 0x0FFF0000, 8: 0x000000FF, 20: 0xF0000000, 24: 0x0000FF00},
+    )
+    thrice = (
+        {16: 0x0000CCCC, 15: 0x88880000, 17: 0x44440000, 23: 0x22222200, 24: 0x00000033, 25: 0x11111100},
+        {5: 0x00070007, 6: 0x03000300, 29: 0x00F800F8, 30: 0xFC00FC00},
+        {20: 0xAAAAAAAA, 24: 0x55555555},
+        {1: 0x07070707, 13: 0x80800000, 14: 0x0000C0C0, 17: 0x70700000, 18: 0x00003030, 29: 0x08080808},
+        {4: 0x00000FFF, 6: 0x03FF0000, 20: 0x0000F000, 22: 0xFC000000},
+    )
+    #: From bit i of cell j at the address j4 j3 : j2 j1 j0 i1 i0 to i0 i1 : j4 j3 j2 j1 j0.
+    transposition = ((0, 3), (0, 1), (1, 4), (1, 2), (1, 0))
+
+    def constant(self, bits: int) -> int:
+        return 1 << 31 | bits
+
+    def pack(self, block: Buffer) -> list[Word]:
+        words = [word.swap_bytes() for word in block.read(0, 4)]
+        if self.reference.sliced:
+            return words
+        a, b, c, d = exchange(words[::-1], self.transposition)
+        return [a, c, b, d]
+
+    def unpack(self, block: Buffer, s: Sequence[Word]) -> None:
+        if not self.reference.sliced:
+            s = exchange([s[0], s[2], s[1], s[3]], self.transposition[::-1])[::-1]
+        block.write(0, (word.swap_bytes() for word in s))
+
+    def perm_bits(self, s: Sequence[Word], layout: int, direction: int) -> list[Word]:
+        if layout == 2:
+            low, high = (0x00005555, 0x55550000)[::direction]
+            return [
+                swap_bits(s[0], (1, low)).ror(16),
+                rotate_fields(s[1], 2, 1),
+                swap_bits(s[2], (1, high)).ror(16),
+                s[3],
+            ]
+        width, step = {0: (4, 1), 1: (16, 4), 3: (8, 6), 4: (32, 24)}[layout]
+        return [rotate_fields(word, width, direction * (i + 1) * step) for i, word in enumerate(s)]
+
+    def key_schedule(self, c: Circuit) -> None:
+        """Ten classical rounds give every word in every layout. Ten rounds on, U and V have changed places
+        and been updated twice and thrice (table 8).
+        """
+        keys, key = c.buffer("keys", self.key_words, Role.KEYS), c.buffer("key", 4)
+        with c.step("classical schedule"):
+            v = [key[i].swap_bytes() for i in (3, 2, 1, 0)]  # round r's V is v[r], and its U is v[r + 2]
+            for round in range(8):
+                v.append(move_bits(v[round], self.update))
+        if c.looped:
+            return self._looped_schedule(c, keys, v)
+        for layout in range(5):
+            for round in (layout, layout + 5):
+                with c.step("into the round's layout"):
+                    pair = [swap_bits(word, *self.to_layout[layout]) for word in (v[round + 2], v[round])]
+                for later in range(round, 40, 10):
+                    with c.step("ten rounds on"):
+                        pair = self._ten_on(*pair, layout) if later > round else pair
+                        keys[self.key_index(later)], keys[self.key_index(later) + 5] = pair
+        return None
+
+    def _ten_on(self, u: Word, v: Word, layout: int) -> list[Word]:
+        return [move_bits(v, self.thrice[layout]), move_bits(u, self.twice[layout])]
+
+    def _looped_schedule(self, c: Circuit, keys: Buffer, v: Sequence[Word]) -> None:
+        """The same work, ordered as two loops over five words or pairs."""
+        with c.step("classical schedule"):
+            keys.write(0, [*v[2:7], *v[0:5], *v[7:12], *v[5:10]])
+        for first in range(0, 20, 5):
+            c.stage([])
+            with c.step("into the round's layout"):
+                for layout in range(4):
+                    keys[first + layout] = swap_bits(keys[first + layout], *self.to_layout[layout])
+        for first in range(0, 60, 10):
+            c.stage([])
+            with c.step("ten rounds on"):
+                for layout, at in enumerate(range(first, first + 5)):
+                    keys[at + 20], keys[at + 25] = self._ten_on(keys[at], keys[at + 5], layout)
+        c.stage([])
+
+
+class Gift64(Gift):
+    """Sections 4.1 and 5.1. Slice 0 never moves. Cell j of block b starts at the position j3 j2 b j1 j0."""
+
+    blocks = 2
+    to_layout = (
+        ((16, 0x0000FF00), (7, 0x00AA00AA), (14, 0x0000CCCC)),
+        ((2, 0x22222222), (16, 0x0000FF00)),
+        ((2, 0x22222222), (7, 0x00AA00AA), (14, 0x0000CCCC)),
+        (),
+    )
+    #: Four rounds on, U has rotated right by 2 and V by 12. Here is that update in each layout.
+    update = (
+        ({16: 0x0000FFFF, 15: 0xEEEE0000, 19: 0x11110000}, {1: 0x77777777, 29: 0x88888888}),
+        ({2: 0x11111111, 22: 0x44444444, 26: 0x22222222, 30: 0x88888888}, {8: 0xFFFFFFFF}),
+        ({16: 0xFF0000FF, 13: 0x00888800, 17: 0x00777700}, {3: 0x11111111, 31: 0xEEEEEEEE}),
+        ({2: 0x33333333, 6: 0xCCCCCCCC}, {24: 0xFFFFFFFF}),
+    )
+
+    @property
+    def transposition(self) -> Sequence[tuple[int, int]]:
+        """To the address i1 i0 : j3 j2 b j1 j0, from i1 b : i0 j3 j2 j1 j0 or j3 b : j2 j1 j0 i1 i0."""
+        return ((0, 2), (0, 3), (0, 4)) if self.reference.sliced else ((1, 4), (1, 3), (1, 1), (0, 2), (0, 0))
+
+    @property
+    def _order(self) -> Sequence[int]:
+        return (0, 2, 1, 3) if self.reference.sliced else (1, 3, 0, 2)
+
+    def constant(self, bits: int) -> int:
+        return 0x11 * (0x08000000 | bits >> 4 << 8 | bits & 15)
+
+    def pack(self, block: Buffer) -> list[Word]:
+        return exchange(
+            [block[i].swap_bytes().ror(16 * self.reference.sliced) for i in self._order], self.transposition
+        )
+
+    def unpack(self, block: Buffer, s: Sequence[Word]) -> None:
+        for i, word in zip(self._order, exchange(s, self.transposition[::-1]), strict=True):
+            block[i] = word.ror(16 * self.reference.sliced).swap_bytes()
+
+    def perm_bits(self, s: Sequence[Word], layout: int, direction: int) -> list[Word]:
+        width, step = ((4, 1), (32, 8), (4, 3), (32, 24))[layout]
+        return [rotate_fields(word, width, direction * i * step) for i, word in enumerate(s)]
+
+    def key_schedule(self, c: Circuit) -> None:
+        keys, key = c.buffer("keys", self.key_words, Role.KEYS), c.buffer("key", 4)
+        words: list[Word] = []
+        with c.step("into the round's layout"):
+            for layout in range(4):
+                # The nibbles of U and V take the places of the two blocks, and then each fills both.
+                pair = swap_bits(key[3 - layout].swap_bytes(), (8, 0x0000FF00), (4, 0x00F000F0))
+                pair = swap_bits(pair, *self.to_layout[layout])
+                u, v = pair & 0xF0F0F0F0, pair & 0x0F0F0F0F
+                words += [u ^ u.ror(4), v ^ v.rol(4)]
+                keys[layout], keys[layout + 4] = words[-2:]
+        for first in range(8, self.key_words, 8):
+            words = c.stage(words)
+            with c.step("four rounds on"):
+                for i, word in enumerate(words):
+                    words[i] = keys[first + i // 2 + i % 2 * 4] = move_bits(word, self.update[i // 2][i % 2])
+        c.stage(words)

@@ -1,0 +1,100 @@
+"""Gadgets: the small circuits that compute one non-linear gate on two shares.
+
+A secret x is the pair (x0, x1) with x = x0 ^ x1. The brackets are part of each gadget: the compiler
+never regroups them. Each is sound on single values. Keeping them sound on transitions is the
+scheduler's job.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from .circuit import Word
+
+Shares: TypeAlias = tuple[Word, Word]
+Fresh: TypeAlias = Callable[[], Word]
+
+
+@dataclass(frozen=True)
+class Gadget:
+    """`multiply(a, b, fresh)` gives shares of a & b. Each call of `fresh()` is a new random word.
+
+    `either` does a | b, which otherwise follows from De Morgan's law. `accumulate(t, a, b)` does
+    t ^ (a & b) in one go, and is used wherever a product feeds one XOR and nothing else.
+    """
+
+    name: str
+    multiply: Callable[[Shares, Shares, Fresh], Shares]
+    either: Callable[[Shares, Shares, Fresh], Shares] | None = None
+    accumulate: Callable[[Shares, Shares, Shares], Shares] | None = None
+
+
+def refresh(a: Shares, fresh: Fresh) -> Shares:
+    """The same secret under a mask that is independent of all others."""
+    r = fresh()
+    return a[0] ^ r, a[1] ^ r
+
+
+def toffoli(t: Shares, a: Shares, b: Shares) -> Shares:
+    """t ^ (a & b) in 8 operations with no randomness. The three masks must be independent.
+
+    Each product joins t at once, so t's mask covers every partial sum. The gate permutes the masks,
+    which therefore stay uniform. Neighbouring products differ in one operand, which spares a clear.
+    """
+    return (t[0] ^ (a[0] & b[0])) ^ (a[0] & b[1]), (t[1] ^ (a[1] & b[1])) ^ (a[1] & b[0])
+
+
+def _toffoli_on_zero(a: Shares, b: Shares, fresh: Fresh) -> Shares:
+    """8 operations and one random word. The masks of a and b must be independent."""
+    r = fresh()
+    return toffoli((r, r), a, b)
+
+
+def _isw(a: Shares, b: Shares, fresh: Fresh) -> Shares:
+    """Ishai, Sahai and Wagner (CRYPTO 2003). The same cost and condition, bracketed otherwise."""
+    r = fresh()
+    return (a[0] & b[0]) ^ r, ((r ^ (a[0] & b[1])) ^ (a[1] & b[0])) ^ (a[1] & b[1])
+
+
+def _pini(a: Shares, b: Shares, fresh: Fresh) -> Shares:
+    """PINI1 of Cassiers and Standaert (IEEE TIFS 2020). 12 operations and one random word.
+
+    The other share of b is hidden under r before it meets a, so the masks may be related in any way.
+    """
+    r = fresh()
+
+    def share(i: int) -> Word:
+        return (a[i] & b[i]) ^ ((r & ~a[i]) ^ (a[i] & (b[1 - i] ^ r)))
+
+    return share(0), share(1)
+
+
+def _bdlcu_and(a: Shares, b: Shares, fresh: Fresh) -> Shares:
+    """Biryukov, Dinu, Le Corre and Udovenko (CARDIS 2017). 6 operations and no randomness.
+
+    The masks of a and b must be independent. The result's mask is not independent of b's.
+    """
+    return (a[0] & b[0]) ^ (a[0] | ~b[1]), (a[1] & b[0]) ^ (a[1] | ~b[1])
+
+
+def _bdlcu_or(a: Shares, b: Shares, fresh: Fresh) -> Shares:
+    return (a[0] & b[0]) ^ (a[0] | b[1]), (a[1] | b[0]) ^ (a[1] & b[1])
+
+
+def keep_mask(a: Shares, b: Shares, either_mask: Word) -> Shares:
+    """Gross, Stoffelen, De Meyer, Krenn and Mangard (2019): a & b under a's own mask, in 6 operations.
+
+    `either_mask` is a[1] | b[1]. The two masks must be independent.
+    """
+    return ((a[0] & b[0]) ^ (b[1] & ~a[0])) ^ ((a[1] & b[0]) ^ either_mask), a[1]
+
+
+TOFFOLI = Gadget("toffoli", _toffoli_on_zero, accumulate=toffoli)
+FRESH_TOFFOLI = Gadget("fresh-toffoli", _toffoli_on_zero)
+ISW = Gadget("isw", _isw)
+PINI = Gadget("pini", _pini)
+BDLCU = Gadget("bdlcu", _bdlcu_and, either=_bdlcu_or)
+#: On sliced AES this selects the whole scheme of two_bits.py. Elsewhere it is only the gate.
+TWO_BITS = Gadget("two-bits", lambda a, b, fresh: keep_mask(a, b, a[1] | b[1]))
+
+GADGETS = {gadget.name: gadget for gadget in (TOFFOLI, FRESH_TOFFOLI, ISW, PINI, BDLCU, TWO_BITS)}

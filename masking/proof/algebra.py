@@ -1,0 +1,240 @@
+"""Bits as exact functions of masks and secrets, and the decision whether one depends on a secret.
+
+A *form* is an XOR of variables, kept as a Python integer with one bit for each. Bit 0 is the constant 1.
+A variable is a uniform mask, a secret, or the product of two earlier forms. Nothing is assumed about
+how secrets are distributed, only that the masks are independent of them.
+
+Each secret also carries a *witness*: its value on each of some real inputs, as the bits of an integer.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+WITNESSES = 64
+_ALL_WITNESSES = (1 << WITNESSES) - 1
+#: The most variables that are enumerated at once.
+MAX_ENUMERATED = 20
+
+
+def variables(form: int) -> Iterator[int]:
+    """The indexes of a form's variables, from the newest."""
+    while form:
+        index = form.bit_length() - 1
+        yield index
+        form ^= 1 << index
+
+
+class Span:
+    """Gaussian elimination: gives each form coordinates in a basis chosen among those seen so far."""
+
+    def __init__(self) -> None:
+        self.basis: list[int] = []
+        self._pivots: dict[int, tuple[int, int]] = {}
+
+    def coordinates(self, form: int) -> int:
+        rest, found = form, 0
+        while rest:
+            pivot = self._pivots.get(rest.bit_length())
+            if pivot is None:
+                own = 1 << len(self.basis)
+                self._pivots[rest.bit_length()] = rest, found ^ own
+                self.basis.append(form)
+                return own
+            rest, found = rest ^ pivot[0], found ^ pivot[1]
+        return found
+
+
+class Chances(NamedTuple):
+    """The probability that a bit is 1, for each value of the secret forms in `secrets`."""
+
+    secrets: Sequence[int]
+    table: Sequence[float]
+
+    @property
+    def constant(self) -> bool:
+        return len(self.table) == 1
+
+
+_UNIFORM = Chances((), (0.5,))
+
+
+class Algebra:
+    def __init__(self) -> None:
+        self.size = 1
+        self.masks = self.secrets = self.products = 0
+        self._factors: dict[int, tuple[int, int]] = {}
+        self._product_of: dict[tuple[int, int], int] = {}
+        self._in_factors = 0
+        self._witnesses = {0: _ALL_WITNESSES}
+        self._chances: dict[int, Chances | None] = {}
+
+    def _new(self) -> int:
+        self.size += 1
+        return 1 << self.size - 1
+
+    def mask(self) -> int:
+        form = self._new()
+        self.masks |= form
+        return form
+
+    def secret(self, witness: int = 0) -> int:
+        self._witnesses[self.size] = witness
+        form = self._new()
+        self.secrets |= form
+        return form
+
+    def witness(self, form: int) -> int:
+        """The values of a form that holds only secrets."""
+        found = 0
+        for index in variables(form):
+            found ^= self._witnesses[index]
+        return found
+
+    def multiply(self, x: int, y: int) -> int:
+        """Secrets and masks are multiplied apart, so the terms that two shares have in common cancel."""
+        if x < 2 or y < 2:
+            return x * y
+        total = (y if x & 1 else 0) ^ (x & ~1 if y & 1 else 0)
+        x_secret, y_secret = x & self.secrets, y & self.secrets
+        for p in ((x ^ x_secret) & ~1, x_secret):
+            for q in ((y ^ y_secret) & ~1, y_secret):
+                if p and q:
+                    total ^= p if p == q else self._product((p, q) if p < q else (q, p))
+        return total
+
+    def _product(self, factors: tuple[int, int]) -> int:
+        if (form := self._product_of.get(factors)) is None:
+            p, q = factors
+            self._factors[self.size] = factors
+            if p & self.secrets and q & self.secrets:
+                form = self.secret(self.witness(p) & self.witness(q))
+            else:
+                form = self._new()
+                self.products |= form
+                self._in_factors |= p | q
+            self._product_of[factors] = form
+        return form
+
+    def _products_in(self, form: int, kept: int) -> tuple[int, list[int]]:
+        """The products that a form depends on, directly or not, and their factors."""
+        found, factors, pending = 0, [], form & kept
+        while pending:
+            index = pending.bit_length() - 1
+            p, q = self._factors[index]
+            factors += p, q
+            found |= 1 << index
+            pending = (pending | (p | q) & kept) ^ 1 << index
+        return found, factors
+
+    def _unmasked(self, forms: Iterable[int], among: int) -> int:
+        """Those variables of `among` that some XOR of the forms holds without any mask."""
+        masks, exposed = self.masks, 0
+        pivots: dict[int, int] = {}
+        among |= masks
+        for form in forms:
+            form &= among
+            while top := (form & masks).bit_length():
+                if top not in pivots:
+                    pivots[top] = form
+                    break
+                form ^= pivots[top]
+            else:
+                exposed |= form
+        return exposed
+
+    def absorb(self, forms: Sequence[int]) -> int:
+        """The products that remain when all others are absorbed by masks.
+
+        Suppose that, in these forms and in every factor behind them, a product p appears exactly where
+        some XOR-direction d of the masks does. Its own factors hold no p, so they ignore d too, and
+        adding p times d to the masks is a bijection. It removes p everywhere and changes no distribution.
+        """
+        union, kept = 0, self.products
+        for form in forms:
+            union |= form
+        while True:
+            needed, factors = self._products_in(union, kept)
+            kept = needed and self._unmasked({*forms, *factors}, needed)
+            if kept == needed:
+                return kept
+
+    def covered(self, form: int, by: int) -> bool:
+        """Whether the form is uniform thanks to one of the masks `by`, which it holds in no product."""
+        candidates = form & by
+        if candidates and not candidates & ~self._in_factors:
+            for factor in self._products_in(form, self.products)[1]:
+                candidates &= ~factor
+        return bool(candidates)
+
+    def exposed_secrets(self, forms: Sequence[int]) -> int | None:
+        """Taken together, do the forms show a secret? 0 if not, and None if products keep it unclear."""
+        return None if self.absorb(forms) else self._unmasked(forms, self.secrets)
+
+    def chances(self, form: int) -> Chances | None:
+        """The exact distribution of one bit, or None if that would take too long to enumerate."""
+        if form & self.masks & ~self._in_factors:
+            return _UNIFORM
+        if form not in self._chances:
+            self._chances[form] = _UNIFORM if self.covered(form, self.masks) else self._enumerate(form)
+        return self._chances[form]
+
+    def _enumerate(self, form: int) -> Chances | None:
+        products = self.absorb([form])
+        factors = set(self._products_in(form, products)[1])
+        # A product of secrets counts as a free secret, unless this bit holds both its factors too.
+        secret_factors = [factor for factor in factors if factor & self.secrets]
+        for p in secret_factors:
+            for q in secret_factors:
+                products |= self._product_of.get((p, q), 0)
+        if products.bit_count() > 4 * MAX_ENUMERATED:
+            return None
+        order = {index: at for at, index in enumerate(sorted(variables(products)))}
+        masks, secrets, free_secrets = Span(), Span(), self.secrets & ~products
+
+        def reduce(form: int) -> tuple[int, int, int, int]:
+            held = sum(1 << order[index] for index in variables(form & products))
+            return (
+                masks.coordinates(form & self.masks),
+                secrets.coordinates(form & free_secrets),
+                held,
+                form & 1,
+            )
+
+        forms = (*(reduce(factor) for index in order for factor in self._factors[index]), reduce(form))
+        if len(masks.basis) + len(secrets.basis) > MAX_ENUMERATED:
+            return None
+        return Chances(secrets.basis, _tabulate(forms, len(masks.basis), len(secrets.basis)))
+
+
+@lru_cache(maxsize=MAX_ENUMERATED + 1)
+def _columns(count: int) -> list[int]:
+    """The truth table of each of `count` variables."""
+    columns = []
+    for index in range(count):
+        column, width = ((1 << (1 << index)) - 1) << (1 << index), 2 << index
+        while width < 1 << count:
+            column, width = column | column << width, 2 * width
+        columns.append(column)
+    return columns
+
+
+@lru_cache(maxsize=1 << 14)
+def _tabulate(forms: tuple[tuple[int, int, int, int], ...], masks: int, secrets: int) -> tuple[float, ...]:
+    """`forms` are each product's two factors and then the bit, as masks, secrets, products and constant."""
+    columns, rows = _columns(masks + secrets), 1 << masks + secrets
+    products: list[int] = []
+
+    def table(mask_part: int, secret_part: int, product_part: int, constant: int) -> int:
+        total = constant * ((1 << rows) - 1)
+        for index in variables(mask_part | secret_part << masks):
+            total ^= columns[index]
+        for index in variables(product_part):
+            total ^= products[index]
+        return total
+
+    for p, q in zip(forms[:-1:2], forms[1::2], strict=True):
+        products.append(table(*p) & table(*q))
+    bits, each = f"{table(*forms[-1]):0{rows}b}"[::-1], 1 << masks
+    found = tuple(bits.count("1", start, start + each) / each for start in range(0, rows, each))
+    return found[:1] if len(set(found)) == 1 else found

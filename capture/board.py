@@ -1,7 +1,7 @@
 """The simulated board: Unicorn runs the very image that would be flashed, from its reset vector."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -70,6 +70,24 @@ class Board:
 
         self._core.hook_add(unicorn.UC_HOOK_CODE, hook, begin=address, end=address)
         self._core.ctl_flush_tb()
+
+    def log(self, starts: Collection[int], stop: int, limit: int) -> list[tuple[int, ...]]:
+        """A list that receives r0 to r15 before each instruction, from any of `starts` until `stop`.
+
+        An instruction whose IT condition fails is left out. At `limit` entries the core stops for good.
+        """
+        states: list[tuple[int, ...]] = []
+
+        def hook(core: Any, address: int, *_: object) -> None:
+            if states or address in starts:
+                states.append((*core.reg_read_batch(_REGISTERS[:-1]), address))
+                if address == stop or len(states) >= limit:
+                    self._halted = True
+                    core.emu_stop()
+
+        self._core.hook_add(unicorn.UC_HOOK_CODE, hook)
+        self._core.ctl_flush_tb()
+        return states
 
     def feed(self, data: bytes) -> bytes:
         """Send bytes, run until the firmware waits for more, and return what it sent."""

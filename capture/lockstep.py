@@ -58,7 +58,7 @@ def _load_program(image: Image, rules: str) -> Program:
     return Program(region.start, image.flash.ljust(len(region), b"\xff"), marks, elf.locate, rules)
 
 
-def _window(image: Image, operation: Operation) -> tuple[int, int, int, int]:
+def window_marks(image: Image, operation: Operation) -> tuple[int, int, int, int]:
     """The marks that open and close the recording, then its first and last round."""
     window = operation.window
     if window.rounds:
@@ -93,7 +93,7 @@ class LockStep:
     ) -> None:
         self.lanes, self._image, self._operation = lanes, image, operation
         self._symbols, self._program = image.parsed.symbols, load_program(image, rules)
-        self._start, self._window = np.array(snapshot.registers, np.uint32), _window(image, operation)
+        self._start, self._window = np.array(snapshot.registers, np.uint32), window_marks(image, operation)
         self._stop = snapshot.registers[14] & ~1
         self.path = vector_path(_engine.BEST_PATH)
         self.engine = _engine.Engine(

@@ -70,13 +70,13 @@ class Program:
             capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS
         )
 
-    def _code(self, address: int) -> bytes:
+    def code(self, address: int) -> bytes:
         return self.flash[address - self.start : address - self.start + 4] if address >= self.start else b""
 
     def packed(self, address: int) -> bytes:
         """The engine's form of an instruction. One that it lacks is an error."""
         if address not in self._packed:
-            op, size = thumb.decode(self._code(address), address)
+            op, size = thumb.decode(self.code(address), address)
             if op is None:
                 trap = self.instruction(address).text.startswith(("udf", "bkpt", "trap", "svc", ".short"))
                 what = "crashed on" if trap else "uses an instruction that the simulator lacks:"
@@ -98,7 +98,7 @@ class Program:
 
     def instruction(self, address: int) -> Instruction:
         if address not in self._listed:
-            code = self._code(address)
+            code = self.code(address)
             texts = self._conditional if address in self._conditional else self._disassemble(code, address, 1)
             text = texts.get(address, f".short {int.from_bytes(code[:2], 'little'):#06x}")
             with self._lock:

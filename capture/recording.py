@@ -16,7 +16,7 @@ from .simulator import Simulator
 DEFAULT_AEAD_BYTES = 16
 
 
-def _operation(
+def choose_operation(
     bench: Simulator,
     window: str | None,
     decrypt: bool,
@@ -87,7 +87,7 @@ def record(
     (10, 16)
     """
     count = parse_count(n)
-    operation, vary = _operation(bench, window, decrypt, masks_off, vary, ad_bytes, message_bytes)
+    operation, vary = choose_operation(bench, window, decrypt, masks_off, vary, ad_bytes, message_bytes)
     chosen = _plan(bench, plan, operation, choose_seed(seed), vary, key, fixed)
     source = Simulation(
         bench, operation, chosen, count, check_all=out is not None or bench.image.variant is None
@@ -121,7 +121,7 @@ def campaign(
     too if the window may hold a key schedule, as a user's code always may.
     """
     count, seed = parse_count(n), choose_seed(seed)
-    operation, vary = _operation(bench, window, decrypt, masks_off, vary, ad_bytes, message_bytes)
+    operation, vary = choose_operation(bench, window, decrypt, masks_off, vary, ad_bytes, message_bytes)
     given: list[bytes | str | None] = [fixed] if isinstance(fixed, bytes | str) else list(fixed)
     span, own_code = operation.window.span, bench.image.variant is None
     if plan is None:

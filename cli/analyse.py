@@ -86,8 +86,9 @@ def _print_tvla(result: TvlaResult) -> None:
 def tvla(subject: tuple[str, ...], order: int, summed: bool, **values: Any) -> int:
     """Test TARGET or stored TRACES for leakage.
 
-    TARGET is a cipher, or your own .c and .S files. It is simulated effect by effect, with three
-    fixed inputs of -n traces each (default 10k). TRACES is a trace set, a .cwp project or a .npy file.
+    TARGET is a cipher, a .py circuit, or your own .c and .S files. It is simulated effect by effect,
+    with three fixed inputs of -n traces each (default 10k). TRACES is a trace set, a .cwp project or a
+    .npy file.
     """
     from .. import analysis, capture
 

@@ -9,8 +9,9 @@ from typing import NoReturn
 import click
 
 from .analyse import cpa, tvla
-from .bench import build, capture, list_catalogue, run
 from .demo import demo
+from .generate import bench, export, verify
+from .operate import build, capture, list_catalogue, run
 from .terminal import FAILURE, INTERRUPTED, printable
 
 
@@ -24,7 +25,7 @@ def masklab() -> None:
     """
 
 
-for command in (demo, list_catalogue, run, build, capture, tvla, cpa):
+for command in (demo, list_catalogue, run, build, capture, tvla, cpa, verify, bench, export):
     masklab.add_command(command)
 
 

@@ -25,11 +25,16 @@ def _flag(flag: str, help: str, *more: str) -> click.Option:
 
 CIPHER = _text("--cipher", "NAME", "The cipher that your code or traces claim to be.")
 COMPILER = _text("--compiler", "gcc|clang", "Default: arm-none-eabi-gcc if it is on PATH, otherwise clang.")
+VARIANT = _text("--variant", "NAME", "See `masklab list`. Default: fixsliced, or masked for a circuit.")
+PLATFORM = _text("--platform", "NAME", "The board. Default: CWLITEARM.")
+OPTIMIZE = _text("--optimize", "speed|size", "Unrolled or looped code. Default: speed.")
+SET = _text("--set", "NAME=VALUE", "A choice of the variant's; see `masklab list`.", "settings", multiple=True)
 BUILD = (
-    _text("--variant", "NAME", "The implementation; see `masklab list`. Default: fixsliced-c."),
-    _text("--platform", "NAME", "The board. Default: CWLITEARM."),
+    VARIANT,
+    PLATFORM,
     COMPILER,
-    _text("--optimize", "speed|size", "Default: speed."),
+    OPTIMIZE,
+    SET,
     _text("-I", "DIR", "A folder of headers.", "include_dirs", multiple=True),
     _text("-D", "NAME[=VALUE]", "A macro.", "defines", multiple=True),
     _text("--cflags", "FLAGS", "Further compiler flags for the code under test."),
@@ -43,15 +48,19 @@ BUILD = (
 ON = click.Option(
     ["--on"], type=click.Choice(["sim"], case_sensitive=False), help="Where it runs. Default: sim."
 )
-LEAKAGE = (
-    _text("--model", "NAME", "value, overwrite, pipeline (default) or strict."),
-    _number("--noise", "Standard deviation in ADC codes. Default: 32.", float),
+MODEL = _text("--model", "NAME", "value, overwrite, pipeline (default) or strict.")
+RULES = _text("--rules", "NAME", "The disputed operand rules: maps (default), uelmo or wide-loads.")
+LEAKAGE = (MODEL, RULES, _number("--noise", "Standard deviation in ADC codes. Default: 32.", float))
+DECRYPT = _flag("--decrypt", "Decrypt instead.")
+LENGTHS = (
+    _number("--ad-bytes", "An AEAD's associated data. Default: 16."),
+    _number("--message-bytes", "An AEAD's message. Default: 16."),
 )
 WINDOW = _text("--window", "WINDOW", "cipher (default), key-schedule, all, or rounds:A-B.")
 KEY = _text("--key", "HEX", "The key.")
 CALL = (
     WINDOW,
-    _flag("--decrypt", "Decrypt instead."),
+    DECRYPT,
     _flag("--masks-off", "Make every mask and random word zero."),
     _number("--seed", "Repeat an earlier run. Default: a fresh one."),
 )
@@ -60,8 +69,7 @@ PLAN = (
     _text("--plan", "NAME", "random, fixed-vs-random, semi-fixed or fixed-vs-random-key."),
     KEY,
     _text("--vary", "nonce|ad|message", "What an AEAD varies. Default: nonce."),
-    _number("--ad-bytes", "An AEAD's associated data. Default: 16."),
-    _number("--message-bytes", "An AEAD's message. Default: 16."),
+    *LENGTHS,
     *CALL,
 )
 FIXED = _text("--fixed", "HEX", "The fixed class's value. tvla takes several.", multiple=True)

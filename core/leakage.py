@@ -31,13 +31,13 @@ PIPELINE = (
     Effect("memory-overwrite", "memory overwrite", 4),
 )
 
-#: Bit i of a combination selects _PORTS[i]. Operands A and B already cover two of the fifteen.
 _PORTS = ("old A", "old B", "new A", "new B")
-CROSS_PORT = tuple(
-    Effect("cross-port", " xor ".join(port for i, port in enumerate(_PORTS) if combination >> i & 1), 2)
+#: Each XOR of those ports, by their indexes. Operands A and B already cover two of the fifteen.
+CROSS_PORT = {
+    Effect("cross-port", " xor ".join(_PORTS[i] for i in chosen), 2): chosen
     for combination in range(1, 16)
-    if combination not in (0b0101, 0b1010)
-)
+    if (chosen := tuple(i for i in range(4) if combination >> i & 1)) not in ((0, 2), (1, 3))
+}
 
 #: Each model extends the one before. The engine numbers the effects in this order.
 MODELS: dict[str, tuple[Effect, ...]] = {

@@ -1,12 +1,12 @@
 """Every built-in implementation: its sources, its choices, its randomness and its security goal."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..core import ciphers
 from ..core.ciphers import aes, cofb, gift
 from ..core.leakage import MODELS
-from ..core.values import choose
+from ..core.values import choose, find_name
 
 VARIANTS = {
     "table": "Textbook look-up tables in C",
@@ -55,9 +55,8 @@ def _masked(plain: Entry, random_words: tuple[int, int, int], gadgets: tuple[str
     generated = replace(shared, sources=(), defines={}, choices={"gadget": gadgets})
     if "bdlcu" in gadgets:
         yield replace(generated, variant="masked-paper", passes=_MODELS[:1], fails=_MODELS[2:], choices={})
-    else:  # one word for the two bits of each round key, and one for those of the state
-        words = (random_words[0] // 32, 5, 0)
-        yield replace(generated, variant="masked-paper", random_words=words, fails=_MODELS, choices={})
+    else:  # a word holds the two bits of the key schedule, another those of the state, and four the spare block
+        yield replace(generated, variant="masked-paper", random_words=(1, 5, 0), fails=_MODELS, choices={})
     yield replace(generated, variant="masked", passes=_MODELS[:3], fails=_MODELS[3:])
     yield replace(generated, variant="masked-strict", passes=_MODELS, fails=())
 
@@ -109,3 +108,15 @@ def find_entry(cipher: str, variant: str | None) -> Entry:
     name = ciphers.get(cipher).name
     entries = {entry.variant: entry for entry in CATALOGUE if entry.cipher == name}
     return entries[choose(variant or DEFAULT_VARIANT, entries, f"{name} variant")]
+
+
+def select_entries(cipher: str | None, variant: str | None, settings: Sequence[str] = ()) -> list[Entry]:
+    """Those of that cipher and variant. Where either is left open, only those that offer the settings."""
+    if cipher is not None and variant is not None:
+        return [find_entry(cipher, variant)]
+    cipher = None if cipher is None else ciphers.get(cipher).name
+    variant = None if variant is None else choose(variant, VARIANTS, "variant")
+    entries = [e for e in CATALOGUE if cipher in (None, e.cipher) and variant in (None, e.variant)]
+    names = [text.partition("=")[0] for text in settings]
+    offering = [entry for entry in entries if all(find_name(name, entry.choices) for name in names)]
+    return offering or entries  # with none, the build says what is wrong

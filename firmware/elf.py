@@ -77,16 +77,24 @@ class Elf:
         self._file: Any = ELFFile(io.BytesIO(data))
 
     @cached_property
-    def symbols(self) -> dict[str, range]:
-        """The addresses of each defined symbol whose name starts with `masklab_`."""
-        symbols = {}
-        table = self._file.get_section_by_name(".symtab")
+    def _symbols(self) -> list[tuple[bytes, range]]:
+        table, found = self._file.get_section_by_name(".symtab"), []
         names = table.stringtable.data()
         for offset, value, size, info, _, section in struct.iter_unpack("<IIIBBH", table.data()):
-            if section and names.startswith(b"masklab_", offset):
+            if section:
                 start = value & ~1 if info & 15 == 2 else value  # a function's address has the Thumb bit
-                symbols[names[offset : names.index(0, offset)].decode()] = range(start, start + size)
-        return symbols
+                found.append((names[offset : names.index(0, offset)], range(start, start + size)))
+        return found
+
+    @property
+    def extents(self) -> set[range]:
+        """The addresses of each function and each table."""
+        return {addresses for _, addresses in self._symbols if addresses}
+
+    @cached_property
+    def symbols(self) -> dict[str, range]:
+        """The addresses of each defined symbol whose name starts with `masklab_`."""
+        return {name.decode(): at for name, at in self._symbols if name.startswith(b"masklab_")}
 
     @cached_property
     def marks(self) -> list[tuple[int, int]]:

@@ -7,6 +7,7 @@ how secrets are distributed, only that the masks are independent of them.
 Each secret also carries a *witness*: its value on each of some real inputs, as the bits of an integer.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -31,6 +32,15 @@ class Span:
     def __init__(self) -> None:
         self.basis: list[int] = []
         self._pivots: dict[int, tuple[int, int]] = {}
+
+    def express(self, form: int) -> int | None:
+        """Like `coordinates`, but None for a form outside the span."""
+        found = 0
+        while form:
+            if (pivot := self._pivots.get(form.bit_length())) is None:
+                return None
+            form, found = form ^ pivot[0], found ^ pivot[1]
+        return found
 
     def coordinates(self, form: int) -> int:
         rest, found = form, 0
@@ -65,6 +75,7 @@ class Algebra:
         self.masks = self.secrets = self.products = 0
         self._factors: dict[int, tuple[int, int]] = {}
         self._product_of: dict[tuple[int, int], int] = {}
+        self._partners: dict[int, Span] = defaultdict(Span)
         self._in_factors = 0
         self._witnesses = {0: _ALL_WITNESSES}
         self._chances: dict[int, Chances | None] = {}
@@ -105,15 +116,30 @@ class Algebra:
 
     def _product(self, factors: tuple[int, int]) -> int:
         if (form := self._product_of.get(factors)) is None:
-            p, q = factors
-            self._factors[self.size] = factors
-            if p & self.secrets and q & self.secrets:
-                form = self.secret(self.witness(p) & self.witness(q))
-            else:
-                form = self._new()
-                self.products |= form
-                self._in_factors |= p | q
-            self._product_of[factors] = form
+            form = self._product_of[factors] = self._distribute(*factors) or self._new_product(*factors)
+        return form
+
+    def _distribute(self, p: int, q: int) -> int:
+        """p(r + s) as pr + ps, if r and s are masks that p has met before. Otherwise 0."""
+        for one, other in ((p, q), (q, p)):
+            if one in self._partners and (found := self._partners[one].express(other)):
+                total = 0
+                for index in variables(found):
+                    partner = self._partners[one].basis[index]
+                    total ^= self._product_of[min(one, partner), max(one, partner)]
+                return total
+        return 0
+
+    def _new_product(self, p: int, q: int) -> int:
+        self._factors[self.size] = p, q
+        if p & self.secrets and q & self.secrets:
+            return self.secret(self.witness(p) & self.witness(q))
+        for one, other in ((p, q), (q, p)):
+            if not other & self.secrets:
+                self._partners[one].coordinates(other)
+        form = self._new()
+        self.products |= form
+        self._in_factors |= p | q
         return form
 
     def _products_in(self, form: int, kept: int) -> tuple[int, list[int]]:
@@ -167,9 +193,19 @@ class Algebra:
                 candidates &= ~factor
         return bool(candidates)
 
-    def exposed_secrets(self, forms: Sequence[int]) -> int | None:
-        """Taken together, do the forms show a secret? 0 if not, and None if products keep it unclear."""
-        return None if self.absorb(forms) else self._unmasked(forms, self.secrets)
+    def exposed_secrets(self, forms: Sequence[int]) -> list[int] | None:
+        """The secret forms that these show when taken together, or None if products keep that unclear."""
+        if self.absorb(forms):
+            return None
+        exposed, pivots = [], dict[int, int]()
+        for form in forms:
+            while (top := (form & self.masks).bit_length()) in pivots:
+                form ^= pivots[top]
+            if top:
+                pivots[top] = form
+            elif form & self.secrets:
+                exposed.append(form & self.secrets)
+        return exposed
 
     def chances(self, form: int) -> Chances | None:
         """The exact distribution of one bit, or None if that would take too long to enumerate."""

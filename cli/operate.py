@@ -23,18 +23,19 @@ def list_catalogue(as_json: bool) -> None:
     """List the ciphers, variants, platforms and leakage models."""
     from ..capture.plans import PLANS
     from ..core.ciphers import CIPHERS
+    from ..core.cortex_m import RULES
     from ..core.leakage import MODELS
-    from ..firmware.catalogue import CATALOGUE, DEFAULT_VARIANT, VARIANTS
+    from ..firmware.catalogue import CATALOGUE, DEFAULT_VARIANT, VARIANTS, Entry
     from ..firmware.platforms import PLATFORMS
 
     models = {
         name: list(dict.fromkeys(effect.name for effect in effects)) for name, effects in MODELS.items()
     }
     if as_json:
-        shown = ("cipher", "variant", "shares", "random_bytes", "passes", "fails")
+        shown = ("cipher", "variant", "shares", "random_bytes", "passes", "fails", "choices")
         entries = [{name: getattr(entry, name) for name in shown} for entry in CATALOGUE]
         listing = {"ciphers": list(CIPHERS), "variants": VARIANTS, "entries": entries}
-        print_json({**listing, "platforms": list(PLATFORMS), "models": models, "plans": PLANS})
+        print_json({**listing, "platforms": list(PLATFORMS), "models": models, "rules": list(RULES), "plans": PLANS})
         return
     by_cipher = groupby(CATALOGUE, lambda entry: entry.cipher)
     rows = [
@@ -43,16 +44,27 @@ def list_catalogue(as_json: bool) -> None:
     ]
     print_table(("Cipher", "Key bytes", "Variants"), rows, right=(1,))
     say("")
-    passes = {entry.variant: ", ".join(entry.passes) or "none" for entry in CATALOGUE}
+    passes = {entry.variant: ", ".join(entry.passes) or "none" for entry in CATALOGUE}  # AES, which is last
     rows = [
         (name + " (default)" * (name == DEFAULT_VARIANT), passes[name], text)
         for name, text in VARIANTS.items()
     ]
     print_table(("Variant", "Clean under", "What it is"), rows)
+    say("")
+    offered: dict[tuple[str, tuple[str, ...]], list[Entry]] = {}
+    for entry in CATALOGUE:
+        for choice in entry.choices.items():
+            offered.setdefault(choice, []).append(entry)
+    choices = [
+        (f"{name}={'|'.join(values)}", *(", ".join(dict.fromkeys(names)) for names in zip(*((e.cipher, e.variant) for e in entries), strict=True)))
+        for (name, values), entries in offered.items()
+    ]
+    print_table(("--set, default first", "Ciphers", "Variants"), choices)
     say(
         "",
         f"Platforms: {', '.join(PLATFORMS)}",
         f"Leakage models: {', '.join(models)}",
+        f"Operand rules: {', '.join(RULES)}",
         f"Plans: {', '.join(PLANS)}",
     )
 
@@ -74,8 +86,8 @@ def _round_cycles(image: Image) -> tuple[int, int] | None:
 def build(target: tuple[str, ...], out: str, **values: Any) -> None:
     """Build TARGET into ELF, HEX and BIN files for a board.
 
-    TARGET is a cipher, or your own .c and .S files. --window sets what the trigger spans when
-    the stock SimpleSerial commands are used.
+    TARGET is a cipher, a .py circuit, or your own .c and .S files. Generated sources are written too.
+    --window sets what the trigger spans when the stock SimpleSerial commands are used.
     """
     from .. import firmware
     from ..core.folders import require_empty
@@ -83,16 +95,18 @@ def build(target: tuple[str, ...], out: str, **values: Any) -> None:
     require_empty(out)
     image = firmware.build(target, **options.given(values, (*options.BUILD, options.WINDOW)))
     rounds = _round_cycles(image)
-    files = {path.suffix[1:]: str(path) for path in image.save(out)}
+    paths = image.save(out)
+    files = {path.suffix[1:]: str(path) for path in paths if path.stem == "firmware"}
     if values["as_json"]:
+        sources = {"sources": [str(path) for path in paths[len(files) :]]}
         window = {"window": str(image.window), "window_cycles": rounds}
-        print_json({**image.describe(), **files, **window, "flash_bytes": len(image.flash)})
+        print_json({**image.describe(), **files, **window, **sources, "flash_bytes": len(image.flash)})
     else:
         say(
             f"Built {image.title} for {image.platform.name} with {image.compiler}: "
             f"{len(image.flash):,} bytes of flash."
         )
-        say(*files.values())
+        say(*map(str, paths))
         if rounds:
             say(
                 f"The trigger spans the whole call, in which {image.window} is modelled cycles "

@@ -1,0 +1,116 @@
+"""Modelled cycles, code, stack and randomness of a built-in cipher, counted as the papers count."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import MasklabError
+from ..core.execution import Step
+from ..core.thumb.encoding import SP
+from ..firmware import Image
+from ..firmware.papers import find_figures
+from .recording import record
+from .simulation import Simulation
+from .simulator import Simulator
+from .stepping import single_step
+
+#: The papers' measurements include the call and two reads of the cycle counter.
+CALL_CYCLES = 6
+#: The harness's adapters, which only pass arguments on and are not counted.
+_ADAPTERS = {"key-schedule": "masklab_key_schedule", "encrypt": "masklab_target", "decrypt": "masklab_inverse"}
+_SHORT, _LONG = 256, 1024
+
+
+@dataclass(frozen=True)
+class Cost:
+    """One operation. `cycles` are per block, or per call for a key schedule. The bytes are per call.
+
+    An AEAD's block is each further 16 bytes of a long message. Its `short_cycles` are for a key schedule,
+    16 bytes of associated data and 16 of message.
+    """
+
+    cipher: str
+    variant: str
+    platform: str
+    compiler: str
+    optimize: str
+    options: Mapping[str, str]
+    blocks: int
+    operation: str
+    cycles: float
+    code_bytes: int
+    stack_bytes: int
+    random_bytes: int
+    short_cycles: int | None
+    paper_cycles: int | None
+    paper_code_bytes: int | None
+    paper_short_cycles: int | None
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def _cycles(bench: Simulator, operation: str, message_bytes: int | None = None) -> int:
+    window = "key-schedule" if operation == "key-schedule" else "cipher"
+    source = record(bench, n=1, window=window, decrypt=operation == "decrypt", message_bytes=message_bytes, seed=1)
+    assert isinstance(source, Simulation)
+    adapter, addresses = bench.image.parsed.symbols[_ADAPTERS[operation]], source._path.addresses
+    return int(np.count_nonzero((addresses < adapter.start) | (addresses >= adapter.stop))) + CALL_CYCLES
+
+
+def _touched(steps: Sequence[Step]) -> Iterator[int]:
+    """The address of each instruction and of each load."""
+    for step in steps:
+        yield step.address
+        if step.op.kind.startswith("LOAD"):
+            yield from (address for _, address in step.transfers())
+
+
+def _memory(bench: Simulator, operation: str) -> dict[str, int]:
+    """Every function and table that the call touches counts whole."""
+    image, window = bench.image, "key-schedule" if operation == "key-schedule" else "cipher"
+    lengths = {"ad_bytes": 17, "message_bytes": 17} if image.layout.tag else {}  # these take every path
+    execution = single_step(bench, window=window, decrypt=operation == "decrypt", **lengths)
+    adapter = image.parsed.symbols[_ADAPTERS[operation]]
+    steps = [step for step in execution.steps if step.recorded and step.address not in adapter]
+    touched = set(_touched(steps))
+    used = [at for at in image.parsed.extents if at.start in image.platform.flash and not touched.isdisjoint(at)]
+    return {
+        "code_bytes": sum(map(len, used)),
+        "stack_bytes": steps[0].registers[SP] - min(step.registers[SP] for step in steps),
+        "random_bytes": 4 * len({address // 4 for address in touched if address in execution.random}),
+    }
+
+
+def costs(image: Image) -> list[Cost]:
+    """The rows of `masklab bench` for one build: its key schedule, encryption and decryption."""
+    if image.cipher is None or image.variant is None:
+        raise MasklabError("bench is for built-in ciphers; `masklab run` gives the cycles of your own code")
+    bench, rows, aead = Simulator(image), list[Cost](), bool(image.layout.tag)
+    for operation in _ADAPTERS:
+        blocks, short = image.layout.blocks, None
+        cycles: float = _cycles(bench, operation)
+        if aead and operation != "key-schedule":
+            short = int(rows[0].cycles + cycles)
+            cycles = (_cycles(bench, operation, _LONG) - _cycles(bench, operation, _SHORT)) * 16 / (_LONG - _SHORT)
+        elif operation != "key-schedule":
+            cycles /= blocks
+        paper = find_figures(image, operation)
+        build = (image.cipher, image.variant, image.platform.name, image.compiler, image.optimize)
+        rows.append(
+            Cost(
+                *build,
+                dict(image.settings),
+                blocks,
+                operation,
+                cycles,
+                **_memory(bench, operation),
+                short_cycles=short,
+                paper_cycles=paper.cycles,
+                paper_code_bytes=paper.code_bytes,
+                paper_short_cycles=paper.short_cycles,
+            )
+        )
+    return rows

@@ -1,0 +1,76 @@
+"""The published figures that `masklab bench` shows beside its own. These were measured on chips.
+
+From tables 3 to 7 of "Fixslicing: A New GIFT Representation" and tables 2 and 4 of "Fixslicing AES-like
+Ciphers": the Cortex-M3 where there is a choice, without the cost of randomness. Sizes include tables.
+"""
+
+from typing import NamedTuple
+
+from .image import Image
+
+
+class Figures(NamedTuple):
+    cycles: int | None = None
+    code_bytes: int | None = None
+    short_cycles: int | None = None
+
+
+_Both = tuple[tuple[int, ...], tuple[int, ...]]  # the figures for speed, and for size
+
+_ENCRYPT: dict[tuple[str, str], _Both] = {
+    ("giftb64", "bitsliced"): ((2091, 1200), ()),
+    ("gift64", "bitsliced"): ((2141, 1636), ()),
+    ("giftb128", "bitsliced"): ((8456, 1548), ()),
+    ("gift128", "bitsliced"): ((8644, 2036), ()),
+    ("giftb64", "fixsliced"): ((383, 2666), (415, 868)),
+    ("gift64", "fixsliced"): ((419, 2962), (458, 1170)),
+    ("giftb128", "fixsliced"): ((1169, 4250), (1297, 994)),
+    ("gift128", "fixsliced"): ((1316, 4868), (1444, 1492)),
+    ("gift-cofb", "fixsliced"): ((1265, 10092, 4827), (0, 4400, 6028)),
+    ("giftb64", "masked-paper"): ((911, 6646), (1014, 1628)),
+    ("gift64", "masked-paper"): ((940, 6942), (1051, 1834)),
+    ("giftb128", "masked-paper"): ((2815, 10266), (3049, 1692)),
+    ("gift128", "masked-paper"): ((2972, 10906), (3203, 2332)),
+    ("gift-cofb", "masked-paper"): ((3079, 19808, 10978), (0, 5256, 11928)),
+    ("aes128", "bitsliced"): ((1617, 12132), ()),  # Schwabe and Stoffelen's assembly
+    ("aes128", "fixsliced"): ((1273, 9184), (1348, 2360)),
+    ("aes256", "fixsliced"): ((1745,), (1849, 2392)),
+    ("aes128", "semi-fixsliced"): ((1312, 9504), (1394, 1936)),
+    ("aes256", "semi-fixsliced"): ((1804, 13136), (1918, 1976)),
+    ("aes128", "barrel-shiftrows"): ((1289, 37064), (1517, 2532)),
+    ("aes256", "barrel-shiftrows"): ((1677,), (2047, 2532)),
+    ("aes128", "masked-paper"): ((2989, 22086), (3132, 4176)),
+    ("aes128", "masked"): ((5290, 39928), ()),  # Schwabe and Stoffelen's, also with a fresh mask for each AND
+}
+#: The compact AES schedules' sizes leave out the S-box and the packing, so they do not compare.
+_KEY_SCHEDULE: dict[tuple[str, str], _Both] = {
+    ("gift64", "bitsliced"): ((2296, 668), ()),
+    ("gift128", "bitsliced"): ((3433, 644), ()),
+    ("gift64", "fixsliced"): ((488, 1575), (530, 828)),
+    ("gift128", "fixsliced"): ((966, 3510), (1813, 1100)),
+    ("gift64", "masked-paper"): ((965, 3160), (993, 944)),
+    ("gift128", "masked-paper"): ((1994, 6816), (2202, 2168)),
+    ("aes128", "fixsliced"): ((3533, 12928), (3896,)),
+    ("aes128", "semi-fixsliced"): ((3425, 12560), (3714,)),
+    ("aes128", "masked-paper"): ((7317, 27448), (7511,)),
+}
+_TABLE_SCHEDULE: dict[tuple[str, str], _Both] = {
+    ("aes128", "fixsliced"): ((1178, 4872), (1481,)),
+    ("aes128", "semi-fixsliced"): ((1158, 4792), (1461,)),
+    ("aes128", "barrel-shiftrows"): ((2406, 8500), (2877,)),
+}
+#: The paper's GIFTb-64 schedule takes a key that is already sliced. Ours takes a plain one, as GIFT-64's does.
+_SAME_SCHEDULE = {"giftb64": "gift64", "giftb128": "gift128", "gift-cofb": "gift128"}
+
+
+def find_figures(image: Image, operation: str) -> Figures:
+    """The nearest published code. Masked GIFT is set beside the paper's, which is not hardened."""
+    cipher, variant = str(image.cipher), str(image.variant)
+    if variant == "masked" and cipher.startswith("gift"):
+        variant = "masked-paper"
+    table = _ENCRYPT if operation == "encrypt" else {}
+    if operation == "key-schedule":
+        table = _TABLE_SCHEDULE if ("key-schedule", "table") in image.settings else _KEY_SCHEDULE
+        cipher = _SAME_SCHEDULE.get(cipher, cipher)
+    figures = table.get((cipher, variant), ((), ()))[image.optimize == "size"]
+    return Figures(*(figure or None for figure in figures))

@@ -1,0 +1,267 @@
+"""Runs a call on terms in place of numbers, and lists what each instruction shows under the leakage model.
+
+It follows the same rules as the simulator's engine, and shares only the decoder and the tables with it.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...core.cortex_m import RULES, Port
+from ...core.execution import Execution, Step
+from ...core.leakage import CROSS_PORT, MODELS, OVERWRITE, PIPELINE, VALUE, Effect
+from ...core.thumb import PC, Op, Trait
+from ..circuit import ONES
+from .memory import Memory
+from .terms import Term, Terms, constant, field_route, shift_route
+
+_A, _B, _RESULT, _SHIFTER, _LOAD_BUS, _STORE_BUS, _SHARED_BUS, _MEMORY = PIPELINE
+#: The flags that each pair of condition codes reads.
+_CONDITIONS = ("z", "c", "n", "v", "cz", "nv", "nvz", "")
+_SWAPPED_BYTES = tuple(bit ^ 24 for bit in range(32))
+_REVERSED_BITS = tuple(range(31, -1, -1))
+_PUBLIC = constant(0)
+
+
+class Observation(NamedTuple):
+    """An instruction shows the XOR of `terms`. `previous` is the address of the one that left the old value.
+
+    `word` is the new value, unless that is public or only one of several.
+    """
+
+    step: Step
+    effect: Effect
+    terms: frozenset[Term]
+    previous: int | None
+    word: Term | None
+
+
+class Unsupported(Exception):
+    """The call leaves what the verifier can follow."""
+
+
+class _Held(NamedTuple):
+    term: Term = _PUBLIC
+    writer: int | None = None
+
+
+class Machine:
+    """A public register holds no term of its own: its value is the one that the board had."""
+
+    def __init__(self, execution: Execution) -> None:
+        self.terms = Terms()
+        self.memory = Memory(execution, self.terms)
+        self.observations: list[Observation] = []
+        self._execution, self._forms = execution, RULES[execution.rules]
+        self._effects = set(MODELS[execution.model])
+        self._crossing = [pair for pair in CROSS_PORT.items() if pair[0] in self._effects]
+        self._held: dict[object, _Held] = {}  # by register number, latch's effect or ("word", address)
+        self._secret_flags: set[str] = set()
+        self._step: Step
+
+    def run(self, step: Step) -> None:
+        self._step, op = step, step.op
+        self._require_public_flags(_CONDITIONS[(op.immediate >> 4 if op.kind == "IF_THEN" else op.condition) // 2])
+        if op.kind.startswith(("LOAD", "STORE")):
+            self._transfer(op)
+            return
+        self._read_operands(op)
+        if op.kind == "BRANCH_TABLE":
+            base, index = (self._public(number, "a jump") for number in (op.rn, op.rm))
+            self._load(base + index * op.width, op.width)
+        elif op.kind.startswith("BRANCH"):
+            for number in (op.rn, op.rm):
+                self._public(number, "a branch")
+            if Trait.LINK in op.traits:
+                self._write_register(14, _PUBLIC)
+        elif op.kind == "WRITE_STATUS":
+            self._public(op.rn, "the status register")
+        elif op.kind not in ("NOTHING", "IF_THEN", "CLEAR_EXCLUSIVE"):
+            self._compute(op)
+
+    # State and leakage
+
+    def _register(self, number: int | None) -> Term:
+        if number is None:
+            return _PUBLIC
+        term = self._held.get(number, _Held()).term
+        return term if term.varying else constant(self._step.registers[number])
+
+    def _public(self, number: int | None, what: str) -> int:
+        if (term := self._register(number)).varying:
+            raise Unsupported(f"{what} depends on a share")
+        return term.constant
+
+    def _require_public_flags(self, flags: str) -> None:
+        if self._secret_flags.intersection(flags):
+            raise Unsupported("it reads a flag that depends on a share")
+
+    def _show(self, effect: Effect, *held: _Held) -> None:
+        """The last of `held` is the new value."""
+        if self._step.recorded and effect in self._effects:
+            terms: set[Term] = set()
+            for one in held:
+                terms ^= {one.term} if one.term.varying else set()
+            if terms:
+                previous = next((one.writer for one in held if one.term in terms and one.writer), None)
+                word = held[-1].term if held[-1].term.varying and effect not in CROSS_PORT else None
+                self.observations.append(Observation(self._step, effect, frozenset(terms), previous, word))
+
+    def _drive(self, effect: Effect, term: Term, place: object = None) -> None:
+        place = effect if place is None else place
+        self._show(effect, self._held.get(place, _Held()), _Held(term))
+        self._held[place] = _Held(term, self._step.address)
+
+    def _drive_operands(self, a: Term | None, b: Term | None) -> None:
+        old = [self._held.get(latch, _Held()) for latch in (_A, _B)]
+        for latch, term in ((_A, a), (_B, b)):
+            if term is not None:
+                self._drive(latch, term)
+        if a or b:
+            ports = [*old, *(_Held(self._held.get(latch, _Held()).term) for latch in (_A, _B))]
+            for effect, chosen in self._crossing:
+                self._show(effect, *(ports[index] for index in chosen))
+
+    def _read_operands(self, op: Op) -> None:
+        numbers = {Port.PUBLIC: None, Port.RD: op.rd, Port.RN: op.rn, Port.RM: op.rm, Port.RA: op.ra}
+        form = self._forms[op.form]
+        a, b = (None if port is Port.KEEP else self._register(numbers[port]) for port in (form.a, form.b))
+        # The shares of a public value differ by a constant, so they are one term.
+        self._drive_operands(a, a if self._step.reveals else b)
+
+    def _write_register(self, number: int | None, term: Term) -> None:
+        self._show(VALUE, _Held(term))
+        if number == PC and term.varying:
+            raise Unsupported("a jump depends on a share")
+        if number is not None:
+            self._drive(OVERWRITE, term, number)
+
+    # Arithmetic
+
+    def _second_operand(self, op: Op) -> Term:
+        if op.rm is None:
+            return constant(op.immediate)
+        term = self._register(op.rm)
+        if op.shift == "NONE":
+            return term
+        if op.shift == "RRX":
+            self._require_public_flags("c")
+            self._public(op.rm, "a rotation through the carry")
+        else:
+            amount = op.amount or self._public(op.ra, "the amount of a shift") & 255
+            term = self.terms.route(term, shift_route(op.shift, amount))
+        self._drive(_SHIFTER, term)
+        return term
+
+    def _compute(self, op: Op) -> None:
+        result = _PUBLIC if self._step.reveals else self._result(op)
+        sets = Trait.SETS_FLAGS | Trait.SETS_FLAGS_OUTSIDE_IT.when(not self._step.in_it_block)
+        if op.traits & sets:
+            arithmetic = op.operation in ("ADD", "ADC", "SUB", "SBC", "RSB")
+            flags = set("nzcv" if arithmetic else "nz")
+            self._secret_flags = self._secret_flags | flags if result.varying else self._secret_flags - flags
+            if (arithmetic or op.shift != "NONE") and any(self._register(n).varying for n in (op.rn, op.rm)):
+                self._secret_flags |= {"c", "v"} if arithmetic else {"c"}
+        for number in (op.rd, op.ra)[: 1 + (Trait.DUAL in op.traits)]:
+            self._drive(_RESULT, result)
+            self._write_register(number, result)
+
+    def _result(self, op: Op) -> Term:
+        terms, a, signed = self.terms, self._register(op.rn), Trait.SIGNED in op.traits
+        match op.kind:
+            case "DATA":
+                return self._data(op, a, self._second_operand(op))
+            case "MOVE_TOP":
+                return self._insert(self._register(op.rd), constant(op.immediate), 0, 16, 16)
+            case "INSERT":
+                return self._insert(self._register(op.rd), a, 0, op.width, op.amount)
+            case "EXTRACT":
+                source = a if op.rm is None else self._register(op.rm)
+                bits = terms.route(source, field_route(op.amount, op.width, signed))
+                return bits if op.rm is None else terms.add(bits, a)
+            case "REVERSE":
+                swapped = terms.route(self._register(op.rm), _SWAPPED_BYTES)
+                return swapped if op.shift == "NONE" else terms.route(swapped, shift_route(op.shift, op.amount))
+            case "MULTIPLY":
+                shared, other = (op.rn, op.rm) if a.varying else (op.rm, op.rn)
+                product = terms.times(self._register(shared), self._public(other, "each factor"))
+                return (terms.subtract if Trait.NEGATE in op.traits else terms.add)(self._register(op.ra), product)
+            case "READ_STATUS":
+                self._require_public_flags("nzcv")
+                return _PUBLIC
+        b = self._second_operand(op)
+        if op.operation == "RBIT":
+            return terms.route(b, _REVERSED_BITS)
+        accumulates = Trait.DUAL in op.traits and op.operation != "MUL_LONG"
+        for number in (op.rn, op.rm, *[op.rd] * accumulates, *[op.ra] * (op.operation != "MUL_LONG")):
+            self._public(number, "an instruction that the verifier lacks")
+        return _PUBLIC
+
+    def _data(self, op: Op, a: Term, b: Term) -> Term:
+        terms, operation = self.terms, op.operation
+        if operation in ("MVN", "BIC", "ORN"):
+            b = terms.invert(b)
+        if operation in ("MOV", "MVN"):
+            return b
+        if operation in ("ADC", "SBC"):
+            self._require_public_flags("c")
+            if a.varying or b.varying:
+                raise Unsupported("an instruction that the verifier lacks depends on a share")
+            return _PUBLIC
+        if operation == "RSB":
+            return terms.subtract(b, a)
+        logic = {"AND": terms.both, "BIC": terms.both, "ORR": terms.either, "ORN": terms.either}
+        return {**logic, "EOR": terms.xor, "ADD": terms.add, "SUB": terms.subtract}[str(operation)](a, b)
+
+    def _insert(self, into: Term, source: Term, lowest: int, width: int, to: int) -> Term:
+        kept = self.terms.both(into, constant(~(ONES >> 32 - width << to)))
+        return self.terms.xor(kept, self.terms.route(source, field_route(lowest, width, to=to)))
+
+    # Memory
+
+    def _transfer(self, op: Op) -> None:
+        if Trait.EXCLUSIVE in op.traits:
+            raise Unsupported("the verifier lacks exclusive loads and stores")
+        for number in (op.rn, op.rm):
+            self._public(number, "an address")
+        moves = [(number, self._register(number), address) for number, address in self._step.transfers()]
+        self._read_operands(op)
+        if Trait.WRITEBACK in op.traits:
+            self._write_register(op.rn, _PUBLIC)
+        for number, data, address in moves:
+            if op.kind.startswith("LOAD"):
+                width = op.width or 4
+                loaded = self._load(address, width)
+                extended = self.terms.route(loaded, field_route(0, 8 * width, Trait.SIGNED in op.traits))
+                self._write_register(number, extended)
+                continue
+            if self._forms[op.form].data_on_a:
+                self._drive_operands(data, None)
+            if self._execution.word(address & ~3) is not None:
+                self._store(address, op.width or 4, data)
+
+    def _load(self, address: int, width: int) -> Term:
+        value = _PUBLIC
+        for at, done, count in _pieces(address, width):
+            word = self.memory.read(at, count)
+            for bus in (_LOAD_BUS, _SHARED_BUS):
+                self._drive(bus, word)
+            value = self._insert(value, word, 8 * (at & 3), 8 * count, 8 * done)
+        return value
+
+    def _store(self, address: int, width: int, data: Term) -> None:
+        for at, done, count in _pieces(address, width):
+            old, place = self.memory.word(at & ~3), ("word", at & ~3)
+            word = self._insert(old, data, 8 * done, 8 * count, 8 * (at & 3))
+            self._held[place] = _Held(old, self._held.get(place, _Held()).writer)
+            self._drive(_MEMORY, word, place)
+            for bus in (_STORE_BUS, _SHARED_BUS):
+                self._drive(bus, word)
+            self.memory.write(at, count, word)
+
+
+def _pieces(address: int, width: int) -> Iterator[tuple[int, int, int]]:
+    """An access, split where it straddles words: each piece's address, the bytes before it, and its own."""
+    first = min(width, 4 - address % 4)
+    yield address, 0, first
+    if first < width:
+        yield address + first, first, width - first

@@ -1,0 +1,74 @@
+"""The verifier's picture of memory, in which shares and random words are made when first touched."""
+
+import random
+
+from ...core.execution import Execution
+from .algebra import WITNESSES
+from .terms import Term, Terms, constant, field_route
+
+
+class Memory:
+    """Aligned words. `witnesses` holds, for each of the execution's secrets, the real values that stand for it."""
+
+    def __init__(self, execution: Execution, terms: Terms) -> None:
+        self._execution, self._terms = execution, terms
+        self._words: dict[int, Term] = {}
+        self._leaves: dict[tuple[str, int, int], Term] = {}
+        generator = random.Random(1)
+        self.witnesses = [
+            [bytes(size), b"\xff" * size, *(generator.randbytes(size) for _ in range(WITNESSES - 2))]
+            if name
+            else [bytes(size)] * WITNESSES
+            for name, size, _ in execution.secrets
+        ]
+        #: For each byte that is not public: its buffer, its offset, and what it is the XOR of.
+        self._owners = {at: (-1, offset, ("mask",)) for offset, at in enumerate(execution.random)}
+        for index, (_, size, shares) in enumerate(execution.secrets):
+            parts = [("secret", "mask"), ("mask",)] if shares[1:] else [("secret",)]
+            for start, kinds in zip(shares, parts, strict=True):
+                self._owners |= {start + offset: (index, offset, kinds) for offset in range(size)}
+        self._written: set[int] = set()
+        self._inherited: set[int] = set()
+
+    def _leaf(self, kind: str, buffer: int, word: int) -> Term:
+        if (kind, buffer, word) not in self._leaves:
+            if kind == "mask":
+                leaf = self._terms.mask()
+            else:
+                rows = [int.from_bytes(row[4 * word : 4 * word + 4], "little") for row in self.witnesses[buffer]]
+                leaf = self._terms.secret([sum((row >> bit & 1) << i for i, row in enumerate(rows)) for bit in range(32)])
+            self._leaves[kind, buffer, word] = leaf
+        return self._leaves[kind, buffer, word]
+
+    def _initial(self, address: int) -> Term:
+        public, routes = self._execution.word(address) or 0, dict[Term, list[int]]()
+        for byte in range(4):
+            if owner := self._owners.get(address + byte):
+                buffer, offset, kinds = owner
+                public &= ~(255 << 8 * byte)
+                for kind in kinds:
+                    route = routes.setdefault(self._leaf(kind, buffer, offset // 4), [-1] * 32)
+                    route[8 * byte : 8 * byte + 8] = field_route(8 * (offset % 4), 8)[:8]
+        word = constant(public)
+        for leaf, route in routes.items():
+            word = self._terms.xor(word, self._terms.route(leaf, tuple(route)))
+        return word
+
+    def word(self, address: int) -> Term:
+        if address not in self._words:
+            self._words[address] = self._initial(address)
+        return self._words[address]
+
+    def read(self, address: int, count: int) -> Term:
+        """The aligned word around these bytes."""
+        self._inherited.update(set(range(address, address + count)) - self._written - self._owners.keys())
+        return self.word(address & ~3)
+
+    def write(self, address: int, count: int, word: Term) -> None:
+        """Replace the aligned word around these bytes."""
+        self._written.update(range(address, address + count))
+        self._words[address & ~3] = word
+
+    def keeps_state(self) -> bool:
+        """Whether the call leaves a share where it first read, so that the next call would start from it."""
+        return any(self._words[at & ~3].varying >> 8 * (at & 3) & 255 for at in self._inherited)

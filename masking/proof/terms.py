@@ -1,0 +1,127 @@
+"""Words as expressions over masks and secrets. Bits that are public are folded away at once."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from ..circuit import ONES
+
+#: For each bit of a result, the position that it comes from, or -1 for zero.
+Route = tuple[int, ...]
+IDENTITY: Route = tuple(range(32))
+
+
+class Term:
+    """`op` is constant, mask, secret, route, xor, and, or add. The bits outside `varying` are `constant`.
+
+    Terms are numbered as they are made. `last_use` is the number of the last one made from this one.
+    """
+
+    __slots__ = ("born", "constant", "detail", "inputs", "last_use", "op", "varying")
+
+    def __init__(
+        self,
+        op: str,
+        inputs: tuple["Term", ...] = (),
+        varying: int = 0,
+        constant: int = 0,
+        detail: Sequence[int] = (),
+        born: int = -1,
+    ) -> None:
+        self.op, self.inputs, self.detail = op, inputs, detail
+        self.varying, self.constant = varying, constant & ~varying & ONES
+        self.born = self.last_use = born
+
+    @property
+    def nonlinear(self) -> bool:
+        return self.op == "add" or (self.op == "and" and bool(self.inputs[0].varying & self.inputs[1].varying))
+
+
+def constant(value: int) -> Term:
+    return Term("constant", constant=value)
+
+
+@lru_cache(maxsize=1 << 14)
+def _routed(value: int, route: Route) -> int:
+    return sum((value >> source & 1) << bit for bit, source in enumerate(route) if source >= 0)
+
+
+@lru_cache(maxsize=None)
+def shift_route(kind: str, amount: int) -> Route:
+    if kind == "ROR":
+        return tuple((bit + amount) % 32 for bit in range(32))
+    if kind == "LSL":
+        return tuple(max(bit - amount, -1) for bit in range(32))
+    return tuple(bit + amount if bit + amount < 32 else 31 if kind == "ASR" else -1 for bit in range(32))
+
+
+@lru_cache(maxsize=None)
+def field_route(lowest: int, width: int, signed: bool = False, to: int = 0) -> Route:
+    """`width` bits from position `lowest` go to position `to`."""
+    above = (lowest + width - 1) % 32 if signed else -1
+    return ((-1,) * to + tuple((lowest + bit) % 32 for bit in range(width)) + (above,) * 32)[:32]
+
+
+class Terms:
+    """Makes terms, and lists those that are not public."""
+
+    def __init__(self) -> None:
+        self.made: list[Term] = []
+
+    def _make(self, op: str, inputs: tuple[Term, ...], varying: int, value: int, detail: Sequence[int] = ()) -> Term:
+        if not varying:
+            return constant(value)
+        term = Term(op, inputs, varying, value, detail, len(self.made))
+        self.made.append(term)
+        for source in inputs:
+            source.last_use = term.born
+        return term
+
+    def mask(self) -> Term:
+        return self._make("mask", (), ONES, 0)
+
+    def secret(self, witnesses: Sequence[int]) -> Term:
+        """`witnesses` holds, for each bit, its values on the algebra's real inputs."""
+        return self._make("secret", (), ONES, 0, witnesses)
+
+    def route(self, a: Term, route: Route) -> Term:
+        if route == IDENTITY:
+            return a
+        return self._make("route", (a,), _routed(a.varying, route), _routed(a.constant, route), route)
+
+    def xor(self, a: Term, b: Term) -> Term:
+        if a is b:
+            return constant(0)
+        for one, other in ((a, b), (b, a)):
+            if not (other.varying or other.constant):
+                return one
+        return self._make("xor", (a, b), a.varying | b.varying, a.constant ^ b.constant)
+
+    def invert(self, a: Term) -> Term:
+        return self.xor(a, constant(ONES))
+
+    def both(self, a: Term, b: Term) -> Term:
+        if a is b:
+            return a
+        varying = (a.varying | b.varying) & (a.varying | a.constant) & (b.varying | b.constant)
+        return self._make("and", (a, b), varying, a.constant & b.constant)
+
+    def either(self, a: Term, b: Term) -> Term:
+        if not (a.varying | a.constant) & (b.varying | b.constant):
+            return self.xor(a, b)
+        return self.invert(self.both(self.invert(a), self.invert(b)))
+
+    def add(self, a: Term, b: Term) -> Term:
+        if not (a.varying | a.constant) & (b.varying | b.constant):
+            return self.xor(a, b)
+        lowest = (a.varying | b.varying) & -(a.varying | b.varying)
+        return self._make("add", (a, b), -lowest & ONES, a.constant + b.constant)
+
+    def subtract(self, a: Term, b: Term) -> Term:
+        return self.invert(self.add(self.invert(a), b))
+
+    def times(self, a: Term, factor: int) -> Term:
+        total = constant(0)
+        for bit in range(32):
+            if factor >> bit & 1:
+                total = self.add(total, self.route(a, shift_route("LSL", bit)))
+        return total

@@ -19,7 +19,11 @@ from .stepping import single_step
 #: The papers' measurements include the call and two reads of the cycle counter.
 CALL_CYCLES = 6
 #: The harness's adapters, which only pass arguments on and are not counted.
-_ADAPTERS = {"key-schedule": "masklab_key_schedule", "encrypt": "masklab_target", "decrypt": "masklab_inverse"}
+_ADAPTERS = {
+    "key-schedule": "masklab_key_schedule",
+    "encrypt": "masklab_target",
+    "decrypt": "masklab_inverse",
+}
 _SHORT, _LONG = 256, 1024
 
 
@@ -54,7 +58,9 @@ class Cost:
 
 def _cycles(bench: Simulator, operation: str, message_bytes: int | None = None) -> int:
     window = "key-schedule" if operation == "key-schedule" else "cipher"
-    source = record(bench, n=1, window=window, decrypt=operation == "decrypt", message_bytes=message_bytes, seed=1)
+    source = record(
+        bench, n=1, window=window, decrypt=operation == "decrypt", message_bytes=message_bytes, seed=1
+    )
     assert isinstance(source, Simulation)
     adapter, addresses = bench.image.parsed.symbols[_ADAPTERS[operation]], source._path.addresses
     return int(np.count_nonzero((addresses < adapter.start) | (addresses >= adapter.stop))) + CALL_CYCLES
@@ -68,20 +74,19 @@ def _touched(steps: Sequence[Step]) -> Iterator[int]:
             yield from (address for _, address in step.transfers())
 
 
-def _memory(bench: Simulator, operation: str) -> dict[str, int]:
-    """Every function and table that the call touches counts whole."""
+def _memory(bench: Simulator, operation: str) -> tuple[int, int, int]:
+    """Bytes of code, stack and randomness. Every function and table that the call touches counts whole."""
     image, window = bench.image, "key-schedule" if operation == "key-schedule" else "cipher"
     lengths = {"ad_bytes": 17, "message_bytes": 17} if image.layout.tag else {}  # these take every path
     execution = single_step(bench, window=window, decrypt=operation == "decrypt", **lengths)
     adapter = image.parsed.symbols[_ADAPTERS[operation]]
     steps = [step for step in execution.steps if step.recorded and step.address not in adapter]
     touched = set(_touched(steps))
-    used = [at for at in image.parsed.extents if at.start in image.platform.flash and not touched.isdisjoint(at)]
-    return {
-        "code_bytes": sum(map(len, used)),
-        "stack_bytes": steps[0].registers[SP] - min(step.registers[SP] for step in steps),
-        "random_bytes": 4 * len({address // 4 for address in touched if address in execution.random}),
-    }
+    used = [
+        at for at in image.parsed.extents if at.start in image.platform.flash and not touched.isdisjoint(at)
+    ]
+    stack = steps[0].registers[SP] - min(step.registers[SP] for step in steps)
+    return sum(map(len, used)), stack, 4 * len({at // 4 for at in touched if at in execution.random})
 
 
 def costs(image: Image) -> list[Cost]:
@@ -94,23 +99,12 @@ def costs(image: Image) -> list[Cost]:
         cycles: float = _cycles(bench, operation)
         if aead and operation != "key-schedule":
             short = int(rows[0].cycles + cycles)
-            cycles = (_cycles(bench, operation, _LONG) - _cycles(bench, operation, _SHORT)) * 16 / (_LONG - _SHORT)
+            cycles = (
+                (_cycles(bench, operation, _LONG) - _cycles(bench, operation, _SHORT)) * 16 / (_LONG - _SHORT)
+            )
         elif operation != "key-schedule":
             cycles /= blocks
-        paper = find_figures(image, operation)
         build = (image.cipher, image.variant, image.platform.name, image.compiler, image.optimize)
-        rows.append(
-            Cost(
-                *build,
-                dict(image.settings),
-                blocks,
-                operation,
-                cycles,
-                **_memory(bench, operation),
-                short_cycles=short,
-                paper_cycles=paper.cycles,
-                paper_code_bytes=paper.code_bytes,
-                paper_short_cycles=paper.short_cycles,
-            )
-        )
+        figures = (cycles, *_memory(bench, operation), short, *find_figures(image, operation))
+        rows.append(Cost(*build, dict(image.settings), blocks, operation, *figures))
     return rows

@@ -34,7 +34,10 @@ def _print_flaw(flaw: Flaw) -> None:
         say(f"  first  {_listed(flaw.previous)}")
     say(f"  {'then' if flaw.previous else 'at':<5}  {_listed(flaw.instruction)}")
     for chance, data in zip(flaw.chances, flaw.inputs, strict=True):
-        say(f"  chance {chance:.4g} with " + ", ".join(f"{name} {text}" for name, text in data.items() if text))
+        say(
+            f"  chance {chance:.4g} with "
+            + ", ".join(f"{name} {text}" for name, text in data.items() if text)
+        )
 
 
 @options.add(*_STEPPED, *options.BUILD, options.MODEL, options.RULES, options.JSON)
@@ -100,12 +103,23 @@ def bench(cipher: str | None, **values: Any) -> None:
         return
     first = rows[0]
     say(f"Modelled for {first.platform} with no wait states, optimised for {first.optimize}.", "")
-    headings = ("Cipher", "Variant", "Operation", "Cycles", "Paper", "Ratio", "Code", "Paper", "Stack", "Random")
+    headings = (
+        "Cipher",
+        "Variant",
+        "Operation",
+        "Cycles",
+        "Paper",
+        "Ratio",
+        "Code",
+        "Paper",
+        "Stack",
+        "Random",
+    )
     print_table(headings, map(_cost_row, rows), right=range(3, 10))
     say(
         "",
         "Cycles are per block, per 16 bytes of a long message, or per key. The rest are bytes per call.",
-        f"The papers measured on chips. Making the random bytes is not counted. C is built by {first.compiler}.",
+        f"The papers measured on chips. Making random bytes is not counted. {first.compiler} built the C.",
     )
 
 

@@ -35,7 +35,9 @@ def list_catalogue(as_json: bool) -> None:
         shown = ("cipher", "variant", "shares", "random_bytes", "passes", "fails", "choices")
         entries = [{name: getattr(entry, name) for name in shown} for entry in CATALOGUE]
         listing = {"ciphers": list(CIPHERS), "variants": VARIANTS, "entries": entries}
-        print_json({**listing, "platforms": list(PLATFORMS), "models": models, "rules": list(RULES), "plans": PLANS})
+        print_json(
+            {**listing, "platforms": list(PLATFORMS), "models": models, "rules": list(RULES), "plans": PLANS}
+        )
         return
     by_cipher = groupby(CATALOGUE, lambda entry: entry.cipher)
     rows = [
@@ -56,7 +58,13 @@ def list_catalogue(as_json: bool) -> None:
         for choice in entry.choices.items():
             offered.setdefault(choice, []).append(entry)
     choices = [
-        (f"{name}={'|'.join(values)}", *(", ".join(dict.fromkeys(names)) for names in zip(*((e.cipher, e.variant) for e in entries), strict=True)))
+        (
+            f"{name}={'|'.join(values)}",
+            *(
+                ", ".join(dict.fromkeys(names))
+                for names in zip(*((e.cipher, e.variant) for e in entries), strict=True)
+            ),
+        )
         for (name, values), entries in offered.items()
     ]
     print_table(("--set, default first", "Ciphers", "Variants"), choices)

@@ -28,7 +28,9 @@ COMPILER = _text("--compiler", "gcc|clang", "Default: arm-none-eabi-gcc if it is
 VARIANT = _text("--variant", "NAME", "See `masklab list`. Default: fixsliced, or masked for a circuit.")
 PLATFORM = _text("--platform", "NAME", "The board. Default: CWLITEARM.")
 OPTIMIZE = _text("--optimize", "speed|size", "Unrolled or looped code. Default: speed.")
-SET = _text("--set", "NAME=VALUE", "A choice of the variant's; see `masklab list`.", "settings", multiple=True)
+SET = _text(
+    "--set", "NAME=VALUE", "A choice of the variant's; see `masklab list`.", "settings", multiple=True
+)
 BUILD = (
     VARIANT,
     PLATFORM,

@@ -30,7 +30,9 @@ class Step(NamedTuple):
             numbers = [number for number in range(16) if op.immediate >> number & 1]
             offset = -4 * len(numbers)
         else:
-            numbers = [number for number in (op.rd, op.ra)[: 1 + (Trait.DUAL in op.traits)] if number is not None]
+            numbers = [
+                number for number in (op.rd, op.ra)[: 1 + (Trait.DUAL in op.traits)] if number is not None
+            ]
             offset = op.immediate if op.rm is None else self.registers[op.rm] << op.amount
         first = (0 if op.rn is None else self.registers[op.rn]) + offset * (Trait.POST_INDEX not in op.traits)
         return [(number, first + 4 * index & _WORD) for index, number in enumerate(numbers)]

@@ -245,7 +245,7 @@ def export(
     optimize: str = "speed",
     settings: Settings = (),
 ) -> list[Path]:
-    """Write a generated cipher or a `.py` circuit, as files for another project, into a new or empty folder."""
+    """Write a generated cipher or a `.py` circuit, as files for another project, into an empty folder."""
     name, given = os.fspath(target), _read_settings(settings)
     optimize = choose(optimize, OPTIMIZE, "optimisation goal")
     require_empty(out)

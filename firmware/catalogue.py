@@ -55,7 +55,7 @@ def _masked(plain: Entry, random_words: tuple[int, int, int], gadgets: tuple[str
     generated = replace(shared, sources=(), defines={}, choices={"gadget": gadgets})
     if "bdlcu" in gadgets:
         yield replace(generated, variant="masked-paper", passes=_MODELS[:1], fails=_MODELS[2:], choices={})
-    else:  # a word holds the two bits of the key schedule, another those of the state, and four the spare block
+    else:  # a word each for the bits of the key schedule and of the state, and four for the spare block
         yield replace(generated, variant="masked-paper", random_words=(1, 5, 0), fails=_MODELS, choices={})
     yield replace(generated, variant="masked", passes=_MODELS[:3], fails=_MODELS[3:])
     yield replace(generated, variant="masked-strict", passes=_MODELS, fails=())

@@ -24,7 +24,7 @@ def _explain(error: BaseException, path: Path) -> MasklabError:
 def generate_circuit(
     path: Path, variant: str, settings: Mapping[str, str], exporting: bool
 ) -> tuple[Generated, Mapping[str, int]]:
-    """The files, and each buffer's size in words. The file is run as Python, like any script of the user's."""
+    """The files, and each buffer's size in words. The file is run, like any Python script."""
     from ..masking import Gadget, compile_circuit
 
     stem = re.sub(r"\W", "_", f"{path.stem}_{variant}", flags=re.ASCII)

@@ -1,4 +1,4 @@
-"""Generated ciphers as `.S`, `.c` and `.h` files. The firmware is built from the very files that are exported."""
+"""Generated ciphers as `.S`, `.c` and `.h` files. Firmware is built from the very same files."""
 
 import json
 import os

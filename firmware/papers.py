@@ -59,7 +59,7 @@ _TABLE_SCHEDULE: dict[tuple[str, str], _Both] = {
     ("aes128", "semi-fixsliced"): ((1158, 4792), (1461,)),
     ("aes128", "barrel-shiftrows"): ((2406, 8500), (2877,)),
 }
-#: The paper's GIFTb-64 schedule takes a key that is already sliced. Ours takes a plain one, as GIFT-64's does.
+#: The paper's GIFTb-64 schedule takes a key that is already sliced. Ours takes a plain one, like GIFT-64's.
 _SAME_SCHEDULE = {"giftb64": "gift64", "giftb128": "gift128", "gift-cofb": "gift128"}
 
 

@@ -7,4 +7,14 @@ from .gadgets import Gadget
 from .proof.results import Flaw, VerifyResult
 from .proof.verifier import verify
 
-__all__ = ["Assembly", "Circuit", "Flaw", "Gadget", "VerifyResult", "Word", "compile_circuit", "gadgets", "verify"]
+__all__ = [
+    "Assembly",
+    "Circuit",
+    "Flaw",
+    "Gadget",
+    "VerifyResult",
+    "Word",
+    "compile_circuit",
+    "gadgets",
+    "verify",
+]

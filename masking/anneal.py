@@ -121,9 +121,7 @@ def anneal(name: str, steps: int | None = None) -> list[int]:
 
 
 def main() -> None:
-    print(
-        '"""Orders of the S-box\'s gates that spill little. `python -m masklab.masking.anneal` prints this file."""'
-    )
+    print('"""Orders of the S-box that spill little. `python -m masklab.masking.anneal` prints this file."""')
     print("\n# fmt: off\nORDERS = {")
     with ProcessPoolExecutor() as pool:
         for name, order in zip(SEARCHES, pool.map(anneal, SEARCHES), strict=True):

@@ -36,7 +36,7 @@ _MARKS = """
 
 @dataclass(frozen=True)
 class Assembly:
-    """A `.S` file's text. `random_words` is what each of its functions takes, and `words` each buffer's size."""
+    """A `.S` file's text. `random_words` is what each function takes, and `words` each buffer's size."""
 
     text: str = field(repr=False)
     random_words: Mapping[str, int]
@@ -113,7 +113,7 @@ def compile_circuit(
 
 def _block_circuit(cipher: ciphers.BlockCipher, variant: str, gadget: Gadget, table: bool) -> BlockCircuit:
     if isinstance(cipher, gift.Gift):
-        return (Gift128 if cipher.block_bytes == 16 else Gift64)(cipher)
+        return (Gift128 if cipher.block_bytes == 16 else Gift64)(cipher, variant in MASKED_VARIANTS)
     assert isinstance(cipher, aes.Aes)
     if variant == "barrel-shiftrows":
         return BarrelAes(cipher, table=table)
@@ -124,7 +124,7 @@ def _block_circuit(cipher: ciphers.BlockCipher, variant: str, gadget: Gadget, ta
 def compile_cipher(
     name: str, variant: str, looped: bool, settings: Mapping[str, str], prefix: str
 ) -> Assembly:
-    """The functions `expand_key`, `encrypt` and `decrypt`, or for GIFT-COFB the cipher and the mode's steps."""
+    """`expand_key`, `encrypt` and `decrypt`, or for GIFT-COFB the cipher and the mode's steps."""
     reference = ciphers.get(name)
     block = reference.block_cipher if isinstance(reference, ciphers.Aead) else reference
     paper, hardened = (BDLCU, TOFFOLI) if isinstance(block, gift.Gift) else (TWO_BITS, FRESH_TOFFOLI)

@@ -7,7 +7,7 @@ register counts loops and holds return addresses, and is the public register tha
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby, product
 
 from ..circuit import RANDOM, Circuit, Region, Role
 from .hazards import Hazards
@@ -17,6 +17,10 @@ from .spilling import Spiller, gather_loads, prune
 from .stages import Visit, next_bases, split, usual_advances
 
 _MOST_WORDS_IN_REGISTERS = 10
+#: In hardened code, a value that lies unused for this many instructions gives up its register.
+_IDLE = 400
+#: The lines that an outer loop must save, the most stages in its body, and the name of its counter's slot.
+_WORTH_A_LOOP, _LONGEST_LOOP, _COUNTER = 60, 32, "counter"
 _ROUND, _PUBLIC = "    MARK(ROUND)", "    MARK(PUBLIC)"
 
 
@@ -60,6 +64,7 @@ class Assembler:
         )
         # Slot 0 is a public word for clears. The pointers follow, and then the words.
         names = dict.fromkeys(region.name for visit in visits for region in visit.bases)
+        names |= {_COUNTER: None} if looped else {}
         self._pointer_slots = {name: isa.slot_base + 1 + index for index, name in enumerate(names)}
         self._tables = {region for visit in visits for region in visit.bases if region.role is Role.TABLE}
         self._compiled: dict[object, _Code] = {}
@@ -83,11 +88,11 @@ class Assembler:
 
     def _routine(self, routine: Routine) -> list[str]:
         isa, plan = self._isa, self._plans[routine.name]
-        body: list[str] = []
+        pieces: list[list[str]] = []
         used = set(isa.arguments[: len(routine.arguments)])
         at, pointers = 0, dict[Region, int]()
         while at < len(plan):
-            visit, count = plan[at], 1
+            visit, count, body = plan[at], 1, list[str]()
             for region, base in visit.bases.items():
                 if at and pointers[region] != base:
                     body += isa.advance(self._pointer_slots[region.name], base - pointers[region])
@@ -115,7 +120,9 @@ class Assembler:
             pointers |= visit.bases
             pointers |= {region: pointers.get(region, 0) + count * step for region, step in advances.items()}
             used |= code.used
+            pieces.append(body)
             at += count
+        body = self._roll(pieces, used) if routine.circuit.looped else list(chain(*pieces))
         if routine.scrub:
             returned = (
                 {isa.arguments[0]} if any(gate.op == "reveal" for gate in routine.circuit._gates) else set()
@@ -125,6 +132,21 @@ class Assembler:
             )
             used.add(isa.slot_base)
         return isa.framed(body, used, max(max(used, default=0) + 1 - isa.slot_base, 0))
+
+    def _roll(self, pieces: Sequence[list[str]], used: set[int]) -> list[str]:
+        """Make an outer loop of the longest stretch that repeats, if the bytes are worth its cycles."""
+        best = _WORTH_A_LOOP, 0, 0, 0
+        for start, period in product(range(len(pieces)), range(1, _LONGEST_LOOP)):
+            once, count = pieces[start : start + period], 1
+            while pieces[start + count * period : start + (count + 1) * period] == once:
+                count += 1
+            best = max(best, ((count - 1) * sum(map(len, once)), start, period, count))
+        _, start, period, count = best
+        if not count:
+            return list(chain(*pieces))
+        used.add(counter := self._pointer_slots[_COUNTER])
+        loop = self._isa.outer_loop(list(chain(*pieces[start : start + period])), count, counter)
+        return list(chain(*pieces[:start], loop, *pieces[start + count * period :]))
 
     def _name(self, visit: Visit) -> str:
         step = Counter(gate.note for gate in visit.stage.gates if gate.note).most_common(1)
@@ -156,7 +178,7 @@ class Assembler:
             public = max((at for at in entries if at or not exits), key=lambda at: uses[entries[at]])
             pinned = [entries[public]] * (routine.scrub or hazards is not None)
         slots = {location: temp for location, temp in entries.items() if location >= isa.slot_base}
-        spiller = Spiller(len(registers), held, slots, pinned, selection.new_temp)
+        spiller = Spiller(len(registers), held, slots, pinned, selection.new_temp, _IDLE if hazards else None)
         code, last = spiller.run(prune(selection.code, exits.values()), list(exits.values()))
         code = gather_loads(code, len(registers), held, [*last, *pinned])
 

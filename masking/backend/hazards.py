@@ -13,7 +13,7 @@ from ..circuit import ONES, Place, Role, ror
 from ..proof.algebra import Algebra
 from .isa import Instruction, Selection, Value
 
-#: A value is a temporary's number, or one of these. Whatever an earlier stage left behind is `UNKNOWN` or below.
+#: A value is a temporary's number, or one of these. What an earlier stage left is `UNKNOWN` or below.
 PUBLIC, UNKNOWN = -1, -2
 _Node = tuple[Any, ...]
 
@@ -204,6 +204,7 @@ class Hazards:
         if op in ("not", "and-not"):
             b = make("xor", b, make("constant", ONES))
         if op == "swap-bytes":
+            b = make("ror", b, instruction.immediate or 0)
             halves = (
                 make("and", make("ror", b, 24), make("constant", 0x00FF00FF)),
                 make("and", make("ror", b, 8), make("constant", 0xFF00FF00)),

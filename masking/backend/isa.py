@@ -15,6 +15,7 @@ class Instruction:
 
     `first` and `second` are the register operands, or a base and an index. `second` is rotated right by
     `rotation`, or replaced by `immediate`. `moved` is what a store, a spill or a reload copies.
+    A swap of bytes with an `immediate` of 16 keeps the two halves where they are.
     """
 
     op: str
@@ -44,7 +45,7 @@ MEMORY = LOADS | STORES
 
 
 class Value(NamedTuple):
-    """A wire as it is held: a temporary, rotated right, XOR a constant. Both are put off while that is free."""
+    """A wire as it is held: a temporary, rotated right, XOR a constant. Both wait until they are needed."""
 
     temp: int | None
     rotation: int = 0
@@ -69,7 +70,7 @@ class Selection:
 
 
 class Placed(NamedTuple):
-    """An instruction with locations for its temporaries: a register's number, or `slot_base` plus a slot's."""
+    """An instruction with locations for its temporaries: a register, or `slot_base` plus a slot."""
 
     instruction: Instruction
     result: int | None = None
@@ -126,6 +127,10 @@ class InstructionSet(ABC):
     @abstractmethod
     def loop(self, body: Sequence[str], count: int) -> list[str]:
         """Repeat a body that leaves the link register alone."""
+
+    @abstractmethod
+    def outer_loop(self, body: Sequence[str], count: int, location: int) -> list[str]:
+        """Repeat any body, counting in a stack slot."""
 
     @abstractmethod
     def advance(self, location: int, words: int) -> list[str]:

@@ -70,7 +70,7 @@ class Scheduler:
     def __init__(self, isa: InstructionSet, problem: Problem, hazards: Hazards | None, strict: bool) -> None:
         self._isa, self._problem, self._hazards, self._code = isa, problem, hazards, problem.code
         self._transitions = hazards and Transitions(hazards, strict)
-        self._width, self._window = (10, 12) if hazards else (2, 4)
+        self._width, self._window = (12, 20) if hazards else (2, 4)
         self._hints = {temp: register for register, temp in problem.exits.items()}
         self._reads_old = {
             form for form, ports in isa.ports.items() if any(Port.RD in pair for pair in ports)
@@ -101,7 +101,7 @@ class Scheduler:
                 defined[instruction.result] = 1 << at
                 self._name(instruction.result)
                 self._in_slots.update([instruction.result] * (instruction.op == "spill"))
-            if instruction.target in self._problem.entries:
+            if instruction.target is not None and instruction.target in self._problem.entries:
                 needs |= self._users.get(self._problem.entries[instruction.target], 0) & (1 << at) - 1
             if place := instruction.place:
                 earlier = accesses.setdefault(place.word, [])
@@ -135,20 +135,7 @@ class Scheduler:
         rules = len(next(iter(self._isa.ports.values())))
         beam = [_State(0, 0, holds, Latches.initial(rules, problem.clean), None, None)]
         for _ in self._code:
-            best: dict[object, tuple[tuple[int, int, int], _State]] = {}
-            for state in beam:
-                for at, done in self._ready(state.done):
-                    for following in self._options(state, at, done):
-                        key = (
-                            done,
-                            following.latches.operands,
-                            following.latches.result,
-                            following.last and following.last.result,
-                        )
-                        cycles, size = divmod(following.cost + self._outlook(at, done), _CYCLE)
-                        if key not in best or (cycles, done, size) < best[key][0]:
-                            best[key] = (cycles, done, size), following
-            beam = [state for _, state in nsmallest(self._width, best.values(), key=itemgetter(0))]
+            beam = self._advance(beam)
         state = min(map(self._finish, beam), key=lambda state: state.cost)
         placed, link = [], (state.last, state.earlier)
         while link[0]:
@@ -157,6 +144,26 @@ class Scheduler:
         used = {location for one in placed for location in one[1:] if location is not None}
         return placed[::-1], used
 
+    def _advance(self, beam: Sequence[_State]) -> list[_State]:
+        """The best states one instruction on, ranked by cycles, then by keeping the order, then by size."""
+        moves: dict[tuple[int, int], list[tuple[_State, int, int]]] = {}
+        for state in beam:
+            for at, done in self._ready(state.done):
+                outlook = self._outlook(at, done)
+                moves.setdefault(((state.cost + outlook) // _CYCLE, done), []).append((state, at, outlook))
+        best: dict[object, tuple[tuple[int, int, int], _State]] = {}
+        for bound in sorted(moves):
+            if sum(rank < bound for rank, _ in best.values()) >= self._width:
+                break
+            done = bound[1]
+            for state, at, outlook in moves[bound]:
+                for new in self._options(state, at, done):
+                    key = done, new.latches.operands, new.latches.result, new.last and new.last.result
+                    cycles, size = divmod(new.cost + outlook, _CYCLE)
+                    if key not in best or (cycles, done, size) < best[key][0]:
+                        best[key] = (cycles, done, size), new
+        return [state for _, state in nsmallest(self._width, best.values(), key=itemgetter(0))]
+
     # Which instructions may come next
 
     def _frontier(self, before: int, at: int) -> _Frontier:
@@ -164,7 +171,7 @@ class Scheduler:
         if done not in self._frontiers:
             (live, count, head, runs), instruction = self._frontiers[before], self._code[at]
             ended = {temp for temp in instruction.sources if not self._users[temp] & ~done}
-            begun = {instruction.result} & self._users.keys()
+            begun = {temp for temp in [instruction.result] if temp is not None and temp in self._users}
             count += len(begun - self._in_slots) - len(ended - self._in_slots)
             while done >> head & 1:
                 head += 1

@@ -22,8 +22,15 @@ def conflict(a: Instruction, b: Instruction) -> bool:
     return alias and a.place.word == b.place.word
 
 
+def _constants(loads: Iterable[Instruction]) -> list[int | None]:
+    return [load.result for load in loads if load.place and load.place.region.role is Role.TABLE]
+
+
 def prune(code: Sequence[Instruction], kept: Iterable[int]) -> list[Instruction]:
-    """Drop what nothing uses, and delay each load until it is needed."""
+    """Drop what nothing uses, and delay each load until it is needed.
+
+    A constant from a table comes sooner if it can then part two shares on the bus.
+    """
     needed, useful = set(kept), []
     for instruction in reversed(code):
         if instruction.op in STORES or instruction.result in needed:
@@ -31,6 +38,7 @@ def prune(code: Sequence[Instruction], kept: Iterable[int]) -> list[Instruction]
             useful.append(instruction)
     ordered: list[Instruction] = []
     waiting: dict[int | None, Instruction] = {}
+    share = None
     for instruction in reversed(useful):
         if instruction.op == "load":
             waiting[instruction.result] = instruction
@@ -38,7 +46,11 @@ def prune(code: Sequence[Instruction], kept: Iterable[int]) -> list[Instruction]
         due = [*instruction.sources]
         if instruction.op == "store":
             due += [load.result or 0 for load in waiting.values() if conflict(load, instruction)]
-        ordered += [waiting.pop(temp) for temp in due if temp in waiting]
+        for load in [waiting.pop(temp) for temp in due if temp in waiting]:
+            if {share, load.share} == {0, 1}:
+                ordered += [waiting.pop(temp) for temp in _constants(waiting.values())[:1]]
+            ordered.append(load)
+            share = load.share
         ordered.append(instruction)
     return [*ordered, *waiting.values()]
 
@@ -47,7 +59,8 @@ class Spiller:
     """Belady's rule: when registers run out, give up the value that is needed furthest ahead.
 
     `held` are the temporaries that start in registers, and `slots` those that start in stack slots, by
-    location. `pinned` are never evicted. `origin` maps each new temporary to the one that it copies.
+    location. A value that lies `idle` for that many instructions is given up even without need, since free
+    registers spare clears. `pinned` are never evicted. `origin` maps each new temporary to its original.
     """
 
     def __init__(
@@ -57,7 +70,9 @@ class Spiller:
         slots: Mapping[int, int],
         pinned: Collection[int],
         new_temp: Callable[[], int],
+        idle: int | None = None,
     ) -> None:
+        self._idle = idle or _NEVER
         self._capacity, self._pinned, self._new_temp = capacity, pinned, new_temp
         self._in_register = {value: value for value in held}
         self._in_slot = {value: value for value in slots.values()}
@@ -77,6 +92,7 @@ class Spiller:
                 self._uses[value].append(position)
         self._now = -1
         self._release(list(self._in_register))
+        self._evict_idle(list(self._in_register))
         for self._now, instruction in enumerate(code):
             if instruction.op == "constant":
                 self._constants[instruction.result or 0] = instruction
@@ -96,6 +112,12 @@ class Spiller:
             if self._next_use(value) == _NEVER and value not in self._pinned:
                 self._in_register.pop(value, None)
 
+    def _evict_idle(self, values: Iterable[int]) -> None:
+        for value in values:
+            idle = self._next_use(value) - self._now > self._idle
+            if idle and value in self._in_register and value not in self._pinned:
+                self._evict(value)
+
     def _copy(self, value: int) -> int:
         temp = self._new_temp()
         self.origin[temp] = value
@@ -110,7 +132,9 @@ class Spiller:
             free = value in self._in_slot or value in self._constants
             return (self._next_use(value) - self._now) * (3 if free else 2)
 
-        value = max((v for v in self._in_register if v not in busy and v not in self._pinned), key=worth)
+        self._evict(max((v for v in self._in_register if v not in busy and v not in self._pinned), key=worth))
+
+    def _evict(self, value: int) -> None:
         temp = self._in_register.pop(value)
         if value not in self._in_slot and value not in self._constants:
             self._in_slot[value] = self._copy(value)
@@ -152,6 +176,7 @@ class Spiller:
             sources.append(result)
         self._out.append([replace(instruction, first=first, second=second, moved=moved)])
         self._last_touched.update(dict.fromkeys(sources, len(self._out) - 1))
+        self._evict_idle(sources)
 
 
 def gather_loads(

@@ -132,6 +132,8 @@ class Thumb2(InstructionSet):
             return [_line("ubfx", result, first, f"#{immediate}", "#8")]
         if op == "advance":
             return [_add(result, first, 4 * int(immediate or 0))]
+        if op == "swap-bytes" and immediate:
+            return [_line("rev16" + suffix, result, second)]
         if op == "move" and wide:
             return [_line("ror.w", result, second, f"#{instruction.rotation}")]
         return [_line({"move": "mov", "not": "mvn", "swap-bytes": "rev"}[op] + suffix, result, operand)]
@@ -183,6 +185,11 @@ class Thumb2(InstructionSet):
             _line("subs.w", "lr", "lr", "#1"),
             _line("bne", "1b"),
         ]
+
+    def outer_loop(self, body: Sequence[str], count: int, location: int) -> list[str]:
+        slot = f"[sp, #{4 * (location - _SLOTS)}]"
+        again = [_line("ldr.w", "lr", slot), _line("subs.w", "lr", "lr", "#1"), _line("bne", "2b")]
+        return [*_load_constant("lr", count), "2:", _line("str.w", "lr", slot), *body, *again]
 
     def advance(self, location: int, words: int) -> list[str]:
         slot = f"[sp, #{4 * (location - _SLOTS)}]"

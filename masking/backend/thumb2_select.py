@@ -28,6 +28,7 @@ class Selector:
         self._context = Instruction("")
         self._constants: dict[int, int] = {}
         self._settled: dict[Value, int] = {}
+        self._swapped: dict[int, int] = {}
 
     def select(self, gates: Sequence[Gate], exits: Sequence[int]) -> Selection:
         values: list[Value] = []
@@ -118,7 +119,9 @@ class Selector:
         if temp is None:
             return self._constant(offset)
         if value not in self._settled:
-            if offset == ONES:
+            if (rotation, offset) == (16, 0) and temp in self._swapped:
+                temp = self._emit("swap-bytes", None, self._swapped[temp], immediate=16)
+            elif offset == ONES:
                 temp = self._emit("not", None, temp, rotation=rotation)
             elif offset and not is_immediate(offset):
                 temp = self._emit("xor", self._constant(offset), temp, rotation=rotation)
@@ -134,7 +137,9 @@ class Selector:
     def _swap_bytes(self, a: Value) -> Value:
         if a.temp is None:
             return Value(None, 0, swap_bytes(a.offset))
-        swapped = self._emit("swap-bytes", None, self._byte_aligned(a._replace(offset=0)))
+        source = self._byte_aligned(a._replace(offset=0))
+        swapped = self._emit("swap-bytes", None, source)
+        self._swapped[swapped] = source
         return Value(swapped, -(a.rotation & ~7) % 32, swap_bytes(a.offset))
 
     def _pair(self, op: str, a: Value, b: Value, offset: int) -> Value:

@@ -12,7 +12,7 @@ from ..circuit import Buffer, Circuit, Role, Word
 from .aes_orders import ORDERS
 from .aes_sbox import sub_bytes, undo_affine
 from .base import BlockCircuit
-from .bits import exchange, rotate_fields, swap_bits
+from .bits import exchange, rotate_fields, spread, swap_bits
 
 _ROUND_CONSTANTS = (0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80, 0x1B, 0x36)
 #: For each bit of a byte, the bits whose XOR it becomes when the byte is multiplied by x, and by x^2.
@@ -28,6 +28,15 @@ def transpose(words: Sequence[Word]) -> list[Word]:
 def shift_rows(word: Word, times: int) -> Word:
     halves = (4, (0, 0x0C0F0300, 0x0F000F00, 0x030F0C00)[times % 4])
     return swap_bits(word, *[halves] * bool(times % 4), *[(2, 0x33003300)] * (times % 2))
+
+
+def shift_columns(columns: Sequence[Word], times: int) -> list[Word]:
+    """ShiftRows on a block that is not sliced."""
+    for step in (1, 2):
+        if rows := sum(0xFF << 8 * row for row in range(4) if row * times & step):
+            moved = [(columns[i] ^ columns[(i + step) % 4]) & rows for i in range(4 // step)]
+            columns = [column ^ moved[i % len(moved)] for i, column in enumerate(columns)]
+    return list(columns)
 
 
 def below(word: Word, rows: int, lag: int) -> Word:
@@ -58,7 +67,7 @@ def inverse_mix_columns(s: Sequence[Word], lag: int) -> list[Word]:
 
 
 class Aes(BlockCircuit):
-    """Fully fixsliced with a `period` of 4. With 2 it is semi-fixsliced: the rows catch up every second round."""
+    """Fully fixsliced with a `period` of 4. With 2, the rows catch up every second round."""
 
     reference: aes.Aes
     blocks = 2
@@ -137,13 +146,22 @@ class Aes(BlockCircuit):
         keys, key = c.buffer("keys", self.key_words, Role.KEYS), c.buffer("key", 4 * self._key_blocks)
         if self._table:
             self.expand_by_table(c, keys, key)
-            for round in range(self._rounds, -1, -1):
-                c.stage([])
-                with c.step("transposition"):
-                    keys.write(8 * round, transpose([word for word in keys.read(8 * round, 4) for _ in "ab"]))
+            self._slice_keys(c, keys)
         else:
             self.expand_sliced(c, keys, key)
-        self._make_keys_lag(c, keys)
+            self._make_keys_lag(c, keys)
+
+    def _slice_keys(self, c: Circuit, keys: Buffer) -> None:
+        for round in filter(self._lag, range(self._rounds)):
+            c.stage([])
+            with c.step("the rows' lag"):
+                keys.write(8 * round, shift_columns(keys.read(8 * round, 4), -self._lag(round)))
+        for first in reversed(range(0, self.key_words, 8)):
+            c.stage([])
+            with c.step("transposition"):
+                pairs = exchange(keys.read(first, 4), ((0, 1), (1, 2)))
+                keys.write(first, [word for pair in pairs for word in spread(pair, [0])])
+        c.stage([])
 
     def _make_keys_lag(self, c: Circuit, keys: Buffer) -> None:
         for round in range(1, self._rounds):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from ..circuit import Buffer, Circuit, Role, Word
 from .aes import TIMES_X, TIMES_X2, Aes, transpose
 from .aes_sbox import undo_affine
-from .bits import exchange
+from .bits import exchange, spread
 
 _BYTES = ((0, 3), (1, 4))  # transposes a matrix of 4 by 4 bytes
 
@@ -119,12 +119,11 @@ class BarrelAes(Aes):
             with c.step("columns to rows"):
                 columns = keys.read(first, 4) if self._table else transpose(keys.read(first, 8))[::2]
                 rows = exchange(columns, _BYTES)
-            for i in range(8):
+            for row in (0, 2):
                 rows = c.stage(rows)
                 with c.step("each bit for eight blocks"):
-                    for row in range(4):
-                        bits = rows[row] & 0x01010101
-                        for shift in (1, 2, 4):
-                            bits ^= bits.rol(shift)
-                        keys[first + 4 * i + row], rows[row] = bits, rows[row].ror(1)
+                    for offset, current in enumerate(rows[:2], first + row):
+                        for i, word in enumerate(spread(current, (2, 1, 0))):
+                            keys[offset + 4 * i] = word
+                rows = [*rows[2:], *rows[:2]]
             c.stage(rows)

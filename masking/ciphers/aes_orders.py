@@ -1,4 +1,4 @@
-"""Orders of the S-box's gates that spill little. `python -m masklab.masking.anneal` prints this file."""
+"""Orders of the S-box that spill little. `python -m masklab.masking.anneal` prints this file."""
 
 # fmt: off
 ORDERS = {

@@ -36,6 +36,14 @@ def exchange(words: Sequence[Word], steps: Iterable[tuple[int, int]]) -> list[Wo
     return words
 
 
+def spread(word: Word, position_bits: Sequence[int]) -> list[Word]:
+    """`exchange` on copies of one word, in fewer steps. Each result repeats one bit out of every group."""
+    words = [word]
+    for shift in (1 << bit for bit in position_bits):
+        words = [half for one in words for half in swapmove(one, one, shift, ONES // ((1 << shift) + 1))]
+    return words
+
+
 def move_bits(a: Word, moves: Mapping[int, int]) -> Word:
     """A bit permutation as rotated copies of a word, each supplying the bits under its mask."""
     return reduce(xor, ((a & ror(mask, -rotation)).ror(rotation) for rotation, mask in moves.items()))

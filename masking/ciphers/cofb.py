@@ -35,7 +35,7 @@ def _feed_back(
 def start(c: Circuit, masked: bool) -> None:
     """L is the first half of Y. With a mask of its own, each later cipher input has a uniform mask."""
     offset, y = c.buffer("offset", 2), c.buffer("y", 4)
-    masks = c.buffer("mask", 2).read(0, 2) if masked else [0, 0]
+    masks: Sequence[Word | int] = c.buffer("mask", 2).read(0, 2) if masked else [0, 0]
     with c.step("the offset"):
         offset.write(0, [word.swap_bytes() ^ mask for word, mask in zip(y.read(0, 2), masks, strict=True)])
 

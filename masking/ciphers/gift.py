@@ -7,6 +7,7 @@ and constants are kept in the layout of their round. GIFT-64 runs two blocks, wi
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import ClassVar
 
 from ...core.ciphers import gift
 from ..circuit import Buffer, Circuit, Role, Word
@@ -50,6 +51,10 @@ class Gift(BlockCircuit, ABC):
     reference: gift.Gift
     #: For each layout, the `swap_bits` steps that lead to it from the classical one.
     to_layout: Sequence[Sequence[tuple[int, int]]]
+
+    def __init__(self, reference: gift.Gift, masked: bool) -> None:
+        super().__init__(reference)
+        self._masked = masked
 
     @property
     def layouts(self) -> int:
@@ -125,7 +130,7 @@ class Gift128(Gift):
         (),
     )
     #: The key update rotates a word's halves right by 2 and 12. Then twice and thrice, in each layout.
-    update = {2: 0x3FFF0000, 18: 0xC0000000, 12: 0x0000000F, 28: 0x0000FFF0}
+    update: ClassVar = {2: 0x3FFF0000, 18: 0xC0000000, 12: 0x0000000F, 28: 0x0000FFF0}
     twice = (
         {16: 0x00003333, 1: 0x44444444, 15: 0x22220000, 17: 0x11110000, 31: 0x88888888},
         {4: 0x0F000F00, 6: 0x00030003, 28: 0xF000F000, 30: 0x00FC00FC},
@@ -179,25 +184,34 @@ class Gift128(Gift):
             v = [key[i].swap_bytes() for i in (3, 2, 1, 0)]  # round r's V is v[r], and its U is v[r + 2]
             for round in range(8):
                 v.append(move_bits(v[round], self.update))
-        if c.looped:
-            return self._looped_schedule(c, keys, v)
-        for layout in range(5):
-            for round in (layout, layout + 5):
-                with c.step("into the round's layout"):
-                    pair = [swap_bits(word, *self.to_layout[layout]) for word in (v[round + 2], v[round])]
-                for later in range(round, 40, 10):
-                    with c.step("ten rounds on"):
-                        pair = self._ten_on(*pair, layout) if later > round else pair
-                        keys[self.key_index(later)], keys[self.key_index(later) + 5] = pair
-        return None
+        if not c.looped:
+            for round in (0, 5, 1, 6, 2, 7, 3, 8, 4, 9):  # neighbours share their constants
+                self._spread(c, keys, round, v[round + 2], v[round])
+            return
+        with c.step("classical schedule"):
+            keys.write(0, [*v[2:7], *v[0:5], *v[7:12], *v[5:10]])
+        if self._masked:  # it runs once for each share, so a longer loop body pays
+            for round in range(10):
+                if round % 5 == 0:
+                    c.stage([])
+                self._spread(c, keys, round, keys[self.key_index(round)], keys[self.key_index(round) + 5])
+        else:
+            self._spread_in_short_loops(c, keys)
+        c.stage([])
+
+    def _spread(self, c: Circuit, keys: Buffer, round: int, u: Word, v: Word) -> None:
+        """From one classical round key, those of every tenth round."""
+        with c.step("into the round's layout"):
+            pair = [swap_bits(word, *self.to_layout[round % 5]) for word in (u, v)]
+        for later in range(round, 40, 10):
+            with c.step("ten rounds on"):
+                pair = self._ten_on(pair[0], pair[1], round % 5) if later > round else pair
+                keys[self.key_index(later)], keys[self.key_index(later) + 5] = pair
 
     def _ten_on(self, u: Word, v: Word, layout: int) -> list[Word]:
         return [move_bits(v, self.thrice[layout]), move_bits(u, self.twice[layout])]
 
-    def _looped_schedule(self, c: Circuit, keys: Buffer, v: Sequence[Word]) -> None:
-        """The same work, ordered as two loops over five words or pairs."""
-        with c.step("classical schedule"):
-            keys.write(0, [*v[2:7], *v[0:5], *v[7:12], *v[5:10]])
+    def _spread_in_short_loops(self, c: Circuit, keys: Buffer) -> None:
         for first in range(0, 20, 5):
             c.stage([])
             with c.step("into the round's layout"):
@@ -208,7 +222,6 @@ class Gift128(Gift):
             with c.step("ten rounds on"):
                 for layout, at in enumerate(range(first, first + 5)):
                     keys[at + 20], keys[at + 25] = self._ten_on(keys[at], keys[at + 5], layout)
-        c.stage([])
 
 
 class Gift64(Gift):

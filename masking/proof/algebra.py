@@ -144,7 +144,7 @@ class Algebra:
 
     def _products_in(self, form: int, kept: int) -> tuple[int, list[int]]:
         """The products that a form depends on, directly or not, and their factors."""
-        found, factors, pending = 0, [], form & kept
+        found, factors, pending = 0, list[int](), form & kept
         while pending:
             index = pending.bit_length() - 1
             p, q = self._factors[index]

@@ -83,7 +83,9 @@ class Frame:
         if old.absorb(self.distinct(recent)) or old.absorb(forms := self.distinct(live)):
             return None
         masks, secrets = Span(), Span()
-        parts = [(masks.coordinates(form & old.masks), secrets.coordinates(form & old.secrets)) for form in forms]
+        parts = [
+            (masks.coordinates(form & old.masks), secrets.coordinates(form & old.secrets)) for form in forms
+        ]
         for _ in masks.basis:
             new.algebra.mask()
         for form in secrets.basis:

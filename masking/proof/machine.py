@@ -9,7 +9,8 @@ from typing import NamedTuple
 from ...core.cortex_m import RULES, Port
 from ...core.execution import Execution, Step
 from ...core.leakage import CROSS_PORT, MODELS, OVERWRITE, PIPELINE, VALUE, Effect
-from ...core.thumb import PC, Op, Trait
+from ...core.thumb import Op, Trait
+from ...core.thumb.encoding import LR, PC
 from ..circuit import ONES
 from .memory import Memory
 from .terms import Term, Terms, constant, field_route, shift_route
@@ -60,7 +61,9 @@ class Machine:
 
     def run(self, step: Step) -> None:
         self._step, op = step, step.op
-        self._require_public_flags(_CONDITIONS[(op.immediate >> 4 if op.kind == "IF_THEN" else op.condition) // 2])
+        self._require_public_flags(
+            _CONDITIONS[(op.immediate >> 4 if op.kind == "IF_THEN" else op.condition) // 2]
+        )
         if op.kind.startswith(("LOAD", "STORE")):
             self._transfer(op)
             return
@@ -72,7 +75,7 @@ class Machine:
             for number in (op.rn, op.rm):
                 self._public(number, "a branch")
             if Trait.LINK in op.traits:
-                self._write_register(14, _PUBLIC)
+                self._write_register(LR, _PUBLIC)
         elif op.kind == "WRITE_STATUS":
             self._public(op.rn, "the status register")
         elif op.kind not in ("NOTHING", "IF_THEN", "CLEAR_EXCLUSIVE"):
@@ -180,11 +183,15 @@ class Machine:
                 return bits if op.rm is None else terms.add(bits, a)
             case "REVERSE":
                 swapped = terms.route(self._register(op.rm), _SWAPPED_BYTES)
-                return swapped if op.shift == "NONE" else terms.route(swapped, shift_route(op.shift, op.amount))
+                return (
+                    swapped if op.shift == "NONE" else terms.route(swapped, shift_route(op.shift, op.amount))
+                )
             case "MULTIPLY":
                 shared, other = (op.rn, op.rm) if a.varying else (op.rm, op.rn)
                 product = terms.times(self._register(shared), self._public(other, "each factor"))
-                return (terms.subtract if Trait.NEGATE in op.traits else terms.add)(self._register(op.ra), product)
+                return (terms.subtract if Trait.NEGATE in op.traits else terms.add)(
+                    self._register(op.ra), product
+                )
             case "READ_STATUS":
                 self._require_public_flags("nzcv")
                 return _PUBLIC

@@ -8,7 +8,7 @@ from .terms import Term, Terms, constant, field_route
 
 
 class Memory:
-    """Aligned words. `witnesses` holds, for each of the execution's secrets, the real values that stand for it."""
+    """Aligned words. `witnesses` holds, for each secret buffer, the real values that are tried."""
 
     def __init__(self, execution: Execution, terms: Terms) -> None:
         self._execution, self._terms = execution, terms
@@ -22,7 +22,9 @@ class Memory:
             for name, size, _ in execution.secrets
         ]
         #: For each byte that is not public: its buffer, its offset, and what it is the XOR of.
-        self._owners = {at: (-1, offset, ("mask",)) for offset, at in enumerate(execution.random)}
+        self._owners: dict[int, tuple[int, int, tuple[str, ...]]] = {
+            at: (-1, offset, ("mask",)) for offset, at in enumerate(execution.random)
+        }
         for index, (_, size, shares) in enumerate(execution.secrets):
             parts = [("secret", "mask"), ("mask",)] if shares[1:] else [("secret",)]
             for start, kinds in zip(shares, parts, strict=True):
@@ -35,8 +37,12 @@ class Memory:
             if kind == "mask":
                 leaf = self._terms.mask()
             else:
-                rows = [int.from_bytes(row[4 * word : 4 * word + 4], "little") for row in self.witnesses[buffer]]
-                leaf = self._terms.secret([sum((row >> bit & 1) << i for i, row in enumerate(rows)) for bit in range(32)])
+                rows = [
+                    int.from_bytes(row[4 * word : 4 * word + 4], "little") for row in self.witnesses[buffer]
+                ]
+                leaf = self._terms.secret(
+                    [sum((row >> bit & 1) << i for i, row in enumerate(rows)) for bit in range(32)]
+                )
             self._leaves[kind, buffer, word] = leaf
         return self._leaves[kind, buffer, word]
 

@@ -1,7 +1,7 @@
 """Words as expressions over masks and secrets. Bits that are public are folded away at once."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from ..circuit import ONES
 
@@ -33,7 +33,9 @@ class Term:
 
     @property
     def nonlinear(self) -> bool:
-        return self.op == "add" or (self.op == "and" and bool(self.inputs[0].varying & self.inputs[1].varying))
+        return self.op == "add" or (
+            self.op == "and" and bool(self.inputs[0].varying & self.inputs[1].varying)
+        )
 
 
 def constant(value: int) -> Term:
@@ -45,7 +47,7 @@ def _routed(value: int, route: Route) -> int:
     return sum((value >> source & 1) << bit for bit, source in enumerate(route) if source >= 0)
 
 
-@lru_cache(maxsize=None)
+@cache
 def shift_route(kind: str, amount: int) -> Route:
     if kind == "ROR":
         return tuple((bit + amount) % 32 for bit in range(32))
@@ -54,7 +56,7 @@ def shift_route(kind: str, amount: int) -> Route:
     return tuple(bit + amount if bit + amount < 32 else 31 if kind == "ASR" else -1 for bit in range(32))
 
 
-@lru_cache(maxsize=None)
+@cache
 def field_route(lowest: int, width: int, signed: bool = False, to: int = 0) -> Route:
     """`width` bits from position `lowest` go to position `to`."""
     above = (lowest + width - 1) % 32 if signed else -1
@@ -67,7 +69,9 @@ class Terms:
     def __init__(self) -> None:
         self.made: list[Term] = []
 
-    def _make(self, op: str, inputs: tuple[Term, ...], varying: int, value: int, detail: Sequence[int] = ()) -> Term:
+    def _make(
+        self, op: str, inputs: tuple[Term, ...], varying: int, value: int, detail: Sequence[int] = ()
+    ) -> Term:
         if not varying:
             return constant(value)
         term = Term(op, inputs, varying, value, detail, len(self.made))

@@ -86,7 +86,9 @@ class _Check:
                 instruction(step.address),
                 None if previous is None else instruction(previous),
                 round=step.round or None,
-                inputs=tuple({s.name: rows[i].hex() for s, rows in named if s.name} for i in failure.witnesses),
+                inputs=tuple(
+                    {s.name: rows[i].hex() for s, rows in named if s.name} for i in failure.witnesses
+                ),
                 chances=failure.chances,
             )
         flaw = flaws[step.address]
@@ -94,7 +96,7 @@ class _Check:
 
 
 def _assumptions(execution: Execution) -> Iterator[str]:
-    yield f"The processor leaks as the model `{execution.model}` says, under the operand rules `{execution.rules}`."
+    yield f"The processor leaks as the model {execution.model} says, with the operand rules {execution.rules}."
     yield "The attacker uses the mean of one sample. Variances and pairs of samples are not covered."
     yield "Every mask and random word is uniform, independent and fresh for each call, the key's included."
     yield "No register or latch holds a share when the call begins, and nothing interrupts it."
@@ -120,7 +122,7 @@ def _summary(check: _Check, instructions: int) -> str:
 
 
 def verify(execution: Execution, *, progress: Progress | None = None) -> VerifyResult:
-    """Prove that no bit which the model exposes depends, on average, on any key or input, or show one that does.
+    """Prove that no bit that the model exposes depends on any key or input, or show one that does.
 
     >>> from masklab import capture, firmware
     >>> bench = capture.Simulator(firmware.build("giftb64", variant="masked-paper"))
@@ -136,7 +138,9 @@ def verify(execution: Execution, *, progress: Progress | None = None) -> VerifyR
     check.follow()
     if not check.machine.observations and not check.unproved:
         last = next(step for step in reversed(execution.steps) if step.recorded)
-        check.give_up(last.address, "no instruction in the window touches a share, so there is nothing to prove")
+        check.give_up(
+            last.address, "no instruction in the window touches a share, so there is nothing to prove"
+        )
     check.judge(progress)
     leak = True if check.findings else None if check.unproved else False
     return VerifyResult(

@@ -104,7 +104,10 @@ def costs(image: Image) -> list[Cost]:
             )
         elif operation != "key-schedule":
             cycles /= blocks
+        code, stack, random = _memory(bench, operation)
+        paper = find_figures(image, operation)
         build = (image.cipher, image.variant, image.platform.name, image.compiler, image.optimize)
-        figures = (cycles, *_memory(bench, operation), short, *find_figures(image, operation))
-        rows.append(Cost(*build, dict(image.settings), blocks, operation, *figures))
+        rows.append(
+            Cost(*build, dict(image.settings), blocks, operation, cycles, code, stack, random, short, *paper)
+        )
     return rows

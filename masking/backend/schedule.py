@@ -75,7 +75,13 @@ class Scheduler:
         self._reads_old = {
             form for form, ports in isa.ports.items() if any(Port.RD in pair for pair in ports)
         }
-        self._values = {PUBLIC: PUBLIC, UNKNOWN: UNKNOWN}
+        # What an earlier stage left in one location may be the other share of what it left in the next.
+        self._leftovers = [
+            PUBLIC if problem.clean or not hazards else UNKNOWN - 2 - at
+            for at in range(problem.first_spill_slot)
+        ]
+        self._stale = PUBLIC if problem.clean or not hazards else UNKNOWN
+        self._values = {value: value for value in (PUBLIC, *self._leftovers)}
         self._users = dict.fromkeys([*problem.kept, *problem.exits.values()], 1 << len(self._code))
         self._in_slots = {temp for location, temp in problem.entries.items() if location >= isa.slot_base}
         self._needs: list[int] = []
@@ -128,8 +134,7 @@ class Scheduler:
     def run(self) -> tuple[list[Placed], set[int]]:
         """The instructions, and the locations that they use."""
         problem = self._problem
-        self._stale = PUBLIC if problem.clean or not self._hazards else UNKNOWN
-        holds = tuple(problem.entries.get(at, self._stale) for at in range(problem.first_spill_slot))
+        holds = tuple(problem.entries.get(at, leftover) for at, leftover in enumerate(self._leftovers))
         live = frozenset(temp for temp in problem.entries.values() if temp in self._users)
         self._frontiers[0] = _Frontier(live, len(live - self._in_slots), 0, 0)
         rules = len(next(iter(self._isa.ports.values())))

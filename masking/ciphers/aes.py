@@ -25,6 +25,11 @@ def transpose(words: Sequence[Word]) -> list[Word]:
     return exchange(words, ((0, 0), (1, 1), (2, 2)))
 
 
+def slice_twice(columns: Sequence[Word]) -> list[Word]:
+    """The slices of two copies of one block."""
+    return [word for pair in exchange(columns, ((0, 1), (1, 2))) for word in spread(pair, [0])]
+
+
 def shift_rows(word: Word, times: int) -> Word:
     halves = (4, (0, 0x0C0F0300, 0x0F000F00, 0x030F0C00)[times % 4])
     return swap_bits(word, *[halves] * bool(times % 4), *[(2, 0x33003300)] * (times % 2))
@@ -159,16 +164,18 @@ class Aes(BlockCircuit):
         for first in reversed(range(0, self.key_words, 8)):
             c.stage([])
             with c.step("transposition"):
-                pairs = exchange(keys.read(first, 4), ((0, 1), (1, 2)))
-                keys.write(first, [word for pair in pairs for word in spread(pair, [0])])
+                keys.write(first, slice_twice(keys.read(first, 4)))
         c.stage([])
 
     def _make_keys_lag(self, c: Circuit, keys: Buffer) -> None:
-        for round in range(1, self._rounds):
-            for first in range(8 * round, 8 * round + 8 * bool(self._lag(round)), 4):
+        count = 2 if c.looped and self._order is ORDERS["plain"] else 4  # words in one stage
+        for round in filter(self._lag, range(self._rounds)):
+            for first in range(8 * round, 8 * round + 8, count):
                 c.stage([])
                 with c.step("the rows' lag"):
-                    keys.write(first, [shift_rows(word, -self._lag(round)) for word in keys.read(first, 4)])
+                    keys.write(
+                        first, [shift_rows(word, -self._lag(round)) for word in keys.read(first, count)]
+                    )
         c.stage([])
 
     def expand_sliced(self, c: Circuit, keys: Buffer, key: Buffer, stride: int = 8) -> None:
@@ -177,7 +184,7 @@ class Aes(BlockCircuit):
         constants = c.table("constants", doubled)
         for round in range(self._key_blocks):
             with c.step("the key"):
-                s = self._transpose(c, [word for word in key.read(4 * round, 4) for _ in "ab"])
+                s = slice_twice(key.read(4 * round, 4))
                 keys.write(stride * round, s)
         for round in range(self._key_blocks, self._rounds + 1):
             s, rotates = self._sub_bytes(c, s), round % self._key_blocks == 0
@@ -192,6 +199,7 @@ class Aes(BlockCircuit):
                     k = k ^ constant.ror(2 * i) & 3 if rotates else k
                     k ^= k.rol(2) & 0xFCFCFCFC
                     s[i] = keys[stride * round + i] = k ^ k.rol(4) & 0xF0F0F0F0
+        c.stage(s, sliced=True)  # so that the last round's stage is like the others
 
     def expand_by_table(self, c: Circuit, keys: Buffer, key: Buffer, stride: int = 8) -> None:
         """Writes each round key as four columns. The S-box table's addresses depend on the key."""

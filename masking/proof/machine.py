@@ -57,6 +57,7 @@ class Machine:
         self._crossing = [pair for pair in CROSS_PORT.items() if pair[0] in self._effects]
         self._held: dict[object, _Held] = {}  # by register number, latch's effect or ("word", address)
         self._secret_flags: set[str] = set()
+        self._revealed: set[Term] = set()
         self._step: Step
 
     def run(self, step: Step) -> None:
@@ -104,6 +105,8 @@ class Machine:
             terms: set[Term] = set()
             for one in held:
                 terms ^= {one.term} if one.term.varying else set()
+            if self._revealed <= terms:  # the two shares of a public value cancel
+                terms -= self._revealed
             if terms:
                 previous = next((one.writer for one in held if one.term in terms and one.writer), None)
                 word = held[-1].term if held[-1].term.varying and effect not in CROSS_PORT else None
@@ -128,8 +131,9 @@ class Machine:
         numbers = {Port.PUBLIC: None, Port.RD: op.rd, Port.RN: op.rn, Port.RM: op.rm, Port.RA: op.ra}
         form = self._forms[op.form]
         a, b = (None if port is Port.KEEP else self._register(numbers[port]) for port in (form.a, form.b))
-        # The shares of a public value differ by a constant, so they are one term.
-        self._drive_operands(a, a if self._step.reveals else b)
+        if self._step.reveals and a and b:
+            self._revealed = {a, b}
+        self._drive_operands(a, b)
 
     def _write_register(self, number: int | None, term: Term) -> None:
         self._show(VALUE, _Held(term))

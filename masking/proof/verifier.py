@@ -96,7 +96,7 @@ class _Check:
 
 
 def _assumptions(execution: Execution) -> Iterator[str]:
-    yield f"The processor leaks as the model {execution.model} says, with the operand rules {execution.rules}."
+    yield f"The processor leaks as the model {execution.model} says, with the rules {execution.rules}."
     yield "The attacker uses the mean of one sample. Variances and pairs of samples are not covered."
     yield "Every mask and random word is uniform, independent and fresh for each call, the key's included."
     yield "No register or latch holds a share when the call begins, and nothing interrupts it."

@@ -6,6 +6,7 @@ Python values are unrolled, and no branch can depend on a secret.
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from ..core.values import whole_number
 
 ONES = 0xFFFF_FFFF
 MAX_GATES = 200_000
+_NOT_IN_A_COMMENT = re.compile(r"[^\w ,.:+'=^&|~-]+")
 
 
 def ror(value: int, count: int) -> int:
@@ -176,7 +178,7 @@ class Circuit:
     @contextmanager
     def step(self, name: str) -> Iterator[None]:
         """Names the gates inside, in the assembly's comments."""
-        outer, self._note = self._note, name
+        outer, self._note = self._note, _NOT_IN_A_COMMENT.sub(" ", str(name))[:80].strip()
         yield
         self._note = outer
 

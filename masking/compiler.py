@@ -97,6 +97,8 @@ def compile_circuit(
     {'masklab_target': 1}
     """
     variant = choose(variant, ("fixsliced", *MASKED_VARIANTS), "circuit variant")
+    if not (name.isidentifier() and name.isascii()):
+        raise MasklabError(f"the function's name must be a C identifier, not {name!r}")
 
     def define(c: Circuit) -> None:
         circuit(c)

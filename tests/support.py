@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 ENTRIES = [pytest.param(entry, id=f"{entry.cipher}-{entry.variant}") for entry in firmware.CATALOGUE]
 MASKED = [entry for entry in ENTRIES if entry.values[0].shares == 2]
 UNMASKED = [entry for entry in ENTRIES if entry.values[0].shares == 1]
+HARDENED = [entry for entry in MASKED if "pipeline" in entry.values[0].passes]
 VECTOR_PATHS = [
     pytest.param(name, marks=pytest.mark.skipif(index > _engine.BEST_PATH, reason=f"no {name} here"))
     for index, name in enumerate(PATHS)
@@ -54,6 +55,34 @@ KNOWN_ANSWERS = [
 #: Of the designers' LWC_AEAD_KAT_128_128.txt for GIFT-COFB, which has 1,089 records.
 COFB_KAT_SHA256 = "934e102dd868bf6094cce35c5cb1051f05c7a2adbce1d4488abc47408b7fb386"
 COFB_LENGTHS = [(message, ad) for message in range(33) for ad in range(33)]
+
+#: r4 and r5 hold the shares of one word, and r6 to r8 are unrelated random words. The latches end up
+#: holding random words, and r9 and r10 are zero.
+SHARES_IN_REGISTERS = """
+    ldr r4, [r1]; ldr r6, [r3]; ldr r5, [r1, #16]; ldr r7, [r3, #4]; ldr r8, [r3, #8]
+    eor.w r12, r7, r8; MASKLAB_BEGIN
+"""
+APART = "eor.w r12, r7, r8"
+#: The effect, the first model with it, and code in which it alone joins the shares.
+SINGLE_EFFECTS = {
+    "value": ("value", "eor.w r9, r4, r5"),
+    "overwrite": ("overwrite", f"mov.w r9, r4; {APART}; mov.w r9, r5"),
+    "operand-a": ("pipeline", "eor.w r9, r4, r6; eor.w r10, r5, r7"),
+    "operand-b": ("pipeline", "eor.w r9, r6, r4; eor.w r10, r7, r5"),
+    "operand-b past an immediate": ("pipeline", "eor.w r9, r6, r4; add.w r12, r8, #1; eor.w r10, r7, r5"),
+    "operand-b past a nop": ("pipeline", "eor.w r9, r6, r4; nop; eor.w r10, r7, r5"),
+    "operand-b from a store": ("pipeline", "eor.w r9, r6, r4; str r5, [r0]"),
+    "operand-b from movw": ("pipeline", "eor.w r9, r6, r4; movw r5, #1"),
+    "operand-a from a bit field": ("pipeline", "eor.w r9, r4, r6; ubfx r5, r7, #0, #9"),
+    "alu-result": ("pipeline", "eor.w r9, r4, r6; ldr.w r12, [r3, r10]; eor.w r10, r6, r5"),
+    "shifter": ("pipeline", f"eor.w r9, r6, r4, ror #3; {APART}; eor.w r10, r6, r5, ror #3"),
+    "load-bus": ("pipeline", "ldr.w r9, [r1]; str r6, [r0]; ldr.w r10, [r1, #16]"),
+    "load-bus from one byte": ("pipeline", "ldrb r6, [r1, #3]; str r7, [r0]; ldrb r7, [r1, #16]"),
+    "store-bus": ("pipeline", f"str r4, [r0]; ldr r6, [r3]; {APART}; str r5, [r0, #16]"),
+    "shared-bus": ("pipeline", "ldr.w r9, [r1]; str r5, [r0]"),
+    "memory-overwrite": ("pipeline", "str r4, [r0]; str r6, [r0, #4]; str r5, [r0]"),
+    "cross-port": ("strict", "eor.w r9, r4, r6; eor.w r10, r7, r5"),
+}
 
 
 def cofb_kat_text(seal):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import ROOT, need_module
 
-FOLDERS = ("core", "firmware", "capture", "analysis")
+FOLDERS = ("core", "masking", "firmware", "capture", "analysis")
 SOURCES = [path for folder in FOLDERS for path in sorted((ROOT / folder).rglob("*.py"))]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -29,7 +29,7 @@ def test_docstring_examples(path):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_examples_in_the_manual(page, cli):
     for kind, text in blocks(page):
-        if kind == "c" and (name := re.match(r"// (\S+\.c)\n", text)):
+        if name := re.match(r"(?://|#) (\S+\.(c|py))\n", text):
             Path(name.group(1)).write_text(text)
         elif kind == "console":
             for command in re.findall(r"^\$ masklab (.*)", text, re.M):

@@ -20,9 +20,9 @@ from masklab import capture, firmware
 from masklab.capture.operation import Calls, Operation
 from masklab.capture.simpleserial import Target
 from masklab.core import MasklabError, ciphers
-from masklab.firmware.catalogue import VARIANTS
 
 BLOCK_ENTRIES = [entry for entry in ENTRIES if entry.values[0].cipher != "gift-cofb"]
+VARIANTS = [entry.variant for entry in firmware.CATALOGUE if entry.cipher == "gift-cofb"]
 KEY = bytes(range(16))
 
 

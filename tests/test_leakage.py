@@ -2,39 +2,12 @@
 
 import numpy as np
 import pytest
-from support import weight
+from support import APART, SHARES_IN_REGISTERS, SINGLE_EFFECTS, weight
 
 from masklab import analysis, capture
 from masklab.core.leakage import MODELS
 
 ORDER = list(MODELS)
-#: r4 and r5 hold the shares of one word, and r6 to r8 are unrelated random words. The latches end up
-#: holding random words, and r9 and r10 are zero.
-SETUP = """
-    ldr r4, [r1]; ldr r6, [r3]; ldr r5, [r1, #16]; ldr r7, [r3, #4]; ldr r8, [r3, #8]
-    eor.w r12, r7, r8; MASKLAB_BEGIN
-"""
-APART = "eor.w r12, r7, r8"
-#: The effect, the first model with it, and code in which it alone joins the shares.
-GADGETS = {
-    "value": ("value", "eor.w r9, r4, r5"),
-    "overwrite": ("overwrite", f"mov.w r9, r4; {APART}; mov.w r9, r5"),
-    "operand-a": ("pipeline", "eor.w r9, r4, r6; eor.w r10, r5, r7"),
-    "operand-b": ("pipeline", "eor.w r9, r6, r4; eor.w r10, r7, r5"),
-    "operand-b past an immediate": ("pipeline", "eor.w r9, r6, r4; add.w r12, r8, #1; eor.w r10, r7, r5"),
-    "operand-b past a nop": ("pipeline", "eor.w r9, r6, r4; nop; eor.w r10, r7, r5"),
-    "operand-b from a store": ("pipeline", "eor.w r9, r6, r4; str r5, [r0]"),
-    "operand-b from movw": ("pipeline", "eor.w r9, r6, r4; movw r5, #1"),
-    "operand-a from a bit field": ("pipeline", "eor.w r9, r4, r6; ubfx r5, r7, #0, #9"),
-    "alu-result": ("pipeline", "eor.w r9, r4, r6; ldr.w r12, [r3, r10]; eor.w r10, r6, r5"),
-    "shifter": ("pipeline", f"eor.w r9, r6, r4, ror #3; {APART}; eor.w r10, r6, r5, ror #3"),
-    "load-bus": ("pipeline", "ldr.w r9, [r1]; str r6, [r0]; ldr.w r10, [r1, #16]"),
-    "load-bus from one byte": ("pipeline", "ldrb r6, [r1, #3]; str r7, [r0]; ldrb r7, [r1, #16]"),
-    "store-bus": ("pipeline", f"str r4, [r0]; ldr r6, [r3]; {APART}; str r5, [r0, #16]"),
-    "shared-bus": ("pipeline", "ldr.w r9, [r1]; str r5, [r0]"),
-    "memory-overwrite": ("pipeline", "str r4, [r0]; str r6, [r0, #4]; str r5, [r0]"),
-    "cross-port": ("strict", "eor.w r9, r4, r6; eor.w r10, r7, r5"),
-}
 
 
 def assess(image, model, n=4000):
@@ -43,10 +16,10 @@ def assess(image, model, n=4000):
 
 
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("name", GADGETS)
+@pytest.mark.parametrize("name", SINGLE_EFFECTS)
 def test_each_effect_leaks_in_exactly_the_models_that_have_it(name, model, asm_target):
-    first_model, code = GADGETS[name]
-    result = assess(asm_target(f"{SETUP}; {code}; MASKLAB_END", shares=2), model)
+    first_model, code = SINGLE_EFFECTS[name]
+    result = assess(asm_target(f"{SHARES_IN_REGISTERS}; {code}; MASKLAB_END", shares=2), model)
     if ORDER.index(model) < ORDER.index(first_model):
         assert (result.leak, result.control) == (False, True)
         return
@@ -66,17 +39,24 @@ def test_each_effect_leaks_in_exactly_the_models_that_have_it(name, model, asm_t
     ],
 )
 def test_the_usual_fixes_are_clean_under_pipeline(code, asm_target):
-    assert assess(asm_target(f"{SETUP}; {code}; MASKLAB_END", shares=2), "pipeline", 50_000).leak is False
+    assert (
+        assess(asm_target(f"{SHARES_IN_REGISTERS}; {code}; MASKLAB_END", shares=2), "pipeline", 50_000).leak
+        is False
+    )
 
 
 def test_pushed_registers_follow_one_another_on_operand_a(asm_target):
-    result = assess(asm_target(f"{SETUP}; push {{r4, r5}}; MASKLAB_END; add sp, #8", shares=2), "pipeline")
+    result = assess(
+        asm_target(f"{SHARES_IN_REGISTERS}; push {{r4, r5}}; MASKLAB_END; add sp, #8", shares=2), "pipeline"
+    )
     assert set(result.findings[0].effects) == {"operand-a", "store-bus", "shared-bus"}
 
 
 def test_a_finding_names_the_instruction_the_line_and_the_one_before(asm_target, compiler):
     image = asm_target(
-        f"{SETUP}; {GADGETS['operand-b past an immediate'][1]}; MASKLAB_END", shares=2, compiler=compiler
+        f"{SHARES_IN_REGISTERS}; {SINGLE_EFFECTS['operand-b past an immediate'][1]}; MASKLAB_END",
+        shares=2,
+        compiler=compiler,
     )
     (finding,) = assess(image, "pipeline").findings
     assert (finding.instruction, finding.line, finding.effects) == ("eor.w sl, r7, r5", 15, ("operand-b",))
@@ -127,7 +107,7 @@ def test_a_sample_is_the_weighted_sum_of_its_effects(asm_target):
 
 def test_two_leaks_that_cancel_in_the_sum_are_caught(asm_target):
     # Value and ALU result weigh the same. One shows the secret's weight, the other 32 minus it.
-    code = SETUP.replace("MASKLAB_BEGIN", "eor.w r10, r4, r5")
+    code = SHARES_IN_REGISTERS.replace("MASKLAB_BEGIN", "eor.w r10, r4, r5")
     code += "; eor.w r11, r10, r6; mov.w r9, r7; mvn.w r12, #0"
     code += "; MASKLAB_BEGIN; eor.w r9, r11, r6; MASKLAB_END"
     bench = capture.Simulator(asm_target(code, shares=2))
@@ -139,7 +119,7 @@ def test_two_leaks_that_cancel_in_the_sum_are_caught(asm_target):
 
 def test_an_unmasked_word_of_weight_sixteen_is_caught(asm_target):
     # The constant turns the standard fixed input's first word into 0x0000ffff.
-    code = f"ldr r9, =0xeea3c625; {SETUP}; eor.w r4, r4, r9; eor.w r10, r4, r5; MASKLAB_END"
+    code = f"ldr r9, =0xeea3c625; {SHARES_IN_REGISTERS}; eor.w r4, r4, r9; eor.w r10, r4, r5; MASKLAB_END"
     bench = capture.Simulator(asm_target(code, shares=2), model="value")
     assert analysis.tvla(capture.record(bench, plan="fixed-vs-random", n=50_000, seed=1)).leak is False
     assert analysis.tvla(capture.campaign(bench, n=2000, seed=1)).leak is True

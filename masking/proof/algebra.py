@@ -7,7 +7,6 @@ how secrets are distributed, only that the masks are independent of them.
 Each secret also carries a *witness*: its value on each of some real inputs, as the bits of an integer.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -16,6 +15,8 @@ WITNESSES = 64
 _ALL_WITNESSES = (1 << WITNESSES) - 1
 #: The most variables that are enumerated at once.
 MAX_ENUMERATED = 20
+#: The most products behind one bit.
+_MAX_PRODUCTS = 3000
 
 
 def variables(form: int) -> Iterator[int]:
@@ -75,7 +76,7 @@ class Algebra:
         self.masks = self.secrets = self.products = 0
         self._factors: dict[int, tuple[int, int]] = {}
         self._product_of: dict[tuple[int, int], int] = {}
-        self._partners: dict[int, Span] = defaultdict(Span)
+        self._partners: dict[int, Span] = {}
         self._in_factors = 0
         self._witnesses = {0: _ALL_WITNESSES}
         self._chances: dict[int, Chances | None] = {}
@@ -116,36 +117,50 @@ class Algebra:
 
     def _product(self, factors: tuple[int, int]) -> int:
         if (form := self._product_of.get(factors)) is None:
-            form = self._product_of[factors] = self._distribute(*factors) or self._new_product(*factors)
+            p, q = factors
+            pairs = [(one, other) for one, other in ((p, q), (q, p)) if not other & self.secrets]
+            known = (self._distribute(*pair) for pair in pairs)
+            form = next((found for found in known if found is not None), None)
+            form = self._product_of[factors] = self._new_product(p, q) if form is None else form
+            for one, other in pairs:
+                self._partners_of(one).coordinates(other)
         return form
 
-    def _distribute(self, p: int, q: int) -> int:
-        """p(r + s) as pr + ps, if r and s are masks that p has met before. Otherwise 0."""
-        for one, other in ((p, q), (q, p)):
-            if one in self._partners and (found := self._partners[one].express(other)):
-                total = 0
-                for index in variables(found):
-                    partner = self._partners[one].basis[index]
-                    total ^= self._product_of[min(one, partner), max(one, partner)]
-                return total
-        return 0
+    def _partners_of(self, p: int) -> Span:
+        if p not in self._partners:
+            self._partners[p] = Span()
+            self._partners[p].coordinates(p)
+        return self._partners[p]
+
+    def _distribute(self, p: int, q: int) -> int | None:
+        """p(r + s) as pr + ps, if r and s are p itself or masks that p has met before."""
+        partners = self._partners_of(p)
+        if (found := partners.express(q)) is None:
+            # A lone mask and a sum that holds it, as in PINI: their difference is the better factor.
+            near = (r for r in partners.basis[1:] if (q & r) in (q, r) and (q & r).bit_count() == 1)
+            if (r := next(near, None)) is None or (min(p, q ^ r), max(p, q ^ r)) in self._product_of:
+                return None
+            self._product_of[min(p, q ^ r), max(p, q ^ r)] = self._new_product(p, q ^ r)
+            partners.coordinates(q ^ r)
+            return self._distribute(p, q)
+        total = 0
+        for partner in (partners.basis[index] for index in variables(found)):
+            total ^= p if partner == p else self._product_of[min(p, partner), max(p, partner)]
+        return total
 
     def _new_product(self, p: int, q: int) -> int:
         self._factors[self.size] = p, q
         if p & self.secrets and q & self.secrets:
             return self.secret(self.witness(p) & self.witness(q))
-        for one, other in ((p, q), (q, p)):
-            if not other & self.secrets:
-                self._partners[one].coordinates(other)
         form = self._new()
         self.products |= form
         self._in_factors |= p | q
         return form
 
-    def _products_in(self, form: int, kept: int) -> tuple[int, list[int]]:
-        """The products that a form depends on, directly or not, and their factors."""
+    def _products_in(self, form: int, kept: int, most: int | None = None) -> tuple[int, list[int]]:
+        """The products that a form depends on, directly or not, and their factors. It stops at `most`."""
         found, factors, pending = 0, list[int](), form & kept
-        while pending:
+        while pending and (most is None or len(factors) < 2 * most):
             index = pending.bit_length() - 1
             p, q = self._factors[index]
             factors += p, q
@@ -212,6 +227,8 @@ class Algebra:
         if form & self.masks & ~self._in_factors:
             return _UNIFORM
         if form not in self._chances:
+            if self._products_in(form, self.products, _MAX_PRODUCTS)[0].bit_count() == _MAX_PRODUCTS:
+                return None
             self._chances[form] = _UNIFORM if self.covered(form, self.masks) else self._enumerate(form)
         return self._chances[form]
 
@@ -240,7 +257,8 @@ class Algebra:
         forms = (*(reduce(factor) for index in order for factor in self._factors[index]), reduce(form))
         if len(masks.basis) + len(secrets.basis) > MAX_ENUMERATED:
             return None
-        return Chances(secrets.basis, _tabulate(forms, len(masks.basis), len(secrets.basis)))
+        table = _tabulate(forms, len(masks.basis), len(secrets.basis))
+        return Chances(secrets.basis if table[1:] else (), table)
 
 
 @lru_cache(maxsize=MAX_ENUMERATED + 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import reduce
+from itertools import islice
 from operator import or_, xor
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from .terms import Term
 
 #: How many operations of a word are undone before it is given up.
 _MAX_DEPTH = 24
+#: How many doubtful bits of one word are tried for a counterexample.
+_MAX_TRIES = 8
 
 
 class Failure(NamedTuple):
@@ -85,7 +88,7 @@ def check_bits(frame: Frame, terms: Collection[Term]) -> Failure | None:
             if chances is None or not chances.constant:
                 yield _confirm(algebra, f"bit {bit}", chances)
 
-    return _worst(failures())
+    return _worst(islice(failures(), _MAX_TRIES))
 
 
 def _independent(forms: Iterable[int], free: int) -> bool:

@@ -17,7 +17,9 @@ from .terms import Term
 _GAP, _PRODUCTS = 4, 16
 #: The work of a cut grows with the forms that pass, so more of them make for longer frames.
 _FORMS_PER_PRODUCT = 64
-MAX_VARIABLES = 120_000
+#: In a frame with more products than this, cuts are tried ever more rarely.
+_PATIENCE = 256
+MAX_VARIABLES = 60_000
 
 
 class TooLarge(Exception):
@@ -104,7 +106,8 @@ class Frames:
     def __init__(self, terms: Sequence[Term]) -> None:
         self._terms, self._frames, self._starts = terms, [Frame(0)], [0]
         self._live: list[Term] = []
-        self._next = self._gap = self._products = self._passed = 0
+        self._next = self._gap = self._products = 0
+        self._due = _PRODUCTS
 
     @property
     def cuts(self) -> int:
@@ -118,13 +121,15 @@ class Frames:
         return self._frames[bisect_right(self._starts, min(term.last_use for term in terms)) - 1]
 
     def _advance(self, term: Term) -> None:
-        due = max(_PRODUCTS, self._passed // _FORMS_PER_PRODUCT)
-        if term.nonlinear and self._gap >= _GAP and self._products >= due:
+        if term.nonlinear and self._gap >= _GAP and self._products >= self._due:
             self._live = [one for one in self._live if one.last_use >= term.born]
             if frame := self._frames[-1].cut(term.born, self._live):
                 self._frames.append(frame)
                 self._starts.append(term.born)
-                self._products, self._passed = 0, len(frame.distinct(self._live))
+                self._products = 0
+                self._due = max(_PRODUCTS, len(frame.distinct(self._live)) // _FORMS_PER_PRODUCT)
+            elif self._products > _PATIENCE:
+                self._due = self._products * 5 // 4
         self._gap = 0 if term.nonlinear else self._gap + 1
         self._products += term.nonlinear
         self._live.append(term)

@@ -52,6 +52,7 @@ class Machine:
         self.terms = Terms()
         self.memory = Memory(execution, self.terms)
         self.observations: list[Observation] = []
+        self.touched_a_share = False
         self._execution, self._forms = execution, RULES[execution.rules]
         self._effects = set(MODELS[execution.model])
         self._crossing = [pair for pair in CROSS_PORT.items() if pair[0] in self._effects]
@@ -101,6 +102,7 @@ class Machine:
 
     def _show(self, effect: Effect, *held: _Held) -> None:
         """The last of `held` is the new value."""
+        self.touched_a_share |= self._step.recorded and bool(held[-1].term.varying)
         if self._step.recorded and effect in self._effects:
             terms: set[Term] = set()
             for one in held:

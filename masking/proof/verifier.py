@@ -136,7 +136,7 @@ def verify(execution: Execution, *, progress: Progress | None = None) -> VerifyR
         raise MasklabError("the window is empty: no instruction runs between MASKLAB_BEGIN and MASKLAB_END")
     check = _Check(execution)
     check.follow()
-    if not check.machine.observations and not check.unproved:
+    if not check.machine.touched_a_share and not check.unproved:
         last = next(step for step in reversed(execution.steps) if step.recorded)
         check.give_up(
             last.address, "no instruction in the window touches a share, so there is nothing to prove"

@@ -9,7 +9,7 @@ FOLDERS := core masking firmware capture analysis cli
 HOST_C := $(wildcard capture/engine/*.[ch] analysis/kernels/*.[ch] core/native/*.h)
 OTHER_C := $(wildcard firmware/src/*/*.[ch] tests/*/*.c)
 
-.PHONY: demo test test-install campaign bench lint format clean
+.PHONY: demo test test-install campaign campaign-hardened proofs bench lint format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/masklab demo
@@ -22,6 +22,15 @@ test-install: $(VENV)/.test
 
 campaign: $(VENV)/.test
 	$(PYTEST) -m campaign -s
+
+# TRACES is for each of four runs. ONLY is a pytest -k expression, such as "aes128 and maps".
+TRACES ?= 10M
+ONLY ?= test
+campaign-hardened: $(VENV)/.test
+	MASKLAB_TRACES=$(TRACES) $(PYTEST) -m hardened -s -k "tvla and ($(ONLY))"
+
+proofs: $(VENV)/.test
+	$(PYTEST) -m hardened -n auto -k "verify and ($(ONLY))"
 
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/simulator.py

@@ -121,7 +121,7 @@ class LockStep:
         for start, end in (("buffers_start", "buffers_end"), ("stack_top", "stack_guard_end")):
             guard[self._address(start) - ram.start : self._address(end) - ram.start] = 1
         for name in _BUFFERS:
-            buffer = self._symbols[f"masklab_{name}"]
+            buffer = self._image.buffer(name)
             guard[buffer.start - ram.start : buffer.stop - ram.start] = 0
         return guard.tobytes()
 
@@ -130,11 +130,13 @@ class LockStep:
         layout = self._image.layout
         for name in calls.values:
             for index, share in enumerate(calls.shares(name)):
-                self.engine.write(self._address(name) + index * getattr(layout, name), share)
+                self.engine.write(self._image.buffer(name).start + index * getattr(layout, name), share)
         if self._operation.masks_off:
-            self.engine.write(self._address("random"), np.zeros((self.lanes, layout.random), np.uint8))
+            self.engine.write(
+                self._image.buffer("random").start, np.zeros((self.lanes, layout.random), np.uint8)
+            )
         elif layout.random:
-            self.engine.expand(self._address("random"), layout.random, calls.seeds)
+            self.engine.expand(self._image.buffer("random").start, layout.random, calls.seeds)
 
     def run(self, **recording: object) -> Array:
         """Make the call in every lane, and return each window's length in cycles."""
@@ -166,7 +168,7 @@ class LockStep:
 
     def read(self, name: str, count: int, offset: int = 0) -> Bytes:
         rows = np.empty((self.lanes, count), np.uint8)
-        self.engine.read(self._address(name) + offset, rows)
+        self.engine.read(self._image.buffer(name).start + offset, rows)
         return rows
 
     def outputs(self) -> Bytes:
@@ -198,7 +200,7 @@ class LockStep:
         if address >= self._address("stack_top"):
             return "past the top of its stack"
         buffers = {
-            name: self._symbols[f"masklab_{name}"]
+            name: self._image.buffer(name)
             for name in _BUFFERS
             if name in _BUFFERS[:4] or self._image.layout.tag
         }

@@ -57,7 +57,7 @@ def single_step(
         list(_steps(image, operation, states[:-1])),
         memory,
         list(_secrets(image, calls)),
-        image.parsed.symbols["masklab_random"],
+        image.buffer("random"),
         program.instruction,
     )
 
@@ -65,7 +65,7 @@ def single_step(
 def _secrets(image: Image, calls: Calls) -> Iterator[Secret]:
     layout = image.layout
     for name, rows in calls.values.items():
-        start, stride = image.parsed.symbols[f"masklab_{name}"].start, getattr(layout, name)
+        start, stride = image.buffer(name).start, getattr(layout, name)
         for block in range(layout.blocks if name == "input" else 1):
             shares = (start + (block * layout.shares + share) * stride for share in range(layout.shares))
             yield Secret(None if block else name, rows.shape[1], tuple(shares))

@@ -1,11 +1,13 @@
-"""`masklab demo`: unmasked ciphers fall, masking stops the attack, and what masking in C leaves open."""
+"""`masklab demo`: unmasked ciphers fall, the published masking leaks, and the hardened builds hold."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from itertools import count
+from multiprocessing import get_context
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +19,7 @@ from .terminal import DONE, INCONCLUSIVE, print_json, print_table, progress_bar,
 
 if TYPE_CHECKING:
     from ..analysis import CpaResult, TvlaResult
+    from ..firmware import Image
 
 CIPHERS = ("gift128", "gift-cofb", "aes128")
 TVLA_TRACES, CPA_TRACES = 10_000, 5_000
@@ -30,18 +33,33 @@ class Act:
     """One way to build and measure each cipher, and the claim that the measurements put to the test."""
 
     label: str
+    opening: str
     variant: str
-    model: str
     masks_off: bool
-    #: Whether the story needs a leak and a key (True), neither (False), or takes what comes (None).
+    #: Whether the story needs a leak, and whether it needs a key or, with None, takes what comes.
+    leaks: bool
     falls: bool | None
 
 
 ACTS = (
-    Act("unmasked", "fixsliced-c", "value", masks_off=False, falls=True),
-    Act("masked", "masked-c", "value", masks_off=False, falls=False),
-    Act("masks off", "masked-c", "value", masks_off=True, falls=True),
-    Act("masked", "masked-c", "pipeline", masks_off=False, falls=None),
+    Act("unmasked", "Unmasked", "fixsliced", False, leaks=True, falls=True),
+    Act("published", "Masked as in the papers", "masked-paper", False, leaks=True, falls=None),
+    Act(
+        "hardened",
+        "Masked and hardened, under the same test and attack",
+        "masked",
+        False,
+        leaks=False,
+        falls=False,
+    ),
+    Act(
+        "masks off",
+        "The same hardened code with its masks set to zero",
+        "masked",
+        True,
+        leaks=True,
+        falls=True,
+    ),
 )
 
 
@@ -55,17 +73,17 @@ class Scene:
 
     @property
     def as_told(self) -> bool:
-        return self.act.falls is None or self.tvla.leak == self.cpa.recovered == self.act.falls
+        return self.tvla.leak is self.act.leaks and self.act.falls in (None, self.cpa.recovered)
 
     def row(self) -> tuple[str, ...]:
         verdict = {True: "leak", False: "clean", None: "unclear"}[self.tvla.leak]
         key = "recovered" if self.cpa.recovered else "not found"
-        return self.cipher, self.act.label, self.act.model, verdict, f"{self.tvla.max_t:,.1f}", key
+        return self.cipher, self.act.label, self.act.variant, verdict, f"{self.tvla.max_t:,.1f}", key
 
     def to_dict(self) -> dict[str, Any]:
         tvla = self.tvla.to_dict()
         tvla |= {"finding_count": len(tvla["findings"]), "findings": tvla["findings"][:3]}
-        settings = {name: getattr(self.act, name) for name in ("variant", "model", "masks_off")}
+        settings = {"variant": self.act.variant, "model": self.tvla.model, "masks_off": self.act.masks_off}
         return {
             "cipher": self.cipher,
             **settings,
@@ -75,29 +93,44 @@ class Scene:
         }
 
 
-def _play(cipher: str, act: Act, seed: int, compiler: str | None, jobs: int | None) -> Scene:
-    from .. import analysis, capture, firmware
+def _build(cipher: str, variant: str, compiler: str | None) -> Image:
+    from .. import firmware
 
-    image = firmware.build(cipher, variant=act.variant, compiler=compiler)
-    bench = capture.Simulator(image, model=act.model)
+    return firmware.build(cipher, variant=variant, compiler=compiler)
+
+
+def _build_all(compiler: str | None, jobs: int | None) -> dict[tuple[str, str], Image]:
+    """The generator is Python, so it needs processes to use more than one core. The slowest go first."""
+    from ..core.parallel import choose_jobs
+
+    wanted = list(dict.fromkeys((cipher, act.variant) for act in ACTS[::-1] for cipher in CIPHERS[::-1]))
+    images = {}
+    with (
+        ProcessPoolExecutor(min(choose_jobs(jobs, 0), len(wanted)), get_context("spawn")) as pool,
+        progress_bar("Generating and building") as progress,
+    ):
+        for name, future in [(name, pool.submit(_build, *name, compiler)) for name in wanted]:
+            progress(len(images), len(wanted))
+            images[name] = future.result()
+    return images
+
+
+def _play(image: Image, act: Act, seed: int, jobs: int | None) -> Scene:
+    from .. import analysis, capture
+
+    bench = capture.Simulator(image)
     tested = capture.record(bench, plan="fixed-vs-random", n=TVLA_TRACES, masks_off=act.masks_off, seed=seed)
     attacked = capture.record(bench, n=CPA_TRACES, window=CPA_WINDOW, masks_off=act.masks_off, seed=seed)
     return Scene(
-        cipher, act, analysis.tvla(tested, jobs=jobs), analysis.cpa(attacked, jobs=jobs), image.compiler
+        image.name, act, analysis.tvla(tested, jobs=jobs), analysis.cpa(attacked, jobs=jobs), image.compiler
     )
 
 
 def _story(by_act: Sequence[Sequence[Scene]]) -> Iterator[str]:
     """Sentences made from the results, whatever they are."""
-    openings = (
-        "1. Unmasked, when only values leak:",
-        "2. Masked with two shares, under the same test and attack:",
-        "3. The same masked code with its masks set to zero:",
-        "4. Masked again, when transitions in registers, latches and buses leak too:",
-    )
-    for opening, scenes in zip(openings, by_act, strict=True):
+    for number, (act, scenes) in enumerate(zip(ACTS, by_act, strict=True), 1):
         leaks, keys = sum(s.tvla.leak is True for s in scenes), sum(s.cpa.recovered for s in scenes)
-        yield opening
+        yield f"{number}. {act.opening}:"
         yield f"   {leaks} of {len(scenes)} leak, and {keys} of {len(scenes)} give up their key."
 
 
@@ -117,12 +150,12 @@ def demo(out: str | None, seed: int, compiler: str | None, jobs: int | None, as_
     from ..core.folders import create_empty, require_empty
 
     folder = require_empty(out or _free_folder())
-    scenes: list[Scene] = []
-    with progress_bar("Building, testing and attacking") as progress:
+    images, scenes = _build_all(compiler, jobs), list[Scene]()
+    with progress_bar("Testing and attacking") as progress:
         for cipher in CIPHERS:
             for act in ACTS:
                 progress(len(scenes), len(CIPHERS) * len(ACTS))
-                scenes.append(_play(cipher, act, seed, compiler, jobs))
+                scenes.append(_play(images[cipher, act.variant], act, seed, jobs))
     by_act = [[scene for scene in scenes if scene.act is act] for act in ACTS]
 
     create_empty(folder)
@@ -140,13 +173,16 @@ def demo(out: str | None, seed: int, compiler: str | None, jobs: int | None, as_
     if as_json:
         print_json(report)
     else:
-        say(f"Simulated Cortex-M4, built with {scenes[0].compiler}, seed {seed}.")
+        say(f"Simulated Cortex-M4 under the model pipeline, built with {scenes[0].compiler}, seed {seed}.")
         say(f"TVLA on {TVLA_TRACES:,} traces, effect by effect. CPA on {CPA_TRACES:,} noisy traces.", "")
-        headings = ("Cipher", "Build", "Model", "TVLA", "Max |t|", "CPA: key")
+        headings = ("Cipher", "Build", "Variant", "TVLA", "Max |t|", "CPA: key")
         print_table(headings, [scene.row() for row in by_act for scene in row], right=(4,))
         say("", *_story(by_act))
-        if findings := by_act[-1][0].tvla.findings:
-            say("", f"The strongest of the {len(findings)} leaking instructions in masked {CIPHERS[0]}:")
+        if findings := by_act[1][0].tvla.findings:
+            say(
+                "",
+                f"The strongest of the {len(findings)} leaking instructions in the published {CIPHERS[0]}:",
+            )
             print_findings(findings[:1])
         say(
             "",

@@ -84,6 +84,11 @@ class Image:
     def title(self) -> str:
         return f"{self.name} {self.variant}" if self.variant else self.name
 
+    def buffer(self, name: str) -> range:
+        """The addresses of key, input, output, random, nonce or ad, with all shares."""
+        # masklab_random itself is the function that users of exported code supply.
+        return self.parsed.symbols["masklab_random_bytes" if name == "random" else f"masklab_{name}"]
+
     def describe(self) -> dict[str, Any]:
         """All that identifies the build, as trace sets record it."""
         return {

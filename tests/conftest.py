@@ -9,10 +9,20 @@ from support import need
 
 from masklab import firmware
 from masklab.cli.main import invoke
+from masklab.firmware.targets import builtin_target
 
 os.environ["MASKLAB_WERROR"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish(session):
+    """In a whole parallel run, each worker first generates its share of the catalogue for all to use."""
+    worker, workers = os.environ.get("PYTEST_XDIST_WORKER"), os.environ.get("PYTEST_XDIST_WORKER_COUNT")
+    if worker and len(session.items) > 1000:
+        entries = sorted((e for e in firmware.CATALOGUE if not e.sources), key=lambda entry: entry.variant)
+        for entry in entries[int(worker.removeprefix("gw")) :: int(workers)]:
+            builtin_target(entry.cipher, entry.variant, "speed", {})
 
 
 @pytest.fixture(params=["gcc", "clang"])

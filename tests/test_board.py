@@ -116,7 +116,7 @@ def test_masked_firmware_never_falls_back_to_zero_masks():
     assert ask(board, ord("S"), 0, bytes(16)) == (b"", 0)
     assert ask(board, 1, 3, KEY + PLAIN) == ask(board, 1, 1, PLAIN) == (SEALED, 0)
     for name in ("key", "input", "random"):
-        at = image.parsed.symbols[f"masklab_{name}"].start - image.platform.ram.start
+        at = image.buffer(name).start - image.platform.ram.start
         first, second = (state.ram[at : at + 16] for state in states)
         assert len({first, second, KEY, PLAIN, bytes(16)}) == 5
 

@@ -8,6 +8,7 @@ from support import MASKED, UNMASKED
 from masklab import analysis, capture, firmware
 
 pytestmark = pytest.mark.campaign
+MASKED_C = [entry for entry in MASKED if entry.values[0].variant == "masked-c"]
 
 
 def bench(entry, compiler, **options):
@@ -17,7 +18,7 @@ def bench(entry, compiler, **options):
 
 
 @pytest.mark.parametrize("decrypt", [False, True], ids=["encrypt", "decrypt"])
-@pytest.mark.parametrize("entry", MASKED)
+@pytest.mark.parametrize("entry", MASKED_C)
 def test_masked_c_is_clean_under_value(entry, compiler, decrypt):
     window = "cipher" if decrypt else "all"  # the key schedule is the same both ways
     simulator = bench(entry, compiler, model="value")
@@ -30,7 +31,7 @@ def test_masked_c_is_clean_under_value(entry, compiler, decrypt):
     assert (result.leak, result.control) == (False, True)
 
 
-@pytest.mark.parametrize("entry", MASKED)
+@pytest.mark.parametrize("entry", MASKED_C)
 def test_what_pipeline_finds_in_masked_c(entry, compiler):
     result = analysis.tvla(capture.campaign(bench(entry, compiler), n="10k", seed=1))
     effects = Counter(effect for finding in result.findings for effect in finding.effects)

@@ -275,11 +275,13 @@ def test_demo(cli):
     ]
     assert status == 0 and len(outcomes) == 12
     for story in [
-        ("fixsliced-c", "value", False, True, True),
-        ("masked-c", "value", False, False, False),
-        ("masked-c", "value", True, True, True),
+        ("fixsliced", "pipeline", False, True, True),
+        ("masked", "pipeline", False, False, False),
+        ("masked", "pipeline", True, True, True),
     ]:
         assert outcomes.count(story) == 3
+    published = [row["tvla"] for row in out["rows"] if row["variant"] == "masked-paper"]
+    assert len(published) == 3 and all(tvla["leak"] and tvla["findings"][0]["line"] for tvla in published)
     assert sorted(os.listdir("masklab-demo-2")) == ["cpa.png", "results.json", "tvla.png"]
 
 

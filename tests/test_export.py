@@ -142,13 +142,14 @@ def test_the_nist_interface_gives_the_designers_file(variant, project, compiler)
 @pytest.mark.parametrize(
     ("cipher", "variant"), [("gift-cofb", "masked"), ("aes128", "masked"), ("gift64", None)]
 )
-def test_the_files_stand_alone_without_warnings(cipher, variant, tmp_path, cli):
+@pytest.mark.parametrize("level", ["-O0", "-O2", "-Os"])
+def test_the_files_stand_alone_without_warnings(cipher, variant, level, tmp_path, cli):
     need(shutil.which("arm-none-eabi-gcc"), "arm-none-eabi-gcc")
     status, out, _ = cli("export", cipher, "--out", "lib", *["--variant", variant] * bool(variant), "--json")
     header, *sources = out["files"]
     options = ["-mcpu=cortex-m3", "-ffreestanding", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
     subprocess.run(
-        ["arm-none-eabi-gcc", *options, "-std=c11", "-O2", "-nostdlib", "-r", *sources, "-o", "all.o"],
+        ["arm-none-eabi-gcc", *options, "-std=c11", level, "-nostdlib", "-r", *sources, "-o", "all.o"],
         check=True,
     )
     subprocess.run(["arm-none-eabi-gcc", *options, "-fsyntax-only", "-x", "c++", header], check=True)

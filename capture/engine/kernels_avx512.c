@@ -34,9 +34,12 @@ TARGET static void weigh(int16_t *out, const Distance *terms, int count, int bas
 TARGET static void count(uint8_t *out, const Distance *term, int lanes)
 {
     const Distance local = *term; /* which the stores below cannot alias */
-    for (int at = 0; at < lanes; at += 16) {
-        __m128i *to = (__m128i *)(out + at), bytes = _mm512_cvtepi32_epi8(distance(&local, at));
-        _mm_storeu_si128(to, _mm_add_epi8(_mm_loadu_si128(to), bytes));
+    const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    for (int at = 0; at < lanes; at += 64) {
+        __m512i low = _mm512_packus_epi32(distance(&local, at), distance(&local, at + 16));
+        __m512i high = _mm512_packus_epi32(distance(&local, at + 32), distance(&local, at + 48));
+        __m512i bytes = _mm512_permutexvar_epi32(order, _mm512_packus_epi16(low, high));
+        _mm512_storeu_si512(out + at, _mm512_add_epi8(_mm512_loadu_si512(out + at), bytes));
     }
 }
 

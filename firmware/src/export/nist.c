@@ -29,6 +29,15 @@ static void erase(void *secrets, size_t count)
         *byte++ = 0;
 }
 
+/* Field by field, since an initialiser may become a call to memset. */
+static void describe(cipher_call *call, uint8_t *output, const uint8_t *input, size_t message_bytes,
+                     const uint8_t *ad, size_t ad_bytes, const uint8_t *nonce)
+{
+    call->output[0] = output, call->input[0] = input, call->message_bytes = message_bytes;
+    call->ad[0] = ad, call->ad_bytes = ad_bytes;
+    call->nonce = nonce, call->random = NULL;
+}
+
 #if CIPHER_SHARES == 2
 
 /* Shares one block at a time, so that messages of any length need no more memory. */
@@ -40,11 +49,13 @@ static int crypt_plain(const cipher_call *plain, const uint8_t *key, int opening
         uint32_t random[CIPHER_RANDOM_WORDS];
     } s;
     uint8_t *first = (uint8_t *)s.block.words[0], *second = (uint8_t *)s.block.words[1];
-    cipher_call call = {.output = {first, second}, .input = {first, second}, .random = s.random};
+    cipher_call call;
     size_t at = 0, length = plain->message_bytes;
     uint32_t keep = ALL;
     chain c;
 
+    call.input[0] = call.output[0] = first, call.input[1] = call.output[1] = second;
+    call.random = s.random;
     masklab_random((uint8_t *)s.random, sizeof s.random);
     share(&s.block, key, 16);
     cipher_set_key(&s.schedule, first, NULL);
@@ -74,21 +85,20 @@ static int crypt_plain(const cipher_call *plain, const uint8_t *key, int opening
 
 #else
 
-static int crypt_plain(const cipher_call *plain, const uint8_t *key, int opening)
+static int crypt_plain(cipher_call *call, const uint8_t *key, int opening)
 {
-    cipher_call call = *plain;
     cipher_key schedule;
     shared_block block;
     int status = 0;
 
     share(&block, key, 16);
     cipher_set_key(&schedule, (const uint8_t *)block.words);
-    share(&block, plain->nonce, 16);
-    call.nonce = (const uint8_t *)block.words;
+    share(&block, call->nonce, 16);
+    call->nonce = (const uint8_t *)block.words;
     if (opening)
-        status = cipher_open(&schedule, &call);
+        status = cipher_open(&schedule, call);
     else
-        cipher_seal(&schedule, &call);
+        cipher_seal(&schedule, call);
     erase(&schedule, sizeof schedule);
     return status;
 }
@@ -100,7 +110,8 @@ int crypto_aead_encrypt(unsigned char *c, unsigned long long *clen, const unsign
                         const unsigned char *nsec, const unsigned char *npub,
                         const unsigned char *k)
 {
-    cipher_call call = {{c}, {m}, {ad}, npub, (size_t)mlen, (size_t)adlen, NULL};
+    cipher_call call;
+    describe(&call, c, m, (size_t)mlen, ad, (size_t)adlen, npub);
     (void)nsec;
     if (mlen > SIZE_MAX / 2 || adlen > SIZE_MAX / 2)
         return -1;
@@ -112,7 +123,8 @@ int crypto_aead_decrypt(unsigned char *m, unsigned long long *mlen, unsigned cha
                         const unsigned char *c, unsigned long long clen, const unsigned char *ad,
                         unsigned long long adlen, const unsigned char *npub, const unsigned char *k)
 {
-    cipher_call call = {{m}, {c}, {ad}, npub, (size_t)(clen - 16), (size_t)adlen, NULL};
+    cipher_call call;
+    describe(&call, m, c, (size_t)(clen - 16), ad, (size_t)adlen, npub);
     (void)nsec;
     *mlen = 0;
     if (clen < 16 || clen > SIZE_MAX / 2 || adlen > SIZE_MAX / 2 || crypt_plain(&call, k, 1))

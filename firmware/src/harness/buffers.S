@@ -16,7 +16,7 @@ masklab_buffers_start:
     buffer masklab_key, (SHARES*KEY_BYTES)
     buffer masklab_input, (BLOCKS*SHARES*INPUT_BYTES)
     buffer masklab_output, (BLOCKS*SHARES*OUTPUT_BYTES)
-    buffer masklab_random, (RANDOM_BYTES)
+    buffer masklab_random_bytes, (RANDOM_BYTES)
     buffer masklab_nonce, (SHARES*NONCE_BYTES)
     buffer masklab_ad, (SHARES*AD_BYTES)
     .space 256

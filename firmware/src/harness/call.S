@@ -30,7 +30,7 @@ masklab_call:
     ldr     r0, =masklab_output
     ldr     r1, =masklab_input
     ldr     r2, =masklab_key
-    ldr     r3, =masklab_random
+    ldr     r3, =masklab_random_bytes
     ldr     r12, =zero_word
     ldr     r4, [r12]               /* clears the load bus */
     str     r4, [r12]               /* the store bus, and the one they share */

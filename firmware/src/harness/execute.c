@@ -8,7 +8,7 @@ uint32_t masklab_rejected;
 /* Each spare block is zero under a mask of its own, taken from the end of the random words. */
 static void share_spare_blocks(void)
 {
-    const uint8_t *mask = masklab_random + RANDOM_BYTES;
+    const uint8_t *mask = masklab_random_bytes + RANDOM_BYTES;
     for (int block = 1; SHARES == 2 && block < BLOCKS; block++)
         for (int i = 0; i < INPUT_BYTES; i++)
             masklab_input[2 * block * INPUT_BYTES + i] =

@@ -11,7 +11,7 @@
 
 /* In buffers.S. Each holds its shares back to back. */
 extern uint8_t masklab_key[], masklab_input[], masklab_output[], masklab_nonce[], masklab_ad[];
-extern uint8_t masklab_random[];
+extern uint8_t masklab_random_bytes[];
 
 /* The calls during which the trigger is high. */
 enum { SPAN_CIPHER, SPAN_KEY_SCHEDULE, SPAN_ALL };

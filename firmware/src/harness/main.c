@@ -34,9 +34,9 @@ static status execute(request wanted, int masks_off)
 {
     if (RANDOM_BYTES && !masks_off && !generator_is_seeded())
         return STATUS_NO_SEED;
-    memset(masklab_random, 0, RANDOM_BYTES);
+    memset(masklab_random_bytes, 0, RANDOM_BYTES);
     if (!masks_off)
-        generator_xor(masklab_random, RANDOM_BYTES);
+        generator_xor(masklab_random_bytes, RANDOM_BYTES);
     masklab_request = wanted;
     masklab_execute();
     return masklab_rejected ? STATUS_TAG_REJECTED : STATUS_OK;

@@ -104,7 +104,7 @@ def _build_all(compiler: str | None, jobs: int | None) -> dict[tuple[str, str], 
     from ..core.parallel import choose_jobs
 
     wanted = list(dict.fromkeys((cipher, act.variant) for act in ACTS[::-1] for cipher in CIPHERS[::-1]))
-    images = {}
+    images: dict[tuple[str, str], Image] = {}
     with (
         ProcessPoolExecutor(min(choose_jobs(jobs, 0), len(wanted)), get_context("spawn")) as pool,
         progress_bar("Generating and building") as progress,

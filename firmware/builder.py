@@ -49,8 +49,9 @@ class _Build:
         self._generated: list[str] = []
         self._flags = [*_COMMON_FLAGS, f"-I{SOURCE_FOLDER / 'include'}"]
 
-    def own_object(self, source: str, flags: Sequence[str], root: Path = SOURCE_FOLDER) -> Path:
-        name = f"{content_key(self._key, source, *flags, *self._generated * (root != SOURCE_FOLDER))}.o"
+    def own_object(self, source: str, flags: Sequence[str], generated: bool = False) -> Path:
+        root = self._folder if generated else SOURCE_FOLDER
+        name = f"{content_key(self._key, source, *flags, *self._generated * generated)}.o"
         cached, fresh = self._folder.parent / name, self._folder / name
         cacheable = all(_SELF_CONTAINED.fullmatch(flag) for flag in flags)
         if cacheable and cached.exists():
@@ -122,7 +123,7 @@ def _compile(target: Target, toolchain: Toolchain, window: Window, flags: Sequen
             adapter = {"exported.c": generated.adopt("harness/exported.c")} if target.variant else {}
             marked = [*cipher, "-DMASKLAB_MARKS", f"-D{generated.name.upper()}_NO_NIST"]
             for name in work.write_generated({**generated.files, **adapter}):
-                jobs.append(pool.submit(work.own_object, name, marked, Path(scratch)))
+                jobs.append(pool.submit(work.own_object, name, marked, generated=True))
         jobs += [pool.submit(work.own_object, *job) for job in own]
         return work.link([job.result() for job in jobs], platform, flags)
 

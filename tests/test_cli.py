@@ -26,13 +26,13 @@ def refused(result, *words):
 def test_list(cli):
     status, out, _ = cli("list")
     assert status == 0 and all(word in out for word in ("gift-cofb", "masked-c", "CWLITEARM", "pipeline"))
-    assert len(cli("list", "--json")[1]["entries"]) == 21
+    assert len(cli("list", "--json")[1]["entries"]) == 4 * 8 + 8 + 2 * 10
 
 
 def test_run(cli):
     spaced = " ".join(KEY[i : i + 2].upper() for i in range(0, 32, 2))
     status, out, _ = cli("run", "AES-128", "--key", spaced, "--input", f"0x{PLAIN}", "--json")
-    assert (status, out["output"]) == (0, SEALED) and 3000 < out["cycles"] < 8000
+    assert (status, out["output"]) == (0, SEALED) and 2000 < out["cycles"] < 2300
     assert (
         cli("run", "aes128", "--variant", "masked-c", "--key", KEY, "--input", SEALED, "--decrypt")[
             1

@@ -37,7 +37,12 @@ def test_needs_no_outputs_no_known_polarity_and_no_scale(cipher, variant):
 
 @pytest.mark.parametrize(
     "entry",
-    [e for e in MASKED if e.values[0].cipher in ("gift128", "gift-cofb", "aes128") and e.values[0].passes],
+    [
+        e
+        for e in MASKED
+        if e.values[0].cipher in ("gift128", "gift-cofb", "aes128")
+        and e.values[0].variant in ("masked-c", "masked")
+    ],
 )
 def test_masks_stop_the_attack_and_switching_them_off_brings_it_back(entry):
     options = {"variant": entry.variant, "model": "value", "n": 5000, "window": "rounds:1-3"}

@@ -104,12 +104,14 @@ def test_firmware_matches_unicorn(entry, compiler, monkeypatch):
 
 @pytest.mark.parametrize("level", ["-O0", "-O1", "-O3", "-Os"])
 @pytest.mark.parametrize(
-    "entry", [e for e in ENTRIES if e.values[0].cipher in ("gift64", "gift-cofb", "aes256")]
+    "entry",
+    [e for e in ENTRIES if e.values[0].cipher in ("gift64", "gift-cofb", "aes256") and e.values[0].sources],
 )
 def test_firmware_at_every_optimisation_level(entry, compiler, level, monkeypatch):
     image = firmware.build(entry.cipher, variant=entry.variant, compiler=compiler, cflags=level)
     compare_with_board(image, True, monkeypatch)
-    traces = capture.record(capture.Simulator(image), n=64, ad_bytes=0 if image.layout.tag else None, seed=1)
+    lengths = {"ad_bytes": 0, "message_bytes": 0} if image.layout.tag else {}
+    traces = capture.record(capture.Simulator(image), n=64, seed=1, **lengths)
     assert len(traces.read()) == 64  # the outputs are checked against the reference
     numbers = [number for _, number in traces.round_starts()]
     assert numbers[: image.rounds + 1] == [*range(1, image.rounds + 1), 0]

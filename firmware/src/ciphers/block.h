@@ -16,8 +16,10 @@ void block_decrypt(uint8_t *output, const uint8_t *input, const uint32_t *random
 
 /*
  * Marks the start of each round and the end of the last, for --window rounds:A-B. The arguments are
- * asm operands that name the state, so that no work on it moves across the mark.
+ * asm operands that name the state, so that no work on it moves across the mark. Rounds are
+ * counted, so the mark gets a nop of its own: the compiler might jump to the instruction after it.
  */
-#define MARK_ROUND(...) __asm__ volatile(MASKLAB_MARK_TEXT(MASKLAB_MARK_ROUND) : __VA_ARGS__)
+#define MARK_ROUND(...)                                                                            \
+    __asm__ volatile(MASKLAB_MARK_TEXT(MASKLAB_MARK_ROUND) "\nnop" : __VA_ARGS__)
 
 #endif

@@ -50,6 +50,7 @@ def _generator_key() -> str:
 
     folders = (Path(masking.__file__).parent, Path(core.__file__).parent / "ciphers", _TEMPLATES / "export")
     files = [path for folder in folders for path in sorted(folder.rglob("*.*")) if path.suffix != ".pyc"]
+    files = [path for path in files if path.parent.name != "proof" or path.name == "algebra.py"]
     files += [Path(__file__), Path(core.__file__).parent / "cortex_m.py"]
     return content_key(*(path.read_bytes() for path in files))
 

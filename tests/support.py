@@ -85,6 +85,17 @@ SINGLE_EFFECTS = {
 }
 
 
+def builds(entries):
+    """Parametrises a test of behaviour. C needs both compilers, while assembly takes them in turn."""
+    both = ("gcc", "clang")
+    pairs = [
+        pytest.param(*entry.values, compiler, id=f"{entry.id}-{compiler}")
+        for index, entry in enumerate(entries)
+        for compiler in (both if entry.values[0].sources else both[index % 2 :][:1])
+    ]
+    return pytest.mark.parametrize(("entry", "compiler"), pairs, indirect=["compiler"])
+
+
 def cofb_kat_text(seal):
     """NIST's known-answer file, given a function from message and associated data to ciphertext."""
     key = bytes(range(16)).hex().upper()

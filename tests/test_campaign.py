@@ -3,7 +3,7 @@
 from collections import Counter
 
 import pytest
-from support import MASKED, UNMASKED
+from support import MASKED, UNMASKED, builds
 
 from masklab import analysis, capture, firmware
 
@@ -41,7 +41,7 @@ def test_what_pipeline_finds_in_masked_c(entry, compiler):
     assert result.leak and "value" not in effects
 
 
-@pytest.mark.parametrize("entry", UNMASKED)
+@builds(UNMASKED)
 def test_cpa_finds_twenty_keys_of_twenty(entry, compiler):
     simulator = bench(entry, compiler)
     sources = [capture.record(simulator, n=1000, seed=seed) for seed in range(100, 120)]

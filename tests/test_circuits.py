@@ -143,6 +143,21 @@ def test_a_students_unsound_gadget_is_refuted(source):
     assert finding.instruction.text.startswith("eor") and finding.chances == (0, 0.5)
 
 
+def test_a_deep_circuit_needs_its_rounds_marked(source, monkeypatch):
+    monkeypatch.setattr("masklab.masking.backend.hazards._WORK", 0)
+    text = """
+        def circuit(c):
+            x = c.input(3)
+            for turn in range(1, 13):
+                x = c.round(x)
+                x = [x[1], x[2], x[0] ^ (x[1].ror(turn) & x[2]) ^ (x[1] | x[2].ror(3))]
+            c.output(*x)
+    """
+    assert verify(firmware.build(source(text, "deep.py"))).verdict == "proved"
+    with pytest.raises(MasklabError, match="too deep to harden in one piece"):
+        firmware.build(source(text.replace("c.round(x)", "x"), "deep.py"))
+
+
 def test_a_false_promise_at_a_round_is_not_taken_on_trust(source):
     text = "def circuit(c):\n    a, b = c.input(2)\n    a, b = c.round([a, a ^ b ^ b])\n    c.output(a & b)"
     assert verify(firmware.build(source(text, "cut.py"), settings="gadget=isw")).leak is True

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import MASKED, UNMASKED, VECTOR_PATHS, external, random_rows
+from support import MASKED, UNMASKED, VECTOR_PATHS, builds, external, random_rows
 
 from masklab import analysis, capture, firmware
 from masklab.analysis.attacks.class_sums import ClassSums, Moments
@@ -18,7 +18,7 @@ def key_of(source):
     return source.read(0, 1).keys.tobytes()
 
 
-@pytest.mark.parametrize("entry", UNMASKED)
+@builds(UNMASKED)
 def test_recovers_the_whole_key_from_a_thousand_traces(entry, compiler):
     source = record(entry.cipher, entry.variant, compiler)
     result = analysis.cpa(source)

@@ -5,7 +5,7 @@ import oracle
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import ENTRIES, VECTOR_PATHS
+from support import ENTRIES, VECTOR_PATHS, builds
 
 from masklab import capture, firmware
 from masklab.capture.lockstep import LockStep
@@ -95,7 +95,7 @@ def saved_sp_address(image):
     return flash[op.immediate - image.platform.flash.start :][:4]
 
 
-@pytest.mark.parametrize("entry", ENTRIES)
+@builds(ENTRIES)
 def test_firmware_matches_unicorn(entry, compiler, monkeypatch):
     image = firmware.build(entry.cipher, variant=entry.variant, compiler=compiler)
     for decrypt in (False, True):

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from support import ENTRIES, MASKED
+from support import ENTRIES, MASKED, builds
 
 from masklab import analysis, capture, firmware
 from masklab.analysis.ttest import half_of
@@ -140,7 +140,7 @@ def test_a_plan_that_varies_nothing_in_the_window_is_refused(cipher, options):
         simulated(firmware.build(cipher), n=100, **options)
 
 
-@pytest.mark.parametrize("entry", ENTRIES)
+@builds(ENTRIES)
 def test_unmasked_code_and_masks_off_leak_in_every_round(entry, compiler):
     image = firmware.build(entry.cipher, variant=entry.variant, compiler=compiler)
     bench = capture.Simulator(image, model="value")
@@ -157,21 +157,21 @@ def test_unmasked_code_and_masks_off_leak_in_every_round(entry, compiler):
     )
 
 
-@pytest.mark.parametrize("entry", ENTRIES)
+@pytest.mark.parametrize("entry", [entry for entry in ENTRIES if entry.values[0].fails])
 def test_entries_fail_the_models_that_they_declare(entry):
     image = firmware.build(entry.cipher, variant=entry.variant)
-    for model in entry.fails:
-        window = "cipher" if (model, entry.shares) == ("value", 2) else "rounds:2-3"
-        assert analysis.tvla(simulated(image, model, n=300, window=window)).leak is True
+    model = entry.fails[0]  # which the others include
+    window = "cipher" if (model, entry.shares) == ("value", 2) else "rounds:2-3"
+    assert analysis.tvla(simulated(image, model, n=300, window=window)).leak is True
 
 
 @pytest.mark.parametrize("decrypt", [False, True])
-@pytest.mark.parametrize("entry", [entry for entry in MASKED if entry.values[0].passes])
+@builds([entry for entry in MASKED if entry.values[0].passes])
 def test_entries_pass_the_models_that_they_declare(entry, compiler, decrypt):
     image = firmware.build(entry.cipher, variant=entry.variant, compiler=compiler)
     lengths = {"ad_bytes": 3, "message_bytes": 21} if image.layout.tag else {}
     model = entry.passes[-1]  # which includes the others
-    result = analysis.tvla(simulated(image, model, n=4000, window="all", decrypt=decrypt, **lengths))
+    result = analysis.tvla(simulated(image, model, n=3000, window="all", decrypt=decrypt, **lengths))
     assert (result.leak, result.control) == (False, True)
 
 

@@ -9,12 +9,15 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
+from ...core.errors import MasklabError
 from ..circuit import ONES, Place, Role, ror
 from ..proof.algebra import Algebra
 from .isa import Instruction, Selection, Value
 
 #: A value is a temporary's number, or one of these. What an earlier stage left is `UNKNOWN` or below.
 PUBLIC, UNKNOWN = -1, -2
+#: The algebra's allowance for one stage, which is some seconds.
+_WORK, _WORK_PER_INSTRUCTION = 4_000_000, 500
 _Node = tuple[Any, ...]
 
 
@@ -29,8 +32,8 @@ def _representatives(constants: frozenset[int]) -> list[int]:
 class _Expressions:
     """Word expressions, each stored once and known by its number."""
 
-    def __init__(self) -> None:
-        self._algebra = Algebra()
+    def __init__(self, most_work: int) -> None:
+        self._algebra, self._most_work = Algebra(), most_work
         self._nodes: list[_Node] = []
         self._numbers: dict[_Node, int] = {}
         self._constants: list[frozenset[int]] = []
@@ -81,6 +84,10 @@ class _Expressions:
         """Whether their XOR is independent of the secrets. Only a fresh mask hides an unknown value."""
         key = with_unknown, numbers
         if key not in self._answers:
+            if self._algebra.work > self._most_work:
+                raise MasklabError(
+                    "the circuit is too deep to harden in one piece; mark its rounds with c.round(words)"
+                )
             constants = frozenset[int]().union(*(self._constants[number] for number in numbers))
             self._answers[key] = all(
                 self._lane(numbers, at, with_unknown) for at in _representatives(constants)
@@ -101,7 +108,7 @@ class Hazards:
     """Answers for one stage. Its words come in pairs of shares, as the masking pass leaves them."""
 
     def __init__(self, selection: Selection) -> None:
-        self._expressions = _Expressions()
+        self._expressions = _Expressions(_WORK + _WORK_PER_INSTRUCTION * len(selection.code))
         self._defined: dict[int, Instruction] = {}
         self._same: dict[int, int] = {}
         self._segment: dict[int, int] = {}

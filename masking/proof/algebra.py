@@ -72,7 +72,8 @@ _UNIFORM = Chances((), (0.5,))
 
 class Algebra:
     def __init__(self) -> None:
-        self.size = 1
+        #: The variables made, and the factors looked at.
+        self.size, self.work = 1, 0
         self.masks = self.secrets = self.products = 0
         self._factors: dict[int, tuple[int, int]] = {}
         self._product_of: dict[tuple[int, int], int] = {}
@@ -80,6 +81,10 @@ class Algebra:
         self._in_factors = 0
         self._witnesses = {0: _ALL_WITNESSES}
         self._chances: dict[int, Chances | None] = {}
+
+    def forget(self) -> None:
+        """Empty the caches. Products that are asked for again get new variables."""
+        self._product_of, self._partners, self._chances = {}, {}, {}
 
     def _new(self) -> int:
         self.size += 1
@@ -166,6 +171,7 @@ class Algebra:
             factors += p, q
             found |= 1 << index
             pending = (pending | (p | q) & kept) ^ 1 << index
+        self.work += len(factors)
         return found, factors
 
     def _unmasked(self, forms: Iterable[int], among: int) -> int:

@@ -19,11 +19,12 @@ _GAP, _PRODUCTS = 4, 16
 _FORMS_PER_PRODUCT = 64
 #: In a frame with more products than this, cuts are tried ever more rarely.
 _PATIENCE = 256
-MAX_VARIABLES = 60_000
+_KEPT_FRAMES = 6
+_MAX_VARIABLES, _MAX_WORK = 60_000, 10_000_000
 
 
 class TooLarge(Exception):
-    """A frame has grown past `MAX_VARIABLES`."""
+    """A frame has grown past its limits."""
 
 
 class Frame:
@@ -35,7 +36,15 @@ class Frame:
         #: For each term, at least those variables that it holds inside a product.
         self._inside: dict[Term, int] = {}
 
+    def forget(self) -> None:
+        """Free what can be worked out again. Later masks and secrets then get new variables."""
+        self._forms = {term: forms for term, forms in self._forms.items() if term.born < self.start}
+        self._inside = {}
+        self.algebra.forget()
+
     def forms(self, term: Term) -> Sequence[int]:
+        if self.algebra.work > _MAX_WORK:
+            raise TooLarge
         known, pending = self._forms, [term]
         while term not in known:
             top = pending[-1]
@@ -51,15 +60,15 @@ class Frame:
 
     def _evaluate(self, term: Term) -> None:
         algebra, inputs = self.algebra, [self._forms[source] for source in term.inputs]
-        if algebra.size > MAX_VARIABLES:
+        if algebra.size > _MAX_VARIABLES:
             raise TooLarge
         match term.op:
             case "constant":
                 forms = [term.constant >> bit & 1 for bit in range(32)]
             case "mask":
-                forms = [algebra.mask() for _ in range(32)]
+                forms = [algebra.mask() if term.varying >> bit & 1 else 0 for bit in range(32)]
             case "secret":
-                forms = [algebra.secret(witness) for witness in term.detail]
+                forms = [algebra.secret(witness) for witness in term.detail] + [0] * (32 - len(term.detail))
             case "route":
                 forms = [inputs[0][source] if source >= 0 else 0 for source in term.detail]
             case "xor":
@@ -126,6 +135,8 @@ class Frames:
             if frame := self._frames[-1].cut(term.born, self._live):
                 self._frames.append(frame)
                 self._starts.append(term.born)
+                if len(self._frames) > _KEPT_FRAMES:
+                    self._frames[-_KEPT_FRAMES - 1].forget()
                 self._products = 0
                 self._due = max(_PRODUCTS, len(frame.distinct(self._live)) // _FORMS_PER_PRODUCT)
             elif self._products > _PATIENCE:

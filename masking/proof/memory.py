@@ -1,6 +1,7 @@
 """The verifier's picture of memory, in which shares and random words are made when first touched."""
 
 import random
+from functools import reduce
 
 from ...core.execution import Execution
 from .algebra import WITNESSES
@@ -32,32 +33,39 @@ class Memory:
         self._written: set[int] = set()
         self._inherited: set[int] = set()
 
-    def _leaf(self, kind: str, buffer: int, word: int) -> Term:
-        if (kind, buffer, word) not in self._leaves:
+    def _leaf(self, kind: str, buffer: int, offset: int, size: int) -> Term:
+        """The variables for `size` bytes."""
+        if (kind, buffer, offset) not in self._leaves:
             if kind == "mask":
-                leaf = self._terms.mask()
+                leaf = self._terms.mask(8 * size)
             else:
                 rows = [
-                    int.from_bytes(row[4 * word : 4 * word + 4], "little") for row in self.witnesses[buffer]
+                    int.from_bytes(row[offset : offset + size], "little") for row in self.witnesses[buffer]
                 ]
                 leaf = self._terms.secret(
-                    [sum((row >> bit & 1) << i for i, row in enumerate(rows)) for bit in range(32)]
+                    [sum((row >> bit & 1) << i for i, row in enumerate(rows)) for bit in range(8 * size)]
                 )
-            self._leaves[kind, buffer, word] = leaf
-        return self._leaves[kind, buffer, word]
+            self._leaves[kind, buffer, offset] = leaf
+        return self._leaves[kind, buffer, offset]
 
     def _initial(self, address: int) -> Term:
-        public, routes = self._execution.word(address) or 0, dict[Term, list[int]]()
+        """Buffers of whole words have variables by the word, and others by the byte."""
+        terms, public = self._terms, self._execution.word(address) or 0
+        pieces: dict[tuple[int, int], dict[Term, list[int]]] = {}
         for byte in range(4):
             if owner := self._owners.get(address + byte):
                 buffer, offset, kinds = owner
                 public &= ~(255 << 8 * byte)
+                size = 1 if buffer >= 0 and self._execution.secrets[buffer].size % 4 else 4
+                first = offset - offset % size
+                routes = pieces.setdefault((buffer, first), {})
                 for kind in kinds:
-                    route = routes.setdefault(self._leaf(kind, buffer, offset // 4), [-1] * 32)
-                    route[8 * byte : 8 * byte + 8] = field_route(8 * (offset % 4), 8)[:8]
+                    route = routes.setdefault(self._leaf(kind, buffer, first, size), [-1] * 32)
+                    route[8 * byte : 8 * byte + 8] = field_route(8 * (offset - first), 8)[:8]
         word = constant(public)
-        for leaf, route in routes.items():
-            word = self._terms.xor(word, self._terms.route(leaf, tuple(route)))
+        for routes in pieces.values():
+            parts = (terms.route(leaf, tuple(route)) for leaf, route in routes.items())
+            word = terms.xor(word, reduce(terms.xor, parts))
         return word
 
     def word(self, address: int) -> Term:

@@ -63,6 +63,23 @@ def field_route(lowest: int, width: int, signed: bool = False, to: int = 0) -> R
     return ((-1,) * to + tuple((lowest + bit) % 32 for bit in range(width)) + (above,) * 32)[:32]
 
 
+@cache
+def _sources(route: Route) -> int:
+    return sum(1 << source for source in set(route) if source >= 0)
+
+
+def _narrowed(term: Term, bits: int) -> Term:
+    """An earlier term that agrees on these bits, so that one byte does not keep its neighbours alive."""
+    while term.op in ("xor", "and"):
+        idle = 0 if term.op == "xor" else bits
+        pairs = (term.inputs, term.inputs[::-1])
+        kept = next((a for a, b in pairs if not b.varying & bits and b.constant & bits == idle), None)
+        if kept is None:
+            break
+        term = kept
+    return term
+
+
 class Terms:
     """Makes terms, and lists those that are not public."""
 
@@ -80,16 +97,17 @@ class Terms:
             source.last_use = term.born
         return term
 
-    def mask(self) -> Term:
-        return self._make("mask", (), ONES, 0)
+    def mask(self, bits: int) -> Term:
+        return self._make("mask", (), (1 << bits) - 1, 0)
 
     def secret(self, witnesses: Sequence[int]) -> Term:
         """`witnesses` holds, for each bit, its values on the algebra's real inputs."""
-        return self._make("secret", (), ONES, 0, witnesses)
+        return self._make("secret", (), (1 << len(witnesses)) - 1, 0, witnesses)
 
     def route(self, a: Term, route: Route) -> Term:
         if route == IDENTITY:
             return a
+        a = _narrowed(a, _sources(route))
         return self._make("route", (a,), _routed(a.varying, route), _routed(a.constant, route), route)
 
     def xor(self, a: Term, b: Term) -> Term:

@@ -8,7 +8,7 @@ from ...core.execution import Execution
 from ...core.leakage import MODELS, PIPELINE, Effect
 from ...core.source import Progress
 from .checks import Failure, check_bits, check_word
-from .frames import MAX_VARIABLES, Frames, TooLarge
+from .frames import Frames, TooLarge
 from .machine import Machine, Observation, Unsupported
 from .results import Flaw, VerifyResult
 from .terms import Term
@@ -54,7 +54,7 @@ class _Check:
                 for effect, failure in self._failures(observation):
                     self._note(observation, effect, failure)
             except TooLarge:
-                reason = f"no cut keeps the expressions within {MAX_VARIABLES:,} variables"
+                reason = "the expressions grow too large, since no cut with uniform shares was found"
                 return self.give_up(observation.step.address, reason)
             following = observations[done + 1 : done + 2]
             moves_on = following and following[0].step is not observation.step

@@ -96,7 +96,7 @@ class Measurements:
 
     @property
     def predicted_bits(self) -> int:
-        return self._shape[0] * len(self._target.output_bits)
+        return int(self._shape[0] * len(self._target.output_bits))
 
     def _spans(self, bytes_per_sample: int) -> Iterator[tuple[range, int]]:
         """The samples in pieces whose sums fit in memory, and that size."""

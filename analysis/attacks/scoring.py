@@ -115,17 +115,17 @@ class Scorer:
         def settle(choice: Array) -> tuple[float, Array]:
             for _ in range(len(boxes)):
                 before = choice.copy()
-                for box in boxes:
+                for box in range(len(boxes)):
                     choice[box] = support(box, choice).argmax()
                 if (choice == before).all():
                     break
-            return sum(support(box, choice)[choice[box]] for box in boxes), choice
+            return sum(support(box, choice)[choice[box]] for box in range(len(boxes))), choice
 
         starts = boxes[:: len(boxes) // _STARTS]
         total, choice = max(
             (settle(agreement[start].argmax(axis=1)) for start in starts), key=lambda found: found[0]
         )
-        scores = np.stack([support(box, choice) for box in boxes])
+        scores = np.stack([support(box, choice) for box in range(len(boxes))])
         return Ranking(scores, self._guesses[self._rank_offsets(choice)], float(total))
 
     def _rank_offsets(self, choice: Array) -> Array:

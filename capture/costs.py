@@ -50,6 +50,7 @@ class Cost:
     short_cycles: int | None
     paper_cycles: int | None
     paper_code_bytes: int | None
+    paper_stack_bytes: int | None
     paper_short_cycles: int | None
 
     def to_dict(self) -> dict[str, Any]:

@@ -69,7 +69,13 @@ def verify(target: tuple[str, ...], **values: Any) -> int:
 
 def _cost_row(cost: Cost) -> list[str]:
     paper = cost.paper_cycles
-    figures = (cost.code_bytes, cost.paper_code_bytes, cost.stack_bytes, cost.random_bytes)
+    figures = (
+        cost.code_bytes,
+        cost.paper_code_bytes,
+        cost.stack_bytes,
+        cost.paper_stack_bytes,
+        cost.random_bytes,
+    )
     return [
         cost.cipher,
         cost.variant,
@@ -113,9 +119,10 @@ def bench(cipher: str | None, **values: Any) -> None:
         "Code",
         "Paper",
         "Stack",
+        "Paper",
         "Random",
     )
-    print_table(headings, map(_cost_row, rows), right=range(3, 10))
+    print_table(headings, map(_cost_row, rows), right=range(3, 11))
     say(
         "",
         "Cycles are per block, per 16 bytes of a long message, or per key. The rest are bytes per call.",

@@ -12,52 +12,56 @@ from .image import Image
 class Figures(NamedTuple):
     cycles: int | None = None
     code_bytes: int | None = None
+    stack_bytes: int | None = None
     short_cycles: int | None = None
 
 
-_Both = tuple[tuple[int, ...], tuple[int, ...]]  # the figures for speed, and for size
+_Both = tuple[tuple[int, ...], tuple[int, ...]]  # the figures for speed and for size, with 0 for none
 
 _ENCRYPT: dict[tuple[str, str], _Both] = {
-    ("giftb64", "bitsliced"): ((2091, 1200), ()),
-    ("gift64", "bitsliced"): ((2141, 1636), ()),
-    ("giftb128", "bitsliced"): ((8456, 1548), ()),
-    ("gift128", "bitsliced"): ((8644, 2036), ()),
-    ("giftb64", "fixsliced"): ((383, 2666), (415, 868)),
-    ("gift64", "fixsliced"): ((419, 2962), (458, 1170)),
-    ("giftb128", "fixsliced"): ((1169, 4250), (1297, 994)),
-    ("gift128", "fixsliced"): ((1316, 4868), (1444, 1492)),
-    ("gift-cofb", "fixsliced"): ((1265, 10092, 4827), (0, 4400, 6028)),
-    ("giftb64", "masked-paper"): ((911, 6646), (1014, 1628)),
-    ("gift64", "masked-paper"): ((940, 6942), (1051, 1834)),
-    ("giftb128", "masked-paper"): ((2815, 10266), (3049, 1692)),
-    ("gift128", "masked-paper"): ((2972, 10906), (3203, 2332)),
-    ("gift-cofb", "masked-paper"): ((3079, 19808, 10978), (0, 5256, 11928)),
-    ("aes128", "bitsliced"): ((1617, 12132), ()),  # Schwabe and Stoffelen's assembly
-    ("aes128", "fixsliced"): ((1273, 9184), (1348, 2360)),
-    ("aes256", "fixsliced"): ((1745,), (1849, 2392)),
-    ("aes128", "semi-fixsliced"): ((1312, 9504), (1394, 1936)),
-    ("aes256", "semi-fixsliced"): ((1804, 13136), (1918, 1976)),
-    ("aes128", "barrel-shiftrows"): ((1289, 37064), (1517, 2532)),
-    ("aes256", "barrel-shiftrows"): ((1677,), (2047, 2532)),
-    ("aes128", "masked-paper"): ((2989, 22086), (3132, 4176)),
-    ("aes128", "masked"): ((5290, 39928), ()),  # Schwabe and Stoffelen's, also with a fresh mask for each AND
+    ("giftb64", "bitsliced"): ((2091, 1200, 48), ()),
+    ("gift64", "bitsliced"): ((2141, 1636, 48), ()),
+    ("giftb128", "bitsliced"): ((8456, 1548, 48), ()),
+    ("gift128", "bitsliced"): ((8644, 2036, 48), ()),
+    ("giftb64", "fixsliced"): ((383, 2666, 48), (415, 868, 52)),
+    ("gift64", "fixsliced"): ((419, 2962, 48), (458, 1170, 52)),
+    ("giftb128", "fixsliced"): ((1169, 4250, 56), (1297, 994, 64)),
+    ("gift128", "fixsliced"): ((1316, 4868, 56), (1444, 1492, 64)),
+    ("gift-cofb", "fixsliced"): ((1265, 10092, 92, 4827), (0, 4400, 100, 6028)),
+    ("giftb64", "masked-paper"): ((911, 6646, 64), (1014, 1628, 72)),
+    ("gift64", "masked-paper"): ((940, 6942, 64), (1051, 1834, 72)),
+    ("giftb128", "masked-paper"): ((2815, 10266, 64), (3049, 1692, 72)),
+    ("gift128", "masked-paper"): ((2972, 10906, 64), (3203, 2332, 72)),
+    ("gift-cofb", "masked-paper"): ((3079, 19808, 108, 10978), (0, 5256, 100, 11928)),
+    ("aes128", "bitsliced"): ((1617, 12132, 108), ()),  # Schwabe and Stoffelen's assembly
+    ("aes128", "fixsliced"): ((1273, 9184, 112), (1348, 2360, 116)),
+    ("aes256", "fixsliced"): ((1745, 12656, 112), (1849, 2392, 116)),
+    ("aes128", "semi-fixsliced"): ((1312, 9504, 112), (1394, 1936, 116)),
+    ("aes256", "semi-fixsliced"): ((1804, 13136, 112), (1918, 1976, 116)),
+    ("aes128", "barrel-shiftrows"): ((1289, 37064, 236), (1517, 2532, 244)),
+    ("aes256", "barrel-shiftrows"): ((1677, 47960, 236), (2047, 2532, 244)),
+    ("aes128", "masked-paper"): ((2989, 22086, 188), (3132, 4176, 192)),
+    ("aes128", "masked"): (
+        (5290, 39928, 1588),
+        (),
+    ),  # Schwabe and Stoffelen's, with a fresh mask for each AND
 }
 #: The compact AES schedules' sizes leave out the S-box and the packing, so they do not compare.
 _KEY_SCHEDULE: dict[tuple[str, str], _Both] = {
-    ("gift64", "bitsliced"): ((2296, 668), ()),
-    ("gift128", "bitsliced"): ((3433, 644), ()),
-    ("gift64", "fixsliced"): ((488, 1575), (530, 828)),
-    ("gift128", "fixsliced"): ((966, 3510), (1813, 1100)),
-    ("gift64", "masked-paper"): ((965, 3160), (993, 944)),
-    ("gift128", "masked-paper"): ((1994, 6816), (2202, 2168)),
-    ("aes128", "fixsliced"): ((3533, 12928), (3896,)),
-    ("aes128", "semi-fixsliced"): ((3425, 12560), (3714,)),
-    ("aes128", "masked-paper"): ((7317, 27448), (7511,)),
+    ("gift64", "bitsliced"): ((2296, 668, 24), ()),
+    ("gift128", "bitsliced"): ((3433, 644, 24), ()),
+    ("gift64", "fixsliced"): ((488, 1575, 52), (530, 828, 56)),
+    ("gift128", "fixsliced"): ((966, 3510, 48), (1813, 1100, 56)),
+    ("gift64", "masked-paper"): ((965, 3160, 68), (993, 944, 68)),
+    ("gift128", "masked-paper"): ((1994, 6816, 64), (2202, 2168, 72)),
+    ("aes128", "fixsliced"): ((3533, 12928, 112), (3896, 0, 112)),
+    ("aes128", "semi-fixsliced"): ((3425, 12560, 112), (3714, 0, 112)),
+    ("aes128", "masked-paper"): ((7317, 27448, 200), (7511, 0, 200)),
 }
 _TABLE_SCHEDULE: dict[tuple[str, str], _Both] = {
-    ("aes128", "fixsliced"): ((1178, 4872), (1481,)),
-    ("aes128", "semi-fixsliced"): ((1158, 4792), (1461,)),
-    ("aes128", "barrel-shiftrows"): ((2406, 8500), (2877,)),
+    ("aes128", "fixsliced"): ((1178, 4872, 196), (1481, 0, 212)),
+    ("aes128", "semi-fixsliced"): ((1158, 4792, 196), (1461, 0, 212)),
+    ("aes128", "barrel-shiftrows"): ((2406, 8500, 216), (2877, 0, 216)),
 }
 #: The paper's GIFTb-64 schedule takes a key that is already sliced. Ours takes a plain one, like GIFT-64's.
 _SAME_SCHEDULE = {"giftb64": "gift64", "giftb128": "gift128", "gift-cofb": "gift128"}

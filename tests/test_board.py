@@ -171,7 +171,7 @@ def test_the_trigger_spans_the_window(window, calls):
     assert levels == calls and board.chip.trigger_pulses == 1
 
 
-@pytest.mark.parametrize("variant", ["table", "fixsliced-c", "masked-c"])
+@pytest.mark.parametrize("variant", ["table", "fixsliced", "masked-c", "masked"])
 def test_the_chipwhisperer_package_drives_the_board(variant):
     cw = need_module("chipwhisperer")
     bench = capture.Simulator(firmware.build("aes128", variant=variant))

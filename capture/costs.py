@@ -32,7 +32,7 @@ class Cost:
     """One operation. `cycles` are per block, or per call for a key schedule. The bytes are per call.
 
     An AEAD's block is each further 16 bytes of a long message. Its `short_cycles` are for a key schedule,
-    16 bytes of associated data and 16 of message.
+    16 bytes of associated data and 16 of message. As in the paper, its code includes the key schedule's.
     """
 
     cipher: str
@@ -106,6 +106,7 @@ def costs(image: Image) -> list[Cost]:
         elif operation != "key-schedule":
             cycles /= blocks
         code, stack, random = _memory(bench, operation)
+        code += rows[0].code_bytes if short else 0
         paper = find_figures(image, operation)
         build = (image.cipher, image.variant, image.platform.name, image.compiler, image.optimize)
         rows.append(

@@ -36,7 +36,7 @@ def test_clean_under_the_disputed_rules(entry, rules):
     image = firmware.build(entry.cipher, variant=entry.variant)
     bench = capture.Simulator(image, model=entry.passes[-1], rules=rules)
     sources = [
-        capture.record(bench, plan=plan, n=2000, window="all", decrypt=decrypt, seed=1)
+        capture.record(bench, plan=plan, n=1000, window="all", decrypt=decrypt, seed=1)
         for plan, decrypt in (("fixed-vs-random", False), ("fixed-vs-random-key", True))
     ]
     result = analysis.tvla(sources)

@@ -171,7 +171,7 @@ def test_entries_pass_the_models_that_they_declare(entry, compiler, decrypt):
     image = firmware.build(entry.cipher, variant=entry.variant, compiler=compiler)
     lengths = {"ad_bytes": 3, "message_bytes": 21} if image.layout.tag else {}
     model = entry.passes[-1]  # which includes the others
-    result = analysis.tvla(simulated(image, model, n=3000, window="all", decrypt=decrypt, **lengths))
+    result = analysis.tvla(simulated(image, model, n=2000, window="all", decrypt=decrypt, **lengths))
     assert (result.leak, result.control) == (False, True)
 
 

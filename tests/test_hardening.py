@@ -130,3 +130,11 @@ def test_verify_and_tvla_agree_on_mutations_of_the_masked_aes_sbox(source):
             both_verdicts(firmware.build(source("\n".join([*lines, ""]), "sbox.S"), shares=2, **sizes))
         )
     assert not leaks[0] and sum(leaks) >= 3
+
+
+@pytest.mark.parametrize(("gadget", "random_words"), [("isw", 4 * 28), ("bdlcu", 0)])
+def test_a_built_in_cipher_takes_another_gadget(gadget, random_words):
+    image = firmware.build("giftb64", variant="masked", optimize="size", settings={"gadget": gadget})
+    assert image.layout.random == 4 * random_words + 8
+    result = analysis.tvla(capture.campaign(capture.Simulator(image), n=2000, window="all", seed=1))
+    assert (result.leak, result.control) == (False, True)

@@ -47,7 +47,7 @@ def rainbow_call(image: firmware.Image, config: Any) -> Callable[[], int]:
     def call(routine: str) -> int:
         emulator.reset_trace()
         for number, name in enumerate(("output", "input", "key", "random")):
-            emulator[f"r{number}"] = at[name]
+            emulator[f"r{number}"] = image.buffer(name).start
         emulator["sp"], emulator["lr"] = at["stack_top"], at["returned"] | 1
         emulator.start(at[routine], at["returned"])
         return len(emulator.trace)

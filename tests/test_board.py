@@ -177,7 +177,7 @@ def test_the_chipwhisperer_package_drives_the_board(variant):
     bench = capture.Simulator(firmware.build("aes128", variant=variant))
     scope = capture.SimulatedScope(bench, seed=1)
     target = cw.target(scope, cw.targets.SimpleSerial2)
-    if variant == "masked-c":
+    if variant.startswith("masked"):
         target.send_cmd("S", 0, bytearray(range(16)))
         assert list(target.simpleserial_wait_ack()) == [0]
     trace = cw.capture_trace(scope, target, bytearray(PLAIN), bytearray(KEY))

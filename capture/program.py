@@ -82,7 +82,7 @@ class Program:
                 what = "crashed on" if trap else "uses an instruction that the simulator lacks:"
                 raise MasklabError(f"the code {what} {self.describe(address)}")
             if op.kind == "IF_THEN":
-                self._note_block(address, length=5 - (op.immediate & -op.immediate).bit_length())
+                self._note_block(address, length=op.block_length)
             self._packed[address] = _pack(op, self._forms[op.form], size, self.marks.get(address, 0))
         return self._packed[address]
 

@@ -180,11 +180,6 @@ class Simulation(TraceSource):
         engine = self._engine_after_warm_up(0, run=False)
         return engine.follow(self._longest, len(self._bench._weights), self.samples)
 
-    def _round(self, marks: int) -> int:
-        """The round after that many marks, or 0 between calls."""
-        rounds = self._bench.image.rounds
-        return marks % (rounds + 1) if rounds else 0
-
     def explain(self, sample: int) -> Origin | None:
         path, program = self._path, load_program(self._bench.image, self._bench.rules)
         if not 0 <= sample < len(path.addresses):
@@ -192,11 +187,14 @@ class Simulation(TraceSource):
         writers = zip(MODELS[self._bench.model], path.writers[sample].tolist(), strict=False)
         previous = {effect: program.instruction(at) for effect, at in writers if at and effect != VALUE}
         instruction = program.instruction(int(path.addresses[sample]))
-        return Origin(instruction, self._round(int(path.rounds[sample])) or None, previous)
+        return Origin(instruction, self._bench.image.round_after(int(path.rounds[sample])) or None, previous)
 
     def round_starts(self) -> list[tuple[int, int]]:
         marks = self._path.rounds.astype(np.int64)
-        return [(int(at), self._round(int(marks[at]))) for at in np.flatnonzero(np.diff(marks, prepend=0))]
+        return [
+            (int(at), self._bench.image.round_after(int(marks[at])))
+            for at in np.flatnonzero(np.diff(marks, prepend=0))
+        ]
 
     def divergences(self) -> list[Instruction]:
         program = load_program(self._bench.image, self._bench.rules)

@@ -85,9 +85,9 @@ def _steps(image: Image, operation: Operation, states: list[tuple[int, ...]]) ->
             recorded = first <= rounds <= last if first else recorded
         if op.kind == "IF_THEN":
             following = address + size
-            for _ in range(5 - (op.immediate & -op.immediate).bit_length()):
+            for _ in range(op.block_length):
                 conditional.add(following)
                 following += decode(following)[1]
-        round = rounds % (image.rounds + 1) if image.rounds else 0
+        round = image.round_after(rounds)
         state = (*registers, address + 4)
         yield Step(address, op, state, address in conditional, recorded, round, bool(marks & Mark.PUBLIC))

@@ -11,7 +11,7 @@ import click
 
 from . import options
 from .subjects import check_plot, is_target, open_bench, open_stored
-from .terminal import DONE, FOUND, INCONCLUSIVE, print_json, progress_bar, say
+from .terminal import CHECK_STATUS, DONE, INCONCLUSIVE, print_json, progress_bar, say
 
 if TYPE_CHECKING:
     from ..analysis import Finding, TvlaResult
@@ -112,7 +112,7 @@ def tvla(subject: tuple[str, ...], order: int, summed: bool, **values: Any) -> i
         print_json(result.to_dict())
     else:
         _print_tvla(result)
-    return {True: FOUND, False: DONE, None: INCONCLUSIVE}[result.leak]
+    return CHECK_STATUS[result.leak]
 
 
 @_shared

@@ -9,7 +9,7 @@ import click
 
 from . import options
 from .subjects import open_bench
-from .terminal import DONE, FOUND, INCONCLUSIVE, print_json, print_table, progress_bar, say
+from .terminal import CHECK_STATUS, print_json, print_table, progress_bar, say
 
 if TYPE_CHECKING:
     from ..capture import Cost
@@ -64,7 +64,7 @@ def verify(target: tuple[str, ...], **values: Any) -> int:
         if flaws[_SHOWN_FLAWS:]:
             say("", f"... and {len(flaws) - _SHOWN_FLAWS:,} more, which --json lists.")
         say("", "Assumptions:", *(f"  - {assumption}" for assumption in result.assumptions))
-    return {True: FOUND, False: DONE, None: INCONCLUSIVE}[result.leak]
+    return CHECK_STATUS[result.leak]
 
 
 def _cost_row(cost: Cost) -> list[str]:

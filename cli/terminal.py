@@ -9,6 +9,8 @@ from typing import Any
 import click
 
 DONE, FOUND, FAILURE, INCONCLUSIVE, INTERRUPTED = 0, 1, 2, 3, 130
+#: The status of a check, by its `leak`.
+CHECK_STATUS = {True: FOUND, False: DONE, None: INCONCLUSIVE}
 _PIPE_WIDTH = 200
 
 

@@ -80,6 +80,10 @@ class Image:
             return None
         return (reference.block_cipher if isinstance(reference, Aead) else reference).rounds
 
+    def round_after(self, marks: int) -> int:
+        """The round after that many round marks, or 0 between calls."""
+        return marks % (self.rounds + 1) if self.rounds else 0
+
     @property
     def title(self) -> str:
         return f"{self.name} {self.variant}" if self.variant else self.name

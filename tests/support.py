@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from masklab import firmware
+from masklab import capture, firmware, masking
 from masklab.capture import _engine
 from masklab.core.vector import PATHS
 
@@ -94,6 +94,10 @@ def builds(entries):
         for compiler in (both if entry.values[0].sources else both[index % 2 :][:1])
     ]
     return pytest.mark.parametrize(("entry", "compiler"), pairs, indirect=["compiler"])
+
+
+def verify(image, model="pipeline", rules="maps", **options):
+    return masking.verify(capture.single_step(capture.Simulator(image, model=model, rules=rules), **options))
 
 
 def cofb_kat_text(seal):

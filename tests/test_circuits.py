@@ -7,8 +7,9 @@ import sys
 
 import numpy as np
 import pytest
+from support import verify
 
-from masklab import analysis, capture, firmware, masking
+from masklab import analysis, capture, firmware
 from masklab.core import MasklabError
 from masklab.masking import anneal
 from masklab.masking.ciphers.aes_orders import ORDERS
@@ -73,10 +74,6 @@ def check_outputs(text, image):
     batch = capture.record(capture.Simulator(image), n=20, seed=1).read()
     for key, data, output in zip(batch.keys, batch.inputs, batch.outputs, strict=True):
         assert output.tobytes() == Evaluation(text, key, data).result
-
-
-def verify(image, model="pipeline", rules="maps"):
-    return masking.verify(capture.single_step(capture.Simulator(image, model=model, rules=rules)))
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 import pytest
-from support import SHARES_IN_REGISTERS, SINGLE_EFFECTS
+from support import SHARES_IN_REGISTERS, SINGLE_EFFECTS, verify
 
 from masklab import analysis, capture, firmware, masking
 from masklab.core import MasklabError
@@ -13,10 +13,6 @@ from masklab.core.leakage import MODELS
 from masklab.masking.proof.algebra import Algebra
 from masklab.masking.proof.frames import Frame
 from masklab.masking.proof.machine import Machine
-
-
-def verify(image, model="pipeline", rules="maps", **options):
-    return masking.verify(capture.single_step(capture.Simulator(image, model=model, rules=rules), **options))
 
 
 @pytest.fixture

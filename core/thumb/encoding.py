@@ -48,6 +48,11 @@ class Op:
     width: int = 0
     condition: int = ALWAYS
 
+    @property
+    def block_length(self) -> int:
+        """For an IT, how many instructions it makes conditional."""
+        return 5 - (self.immediate & -self.immediate).bit_length()
+
 
 Decoder: TypeAlias = Callable[..., Op | None]
 

@@ -113,7 +113,7 @@ class Frames:
     """Cuts as it is asked about later and later terms."""
 
     def __init__(self, terms: Sequence[Term]) -> None:
-        self._terms, self._frames, self._starts = terms, [Frame(0)], [0]
+        self._terms, self._frames = terms, [Frame(0)]
         self._live: list[Term] = []
         self._next = self._gap = self._products = 0
         self._due = _PRODUCTS
@@ -127,14 +127,14 @@ class Frames:
         newest = max(term.born for term in terms)
         while self._next <= newest:
             self._advance(self._terms[self._next])
-        return self._frames[bisect_right(self._starts, min(term.last_use for term in terms)) - 1]
+        oldest = min(term.last_use for term in terms)
+        return self._frames[bisect_right(self._frames, oldest, key=lambda frame: frame.start) - 1]
 
     def _advance(self, term: Term) -> None:
         if term.nonlinear and self._gap >= _GAP and self._products >= self._due:
             self._live = [one for one in self._live if one.last_use >= term.born]
             if frame := self._frames[-1].cut(term.born, self._live):
                 self._frames.append(frame)
-                self._starts.append(term.born)
                 if len(self._frames) > _KEPT_FRAMES:
                     self._frames[-_KEPT_FRAMES - 1].forget()
                 self._products = 0

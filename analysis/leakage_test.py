@@ -13,7 +13,7 @@ from ..core.source import Batch, FirstRows, Progress, TraceSource
 from ..core.values import parse_samples
 from . import thresholds
 from .findings import Finding, Flag, collect, length_finding
-from .provenance import count_traces, model_of, notes_of, title_of
+from .provenance import count_traces, model_of, notes_of, setting, title_of
 from .results import Run, TvlaResult
 from .streaming import Streamer, require_source
 from .ttest import TTest, TTestResult
@@ -193,6 +193,8 @@ def _doubt(runs: list[_Run], tests: int, fewest: int) -> str | None:
         )
     if cut_short := sum(run.cut_short for run in runs):
         return f"{cut_short:,} traces ran past the recorded samples, so their ends were not tested"
+    if any(setting(run.source, "bench", "aligned") is False for run in runs):
+        return "the first traces were not aligned, which hides leaks"
     if not any(run.tests or run.source.effects for run in runs):
         return "every trace is the same, so nothing was measured"
     return None
@@ -255,7 +257,7 @@ def tvla(
             f"At order {order}, nothing detected in {scope}; effects above d = {effect:.2g} would have shown."
         )
 
-    notes = notes_of(first.source)
+    notes = list(dict.fromkeys(note for run in runs for note in notes_of(run.source)))
     if any(run.source.divergences() for run in runs):
         notes.append(
             "The timing varies, so later samples mix instructions. They are named after the longest trace."

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..core.source import TraceSource
+from ..core.source import TraceSource, describe_tally
 
 
 def setting(source: TraceSource, section: str, name: str) -> Any:
@@ -12,7 +12,8 @@ def setting(source: TraceSource, section: str, name: str) -> Any:
 
 def model_of(source: TraceSource) -> str | None:
     """The leakage model, if the traces are simulated."""
-    return str(setting(source, "bench", "model")) if setting(source, "bench", "kind") == "simulator" else None
+    model = setting(source, "bench", "model")
+    return str(model) if model else None
 
 
 def count_traces(source: TraceSource, count: int) -> str:
@@ -25,4 +26,4 @@ def title_of(source: TraceSource) -> str:
 
 
 def notes_of(source: TraceSource) -> list[str]:
-    return [str(note) for note in source.meta.get("notes") or ()]
+    return [*map(str, source.meta.get("notes") or ()), *describe_tally(source.meta)]

@@ -1,9 +1,21 @@
 """Benches, input plans and recording."""
 
+from .bench import RunResult
 from .costs import Cost, costs
+from .hardware import ChipWhisperer
 from .recording import campaign, record
 from .scope import SimulatedScope
-from .simulator import RunResult, Simulator
+from .simulator import Simulator
 from .stepping import single_step
 
-__all__ = ["Cost", "RunResult", "SimulatedScope", "Simulator", "campaign", "costs", "record", "single_step"]
+__all__ = [
+    "ChipWhisperer",
+    "Cost",
+    "RunResult",
+    "SimulatedScope",
+    "Simulator",
+    "campaign",
+    "costs",
+    "record",
+    "single_step",
+]

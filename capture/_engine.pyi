@@ -14,6 +14,8 @@ FAULTS: str
 
 ABSENT: int
 KEEP: int
+OLD_REGISTER: int
+OLD_MEMORY: int
 MARK_ROUND: int
 SEEN_ADDRESS: int
 PATH_WIDTH: int
@@ -34,7 +36,7 @@ class Engine:
         ram_start: int,
         ram: bytes,
         guard: bytes,
-        trigger: int,
+        trigger: tuple[int, int, int],
         stack_limit: int,
         timing: tuple[int, int, int],
         step_limit: int,
@@ -66,8 +68,9 @@ class Engine:
         path: Array = ...,
         followed: int = ...,
         final: Array = ...,
+        replay: Array = ...,
     ) -> tuple[int, int, int] | None:
-        """Run until `stop`. See Recording in machine.h. A fault is (kind, instruction, address)."""
+        """See machine_run, Recording and Replay in engine/. A fault is (kind, instruction, address)."""
 
     def take_seen(self) -> list[tuple[int, int]]:
         """Each instruction that treated lanes differently since the last call, and how."""

@@ -24,7 +24,6 @@ _ADAPTERS = {
     "encrypt": "masklab_target",
     "decrypt": "masklab_inverse",
 }
-_SHORT, _LONG = 256, 1024
 
 
 @dataclass(frozen=True)
@@ -100,9 +99,9 @@ def costs(image: Image) -> list[Cost]:
         cycles: float = _cycles(bench, operation)
         if aead and operation != "key-schedule":
             short = int(rows[0].cycles + cycles)
-            cycles = (
-                (_cycles(bench, operation, _LONG) - _cycles(bench, operation, _SHORT)) * 16 / (_LONG - _SHORT)
-            )
+            longest = image.platform.aead_bytes
+            cycles = _cycles(bench, operation, longest) - _cycles(bench, operation, longest // 4)
+            cycles *= 16 / (longest - longest // 4)
         elif operation != "key-schedule":
             cycles /= blocks
         code, stack, random = _memory(bench, operation)

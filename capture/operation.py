@@ -10,7 +10,7 @@ from ..core.errors import MasklabError
 from ..firmware import Image
 from ..firmware.image import Layout
 from ..firmware.window import Window
-from .seeds import random_bytes
+from .seeds import Randomness, random_bytes
 
 SEED_BYTES = 32
 
@@ -35,6 +35,8 @@ class Operation:
         layout = image.layout
         if self.decrypt and image.variant is None:
             raise MasklabError("--decrypt is for built-in ciphers; your own code has only masklab_target")
+        if self.masks_off and image.stock and layout.shares == 1:
+            raise MasklabError(f"--masks-off does not apply: any masks in {image.name} are its own")
         limits = {
             "associated data": (self.ad_bytes, layout.ad),
             "message": (self.message_bytes, layout.input - layout.tag),
@@ -57,7 +59,7 @@ class Calls:
     seeds: Bytes
 
     @classmethod
-    def protect(cls, values: dict[str, Bytes], layout: Layout, random: np.random.PCG64 | None) -> "Calls":
+    def protect(cls, values: dict[str, Bytes], layout: Layout, random: Randomness | None) -> "Calls":
         """Draw fresh masks and seeds. With no generator they are all zero."""
         count = len(values["input"])
 
@@ -71,7 +73,7 @@ class Calls:
         masks = {name: draw(rows.shape[1], True) for name, rows in values.items() if layout.shares == 2}
         return cls(values, masks, draw(SEED_BYTES, layout.random))
 
-    def __getitem__(self, rows: slice) -> "Calls":
+    def __getitem__(self, rows: slice | Array) -> "Calls":
         values, masks = (
             {name: data[rows] for name, data in group.items()} for group in (self.values, self.masks)
         )
@@ -82,11 +84,13 @@ class Calls:
         return [np.ascontiguousarray(value)] if mask is None else [value ^ mask, mask]
 
 
-def check_outputs(image: Image, operation: Operation, values: dict[str, Bytes], outputs: Bytes) -> None:
-    """Compare outputs with the reference cipher, if the firmware claims to be one."""
+def find_wrong_outputs(
+    image: Image, operation: Operation, values: dict[str, Bytes], outputs: Bytes
+) -> dict[int, str]:
+    """The rows that differ from the reference cipher, if the firmware claims to be one, each in words."""
     cipher, key, data = image.reference, values["key"], values["input"]
     if cipher is None:
-        return
+        return {}
     key = key[:1] if (key == key[0]).all() else key
     expected: Array
     if isinstance(cipher, Aead):
@@ -94,12 +98,17 @@ def check_outputs(image: Image, operation: Operation, values: dict[str, Bytes], 
         expected = cipher.decrypt(*arguments)[0] if operation.decrypt else cipher.encrypt(*arguments)
     else:
         expected = cipher.decrypt(key, data) if operation.decrypt else cipher.encrypt(key, data)
-    wrong = np.flatnonzero((expected != outputs).any(axis=1))
-    if len(wrong):
-        key, data, got, wanted = (
-            rows[wrong[0]].tobytes().hex() for rows in (values["key"], data, outputs, expected)
-        )
-        raise MasklabError(
-            f"{image.title} does not compute {cipher.name}: with key {key} and input {data} "
+
+    def describe(row: int) -> str:
+        key, given, got, wanted = (a[row].tobytes().hex() for a in (values["key"], data, outputs, expected))
+        return (
+            f"{image.title} does not compute {cipher.name}: with key {key} and input {given} "
             f"it gave {got}, not {wanted}"
         )
+
+    return {row: describe(row) for row in np.flatnonzero((expected != outputs).any(axis=1)).tolist()}
+
+
+def check_outputs(image: Image, operation: Operation, values: dict[str, Bytes], outputs: Bytes) -> None:
+    for message in find_wrong_outputs(image, operation, values, outputs).values():
+        raise MasklabError(message)

@@ -8,7 +8,7 @@ from pathlib import Path
 import capstone
 
 from ..core import cortex_m, thumb
-from ..core.cortex_m import Port
+from ..core.cortex_m import Port, Processor
 from ..core.errors import MasklabError
 from ..core.source import Instruction
 from . import _engine
@@ -18,9 +18,10 @@ _KINDS, _OPERATIONS, _SHIFTS, _TRAITS = (
     {name: number for number, name in enumerate(names.split())}
     for names in (_engine.KINDS, _engine.OPERATIONS, _engine.SHIFTS, _engine.TRAITS)
 )
+_WORD_PORTS = {Port.KEEP: _engine.KEEP, Port.RD: _engine.OLD_REGISTER, Port.MEMORY: _engine.OLD_MEMORY}
 
 
-def _pack(op: thumb.Op, form: cortex_m.Form, size: int, marks: int) -> bytes:
+def _pack(op: thumb.Op, processor: Processor, form: cortex_m.Form, size: int, marks: int) -> bytes:
     registers = {
         name: _engine.ABSENT if (r := getattr(op, name)) is None else r for name in ("rd", "rn", "rm", "ra")
     }
@@ -33,10 +34,12 @@ def _pack(op: thumb.Op, form: cortex_m.Form, size: int, marks: int) -> bytes:
         "kind": _KINDS[op.kind],
         "operation": _OPERATIONS[op.operation] if op.operation else 0,
         "shift": _SHIFTS[op.shift],
-        "traits": sum(1 << _TRAITS[name] for name in traits + ["DATA_ON_A"] * form.data_on_a),
+        "traits": sum(1 << _TRAITS[name] for name in traits + ["ALIGNED"] * processor.narrow),
         "latch_a": ports[form.a],
         "latch_b": ports[form.b],
-        "cycles": form.cycles + (op.immediate.bit_count() if op.kind.endswith("_MULTIPLE") else 0),
+        "word_a": _WORD_PORTS[form.each_word[0]],
+        "word_b": _WORD_PORTS[form.each_word[1]],
+        "cycles": processor.cycles(op, size, form),
         "size": size,
         "marks": marks,
     }
@@ -58,13 +61,15 @@ class Program:
         flash: bytes,
         marks: Mapping[int, int],
         locate: Callable[[int], tuple[str, int] | None] = lambda address: None,
-        rules: str = cortex_m.DEFAULT_RULES,
+        processor: Processor = cortex_m.ARMV7M,
+        rules: str | None = None,
     ) -> None:
         self.start, self.flash, self.marks, self._locate = start, flash, marks, locate
-        self._forms = cortex_m.RULES[rules]
+        self._processor, self._forms = processor, processor.rules[rules or processor.default_rules]
         self._packed: dict[int, bytes] = {}
         self._listed: dict[int, Instruction] = {}
         self._conditional: dict[int, str] = {}
+        self._if_then: dict[int, int] = {}
         self._lock = threading.Lock()  # neither the disassembler nor the ELF reader is safe in threads
         self._disassembler = capstone.Cs(
             capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS
@@ -81,10 +86,28 @@ class Program:
                 trap = self.instruction(address).text.startswith(("udf", "bkpt", "trap", "svc", ".short"))
                 what = "crashed on" if trap else "uses an instruction that the simulator lacks:"
                 raise MasklabError(f"the code {what} {self.describe(address)}")
+            if not self._processor.has(op, size):
+                raise MasklabError(f"the {self._processor.title} lacks {self.describe(address)}")
             if op.kind == "IF_THEN":
                 self._note_block(address, length=op.block_length)
-            self._packed[address] = _pack(op, self._forms[op.form], size, self.marks.get(address, 0))
+            marks = self.marks.get(address, 0)
+            self._packed[address] = _pack(op, self._processor, self._forms[op.form], size, marks)
         return self._packed[address]
+
+    def if_then_state(self, address: int) -> int:
+        """The IT bits with which the instruction at `address` runs, or 0 if it is in no IT block."""
+        if address not in self._if_then:
+            self._if_then[address] = 0
+            for start in range(address - 2, address - 16, -2):
+                op, size = thumb.decode(self.code(start), start)
+                state, at = op.immediate if op and op.kind == "IF_THEN" else 0, start + size
+                while state and at < address:
+                    state = state & 0xE0 | state << 1 & 0x1F if state & 7 else 0
+                    at += thumb.decode(self.code(at), at)[1]
+                if state and at == address:
+                    self._if_then[address] = state
+                    break
+        return self._if_then[address]
 
     def _note_block(self, address: int, length: int) -> None:
         """An instruction in an IT block shows its condition only when it is read together with the IT."""

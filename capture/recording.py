@@ -1,23 +1,30 @@
 """From a bench and a plan to traces."""
 
 import os
-from collections.abc import Sequence
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from ..core.errors import MasklabError
-from ..core.formats.traceset import write_trace_set
-from ..core.source import Progress, TraceSource
+from ..core.formats.traceset import TraceSet
+from ..core.formats.writer import TraceSetWriter
+from ..core.source import Batch, Progress, TraceSource
 from ..core.values import choose, parse_count, parse_hex
+from ..firmware.cache import cache_folder
+from .bench import Bench
 from .operation import Operation
 from .plans import PLANS, VARIED, Plan
+from .resuming import require_same, require_same_rows
+from .rows import Schedule
 from .seeds import Stream, choose_seed, generator
-from .simulation import Simulation
-from .simulator import Simulator
 
 DEFAULT_AEAD_BYTES = 16
 
 
 def choose_operation(
-    bench: Simulator,
+    bench: Bench,
     window: str | None,
     decrypt: bool,
     masks_off: bool,
@@ -38,7 +45,7 @@ def choose_operation(
 
 
 def _plan(
-    bench: Simulator,
+    bench: Bench,
     name: str,
     operation: Operation,
     seed: int,
@@ -58,7 +65,7 @@ def _plan(
 
 
 def record(
-    bench: Simulator,
+    bench: Bench,
     *,
     n: int | str,
     plan: str = "random",
@@ -72,8 +79,10 @@ def record(
     masks_off: bool = False,
     seed: int | None = None,
     out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
     jobs: int | None = None,
     progress: Progress | None = None,
+    watch: Callable[[Batch], None] | None = None,
 ) -> TraceSource:
     """Capture `n` traces: lazily, or into a trace set in the new or empty folder `out`.
 
@@ -81,26 +90,76 @@ def record(
     `fixed-vs-random-key`, or its middle state under `semi-fixed`. Without a `seed`, a fresh one is
     drawn and noted in the result's `meta`.
 
-    >>> from masklab import firmware
-    >>> traces = record(Simulator(firmware.build("aes128")), plan="fixed-vs-random", n="1k", seed=1)
+    With `resume`, a set that is already in `out` is continued until it has `n`. A board cannot make a
+    trace again, so without `out` its traces go to a temporary set. `watch` sees each batch of a set once
+    it is stored, beginning with any that were there before.
+
+    >>> from masklab import capture, firmware
+    >>> traces = record(capture.Simulator(firmware.build("aes128")), plan="fixed-vs-random", n="1k", seed=1)
     >>> traces.read(0, 10).inputs.shape
     (10, 16)
     """
     count = parse_count(n)
     operation, vary = choose_operation(bench, window, decrypt, masks_off, vary, ad_bytes, message_bytes)
-    chosen = _plan(bench, plan, operation, choose_seed(seed), vary, key, fixed)
-    source = Simulation(
-        bench, operation, chosen, count, check_all=out is not None or bench.image.variant is None
-    )
-    if out is None:
-        return source
-    return write_trace_set(
-        source, out, attachments={"firmware.elf": bench.image.elf}, jobs=jobs, progress=progress
-    )
+
+    def schedule_for(chosen_seed: int | None) -> Schedule:
+        chosen = _plan(bench, plan, operation, choose_seed(chosen_seed), vary, key, fixed)
+        return Schedule(bench.image, operation, chosen, secret_masks=bench._physical and seed is None)
+
+    if out is None and resume:
+        raise MasklabError("only a stored set can be resumed; give its folder as `out`")
+    if out is None and not bench._physical:
+        return bench._source(schedule_for(seed), count, check_all=bench.image.variant is None)
+    if out is not None:
+        with TraceSetWriter(out, resume) as writer:
+            schedule = schedule_for((writer.earlier or {}).get("seed") if seed is None else seed)
+            return _store(bench, schedule, count, writer, jobs, progress, watch)
+    folder = tempfile.mkdtemp(prefix="traces-", dir=cache_folder())
+    try:
+        with TraceSetWriter(folder) as writer:
+            source = bench._source(schedule_for(seed), count, check_all=True)
+            stored = writer.write(source, {}, jobs, progress, watch)
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    weakref.finalize(stored, shutil.rmtree, folder, ignore_errors=True)
+    return stored
+
+
+def _store(
+    bench: Bench,
+    schedule: Schedule,
+    count: int,
+    writer: TraceSetWriter,
+    jobs: int | None,
+    progress: Progress | None,
+    watch: Callable[[Batch], None] | None,
+) -> TraceSet:
+    earlier = writer.earlier
+    if earlier:
+        require_same(writer.path, {**schedule.describe(), "bench": bench._describe()}, earlier)
+        schedule = replace(schedule, secret_masks=earlier.get("masks") == "system")
+    if writer.count:
+        require_same_rows(writer.path, schedule, count)
+        if watch:
+            for batch in TraceSet(writer.path).batches():
+                watch(batch)
+        if progress:
+            progress(writer.count, count)
+        if writer.count == count:
+            return TraceSet(writer.path)
+    source = bench._source(schedule, count, True, earlier if writer.count else None)
+    try:
+        return writer.write(source, {"firmware.elf": bench.image.elf}, jobs, progress, watch)
+    except MasklabError as error:
+        if not writer.count:
+            raise
+        kept = f"{writer.count:,} traces are kept in {writer.path}, and --resume continues them"
+        raise MasklabError(f"{error}. {kept}", error.details) from error
 
 
 def campaign(
-    bench: Simulator,
+    bench: Bench,
     *,
     n: int | str,
     plan: str | None = None,
@@ -119,7 +178,11 @@ def campaign(
     One fixed word in seven has exactly the average weight and hides, so each plan runs with three
     fixed values unless `fixed` gives them. The default plan is fixed-vs-random, and fixed-vs-random-key
     too if the window may hold a key schedule, as a user's code always may.
+
+    On a board, which is slow, each plan runs with one fixed value unless `fixed` gives more. Its traces
+    are captured as they are read, so they can be read only once.
     """
+    secret_masks = bench._physical and seed is None
     count, seed = parse_count(n), choose_seed(seed)
     operation, vary = choose_operation(bench, window, decrypt, masks_off, vary, ad_bytes, message_bytes)
     given: list[bytes | str | None] = [fixed] if isinstance(fixed, bytes | str) else list(fixed)
@@ -131,10 +194,10 @@ def campaign(
         raise MasklabError("TVLA compares two classes, and the plan random has none; use fixed-vs-random")
     plans: list[Plan] = []
     for name in names:
-        values = given if given and name == names[0] else [None] * 3
+        values = given if given and name == names[0] else [None] * (1 if bench._physical else 3)
         for choice, value in enumerate(values):
             own_seed = int(generator(seed, Stream.RUNS, len(plans)).random_raw()) >> 16 if plans else seed
             plans.append(
                 _plan(bench, name, operation, own_seed, vary, key, value, choice if value is None else 0)
             )
-    return [Simulation(bench, operation, chosen, count, check_all=own_code) for chosen in plans]
+    return [bench._source(Schedule(bench.image, operation, p, secret_masks), count, own_code) for p in plans]

@@ -1,112 +1,195 @@
 """A stand-in for a ChipWhisperer scope, so that the `chipwhisperer` package can drive the simulated board."""
 
-from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.errors import MasklabError
 from . import _engine
-from .board import Snapshot
-from .lockstep import LockStep
+from .board import Board, Pulse, Snapshot
+from .lanes import Lanes
+from .lockstep import LockStep, load_program
 from .operation import Operation
-from .seeds import Stream, choose_seed, generator, random_keys
-from .simulation import MAX_CYCLES
+from .program import Program
+from .replay import Replay
+from .scope_models import DEFAULT_GAIN_DB, ScopeModel, get_scope_model
+from .scope_parts import Adc, BootLoader, Clock, Features, Gain, Pins, Serial
+from .seeds import Stream, choose_seed, generator
+from .simulated import MAX_CYCLES
 from .simulator import Simulator
+from .target import baud_rate
 
-#: Codes are read as those of a 12-bit converter whose zero lies here.
-_ADC_BITS, _ADC_ZERO = 12, 1024
-
-
-@dataclass
-class _Adc:
-    """There is one sample per cycle. `trig_count` is the length of the last trigger."""
-
-    samples: int = 5000
-    offset: int = 0
-    trig_count: int = 0
-
-
-class _Features:
-    def check_feature(self, name: str) -> bool:
-        return False
-
-
-class _Serial:
-    """The serial port, under the names that `chipwhisperer` 6.0 calls."""
-
-    def __init__(self, scope: "SimulatedScope") -> None:
-        self._scope, self._usb, self._received = scope, _Features(), bytearray()
-
-    def init(self, baud: int = 115200, stopbits: int = 1, parity: str = "none") -> None:
-        self._scope._board.chip.host_baud = baud
-
-    def write(self, data: str | bytes | bytearray | list[int]) -> None:
-        self._received += self._scope._board.feed(
-            data.encode("latin-1") if isinstance(data, str) else bytes(data)
-        )
-
-    def read(self, count: int = 0, timeout: int = 0) -> bytes:
-        data = bytes(self._received[: count or None])
-        del self._received[: len(data)]
-        return data
-
-    def inWaiting(self) -> int:
-        return len(self._received)
-
-    def in_waiting_tx(self) -> int:
-        return 0
+#: The simulator's codes span this much of a converter at the default gain.
+_FULL_SCALE = 4096
+#: The ideal scope has one sample per cycle, no limits, and its zero at a quarter of its range.
+_IDEAL, _IDEAL_ZERO = ScopeModel("ideal", "ideal", 0, "", 12, MAX_CYCLES, samples_per_cycle=1), 1024
+#: A real input is AC-coupled and inverts. Each cycle's current dies away over its samples.
+_MEAN_LEVEL, _DECAY = 400, 0.5
+_SERIAL_BUFFER = 128
 
 
 class SimulatedScope:
-    """Pass it to `cw.target(scope, cw.targets.SimpleSerial2)` and `cw.capture_trace`.
+    """Use it in place of `cw.scope()`. Every command runs on the board model.
 
-    Every command runs on the board model. The lock-step engine repeats the call from the board's
-    state to make the trace, over the window that the image was built with unless `window` is given.
+    By default it is an ideal scope, whose trace is exactly the window that the image was built with, unless
+    `window` is given. With the `name` Nano, Lite, Pro, Husky or HuskyPlus, it has that model's limits, and
+    its trace starts at the trigger.
     """
 
-    def __init__(self, bench: Simulator, *, window: str | None = None, seed: int | None = None) -> None:
-        self.adc = _Adc()
+    sn = "simulated"
+
+    def __init__(
+        self, bench: Simulator, *, window: str | None = None, seed: int | None = None, name: str | None = None
+    ) -> None:
+        if name is not None and window is not None:
+            raise MasklabError("a named scope records from the trigger; give the window to firmware.build")
         self._bench, self._operation = bench, Operation(bench._window(window))
-        self._random = generator(choose_seed(seed), Stream.NOISE)
-        self._board, self._serial = bench._boot(), _Serial(self)
-        self._board.watch(bench.image.parsed.symbols["masklab_execute"].start, self._on_call)
-        self._armed_at: int | None = None
+        self._model = _IDEAL if name is None else get_scope_model(name)
+        self._platform, self._program = bench.image.platform, load_program(bench.image, bench.rules)
+        self._seed = choose_seed(seed)
+        self._random = np.random.Generator(generator(self._seed, Stream.NOISE))
+        self._serial = Serial(self, baud_rate(bench.image), None if name is None else _SERIAL_BUFFER)
+        self.io, self.trigger = Pins(self, self._platform.clock_hz), SimpleNamespace(triggers="tio4")
+        self.scopetype = SimpleNamespace(serialstm32f=BootLoader(self))
+        self._set_defaults()
+        # A real scope gives the target no clock until it is set up.
+        self._clocked = self._booted_with_clock = name is None
+        self._booted: Board | None = None
+        self._replay: Replay | None = None
         self._call: Snapshot | None = None
+        self._segments: list[Array] | None = None
         self._codes: Array = np.zeros(0, np.int16)
 
+    def __repr__(self) -> str:
+        return f"<simulated {self._model.name} scope with a {self._platform.name}>"
+
+    def _set_defaults(self) -> None:
+        self.adc, self.gain = Adc(bits_per_sample=self._model.bits), Gain()
+        self.adc.oa.hwMaxSamples, self.adc.oa.hwMaxSegmentSamples = (
+            self._model.buffer,
+            self._model.segment_buffer,
+        )
+        self.clock = Clock(self._platform.clock_hz, self._model.samples_per_cycle)
+
     def default_setup(self, verbose: bool = True) -> None:
-        self.adc = _Adc()
+        self._set_defaults()
+        self._clocked = True
 
     def dis(self) -> bool:
         return True
 
+    def reset_clock_phase(self) -> None:
+        """Its clocks have only one phase."""
+
     def arm(self) -> None:
-        self._armed_at, self._call = self._board.chip.trigger_pulses, None
+        self._segments, self._call, self.adc.trig_count = [], None, 0
 
     def capture(self, poll_done: bool = False) -> bool:
-        """True on failure, as on the real scope: there was no trigger since `arm`."""
-        call, self._call = self._call, None
-        triggered, self._armed_at = self._armed_at not in (None, self._board.chip.trigger_pulses), None
-        if call is None or not triggered:
+        """True on failure, as on the real scope: too few triggers since `arm`, or too many samples."""
+        adc, model = self.adc, self._model
+        segments, self._segments = self._segments or [], None
+        limit = model.buffer if adc.segments == 1 else model.segment_buffer
+        if len(segments) < adc.segments or adc.samples * adc.segments > limit:
             return True
-        engine = LockStep(self._bench.image, call, self._operation, _engine.LANE_STEP)
-        samples, lengths = engine.record(
-            self._bench._weights, min(self.adc.offset + self.adc.samples, MAX_CYCLES)
-        )
-        engine.add_noise(samples, random_keys(self._random, engine.lanes), self._bench.noise)
-        self.adc.trig_count = int(lengths[0])
-        self._codes = np.clip(samples[self.adc.offset :, 0] + _ADC_ZERO, 0, 2**_ADC_BITS - 1).astype(np.int16)
+        self._codes = np.concatenate(segments)
+        if model.is_husky and (self._codes.min() == 0 or self._codes.max() == (1 << adc.bits_per_sample) - 1):
+            adc.errors = "ADC clipped, "
         return False
 
     def get_last_trace(self, as_int: bool = False) -> Array:
-        return self._codes if as_int else self._codes / 2**_ADC_BITS - 0.5
+        return self._codes if as_int else self._codes / 2**self.adc.bits_per_sample - 0.5
 
-    def _on_call(self, snapshot: Snapshot) -> None:
-        if self._armed_at is not None and self._call is None:
-            self._call = snapshot
+    def _getCWType(self) -> str:
+        return self._model.code
 
-    def _get_usart(self) -> _Serial:
+    def _get_usart(self) -> Serial:
         return self._serial
 
-    def _getNAEUSB(self) -> _Features:
-        return _Features()
+    def _getNAEUSB(self) -> Features:
+        return Features()
+
+    # The target
+
+    @property
+    def _is_exact(self) -> bool:
+        """Whether traces are windows of masklab's own harness, which needs the image's symbols."""
+        bench = self._bench
+        return self._model is _IDEAL and not bench.image.stock and self._program.marks != {}
+
+    @property
+    def _board(self) -> Board:
+        """It boots when it is first needed, but with the clock that it had at its reset."""
+        if self._booted is None:
+            baud, clocked = self._serial._baud, self._booted_with_clock
+            self._booted = Board(self._platform, self._program, baud, self._seed, clocked)
+            self._booted.on_pulse = self._on_pulse
+            if self._is_exact:
+                self._booted.watch(self._bench.image.parsed.symbols["masklab_execute"].start, self._on_call)
+        return self._booted
+
+    def _feed(self, data: bytes) -> bytes:
+        if self.io.holds_reset:
+            return b""
+        self._board.chip.set_host_baud(self._serial._baud)
+        return self._board.feed(data)
+
+    def _reset_target(self) -> None:
+        if self._booted and self._booted_with_clock == self._clocked:
+            self._booted.chip.set_host_baud(self._serial._baud)
+            self._booted.reset()
+        else:
+            self._booted, self._booted_with_clock = None, self._clocked
+        self._serial.write(b"")  # any greeting
+
+    def _load(self, address: int, contents: bytes) -> None:
+        flash, bench = self._platform.flash, self._bench
+        if address != flash.start or len(contents) > len(flash):
+            raise OSError(f"the file does not suit the flash of the {self._platform.name}")
+        self._program, contents = load_program(bench.image, bench.rules), contents.ljust(len(flash), b"\xff")
+        if contents != self._program.flash:
+            self._program = Program(
+                flash.start, contents, {}, processor=self._platform.processor, rules=bench.rules
+            )
+        self._booted = self._replay = None
+
+    # The converter
+
+    def _on_call(self, snapshot: Snapshot) -> None:
+        self._call = snapshot
+
+    def _on_pulse(self, pulse: Pulse) -> None:
+        adc, per_cycle = self.adc, self._samples_per_cycle
+        if self._segments is None or len(self._segments) >= adc.segments:
+            return
+        engine: Lanes
+        if self._is_exact and self._call:
+            engine = LockStep(
+                self._bench.image, self._call, self._operation, _engine.LANE_STEP, self._bench.rules
+            )
+        else:
+            engine = self._replay = self._replay or Replay(self._platform, self._program, pulse)
+            engine.load([pulse])
+        offset = 0 if self._model.is_nano else adc.offset
+        wanted = offset - adc.presamples + adc.decimate * np.arange(min(adc.samples, self._model.buffer))
+        cycles = min(int(wanted.max(initial=0)) // per_cycle + 1, MAX_CYCLES)
+        sums, lengths = engine.record(self._bench._weights, cycles)
+        adc.trig_count += per_cycle * int(lengths[0])
+        self._board.chip.timers.advance(int(lengths[0]))
+        cycle, phase = np.divmod(wanted, per_cycle)
+        current = np.where((cycle >= 0) & (cycle < cycles), sums[np.clip(cycle, 0, cycles - 1), 0], 0)
+        self._segments.append(self._convert(current * _DECAY**phase))
+
+    @property
+    def _samples_per_cycle(self) -> int:
+        return max(round(self.adc.clk_freq / 7.5e6), 1) if self._model.is_nano else self.clock.adc_mul
+
+    def _convert(self, current: Array) -> Array:
+        level: Array = current + self._bench.noise * self._random.standard_normal(len(current))
+        codes = 1 << self.adc.bits_per_sample
+        if self._model is _IDEAL:
+            level += _IDEAL_ZERO
+        else:
+            gain = 1 if self._model.is_nano else 10 ** ((self.gain.db - DEFAULT_GAIN_DB) / 20)
+            level = codes * (0.5 - gain * (level - _MEAN_LEVEL) / _FULL_SCALE)
+        return np.asarray(np.clip(np.rint(level), 0, codes - 1), np.int16)

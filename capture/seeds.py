@@ -1,12 +1,17 @@
 """All randomness of a capture, from one seed."""
 
 import secrets
+from collections.abc import Callable
 from enum import IntEnum
+from typing import TypeAlias
 
 import numpy as np
 
 from ..core.arrays import Array, Bytes
 from ..core.values import whole_number
+
+#: A seeded generator, or a function that gives that many bytes.
+Randomness: TypeAlias = np.random.PCG64 | Callable[[int], bytes]
 
 
 class Stream(IntEnum):
@@ -18,6 +23,7 @@ class Stream(IntEnum):
     MASKS = 3
     NOISE = 4
     RUNS = 5
+    CHIP = 6
 
 
 def choose_seed(seed: int | None) -> int:
@@ -34,6 +40,8 @@ def random_keys(random: np.random.PCG64, count: int) -> Array:
     return np.asarray(random.random_raw(count), "<u8")
 
 
-def random_bytes(random: np.random.PCG64, count: int, width: int) -> Bytes:
+def random_bytes(random: Randomness, count: int, width: int) -> Bytes:
+    if callable(random):
+        return np.frombuffer(random(count * width), np.uint8).reshape(count, width)
     words = random_keys(random, -(-count * width // 8))
     return words.view(np.uint8)[: count * width].reshape(count, width)

@@ -1,26 +1,39 @@
-"""The host's side of SimpleSerial 2.1 and of masklab's commands. docs/firmware.md specifies them."""
+"""The host's side of SimpleSerial 1.1 and 2.1.
 
-import struct
+masklab does its own framing, because the `chipwhisperer` package's classes pass on corrupt replies.
+"""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Protocol
 
 from ..core.errors import MasklabError
-from ..firmware.image import Layout
-from ..firmware.window import SPANS
-from .operation import Calls, Operation
+from ..firmware.image import Command
 
 MAX_PAYLOAD = 249
-#: A reply of this size fits the capture board's 128-byte buffer together with its acknowledgement.
-_READ_BYTES = 112
-BUFFERS = ("key", "input", "nonce", "ad")
-TAG_REJECTED = 0x12
-_STATUS = {
-    1: "unknown command",
-    2: "CRC mismatch",
-    4: "wrong length",
-    5: "broken frame",
-    0x10: "no seed for the masks",
-    0x11: "bad argument",
-}
+#: A capture board keeps 128 bytes each way, and its library reports an overrun from 127.
+BUFFER_BYTES = 126
+_STOCK_LETTERS = {ord("p"): (1, 1), ord("k"): (1, 2)}
+
+
+class LinkError(MasklabError):
+    """A failure that another try may not meet. `cause` is the word that it is counted under."""
+
+    def __init__(self, cause: str, message: str) -> None:
+        super().__init__(message)
+        self.cause = cause
+
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return LinkError, (self.cause, str(self))
+
+
+class Line(Protocol):
+    def exchange(self, request: bytes, count: int, meanwhile: Callable[[], None] | None = None) -> bytes:
+        """Send a request, call `meanwhile`, and return the answer once it has `count` bytes or time is up."""
+
+    def restart(self, baud: int) -> None:
+        """Reset the target, listen at that rate, and discard its greeting."""
 
 
 def _crc_of_byte(crc: int) -> int:
@@ -45,6 +58,10 @@ def encode_request(command: int, subcommand: int, payload: bytes) -> bytes:
     return b"".join(bytes([len(piece) + 1]) + piece for piece in pieces) + b"\0"
 
 
+def _corrupt(data: bytes) -> LinkError:
+    return LinkError("corrupt reply", f"the target sent a corrupt frame: {data[:32].hex(' ')}")
+
+
 def decode_reply(frame: bytes) -> tuple[int, bytes]:
     """The command and payload of one frame, given without its closing zero."""
     pieces, at = [], 0
@@ -53,58 +70,78 @@ def decode_reply(frame: bytes) -> tuple[int, bytes]:
         at += frame[at]
     message = b"\0".join(pieces)
     if at != len(frame) or len(message) < 3 or message[1] != len(message) - 3 or crc8(message):
-        raise MasklabError(f"the target sent a corrupt frame: {frame[:32].hex(' ')}")
+        raise _corrupt(frame)
     return message[0], message[2:-1]
 
 
-class Line(Protocol):
-    def exchange(self, request: bytes) -> bytes:
-        """Send a request and return all that the target answers."""
+class Framing(ABC):
+    version: str
+    #: The most data that fits the capture board's buffer, in a reply or after a request's offset.
+    piece: int
+    #: Bytes that end whatever request the target may be half way through.
+    resynchronise: bytes
+    #: The status and the data that answer `v`.
+    version_answer: tuple[int, bytes]
+    _END: bytes
+
+    @abstractmethod
+    def encode(self, command: Command, payload: bytes) -> bytes: ...
+
+    @abstractmethod
+    def answer_bytes(self, data_bytes: int) -> int:
+        """The size on the wire of a reply, if there is data, and of the acknowledgement."""
+
+    @abstractmethod
+    def _decode_frame(self, frame: bytes) -> tuple[bool, bytes]:
+        """Whether it is an acknowledgement, and its payload."""
+
+    def decode(self, answer: bytes) -> tuple[int, bytes]:
+        """The status and the data of a whole answer."""
+        if not answer:
+            raise LinkError("timeout", "the target does not answer")
+        *whole, rest = answer.split(self._END)
+        frames = list(map(self._decode_frame, whole))
+        if rest or not frames[-1][0]:
+            raise LinkError("lost byte", f"the target's answer breaks off: {answer[-32:].hex(' ')}")
+        statuses = [payload for acknowledges, payload in frames if acknowledges]
+        if len(statuses[0]) != 1 or (statuses[1:] and not statuses[0][0]):  # stock firmware repeats an error
+            raise _corrupt(answer)
+        return statuses[0][0], b"".join(payload for acknowledges, payload in frames if not acknowledges)
 
 
-class Target:
-    """masklab's firmware at the other end of a serial line."""
+class Version2(Framing):
+    version, piece, resynchronise, version_answer, _END = "2.1", 115, b"\0\0", (0, b"\x03"), b"\0"
 
-    def __init__(self, line: Line, layout: Layout) -> None:
-        self._line, self._layout = line, layout
+    def encode(self, command: Command, payload: bytes) -> bytes:
+        code, subcommand = command
+        if subcommand is None:
+            code, subcommand = _STOCK_LETTERS.get(code, (code, 0))
+        return encode_request(code, subcommand, payload)
 
-    def command(self, name: str, payload: bytes = b"", subcommand: int = 0) -> tuple[int, bytes]:
-        """The status, which is success or a rejected tag, and the data of one command."""
-        answer = self._line.exchange(encode_request(ord(name), subcommand, payload))
-        frames = [decode_reply(frame) for frame in answer.split(b"\0")[:-1]]
-        if not frames or frames[-1][0] != ord("e") or len(frames[-1][1]) != 1:
-            raise MasklabError(f"the target did not acknowledge the command {name!r}")
-        status = frames[-1][1][0]
-        if status not in (0, TAG_REJECTED):
-            raise MasklabError(f"the target refused the command {name!r}: {_STATUS.get(status, hex(status))}")
-        return status, b"".join(data for _, data in frames[:-1])
+    def answer_bytes(self, data_bytes: int) -> int:
+        return 6 + (data_bytes + 5 if data_bytes else 0)
 
-    def send(self, calls: Calls) -> None:
-        """Load the first of the calls into the firmware's buffers and generator."""
-        for name in calls.values:
-            for index, share in enumerate(calls.shares(name)):
-                data, start = share[0].tobytes(), index * getattr(self._layout, name)
-                for at in range(0, len(data), MAX_PAYLOAD - 2):
-                    piece = struct.pack("<H", start + at) + data[at : at + MAX_PAYLOAD - 2]
-                    self.command("W", piece, BUFFERS.index(name))
-        if self._layout.random:
-            self.command("S", calls.seeds[0].tobytes())
+    def _decode_frame(self, frame: bytes) -> tuple[bool, bytes]:
+        command, payload = decode_reply(frame)
+        return command == ord("e"), payload
 
-    def execute(self, operation: Operation) -> bool:
-        """Run what was sent. False means that a tag was rejected."""
-        settings = (operation.decrypt, SPANS.index(operation.window.span), operation.masks_off)
-        return (
-            self.command("X", struct.pack("<3B2H", *settings, operation.ad_bytes, operation.message_bytes))[0]
-            == 0
-        )
 
-    def receive(self, count: int) -> bytes:
-        """The first `count` bytes of the output, with the shares joined."""
-        value = 0
-        for start in range(0, self._layout.shares * self._layout.output, self._layout.output):
-            pieces = [(start + at, min(_READ_BYTES, count - at)) for at in range(0, count, _READ_BYTES)]
-            share = b"".join(self.command("R", struct.pack("<HB", *piece))[1] for piece in pieces)
-            if len(share) != count:
-                raise MasklabError(f"the target sent {len(share)} bytes of output instead of {count}")
-            value ^= int.from_bytes(share, "big")
-        return value.to_bytes(count, "big")
+class Version1(Framing):
+    """Lines of hex, with no sub-commands and no check."""
+
+    version, piece, resynchronise, version_answer, _END = "1.1", 58, b"x" * 24, (1, b""), b"\n"
+    _FRAME = re.compile(rb"([a-z])((?:[0-9A-Fa-f]{2})*)\r?")
+
+    def encode(self, command: Command, payload: bytes) -> bytes:
+        return bytes([command.code]) + payload.hex().encode() + b"\n"
+
+    def answer_bytes(self, data_bytes: int) -> int:
+        return 4 + (2 * data_bytes + 2 if data_bytes else 0)
+
+    def _decode_frame(self, frame: bytes) -> tuple[bool, bytes]:
+        if not (match := self._FRAME.fullmatch(frame)):
+            raise _corrupt(frame)
+        return match.group(1) == b"z", bytes.fromhex(match.group(2).decode())
+
+
+FRAMINGS: dict[str, Framing] = {framing.version: framing for framing in (Version2(), Version1())}

@@ -1,38 +1,32 @@
 """The simulated bench: a board model that speaks SimpleSerial, and the engine that makes its traces."""
 
 import math
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..core.arrays import Array, Bytes
-from ..core.cortex_m import DEFAULT_RULES, RULES
 from ..core.errors import MasklabError
 from ..core.leakage import DEFAULT_MODEL, DEFAULT_NOISE, MODEL_REVISION, MODELS
-from ..core.values import choose, parse_hex
+from ..core.source import TraceSource
+from ..core.values import choose
 from ..firmware import Image
-from ..firmware.window import Window
 from . import _engine
+from .bench import Bench, RunResult
 from .board import Board, Snapshot
 from .lockstep import LockStep, load_program
 from .operation import Calls, Operation, check_outputs
-from .seeds import Stream, choose_seed, generator
-from .simpleserial import Target
+from .rows import Schedule
+from .serial_simulation import SerialSimulation, Session
+from .simulation import Simulation
+from .target import Target, baud_rate
 
 MAX_NOISE = 2000
 
 
-@dataclass(frozen=True)
-class RunResult:
-    """One call. `output` is None when a tag was rejected. `cycles` are modelled, over the window."""
-
-    output: bytes | None
-    cycles: int
-
-
-class Simulator:
+class Simulator(Bench):
     """A bench that needs no hardware. `noise` is a standard deviation in ADC codes.
 
     `rules` picks a side where the sources disagree on what an instruction puts on the operand latches.
@@ -49,64 +43,29 @@ class Simulator:
         *,
         model: str = DEFAULT_MODEL,
         noise: float = DEFAULT_NOISE,
-        rules: str = DEFAULT_RULES,
+        rules: str | None = None,
     ) -> None:
-        if not isinstance(image, Image):
-            raise MasklabError("a Simulator takes the image that firmware.build returns")
+        super().__init__(image)
         if not (math.isfinite(noise) and 0 <= noise <= MAX_NOISE):
             raise MasklabError(f"the noise must be from 0 to {MAX_NOISE} ADC codes, not {noise}")
-        self.image, self.model, self.noise = image, choose(model, MODELS, "leakage model"), float(noise)
-        self.rules = choose(rules, RULES, "set of operand rules")
+        self.model, self.noise = choose(model, MODELS, "leakage model"), float(noise)
+        processor = image.platform.processor
+        what = f"set of operand rules for the {processor.title}"
+        self.rules = choose(rules or processor.default_rules, processor.rules, what)
         self._snapshots: dict[Operation, Snapshot] = {}
 
-    def __enter__(self) -> "Simulator":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        """There is nothing to release, so lazy traces stay readable after the block."""
+    def close(self) -> None:
+        """There is nothing to release, so lazy traces stay readable afterwards."""
 
     def __repr__(self) -> str:
         return f"<simulated {self.image.platform.name} running {self.image.title}, model {self.model}>"
 
-    def run(
-        self,
-        key: bytes | str,
-        input: bytes | str,
-        *,
-        nonce: bytes | str | None = None,
-        ad: bytes | str | None = None,
-        decrypt: bool = False,
-        window: str | None = None,
-        masks_off: bool = False,
-        seed: int | None = None,
-    ) -> RunResult:
-        """Make one call on the board, over its serial line. An AEAD's ciphertext ends in its tag."""
-        layout = self.image.layout
-        data = {"key": parse_hex(key, "the key", layout.key)}
-        data["input"] = parse_hex(input, "the input", None if layout.tag else layout.input)
-        lengths = {}
-        if layout.tag:
-            if nonce is None:
-                raise MasklabError(f"{self.image.name} needs a nonce of {layout.nonce} bytes; give --nonce")
-            if decrypt and len(data["input"]) < layout.tag:
-                raise MasklabError(f"the input is too short: a ciphertext ends in its {layout.tag}-byte tag")
-            data["nonce"] = parse_hex(nonce, "the nonce", layout.nonce)
-            data["ad"] = parse_hex(ad or b"", "the associated data")
-            lengths = {
-                "ad_bytes": len(data["ad"]),
-                "message_bytes": len(data["input"]) - decrypt * layout.tag,
-            }
-        elif nonce is not None or ad is not None:
-            raise MasklabError(f"{self.image.name} is no AEAD, so it takes no nonce or associated data")
-        operation = Operation(self._window(window), decrypt, masks_off, **lengths).check(self.image)
-        values = {name: np.frombuffer(value, np.uint8)[None] for name, value in data.items()}
-        random = None if masks_off else generator(choose_seed(seed), Stream.MASKS)
-        return self._rehearse(operation, Calls.protect(values, layout, random))
-
     # The rest serves the other modules of this package.
 
-    def _window(self, text: str | None) -> Window:
-        return self.image.window if text is None else Window.parse(text, self.image.rounds)
+    def _source(
+        self, schedule: Schedule, count: int, check_all: bool, earlier: Mapping[str, Any] | None = None
+    ) -> TraceSource:
+        return (SerialSimulation if self.image.stock else Simulation)(self, schedule, count, check_all)
 
     @property
     def _weights(self) -> bytes:
@@ -123,15 +82,19 @@ class Simulator:
             "noise": self.noise,
         }
 
-    def _boot(self) -> Board:
-        return Board(self.image, load_program(self.image))
+    def _boot(self, seed: int = 0) -> Board:
+        return Board(self.image.platform, load_program(self.image), baud_rate(self.image), seed)
+
+    def _target(self, board: Board) -> Target:
+        assert self.image.protocol
+        return Target(board, self.image.layout, self.image.protocol)
 
     def _snapshot(self, operation: Operation) -> Snapshot:
         """The state in which a fresh board begins its first call, but for the data."""
         if operation not in self._snapshots:
             board, taken = self._boot(), list[Snapshot]()
             board.watch(self.image.parsed.symbols["masklab_execute"].start, taken.append, halt=True)
-            target = Target(board, self.image.layout)
+            target = self._target(board)
             target.command("S", bytes(16))
             with suppress(MasklabError):  # the halted board cannot acknowledge
                 target.execute(operation)
@@ -139,6 +102,13 @@ class Simulator:
                 raise MasklabError(f"{self.image.title} did not start the operation")
             self._snapshots[operation] = taken[0]
         return self._snapshots[operation]
+
+    def _call(self, operation: Operation, calls: Calls) -> RunResult:
+        if not self.image.stock:
+            return self._rehearse(operation, calls)
+        session = Session(self)
+        pulses, outputs = session.call(operation, calls[:1])
+        return RunResult(outputs.tobytes(), int(session.replay(pulses, _engine.LANE_STEP).run()[0]))
 
     def _rehearse(self, operation: Operation, calls: Calls) -> RunResult:
         """Make one call in both engines, which must agree. Lock-step goes first, as it knows the bounds."""
@@ -152,12 +122,14 @@ class Simulator:
         )
         cycles = int(engine.run()[0])
         board = self._boot()
-        target = Target(board, self.image.layout)
+        target = self._target(board)
         target.send(calls)
         accepted = target.execute(operation)
         output = target.receive(operation.output_bytes(self.image.layout))
         if not board.chip.trigger_pulses:
             raise MasklabError(f"the simulated scope saw no trigger: {board.chip.trigger_fault()}")
+        if fault := board.chip.setup_fault():
+            raise MasklabError(f"the firmware sets the board up wrongly: {fault}")
         outputs: Array = engine.outputs()[:1]
         if output != outputs.tobytes():
             raise MasklabError(

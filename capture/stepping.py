@@ -15,7 +15,6 @@ from .operation import Calls, Operation
 from .plans import Plan
 from .recording import choose_operation
 from .seeds import Stream, generator
-from .simpleserial import Target
 from .simulator import Simulator
 
 MAX_STEPS = 300_000
@@ -32,13 +31,17 @@ def single_step(
 ) -> Execution:
     """The instructions of one call, key schedule included, for `masking.verify`. A tag is the right one."""
     image = bench.image
+    if not isinstance(bench, Simulator):
+        raise MasklabError("only a Simulator can be stepped")
+    if image.stock:
+        raise MasklabError(f"{image.name} does not say where its shares are; give its source files instead")
     operation, vary = choose_operation(bench, window, decrypt, False, None, ad_bytes, message_bytes)
     values = Plan("random", image, operation, 1, vary=vary).draw(0, 1).values
     calls = Calls.protect(values, image.layout, generator(1, Stream.MASKS))
     bench._rehearse(operation, calls)  # code that crashes or never ends gets its usual message
 
     program, board = load_program(image), bench._boot()
-    target, first = Target(board, image.layout), list[Snapshot]()
+    target, first = bench._target(board), list[Snapshot]()
     target.send(calls)
     entries = {address for address, marks in program.marks.items() if marks & _ENTRIES}
     for address in entries:

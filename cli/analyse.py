@@ -1,8 +1,9 @@
-"""The commands that judge traces, fresh from the simulator or stored: tvla and cpa."""
+"""The commands that judge traces, fresh from a bench or stored: tvla and cpa."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
@@ -26,6 +27,7 @@ _shared = options.add(
     options.FIXED,
     *options.BUILD,
     options.ON,
+    *options.USB,
     *options.LEAKAGE,
     *options.FILES,
     options.JOBS,
@@ -66,8 +68,10 @@ def _print_tvla(result: TvlaResult) -> None:
         f"Max |t| {result.max_t:,.2f} at sample {result.max_sample}, over {result.samples:,} samples. "
         f"Threshold {result.threshold:.2f} in each half."
     )
-    if result.model:
-        how = "on the noisy sum" if result.summed else "effect by effect, without noise"
+    if result.runs[0].plan:
+        how = "effect by effect, without noise"
+        if result.summed:
+            how = "on the noisy sum" if result.model else "as measured"
         plans = " and ".join(dict.fromkeys(str(run.plan) for run in result.runs))
         say(
             f"{len(result.runs)} run{'s' * (len(result.runs) > 1)} of {plans}, tested {how}. "
@@ -86,22 +90,21 @@ def _print_tvla(result: TvlaResult) -> None:
 def tvla(subject: tuple[str, ...], order: int, summed: bool, **values: Any) -> int:
     """Test TARGET or stored TRACES for leakage.
 
-    TARGET is a cipher, a .py circuit, or your own .c and .S files. It is simulated effect by effect,
-    with three fixed inputs of -n traces each (default 10k). TRACES is a trace set, a .cwp project or a
-    .npy file.
+    TARGET is a cipher, a .py circuit, your own .c and .S files, or a SimpleSerial .elf. It is simulated
+    effect by effect, with three fixed inputs of -n traces each (default 10k), or with --on usb it is
+    measured, with one. TRACES is a trace set, a .cwp project or a .npy file.
     """
     from .. import analysis, capture
 
     check_plot(values)
-    simulated = is_target(subject, values)
-    if simulated:
-        count = _count(values, TVLA_TRACES)
-        sources = capture.campaign(
-            open_bench(subject, values), n=count, fixed=values["fixed"], **options.given(values, options.PLAN)
-        )
-    else:
-        sources = [open_stored(subject[0], values)]
-    with progress_bar("Testing") as progress:
+    with ExitStack() as stack:
+        if is_target(subject, values):
+            count, bench = _count(values, TVLA_TRACES), stack.enter_context(open_bench(subject, values))
+            plan = options.given(values, options.PLAN)
+            sources = capture.campaign(bench, n=count, fixed=values["fixed"], **plan)
+        else:
+            sources = [open_stored(subject[0], values)]
+        progress = stack.enter_context(progress_bar("Testing", logged=values["on"] == "usb"))
         settings = options.given(values, (options.SAMPLES, options.JOBS))
         result = analysis.tvla(sources, order=order, summed=summed, progress=progress, **settings)
     if values["noise"] is not None and not summed:
@@ -121,17 +124,17 @@ def tvla(subject: tuple[str, ...], order: int, summed: bool, **values: Any) -> i
 def cpa(subject: tuple[str, ...], **values: Any) -> int:
     """Recover the key of TARGET or stored TRACES.
 
-    TARGET is a cipher, or your own .c and .S files with --cipher. It is simulated for -n traces
-    (default 2k) under --key or a random key. TRACES is a trace set, a .cwp project or a .npy file.
+    TARGET is a cipher, or with --cipher your own .c and .S files or a SimpleSerial .elf. It gives -n
+    traces (default 2k) under --key or a random key. TRACES is a trace set, a .cwp project or a .npy file.
     """
     from .. import analysis, capture
 
     check_plot(values)
     if is_target(subject, values):
         count, settings = _count(values, CPA_TRACES), options.given(values, options.PLAN)
-        source = capture.record(
-            open_bench(subject, values), n=count, fixed=options.one_fixed(values), **settings
-        )
+        fixed = options.one_fixed(values)
+        with open_bench(subject, values) as bench, progress_bar("Capturing", logged=True) as progress:
+            source = capture.record(bench, n=count, fixed=fixed, progress=progress, **settings)
     else:
         source = open_stored(subject[0], values)
     with progress_bar("Attacking") as progress:

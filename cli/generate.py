@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from . import options
-from .subjects import open_bench
+from .subjects import open_simulator
 from .terminal import CHECK_STATUS, print_json, print_table, progress_bar, say
 
 if TYPE_CHECKING:
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 
 _SHOWN_FLAWS = 5
 _STEPPED = (options.WINDOW, options.DECRYPT, *options.LENGTHS)
-_CHOICES = (options.VARIANT, options.OPTIMIZE, options.SET)
-_BENCHED = (*_CHOICES, options.PLATFORM, options.COMPILER)
+_CHOICES = (options.VARIANT, options.OPTIMIZE, options.SET, options.PLATFORM)
+_BENCHED = (*_CHOICES, options.COMPILER)
 
 
 def _listed(instruction: Instruction) -> str:
@@ -51,7 +51,7 @@ def verify(target: tuple[str, ...], **values: Any) -> int:
     """
     from .. import capture, masking
 
-    execution = capture.single_step(open_bench(target, values), **options.given(values, _STEPPED))
+    execution = capture.single_step(open_simulator(target, values), **options.given(values, _STEPPED))
     with progress_bar("Verifying") as progress:
         result = masking.verify(execution, progress=progress)
     if values["as_json"]:
@@ -97,15 +97,22 @@ def bench(cipher: str | None, **values: Any) -> None:
     """
     from .. import capture, firmware
     from ..firmware.catalogue import select_entries
+    from ..firmware.fit import TooLarge
 
     settings, rows = options.given(values, _BENCHED), list["Cost"]()
     entries = select_entries(cipher, settings.pop("variant", None), values["settings"])
+    too_large: list[str] = []
     with progress_bar("Building and counting") as progress:
         for done, entry in enumerate(entries):
             progress(done, len(entries))
-            rows += capture.costs(firmware.build(entry.cipher, variant=entry.variant, **settings))
+            try:
+                rows += capture.costs(firmware.build(entry.cipher, variant=entry.variant, **settings))
+            except TooLarge:
+                too_large.append(f"{entry.cipher} {entry.variant}")
+                if len(too_large) == len(entries):
+                    raise
     if values["as_json"]:
-        print_json({"rows": [row.to_dict() for row in rows]})
+        print_json({"rows": [row.to_dict() for row in rows], "too_large": too_large})
         return
     first = rows[0]
     say(f"Modelled for {first.platform} with no wait states, optimised for {first.optimize}.", "")
@@ -127,6 +134,7 @@ def bench(cipher: str | None, **values: Any) -> None:
         "",
         "Cycles are per block, per 16 bytes of a long message, or per key. The rest are bytes per call.",
         f"The papers measured on chips. Making random bytes is not counted. {first.compiler} built the C.",
+        *[f"Too large for it: {', '.join(too_large)}."] * bool(too_large),
     )
 
 

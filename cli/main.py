@@ -10,6 +10,7 @@ import click
 
 from .analyse import cpa, tvla
 from .demo import demo
+from .doctor import doctor
 from .generate import bench, export, verify
 from .operate import build, capture, list_catalogue, run
 from .terminal import FAILURE, INTERRUPTED, printable
@@ -25,7 +26,7 @@ def masklab() -> None:
     """
 
 
-for command in (demo, list_catalogue, run, build, capture, tvla, cpa, verify, bench, export):
+for command in (demo, list_catalogue, run, build, capture, tvla, cpa, verify, bench, export, doctor):
     masklab.add_command(command)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Mapping
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +11,7 @@ import click
 
 from . import options
 from .subjects import check_plot, open_bench
-from .terminal import DONE, FOUND, print_json, print_table, progress_bar, say
+from .terminal import DONE, FOUND, print_json, print_table, printable, progress_bar, say
 
 if TYPE_CHECKING:
     from ..firmware import Image
@@ -23,7 +25,7 @@ def list_catalogue(as_json: bool) -> None:
     """List the ciphers, variants, platforms and leakage models."""
     from ..capture.plans import PLANS
     from ..core.ciphers import CIPHERS
-    from ..core.cortex_m import RULES
+    from ..core.cortex_m import ARMV6M, ARMV7M, RULES
     from ..core.leakage import MODELS
     from ..firmware.catalogue import CATALOGUE, DEFAULT_VARIANT, VARIANTS, Entry
     from ..firmware.platforms import PLATFORMS
@@ -72,7 +74,7 @@ def list_catalogue(as_json: bool) -> None:
         "",
         f"Platforms: {', '.join(PLATFORMS)}",
         f"Leakage models: {', '.join(models)}",
-        f"Operand rules: {', '.join(RULES)}",
+        *(f"Operand rules for the {one.title}: {', '.join(one.rules)}" for one in (ARMV7M, ARMV6M)),
         f"Plans: {', '.join(PLANS)}",
     )
 
@@ -122,10 +124,10 @@ def build(target: tuple[str, ...], out: str, **values: Any) -> None:
             )
 
 
-@options.add(*options.CALL, *options.BUILD, options.ON, options.JSON)
+@options.add(*options.CALL, *options.BUILD, options.ON, options.SCOPE, options.JSON)
 @click.command()
 @_target
-@click.option("--key", required=True, metavar="HEX", help="The key.")
+@click.option("--key", default="", metavar="HEX", help="The key.")
 @click.option(
     "--input", "data", default="", metavar="HEX", help="The block or message. A ciphertext ends in its tag."
 )
@@ -134,16 +136,18 @@ def build(target: tuple[str, ...], out: str, **values: Any) -> None:
 def run(
     target: tuple[str, ...], key: str, data: str, nonce: str | None, ad: str | None, **values: Any
 ) -> int:
-    """Run TARGET once on the simulated board, and print its output and modelled cycles."""
-    result = open_bench(target, values).run(
-        key, data, nonce=nonce, ad=ad, **options.given(values, options.CALL)
-    )
+    """Run TARGET once, and print its output and cycles: modelled, or with --on usb those of the trigger."""
+    with open_bench(target, values) as bench:
+        result = bench.run(key, data, nonce=nonce, ad=ad, **options.given(values, options.CALL))
     output = None if result.output is None else result.output.hex()
     if values["as_json"]:
         print_json({"output": output, "cycles": result.cycles})
     else:
         say("The tag was rejected, and no plaintext was released." if output is None else output)
-        say(f"{result.cycles:,} modelled cycles")
+        if values["on"] != "usb":
+            say(f"{result.cycles:,} modelled cycles")
+        elif result.cycles:
+            say(f"{result.cycles:,} cycles with the trigger high")
     return FOUND if output is None else DONE
 
 
@@ -153,6 +157,7 @@ def run(
     options.FIXED,
     *options.BUILD,
     options.ON,
+    *options.USB,
     *options.LEAKAGE,
     options.JOBS,
     options.PLOT,
@@ -161,22 +166,38 @@ def run(
 @click.command()
 @_target
 @click.option("--out", required=True, metavar="SET", help="A new or empty folder.")
-def capture(target: tuple[str, ...], out: str, **values: Any) -> None:
+@click.option("--resume", is_flag=True, help="Continue SET up to -n traces. Repeat the other options.")
+def capture(target: tuple[str, ...], out: str, resume: bool, **values: Any) -> None:
     """Record -n traces of TARGET into a trace set. The default plan is random."""
+    from ..analysis.provenance import count_traces, notes_of
     from ..capture import record
-    from ..core.folders import require_empty
+    from ..core.formats.writer import check_folder
     from ..core.values import parse_count
+    from .live import LiveT
 
     if values["n"] is None:
         raise click.UsageError("say how many traces to record with -n")
-    count = parse_count(values["n"])
-    require_empty(out)
+    count, fixed, folder = parse_count(values["n"]), options.one_fixed(values), check_folder(out, resume)
     check_plot(values)
-    bench, settings = open_bench(target, values), options.given(values, (*options.PLAN, options.JOBS))
-    with progress_bar("Capturing") as progress:
-        traces = record(
-            bench, n=count, fixed=options.one_fixed(values), out=out, progress=progress, **settings
-        )
+    settings, live, measured = (
+        options.given(values, (*options.PLAN, options.JOBS)),
+        LiveT(),
+        values["on"] == "usb",
+    )
+    if measured or sys.stderr.isatty():
+        settings["watch"] = live.watch
+    try:
+        with (
+            open_bench(target, values) as bench,
+            progress_bar("Capturing", live.text, logged=True) as progress,
+        ):
+            traces = record(
+                bench, n=count, fixed=fixed, out=out, resume=resume, progress=progress, **settings
+            )
+    except KeyboardInterrupt:
+        if (folder / "meta.json").exists():
+            click.echo(printable(f"The traces so far are kept in {out}. Add --resume to go on."), err=True)
+        raise
     if values["plot"]:
         from ..analysis import plots
 
@@ -185,6 +206,18 @@ def capture(target: tuple[str, ...], out: str, **values: Any) -> None:
         print_json({"out": out, "traces": len(traces), "samples": traces.samples, **traces.meta})
     else:
         say(
-            f"Stored {len(traces):,} simulated traces of {traces.samples:,} samples in {out} (plan "
+            f"Stored {count_traces(traces, len(traces))} of {traces.samples:,} samples in {out} (plan "
             f"{traces.meta['plan']}, seed {traces.meta['seed']})."
         )
+        if measured:
+            say(_describe_bench(traces.meta, live.largest()), *notes_of(traces))
+
+
+def _describe_bench(meta: Mapping[str, Any], largest_t: float | None) -> str:
+    bench, gain = meta["bench"], meta["bench"]["setup"]["gain_db"]
+    parts = [f"ChipWhisperer {bench['scope']}", meta["firmware"]["platform"]]
+    parts += [] if gain is None else [f"gain {gain:g} dB"]
+    absent = {"retries": "no retries", "clipped": "no clipping"}
+    parts += [text for name, text in absent.items() if not any(meta["tally"][name].values())]
+    gauge = "" if largest_t is None else f" Max |t| {largest_t:,.1f}; `masklab tvla` gives the verdict."
+    return f"{', '.join(parts)}.{gauge}"

@@ -26,8 +26,8 @@ def _flag(flag: str, help: str, *more: str) -> click.Option:
 CIPHER = _text("--cipher", "NAME", "The cipher that your code or traces claim to be.")
 COMPILER = _text("--compiler", "gcc|clang", "Default: arm-none-eabi-gcc if it is on PATH, otherwise clang.")
 VARIANT = _text("--variant", "NAME", "See `masklab list`. Default: fixsliced, or masked for a circuit.")
-PLATFORM = _text("--platform", "NAME", "The board. Default: CWLITEARM.")
-OPTIMIZE = _text("--optimize", "speed|size", "Unrolled or looped code. Default: speed.")
+PLATFORM = _text("--platform", "NAME", "The board. Default: CWLITEARM, or the scope's own target.")
+OPTIMIZE = _text("--optimize", "speed|size", "Unrolled or looped code. Default: speed, or size for CWNANO.")
 SET = _text(
     "--set", "NAME=VALUE", "A choice of the variant's; see `masklab list`.", "settings", multiple=True
 )
@@ -37,6 +37,7 @@ BUILD = (
     COMPILER,
     OPTIMIZE,
     SET,
+    _text("--protocol", "2.1|1.1", "The version of SimpleSerial. Default: 2.1, or what an ELF file answers."),
     _text("-I", "DIR", "A folder of headers.", "include_dirs", multiple=True),
     _text("-D", "NAME[=VALUE]", "A macro.", "defines", multiple=True),
     _text("--cflags", "FLAGS", "Further compiler flags for the code under test."),
@@ -46,12 +47,20 @@ BUILD = (
         _number(f"--{name}-bytes", f"Your code's {name} buffer. Default: 16.")
         for name in ("key", "input", "output", "random")
     ),
+    _text("--command", "C", "An ELF file's command that takes the input. Default: p."),
+    _text("--key-command", "C", "An ELF file's command that takes the key. Default: k."),
+    _number("--baud", "An ELF file's baud rate. Default: its protocol's."),
 )
 ON = click.Option(
-    ["--on"], type=click.Choice(["sim"], case_sensitive=False), help="Where it runs. Default: sim."
+    ["--on"], type=click.Choice(["sim", "usb"], case_sensitive=False), help="Where it runs. Default: sim."
+)
+SCOPE = _text("--scope", "MODEL|SERIAL", "Which ChipWhisperer, if several are plugged in.")
+USB = (
+    SCOPE,
+    click.Option(["--gain"], type=float, metavar="DB", help="Default: what suits the first traces."),
 )
 MODEL = _text("--model", "NAME", "value, overwrite, pipeline (default) or strict.")
-RULES = _text("--rules", "NAME", "The disputed operand rules: maps (default), uelmo or wide-loads.")
+RULES = _text("--rules", "NAME", "A side of the disputed operand rules; see `masklab list`.")
 LEAKAGE = (MODEL, RULES, _number("--noise", "Standard deviation in ADC codes. Default: 32.", float))
 DECRYPT = _flag("--decrypt", "Decrypt instead.")
 LENGTHS = (

@@ -12,33 +12,53 @@ from . import options
 from .options import Values
 
 if TYPE_CHECKING:
-    from ..capture import Simulator
+    from ..capture import ChipWhisperer, Simulator
     from ..core import TraceSource
 
 _BENCH_ONLY = (
     *(option for option in options.BUILD if option is not options.CIPHER),
     options.ON,
+    *options.USB,
     *options.LEAKAGE,
     *options.PLAN,
 )
 
 
-def open_bench(target: Sequence[str], values: Values) -> Simulator:
+def open_simulator(target: Sequence[str], values: Values) -> Simulator:
     from .. import capture, firmware
 
-    options.refuse(values, options.FILES, "it adds to stored traces, and this is a target to simulate")
+    options.refuse(values, options.USB, "it is for --on usb")
     image = firmware.build(target, **options.given(values, options.BUILD))
     return capture.Simulator(image, **options.given(values, options.LEAKAGE))
 
 
+def open_bench(target: Sequence[str], values: Values) -> Simulator | ChipWhisperer:
+    from .. import capture, firmware
+    from ..firmware.builder import is_elf_name
+
+    options.refuse(values, options.FILES, "it adds to stored traces, and this is a target to run")
+    if values["on"] != "usb":
+        return open_simulator(target, values)
+    options.refuse(values, options.LEAKAGE, "it is for the simulator")
+    settings = options.given(values, options.BUILD)
+
+    def build(platform: str) -> firmware.Image:
+        return firmware.build(target, platform=platform, **settings)
+
+    known = "platform" in settings or is_elf_name(target[0])
+    image = firmware.build(target, **settings) if known else build
+    return capture.ChipWhisperer(image, **options.given(values, options.USB))
+
+
 def is_target(subject: Sequence[str], values: Values) -> bool:
-    """Whether the arguments name code to simulate rather than stored traces."""
+    """Whether the arguments name code to run rather than stored traces."""
     from ..core.ciphers import CIPHERS
     from ..core.values import find_name
+    from ..firmware.builder import is_elf_name
     from ..firmware.targets import SOURCE_SUFFIXES
 
     name, path = subject[0], Path(subject[0])
-    if len(subject) > 1 or path.suffix in SOURCE_SUFFIXES:
+    if len(subject) > 1 or path.suffix in SOURCE_SUFFIXES or is_elf_name(name):
         return True
     if not find_name(name, CIPHERS):
         return not (

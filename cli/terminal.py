@@ -2,8 +2,10 @@
 
 import json
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any
 
 import click
@@ -12,6 +14,7 @@ DONE, FOUND, FAILURE, INCONCLUSIVE, INTERRUPTED = 0, 1, 2, 3, 130
 #: The status of a check, by its `leak`.
 CHECK_STATUS = {True: FOUND, False: DONE, None: INCONCLUSIVE}
 _PIPE_WIDTH = 200
+LOG_SECONDS = 60.0
 
 
 def printable(text: str) -> str:
@@ -46,11 +49,45 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], right: S
     click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
+class _Pace:
+    """The rate since the first report, so that neither a set-up nor resumed work counts."""
+
+    def __init__(self, gauge: Callable[[], str]) -> None:
+        self._gauge = gauge
+        self._first: tuple[float, int] | None = None
+
+    def describe(self, done: int, total: int) -> str:
+        started, before = self._first = self._first or (time.monotonic(), done)
+        parts, seconds = [f"{done:,}/{total:,}"], time.monotonic() - started
+        if done > before and seconds > 0:
+            rate = (done - before) / seconds
+            parts += [
+                f"{rate:,.{int(rate < 10)}f}/s",
+                f"{timedelta(seconds=round((total - done) / rate))} left",
+            ]
+        return "  ".join([*parts, self._gauge()]).rstrip()
+
+
 @contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
-    """Yields a callback that takes the work done and the total. Only a terminal shows the bar."""
+def progress_bar(
+    label: str, gauge: Callable[[], str] = str, logged: bool = False
+) -> Iterator[Callable[[int, int], None]]:
+    """Yields a callback that takes the work done and the total. `gauge` gives more text to show.
+
+    Only a terminal shows the bar. Work that is `logged` writes a line a minute anywhere else.
+    """
+    pace = _Pace(gauge)
     if not sys.stderr.isatty():
-        yield lambda done, total: None
+        due = time.monotonic() + LOG_SECONDS
+
+        def log(done: int, total: int) -> None:
+            nonlocal due
+            text = pace.describe(done, total)
+            if logged and time.monotonic() >= due:
+                click.echo(f"{label}: {text}", err=True)
+                due = time.monotonic() + LOG_SECONDS
+
+        yield log
         return
     from rich import progress
     from rich.console import Console
@@ -58,11 +95,12 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
     columns = (
         progress.TextColumn(label, markup=False),
         progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeRemainingColumn(),
+        progress.TextColumn("{task.description}", markup=False),
     )
     with progress.Progress(
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
     ) as bar:
-        task = bar.add_task(label, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        task = bar.add_task("", total=None)
+        yield lambda done, total: bar.update(
+            task, completed=done, total=total, description=pace.describe(done, total)
+        )

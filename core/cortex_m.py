@@ -1,19 +1,15 @@
-"""Cortex-M3/M4 tables: what each form of instruction costs, and what it puts on the operand latches.
+"""Cortex-M tables: what each form of instruction costs, and what it puts on the operand latches.
 
-Cycles assume no wait states. The operand rules follow the MAPS simulator (Le Corre, Grossschaedl and
-Dinu), which its authors checked against the Cortex-M3's Verilog, and uELMO for 16-bit ALU forms.
-Rows marked "by analogy" have no such source.
+Cycles assume no wait states. The M3 and M4's operand rules follow the MAPS simulator (Le Corre,
+Grossschaedl and Dinu), which its authors checked against the Cortex-M3's Verilog, and uELMO for 16-bit
+ALU forms. The M0's follow ELMO (McCann, Oswald and Whitnall). Rows marked "by analogy" have no such source.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-#: A single load straight after a single load or store saves this, unless that one had a writeback or
-#: loaded this one's address register.
-OVERLAP_CYCLES = 1
-#: Added when the data-processing instruction just before set an address register.
-INTERLOCK_CYCLES = 1
-TAKEN_BRANCH_CYCLES = 1
+from .thumb import Op, Trait
 
 
 class Port(Enum):
@@ -25,6 +21,7 @@ class Port(Enum):
     RN = auto()  # the first operand, or the base address
     RM = auto()  # the second operand before any shift, or the offset
     RA = auto()  # the amount of a shift by register
+    MEMORY = auto()  # the data of a load, or the word that a store overwrites
 
 
 @dataclass(frozen=True)
@@ -34,11 +31,17 @@ class Form:
     a: Port
     b: Port
     cycles: int = 1
-    #: Each stored word then passes through latch A.
-    data_on_a: bool = False
+    #: What A and B then take for each word that is loaded or stored.
+    each_word: tuple[Port, Port] = (Port.KEEP, Port.KEEP)
+
+    @property
+    def last_ports(self) -> tuple[Port, Port]:
+        a, b = self.each_word
+        return self.a if a is Port.KEEP else a, self.b if b is Port.KEEP else b
 
 
-_KEEP, _PUBLIC, _RD, _RN, _RM, _RA = Port
+_KEEP, _PUBLIC, _RD, _RN, _RM, _RA, _MEMORY = Port
+_DATA_ON_A = _RD, _KEEP
 
 FORMS: dict[str, Form] = {
     "alu register": Form(_RN, _RM),
@@ -52,6 +55,7 @@ FORMS: dict[str, Form] = {
     "two-register alu, 16-bit": Form(_RD, _RM),
     "shift by register, 16-bit": Form(_RD, _RA),
     "move register, 16-bit": Form(_KEEP, _RM),
+    "move with flags, 16-bit": Form(_KEEP, _RM),
     "move immediate, 16-bit": Form(_KEEP, _KEEP),
     "shift by immediate, 16-bit": Form(_KEEP, _RM),
     "multiply, dsp": Form(_RN, _RM),  # by analogy
@@ -66,20 +70,104 @@ FORMS: dict[str, Form] = {
     "load multiple": Form(_RN, _KEEP),
     "store immediate": Form(_RN, _RD),
     "store with writeback": Form(_RN, _RD, cycles=2),
-    "store register, 16-bit": Form(_RN, _KEEP, cycles=2, data_on_a=True),
-    "store register, 32-bit": Form(_RN, _RM, cycles=2, data_on_a=True),
-    "store dual": Form(_RN, _KEEP, cycles=3, data_on_a=True),  # by analogy
-    "store multiple": Form(_RN, _KEEP, data_on_a=True),
+    "store register, 16-bit": Form(_RN, _KEEP, cycles=2, each_word=_DATA_ON_A),
+    "store register, 32-bit": Form(_RN, _RM, cycles=2, each_word=_DATA_ON_A),
+    "store dual": Form(_RN, _KEEP, cycles=3, each_word=_DATA_ON_A),  # by analogy
+    "store multiple": Form(_RN, _KEEP, each_word=_DATA_ON_A),
     "branch register": Form(_KEEP, _RM),
     "compare and branch": Form(_RN, _KEEP),  # by analogy
     "no operands": Form(_KEEP, _KEEP),
 }
 
-#: The table as MAPS has it, and as it would be where the sources disagree or are silent.
-RULES: dict[str, dict[str, Form]] = {
-    "maps": FORMS,
-    "uelmo": FORMS
-    | {"move immediate, 16-bit": Form(_RD, _KEEP), "shift by immediate, 16-bit": Form(_RM, _KEEP)},
-    "wide-loads": FORMS | {"load word, 12-bit offset": replace(FORMS["load word, 12-bit offset"], b=_RD)},
-}
-DEFAULT_RULES = "maps"
+
+def _m0_forms(
+    immediate: Port, load: tuple[Port, Port], store: tuple[Port, Port], base: Port = _KEEP
+) -> dict[str, Form]:
+    """`immediate` is what an immediate puts on B, and `base` what a transfer puts on A before its words."""
+    loads = ("load immediate, 16-bit", "load literal", "load register")
+    two_registers = ("two-register alu, 16-bit", "move register, 16-bit", "move with flags, 16-bit")
+    return {
+        **dict.fromkeys(two_registers, Form(_RD, _RM)),
+        **dict.fromkeys(loads, Form(base, _KEEP, 2, load)),
+        **dict.fromkeys(("store immediate", "store register, 16-bit"), Form(base, _KEEP, 2, store)),
+        "alu register": Form(_RN, _RM),
+        "alu immediate": Form(_RN, immediate),
+        "move immediate, 16-bit": Form(_RD, immediate),
+        "shift by immediate, 16-bit": Form(_RM, immediate),
+        "shift by register, 16-bit": Form(_RD, _RA),
+        "move immediate, 32-bit": Form(_PUBLIC, immediate),  # ADR, by analogy
+        "reverse, extend": Form(_RD, _RM),  # by analogy
+        "load multiple": Form(base, _KEEP, 1, load),  # by analogy
+        "store multiple": Form(base, _KEEP, 1, store),  # by analogy
+        "branch register": Form(_KEEP, _RM),  # by analogy
+        "no operands": Form(_KEEP, _KEEP),
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Processor:
+    """`rules` holds the table under each side of what the sources dispute. The first is the default."""
+
+    title: str
+    rules: Mapping[str, Mapping[str, Form]]
+    #: A single load straight after a single load or store saves this, unless that one had a writeback or
+    #: loaded this one's address register.
+    overlap_cycles: int
+    #: Added when the data-processing instruction just before set an address register.
+    interlock_cycles: int
+    taken_branch_cycles: int
+    #: Whether it is an ARMv6-M: almost every instruction has 16 bits, and no access may be unaligned.
+    narrow: bool = False
+
+    @property
+    def default_rules(self) -> str:
+        return next(iter(self.rules))
+
+    def has(self, op: Op, size: int) -> bool:
+        if not self.narrow:
+            return True
+        if size == 4:
+            calls = op.kind == "BRANCH" and Trait.LINK in op.traits
+            return calls or op.kind in ("READ_STATUS", "WRITE_STATUS", "NOTHING")
+        return op.kind not in ("IF_THEN", "BRANCH_ZERO")
+
+    def cycles(self, op: Op, size: int, form: Form) -> int:
+        """Without stalls, and without what a taken branch adds."""
+        if self.narrow and size == 4:
+            return 2 if op.kind == "BRANCH" else 4
+        return form.cycles + (op.immediate.bit_count() if op.kind.endswith("_MULTIPLE") else 0)
+
+
+_ON_A = Form(_RM, _KEEP)
+ARMV7M = Processor(
+    "Cortex-M3 and M4",
+    {
+        "maps": FORMS,
+        "uelmo": FORMS
+        | {
+            "move immediate, 16-bit": Form(_RD, _KEEP),
+            "shift by immediate, 16-bit": _ON_A,
+            "move with flags, 16-bit": _ON_A,
+        },
+        "wide-loads": FORMS | {"load word, 12-bit offset": replace(FORMS["load word, 12-bit offset"], b=_RD)},
+    },
+    overlap_cycles=1,
+    interlock_cycles=1,
+    taken_branch_cycles=1,
+)
+#: ELMO puts immediates on B, but SCARAB's measurements on an STM32F0 show that they leave it loaded.
+#: scVerif's model of the M0+ has other loads and stores.
+ARMV6M = Processor(
+    "Cortex-M0",
+    {
+        "scarab": _m0_forms(_KEEP, (_RD, _MEMORY), (_MEMORY, _RD)),
+        "elmo": _m0_forms(_PUBLIC, (_RD, _MEMORY), (_MEMORY, _RD)),
+        "scverif": _m0_forms(_KEEP, (_KEEP, _RD), (_KEEP, _RD), base=_RN),
+    },
+    overlap_cycles=0,
+    interlock_cycles=0,
+    taken_branch_cycles=2,
+    narrow=True,
+)
+PROCESSORS = {"cortex-m0": ARMV6M, "cortex-m3": ARMV7M, "cortex-m4": ARMV7M}
+RULES = {**ARMV7M.rules, **ARMV6M.rules}

@@ -25,22 +25,23 @@ def choose_jobs(jobs: int | None, job_bytes: int) -> int:
     return max(min(cores, MEMORY_BUDGET // (job_bytes + _BASE_BYTES)), 1)
 
 
-def read_ahead(source: TraceSource, jobs: int | None) -> Iterator[Batch]:
-    """All batches in order, while other threads make the next strides, as many as fit the budget."""
+def read_ahead(source: TraceSource, jobs: int | None, first: int = 0) -> Iterator[Batch]:
+    """The batches from row `first`, while other threads make the next strides, as many as fit the budget."""
     stride = source.stride * -(-1024 // source.stride)
     size = 2 * stride * source.samples
     workers = min(choose_jobs(jobs, size), MEMORY_BUDGET // size - 1)
-    return _threaded(source, stride, workers) if workers > 1 else source.batches()
+    alone = workers <= 1 or stride >= len(source)
+    return source.batches(first) if alone else _threaded(source, stride, workers, first)
 
 
-def _threaded(source: TraceSource, stride: int, workers: int) -> Iterator[Batch]:
+def _threaded(source: TraceSource, stride: int, workers: int, first: int) -> Iterator[Batch]:
     def make(start: int) -> list[Batch]:
-        batches = source.batches(start, min(start + stride, len(source)))
+        batches = source.batches(max(start, first), min(start + stride, len(source)))
         return [replace(batch, traces=np.ascontiguousarray(batch.traces)) for batch in batches]
 
     with ThreadPoolExecutor(workers) as pool:
         coming: deque[Future[list[Batch]]] = deque()
-        for start in range(0, len(source), stride):
+        for start in range(first - first % stride, len(source), stride):
             coming.append(pool.submit(make, start))
             if len(coming) > workers:
                 yield from coming.popleft().result()

@@ -19,6 +19,7 @@ Progress: TypeAlias = Callable[[int, int], None]
 #: The arrays that may accompany the traces, as fields of a `Batch` and files of a trace set.
 COLUMNS = ("lengths", "inputs", "outputs", "keys", "groups", "nonces", "ad")
 BATCH_BYTES = 16 << 20
+CONTROL_TRACES = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,6 +161,22 @@ class FirstRows(TraceSource):
 
     def divergences(self) -> list[Instruction]:
         return self._source.divergences()
+
+
+def describe_tally(meta: Mapping[str, Any]) -> list[str]:
+    """Sentences on the retries and the clipping of a capture from a board, if there were any."""
+    tally, sentences = meta.get("tally"), []
+    for name, title in (
+        ("retries", "Captures tried again"),
+        ("causes", "Their causes"),
+        ("clipped", "Clipped traces"),
+    ):
+        counts = tally.get(name) if isinstance(tally, dict) else None
+        if isinstance(counts, dict) and any(counts.values()):
+            if name != "causes" and meta.get("plan") == "random":
+                counts = {"in all": counts.get("random")}
+            sentences.append(f"{title}: {', '.join(f'{count} {kind}' for kind, count in counts.items())}.")
+    return sentences
 
 
 def require_finite(traces: Array, first_row: int, what: str = "the traces") -> None:

@@ -16,8 +16,11 @@ from ..core.folders import require_empty, write_files
 from ..core.values import choose
 from .cache import cache_folder, content_key
 from .catalogue import CATALOGUE
+from .fit import TooLarge, memory_script, require_fit
+from .identity import stamp
 from .image import Image
-from .platforms import DEFAULT_PLATFORM, Platform, get_platform
+from .platforms import DEFAULT_PLATFORM, DEFAULT_PROTOCOL, PROTOCOLS, Platform, get_platform, get_protocol
+from .prebuilt import load_elf
 from .targets import Target, builtin_target, circuit_target, user_target
 from .toolchain import Toolchain, find_toolchain
 from .window import SPANS, Window
@@ -30,7 +33,9 @@ OPTIMIZE = {"speed": "-O2", "size": "-Os"}
 _COMMON_FLAGS = ("-ffreestanding", "-ffunction-sections", "-fdata-sections", "-gdwarf-4", "-g1")
 #: The harness's files that depend on the target's buffer sizes, and those that do not.
 _SIZED = ("harness/main.c", "harness/execute.c", "harness/buffers.S")
-_UNSIZED = ("harness/call.S", "harness/simpleserial.c", "harness/generator.c")
+_UNSIZED = ("hal/cortex_m.c", "harness/call.S", "harness/generator.c", "harness/identity.S")
+#: The gap around each buffer, in which the simulator catches an overrun.
+_GUARD_BYTES, _SMALL_GUARD_BYTES = 256, 32
 #: Flags that name no file, so that the flag itself is all that the cache need know.
 _SELF_CONTAINED = re.compile(r"-([DU].*|[OgWmf][\w,+-]*(=[\w.+-]*)?|std=\w+)")
 
@@ -78,12 +83,7 @@ class _Build:
 
     def link(self, objects: Sequence[Path], platform: Platform, flags: Sequence[str]) -> bytes:
         script, output = self._folder / "firmware.ld", self._folder / "firmware.elf"
-        script.write_text(
-            "MEMORY "
-            f"{{\n    FLASH (rx) : ORIGIN = {platform.flash.start:#x}, LENGTH = {len(platform.flash)}\n"
-            f"    RAM (rwx) : ORIGIN = {platform.ram.start:#x}, LENGTH = {len(platform.ram)}\n}}\n"
-            + (SOURCE_FOLDER / "hal" / "cortex_m.ld").read_text()
-        )
+        script.write_text(memory_script(platform) + (SOURCE_FOLDER / "hal" / "cortex_m.ld").read_text())
         try:
             self._toolchain.link(objects, script, output, flags)
         except MasklabError as error:
@@ -96,7 +96,9 @@ class _Build:
         return output.read_bytes()
 
 
-def _compile(target: Target, toolchain: Toolchain, window: Window, flags: Sequence[str]) -> bytes:
+def _compile(
+    target: Target, toolchain: Toolchain, window: Window, protocol: str, flags: Sequence[str]
+) -> bytes:
     """`flags` reach the code under test. The harness is always built alike."""
     layout, platform = target.layout, toolchain.platform
     counts = ("shares", "blocks")
@@ -104,12 +106,18 @@ def _compile(target: Target, toolchain: Toolchain, window: Window, flags: Sequen
         _define(name.upper() + "_BYTES" * (name not in counts), size) for name, size in vars(layout).items()
     ]
     warnings = ["-Wall", "-Wextra"] + (["-Werror"] if os.environ.get("MASKLAB_WERROR") else [])
-    harness = ["-O2", *warnings]
-    cipher = [*warnings, *sizes, *(_define(*pair) for pair in target.defines.items()), *flags]
-    own = [(source, harness) for source in ("hal/cortex_m.c", f"hal/{platform.chip}.c", *_UNSIZED)]
-    own += [
-        (source, [*harness, *sizes, _define("DEFAULT_SPAN", SPANS.index(window.span))]) for source in _SIZED
+    harness = [OPTIMIZE[platform.optimize], *warnings, _define("ONE_STACK", int(platform.small))]
+    guard = _GUARD_BYTES if not platform.small else 0 if target.variant else _SMALL_GUARD_BYTES
+    sized = [
+        *harness,
+        *sizes,
+        _define("DEFAULT_SPAN", SPANS.index(window.span)),
+        _define("GUARD_BYTES", guard),
     ]
+    cipher = [*warnings, *sizes, *(_define(*pair) for pair in target.defines.items()), *flags]
+    own = [(source, harness) for source in (*_UNSIZED, f"harness/simpleserial_{protocol[0]}.c")]
+    own += [(f"hal/{platform.chip}.c", [*harness, _define("BAUD", PROTOCOLS[protocol])])]
+    own += [(source, sized) for source in _SIZED]
     own += [(source, cipher) for source in target.sources] + [("harness/string.c", harness)]
     with (
         tempfile.TemporaryDirectory(dir=cache_folder(), prefix="build-") as scratch,
@@ -143,6 +151,14 @@ def _is_cipher_name(name: str) -> bool:
     return not Path(name).suffix and Path(name).name == name
 
 
+def is_elf_name(name: str) -> bool:
+    return Path(name).suffix.lower() == ".elf"
+
+
+def _choose_goal(optimize: str | None, platform: Platform) -> str:
+    return choose(optimize or platform.optimize, OPTIMIZE, "optimisation goal")
+
+
 def _read_settings(settings: Settings) -> Mapping[str, str]:
     if isinstance(settings, Mapping):
         return settings
@@ -154,15 +170,84 @@ def _read_settings(settings: Settings) -> Mapping[str, str]:
     return pairs
 
 
+def _choose_target(
+    names: Sequence[str],
+    variant: str | None,
+    optimize: str,
+    given: Mapping[str, str],
+    platform: Platform,
+    cipher: str | None,
+    shares: int | None,
+    sizes: Mapping[str, int | None],
+) -> Target:
+    sized = any(size is not None for size in sizes.values())
+    if len(names) == 1 and _is_cipher_name(names[0]):
+        name = ciphers.get(names[0]).name
+        if shares is not None or sized:
+            raise MasklabError(f"--shares and the buffer sizes describe your own code; {name} has its own")
+        if cipher is not None and ciphers.get(cipher).name != name:
+            raise MasklabError(f"the target is {name}, but --cipher says {cipher}")
+        return builtin_target(name, variant, optimize, given, platform)
+    if any(Path(name).suffix == ".py" for name in names):
+        if names[1:] or sized:
+            raise MasklabError(
+                "a circuit is one .py file that declares its own buffers; drop the other files and sizes"
+            )
+        return circuit_target(names[0], variant, cipher, shares, given, platform)
+    chosen = user_target(names, cipher, shares, sizes)
+    if variant is not None or given:
+        raise MasklabError("--variant and --set are for built-in ciphers and circuits, not for your own code")
+    return chosen
+
+
+def _user_flags(
+    include_dirs: PathLike | Sequence[PathLike], defines: str | Sequence[str], cflags: str | Sequence[str]
+) -> list[str]:
+    folders = [Path(folder).expanduser() for folder in _as_list(include_dirs)]
+    for folder in folders:
+        if not folder.is_dir():
+            raise MasklabError(f"the include folder {folder} does not exist")
+    return [
+        *(f"-I{folder.absolute()}" for folder in folders),
+        *(f"-D{define}" for define in _as_list(defines)),
+        *_split_flags(cflags),
+    ]
+
+
+def _build_image(
+    target: Target, toolchain: Toolchain, optimize: str, flags: Sequence[str], window: str, protocol: str
+) -> Image:
+    image = Image(
+        target.name,
+        target.cipher,
+        target.variant,
+        toolchain.platform,
+        toolchain.name,
+        (OPTIMIZE[optimize], *flags),
+        target.layout,
+        Window(),
+        b"",
+        optimize,
+        tuple(target.settings.items()),
+        tuple(target.generated.files.items()) if target.generated else (),
+        protocol,
+    )
+    recorded = Window.parse(window, image.rounds)
+    image = replace(image, window=recorded, elf=_compile(target, toolchain, recorded, protocol, image.flags))
+    require_fit(image)
+    return stamp(image)
+
+
 def build(
     target: PathLike | Sequence[PathLike],
     *,
     variant: str | None = None,
-    platform: str = DEFAULT_PLATFORM,
+    platform: str | None = None,
     compiler: str | None = None,
-    optimize: str = "speed",
+    optimize: str | None = None,
     settings: Settings = (),
     window: str = "cipher",
+    protocol: str | None = None,
     include_dirs: PathLike | Sequence[PathLike] = (),
     defines: str | Sequence[str] = (),
     cflags: str | Sequence[str] = (),
@@ -172,70 +257,54 @@ def build(
     input_bytes: int | None = None,
     output_bytes: int | None = None,
     random_bytes: int | None = None,
+    command: str | None = None,
+    key_command: str | None = None,
+    baud: int | None = None,
 ) -> Image:
     """Build a built-in cipher, given by name, a `.py` circuit, or `.c` and `.S` files with `masklab_target`.
 
-    `settings` are the variant's own choices, as `--set` takes them or as a mapping.
-    `defines` are `NAME` or `NAME=VALUE`. The arguments from `cipher` on describe a user's code: the
-    cipher that its outputs are checked against, and its buffers, which default to 16 bytes.
+    A SimpleSerial `.elf` file is taken as it is. `settings` are the variant's own choices, as `--set`
+    takes them or as a mapping. `defines` are `NAME` or `NAME=VALUE`. The arguments from `cipher` on
+    describe a user's code: the cipher that its outputs are checked against, its buffers, which default to
+    16 bytes, and for an ELF file its serial commands.
 
     >>> build("gift128", variant="masked-c").layout.shares
     2
     """
-    names = _as_list(target)
+    names, given = _as_list(target), _read_settings(settings)
     sizes = {"key": key_bytes, "input": input_bytes, "output": output_bytes, "random": random_bytes}
+    serial = {"command": command, "key_command": key_command, "baud": baud}
+    flags, protocol = _user_flags(include_dirs, defines, cflags), protocol and get_protocol(protocol)
     if not names:
         raise MasklabError("there is nothing to build; name a cipher or source files")
-    optimize, given = choose(optimize, OPTIMIZE, "optimisation goal"), _read_settings(settings)
-    toolchain, sized = (
-        find_toolchain(compiler, get_platform(platform)),
-        any(size is not None for size in sizes.values()),
-    )
-    if len(names) == 1 and _is_cipher_name(names[0]):
-        name = ciphers.get(names[0]).name
-        if shares is not None or sized:
-            raise MasklabError(f"--shares and the buffer sizes describe your own code; {name} has its own")
-        if cipher is not None and ciphers.get(cipher).name != name:
-            raise MasklabError(f"the target is {name}, but --cipher says {cipher}")
-        chosen = builtin_target(name, variant, optimize, given)
-    elif any(Path(name).suffix == ".py" for name in names):
-        if names[1:] or sized:
+    if any(map(is_elf_name, names)):
+        if names[1:] or variant or compiler or optimize or given or flags:
             raise MasklabError(
-                "a circuit is one .py file that declares its own buffers; drop the other files and sizes"
+                "an ELF file is already built; drop the other files and the options of a build"
             )
-        chosen = circuit_target(names[0], variant, cipher, shares, given)
-    else:
-        chosen = user_target(names, cipher, shares, sizes)
-        if variant is not None or given:
-            raise MasklabError(
-                "--variant and --set are for built-in ciphers and circuits, not for your own code"
-            )
-    folders = [Path(folder).expanduser() for folder in _as_list(include_dirs)]
-    for folder in folders:
-        if not folder.is_dir():
-            raise MasklabError(f"the include folder {folder} does not exist")
-    flags = (
-        OPTIMIZE[optimize],
-        *(f"-I{folder.absolute()}" for folder in folders),
-        *(f"-D{define}" for define in _as_list(defines)),
-        *_split_flags(cflags),
-    )
-    image = Image(
-        chosen.name,
-        chosen.cipher,
-        chosen.variant,
-        toolchain.platform,
-        toolchain.name,
-        flags,
-        chosen.layout,
-        Window(),
-        b"",
-        optimize,
-        tuple(chosen.settings.items()),
-        tuple(chosen.generated.files.items()) if chosen.generated else (),
-    )
-    recorded = Window.parse(window, image.rounds)
-    return replace(image, window=recorded, elf=_compile(chosen, toolchain, recorded, flags))
+        image = load_elf(names[0], platform, protocol, serial, cipher, shares, sizes)
+        return image if window == "cipher" else replace(image, window=Window.parse(window, image.rounds))
+    if any(value is not None for value in serial.values()):
+        raise MasklabError(
+            "--command, --key-command and --baud describe an ELF file that was built elsewhere"
+        )
+    toolchain = find_toolchain(compiler, get_platform(platform or DEFAULT_PLATFORM))
+
+    def build_for(goal: str) -> Image:
+        chosen = _choose_target(names, variant, goal, given, toolchain.platform, cipher, shares, sizes)
+        return _build_image(chosen, toolchain, goal, flags, window, protocol or DEFAULT_PROTOCOL)
+
+    optimize = _choose_goal(optimize, toolchain.platform)
+    try:
+        return build_for(optimize)
+    except TooLarge as error:
+        if optimize == "size" or not error.flash_only:
+            raise
+        try:
+            smaller = len(build_for("size").flash)
+        except TooLarge:
+            raise error from None
+        raise TooLarge(f"{error}, and with --optimize size it fits here, in {smaller:,} bytes") from None
 
 
 def export(
@@ -243,17 +312,19 @@ def export(
     out: PathLike,
     *,
     variant: str | None = None,
-    optimize: str = "speed",
+    optimize: str | None = None,
     settings: Settings = (),
+    platform: str | None = None,
 ) -> list[Path]:
     """Write a generated cipher or a `.py` circuit, as files for another project, into an empty folder."""
     name, given = os.fspath(target), _read_settings(settings)
-    optimize = choose(optimize, OPTIMIZE, "optimisation goal")
+    board = get_platform(platform or DEFAULT_PLATFORM)
+    optimize = _choose_goal(optimize, board)
     require_empty(out)
     if _is_cipher_name(name):
-        chosen = builtin_target(name, variant, optimize, given)
+        chosen = builtin_target(name, variant, optimize, given, board)
     elif Path(name).suffix == ".py":
-        chosen = circuit_target(name, variant, None, None, given, exporting=True)
+        chosen = circuit_target(name, variant, None, None, given, board, exporting=True)
     else:
         raise MasklabError(f"cannot export {name}; name a cipher or a .py circuit")
     if chosen.generated is None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..core.cortex_m import PROCESSORS
 from ..core.errors import MasklabError
 from .generated import Generated, render
 
@@ -22,7 +23,7 @@ def _explain(error: BaseException, path: Path) -> MasklabError:
 
 
 def generate_circuit(
-    path: Path, variant: str, settings: Mapping[str, str], exporting: bool
+    path: Path, variant: str, settings: Mapping[str, str], cpu: str, exporting: bool
 ) -> tuple[Generated, Mapping[str, int]]:
     """The files, and each buffer's size in words. The file is run, like any Python script."""
     from ..masking import Gadget, compile_circuit
@@ -40,12 +41,21 @@ def generate_circuit(
         gadget = settings.get("gadget", namespace.get("GADGET"))
         if not isinstance(gadget, Gadget | str | None):
             raise MasklabError("GADGET must be a masking.Gadget or a gadget's name")
-        assembly = compile_circuit(namespace["circuit"], variant=variant, gadget=gadget, name=function)
+        assembly = compile_circuit(
+            namespace["circuit"], variant=variant, gadget=gadget, name=function, cpu=cpu
+        )
     except (Exception, SystemExit) as error:
         raise _explain(error, path) from error
     random_words = assembly.random_words[function]
     values = {"cipher": stem, "variant": variant, "masked": variant != "fixsliced", "words": assembly.words}
-    header = render("circuit.h.j2", name, **values, random_words=random_words, function=function)
+    header = render(
+        "circuit.h.j2",
+        name,
+        **values,
+        random_words=random_words,
+        function=function,
+        processor=PROCESSORS[cpu].title,
+    )
     return Generated(
         name, {f"{name}.h": header, f"{name}.S": assembly.text}, 1, (0, random_words)
     ), assembly.words

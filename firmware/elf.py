@@ -6,11 +6,14 @@ import re
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 from elftools.elf.elffile import ELFFile
+
+from ..core.errors import MasklabError
 
 #: Headers of one-line helpers. A line in them says less than the line that used the helper.
 _HELPERS = ("masklab/firmware/src/ciphers/gates.h", "masklab/firmware/src/ciphers/bits.h")
@@ -70,17 +73,79 @@ class _Unit:
         return callers
 
 
+@contextmanager
+def _reading() -> Iterator[None]:
+    """The reader fails on a damaged file in every way that Python has."""
+    try:
+        yield
+    except MasklabError:
+        raise
+    except Exception:
+        raise MasklabError("it is no ELF file, or it is damaged or truncated") from None
+
+
 class Elf:
-    """A linked firmware image."""
+    """A linked firmware image. Its structure is checked at once, and its debug information never."""
 
     def __init__(self, data: bytes) -> None:
-        self._file: Any = ELFFile(io.BytesIO(data))
+        with _reading():
+            self._file: Any = ELFFile(io.BytesIO(data))
+            if (self._file["e_machine"], self._file.elfclass, self._file.little_endian) != (
+                "EM_ARM",
+                32,
+                True,
+            ):
+                raise MasklabError(f"it is for {self._file.get_machine_arch()}, not for a Cortex-M")
+            if self._file["e_type"] != "ET_EXEC":
+                raise MasklabError("it is not linked")
+            self._segments: list[tuple[int, range]] = [
+                (segment["p_paddr"], range(segment["p_offset"], segment["p_offset"] + segment["p_filesz"]))
+                for segment in self._file.iter_segments("PT_LOAD")
+                if segment["p_filesz"]
+            ]
+            self._sections = {
+                section.name: range(section["sh_offset"], section["sh_offset"] + section["sh_size"])
+                for section in self._file.iter_sections()
+                if section["sh_type"] != "SHT_NOBITS"
+            }
+            spans = [*(span for _, span in self._segments), *self._sections.values()]
+            if not self._segments or max(span.stop for span in spans) > len(data):
+                raise ValueError
+            self._data = data
+            self._symbols = self._read_symbols()
 
-    @cached_property
-    def _symbols(self) -> list[tuple[bytes, range]]:
-        table, found = self._file.get_section_by_name(".symtab"), []
-        names = table.stringtable.data()
-        for offset, value, size, info, _, section in struct.iter_unpack("<IIIBBH", table.data()):
+    def section(self, name: str) -> range:
+        """Where a section lies in the file. It is empty if there is none."""
+        return self._sections.get(name, range(0))
+
+    def _content(self, span: range) -> bytes:
+        return self._data[span.start : span.stop]
+
+    @property
+    def loaded(self) -> list[range]:
+        """The addresses that are programmed."""
+        return [range(address, address + len(span)) for address, span in self._segments]
+
+    def file_offset(self, address: int) -> int:
+        return next(
+            span[address - start] for start, span in self._segments if 0 <= address - start < len(span)
+        )
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether the compiler says that it is for an ARMv6-M."""
+        with suppress(Exception):
+            for part in self._file.get_section_by_name(".ARM.attributes").iter_subsections():
+                for attributes in part.iter_subsubsections():
+                    for attribute in attributes.iter_attributes("TAG_CPU_ARCH"):
+                        return attribute.value in (11, 12)
+        return False
+
+    def _read_symbols(self) -> list[tuple[bytes, range]]:
+        names, found = self._content(self.section(".strtab")), []
+        for offset, value, size, info, _, section in struct.iter_unpack(
+            "<IIIBBH", self._content(self.section(".symtab"))
+        ):
             if section:
                 start = value & ~1 if info & 15 == 2 else value  # a function's address has the Thumb bit
                 found.append((names[offset : names.index(0, offset)], range(start, start + size)))
@@ -94,35 +159,37 @@ class Elf:
     @cached_property
     def symbols(self) -> dict[str, range]:
         """The addresses of each defined symbol whose name starts with `masklab_`."""
-        return {name.decode(): at for name, at in self._symbols if name.startswith(b"masklab_")}
+        return {_text(name): at for name, at in self._symbols if name.startswith(b"masklab_")}
 
     @cached_property
     def marks(self) -> list[tuple[int, int]]:
         """The address and kind of each mark, as masklab.h defines them."""
-        section = self._file.get_section_by_name(".masklab_marks")
-        return [(at & ~1, kind) for at, kind in struct.iter_unpack("<II", section.data())] if section else []
+        table = self._content(self.section(".masklab_marks"))
+        return [(at & ~1, kind) for at, kind in struct.iter_unpack("<II", table[: len(table) & ~7])]
 
     @cached_property
     def compiler_version(self) -> str:
-        section = self._file.get_section_by_name(".comment")
-        comments = section.data().decode(errors="replace").split("\0") if section else []
+        comments = _text(self._content(self.section(".comment"))).split("\0")
         return next((comment for comment in comments if "GCC" in comment or "clang" in comment), "")
 
     def flash(self, region: range) -> bytes:
         """What is programmed into `region`, from its start to the last byte used."""
         image = bytearray()
-        for segment in self._file.iter_segments("PT_LOAD"):
-            if segment["p_filesz"] and segment["p_paddr"] in region:
-                start, data = segment["p_paddr"] - region.start, segment.data()
+        for address, span in self._segments:
+            if address in region:
+                start, data = address - region.start, self._content(span)
                 image += b"\xff" * (start - len(image))
                 image[start : start + len(data)] = data
         return bytes(image + b"\xff" * (-len(image) % 4))
 
     @cached_property
     def _lines(self) -> list[tuple[int, int, _Unit, Place]]:
-        """Address ranges with their lines, sorted."""
-        if not self._file.has_dwarf_info():
-            return []
+        """Address ranges with their lines, sorted. Debug information that cannot be read gives none."""
+        with suppress(MasklabError), _reading():
+            return self._read_lines() if self.section(".debug_line") else []
+        return []
+
+    def _read_lines(self) -> list[tuple[int, int, _Unit, Place]]:
         dwarf, lines = self._file.get_dwarf_info(), []
         for compilation in dwarf.iter_CUs():
             program = dwarf.line_program_for_CU(compilation)

@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from ..core import ciphers
+from ..core.cortex_m import PROCESSORS
 from .cache import cache_folder, content_key
 from .catalogue import Entry
 
@@ -55,27 +56,32 @@ def _generator_key() -> str:
     return content_key(*(path.read_bytes() for path in files))
 
 
-def generate(entry: Entry, optimize: str, settings: Mapping[str, str]) -> Generated:
+def generate(entry: Entry, optimize: str, settings: Mapping[str, str], cpu: str) -> Generated:
     """The search takes seconds, so its result is cached."""
     key = content_key(
-        _generator_key(), entry.cipher, entry.variant, optimize, json.dumps(settings, sort_keys=True)
+        _generator_key(),
+        entry.cipher,
+        entry.variant,
+        optimize,
+        PROCESSORS[cpu].title,
+        json.dumps(settings, sort_keys=True),
     )
     path = cache_folder() / f"{key}.json"
     try:
         return Generated(**json.loads(path.read_text("utf-8")))
     except (OSError, ValueError, TypeError):
-        generated = _generate(entry, optimize, settings)
+        generated = _generate(entry, optimize, settings, cpu)
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as file:
         json.dump(asdict(generated), file)
     os.replace(file.name, path)
     return generated
 
 
-def _generate(entry: Entry, optimize: str, settings: Mapping[str, str]) -> Generated:
+def _generate(entry: Entry, optimize: str, settings: Mapping[str, str], cpu: str) -> Generated:
     from ..masking.compiler import MASKED_VARIANTS, compile_cipher
 
     name, reference = f"{entry.cipher}_{entry.variant}".replace("-", "_"), ciphers.get(entry.cipher)
-    assembly = compile_cipher(entry.cipher, entry.variant, optimize == "size", settings, name)
+    assembly = compile_cipher(entry.cipher, entry.variant, optimize == "size", settings, name, cpu)
     aead, taken = isinstance(reference, ciphers.Aead), assembly.random_words
     if aead:
         per_call = taken["same_tag"] + assembly.words.get("mask", 0)
@@ -89,6 +95,7 @@ def _generate(entry: Entry, optimize: str, settings: Mapping[str, str]) -> Gener
         masked=entry.shares == 2,
         model=MASKED_VARIANTS.get(entry.variant),
         table=settings.get("key-schedule") == "table",
+        processor=PROCESSORS[cpu].title,
         aead=aead,
         linear=assembly.linear_schedule,
         blocks=assembly.blocks,

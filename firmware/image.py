@@ -6,15 +6,16 @@ import struct
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..core import ciphers
 from ..core.ciphers import Aead, Cipher
 from ..core.folders import write_files
 from .elf import Elf
-from .platforms import Platform
+from .platforms import DEFAULT_PROTOCOL, Platform
 from .window import Window
 
+HASH_BYTES = 16
 _parse = lru_cache(maxsize=16)(Elf)
 
 
@@ -36,6 +37,25 @@ class Layout:
     blocks: int = 1
 
 
+class Command(NamedTuple):
+    """A SimpleSerial command. With no sub-command it is a letter, of which 2.1 translates p and k."""
+
+    code: int
+    subcommand: int | None
+
+    def __str__(self) -> str:
+        return chr(self.code) if self.subcommand is None else f"{self.code:#04x}:{self.subcommand:#04x}"
+
+
+@dataclass(frozen=True)
+class Stock:
+    """How to talk to firmware that masklab did not build. With no `baud`, it is the protocol's usual one."""
+
+    command: Command
+    key_command: Command
+    baud: int | None = None
+
+
 @dataclass(frozen=True)
 class Image:
     """The result of `build`. `variant` is None for a user's code, and `cipher` is then what it claims."""
@@ -55,6 +75,10 @@ class Image:
     settings: tuple[tuple[str, str], ...] = ()
     #: The name and text of each generated file, which findings point into.
     sources: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    #: The version of SimpleSerial. With None, a bench finds out by asking.
+    protocol: str | None = DEFAULT_PROTOCOL
+    #: Set only for an ELF file that was built elsewhere.
+    stock: Stock | None = None
 
     @property
     def parsed(self) -> Elf:
@@ -67,6 +91,19 @@ class Image:
     @property
     def flash(self) -> bytes:
         return self.parsed.flash(self.platform.flash)
+
+    @property
+    def build_hash(self) -> str:
+        """What the info command reports, in hex. For others' firmware, it is a hash of the flash."""
+        if self.stock:
+            return hashlib.sha256(self.flash).digest()[:HASH_BYTES].hex()
+        start = self.parsed.symbols["masklab_identity"].start - self.platform.flash.start
+        return self.flash[start : start + HASH_BYTES].hex()
+
+    @property
+    def hex(self) -> bytes:
+        """The flash as an Intel HEX file."""
+        return _intel_hex(self.platform.flash.start, self.flash)
 
     @property
     def reference(self) -> Cipher | None:
@@ -105,14 +142,18 @@ class Image:
             "optimize": self.optimize,
             "settings": dict(self.settings),
             "layout": vars(self.layout),
+            "protocol": self.protocol,
+            **(
+                {name: value and str(value) for name, value in vars(self.stock).items()} if self.stock else {}
+            ),
+            "build_hash": self.build_hash,
             "sha256": self.sha256,
         }
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write firmware.elf, .hex and .bin, and any generated sources, into a new or empty folder."""
-        flash = self.flash
-        files = {"firmware.elf": self.elf, "firmware.hex": _intel_hex(self.platform.flash.start, flash)}
-        files |= {"firmware.bin": flash, **{name: text.encode() for name, text in self.sources}}
+        files = {"firmware.elf": self.elf, "firmware.hex": self.hex, "firmware.bin": self.flash}
+        files |= {name: text.encode() for name, text in self.sources}
         return write_files(folder, files)
 
 

@@ -69,6 +69,8 @@ _SAME_SCHEDULE = {"giftb64": "gift64", "giftb128": "gift128", "gift-cofb": "gift
 
 def find_figures(image: Image, operation: str) -> Figures:
     """The nearest published code. Masked GIFT is set beside the paper's, which is not hardened."""
+    if image.platform.processor.narrow:
+        return Figures()
     cipher, variant = str(image.cipher), str(image.variant)
     if variant == "masked" and cipher.startswith("gift"):
         variant = "masked-paper"

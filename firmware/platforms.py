@@ -1,33 +1,87 @@
-"""The boards that firmware is built for, under ChipWhisperer's names."""
+"""The boards that firmware is built for, under ChipWhisperer's names, and the protocols that they speak."""
 
 from dataclasses import dataclass
 
+from ..core.cortex_m import PROCESSORS, Processor
 from ..core.values import choose
+
+#: Each version of SimpleSerial and its baud rate. The first is the default.
+PROTOCOLS = {"2.1": 230_400, "1.1": 38_400}
+DEFAULT_PROTOCOL = "2.1"
+_SMALL_RAM, _SMALL_FLASH = 8 << 10, 16 << 10
 
 
 @dataclass(frozen=True)
 class Platform:
-    """A board's processor and memory. `chip` names its HAL source and its model in the simulator."""
+    """A board's processor and memory. `chip` names its HAL source and its model in the simulator.
+
+    `programmer` is the class in `chipwhisperer.programmers`, or None if there is no such board.
+    """
 
     name: str
     chip: str
     cpu: str
     flash: range
     ram: range
-    clock_hz: int
-    baud: int
+    clock_hz: int = 7_372_800
+    baud: int = PROTOCOLS[DEFAULT_PROTOCOL]
+    programmer: str | None = "STM32FProgrammer"
+    reset_seconds: float = 0.05
+
+    @property
+    def processor(self) -> Processor:
+        return PROCESSORS[self.cpu]
+
+    @property
+    def small(self) -> bool:
+        """Whether RAM is so short that the harness makes do with one stack and narrow guards."""
+        return len(self.ram) <= _SMALL_RAM
+
+    @property
+    def optimize(self) -> str:
+        """The default. Unrolled code does not fit the smallest flash."""
+        return "size" if len(self.flash) <= _SMALL_FLASH else "speed"
+
+    @property
+    def aead_bytes(self) -> int:
+        """The longest message, and the longest associated data."""
+        return min(len(self.ram) // 16, 1024)
 
 
-def _stm32f3(name: str, cpu: str = "cortex-m4") -> Platform:
-    flash, ram = range(0x0800_0000, 0x0804_0000), range(0x2000_0000, 0x2000_A000)
-    return Platform(name, "stm32f3", cpu, flash, ram, clock_hz=7_372_800, baud=230_400)
+def _memory(flash_kb: int, ram_kb: int, flash_start: int = 0x0800_0000) -> tuple[range, range]:
+    return range(flash_start, flash_start + (flash_kb << 10)), range(
+        0x2000_0000, 0x2000_0000 + (ram_kb << 10)
+    )
 
 
 DEFAULT_PLATFORM = "CWLITEARM"
-#: cortex-m3 is the papers' processor, with no board. The simulator lends it the STM32F3's peripherals.
-_ALL = (_stm32f3("CWLITEARM"), _stm32f3("CW308_STM32F3"), _stm32f3("cortex-m3", "cortex-m3"))
+_ALL = (
+    Platform("CWLITEARM", "stm32f3", "cortex-m4", *_memory(256, 40)),
+    Platform("CW308_STM32F3", "stm32f3", "cortex-m4", *_memory(256, 40)),
+    Platform("CW308_STM32F4", "stm32f4", "cortex-m4", *_memory(1024, 128)),
+    Platform(
+        "CWHUSKY",
+        "sam4s",
+        "cortex-m4",
+        *_memory(128, 64, 0x0040_0000),
+        programmer="SAM4SProgrammer",
+        reset_seconds=0.25,
+    ),
+    Platform("CWNANO", "stm32f0", "cortex-m0", *_memory(16, 4), clock_hz=7_500_000),
+    # The papers' processors, with no board. The simulator lends them an STM32's peripherals.
+    Platform("cortex-m3", "stm32f3", "cortex-m3", *_memory(256, 40), programmer=None),
+    Platform("cortex-m0", "stm32f0", "cortex-m0", *_memory(64, 8), programmer=None),
+)
 PLATFORMS = {platform.name: platform for platform in _ALL}
+#: NewAE's makefiles have further names for the Husky's target.
+_ALIASES = {"CW308_SAM4S": "CWHUSKY", "CW312_SAM4S": "CWHUSKY"}
 
 
 def get_platform(name: str) -> Platform:
-    return PLATFORMS[choose(name, PLATFORMS, "platform")]
+    return PLATFORMS[choose(_ALIASES.get(name.strip().upper(), name), PLATFORMS, "platform")]
+
+
+def get_protocol(name: str | float) -> str:
+    """A version as people write it: 2.1, v2.1, 2 or SS_VER_2_1."""
+    text = str(name).strip().lower().removeprefix("ss_ver_").removeprefix("v").replace("_", ".")
+    return choose({"1": "1.1", "2": "2.1"}.get(text, text), PROTOCOLS, "SimpleSerial version")

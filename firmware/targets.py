@@ -13,10 +13,10 @@ from .catalogue import find_entry
 from .circuits import generate_circuit
 from .generated import Generated, generate
 from .image import Layout
+from .platforms import Platform
 
 SOURCE_SUFFIXES = (".c", ".S", ".s", ".py")
 CIRCUIT_VARIANTS = ("masked", "masked-strict", "masked-paper", "fixsliced")
-MAX_AEAD_BYTES = 1024
 MAX_BUFFER_BYTES = 1024
 MAX_RANDOM_BYTES = 16384
 
@@ -44,7 +44,9 @@ def _settle(given: Mapping[str, str], choices: Mapping[str, Sequence[str]], titl
     return {name: choose(value, choices[name], name) for name, value in named.items()}
 
 
-def builtin_target(cipher: str, variant: str | None, optimize: str, given: Mapping[str, str]) -> Target:
+def builtin_target(
+    cipher: str, variant: str | None, optimize: str, given: Mapping[str, str], platform: Platform
+) -> Target:
     entry = find_entry(cipher, variant)
     settings = {name: values[0] for name, values in entry.choices.items()}
     settings |= _settle(given, entry.choices, f"{entry.cipher} {entry.variant}")
@@ -52,13 +54,13 @@ def builtin_target(cipher: str, variant: str | None, optimize: str, given: Mappi
     block = reference.block_cipher if isinstance(reference, Aead) else reference
     sizes = {"input": block.block_bytes, "output": block.block_bytes}
     if isinstance(reference, Aead):
-        text = MAX_AEAD_BYTES + reference.tag_bytes
-        sizes = {"input": text, "output": text, "ad": MAX_AEAD_BYTES}
+        text = platform.aead_bytes + reference.tag_bytes
+        sizes = {"input": text, "output": text, "ad": platform.aead_bytes}
         sizes |= {"nonce": reference.nonce_bytes, "tag": reference.tag_bytes}
     layout = Layout(entry.shares, key=reference.key_bytes, random=entry.random_bytes, **sizes)
     target = Target(entry.cipher, entry.cipher, entry.variant, layout, settings=settings)
     if not entry.sources:
-        generated = generate(entry, optimize, settings)
+        generated = generate(entry, optimize, settings, platform.cpu)
         spare_bytes = (entry.shares - 1) * (generated.blocks - 1) * block.block_bytes
         layout = replace(
             layout, random=4 * sum(generated.random_words) + spare_bytes, blocks=generated.blocks
@@ -79,6 +81,7 @@ def circuit_target(
     cipher: str | None,
     shares: int | None,
     given: Mapping[str, str],
+    platform: Platform,
     exporting: bool = False,
 ) -> Target:
     """A circuit declares its own buffers. It is masked unless the variant or `shares` says otherwise."""
@@ -92,7 +95,7 @@ def circuit_target(
     if shares not in (None, own_shares):
         raise MasklabError(f"--shares {shares} contradicts --variant {variant}")
     settings = _settle(given, {"gadget": list(GADGETS)} if own_shares == 2 else {}, f"{path.name} {variant}")
-    generated, words = generate_circuit(path, variant, settings, exporting)
+    generated, words = generate_circuit(path, variant, settings, platform.cpu, exporting)
     sizes = {name: 4 * count for name, count in words.items()} | {"random": 4 * generated.random_words[1]}
     if not sizes["input"]:
         raise MasklabError(f"{path.name}: the circuit has no input; begin it with c.input(words)")
@@ -110,13 +113,26 @@ def user_target(
     paths = [Path(file).expanduser() for file in files]
     for path in paths:
         if path.suffix not in SOURCE_SUFFIXES:
-            raise MasklabError(f"cannot build {path}: source files end in .c or .S, and a circuit in .py")
+            raise MasklabError(
+                f"cannot build {path}: source files end in .c or .S, a circuit in .py and firmware in .elf"
+            )
         if not path.is_file():
             raise MasklabError(f"the source file {path} does not exist")
+    claimed, layout = user_layout(cipher, shares, sizes)
+    unique = tuple(dict.fromkeys(path.absolute() for path in paths))
+    return Target(paths[0].name, claimed, None, layout, files=unique)
+
+
+def user_layout(
+    cipher: str | None, shares: int | None, sizes: Mapping[str, int | None], least_output: int = 1
+) -> tuple[str | None, Layout]:
+    """The cipher that a user's code claims to be, and its buffers."""
     defaults = dict.fromkeys(sizes, 16)
     reference = ciphers.get(cipher) if cipher else None
     if isinstance(reference, Aead):
-        raise MasklabError(f"masklab_target has no nonce, so it can claim only a block cipher, not {cipher}")
+        raise MasklabError(
+            f"your own code is given no nonce, so it can claim only a block cipher, not {cipher}"
+        )
     if reference:
         defaults |= {
             "key": reference.key_bytes,
@@ -125,14 +141,12 @@ def user_target(
         }
     chosen = {}
     for name, size in sizes.items():
-        lowest, highest = (
-            (0, MAX_RANDOM_BYTES) if name == "random" else (int(name != "key"), MAX_BUFFER_BYTES)
-        )
+        lowest = {"input": 1, "output": least_output}.get(name, 0)
+        highest = MAX_RANDOM_BYTES if name == "random" else MAX_BUFFER_BYTES
         chosen[name] = whole_number(
             defaults[name] if size is None else size, f"--{name}-bytes", lowest, highest
         )
         if reference and name != "random" and chosen[name] != defaults[name]:
             raise MasklabError(f"{reference.name} needs --{name}-bytes {defaults[name]}, not {size}")
     layout = Layout(whole_number(1 if shares is None else shares, "--shares", 1, 2), **chosen)
-    unique = tuple(dict.fromkeys(path.absolute() for path in paths))
-    return Target(paths[0].name, reference.name if reference else None, None, layout, files=unique)
+    return reference.name if reference else None, layout

@@ -9,6 +9,7 @@ from support import need
 
 from masklab import firmware
 from masklab.cli.main import invoke
+from masklab.firmware.platforms import PLATFORMS
 from masklab.firmware.targets import builtin_target
 
 os.environ["MASKLAB_WERROR"] = "1"
@@ -22,7 +23,7 @@ def pytest_collection_finish(session):
     if worker and len(session.items) > 1000:
         entries = sorted((e for e in firmware.CATALOGUE if not e.sources), key=lambda entry: entry.variant)
         for entry in entries[int(worker.removeprefix("gw")) :: int(workers)]:
-            builtin_target(entry.cipher, entry.variant, "speed", {})
+            builtin_target(entry.cipher, entry.variant, "speed", {}, PLATFORMS["CWLITEARM"])
 
 
 @pytest.fixture(params=["gcc", "clang"])

@@ -76,7 +76,7 @@ def run_engine(flash, ram, path="portable", weights=b"", capacity=0, by_effect=F
         ram_start=RAM,
         ram=bytes(RAM_BYTES),
         guard=bytes(RAM_BYTES),
-        trigger=0,
+        trigger=(0, 0, 0),
         stack_limit=RAM,
         timing=(1, 1, 1),
         step_limit=100_000,
@@ -87,7 +87,7 @@ def run_engine(flash, ram, path="portable", weights=b"", capacity=0, by_effect=F
     samples = np.empty(
         (capacity * (len(weights) if by_effect else 1), LANES), np.uint8 if by_effect else np.int16
     )
-    start = np.array([0] * 13 + [STACK, STOP | 1, FLASH], np.uint32)
+    start = np.array([0] * 13 + [STACK, STOP | 1, FLASH, 0], np.uint32)
     outputs = {"effects" if by_effect else "sums": samples, "final": final}
     assert (
         engine.run(start, STOP, (2, 0, 0, 0), lengths, weights=weights, capacity=capacity, **outputs) is None

@@ -14,7 +14,8 @@ from support import KNOWN_ANSWERS, need_module
 from masklab import analysis, capture, core, firmware
 from masklab.capture import simpleserial
 from masklab.capture.operation import Operation
-from masklab.capture.simpleserial import Target, decode_reply, encode_request
+from masklab.capture.simpleserial import decode_reply, encode_request
+from masklab.capture.target import Target
 from masklab.core import MasklabError, ciphers
 
 KEY, PLAIN, SEALED = map(bytes.fromhex, KNOWN_ANSWERS[4][1:])
@@ -165,7 +166,7 @@ def test_the_trigger_spans_the_window(window, calls):
     image = firmware.build("aes128", window=window)
     board, levels = capture.Simulator(image)._boot(), []
     board.watch(
-        image.parsed.symbols["masklab_call"].start, lambda _: levels.append(board.chip._trigger_is_high())
+        image.parsed.symbols["masklab_call"].start, lambda _: levels.append(board.chip.trigger_is_high)
     )
     assert ask(board, 1, 1, PLAIN) == (SEALED, 0)  # under the stock key
     assert levels == calls and board.chip.trigger_pulses == 1

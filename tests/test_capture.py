@@ -9,7 +9,7 @@ from scipy import stats
 from support import VECTOR_PATHS
 
 from masklab import analysis, capture, firmware
-from masklab.capture.simpleserial import Target
+from masklab.capture.target import Target
 from masklab.core import MasklabError, ciphers
 
 
@@ -146,7 +146,7 @@ def test_a_chain_replayed_through_the_uart_gives_the_same_traces(cipher, variant
     simulator = bench(cipher, variant, noise=0)
     source = capture.record(simulator, plan="fixed-vs-random", n=20_000, window=window, seed=4)
     block, lane, lanes = 8192 // source.stride, 21, source.meta["bench"]["lanes"]
-    calls = source._draw(1).calls
+    calls = source._schedule.draw(1).calls
 
     def replay(sequence):
         scope = capture.SimulatedScope(simulator, window=window)
@@ -154,14 +154,14 @@ def test_a_chain_replayed_through_the_uart_gives_the_same_traces(cipher, variant
         for call in sequence:
             target.send(call)
             scope.arm()
-            target.execute(source._operation)
+            target.execute(source._schedule.operation)
             assert scope.capture() is False
             yield scope.get_last_trace(as_int=True) - 1024
 
     rows = [lane + step * lanes for step in range(4)]
     recorded = [calls[row : row + 1] for row in rows]
     expected = source.read(block * source.stride, block * source.stride + 4 * lanes).traces[rows]
-    warm_up = source._draw(block, lanes, warm_up=True).calls[lane : lane + 1]
+    warm_up = source._schedule.draw(block, lanes, warm_up=True).calls[lane : lane + 1]
     assert (np.array(list(replay([warm_up, *recorded]))[1:]) == expected).all()
     if "rounds" not in window:  # the control: what the call before left in memory matters
         assert (next(replay(recorded)) != expected[0]).any()

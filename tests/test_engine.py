@@ -11,7 +11,7 @@ from masklab import capture, firmware
 from masklab.capture.lockstep import LockStep
 from masklab.capture.operation import Calls, Operation
 from masklab.capture.plans import Plan
-from masklab.capture.simpleserial import Target
+from masklab.capture.target import Target
 from masklab.core import MasklabError, cortex_m, thumb
 from masklab.core.leakage import MODELS
 

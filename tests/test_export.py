@@ -10,7 +10,7 @@ from support import COFB_KAT_SHA256, KNOWN_ANSWERS, cofb_kat_text, need, random_
 
 from masklab import analysis, capture, firmware
 from masklab.capture.operation import Calls, Operation
-from masklab.capture.simpleserial import Target
+from masklab.capture.target import Target
 from masklab.core import ciphers
 
 ENTRY = (

@@ -18,7 +18,7 @@ from support import (
 
 from masklab import capture, firmware
 from masklab.capture.operation import Calls, Operation
-from masklab.capture.simpleserial import Target
+from masklab.capture.target import Target
 from masklab.core import MasklabError, ciphers
 
 BLOCK_ENTRIES = [entry for entry in ENTRIES if entry.values[0].cipher != "gift-cofb"]

@@ -6,13 +6,13 @@ import pytest
 from support import HARDENED
 
 from masklab import analysis, capture, firmware, masking
-from masklab.core.cortex_m import RULES
+from masklab.core.cortex_m import ARMV7M
 
 pytestmark = [
     pytest.mark.hardened,
     pytest.mark.parametrize("entry", HARDENED),
     pytest.mark.parametrize("decrypt", [False, True], ids=["encrypt", "decrypt"]),
-    pytest.mark.parametrize("rules", RULES),
+    pytest.mark.parametrize("rules", ARMV7M.rules),
 ]
 
 

@@ -7,7 +7,7 @@ import pytest
 from support import HARDENED
 
 from masklab import analysis, capture, firmware, masking
-from masklab.core.cortex_m import RULES
+from masklab.core.cortex_m import ARMV7M
 
 #: One cipher for each circuit. `make campaign-hardened` covers them all, in every combination.
 PROVED = [
@@ -30,7 +30,7 @@ def test_verify_proves_the_key_schedule_and_the_cipher(cipher, variant, optimize
     assert result.verdict == "proved" and result.cuts >= image.rounds // 2 and result.checked > 5000
 
 
-@pytest.mark.parametrize("rules", list(RULES)[1:])
+@pytest.mark.parametrize("rules", list(ARMV7M.rules)[1:])
 @pytest.mark.parametrize("entry", HARDENED)
 def test_clean_under_the_disputed_rules(entry, rules):
     image = firmware.build(entry.cipher, variant=entry.variant)
@@ -49,7 +49,7 @@ def test_clean_under_the_disputed_rules(entry, rules):
 )
 def test_each_disputed_rule_has_code_that_leaks_only_under_it(rules, code, asm_target):
     image = asm_target(f"ldr r4, [r1]; ldr r6, [r3]; ldr r5, [r1, #16]; ldr r7, [r3, #4]; {code}", shares=2)
-    for tried in RULES:
+    for tried in ARMV7M.rules:
         bench = capture.Simulator(image, rules=tried)
         assert analysis.tvla(capture.campaign(bench, n=1000, seed=1)).leak is (tried == rules)
         assert masking.verify(capture.single_step(bench)).leak is (tried == rules)

@@ -170,6 +170,14 @@ static void run_scalar(Machine *m, const Instruction *in)
     put(m, &R(SLOT_Q), gated(m, words[3], R(SLOT_Q)));
 }
 
+static inline void pass_word(Machine *m, const Instruction *in, Word in_register, Word in_memory)
+{
+    const Word words[] = {[OLD_REGISTER] = in_register, [OLD_MEMORY] = in_memory};
+    if (in->word_a != KEEP || in->word_b != KEEP)
+        drive_operands(m, in->word_a == KEEP ? NULL : &words[in->word_a],
+                       in->word_b == KEEP ? NULL : &words[in->word_b]);
+}
+
 /*
  * Any load or store. Its last cycles carry one register each, and the one before them forms the
  * address. With no cycle to spare, the address shares the first register's. Stalls come first.
@@ -196,7 +204,7 @@ static void transfer(Machine *m, const Instruction *in, uint32_t cycles)
     for (uint32_t i = 0; i < count; i++)
         data[i] = R(numbers[i]);
     Word moved = apply(m, LANE_ADD, base, offset), address = in->traits & POST_INDEX ? base : moved;
-    uint32_t alignment = multiple || in->traits & (DUAL | EXCLUSIVE) ? width : 1;
+    uint32_t alignment = multiple || in->traits & (DUAL | EXCLUSIVE | ALIGNED) ? width : 1;
 
     idle(m, cycles > count ? cycles - count - 1 : 0);
     read_operands(m, in);
@@ -216,12 +224,11 @@ static void transfer(Machine *m, const Instruction *in, uint32_t cycles)
         Word at = apply_constant(m, LANE_ADD, address, 4 * i);
         if (loads) {
             Word value = load(m, at, width, alignment);
+            pass_word(m, in, data[i], value);
             write_register(m, numbers[i],
                            in->traits & SIGNED ? extend(m, in, value, 8 * width) : value);
         } else {
-            if (in->traits & DATA_ON_A)
-                drive_operands(m, &data[i], NULL);
-            store(m, at, width, alignment, data[i]);
+            pass_word(m, in, data[i], store(m, at, width, alignment, data[i]));
         }
         end_cycle(m);
     }

@@ -50,11 +50,11 @@
     X(EXCLUSIVE)                                                                                   \
     X(LINK)                                                                                        \
     X(BRANCHES)        /* it may write the program counter */                                      \
-    X(DATA_ON_A)
+    X(ALIGNED)         /* the processor has no unaligned access */
 
 #define FIELDS(X)                                                                                  \
     X(kind) X(operation) X(size) X(traits) X(condition) X(rd) X(rn) X(rm) X(ra) X(immediate)       \
-    X(shift) X(amount) X(width) X(latch_a) X(latch_b) X(cycles) X(marks)
+    X(shift) X(amount) X(width) X(latch_a) X(latch_b) X(word_a) X(word_b) X(cycles) X(marks)
 /* clang-format on */
 
 #define AS_KIND(name) KIND_##name,
@@ -72,6 +72,9 @@ enum { TRAITS(AS_TRAIT) };
 /* Register numbers go on past 15: an absent operand reads as zero, and KEEP leaves a latch alone.
  */
 enum { SP = 13, LR = 14, PC = 15, ABSENT = 16, KEEP = 17 };
+/* What word_a and word_b may be, besides KEEP: a transfer's register or its memory, as they were.
+ */
+enum { OLD_REGISTER, OLD_MEMORY };
 enum { ALWAYS = 14 };
 /* The one mark whose meaning the engine knows. The others only open and close windows. */
 enum { MARK_ROUND = 1 };

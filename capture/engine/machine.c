@@ -168,11 +168,24 @@ static void finish_group(Machine *m)
     sweep(m);
 }
 
+/* Whether the group has made all the accesses of its replay. Lanes that differ in that are split.
+ */
+static int has_replayed(Machine *m)
+{
+    Vector *done = new_vector(m);
+    EACH_LANE (m, i)
+        done->lane[i] = m->group.accesses >= m->replay.counts[i];
+    return (int)agree(m, varying(done), 0);
+}
+
 static void run_group(Machine *m, uint32_t stop)
 {
     Group *g = &m->group;
     update_active_effects(m);
-    for (;;) {
+    for (uint32_t accesses = 0;;) {
+        if (accesses != g->accesses && has_replayed(m))
+            break;
+        accesses = g->accesses;
         Word next = g->slot[SLOT_TARGET];
         uint32_t target = next.vector ? agree(m, next, SEEN_BRANCH) : next.value;
         if (target == (stop | 1))
@@ -188,19 +201,38 @@ static void run_group(Machine *m, uint32_t stop)
     finish_group(m);
 }
 
-/* Runs every lane from r0 to r14 and the address in registers[15], until it reaches `stop`. */
-int machine_run(Machine *m, const uint32_t registers[16], uint32_t stop)
+static Word starting_word(Machine *m, const uint32_t *start, int for_each_lane, int number)
+{
+    if (!for_each_lane)
+        return uniform(start[number]);
+    Vector *vector = new_vector(m);
+    EACH_LANE (m, i)
+        vector->lane[i] = start[START_WORDS * i + number];
+    return narrow(m, varying(vector));
+}
+
+/*
+ * Runs every lane until it reaches `stop` or the end of its replay. `start` holds r0 to r14, the
+ * first address and the APSR with the IT state in its low byte, once or for each lane. A replay is
+ * recorded from its start.
+ */
+int machine_run(Machine *m, const uint32_t *start, int for_each_lane, uint32_t stop)
 {
     Group *g = &m->group;
     if (setjmp(m->escape))
         return m->fault;
 
     memset(g, 0, sizeof *g);
-    for (int number = 0; number < PC; number++)
-        g->slot[number] = uniform(registers[number]);
-    g->slot[SLOT_TARGET] = uniform(registers[PC] | 1);
     g->slot[SLOT_MEMBERS] = uniform(0xffffffff);
     memset(g->member, 1, (size_t)(g->size = m->lanes));
+    m->predicated = m->active_effects = 0;
+    for (int number = 0; number < PC; number++)
+        put(m, &g->slot[number], starting_word(m, start, for_each_lane, number));
+    put(m, &g->slot[SLOT_TARGET],
+        apply_constant(m, LANE_ORR, starting_word(m, start, for_each_lane, PC), 1));
+    set_status(m, starting_word(m, start, for_each_lane, PC + 1), 3);
+    g->if_then = start[PC + 1] & 0xff;
+    g->recording = m->replay.values != NULL;
     m->waiting_count = m->term_count = 0;
     m->current = NULL;
     memset(m->constants, 0, sizeof m->constants);

@@ -70,6 +70,7 @@ typedef struct {
     int overlaps;              /* the last instruction was a single transfer without writeback */
     int recording;
     uint32_t cursor, rounds;
+    uint32_t accesses; /* to peripherals, in a replay */
     uint64_t steps;
 } Group;
 
@@ -107,11 +108,24 @@ typedef struct {
     uint32_t *registers; /* [lane][r0 to r14, APSR] at the end, if not NULL */
 } Recording;
 
+/*
+ * A trigger pulse that the board model has already run. Each lane's accesses to peripherals get, in
+ * turn, the values that the board's did. The lane ends with its last, which lowered the trigger.
+ */
+typedef struct {
+    const uint32_t *values; /* [access][lane], or NULL if this is no replay */
+    const uint32_t *counts; /* [lane] */
+} Replay;
+
+enum { PERIPHERALS = 0x40000000, TRIGGER_REGISTERS = 3, START_WORDS = 17 };
+
 typedef struct Machine {
     const Kernels *kernels;
     int lanes;
 
-    uint32_t flash_start, flash_size, ram_start, ram_size, trigger_address, stack_limit;
+    uint32_t flash_start, flash_size, ram_start, ram_size, stack_limit;
+    uint32_t
+        trigger[TRIGGER_REGISTERS]; /* the only peripherals outside a replay, and only to write */
     uint8_t *flash, *guard; /* guard is non-zero for each byte of RAM that is out of bounds */
     uint32_t *initial_ram;
     Word *ram;
@@ -136,6 +150,7 @@ typedef struct Machine {
     Word predicate;
 
     Recording recording;
+    Replay replay;
     int active_effects; /* effect_count while a sample is wanted, otherwise 0 */
     Distance terms[MAX_TERMS];
     int term_count, constants[MAX_EFFECTS];
@@ -150,7 +165,7 @@ typedef struct Machine {
 _Noreturn void fail(Machine *m, int fault, uint32_t address);
 void note(Machine *m, uint32_t seen);
 void machine_reset(Machine *m);
-int machine_run(Machine *m, const uint32_t registers[16], uint32_t stop);
+int machine_run(Machine *m, const uint32_t *start, int for_each_lane, uint32_t stop);
 
 /* words.c */
 Vector *new_vector(Machine *m);
@@ -178,7 +193,7 @@ void pad_samples(Machine *m);
 
 /* memory.c */
 Word load(Machine *m, Word address, uint32_t width, uint32_t alignment);
-void store(Machine *m, Word address, uint32_t width, uint32_t alignment, Word data);
+Word store(Machine *m, Word address, uint32_t width, uint32_t alignment, Word data);
 
 /* host.c */
 int machine_write(Machine *m, uint32_t address, const uint8_t *rows, size_t count);

@@ -16,8 +16,8 @@ static int inside(uint32_t address, uint32_t width, uint32_t start, uint32_t siz
     return address - start < size && address - start + width <= size;
 }
 
-/* Returns 0 for the trigger's register, which a store may name without effect. */
-static inline int check(Machine *m, uint32_t address, uint32_t width, uint32_t alignment, int write)
+static inline void check(Machine *m, uint32_t address, uint32_t width, uint32_t alignment,
+                         int write)
 {
     if (address & (alignment - 1))
         fail(m, FAULT_UNALIGNED, address);
@@ -25,12 +25,9 @@ static inline int check(Machine *m, uint32_t address, uint32_t width, uint32_t a
         for (uint32_t i = 0; i < width; i++)
             if (m->guard[address - m->ram_start + i])
                 fail(m, write ? FAULT_GUARD_WRITE : FAULT_GUARD_READ, address + i);
-        return 1;
-    }
-    if (write ? address != m->trigger_address
-              : !inside(address, width, m->flash_start, m->flash_size))
+    } else if (write || !inside(address, width, m->flash_start, m->flash_size)) {
         fail(m, write ? FAULT_BAD_WRITE : FAULT_BAD_READ, address);
-    return !write;
+    }
 }
 
 static inline Word *ram_word(const Machine *m, uint32_t address)
@@ -63,6 +60,31 @@ static Vector *zeros(Machine *m)
     Vector *vector = new_vector(m);
     memset(vector->lane, 0, sizeof vector->lane);
     return vector;
+}
+
+/* An access to a peripheral, and what it reads. It changes no memory. */
+static Word touch_peripheral(Machine *m, uint32_t address, int write)
+{
+    const Replay *replay = &m->replay;
+    if (!replay->values) {
+        for (int i = 0; write && i < TRIGGER_REGISTERS; i++)
+            if (address == m->trigger[i])
+                return uniform(0);
+        fail(m, write ? FAULT_BAD_WRITE : FAULT_BAD_READ, address);
+    }
+    if (m->predicated && !m->predicate.vector) /* its condition failed in every lane */
+        return uniform(0);
+    uint32_t access = m->group.accesses++;
+    Vector *values = zeros(m);
+    EACH_LANE (m, i)
+        if (access < replay->counts[i])
+            values->lane[i] = replay->values[(size_t)access * (size_t)m->lanes + (size_t)i];
+    return narrow(m, varying(values));
+}
+
+static inline int is_peripheral(Word address)
+{
+    return !address.vector && address.value >= PERIPHERALS;
 }
 
 /* Whether each lane needs its own access: the addresses differ, or the condition does. */
@@ -107,7 +129,13 @@ static inline Word read_word(Machine *m, uint32_t address)
 /* The bytes at `address`, zero-extended. */
 Word load(Machine *m, Word address, uint32_t width, uint32_t alignment)
 {
-    if (is_scattered(m, &address))
+    int scattered = is_scattered(m, &address);
+    if (is_peripheral(address)) {
+        Word value = touch_peripheral(m, address.value, 0);
+        drive_bus(m, EFFECT_LOAD_BUS, value);
+        return value;
+    }
+    if (scattered)
         return gather(m, address, width, alignment);
 
     uint32_t at = address.value, offset = at % 4;
@@ -137,15 +165,14 @@ static void set_lane(Machine *m, Word *place, int lane, uint32_t value)
     place->writer = m->group.address;
 }
 
-static void scatter(Machine *m, Word address, uint32_t width, uint32_t alignment, Word data)
+static Word scatter(Machine *m, Word address, uint32_t width, uint32_t alignment, Word data)
 {
     Vector *bus[2] = {zeros(m), zeros(m)}, *flipped[2] = {zeros(m), zeros(m)};
     int words = 1;
 
     EACH_LIVE_LANE (m, i) {
         uint32_t at = in_lane(address, i);
-        if (!check(m, at, width, alignment, 1))
-            fail(m, FAULT_BAD_WRITE, at);
+        check(m, at, width, alignment, 1);
         uint64_t mask = (uint64_t)low_bytes(width) << 8 * (at % 4);
         uint64_t bytes = (uint64_t)in_lane(data, i) << 8 * (at % 4);
         for (int part = 0; mask; part++, mask >>= 32, bytes >>= 32, at += 4) {
@@ -161,10 +188,12 @@ static void scatter(Machine *m, Word address, uint32_t width, uint32_t alignment
         leak(m, EFFECT_MEMORY, uniform(0), varying(flipped[part]));
         drive_bus(m, EFFECT_STORE_BUS, narrow(m, varying(bus[part])));
     }
+    return narrow(m, apply(m, LANE_EOR, varying(bus[0]), varying(flipped[0])));
 }
 
-/* Replaces the bits under `mask` in one word of RAM, for the running group. */
-static inline void write_word(Machine *m, uint32_t address, uint32_t mask, Word bits)
+/* Replaces the bits under `mask` in one word of RAM, for the running group. Returns the old word.
+ */
+static inline Word write_word(Machine *m, uint32_t address, uint32_t mask, Word bits)
 {
     Word *place = ram_word(m, address);
     int whole = m->group.size == m->lanes;
@@ -179,20 +208,24 @@ static inline void write_word(Machine *m, uint32_t address, uint32_t mask, Word 
         set_lane(m, place, m->group.first, in_lane(word, m->group.first));
     else
         put(m, place, whole ? word : blend(m, m->group.slot[SLOT_MEMBERS], word, *place));
+    return old;
 }
 
-void store(Machine *m, Word address, uint32_t width, uint32_t alignment, Word data)
+/* Returns the aligned word that was at `address` before. */
+Word store(Machine *m, Word address, uint32_t width, uint32_t alignment, Word data)
 {
-    if (is_scattered(m, &address) && (address.vector || address.value != m->trigger_address)) {
-        scatter(m, address, width, alignment, data);
-        return;
-    }
+    int scattered = is_scattered(m, &address);
+    if (is_peripheral(address))
+        return touch_peripheral(m, address.value, 1);
+    if (scattered)
+        return scatter(m, address, width, alignment, data);
+
     uint32_t at = address.value, shift = 8 * (at % 4);
-    if (!check(m, at, width, alignment, 1))
-        return;
-    write_word(m, at, low_bytes(width) << shift,
-               shift ? apply_constant(m, LANE_LSL, data, shift) : data);
+    check(m, at, width, alignment, 1);
+    Word old = write_word(m, at, low_bytes(width) << shift,
+                          shift ? apply_constant(m, LANE_LSL, data, shift) : data);
     if (at % 4 + width > 4)
         write_word(m, at + 4, low_bytes(width) >> (32 - shift),
                    apply_constant(m, LANE_LSR, data, 32 - shift));
+    return old;
 }

@@ -74,11 +74,11 @@ static PyObject *engine_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     PyObject *decoder;
     int path;
 
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "iiIy#Iy#y#II(III)KO", names, &m->lanes, &path,
-                                     &m->flash_start, &flash, &flash_size, &m->ram_start, &ram,
-                                     &ram_size, &guard, &guard_size, &m->trigger_address,
-                                     &m->stack_limit, &m->overlap_cycles, &m->interlock_cycles,
-                                     &m->taken_cycles, &step_limit, &decoder) ||
+    if (!PyArg_ParseTupleAndKeywords(
+            args, keywords, "iiIy#Iy#y#(III)I(III)KO", names, &m->lanes, &path, &m->flash_start,
+            &flash, &flash_size, &m->ram_start, &ram, &ram_size, &guard, &guard_size,
+            &m->trigger[0], &m->trigger[1], &m->trigger[2], &m->stack_limit, &m->overlap_cycles,
+            &m->interlock_cycles, &m->taken_cycles, &step_limit, &decoder) ||
         !require_path(path) ||
         !require(m->lanes > 0 && m->lanes <= MAX_LANES && m->lanes % LANE_STEP == 0,
                  "unsupported number of lanes") ||
@@ -183,24 +183,40 @@ static int sized(const Py_buffer *buffer, size_t size)
     return require(!buffer->obj || (size_t)buffer->len == size, "a buffer has the wrong size");
 }
 
+/* A replay's first row holds the counts, and each further row the values of one access. */
+static int take_replay(Machine *m, const Py_buffer *buffer)
+{
+    const uint32_t *words = buffer->obj ? buffer->buf : NULL;
+    size_t lanes = (size_t)m->lanes, rows = (size_t)buffer->len / (4 * lanes);
+    int ok = !words || rows > 1;
+    for (size_t i = 0; words && ok && i < lanes; i++)
+        ok = words[i] < rows;
+    m->replay = (Replay){words && ok ? words + lanes : NULL, words};
+    return require(ok, "a replay has fewer rows than it counts");
+}
+
 static PyObject *engine_run(Engine *self, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"registers", "stop",    "window", "lengths",  "weights", "capacity",
-                            "sums",      "effects", "path",   "followed", "final",   NULL};
+    static char *names[] = {"registers", "stop",   "window",  "lengths", "weights",
+                            "capacity",  "sums",   "effects", "path",    "followed",
+                            "final",     "replay", NULL};
     Machine *m = &self->machine;
     Recording r = {0};
-    enum { START, LENGTHS, WEIGHTS, SUMS, EFFECTS, PATH, FINAL, BUFFERS };
+    enum { START, LENGTHS, WEIGHTS, SUMS, EFFECTS, PATH, FINAL, REPLAY, BUFFERS };
     Py_buffer b[BUFFERS] = {{0}};
     PyObject *result = NULL;
     unsigned stop;
 
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "y*I(IIII)w*|$y*Iw*w*w*iw*", names, &b[START],
-                                     &stop, &r.opening_marks, &r.closing_marks, &r.first_round,
-                                     &r.last_round, &b[LENGTHS], &b[WEIGHTS], &r.capacity, &b[SUMS],
-                                     &b[EFFECTS], &b[PATH], &r.followed, &b[FINAL]))
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "y*I(IIII)w*|$y*Iw*w*w*iw*y*", names,
+                                     &b[START], &stop, &r.opening_marks, &r.closing_marks,
+                                     &r.first_round, &r.last_round, &b[LENGTHS], &b[WEIGHTS],
+                                     &r.capacity, &b[SUMS], &b[EFFECTS], &b[PATH], &r.followed,
+                                     &b[FINAL], &b[REPLAY]))
         return NULL;
+    int for_each_lane = b[START].len > 4 * START_WORDS;
     size_t lanes = (size_t)m->lanes, count = (size_t)b[WEIGHTS].len, cycles = r.capacity;
-    if (require_sound(m) && sized(&b[START], 16 * 4) && sized(&b[LENGTHS], 4 * lanes) &&
+    if (require_sound(m) && sized(&b[START], 4 * START_WORDS * (for_each_lane ? lanes : 1)) &&
+        take_replay(m, &b[REPLAY]) && sized(&b[LENGTHS], 4 * lanes) &&
         sized(&b[SUMS], 2 * cycles * lanes) && sized(&b[EFFECTS], cycles * count * lanes) &&
         sized(&b[PATH], 4 * cycles * PATH_WIDTH) && sized(&b[FINAL], 16 * 4 * lanes) &&
         require(count <= MAX_EFFECTS && (count || !cycles) && !(b[SUMS].obj && b[EFFECTS].obj) &&
@@ -212,7 +228,7 @@ static PyObject *engine_run(Engine *self, PyObject *args, PyObject *keywords)
         r.path = b[PATH].buf, r.registers = b[FINAL].buf;
         m->recording = r;
         self->thread = PyEval_SaveThread();
-        int fault = machine_run(m, b[START].buf, stop);
+        int fault = machine_run(m, b[START].buf, for_each_lane, stop);
         PyEval_RestoreThread(self->thread);
         if (fault == FAULT_NONE || fault == FAULT_NO_MEMORY)
             result = done_unless(fault);
@@ -326,9 +342,10 @@ PyMODINIT_FUNC PyInit__engine(void)
     if (module &&
         (PyModule_AddType(module, &engine_type) || ADD_NAMES(KINDS) || ADD_NAMES(OPERATIONS) ||
          ADD_NAMES(SHIFTS) || ADD_NAMES(TRAITS) || ADD_NAMES(FIELDS) || ADD_NAMES(FAULTS) ||
-         ADD_NUMBER(ABSENT) || ADD_NUMBER(KEEP) || ADD_NUMBER(MARK_ROUND) ||
-         ADD_NUMBER(SEEN_ADDRESS) || ADD_NUMBER(PATH_WIDTH) || ADD_NUMBER(MAX_LANES) ||
-         ADD_NUMBER(LANE_STEP) || PyModule_AddIntConstant(module, "BEST_PATH", best_path())))
+         ADD_NUMBER(ABSENT) || ADD_NUMBER(KEEP) || ADD_NUMBER(OLD_REGISTER) ||
+         ADD_NUMBER(OLD_MEMORY) || ADD_NUMBER(MARK_ROUND) || ADD_NUMBER(SEEN_ADDRESS) ||
+         ADD_NUMBER(PATH_WIDTH) || ADD_NUMBER(MAX_LANES) || ADD_NUMBER(LANE_STEP) ||
+         PyModule_AddIntConstant(module, "BEST_PATH", best_path())))
         Py_CLEAR(module);
     return module;
 }

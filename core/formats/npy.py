@@ -66,23 +66,38 @@ class NpyFile:
 
 
 class NpyWriter:
-    """A new .npy file that grows by rows and is valid after every append."""
+    """A .npy file that grows by rows and is valid after every append. It keeps its first `count` rows."""
 
-    def __init__(self, path: Path, like: Array) -> None:
-        self._dtype, self._row, self._count = like.dtype.newbyteorder("<"), like.shape[1:], 0
-        self.file = path.open("xb")
+    def __init__(self, path: Path, like: Array, count: int = 0) -> None:
+        self._dtype, self._row, self._count = like.dtype.newbyteorder("<"), like.shape[1:], count
+        if count:
+            old = NpyFile(path)
+            if (old.dtype, old.shape[1:], old._offset, old._fortran) != (
+                self._dtype,
+                self._row,
+                _HEADER_BYTES,
+                False,
+            ):
+                raise MasklabError(f"cannot add to {path}: its rows are not like the new ones")
+        self.file = path.open("r+b" if count else "xb", buffering=0)
         self._write_header()
+        self.file.truncate(_HEADER_BYTES + count * math.prod(self._row) * self._dtype.itemsize)
 
     def append(self, rows: Array) -> None:
         self.file.seek(0, os.SEEK_END)
-        self.file.write(np.ascontiguousarray(rows, self._dtype).tobytes())
+        self._write(np.ascontiguousarray(rows, self._dtype).tobytes())
         self._count += len(rows)
         self._write_header()
 
+    def _write(self, data: bytes) -> None:
+        """Nothing is buffered, so a full disk shows at once, and never again on closing."""
+        rest = memoryview(data)
+        while rest:
+            rest = rest[self.file.write(rest) :]
+
     def _write_header(self) -> None:
-        """Write a header of constant size. Seeking flushes the rows first."""
+        """Its size is constant, so an append takes the same time however long the file is."""
         fields = {"descr": self._dtype.str, "fortran_order": False, "shape": (self._count, *self._row)}
         text = repr(fields).ljust(_HEADER_BYTES - 11) + "\n"
         self.file.seek(0)
-        self.file.write(npy_format.magic(1, 0) + struct.pack("<H", len(text)) + text.encode())
-        self.file.flush()
+        self._write(npy_format.magic(1, 0) + struct.pack("<H", len(text)) + text.encode())

@@ -3,26 +3,20 @@
 import json
 import math
 import os
-import shutil
-import time
 from bisect import bisect_right
-from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ..arrays import Array
 from ..errors import MasklabError
-from ..folders import create_empty, require_empty
-from ..parallel import read_ahead
-from ..source import COLUMNS, Batch, Instruction, Origin, Progress, TraceSource
+from ..source import COLUMNS, Instruction, Origin, TraceSource
 from ..stored import StoredTraces
-from .npy import NpyFile, NpyWriter
+from .npy import NpyFile
 from .text import read_text
 
 FORMAT = 1
 MAX_JSON_BYTES = 64 << 20
-_SYNC_SECONDS = 5.0
 
 
 def _finite(text: str) -> float:
@@ -41,7 +35,7 @@ def _read_json(path: Path) -> dict[str, Any]:
     return content
 
 
-def _read_meta(folder: Path) -> dict[str, Any]:
+def read_meta(folder: Path) -> dict[str, Any]:
     path = folder / "meta.json"
     if not path.exists():
         raise MasklabError(
@@ -59,8 +53,6 @@ def _read_meta(folder: Path) -> dict[str, Any]:
     for name, kind in {"cipher": str, "plan": str, "operation": dict, "bench": dict, "notes": list}.items():
         if meta.get(name) is not None and not isinstance(meta[name], kind):
             raise MasklabError(f"{path} is damaged: {name!r} has the wrong type")
-    if not meta["count"]:
-        raise MasklabError(f"{folder} holds no traces")
     return meta
 
 
@@ -70,7 +62,9 @@ class TraceSet(StoredTraces):
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         given = Path(folder).expanduser()
         self.path = given.absolute()
-        meta = _read_meta(given)
+        meta = read_meta(given)
+        if not meta["count"]:
+            raise MasklabError(f"{given} holds no traces")
         paths = {column: given / f"{column}.npy" for column in ("traces", *COLUMNS)}
         paths = {column: path for column, path in paths.items() if column == "traces" or path.exists()}
         tables = {column: NpyFile(path) for column, path in paths.items()}
@@ -119,7 +113,7 @@ class TraceSet(StoredTraces):
         return self._origins[2]
 
 
-def _describe_origins(source: TraceSource) -> dict[str, Any] | None:
+def describe_origins(source: TraceSource) -> dict[str, Any] | None:
     listing: dict[Instruction, int] = {}
     samples: list[int] = []
     while len(samples) < source.samples and (origin := source.explain(len(samples))):
@@ -134,80 +128,3 @@ def _describe_origins(source: TraceSource) -> dict[str, Any] | None:
         "rounds": source.round_starts(),
         "divergences": divergences,
     }
-
-
-class _Writer:
-    """Appends batches so that, whenever the process dies, `count` rows of every array are whole."""
-
-    def __init__(self, folder: Path, meta: Mapping[str, Any]) -> None:
-        self._folder, self._meta = folder, {"format": FORMAT, "count": 0, **meta}
-        self._files: dict[str, NpyWriter] = {}
-        self._synced = time.monotonic()
-        with (folder / "meta.json").open("x", encoding="utf-8") as file:  # fails for a second writer
-            json.dump(self._meta, file)
-
-    def append(self, batch: Batch) -> None:
-        for name, rows in {"traces": batch.traces, **batch.columns()}.items():
-            if name not in self._files:
-                self._files[name] = NpyWriter(self._folder / f"{name}.npy", rows)
-            self._files[name].append(rows)
-        if time.monotonic() - self._synced > _SYNC_SECONDS:
-            self.sync()
-        self._meta["count"] += len(batch)
-        draft = self._folder / "meta.json.new"
-        draft.write_text(json.dumps(self._meta, indent=2) + "\n", encoding="utf-8")
-        draft.replace(self._folder / "meta.json")
-
-    def sync(self) -> None:
-        for writer in self._files.values():
-            os.fsync(writer.file.fileno())
-        self._synced = time.monotonic()
-
-    def close(self) -> None:
-        for writer in self._files.values():
-            writer.file.close()
-
-
-def _require_space(folder: Path, first: Batch, count: int) -> None:
-    needed = sum(array.nbytes for array in (first.traces, *first.columns().values())) // len(first) * count
-    free = shutil.disk_usage(
-        next(p for p in (folder.absolute(), *folder.absolute().parents) if p.exists())
-    ).free
-    if needed > free:
-        raise MasklabError(
-            f"{count:,} traces need {needed / 1e9:,.1f} GB but the disk has {free / 1e9:,.1f} GB free; "
-            "record fewer traces or a narrower window"
-        )
-
-
-def write_trace_set(
-    source: TraceSource,
-    folder: str | os.PathLike[str],
-    *,
-    attachments: Mapping[str, bytes],
-    jobs: int | None = None,
-    progress: Progress | None = None,
-) -> TraceSet:
-    """Store a source in a new or empty folder, with `attachments` as further files."""
-    _require_space(require_empty(folder), source.read(0, 1), len(source))
-    batches, origins = read_ahead(source, jobs), _describe_origins(source)
-    if origins:
-        attachments = {**attachments, "origins.json": json.dumps(origins, separators=(",", ":")).encode()}
-    path = create_empty(folder)
-    try:
-        writer = _Writer(path, source.meta)
-        try:
-            for name, content in attachments.items():
-                (path / name).write_bytes(content)
-            for batch in batches:
-                writer.append(batch)
-                if progress:
-                    progress(batch.start + len(batch), len(source))
-            writer.sync()
-        finally:
-            writer.close()
-    except OSError as error:
-        raise MasklabError(
-            f"cannot write to {path}: {error.strerror}; the traces stored so far are kept"
-        ) from None
-    return TraceSet(path)

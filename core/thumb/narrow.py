@@ -18,7 +18,8 @@ def _add_or_subtract(i: int, s: int, m: int, n: int, d: int) -> Op:
 @narrow("000 tt iiiii mmm ddd")
 def _shift_by_immediate(t: int, i: int, m: int, d: int) -> Op:
     shift, amount = immediate_shift(t, i)
-    return Op("DATA", "shift by immediate, 16-bit", "MOV", _FLAGS, rd=d, rm=m, shift=shift, amount=amount)
+    form = "shift by immediate, 16-bit" if amount else "move with flags, 16-bit"
+    return Op("DATA", form, "MOV", _FLAGS, rd=d, rm=m, shift=shift, amount=amount)
 
 
 @narrow("001 oo ddd iiiiiiii")

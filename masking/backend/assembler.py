@@ -1,7 +1,7 @@
 """From circuits to one assembly file: stages, their conventions, and the loops and calls between them.
 
 Between stages, pointers live in stack slots. So do the words, unless they fit in registers. The link
-register counts loops and holds return addresses, and is the public register that clears use.
+register counts loops and holds return addresses. One register is always public, for clears to use.
 """
 
 from collections import Counter
@@ -15,8 +15,8 @@ from .isa import LOADS, Instruction, InstructionSet, Placed, Selection
 from .schedule import Problem, Scheduler
 from .spilling import Spiller, gather_loads, prune
 from .stages import Visit, next_bases, split, usual_advances
+from .two_address import TwoAddressScheduler
 
-_MOST_WORDS_IN_REGISTERS = 10
 #: In hardened code, a value that lies unused for this many instructions gives up its register.
 _IDLE = 400
 #: The lines that an outer loop must save, the most stages in its body, and the name of its counter's slot.
@@ -154,7 +154,7 @@ class Assembler:
         return f"{self._prefix}_{words}_{len(self._subroutines) + 1}"
 
     def _locations(self, count: int) -> Sequence[int]:
-        if count <= _MOST_WORDS_IN_REGISTERS:
+        if count <= self._isa.words_in_registers:
             return self._isa.registers[:count]
         first = self._isa.slot_base + 1 + len(self._pointer_slots)
         return range(first, first + count)
@@ -172,7 +172,7 @@ class Assembler:
 
         held = [temp for location, temp in entries.items() if location < isa.slot_base]
         registers, public, pinned = isa.registers[:-1], isa.registers[-1], []
-        if alone:
+        if alone and not isa.two_address:
             registers = isa.registers
             uses = Counter(instruction.first for instruction in selection.code)
             public = max((at for at in entries if at or not exits), key=lambda at: uses[entries[at]])
@@ -180,19 +180,21 @@ class Assembler:
         slots = {location: temp for location, temp in entries.items() if location >= isa.slot_base}
         spiller = Spiller(len(registers), held, slots, pinned, selection.new_temp, _IDLE if hazards else None)
         code, last = spiller.run(prune(selection.code, exits.values()), list(exits.values()))
-        code = gather_loads(code, len(registers), held, [*last, *pinned])
+        if isa.processor.overlap_cycles:
+            code = gather_loads(code, len(registers), held, [*last, *pinned])
 
         words = max(len(selection.entries), len(selection.exits))
         reserved = (
             int(routine.scrub)
             if alone
-            else 1 + len(self._pointer_slots) + words * (words > _MOST_WORDS_IN_REGISTERS)
+            else 1 + len(self._pointer_slots) + words * (words > self._isa.words_in_registers)
         )
         exits = dict(zip(exits, last, strict=True))
         problem = Problem(
             code, registers, entries, exits, pinned, isa.slot_base + reserved, spiller.origin, public, first
         )
-        placed, used = Scheduler(isa, problem, hazards, routine.model == "strict").run()
+        scheduler = TwoAddressScheduler if isa.two_address else Scheduler
+        placed, used = scheduler(isa, problem, hazards, routine.model == "strict").run()
         return _Code(
             list(self._annotate(placed, selection.rounds, numbered=not visit.shared and first)), used, public
         )

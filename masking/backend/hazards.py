@@ -210,6 +210,8 @@ class Hazards:
             b = make("ror", self._operand(instruction.second, segment, op), instruction.rotation)
         if op in ("not", "and-not"):
             b = make("xor", b, make("constant", ONES))
+        if op == "shift":
+            return make("and", b, make("constant", instruction.immediate))
         if op == "swap-bytes":
             b = make("ror", b, instruction.immediate or 0)
             halves = (

@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
-from ...core.cortex_m import Port
+from ...core.cortex_m import Port, Processor
 from ..circuit import Gate, Place, Region
 
 
@@ -15,7 +16,8 @@ class Instruction:
 
     `first` and `second` are the register operands, or a base and an index. `second` is rotated right by
     `rotation`, or replaced by `immediate`. `moved` is what a store, a spill or a reload copies.
-    A swap of bytes with an `immediate` of 16 keeps the two halves where they are.
+    A swap of bytes with an `immediate` of 16 keeps the two halves where they are. A shift is a rotation
+    that keeps only the bits under `immediate`.
     """
 
     op: str
@@ -39,7 +41,7 @@ class Instruction:
         return [temp for temp in (self.first, self.second, self.moved) if temp is not None]
 
 
-LOADS = frozenset({"load", "look-up", "reload"})
+LOADS = frozenset({"load", "look-up", "reload", "literal"})
 STORES = frozenset({"store", "spill"})
 MEMORY = LOADS | STORES
 
@@ -79,16 +81,57 @@ class Placed(NamedTuple):
     moved: int | None = None
 
 
+def line(mnemonic: str, *operands: object) -> str:
+    return f"    {mnemonic:<7} {', '.join(map(str, operands))}"
+
+
 class InstructionSet(ABC):
-    #: Those that hold data, in order of preference. The link register is the last.
+    processor: Processor
+    #: Those that hold data, in order of preference, and last the one that stays public.
     registers: tuple[int, ...]
-    arguments: tuple[int, ...]
-    slot_base: int
+    #: Whether instructions overwrite their first operand. The public register is then their scratch.
+    two_address = False
+    #: The most words that pass between stages in registers, not in stack slots.
+    words_in_registers: int
+    arguments = (0, 1, 2, 3)
+    slot_base = 15
     #: The lines that open a file, and what starts a comment.
-    header: tuple[str, ...]
-    comment: str
-    #: For each form, what it puts on the operand latches under each of the disputed rules.
-    ports: Mapping[str, tuple[tuple[Port, Port], ...]]
+    header = ("    .syntax unified", "    .thumb")
+    comment = "@"
+
+    @cached_property
+    def ports(self) -> Mapping[str, tuple[tuple[Port, Port], ...]]:
+        """For each form, what it leaves on the operand latches under each of the disputed rules."""
+        tables = self.processor.rules.values()
+        return {name: tuple(forms[name].last_ports for forms in tables) for name in next(iter(tables))}
+
+    def address(self, placed: Placed) -> tuple[int | None, int | None, int]:
+        """A word transfer's data register, base register (None for sp) and offset."""
+        instruction, result, first, _, moved = placed
+        register, slot = (result, moved) if instruction.op in LOADS else (moved, result)
+        if instruction.place:
+            return register, first, 4 * instruction.place.word
+        assert slot is not None
+        return register, None, 4 * (slot - self.slot_base)
+
+    def function(self, name: str, body: Sequence[str], public: bool) -> list[str]:
+        """A named function or subroutine."""
+        return [
+            f'    .section .text.{name}, "ax", %progbits',
+            "    .balign 4",
+            *[f"    .global {name}"] * public,
+            f"    .type {name}, %function",
+            f"{name}:",
+            *body,
+            f"    .size {name}, . - {name}",
+        ]
+
+    def call(self, name: str) -> list[str]:
+        return [line("bl", name)]
+
+    def returning(self, body: Sequence[str]) -> list[str]:
+        """A subroutine's body, with its return."""
+        return [*body, line("bx", "lr")]
 
     @abstractmethod
     def select(self, gates: Sequence[Gate], exits: Sequence[int]) -> Selection:
@@ -106,23 +149,12 @@ class InstructionSet(ABC):
     def text(self, placed: Placed) -> list[str]: ...
 
     @abstractmethod
-    def function(self, name: str, body: Sequence[str], public: bool) -> list[str]:
-        """A named function or subroutine."""
-
-    @abstractmethod
     def framed(self, body: Sequence[str], used: set[int], slots: int) -> list[str]:
         """A body between the saving and restoring of registers, with that many stack slots."""
 
     @abstractmethod
     def scrub(self, dirty: set[int], public: int) -> list[str]:
         """Overwrite these locations and every latch, given a register that holds nothing secret."""
-
-    @abstractmethod
-    def call(self, name: str) -> list[str]: ...
-
-    @abstractmethod
-    def returning(self, body: Sequence[str]) -> list[str]:
-        """A subroutine's body, with its return."""
 
     @abstractmethod
     def loop(self, body: Sequence[str], count: int) -> list[str]:
@@ -134,7 +166,7 @@ class InstructionSet(ABC):
 
     @abstractmethod
     def advance(self, location: int, words: int) -> list[str]:
-        """Move the pointer in a stack slot, using only the link register."""
+        """Move the pointer in a stack slot, using only the public register."""
 
     @abstractmethod
     def copy_bytes(self, scrub: bool) -> list[str]:

@@ -47,11 +47,13 @@ class Transitions:
         first: int,
         second: int,
         third: int,
+        in_memory: int,
     ) -> tuple[Operands, bool]:
         """The latches after an instruction, and whether that is harmless. `third` is what `Port.RD` means."""
-        key = old, form, first, second, third
+        key = old, form, first, second, third, in_memory
         if (answer := self._known.get(key)) is None:
-            values = {Port.RN: first, Port.RM: second, Port.RD: third, Port.PUBLIC: PUBLIC}
+            values = {Port.RN: first, Port.RM: second, Port.RD: third, Port.MEMORY: in_memory}
+            values |= {Port.PUBLIC: PUBLIC, Port.RA: PUBLIC}
             new = tuple(
                 (values.get(a, pair[0]), values.get(b, pair[1]))
                 for pair, (a, b) in zip(old, ports, strict=True)

@@ -22,7 +22,9 @@ from .latches import Latches, Transitions
 from .spilling import conflict
 
 #: A state's cost is its cycles times this, plus its bytes.
-_CYCLE = 1 << 24
+CYCLE = 1 << 24
+#: The cost of a leak that no clear removes, so that any other way wins.
+_HOPELESS = 1000 * CYCLE
 _CLEAR = Instruction("clear", rotation=1, note="clear")
 _DUMMY_LOAD = Instruction("reload", note="clear the load bus")
 _COMMUTES = ("xor", "and", "or")
@@ -48,13 +50,14 @@ class Problem:
     clean: bool
 
 
-class _State(NamedTuple):
+class State(NamedTuple):
     cost: int
     done: int
     holds: tuple[int, ...]
     latches: Latches
     last: Placed | None
     earlier: Any  # a linked list of the instructions before `last`
+    scratch: int | None = None  # the number in the public register, if it is known
 
 
 class _Frontier(NamedTuple):
@@ -72,15 +75,11 @@ class Scheduler:
         self._transitions = hazards and Transitions(hazards, strict)
         self._width, self._window = (12, 20) if hazards else (2, 4)
         self._hints = {temp: register for register, temp in problem.exits.items()}
-        self._reads_old = {
-            form for form, ports in isa.ports.items() if any(Port.RD in pair for pair in ports)
-        }
-        # What an earlier stage left in one location may be the other share of what it left in the next.
-        self._leftovers = [
-            PUBLIC if problem.clean or not hazards else UNKNOWN - 2 - at
-            for at in range(problem.first_spill_slot)
-        ]
-        self._stale = PUBLIC if problem.clean or not hazards else UNKNOWN
+        self._reads_old, self._reads_memory = (
+            {form for form, ports in isa.ports.items() if any(port in pair for pair in ports)}
+            for port in (Port.RD, Port.MEMORY)
+        )
+        self._leftovers = [self._leftover(at) for at in range(problem.first_spill_slot)]
         self._values = {value: value for value in (PUBLIC, *self._leftovers)}
         self._users = dict.fromkeys([*problem.kept, *problem.exits.values()], 1 << len(self._code))
         self._in_slots = {temp for location, temp in problem.entries.items() if location >= isa.slot_base}
@@ -90,6 +89,14 @@ class Scheduler:
         self._analyse()
         self._frontiers: dict[int, _Frontier] = {}
         self._choices: dict[int, list[tuple[int, int]]] = {}
+
+    def _leftover(self, location: int) -> int:
+        """What an earlier stage left in one location may be the other share of what it left in the next."""
+        return PUBLIC if self._problem.clean or not self._hazards else UNKNOWN - 2 - location
+
+    def _first_content(self, place: Place) -> int:
+        """Old round keys are an earlier call's, so their masks hide them from any new value."""
+        return UNKNOWN if place.region.role is Role.DATA else PUBLIC
 
     def _analyse(self) -> None:
         """Finds each instruction's predecessors, its run of loads, and what each store overwrites."""
@@ -113,9 +120,7 @@ class Scheduler:
                 earlier = accesses.setdefault(place.word, [])
                 needs |= sum(1 << other for other in earlier if conflict(self._code[other], instruction))
                 earlier.append(at)
-                self._overwritten[at] = contents.get(
-                    place, UNKNOWN if place.region.role is Role.DATA else PUBLIC
-                )
+                self._overwritten[at] = contents.get(place, self._first_content(place))
                 contents[place] = self._values[
                     instruction.result or 0 if instruction.moved is None else instruction.moved
                 ]
@@ -138,7 +143,7 @@ class Scheduler:
         live = frozenset(temp for temp in problem.entries.values() if temp in self._users)
         self._frontiers[0] = _Frontier(live, len(live - self._in_slots), 0, 0)
         rules = len(next(iter(self._isa.ports.values())))
-        beam = [_State(0, 0, holds, Latches.initial(rules, problem.clean), None, None)]
+        beam = [State(0, 0, holds, Latches.initial(rules, problem.clean), None, None)]
         for _ in self._code:
             beam = self._advance(beam)
         state = min(map(self._finish, beam), key=lambda state: state.cost)
@@ -149,14 +154,14 @@ class Scheduler:
         used = {location for one in placed for location in one[1:] if location is not None}
         return placed[::-1], used
 
-    def _advance(self, beam: Sequence[_State]) -> list[_State]:
+    def _advance(self, beam: Sequence[State]) -> list[State]:
         """The best states one instruction on, ranked by cycles, then by keeping the order, then by size."""
-        moves: dict[tuple[int, int], list[tuple[_State, int, int]]] = {}
+        moves: dict[tuple[int, int], list[tuple[State, int, int]]] = {}
         for state in beam:
             for at, done in self._ready(state.done):
                 outlook = self._outlook(at, done)
-                moves.setdefault(((state.cost + outlook) // _CYCLE, done), []).append((state, at, outlook))
-        best: dict[object, tuple[tuple[int, int, int], _State]] = {}
+                moves.setdefault(((state.cost + outlook) // CYCLE, done), []).append((state, at, outlook))
+        best: dict[object, tuple[tuple[int, int, int], State]] = {}
         for bound in sorted(moves):
             if sum(rank < bound for rank, _ in best.values()) >= self._width:
                 break
@@ -164,7 +169,7 @@ class Scheduler:
             for state, at, outlook in moves[bound]:
                 for new in self._options(state, at, done):
                     key = done, new.latches.operands, new.latches.result, new.last and new.last.result
-                    cycles, size = divmod(new.cost + outlook, _CYCLE)
+                    cycles, size = divmod(new.cost + outlook, CYCLE)
                     if key not in best or (cycles, done, size) < best[key][0]:
                         best[key] = (cycles, done, size), new
         return [state for _, state in nsmallest(self._width, best.values(), key=itemgetter(0))]
@@ -218,11 +223,11 @@ class Scheduler:
 
     def _outlook(self, at: int, done: int) -> int:
         """Each unfinished run of loads will stall once more, unless it is under way."""
-        return _CYCLE * (self._frontiers[done].runs_left - bool(self._runs[at] & ~done))
+        return CYCLE * (self._frontiers[done].runs_left - bool(self._runs[at] & ~done))
 
     # Placing one instruction
 
-    def _options(self, state: _State, at: int, done: int) -> Iterator[_State]:
+    def _options(self, state: State, at: int, done: int) -> Iterator[State]:
         instruction, index = self._code[at], state.holds.index
         first, second, moved = (
             None if temp is None else index(temp)
@@ -233,7 +238,7 @@ class Scheduler:
         if instruction.op in _COMMUTES and second is not None and not instruction.rotation:
             yield self._best(state, at, done, Placed(instruction, None, second, first, moved), free)
 
-    def _free(self, state: _State, instruction: Instruction, live: frozenset[int]) -> Sequence[int | None]:
+    def _free(self, state: State, instruction: Instruction, live: frozenset[int]) -> Sequence[int | None]:
         """Possible destinations, best first."""
         holds = state.holds
         if instruction.result is None or instruction.target is not None:
@@ -248,7 +253,7 @@ class Scheduler:
             return [hint, *free]
         return free
 
-    def _best(self, state: _State, at: int, done: int, placed: Placed, free: Sequence[int | None]) -> _State:
+    def _best(self, state: State, at: int, done: int, placed: Placed, free: Sequence[int | None]) -> State:
         instruction, _, first, second, moved = placed
         if (
             first in free
@@ -280,30 +285,31 @@ class Scheduler:
     def _held(self, holds: tuple[int, ...], location: int | None) -> int:
         if location is None or location == self._problem.public:
             return PUBLIC
-        return self._values[holds[location]] if location < len(holds) else self._stale
+        return self._values[holds[location]] if location < len(holds) else self._leftover(location)
 
-    def _issue(self, state: _State, placed: Placed, done: int, in_memory: int = PUBLIC) -> _State:
+    def _issue(self, state: State, placed: Placed, done: int, in_memory: int = PUBLIC) -> State:
         """Append an instruction, after whatever clears it needs."""
         form, size = self._isa.encoding(placed)
         latches = state.latches
         if self._hazards:
             latches, alu, memory = self._pass(state, placed, form, in_memory)
             if memory:
-                state = self._clear_memory(state, placed)
-                latches, alu, _ = self._pass(state, placed, form, PUBLIC)
+                state, in_memory = self._clear_memory(state, placed, in_memory), PUBLIC
+                latches, alu, _ = self._pass(state, placed, form, in_memory)
             if alu:
                 state = self._clear(state, placed)
-                latches = self._pass(state, placed, form, PUBLIC)[0]
+                latches, alu, _ = self._pass(state, placed, form, in_memory)
+                size += _HOPELESS * alu
         return self._append(state, placed, done, latches, size)
 
-    def _append(self, state: _State, placed: Placed, done: int, latches: Latches, cost: int) -> _State:
+    def _append(self, state: State, placed: Placed, done: int, latches: Latches, cost: int) -> State:
         holds, at, temp = state.holds, placed.result, placed.instruction.result
         if at is not None:
             holds = (*holds[:at], PUBLIC if temp is None else temp, *holds[at + 1 :])
-        cost += state.cost + _CYCLE * self._isa.stall(state.last, placed)
-        return _State(cost, done, holds, latches, placed, (state.last, state.earlier))
+        cost += state.cost + CYCLE * self._isa.stall(state.last, placed)
+        return State(cost, done, holds, latches, placed, (state.last, state.earlier), state.scratch)
 
-    def _pass(self, state: _State, placed: Placed, form: str, in_memory: int) -> tuple[Latches, bool, bool]:
+    def _pass(self, state: State, placed: Placed, form: str, in_memory: int) -> tuple[Latches, bool, bool]:
         """The latches afterwards, and whether the data path and the memory path would leak."""
         assert self._hazards and self._transitions
         (instruction, result, first, second, moved), holds = placed, state.holds
@@ -316,7 +322,8 @@ class Scheduler:
         if instruction.op in STORES:
             old, new = in_memory if result is None else old, self._held(holds, moved)
         third = PUBLIC if form not in self._reads_old else new if instruction.op in STORES else old
-        operands, fine = self._transitions.drive(operands, form, self._isa.ports[form], a, b, third)
+        word = PUBLIC if form not in self._reads_memory else old if instruction.op in STORES else new
+        operands, fine = self._transitions.drive(operands, form, self._isa.ports[form], a, b, third, word)
         if instruction.op in STORES:
             quiet = harmless(stored, new) and harmless(bus, new) and harmless(old, new)
             return Latches(operands, last_result, shifter, loaded, new, new), not fine, not quiet
@@ -325,7 +332,8 @@ class Scheduler:
             quiet = harmless(loaded, new) and harmless(bus, new)
             return Latches(operands, last_result, shifter, new, stored, new), not fine, not quiet
         if instruction.rotation:
-            before, shifter = shifter, self._hazards.shifted(b, instruction.rotation)
+            before = shifter
+            shifter = new if self._isa.two_address else self._hazards.shifted(b, instruction.rotation)
             fine = fine and harmless(before, shifter)
         return (
             Latches(operands, new, shifter, loaded, stored, bus),
@@ -333,13 +341,13 @@ class Scheduler:
             False,
         )
 
-    def _clear(self, state: _State, placed: Placed) -> _State:
+    def _clear(self, state: State, placed: Placed) -> State:
         """One instruction clears the data path's latches and, if it is no operand, the destination."""
         result = None if placed.instruction.op in STORES or placed.result in placed[2:] else placed.result
         clear = Placed(_CLEAR, result, self._problem.public, self._problem.public)
-        return self._append(state, clear, state.done, state.latches.cleared(), _CYCLE + 4)
+        return self._append(state, clear, state.done, state.latches.cleared(), CYCLE + 4)
 
-    def _clear_memory(self, state: _State, placed: Placed) -> _State:
+    def _clear_memory(self, state: State, placed: Placed, in_memory: int) -> State:
         """Load a public word into the destination, or store one where the share is about to go."""
         instruction, public = placed.instruction, self._problem.public
         if instruction.op in STORES:
@@ -351,16 +359,16 @@ class Scheduler:
             saved = Placed(
                 Instruction("spill", note="clear the store bus"), self._isa.slot_base, moved=public
             )
-            state = self._issue(state._replace(cost=state.cost + _CYCLE), saved, state.done)
+            state = self._issue(state._replace(cost=state.cost + CYCLE), saved, state.done)
             dummy = Placed(_DUMMY_LOAD, public, moved=self._isa.slot_base)
         else:
             dummy = Placed(_DUMMY_LOAD, placed.result, moved=self._isa.slot_base)
-        after = self._issue(state, dummy, state.done)
+        after = self._issue(state, dummy, state.done, in_memory)
         if dummy.result == public:
             after = after._replace(holds=state.holds)
-        return after._replace(cost=after.cost + _CYCLE)
+        return after._replace(cost=after.cost + CYCLE)
 
-    def _finish(self, state: _State) -> _State:
+    def _finish(self, state: State) -> State:
         """Move the words that the next stage takes into its registers."""
         problem = self._problem
         moves = {to: state.holds.index(temp) for to, temp in problem.exits.items() if state.holds[to] != temp}
@@ -375,5 +383,5 @@ class Scheduler:
             move = Placed(
                 Instruction("move", state.holds[source], note="for the next stage"), to, second=source
             )
-            state = self._issue(state._replace(cost=state.cost + _CYCLE), move, state.done)
+            state = self._issue(state._replace(cost=state.cost + CYCLE), move, state.done)
         return state

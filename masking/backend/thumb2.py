@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from ...core import cortex_m
 from ..circuit import ONES, Gate
-from .isa import LOADS, MEMORY, InstructionSet, Placed, Selection
-from .thumb2_select import Selector, is_immediate
+from .isa import LOADS, MEMORY, InstructionSet, Placed, Selection, line
+from .thumb2_select import Thumb2Selector, is_immediate
 
-_LR, _SLOTS = 14, 15
+_LR, _SLOTS = 14, InstructionSet.slot_base
 _SCRATCH = (0, 1, 2, 3, 12)
 _LOGIC = {"xor": "eor", "reveal": "eor", "and": "and", "and-not": "bic", "or": "orr"}
 
@@ -16,52 +16,30 @@ def _name(register: int | None) -> str:
     return {None: "sp", _LR: "lr"}.get(register, f"r{register}")
 
 
-def _line(mnemonic: str, *operands: object) -> str:
-    return f"    {mnemonic:<7} {', '.join(map(str, operands))}"
-
-
-def _address(placed: Placed) -> tuple[int | None, int | None, int]:
-    """A word transfer's data register, base register (None for sp) and offset."""
-    instruction, result, first, _, moved = placed
-    register, slot = (result, moved) if instruction.op in LOADS else (moved, result)
-    if instruction.place:
-        return register, first, 4 * instruction.place.word
-    assert slot is not None
-    return register, None, 4 * (slot - _SLOTS)
-
-
 def _load_constant(register: str, value: int | str | None) -> list[str]:
     if not isinstance(value, int):
         return [
-            _line("movw", register, f"#:lower16:({value})"),
-            _line("movt", register, f"#:upper16:({value})"),
+            line("movw", register, f"#:lower16:({value})"),
+            line("movt", register, f"#:upper16:({value})"),
         ]
     if is_immediate(value) or is_immediate(value ^ ONES):
         mnemonic, held = ("mov.w", value) if is_immediate(value) else ("mvn.w", value ^ ONES)
-        return [_line(mnemonic, register, f"#{held:#x}")]
-    halves = [_line("movw", register, f"#{value & 0xFFFF:#x}"), _line("movt", register, f"#{value >> 16:#x}")]
+        return [line(mnemonic, register, f"#{held:#x}")]
+    halves = [line("movw", register, f"#{value & 0xFFFF:#x}"), line("movt", register, f"#{value >> 16:#x}")]
     return halves[: 1 + (value > 0xFFFF)]
 
 
 def _add(result: str, first: str, amount: int) -> str:
-    return _line("subw" if amount < 0 else "addw", result, first, f"#{abs(amount)}")
+    return line("subw" if amount < 0 else "addw", result, first, f"#{abs(amount)}")
 
 
 class Thumb2(InstructionSet):
+    processor = cortex_m.ARMV7M
     registers = (0, 1, 2, 3, 4, 5, 6, 7, 12, 8, 9, 10, 11, _LR)
-    arguments = (0, 1, 2, 3)
-    slot_base = _SLOTS
-    header = ("    .syntax unified", "    .thumb")
-    comment = "@"
-
-    def __init__(self) -> None:
-        self.ports = {
-            form: tuple((forms[form].a, forms[form].b) for forms in cortex_m.RULES.values())
-            for form in cortex_m.FORMS
-        }
+    words_in_registers = 10
 
     def select(self, gates: Sequence[Gate], exits: Sequence[int]) -> Selection:
-        return Selector().select(gates, exits)
+        return Thumb2Selector().select(gates, exits)
 
     def encoding(self, placed: Placed) -> tuple[str, int]:
         instruction, result, first, second, _ = placed
@@ -74,7 +52,7 @@ class Thumb2(InstructionSet):
         if op == "look-up":
             return "load register", 4
         if op in MEMORY:
-            register, base, offset = _address(placed)
+            register, base, offset = self.address(placed)
             narrow = register is not None and register < 8
             narrow &= offset < 1024 if base is None else base < 8 and offset < 128
             if op in LOADS:
@@ -97,7 +75,7 @@ class Thumb2(InstructionSet):
         waits = previous is not None and previous.result is not None and previous.result in placed[2:4]
         if previous is not None and previous.instruction.op in MEMORY:
             return int(op in LOADS and waits)
-        return (op in LOADS) * cortex_m.OVERLAP_CYCLES + waits * cortex_m.INTERLOCK_CYCLES
+        return (op in LOADS) * self.processor.overlap_cycles + waits * self.processor.interlock_cycles
 
     def text(self, placed: Placed) -> list[str]:
         instruction, wide = placed.instruction, self.encoding(placed)[1] > 2
@@ -107,16 +85,16 @@ class Thumb2(InstructionSet):
         operand += f", ror #{instruction.rotation}" * bool(instruction.rotation)
         if op in _LOGIC:
             return [
-                _line(f"{_LOGIC[op]}.w", result, first, operand)
+                line(f"{_LOGIC[op]}.w", result, first, operand)
                 if wide
-                else _line(f"{_LOGIC[op]}s", result, second)
+                else line(f"{_LOGIC[op]}s", result, second)
             ]
         if op == "look-up":
-            return [_line("ldrb.w", result, f"[{first}, {second}]")]
+            return [line("ldrb.w", result, f"[{first}, {second}]")]
         if op in MEMORY:
-            register, base, offset = _address(placed)
+            register, base, offset = self.address(placed)
             return [
-                _line(
+                line(
                     ("ldr" if op in LOADS else "str") + suffix, _name(register), f"[{_name(base)}, #{offset}]"
                 )
             ]
@@ -124,87 +102,68 @@ class Thumb2(InstructionSet):
             return _load_constant(result, immediate)
         if op == "clear":
             return [
-                _line("teq.w", first, operand)
+                line("teq.w", first, operand)
                 if placed.result is None
-                else _line("eor.w", result, first, operand)
+                else line("eor.w", result, first, operand)
             ]
         if op == "byte":
-            return [_line("ubfx", result, first, f"#{immediate}", "#8")]
+            return [line("ubfx", result, first, f"#{immediate}", "#8")]
         if op == "advance":
             return [_add(result, first, 4 * int(immediate or 0))]
         if op == "swap-bytes" and immediate:
-            return [_line("rev16" + suffix, result, second)]
+            return [line("rev16" + suffix, result, second)]
         if op == "move" and wide:
-            return [_line("ror.w", result, second, f"#{instruction.rotation}")]
-        return [_line({"move": "mov", "not": "mvn", "swap-bytes": "rev"}[op] + suffix, result, operand)]
-
-    def function(self, name: str, body: Sequence[str], public: bool) -> list[str]:
-        return [
-            f'    .section .text.{name}, "ax", %progbits',
-            "    .balign 4",
-            *[f"    .global {name}"] * public,
-            f"    .type {name}, %function",
-            f"{name}:",
-            *body,
-            f"    .size {name}, . - {name}",
-        ]
+            return [line("ror.w", result, second, f"#{instruction.rotation}")]
+        return [line({"move": "mov", "not": "mvn", "swap-bytes": "rev"}[op] + suffix, result, operand)]
 
     def framed(self, body: Sequence[str], used: set[int], slots: int) -> list[str]:
         saved = [_name(r) for r in sorted(used) if r not in _SCRATCH and r < _LR]
         if slots:
             grow, shrink = (("sub", "add"), ("subw", "addw"))[slots > 127]
             body = [
-                _line(grow, "sp", "sp", f"#{4 * slots}"),
+                line(grow, "sp", "sp", f"#{4 * slots}"),
                 *body,
-                _line(shrink, "sp", "sp", f"#{4 * slots}"),
+                line(shrink, "sp", "sp", f"#{4 * slots}"),
             ]
         # The pop also puts the caller's words on the load bus, in place of the last share.
         push, pop = ("{" + ", ".join([*saved, last]) + "}" for last in ("lr", "pc"))
-        return [_line("push", push), *body, _line("pop", pop)]
+        return [line("push", push), *body, line("pop", pop)]
 
     def scrub(self, dirty: set[int], public: int) -> list[str]:
-        lines = [
-            _line("eor.w", "r12", _name(public), _name(public), "ror #1") + "    @ leave no share behind"
-        ]
-        lines += [_line("mov", _name(r), "r12") for r in _SCRATCH[:4] if r in dirty]
+        lines = [line("eor.w", "r12", _name(public), _name(public), "ror #1") + "    @ leave no share behind"]
+        lines += [line("mov", _name(r), "r12") for r in _SCRATCH[:4] if r in dirty]
         source = next((r for r in _SCRATCH if r in dirty), 12)
         slots = sorted({_SLOTS, *(location for location in dirty if location >= _SLOTS)})
-        return lines + [_line("str", _name(source), f"[sp, #{4 * (slot - _SLOTS)}]") for slot in slots]
-
-    def call(self, name: str) -> list[str]:
-        return [_line("bl", name)]
-
-    def returning(self, body: Sequence[str]) -> list[str]:
-        return [*body, _line("bx", "lr")]
+        return lines + [line("str", _name(source), f"[sp, #{4 * (slot - _SLOTS)}]") for slot in slots]
 
     def loop(self, body: Sequence[str], count: int) -> list[str]:
         return [
             *_load_constant("lr", count),
             "1:",
             *body,
-            _line("subs.w", "lr", "lr", "#1"),
-            _line("bne", "1b"),
+            line("subs.w", "lr", "lr", "#1"),
+            line("bne", "1b"),
         ]
 
     def outer_loop(self, body: Sequence[str], count: int, location: int) -> list[str]:
         slot = f"[sp, #{4 * (location - _SLOTS)}]"
-        again = [_line("ldr.w", "lr", slot), _line("subs.w", "lr", "lr", "#1"), _line("bne", "2b")]
-        return [*_load_constant("lr", count), "2:", _line("str.w", "lr", slot), *body, *again]
+        again = [line("ldr.w", "lr", slot), line("subs.w", "lr", "lr", "#1"), line("bne", "2b")]
+        return [*_load_constant("lr", count), "2:", line("str.w", "lr", slot), *body, *again]
 
     def advance(self, location: int, words: int) -> list[str]:
         slot = f"[sp, #{4 * (location - _SLOTS)}]"
-        return [_line("ldr.w", "lr", slot), _add("lr", "lr", 4 * words), _line("str.w", "lr", slot)]
+        return [line("ldr.w", "lr", slot), _add("lr", "lr", 4 * words), line("str.w", "lr", slot)]
 
     def copy_bytes(self, scrub: bool) -> list[str]:
         def copy(suffix: str, step: int) -> list[str]:
             load, store = (
-                _line(f"ldr{suffix}", "r12", "[r1]", f"#{step}"),
-                _line(f"str{suffix}", "r12", "[r0]", f"#{step}"),
+                line(f"ldr{suffix}", "r12", "[r1]", f"#{step}"),
+                line(f"str{suffix}", "r12", "[r0]", f"#{step}"),
             )
-            return [load, _line("and.w", "r12", "r12", "r3"), store, _line("subs", "r2", f"#{step}")]
+            return [load, line("and.w", "r12", "r12", "r3"), store, line("subs", "r2", f"#{step}")]
 
-        body = [_line("orr.w", "r12", "r0", "r1"), _line("tst.w", "r12", "#3"), _line("bne", "3f")]
-        body += [_line("subs", "r2", "#4"), _line("blo", "2f"), "1:", *copy("", 4), _line("bhs", "1b")]
-        body += ["2:", _line("adds", "r2", "#4"), "3:", _line("cbz", "r2", "5f")]
-        body += ["4:", *copy("b", 1), _line("bne", "4b"), "5:"]
+        body = [line("orr.w", "r12", "r0", "r1"), line("tst.w", "r12", "#3"), line("bne", "3f")]
+        body += [line("subs", "r2", "#4"), line("blo", "2f"), "1:", *copy("", 4), line("bhs", "1b")]
+        body += ["2:", line("adds", "r2", "#4"), "3:", line("cbz", "r2", "5f")]
+        body += ["4:", *copy("b", 1), line("bne", "4b"), "5:"]
         return self.framed([*body, *self.scrub(set(), 2)], set(), 1) if scrub else self.returning(body)

@@ -241,16 +241,22 @@ class Machine:
         if Trait.WRITEBACK in op.traits:
             self._write_register(op.rn, _PUBLIC)
         for number, data, address in moves:
+            width = op.width or 4
             if op.kind.startswith("LOAD"):
-                width = op.width or 4
                 loaded = self._load(address, width)
+                self._pass_word(op, data, loaded)
                 extended = self.terms.route(loaded, field_route(0, 8 * width, Trait.SIGNED in op.traits))
                 self._write_register(number, extended)
-                continue
-            if self._forms[op.form].data_on_a:
-                self._drive_operands(data, None)
-            if self._execution.word(address & ~3) is not None:
-                self._store(address, op.width or 4, data)
+            elif self._execution.word(address & ~3) is None:
+                self._pass_word(op, data, _PUBLIC)
+            else:
+                self._pass_word(op, data, self.memory.word(address & ~3))
+                self._store(address, width, data)
+
+    def _pass_word(self, op: Op, register: Term, in_memory: Term) -> None:
+        """What one transferred word puts on the operand latches."""
+        terms = {Port.RD: register, Port.MEMORY: in_memory}
+        self._drive_operands(*map(terms.get, self._forms[op.form].each_word))
 
     def _load(self, address: int, width: int) -> Term:
         value = _PUBLIC

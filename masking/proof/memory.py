@@ -1,9 +1,10 @@
 """The verifier's picture of memory, in which shares and random words are made when first touched."""
 
 import random
+from collections.abc import Iterable
 from functools import reduce
 
-from ...core.execution import Execution
+from ...core.execution import Execution, Step
 from .algebra import WITNESSES
 from .terms import Term, Terms, constant, field_route
 
@@ -82,6 +83,13 @@ class Memory:
         """Replace the aligned word around these bytes."""
         self._written.update(range(address, address + count))
         self._words[address & ~3] = word
+
+    def may_keep_state(self, rest: Iterable[Step]) -> bool:
+        """The same, if the call's last steps cannot be followed. They might store a share anywhere."""
+        stored = (at for step in rest if step.op.kind.startswith("STORE") for _, at in step.transfers())
+        return self.keeps_state() or not {at & ~3 for at in self._inherited}.isdisjoint(
+            at & ~3 for at in stored
+        )
 
     def keeps_state(self) -> bool:
         """Whether the call leaves a share where it first read, so that the next call would start from it."""

@@ -38,6 +38,9 @@ class _Check:
             except Unsupported as error:
                 if at <= last:
                     self.give_up(step.address, f"the verifier stops here, since {error}")
+                elif self.machine.memory.may_keep_state(steps[at:]):
+                    reason = f"the code may keep a share for the next call, and after the window {error}"
+                    self.give_up(step.address, reason)
                 return
         if self.machine.memory.keeps_state():
             self.give_up(steps[last].address, "the code keeps a share from one call for the next")

@@ -9,6 +9,8 @@
     "+r"(s[0].share[i]), "+r"(s[1].share[i]), "+r"(s[2].share[i]), "+r"(s[3].share[i])
 #if SHARES == 1
 #define MARK_GIFT_ROUND(s) MARK_ROUND(SHARE_OPERANDS(s, 0))
+#elif __ARM_ARCH_ISA_THUMB == 1 /* too few registers for both shares */
+#define MARK_GIFT_ROUND(s) MARK_ROUND("+m"(*(word(*)[4])(s)))
 #else
 #define MARK_GIFT_ROUND(s) MARK_ROUND(SHARE_OPERANDS(s, 0), SHARE_OPERANDS(s, 1))
 #endif

@@ -18,6 +18,18 @@ void masklab_reset(void)
     masklab_main();
 }
 
+/* For the boards that have neither. */
+__attribute__((weak)) uint32_t hal_take_trigger_cycles(void)
+{
+    return 0;
+}
+
+__attribute__((weak)) int hal_random(uint32_t *words, size_t count)
+{
+    (void)words, (void)count;
+    return 0;
+}
+
 static void fault(void)
 {
     for (;;)

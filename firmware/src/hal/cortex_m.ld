@@ -1,6 +1,9 @@
 /*
- * The sections of any Cortex-M build. The build puts the platform's MEMORY block before this.
- * From the top of RAM: the serial code's stack, a guard, and the stack of the measured calls.
+ * The sections of any Cortex-M build. The build puts the platform's MEMORY block before this, with
+ * masklab_main_stack_top, SERIAL_STACK_BYTES and STACK_GUARD_BYTES.
+ *
+ * From the top of RAM: the serial code's stack, a guard, and the stack of the measured calls. On a
+ * small chip the first two sizes are zero, and there is one stack. The serial frame lies at its foot.
  */
 ENTRY(masklab_reset)
 
@@ -32,13 +35,11 @@ SECTIONS
         masklab_bss_end = .;
     } > RAM AT > RAM
 
-    /* Only there so that the link fails when too little is left for the stacks. */
-    .stack (NOLOAD) : { . += 2048 + 256 + 1024; } > RAM AT > RAM
-
-    masklab_main_stack_top = ORIGIN(RAM) + LENGTH(RAM);
-    masklab_stack_guard_end = masklab_main_stack_top - 2048;
-    masklab_stack_top = masklab_stack_guard_end - 256;
+    masklab_frame = masklab_bss_end;
+    masklab_stack_guard_end = masklab_main_stack_top - SERIAL_STACK_BYTES;
+    masklab_stack_top = masklab_stack_guard_end - STACK_GUARD_BYTES;
 
     .masklab_marks 0 (INFO) : { KEEP(*(.masklab_marks)) }
+    .masklab_build 0 (INFO) : { KEEP(*(.masklab_build)) }
     /DISCARD/ : { *(.ARM.exidx* .ARM.extab*) }
 }

@@ -1,18 +1,27 @@
-/* What each board provides. */
+/* What each board provides. The build defines BAUD. No function here waits without a bound. */
 #ifndef HAL_H
 #define HAL_H
 
+#include <stddef.h>
 #include <stdint.h>
 
-/* Switches to the scope's clock and sets up the serial port and the trigger pin. */
-void hal_init(void);
+enum { HAL_SCOPE_CLOCK = 1, HAL_HAS_GENERATOR = 2 };
 
-/* Waits for a byte from the host. */
-uint8_t hal_read(void);
+/* Sets up the clock, the serial port and the trigger pin. Returns those of the flags that hold. */
+unsigned hal_init(void);
+
+/* A byte from the host, or -1 if none comes within some tens of milliseconds. */
+int hal_read(void);
 void hal_write(uint8_t byte);
 
 void hal_trigger_high(void);
 void hal_trigger_low(void);
+
+/* The cycles of the trigger since the last call, on a board whose scope cannot count them, or 0. */
+uint32_t hal_take_trigger_cycles(void);
+
+/* Fills `words` from the chip's random generator. Returns 0 if it has none, or if that fails. */
+int hal_random(uint32_t *words, size_t count);
 
 /* The harness's entry point, which the start-up code calls. It never returns. */
 void masklab_main(void);

@@ -1,6 +1,6 @@
 /* The measured code's buffers. The gaps between them are where the simulator catches an overrun. */
 .macro buffer name, bytes
-    .space 256
+    .fill GUARD_BYTES, 1, 0
     .balign 8
     .global \name
     .type \name, %object
@@ -19,5 +19,5 @@ masklab_buffers_start:
     buffer masklab_random_bytes, (RANDOM_BYTES)
     buffer masklab_nonce, (SHARES*NONCE_BYTES)
     buffer masklab_ad, (SHARES*AD_BYTES)
-    .space 256
+    .fill GUARD_BYTES, 1, 0
 masklab_buffers_end:

@@ -15,6 +15,18 @@ static void share_spare_blocks(void)
                 masklab_input[(2 * block + 1) * INPUT_BYTES + i] = *--mask;
 }
 
+/* With one stack, the serial code has been where the measured call will go. */
+static inline void wipe_free_stack(void)
+{
+#if ONE_STACK
+    extern uint32_t masklab_bss_end[];
+    uint32_t *top;
+    __asm__ volatile("mov %0, sp" : "=r"(top));
+    for (volatile uint32_t *word = masklab_bss_end; word < top;)
+        *word++ = 0;
+#endif
+}
+
 __attribute__((noinline, used)) void masklab_execute(void)
 {
     uint32_t span = masklab_request.span;
@@ -22,6 +34,7 @@ __attribute__((noinline, used)) void masklab_execute(void)
 
     masklab_rejected = 0;
     share_spare_blocks();
+    wipe_free_stack();
     if (span != SPAN_CIPHER)
         hal_trigger_high();
     if (masklab_key_schedule)

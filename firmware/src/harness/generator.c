@@ -12,27 +12,38 @@ static inline void mix(uint32_t *sum, uint32_t addend, uint32_t *turned, unsigne
     *turned = *turned << count | *turned >> (32 - count);
 }
 
+static void quarter_round(uint32_t x[16], unsigned column, unsigned slant)
+{
+    uint32_t *b = &x[4 + (column + slant) % 4], *c = &x[8 + (column + 2 * slant) % 4];
+    uint32_t *d = &x[12 + (column + 3 * slant) % 4];
+    uint32_t w[4] = {x[column], *b, *c, *d};
+    mix(&w[0], w[1], &w[3], 16);
+    mix(&w[2], w[3], &w[1], 12);
+    mix(&w[0], w[1], &w[3], 8);
+    mix(&w[2], w[3], &w[1], 7);
+    x[column] = w[0], *b = w[1], *c = w[2], *d = w[3];
+}
+
+static uint32_t starting_word(unsigned i, uint32_t counter)
+{
+    static const uint32_t sigma[4] = {0x61707865, 0x3320646e, 0x79622d32, 0x6b206574};
+    return i < 4 ? sigma[i] : i < 12 ? key[i - 4] : i == 12 ? counter : 0;
+}
+
 static void chacha20(uint32_t x[16], uint32_t counter)
 {
-    uint32_t start[16] = {0x61707865, 0x3320646e, 0x79622d32, 0x6b206574};
-    for (unsigned i = 0; i < 8; i++)
-        start[4 + i] = key[i];
-    start[12] = counter;
     for (unsigned i = 0; i < 16; i++)
-        x[i] = start[i];
-    for (unsigned round = 0; round < 20; round++) {
-        unsigned slant = round % 2; /* columns, then diagonals */
-        for (unsigned i = 0; i < 4; i++) {
-            uint32_t *a = &x[i], *b = &x[4 + (i + slant) % 4];
-            uint32_t *c = &x[8 + (i + 2 * slant) % 4], *d = &x[12 + (i + 3 * slant) % 4];
-            mix(a, *b, d, 16);
-            mix(c, *d, b, 12);
-            mix(a, *b, d, 8);
-            mix(c, *d, b, 7);
-        }
-    }
+        x[i] = starting_word(i, counter);
+    for (unsigned round = 0; round < 20; round++)
+        for (unsigned column = 0; column < 4; column++)
+            quarter_round(x, column, round % 2); /* columns, then diagonals */
     for (unsigned i = 0; i < 16; i++)
-        x[i] += start[i];
+        x[i] += starting_word(i, counter);
+}
+
+int generator_seed_from(int (*source)(uint32_t *words, size_t count))
+{
+    return seeded = source(key, 8);
 }
 
 void generator_seed(const uint8_t *seed, size_t count)

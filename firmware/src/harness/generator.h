@@ -1,4 +1,4 @@
-/* Mask randomness for boards with no generator: the host's seed, expanded with ChaCha20. */
+/* Mask randomness: a seed from the host or the chip, expanded with ChaCha20. */
 #ifndef GENERATOR_H
 #define GENERATOR_H
 
@@ -10,6 +10,8 @@
 
 /* A shorter seed is filled with zeros. */
 void generator_seed(const uint8_t *seed, size_t count);
+/* Takes a whole seed from `source`, and returns whether that succeeded. */
+int generator_seed_from(int (*source)(uint32_t *words, size_t count));
 int generator_is_seeded(void);
 
 /*

@@ -1,7 +1,8 @@
 /*
  * What the harness's parts share. The build defines SHARES, and the size of one share of each
  * buffer: KEY_BYTES, INPUT_BYTES, OUTPUT_BYTES, NONCE_BYTES and AD_BYTES. It also defines
- * RANDOM_BYTES, TAG_BYTES (0 unless the target is an AEAD) and DEFAULT_SPAN. Input and output hold
+ * RANDOM_BYTES, TAG_BYTES (0 unless the target is an AEAD) and DEFAULT_SPAN, and ONE_STACK on
+ * a chip too small for two. Input and output hold
  * BLOCKS blocks, of which all but the first are spare.
  */
 #ifndef HARNESS_H
@@ -31,7 +32,7 @@ __attribute__((weak)) routine masklab_key_schedule, masklab_inverse;
 /* Serves masklab_request from the buffers. The lock-step engine starts here. */
 void masklab_execute(void);
 
-/* In call.S. Runs a routine on the buffers, with cleared registers and on a stack of its own. */
+/* In call.S. Runs a routine on the buffers, with cleared registers and on a clean stack. */
 void masklab_call(routine *measured);
 
 #endif

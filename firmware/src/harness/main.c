@@ -23,27 +23,40 @@ static const struct {
 /* The stock plaintext command gives an AEAD its nonce, and gets the tag of an empty message. */
 #define STOCK_BUFFER (TAG_BYTES ? BUFFER_NONCE : BUFFER_INPUT)
 #define STOCK_REPLY_BYTES (TAG_BYTES ? TAG_BYTES : OUTPUT_BYTES)
-enum { STOCK_PLAINTEXT = 1, STOCK_KEY = 2, STOCK_MASK = 4 };
+
+/* In identity.S: the build's hash, then its cipher and variant as text. */
+enum { IDENTITY_BYTES = 56, INFO_REVISION = 1, IS_SEEDED = 4 };
+extern const uint8_t masklab_identity[IDENTITY_BYTES];
+
+static uint32_t board_flags, trigger_cycles;
 
 static size_t read16(const uint8_t *bytes)
 {
     return bytes[0] | (size_t)bytes[1] << 8;
 }
 
-static status execute(request wanted, int masks_off)
+/* Without a seed from the host, a chip that has a random generator seeds itself. */
+static int has_seed(void)
 {
-    if (RANDOM_BYTES && !masks_off && !generator_is_seeded())
+    return generator_is_seeded() || generator_seed_from(hal_random);
+}
+
+static status execute(const request *wanted, int masks_off)
+{
+    if (RANDOM_BYTES && !masks_off && !has_seed())
         return STATUS_NO_SEED;
     memset(masklab_random_bytes, 0, RANDOM_BYTES);
     if (!masks_off)
         generator_xor(masklab_random_bytes, RANDOM_BYTES);
-    masklab_request = wanted;
+    masklab_request = *wanted;
     masklab_execute();
+    trigger_cycles = hal_take_trigger_cycles();
     return masklab_rejected ? STATUS_TAG_REJECTED : STATUS_OK;
 }
 
-/* Puts a buffer under a fresh mask, first loading it with `plain` if that is given. */
-static void share(unsigned buffer, const uint8_t *plain)
+/* Puts a buffer under a fresh mask, first loading it with `plain` if that is given. It is not
+ * inlined, so that its mask is off the stack before the measured call. */
+__attribute__((noinline)) static void share(unsigned buffer, const uint8_t *plain)
 {
     uint8_t *bytes = buffers[buffer].bytes;
     size_t size = buffers[buffer].size;
@@ -73,6 +86,7 @@ static status seed(const uint8_t *bytes, size_t count)
 /* Command 0x01 of NewAE's simpleserial-aes. Its mask, if one is sent, seeds the generator. */
 static status stock_command(const frame *f)
 {
+    static const request stock_request = {.span = DEFAULT_SPAN};
     unsigned parts = f->subcommand;
     size_t mask_bytes = (parts & STOCK_MASK) && f->length ? 1u + f->payload[0] : 0;
     size_t key_bytes = parts & STOCK_KEY ? KEY_BYTES : 0;
@@ -84,19 +98,19 @@ static status stock_command(const frame *f)
         return STATUS_WRONG_LENGTH;
     if ((parts & STOCK_MASK) && (!mask_bytes || seed(f->payload + 1, mask_bytes - 1) != STATUS_OK))
         return STATUS_WRONG_LENGTH;
-    if (SHARES == 2 && !generator_is_seeded())
+    if (SHARES == 2 && !has_seed())
         return STATUS_NO_SEED;
     share(BUFFER_KEY, key_bytes ? f->payload + mask_bytes : NULL);
     if (!text_bytes)
         return STATUS_OK;
 
     share(STOCK_BUFFER, f->payload + mask_bytes + key_bytes);
-    status result = execute((request){.span = DEFAULT_SPAN}, 0);
+    status result = execute(&stock_request, 0);
     if (result != STATUS_OK)
         return result;
     /* The stock reply is the output itself, so its shares are joined here, after the trigger. */
     for (size_t at = 0; at < STOCK_REPLY_BYTES; at += MAX_PAYLOAD) {
-        uint8_t reply[MAX_PAYLOAD];
+        uint8_t *reply = masklab_frame;
         size_t count = 0;
         for (; count < MAX_PAYLOAD && at + count < STOCK_REPLY_BYTES; count++) {
             reply[count] = masklab_output[at + count];
@@ -106,11 +120,6 @@ static status stock_command(const frame *f)
         serial_reply(reply, count);
     }
     return STATUS_OK;
-}
-
-static status seed_command(const frame *f)
-{
-    return seed(f->payload, f->length);
 }
 
 /* The sub-command names a buffer. The payload is an offset, then the bytes. */
@@ -135,7 +144,7 @@ static status execute_command(const frame *f)
     if (wanted.decrypt > (masklab_inverse != NULL) || wanted.span > SPAN_ALL || p[2] > 1 ||
         wanted.ad_bytes > AD_BYTES || wanted.message_bytes + TAG_BYTES > INPUT_BYTES)
         return STATUS_BAD_ARGUMENT;
-    return execute(wanted, p[2]);
+    return execute(&wanted, p[2]);
 }
 
 /* The payload is an offset into the output, then a count of one byte. */
@@ -150,34 +159,40 @@ static status read_command(const frame *f)
     return STATUS_OK;
 }
 
-static status version_command(const frame *f)
+static status info_command(void)
 {
-    (void)f;
-    serial_reply((const uint8_t[]){3}, 1);
-    return STATUS_OK;
-}
-
-static status list_command(const frame *f);
-
-static const uint8_t names[] = {'v', 'w', 0x01, 'S', 'W', 'X', 'R'};
-static status (*const handlers[sizeof names])(const frame *) = {
-    version_command, list_command,    stock_command, seed_command,
-    write_command,   execute_command, read_command,
-};
-
-static status list_command(const frame *f)
-{
-    (void)f;
-    serial_reply(names, sizeof names);
+    uint8_t *reply = masklab_frame;
+    reply[0] = INFO_REVISION;
+    reply[1] = (uint8_t)(board_flags | (generator_is_seeded() ? IS_SEEDED : 0));
+    memcpy(reply + 2, masklab_identity, IDENTITY_BYTES);
+    serial_reply(reply, 2 + IDENTITY_BYTES);
     return STATUS_OK;
 }
 
 static status dispatch(const frame *f)
 {
-    for (size_t i = 0; i < sizeof names; i++)
-        if (names[i] == f->command)
-            return handlers[i](f);
-    return STATUS_UNKNOWN_COMMAND;
+    switch (f->command) {
+    case STOCK_COMMAND:
+        return stock_command(f);
+    case 'S':
+        return seed(f->payload, f->length);
+    case 'W':
+        return write_command(f);
+    case 'X':
+        return execute_command(f);
+    case 'R':
+        return read_command(f);
+    case 'I':
+        return info_command();
+    case 'Q':
+        serial_reply(f->payload, f->length);
+        return STATUS_OK;
+    case 'T':
+        serial_reply((const uint8_t *)&trigger_cycles, sizeof trigger_cycles);
+        return STATUS_OK;
+    default:
+        return STATUS_UNKNOWN_COMMAND;
+    }
 }
 
 void masklab_main(void)
@@ -186,12 +201,13 @@ void masklab_main(void)
                                           0xab, 0xf7, 0x15, 0x88, 0x09, 0xcf, 0x4f, 0x3c};
     for (int i = 0; i < KEY_BYTES; i++)
         masklab_key[i] = stock_key[i % 16];
-    hal_init();
+    board_flags = hal_init();
     if (masklab_setup)
         masklab_setup();
     for (;;) {
         frame received;
-        status result = serial_receive(&received);
+        status result =
+            serial_receive(&received, (uint8_t)KEY_BYTES, (uint8_t)buffers[STOCK_BUFFER].size);
         serial_acknowledge(result == STATUS_OK ? dispatch(&received) : result);
     }
 }

@@ -1,4 +1,4 @@
-/* SimpleSerial 2.1: frames with a CRC-8, stuffed with COBS and ended by a zero byte. */
+/* The serial protocol. The build links simpleserial_1.c or simpleserial_2.c. */
 #ifndef SIMPLESERIAL_H
 #define SIMPLESERIAL_H
 
@@ -6,11 +6,16 @@
 #include <stdint.h>
 
 #define MAX_PAYLOAD 249
+#define FRAME_BYTES 256
+
+/* From the linker script. It holds the request, and nothing in it outlives a measured call. */
+extern uint8_t masklab_frame[FRAME_BYTES];
 
 typedef enum {
     STATUS_OK = 0,
     STATUS_UNKNOWN_COMMAND = 1,
     STATUS_BAD_CRC = 2,
+    STATUS_TIMEOUT = 3,
     STATUS_WRONG_LENGTH = 4,
     STATUS_BROKEN_FRAME = 5,
     STATUS_NO_SEED = 0x10,
@@ -18,16 +23,22 @@ typedef enum {
     STATUS_TAG_REJECTED = 0x12,
 } status;
 
+/* The command of NewAE's simpleserial-aes, and the bits of its sub-command. */
+enum { STOCK_COMMAND = 1, STOCK_PLAINTEXT = 1, STOCK_KEY = 2, STOCK_MASK = 4 };
+
 typedef struct {
     uint8_t command, subcommand;
     size_t length;
-    const uint8_t *payload; /* valid until the next frame is received */
+    const uint8_t *payload;
 } frame;
 
-/* Waits for a frame that is not empty. `received` is filled only if the result is STATUS_OK. */
-status serial_receive(frame *received);
+/*
+ * Waits for a request, and answers those about the protocol itself. `received` is filled only if
+ * the result is STATUS_OK. The lengths of the stock key and plaintext are for the list of commands.
+ */
+status serial_receive(frame *received, uint8_t key_bytes, uint8_t text_bytes);
 
-/* Sends a data frame, or nothing if `length` is 0: NewAE's class misreads an empty one. */
+/* Sends data, or nothing if `length` is 0: NewAE's classes misread an empty reply. */
 void serial_reply(const uint8_t *payload, size_t length);
 
 /* Ends the answer to a request. */

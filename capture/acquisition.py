@@ -1,0 +1,123 @@
+"""Traces from a board, as a source that captures its rows as they are read."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..core.errors import MasklabError
+from ..core.source import CONTROL_TRACES, Batch, TraceSource
+from .calibration import MOST_SEGMENTS, Calibration, Setup
+from .rig import Tally, class_of
+from .rows import Rows, Schedule
+
+if TYPE_CHECKING:
+    from .hardware import ChipWhisperer
+
+#: About a second's work, and the most that an interrupted capture loses.
+BATCH_ROWS = MOST_SEGMENTS
+
+
+class Acquisition(TraceSource):
+    """Unlike other sources, it gives each row once, in order, and only while its bench is open.
+
+    With `like`, it has that one's window and gain. With `earlier`, it continues a stored set.
+    """
+
+    def __init__(
+        self,
+        bench: "ChipWhisperer",
+        schedule: Schedule,
+        count: int,
+        earlier: Mapping[str, Any] | None = None,
+        like: Setup | None = None,
+    ) -> None:
+        self._bench, self._schedule, self._count, self.stride = bench, schedule, count, count
+        self._next, self._tally, self._notes = 0, Tally(), list[str]()
+        calibration = Calibration(bench._rig, schedule)
+        if earlier:
+            self._setup = self._continue(calibration, earlier)
+        else:
+            self._setup = like or calibration.choose(bench.gain)
+            self._aligned, self._notes = calibration.aligned, calibration.notes
+        self.samples = self._setup.windows * self._setup.samples
+        self.meta = self._describe()
+
+    def _continue(self, calibration: Calibration, earlier: Mapping[str, Any]) -> Setup:
+        try:
+            stored = earlier["bench"]
+            setup = Setup(**{k: v if k == "gain_db" else int(v) for k, v in stored["setup"].items()})
+            self._tally, self._notes = Tally.read(earlier["tally"]), list(earlier["notes"])
+        except (KeyError, TypeError, ValueError, AttributeError):
+            raise MasklabError("cannot resume: the set's meta.json lacks the scope's settings") from None
+        if self._bench.gain not in (None, setup.gain_db):
+            raise MasklabError(
+                f"cannot resume with --gain {self._bench.gain:g}: the set has {setup.gain_db:g}"
+            )
+        trigger = int(calibration.measure_trigger().max())
+        moved = abs(trigger - setup.trigger) > self._bench._rig.instrument.model.samples_per_cycle
+        if moved and self._schedule.image.variant:  # built-in code takes the same cycles every time
+            raise MasklabError(
+                f"cannot resume: the trigger now lasts {trigger:,} samples and did last {setup.trigger:,}; "
+                "is it the same target?"
+            )
+        calibration.check(setup)
+        self._aligned = bool(stored.get("aligned")) and calibration.aligned
+        return setup
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} traces of {self.samples:,} samples, to come from {self._bench!r}>"
+
+    def __reduce__(self) -> Any:
+        raise MasklabError("traces that are still to come from a board cannot be pickled; record them first")
+
+    @cached_property
+    def _constant_meta(self) -> dict[str, Any]:
+        model, masks = self._bench._rig.instrument.model, "system" if self._schedule.secret_masks else "seed"
+        return {
+            **self._schedule.describe(),
+            "adc": {"scale": 2.0**-model.bits, "offset": -0.5, "bits": model.bits},
+            "samples_per_cycle": model.samples_per_cycle,
+            "masks": masks,
+            "bench": {**self._bench._describe(), "setup": asdict(self._setup), "aligned": self._aligned},
+            "notes": self._notes,
+        }
+
+    def _describe(self) -> dict[str, Any]:
+        return {**self._constant_meta, "tally": self._tally.to_dict()}
+
+    def _batches(self, start: int, stop: int) -> Iterator[Batch]:
+        if start < self._next:
+            raise MasklabError("a board gives each trace only once; store them with capture.record")
+        if self._setup.gain_db is not None:  # another capture on this bench may have changed it
+            self._bench._rig.instrument.set_gain(self._setup.gain_db)
+        size = BATCH_ROWS - BATCH_ROWS % self._setup.segments
+        for first, rows in self._schedule.pieces(start, stop, size):
+            batch = self._capture(first, rows)
+            self._next, self.meta = first + len(rows), self._describe()
+            yield batch
+
+    def _capture(self, first: int, rows: Rows) -> Batch:
+        rig, setup = self._bench._rig, self._setup
+        windows = [
+            rig.shoot(self._schedule.operation, rows, offset, setup.samples, setup.segments, self._tally)
+            for offset in range(setup.offset, setup.offset + self.samples, setup.samples)
+        ]
+        traces = np.hstack([shots.codes for shots in windows])
+        triggers = np.max([shots.triggers for shots in windows], axis=0)
+        lengths = setup.lengths(np.where(triggers > 0, triggers, setup.trigger))
+        highest = (1 << rig.instrument.model.bits) - 1
+        for row in np.flatnonzero((traces.min(axis=1) <= 0) | (traces.max(axis=1) >= highest)).tolist():
+            within = traces[row, : lengths[row]]
+            self._tally.clipped[class_of(rows, row)] += bool(within.min() <= 0 or within.max() >= highest)
+        return rows.batch(first, traces, lengths, windows[0].outputs)
+
+    def control(self) -> "Acquisition | None":
+        if (unmasked := self._schedule.without_masks()) is None:
+            return None
+        return Acquisition(self._bench, unmasked, CONTROL_TRACES, like=self._setup)

@@ -1,0 +1,106 @@
+"""What the simulator and a ChipWhisperer have in common."""
+
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..core.errors import MasklabError
+from ..core.source import TraceSource
+from ..core.values import parse_hex
+from ..firmware import Image
+from ..firmware.window import Window
+from .operation import Calls, Operation
+from .rows import Schedule
+from .seeds import Randomness, Stream, choose_seed, generator
+
+B = TypeVar("B", bound="Bench")
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """One call. `output` is None when a tag was rejected.
+
+    `cycles` are modelled over the window by the simulator, and counted over the trigger on a board.
+    """
+
+    output: bytes | None
+    cycles: int
+
+
+class Bench(ABC):
+    #: Whether it is a real one: its traces cannot be made again, and its masks should be secret.
+    _physical = False
+
+    def __init__(self, image: Image) -> None:
+        if not isinstance(image, Image):
+            raise MasklabError(f"a {type(self).__name__} takes the image that firmware.build returns")
+        self.image = image
+
+    def __enter__(self: B) -> B:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def run(
+        self,
+        key: bytes | str,
+        input: bytes | str,
+        *,
+        nonce: bytes | str | None = None,
+        ad: bytes | str | None = None,
+        decrypt: bool = False,
+        window: str | None = None,
+        masks_off: bool = False,
+        seed: int | None = None,
+    ) -> RunResult:
+        """Make one call on the board, over its serial line. An AEAD's ciphertext ends in its tag."""
+        layout = self.image.layout
+        data = {"key": parse_hex(key, "the key", layout.key)}
+        data["input"] = parse_hex(input, "the input", None if layout.tag else layout.input)
+        lengths = {}
+        if layout.tag:
+            if nonce is None:
+                raise MasklabError(f"{self.image.name} needs a nonce of {layout.nonce} bytes; give --nonce")
+            if decrypt and len(data["input"]) < layout.tag:
+                raise MasklabError(f"the input is too short: a ciphertext ends in its {layout.tag}-byte tag")
+            data["nonce"] = parse_hex(nonce, "the nonce", layout.nonce)
+            data["ad"] = parse_hex(ad or b"", "the associated data")
+            lengths = {
+                "ad_bytes": len(data["ad"]),
+                "message_bytes": len(data["input"]) - decrypt * layout.tag,
+            }
+        elif nonce is not None or ad is not None:
+            raise MasklabError(f"{self.image.name} is no AEAD, so it takes no nonce or associated data")
+        operation = Operation(self._window(window), decrypt, masks_off, **lengths).check(self.image)
+        values = {name: np.frombuffer(value, np.uint8)[None] for name, value in data.items()}
+        random: Randomness = generator(choose_seed(seed), Stream.MASKS)
+        if self._physical and seed is None:
+            random = secrets.token_bytes
+        return self._call(operation, Calls.protect(values, layout, None if masks_off else random))
+
+    # The rest serves the other modules of this package.
+
+    def _window(self, text: str | None) -> Window:
+        return self.image.window if text is None else Window.parse(text, self.image.rounds)
+
+    @abstractmethod
+    def _call(self, operation: Operation, calls: Calls) -> RunResult:
+        """Make the first of the calls, and check its output."""
+
+    @abstractmethod
+    def _describe(self) -> dict[str, Any]:
+        """What a trace set records of the bench, and what a resumed capture must find unchanged."""
+
+    @abstractmethod
+    def _source(
+        self, schedule: Schedule, count: int, check_all: bool, earlier: Mapping[str, Any] | None = None
+    ) -> TraceSource:
+        """`earlier` is the meta.json of a trace set that these traces are to continue."""

@@ -1,0 +1,12 @@
+"""Models of the boards' peripherals, wired as on a ChipWhisperer.
+
+They are as strict as the chips: a peripheral whose clock is off ignores writes, and a wrong pin mode or baud
+divisor breaks the serial line or the trigger. A register that no model knows keeps what is written to it.
+"""
+
+from .base import Chip
+from .sam4s import Sam4s
+from .stm32 import Stm32f0, Stm32f3, Stm32f4
+
+#: By the name of the chip's HAL.
+CHIPS: dict[str, type[Chip]] = {"stm32f0": Stm32f0, "stm32f3": Stm32f3, "stm32f4": Stm32f4, "sam4s": Sam4s}

@@ -1,0 +1,145 @@
+"""What every chip has: registers, timers, and the host's ends of the serial line and the trigger."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Mapping
+from typing import ClassVar
+
+from .timers import Timers
+
+VTOR = 0xE000_ED08
+#: Each word here is one bit of a peripheral's register.
+_BIT_BAND, _PERIPHERALS = range(0x4200_0000, 0x4400_0000), 0x4000_0000
+_BAUD_TOLERANCE = 0.03
+#: Vendors' drivers look at the status a few times between two bytes that they send.
+_IDLE_POLLS = 8
+
+
+class Chip(ABC):
+    """`clock_hz` is the scope's clock, or 0 if it supplies none. `seed` feeds a random generator."""
+
+    #: What the HAL's trigger functions store to.
+    TRIGGER_REGISTERS: ClassVar[tuple[int, int, int]]
+    _RESET_VALUES: ClassVar[Mapping[int, int]]
+    _UART: ClassVar[str]
+    #: The UART's registers, and the status when a byte can be sent and when one has come.
+    _STATUS: ClassVar[int]
+    _RECEIVED: ClassVar[int]
+    _TO_SEND: ClassVar[int]
+    _READY: ClassVar[int]
+    _HAS_BYTE: ClassVar[int]
+
+    def __init__(self, clock_hz: int, baud: int, seed: int = 0) -> None:
+        self.clock_hz, self._host_baud, self._seed = clock_hz, baud, seed
+        self.to_target: deque[int] = deque()
+        self.to_host = bytearray()
+        self.trigger_pulses = 0
+        self.reset()
+
+    def reset(self) -> None:
+        self.timers, self.trigger_is_high = Timers(), False
+        self._registers, self._empty_polls = dict(self._RESET_VALUES), 0
+        self._can_send: bool | None = None
+        self.to_target.clear()
+
+    def set_host_baud(self, baud: int) -> None:
+        self._host_baud, self._can_send = baud, None
+
+    @property
+    def starved(self) -> bool:
+        """Whether the firmware is only polling for a byte that has not come."""
+        return self._empty_polls > _IDLE_POLLS
+
+    def receive(self, data: bytes) -> None:
+        """Bytes from the host. A misconfigured receiver loses them."""
+        self._empty_polls = 0
+        if not self._direction_fault(sending=False):
+            self.to_target.extend(data)
+
+    def read(self, address: int) -> int:
+        """An aligned word."""
+        if address == self._STATUS:
+            self._empty_polls = 0 if self.to_target else self._empty_polls + 1
+            return self._READY | self._HAS_BYTE * bool(self.to_target)
+        if address == self._RECEIVED:
+            return self.to_target.popleft() if self.to_target else 0
+        if address in _BIT_BAND:
+            register, bit = _banded(address)
+            return self.read(register) >> bit & 1
+        return self.timers.read(address) if address in Timers.REGISTERS else self._read(address)
+
+    def write(self, address: int, value: int, mask: int = 0xFFFF_FFFF) -> None:
+        """The bits under `mask` of an aligned word."""
+        if address == self._TO_SEND:
+            self._empty_polls = 0
+            if self._can_send is None:
+                self._can_send = not self._direction_fault(sending=True)
+            if self._can_send:
+                self.to_host.append(value & 0xFF)
+        elif address in _BIT_BAND:
+            register, bit = _banded(address)
+            self.write(register, (value & 1) << bit, 1 << bit)
+        elif address in Timers.REGISTERS:
+            self.timers.write(address, value)
+        else:
+            self._write(address, self.get(address) & ~mask | value & mask)
+            was_high, self.trigger_is_high = self.trigger_is_high, self._trigger_level()
+            self.trigger_pulses += was_high and not self.trigger_is_high
+            self._can_send = None
+
+    def get(self, address: int) -> int:
+        """What a register holds, with no effect on the chip."""
+        return self._registers.get(address, 0)
+
+    def serial_fault(self) -> str | None:
+        """Why the host and the firmware cannot talk, if they cannot."""
+        return self._direction_fault(sending=False) or self._direction_fault(sending=True)
+
+    def _direction_fault(self, sending: bool) -> str | None:
+        if fault := self._uart_fault(sending):
+            return fault
+        baud = self._baud()
+        if abs(baud / self._host_baud - 1) > _BAUD_TOLERANCE:
+            runs = f"{self._UART} runs at {baud:,.0f} baud from {self._source()}"
+            return f"{runs}, but the host at {self._host_baud:,}"
+        return None
+
+    def setup_fault(self) -> str | None:
+        """What would spoil the traces of a real board that answers."""
+        if self._core_hz() != self.clock_hz:
+            return (
+                f"the core runs at {self._core_hz():,.0f} Hz from {self._source()}, not at the scope's clock"
+            )
+        return None
+
+    @abstractmethod
+    def trigger_fault(self) -> str | None:
+        """Why the trigger pin cannot be driven, if it cannot."""
+
+    @abstractmethod
+    def _read(self, address: int) -> int: ...
+
+    @abstractmethod
+    def _write(self, address: int, value: int) -> None: ...
+
+    @abstractmethod
+    def _trigger_level(self) -> bool: ...
+
+    @abstractmethod
+    def _uart_fault(self, sending: bool) -> str | None:
+        """Anything but the baud rate."""
+
+    @abstractmethod
+    def _baud(self) -> float: ...
+
+    @abstractmethod
+    def _core_hz(self) -> float: ...
+
+    @abstractmethod
+    def _source(self) -> str:
+        """The name of the core's clock."""
+
+
+def _banded(address: int) -> tuple[int, int]:
+    word, bit = divmod((address - _BIT_BAND.start) // 4, 32)
+    return _PERIPHERALS + 4 * word, bit

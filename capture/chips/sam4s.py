@@ -1,0 +1,122 @@
+"""The clocks, watchdog, PIO controller A and UART0 of the ATSAM4S."""
+
+from typing import ClassVar
+
+from .base import Chip
+
+_WDT_MR, _EEFC_FMR, _EEFC_FSR = 0x400E_1454, 0x400E_0A00, 0x400E_0A08
+_PCSR0, _MOR, _PLLAR, _PLLBR, _MCKR, _PMC_SR = (
+    0x400E_0400 + at for at in (0x18, 0x20, 0x28, 0x2C, 0x30, 0x68)
+)
+_PSR, _OSR, _ODSR, _PDSR, _ABCDSR1, _ABCDSR2, _OWSR = (
+    0x400E_0E00 + at for at in (0x08, 0x18, 0x38, 0x3C, 0x70, 0x74, 0xA8)
+)
+_UART_CR, _UART_MR, _BRGR = 0x400E_0600, 0x400E_0604, 0x400E_0620
+#: Each of these follows a register that sets its bits and one that clears them.
+_SET_AND_CLEARED = (_PCSR0, _PSR, _OSR, _ODSR, _OWSR)
+_BYPASS, _SELECT, _KEY = 2, 1 << 24, 0x37
+_RX_PIN, _TX_PIN, _TRIGGER_PIN, _UART_CLOCK = 9, 10, 7, 8
+_SOURCES = ("the slow clock", "the internal oscillator", "PLL A", "PLL B")
+
+
+class Sam4s(Chip):
+    TRIGGER_REGISTERS = (_ODSR - 8, _ODSR - 4, 0)
+    _RESET_VALUES: ClassVar = {
+        _WDT_MR: 0x3FFF_2FFF,
+        _EEFC_FMR: 1 << 26,
+        _EEFC_FSR: 1,
+        _MOR: 8,
+        _MCKR: 1,
+        _PSR: 0xFFFF_FFFF,
+    }
+    _UART = "UART0"
+    _STATUS, _RECEIVED, _TO_SEND = 0x400E_0614, 0x400E_0618, 0x400E_061C
+    _READY, _HAS_BYTE = 1 << 1 | 1 << 9, 1
+
+    def reset(self) -> None:
+        super().reset()
+        self._enabled, self._watchdog_set = {False: False, True: False}, False  # by whether it sends
+
+    def _read(self, address: int) -> int:
+        if address != _PMC_SR:
+            return self.get(_ODSR if address == _PDSR else address)
+        main = bool(self._main_hz())
+        bits = {
+            0: bool(self.get(_MOR) & _BYPASS),
+            1: main,
+            2: main,
+            3: bool(self._core_hz()),
+            16: main,
+            17: True,
+        }
+        return sum(ready << bit for bit, ready in bits.items())
+
+    def _write(self, address: int, value: int) -> None:
+        registers = self._registers
+        if address + 8 in _SET_AND_CLEARED:
+            registers[address + 8] = self.get(address + 8) | value
+        elif address + 4 in _SET_AND_CLEARED:
+            registers[address + 4] = self.get(address + 4) & ~value
+        elif address == _ODSR:
+            registers[_ODSR] = self.get(_ODSR) & ~self.get(_OWSR) | value & self.get(_OWSR)
+        elif address == _UART_CR:
+            for sending, reset, enable, disable in ((False, 4, 0x10, 0x20), (True, 8, 0x40, 0x80)):
+                was = self._enabled[sending] and not value & reset
+                self._enabled[sending] = bool(was or value & enable) and not value & disable
+        elif address == _MOR:
+            if value >> 16 & 0xFF == _KEY:
+                registers[_MOR] = value & ~0xFF_0000
+        elif address != _WDT_MR or not self._watchdog_set:  # that one can be written once
+            registers[address] = value
+            self._watchdog_set |= address == _WDT_MR
+
+    def _main_hz(self) -> float:
+        """There is no crystal, only the scope's clock."""
+        oscillators = self.get(_MOR)
+        if oscillators & _SELECT:
+            return self.clock_hz if oscillators & 3 == _BYPASS else 0
+        return 4e6 * (1 + (oscillators >> 4 & 3))
+
+    def _core_hz(self) -> float:
+        master = self.get(_MCKR)
+        source, prescaler = master & 3, master >> 4 & 7
+        hz = self._main_hz() if source else 32_000
+        if source >= 2:
+            pll = self.get((_PLLAR, _PLLBR)[source - 2])
+            hz *= (
+                ((pll >> 16 & 0x7FF) + 1) / (pll & 255) / (1 + (master >> 10 + source & 1))
+                if pll & 255
+                else 0
+            )
+        return hz / (3 if prescaler == 7 else 1 << prescaler)
+
+    def _source(self) -> str:
+        source = self.get(_MCKR) & 3
+        return "the scope's clock" if source == 1 and self.get(_MOR) & _SELECT else _SOURCES[source]
+
+    def _baud(self) -> float:
+        return self._core_hz() / (16 * self.get(_BRGR)) if self.get(_BRGR) else 0
+
+    def _trigger_level(self) -> bool:
+        return bool(self.get(_ODSR) >> _TRIGGER_PIN & 1) and not self.trigger_fault()
+
+    def trigger_fault(self) -> str | None:
+        driven = (self.get(_PSR) & self.get(_OSR)) >> _TRIGGER_PIN & 1
+        return None if driven else f"the trigger pin PA{_TRIGGER_PIN} is not an output"
+
+    def _uart_fault(self, sending: bool) -> str | None:
+        if not self.get(_PCSR0) >> _UART_CLOCK & 1:
+            return "UART0's clock is off"
+        pin = _TX_PIN if sending else _RX_PIN
+        if (self.get(_PSR) | self.get(_ABCDSR1) | self.get(_ABCDSR2)) >> pin & 1:
+            return f"PA{pin} is not given to peripheral A"
+        if not self._enabled[sending] or self.get(_UART_MR) & 0xC800 != 0x800:
+            return "UART0 is not enabled in both directions for 8N1"
+        return None
+
+    def setup_fault(self) -> str | None:
+        if not self.get(_WDT_MR) & 0x8000:
+            return "the watchdog is running, and would reset the chip"
+        if self.get(_EEFC_FMR) & (1 << 26 | 15 << 8):
+            return "the flash has wait states or its loop optimisation, which misaligns traces"
+        return super().setup_fault()

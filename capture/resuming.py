@@ -1,0 +1,50 @@
+"""Whether a capture is the continuation of a stored one."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..core.errors import MasklabError
+from ..core.formats.traceset import TraceSet
+from .rows import Schedule
+
+#: The file's hash and the flags hold local paths. The build's hash covers what they do to the code.
+_IGNORED = ("firmware.sha256", "firmware.flags")
+
+
+def _differences(now: Mapping[str, Any], then: Any, prefix: str = "") -> Iterator[str]:
+    for name, value in now.items():
+        stored = then.get(name) if isinstance(then, dict) else None
+        if isinstance(value, dict) and value:
+            yield from _differences(value, stored, f"{prefix}{name}.")
+        elif value != stored and prefix + name not in _IGNORED:
+            yield f"{prefix}{name} {json.dumps(stored)}, not {json.dumps(value)}"
+
+
+def require_same(folder: Path, now: Mapping[str, Any], then: Mapping[str, Any]) -> None:
+    """Refuse unless every setting in `now` is the stored one."""
+    for difference in _differences(json.loads(json.dumps(now)), then):
+        raise MasklabError(
+            f"cannot resume {folder}: it was captured with {difference}; "
+            "repeat the first command's options, or choose a new folder"
+        )
+
+
+def require_same_rows(folder: Path, schedule: Schedule, count: int) -> None:
+    """The last stored rows must be the plan's own. That catches another key, and a set that was edited."""
+    stored = TraceSet(folder)
+    if len(stored) > count:
+        raise MasklabError(f"cannot resume {folder} up to {count:,} traces: it already has {len(stored):,}")
+    for first, rows in schedule.pieces(max(len(stored) - 16, 0), len(stored), 16):
+        found = stored.read(first, first + len(rows))
+        planned = rows.batch(first, found.traces, np.zeros(0), np.zeros(0, np.uint8)).columns()
+        for name, column in planned.items():
+            if getattr(found, name) is None:
+                raise MasklabError(f"cannot resume {folder}: it has no {name}.npy")
+            if name not in ("lengths", "outputs") and not np.array_equal(column, getattr(found, name)):
+                raise MasklabError(
+                    f"cannot resume {folder}: its {name} are not those that these options give"
+                )

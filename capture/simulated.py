@@ -1,0 +1,135 @@
+"""Simulated traces as a lazy source: nothing is stored, and any rows can be made again."""
+
+import copy
+import threading
+from abc import abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.errors import MasklabError
+from ..core.leakage import MODELS, VALUE
+from ..core.source import CONTROL_TRACES, Instruction, Origin, TraceSource
+from . import _engine
+from .lanes import Lanes, Path
+from .lockstep import load_program
+from .rows import Schedule
+
+if TYPE_CHECKING:
+    from .simulator import Simulator
+
+MAX_CYCLES = 1_000_000
+#: The longest window, in cycles times effects, that can be tested effect by effect.
+MAX_COLUMNS = 1_500_000
+_BATCH_BYTES = 32 << 20
+
+
+class Simulated(TraceSource):
+    """`count` traces of one plan. Unless `check_all`, only the first batch's outputs are checked."""
+
+    _MOST_LANES = _engine.MAX_LANES
+
+    def __init__(self, bench: "Simulator", schedule: Schedule, count: int, check_all: bool) -> None:
+        self._bench, self._schedule, self._count = bench, schedule, count
+        self._check_all, self._local = check_all, threading.local()
+        self._seen: dict[int, int] = {}
+        cycles = bench._call(schedule.operation, schedule.draw(0, 1, warm_up=True).calls).cycles
+        if cycles > MAX_CYCLES:
+            raise MasklabError(
+                f"the window is {cycles:,} cycles long and the limit is {MAX_CYCLES:,}; narrow it"
+            )
+        # Long windows get fewer lanes, to keep a batch small.
+        self._lanes, trace_bytes = self._MOST_LANES, cycles * max(len(bench._weights), 2)
+        while self._lanes > _engine.LANE_STEP and self._lanes * trace_bytes > _BATCH_BYTES:
+            self._lanes //= 2
+        self._measure()
+        self.meta = {
+            **schedule.describe(),
+            "adc": {"scale": 1.0, "offset": 0.0, "bits": 16},
+            "samples_per_cycle": 1,
+            "bench": bench._describe(),
+        }
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} simulated traces of {self.samples:,} samples from {self._bench.image.title}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_local": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _local=threading.local())
+
+    @abstractmethod
+    def _first_calls(self) -> Lanes:
+        """An engine that is ready to run some calls of the plan, the same ones every time."""
+
+    def _measure(self) -> None:
+        """Size the traces from the first calls, with room to spare if their lengths differ."""
+        engine = self._first_calls()
+        lengths = engine.run()
+        self._longest, self.samples = int(lengths.argmax()), int(lengths.max())
+        if not self.samples:
+            raise MasklabError(
+                "the window is empty: no instruction runs between MASKLAB_BEGIN and MASKLAB_END"
+            )
+        self._seen.update(engine.engine.take_seen())
+        if any(seen & ~_engine.SEEN_ADDRESS for seen in self._seen.values()):
+            self.samples = min(self.samples + max(self.samples // 4, 32), MAX_CYCLES)
+
+    def _record(self, engine: Lanes, noise_keys: Array) -> tuple[Array, Array]:
+        samples, lengths = engine.record(self._bench._weights, self.samples, by_effect=bool(self.effects))
+        if not self.effects:
+            engine.add_noise(samples, noise_keys, self._bench.noise)
+            if lengths.min() < self.samples:
+                samples[np.arange(self.samples)[:, None] >= lengths] = 0
+        return samples.T, lengths
+
+    @cached_property
+    def _path(self) -> Path:
+        """Where the samples come from, in the longest of the first traces."""
+        return self._first_calls().follow(self._longest, len(self._bench._weights), self.samples)
+
+    def explain(self, sample: int) -> Origin | None:
+        path, program = self._path, load_program(self._bench.image, self._bench.rules)
+        if not 0 <= sample < len(path.addresses):
+            return None
+        writers = zip(MODELS[self._bench.model], path.writers[sample].tolist(), strict=False)
+        previous = {effect: program.instruction(at) for effect, at in writers if at and effect != VALUE}
+        instruction = program.instruction(int(path.addresses[sample]))
+        return Origin(instruction, self._bench.image.round_after(int(path.rounds[sample])) or None, previous)
+
+    def round_starts(self) -> list[tuple[int, int]]:
+        marks = self._path.rounds.astype(np.int64)
+        return [
+            (int(at), self._bench.image.round_after(int(marks[at])))
+            for at in np.flatnonzero(np.diff(marks, prepend=0))
+        ]
+
+    def divergences(self) -> list[Instruction]:
+        program = load_program(self._bench.image, self._bench.rules)
+        return [
+            program.instruction(at) for at, seen in sorted(self._seen.items()) if seen & ~_engine.SEEN_ADDRESS
+        ]
+
+    def by_effect(self) -> "Simulated":
+        view = copy.copy(self)
+        view.effects = MODELS[self._bench.model]
+        if self.samples * len(view.effects) > MAX_COLUMNS:
+            raise MasklabError(
+                f"the window is {self.samples:,} cycles long, "
+                f"and {self._bench.model} can be tested effect by effect "
+                f"on {MAX_COLUMNS // len(view.effects):,}; narrow it, or use --summed"
+            )
+        return view
+
+    def control(self) -> "Simulated | None":
+        if (unmasked := self._schedule.without_masks()) is None:
+            return None
+        bench = type(self._bench)(self._bench.image, model="pipeline", noise=0)
+        control = type(self)(bench, unmasked, CONTROL_TRACES, False)
+        return control.by_effect() if control.samples * len(MODELS[bench.model]) <= MAX_COLUMNS else control

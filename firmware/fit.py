@@ -1,0 +1,59 @@
+"""Whether a linked build fits its chip and, if it does not, by how much."""
+
+from ..core.errors import MasklabError
+from .image import Image
+from .platforms import PLATFORMS, Platform
+
+#: The link gets this much of each memory, so that it succeeds and can be measured.
+ROOM = 64 << 20
+_SERIAL_STACK, _STACK_GUARD, _LEAST_STACK = 2048, 256, 1024
+#: With one stack, the serial frame and the generator need this much of it.
+_LEAST_SHARED_STACK = 560
+
+
+class TooLarge(MasklabError):
+    """`flash_only` says that shorter code would be enough."""
+
+    flash_only = False
+
+
+def memory_script(platform: Platform) -> str:
+    """The start of the linker script."""
+    serial, guard = (0, 0) if platform.small else (_SERIAL_STACK, _STACK_GUARD)
+    return (
+        "MEMORY {\n"
+        f"    FLASH (rx) : ORIGIN = {platform.flash.start:#x}, LENGTH = {ROOM}\n"
+        f"    RAM (rwx) : ORIGIN = {platform.ram.start:#x}, LENGTH = {ROOM}\n"
+        "}\n"
+        f"masklab_main_stack_top = {platform.ram.stop:#x};\n"
+        f"SERIAL_STACK_BYTES = {serial};\n"
+        f"STACK_GUARD_BYTES = {guard};\n"
+    )
+
+
+def _stacks(platform: Platform) -> int:
+    return _LEAST_SHARED_STACK if platform.small else _SERIAL_STACK + _STACK_GUARD + _LEAST_STACK
+
+
+def require_fit(image: Image) -> None:
+    platform = image.platform
+    flash = len(image.parsed.flash(range(platform.flash.start, platform.flash.start + ROOM)))
+    data = image.parsed.symbols["masklab_bss_end"].start - platform.ram.start
+    needs = {"flash": (flash, len(platform.flash)), "RAM": (data + _stacks(platform), len(platform.ram))}
+    over = {
+        name: f"{needed:,} bytes of {name}, which is {needed - there:,} more than its {there:,}"
+        for name, (needed, there) in needs.items()
+        if needed > there
+    }
+    if over:
+        larger = [
+            other.name
+            for other in PLATFORMS.values()
+            if other.programmer and flash <= len(other.flash) and data + _stacks(other) <= len(other.ram)
+        ]
+        cure = f"there is room on {', '.join(larger)}" if larger else "no platform has that much"
+        error = TooLarge(
+            f"{image.title} does not fit {platform.name}: it needs {', and '.join(over.values())}; {cure}"
+        )
+        error.flash_only = "RAM" not in over
+        raise error

@@ -1,0 +1,23 @@
+/* Access to a chip's registers. */
+#ifndef REGISTERS_H
+#define REGISTERS_H
+
+#include "hal.h"
+
+#define REGISTER(address) (*(volatile uint32_t *)(address))
+
+/* The scope's clock. The Nano's is 7.5 MHz, and NewAE's firmware uses the same divisors there. */
+#define SCOPE_HZ 7372800
+/* Tens of milliseconds. A bit that never comes must not hang the board. */
+#define POLL_LIMIT 50000
+
+/* Whether the bits under `mask` came to equal `value`. */
+static int wait_for(volatile uint32_t *reg, uint32_t mask, uint32_t value)
+{
+    for (uint32_t i = 0; i < POLL_LIMIT; i++)
+        if ((*reg & mask) == value)
+            return 1;
+    return 0;
+}
+
+#endif

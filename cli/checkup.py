@@ -92,7 +92,7 @@ def _link(bench: capture.ChipWhisperer) -> str:
     if faults.total():
         causes = ", ".join(+faults)
         raise MasklabError(
-            f"{faults.total()} of {ECHOES} echoes failed ({causes}); reseat the 20-pin cable, or use a shorter one"
+            f"{faults.total()} of {ECHOES} echoes failed ({causes}); reseat the cable, or use a shorter one"
         )
     return f"{bench.image.platform.name} returned {ECHOES} echoes of {target.framing.piece} bytes intact"
 

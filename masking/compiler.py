@@ -121,14 +121,18 @@ def compile_circuit(
     return _assemble(_instruction_set(cpu), f"{name}, {variant}", name, [routine])
 
 
-def _block_circuit(cipher: ciphers.BlockCipher, variant: str, gadget: Gadget, table: bool) -> BlockCircuit:
+def _block_circuit(
+    cipher: ciphers.BlockCipher, variant: str, gadget: Gadget, table: bool, cramped: bool
+) -> BlockCircuit:
+    """`cramped` code must fit 16 KB. Masked AES does so only with two MixColumns each way, not four."""
     if isinstance(cipher, gift.Gift):
         return (Gift128 if cipher.block_bytes == 16 else Gift64)(cipher, variant in MASKED_VARIANTS)
     assert isinstance(cipher, aes.Aes)
     if variant == "barrel-shiftrows":
         return BarrelAes(cipher, table=table)
     order = "plain" if variant not in MASKED_VARIANTS else "two-bits" if gadget is TWO_BITS else "shared"
-    return Aes(cipher, 2 if variant == "semi-fixsliced" else 4, order, table)
+    semi = variant == "semi-fixsliced" or (cramped and variant in MASKED_VARIANTS)
+    return Aes(cipher, 2 if semi else 4, order, table)
 
 
 def compile_cipher(
@@ -139,7 +143,8 @@ def compile_cipher(
     block = reference.block_cipher if isinstance(reference, ciphers.Aead) else reference
     paper, hardened = (BDLCU, TOFFOLI) if isinstance(block, gift.Gift) else (TWO_BITS, FRESH_TOFFOLI)
     gadget = _gadget(settings.get("gadget"), paper if variant == "masked-paper" else hardened)
-    circuits = _block_circuit(block, variant, gadget, settings.get("key-schedule") == "table")
+    table = settings.get("key-schedule") == "table"
+    circuits = _block_circuit(block, variant, gadget, table, cramped=looped and isa.processor.narrow)
 
     def routine(name: str, define: Definition, gadget: Gadget | None) -> Routine:
         return _routine(f"{prefix}_{name}", define, variant, gadget, looped)

@@ -9,7 +9,7 @@ FOLDERS := core masking firmware capture analysis cli
 HOST_C := $(wildcard capture/engine/*.[ch] analysis/kernels/*.[ch] core/native/*.h)
 OTHER_C := $(wildcard firmware/src/*/*.[ch] tests/*/*.c)
 
-.PHONY: demo test test-install campaign campaign-hardened proofs bench lint format clean
+.PHONY: demo test test-install test-hardware campaign campaign-nano campaign-hardened proofs bench lint format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/masklab demo
@@ -19,6 +19,12 @@ test: $(VENV)/.test
 
 test-install: $(VENV)/.test
 	$(PYTEST) -m install
+
+test-hardware: $(VENV)/.test
+	$(PYTEST) -m hardware -s
+
+campaign-nano: $(VENV)/.test
+	$(PYTEST) -m nano -s
 
 campaign: $(VENV)/.test
 	$(PYTEST) -m campaign -s
@@ -34,6 +40,7 @@ proofs: $(VENV)/.test
 
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/simulator.py
+	$(BIN)/python benchmarks/board.py
 
 # mypy needs the folders inside a package called masklab, so it runs on a link of that name.
 lint: $(VENV)/.lint

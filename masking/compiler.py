@@ -157,6 +157,9 @@ def compile_cipher(
     else:
         routines += [routine("encipher", encrypt, gadget), routine("same_tag", cofb.same_tag, FRESH_TOFFOLI)]
         routines += [routine(*step, None) for step in cofb.linear_steps(variant in MASKED_VARIANTS).items()]
+        if isa.two_address:  # its stores show what they overwrite, and the wipe overwrites both shares
+            model = MASKED_VARIANTS.get(variant)
+            routines = [replace(r, model=model) if r.name.endswith("_wipe") else r for r in routines]
         more = ["", *isa.function(f"{prefix}_copy", isa.copy_bytes(routines[0].scrub), public=True)]
     title = f"{name}, {variant}, optimised for {'size' if looped else 'speed'}"
     return replace(

@@ -52,7 +52,11 @@ class SimulatedScope:
         self._serial = Serial(self, baud_rate(bench.image), None if name is None else _SERIAL_BUFFER)
         self.io, self.trigger = Pins(self, self._platform.clock_hz), SimpleNamespace(triggers="tio4")
         self.scopetype = SimpleNamespace(serialstm32f=BootLoader(self))
-        self._set_defaults()
+        limits = SimpleNamespace(
+            hwMaxSamples=self._model.buffer, hwMaxSegmentSamples=self._model.segment_buffer
+        )
+        self.adc, self.gain = Adc(bits_per_sample=self._model.bits, oa=limits), Gain()
+        self.clock = Clock(self._platform.clock_hz, self._model.samples_per_cycle)
         # A real scope gives the target no clock until it is set up.
         self._clocked = self._booted_with_clock = name is None
         self._booted: Board | None = None
@@ -64,17 +68,10 @@ class SimulatedScope:
     def __repr__(self) -> str:
         return f"<simulated {self._model.name} scope with a {self._platform.name}>"
 
-    def _set_defaults(self) -> None:
-        self.adc, self.gain = Adc(bits_per_sample=self._model.bits), Gain()
-        self.adc.oa.hwMaxSamples, self.adc.oa.hwMaxSegmentSamples = (
-            self._model.buffer,
-            self._model.segment_buffer,
-        )
-        self.clock = Clock(self._platform.clock_hz, self._model.samples_per_cycle)
-
     def default_setup(self, verbose: bool = True) -> None:
-        self._set_defaults()
-        self._clocked = True
+        """Like the real one, it leaves decimation and presamples alone."""
+        self.adc.samples, self.adc.offset, self.adc.segments = Adc.samples, 0, 1
+        self.gain.db, self.clock.adc_mul, self._clocked = DEFAULT_GAIN_DB, self._model.samples_per_cycle, True
 
     def dis(self) -> bool:
         return True

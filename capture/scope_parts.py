@@ -2,7 +2,6 @@
 
 import importlib
 from dataclasses import dataclass, field
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from .scope_models import DEFAULT_GAIN_DB
@@ -29,7 +28,7 @@ class Adc:
     trig_count: int = 0
     errors: str | bool = False
     clk_freq: float = 7.5e6
-    oa: Any = field(default_factory=SimpleNamespace, repr=False)
+    oa: Any = field(default=None, repr=False)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in ("samples", "offset", "presamples", "segments") and (type(value) is not int or value < 0):

@@ -2,12 +2,15 @@ import json
 import os
 import shutil
 import textwrap
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
-from support import need
+from support import need, need_module
 
 from masklab import firmware
+from masklab.capture import instrument
 from masklab.cli.main import invoke
 from masklab.firmware.platforms import PLATFORMS
 from masklab.firmware.targets import builtin_target
@@ -80,3 +83,11 @@ def cli(capsys, tmp_path, monkeypatch):
         return status, json.loads(out) if "--json" in arguments else out, err
 
     return run
+
+
+@pytest.fixture
+def quick_usb(monkeypatch):
+    """A stand-in answers at once or never, so the bench need not wait. Returns the package."""
+    package = need_module("chipwhisperer")
+    monkeypatch.setattr(instrument, "time", SimpleNamespace(monotonic=count(0, 0.25).__next__, sleep=abs))
+    return package

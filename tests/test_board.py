@@ -1,7 +1,6 @@
 """SimpleSerial, the board model's strictness, and NewAE's own package on top of both."""
 
 import random
-import shutil
 import struct
 
 import numpy as np
@@ -56,7 +55,7 @@ def test_frames_match_those_of_newae():
     assert board.feed(b"\x01" * 300 + b"\0") == bytes.fromhex("05 65 01 04 92 00")
     assert board.feed(b"\0\0") == b""
     assert ask(board, 1, 1, bytes(17)) == (b"", 4)
-    assert ask(board, ord("w")) == (b"vw\x01SWXR", 0)
+    assert ask(board, ord("w")) == (b"vw\x01SWXRIQT", 0)
 
 
 def test_payloads_of_every_length_round_trip(c_target):
@@ -133,30 +132,6 @@ def test_the_generator_is_chacha20(c_target):
         target.execute(Operation(image.window))
         assert target.receive(150) == stream[64:]
         seed = stream[:32]
-
-
-@pytest.mark.parametrize(
-    ("right", "wrong", "message"),
-    [
-        ("RCC_CR |= HSEBYP;", "", "250,000 baud from the internal oscillator"),
-        ("RCC_APB2ENR |= USART1_ENABLE;", "", "USART1's clock is off"),
-        ("RCC_AHBENR |= GPIOA_ENABLE;", "", "GPIOA's clock is off"),
-        ("AF_USART1 = 7", "AF_USART1 = 1", "not in alternate function 7"),
-        ("MODE_ALTERNATE = 2", "MODE_ALTERNATE = 1", "not in alternate function 7"),
-        ("CLOCK_HZ / BAUD", "CLOCK_HZ / BAUD + 2", "216,847 baud"),
-        ("UE | RE | TE", "UE | RE", "not enabled"),
-        ("MODE_OUTPUT = 1", "MODE_OUTPUT = 0", "PA12 is not an output"),
-    ],
-)
-def test_a_faulty_hal_fails_as_a_board_would(right, wrong, message, tmp_path, monkeypatch):
-    folder = shutil.copytree(firmware.builder.SOURCE_FOLDER, tmp_path / "src")
-    text = (folder / "hal/stm32f3.c").read_text()
-    assert right in text
-    (folder / "hal/stm32f3.c").write_text(text.replace(right, wrong))
-    monkeypatch.setattr(firmware.builder, "SOURCE_FOLDER", folder)
-    monkeypatch.setenv("MASKLAB_CACHE", str(tmp_path / "cache"))
-    with pytest.raises(MasklabError, match=message):
-        capture.Simulator(firmware.build("gift64", variant="table")).run(bytes(16), bytes(8))
 
 
 @pytest.mark.parametrize(

@@ -195,6 +195,10 @@ def test_both_shares_in_one_word_break_a_rule_that_tvla_cannot_see(gadget):
         ("mul r9, r4, r6", "each factor"),
         ("lsl.w r9, r2, r6", "the amount of a shift"),
         ("ldr r9, =masklab_output; ldr r10, [r9]; str r4, [r9]", "keeps a share from one call for the next"),
+        (
+            "ldr r9, =masklab_output; ldr r10, [r9]; eor r8, r4, r6; MASKLAB_END; clz r8, r4; str r4, [r9]",
+            "may keep a share for the next call",
+        ),
         ("nop", "nothing to prove"),
     ],
 )

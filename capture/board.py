@@ -85,7 +85,7 @@ class Board:
         self.chip.reset()
         self._core.context_restore(self._first_state)
         stack, self._pc = struct.unpack_from("<II", self._program.flash)
-        self._core.reg_write(arm.UC_ARM_REG_SP, stack)
+        self._core.reg_write(arm.UC_ARM_REG_SP, stack & ~3)
         self._halted = False
         self._pulse: Pulse | None = None
         self._run("start-up")

@@ -14,7 +14,7 @@ from .operation import Operation
 from .program import Program
 from .replay import Replay
 from .scope_models import DEFAULT_GAIN_DB, ScopeModel, get_scope_model
-from .scope_parts import Adc, BootLoader, Clock, Features, Gain, Pins, Serial
+from .scope_parts import Adc, BootLoader, Clock, Features, Gain, Pins, Serial, StrictAdc
 from .seeds import Stream, choose_seed, generator
 from .simulated import MAX_CYCLES
 from .simulator import Simulator
@@ -55,7 +55,10 @@ class SimulatedScope:
         limits = SimpleNamespace(
             hwMaxSamples=self._model.buffer, hwMaxSegmentSamples=self._model.segment_buffer
         )
-        self.adc, self.gain = Adc(bits_per_sample=self._model.bits, oa=limits), Gain()
+        self.adc, self.gain = (
+            (StrictAdc if name else Adc)(bits_per_sample=self._model.bits, oa=limits),
+            Gain(),
+        )
         self.clock = Clock(self._platform.clock_hz, self._model.samples_per_cycle)
         # A real scope gives the target no clock until it is set up.
         self._clocked = self._booted_with_clock = name is None

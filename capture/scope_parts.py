@@ -30,6 +30,10 @@ class Adc:
     clk_freq: float = 7.5e6
     oa: Any = field(default=None, repr=False)
 
+
+class StrictAdc(Adc):
+    """Like a real one, it refuses NumPy's integers."""
+
     def __setattr__(self, name: str, value: Any) -> None:
         if name in ("samples", "offset", "presamples", "segments") and (type(value) is not int or value < 0):
             raise ValueError(f"{name} must be a positive integer")

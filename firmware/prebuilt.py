@@ -47,8 +47,10 @@ def _read(path: Path) -> bytes:
 def _misfit(elf: Elf, platform: Platform) -> str | None:
     """Why the file cannot be for this platform."""
     for span in elf.loaded:
-        if span.start not in platform.flash or span.stop > platform.flash.stop:
-            return f"it loads {span.start:#010x} to {span.stop:#010x}, which is outside that chip's flash"
+        if not any(
+            span.start in memory and span.stop <= memory.stop for memory in (platform.flash, platform.ram)
+        ):
+            return f"it loads {span.start:#010x} to {span.stop:#010x}, which is outside that chip's memory"
     stack, reset = struct.unpack_from("<II", elf.flash(platform.flash).ljust(8, b"\xff"))
     if not reset & 1 or reset not in platform.flash:
         return f"it has no vector table at {platform.flash.start:#010x}"
@@ -62,8 +64,8 @@ def _find_platform(elf: Elf, path: Path, named: str | None) -> Platform:
     boards = sorted((p for p in PLATFORMS.values() if p.programmer), key=lambda p: len(p.ram))
     if named is not None:
         boards = [get_platform(named)]
-    elif not elf.is_narrow:
-        boards = [board for board in boards if not board.processor.narrow]
+    else:
+        boards = [board for board in boards if board.processor.narrow == elf.is_narrow]
     for board in boards:
         if not _misfit(elf, board):
             return board

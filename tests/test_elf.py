@@ -58,9 +58,10 @@ def test_rows_repeat_in_any_order_and_after_pickling(vendor):
     assert (pickle.loads(pickle.dumps(source)).read(3, 140).traces == whole.traces[3:140]).all()
 
 
-def test_a_replay_equals_the_lock_step_engine(tmp_path):
+@pytest.mark.parametrize("platform", ["CWLITEARM", "CWHUSKY"])
+def test_a_replay_equals_the_lock_step_engine(platform, tmp_path):
     """masklab's firmware, passed off as a stranger's, gives the same samples inside its longer trigger."""
-    ours = firmware.build("aes128", variant="table")
+    ours = firmware.build("aes128", variant="table", platform=platform)
     (tmp_path / "theirs.elf").write_bytes(ours.elf.replace(b".masklab_build", b".stranger_file"))
     exact, replayed = (
         capture.record(capture.Simulator(image, noise=0, model="value"), n=70, seed=1)
@@ -68,6 +69,7 @@ def test_a_replay_equals_the_lock_step_engine(tmp_path):
     )
     first = exact.explain(0).instruction
     start = next(at for at in range(100) if replayed.explain(at).instruction == first)
+    assert replayed.meta["firmware"]["platform"] == platform
     assert (replayed.read().traces[:, start : start + exact.samples] == exact.read().traces).all()
     assert replayed.samples - exact.samples < 100  # the harness, on either side
 

@@ -10,9 +10,11 @@ from support import KNOWN_ANSWERS, verify
 from masklab import analysis, capture, firmware
 from masklab.capture.board import Board
 from masklab.capture.lockstep import load_program
+from masklab.capture.serial_simulation import SerialSimulation
 from masklab.capture.simpleserial import LinkError
 from masklab.core import MasklabError, ciphers
 from masklab.core.cortex_m import ARMV6M
+from masklab.firmware.catalogue import find_entry
 from masklab.firmware.image import Command
 from masklab.firmware.platforms import PLATFORMS
 
@@ -278,3 +280,20 @@ def test_the_nanos_one_stack_leaves_the_serial_code_out_of_the_traces():
         target.execute(source._schedule.operation)
         assert not scope.capture()
     assert np.array_equal(scope.get_last_trace(as_int=True) - 1024, source.read(0, 1).traces[0])
+
+
+@pytest.mark.parametrize("platform", ["CWLITEARM", "CWNANO"])
+def test_the_whole_trigger_is_clean_with_the_data_coming_through_the_uart(platform):
+    """A board's trace also holds the harness, and whatever the serial code left in registers and stack."""
+    bench = capture.Simulator(firmware.build("giftb64", variant="masked", platform=platform))
+    for plan in ("fixed-vs-random", "fixed-vs-random-key"):
+        schedule = capture.record(bench, plan=plan, n=1, window="all", seed=1)._schedule
+        assert analysis.tvla(SerialSimulation(bench, schedule, 600, True)).leak is False
+
+
+def test_bench_on_the_nano_passes_over_what_does_not_fit(cli, monkeypatch):
+    entries = [find_entry("gift64", "fixsliced"), find_entry("aes256", "masked-c")]
+    monkeypatch.setattr("masklab.firmware.catalogue.CATALOGUE", entries)
+    status, result, _ = cli("bench", "--platform", "CWNANO", "--json")
+    assert (status, result["too_large"], len(result["rows"])) == (0, ["aes256 masked-c"], 3)
+    assert not any(row["paper_cycles"] for row in result["rows"])

@@ -41,10 +41,10 @@ def test_frames_of_every_length_round_trip(protocol):
 def test_our_frames_are_newaes_for_every_length():
     cw, written = need_module("chipwhisperer"), []
     theirs = cw.targets.SimpleSerial2()
-    theirs.write = written.append
+    theirs.write = lambda frame: written.append(bytes(frame))
     for payload in payloads():
         theirs.send_cmd(0x51, 7, bytearray(payload))
-        assert bytes(written.pop()) == FRAMINGS["2.1"].encode(Command(0x51, 7), payload)
+        assert written.pop() == FRAMINGS["2.1"].encode(Command(0x51, 7), payload)
 
 
 def test_version_1_answers_as_the_stock_firmware_does():

@@ -138,6 +138,8 @@ def run(
 ) -> int:
     """Run TARGET once, and print its output and cycles: modelled, or with --on usb those of the trigger."""
     with open_bench(target, values) as bench:
+        if not key and bench.image.layout.key:
+            raise click.UsageError(f"{bench.image.name} needs a key; give --key HEX")
         result = bench.run(key, data, nonce=nonce, ad=ad, **options.given(values, options.CALL))
     output = None if result.output is None else result.output.hex()
     if values["as_json"]:

@@ -167,10 +167,10 @@ def test_the_chipwhisperer_package_drives_the_board(variant):
 def test_traces_captured_by_the_chipwhisperer_package_give_the_key(tmp_path):
     cw = need_module("chipwhisperer")
     scope = capture.SimulatedScope(capture.Simulator(firmware.build("aes128", variant="table")), seed=1)
-    scope.adc.samples = 700
+    scope.adc.samples = 900  # all of the first round
     target, project = cw.target(scope, cw.targets.SimpleSerial2), cw.create_project(str(tmp_path / "lab"))
-    for plain in np.random.default_rng(1).integers(0, 256, (200, 16), np.uint8):
+    for plain in np.random.default_rng(1).integers(0, 256, (400, 16), np.uint8):
         project.traces.append(cw.capture_trace(scope, target, bytearray(plain), bytearray(KEY)))
     project.save()
     result = analysis.cpa(core.open_traces(tmp_path / "lab.cwp"), cipher="aes128")
-    assert (result.key, result.confirmed, result.traces) == (KEY, True, 200)
+    assert (result.key, result.confirmed, result.traces) == (KEY, True, 400)

@@ -119,7 +119,7 @@ def test_exit_statuses_of_checks(cli):
     [
         ("{ o[0] = ; }", ["compile", "target.c:3"]),
         ("{ extern void gone(void); gone(); }", ["link", "gone"]),
-        ("{ static volatile uint8_t big[50000]; big[i[0]] = 1; }", ["link", "RAM"]),
+        ("{ static volatile uint8_t big[50000]; big[i[0]] = 1; }", ["does not fit", "RAM"]),
         ('{ for (;;) __asm__ volatile(""); }', ["loop for ever", "target.c:3"]),
         ("{ *(volatile int *)0x1234 = 1; }", ["crashed", "writes 0x00001234", "target.c:3"]),
         ("{ o[0] = *(volatile int *)0x60000000; }", ["crashed", "reads 0x60000000"]),

@@ -83,8 +83,8 @@ def compare_with_board(image, decrypt, monkeypatch):
                 assert final[lane].tolist() == [*returned.registers[:15], returned.status]
                 assert memory[lane, compared].tobytes() == returned.ram[compared]
                 # Go on from the trampoline's next instruction, which reloads all that it needs.
-                engine._start = np.array([*final[lane, :15], engine._stop + 2], np.uint32)
-                engine._start[0] = int.from_bytes(saved_sp_address(image), "little")
+                engine._registers = np.array([*final[lane, :15], engine._stop + 2, 0], np.uint32)
+                engine._registers[0] = int.from_bytes(saved_sp_address(image), "little")
 
 
 def saved_sp_address(image):

@@ -9,6 +9,7 @@ from typing import NoReturn
 import click
 
 from .analyse import cpa, tvla
+from .convert import convert
 from .demo import demo
 from .doctor import doctor
 from .generate import bench, export, verify
@@ -26,7 +27,7 @@ def masklab() -> None:
     """
 
 
-for command in (demo, list_catalogue, run, build, capture, tvla, cpa, verify, bench, export, doctor):
+for command in (demo, list_catalogue, run, build, capture, tvla, cpa, verify, bench, export, convert, doctor):
     masklab.add_command(command)
 
 

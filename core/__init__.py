@@ -3,7 +3,8 @@
 from . import ciphers
 from .errors import MasklabError
 from .formats import open_traces
+from .formats.saving import save_traces
 from .formats.traceset import TraceSet
 from .source import Batch, TraceSource
 
-__all__ = ["Batch", "MasklabError", "TraceSet", "TraceSource", "ciphers", "open_traces"]
+__all__ = ["Batch", "MasklabError", "TraceSet", "TraceSource", "ciphers", "open_traces", "save_traces"]

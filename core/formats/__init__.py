@@ -1,7 +1,7 @@
 """Opening traces, whatever their format."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Collection
 from pathlib import Path
 from typing import TypeAlias
 
@@ -10,44 +10,70 @@ import numpy as np
 from ..arrays import Array
 from ..errors import MasklabError
 from ..source import TraceSource
-from ..stored import StoredTraces, Table
+from ..stored import Stacked, StoredTraces, Table
 from ..values import parse_hex
-from .cwp import open_project
-from .npy import NpyFile
+from .base import Contents
+from .byte_lines import read_byte_lines
+from .catalogue import recognise, suffixes
+from .delimited import CSV
+from .npy import NPY
+from .roles import assemble, pick
+from .spans import reading, whole_file
 from .traceset import TraceSet
 
 Loose: TypeAlias = str | os.PathLike[str] | Array
 
 
-def _open_array(path: Path) -> StoredTraces:
-    return StoredTraces({"traces": NpyFile(path)}, {"traces": str(path)}, {})
+def _locate(given: str | os.PathLike[str]) -> tuple[Path, str | None]:
+    """A file, and the part of it that is named after a colon."""
+    text = os.path.expanduser(os.fspath(given))
+    if os.path.exists(text):
+        return Path(text), None
+    for at in (at for at, character in enumerate(text) if character == ":" and at > 1):
+        if os.path.exists(text[:at]):
+            return Path(text[:at]), text[at + 1 :].replace("\\", "/")
+    raise MasklabError(f"{text} does not exist")
 
 
-READERS: dict[str, Callable[[Path], StoredTraces]] = {".cwp": open_project, ".npy": _open_array}
+def _open(given: str | os.PathLike[str], replaced: Collection[str]) -> StoredTraces:
+    path, part = _locate(given)
+    with reading(path):
+        if entry := recognise(path):
+            return assemble(entry.read(path, part), path, part, replaced)
+    if part is None and (path.is_dir() or path.name == "meta.json"):
+        return TraceSet(path if path.is_dir() else path.parent)
+    raise MasklabError(f"cannot read traces from {given}: give a trace set's folder, or one of {suffixes()}")
 
 
-def _open(path: Path) -> StoredTraces:
-    if not path.exists():
-        raise MasklabError(f"{path} does not exist")
-    if path.is_dir():
-        return TraceSet(path)
-    if path.name == "meta.json":
-        return TraceSet(path.parent)
-    if path.suffix.lower() not in READERS:
-        raise MasklabError(
-            f"cannot read traces from {path}: give a trace set's folder, or a {' or '.join(READERS)} file"
-        )
-    return READERS[path.suffix.lower()](path)
+def _open_column(given: str | os.PathLike[str], column: str) -> Table:
+    path, part = _locate(given)
+    with reading(path):
+        entry = recognise(path)
+        if entry is None and path.is_dir():
+            stored = TraceSet(path)
+            tables: dict[str, Table] = {n: Stacked([(t, len(stored))]) for n, t in stored.tables.items()}
+            return pick(Contents(tables), path, part, column)
+        if entry is None and whole_file(path).head(6) == b"\x93NUMPY":
+            entry = NPY
+        if entry is None or (entry is CSV and part is None):
+            return pick(Contents({"": read_byte_lines(path, column)}), path, part, column)
+        return pick(entry.read(path, part), path, part, column)
 
 
-def _groups_by_input(source: StoredTraces, fixed: str | bytes) -> Array:
-    if "inputs" not in source.tables:
-        raise MasklabError(
-            "the traces have no inputs to compare with the fixed one; give --inputs or --groups"
-        )
-    wanted = np.frombuffer(parse_hex(fixed, "the fixed input", source.tables["inputs"].shape[1]), np.uint8)
-    chunks = (slice(start, min(start + 65536, len(source))) for start in range(0, len(source), 65536))
-    return np.concatenate([(source.column("inputs", rows) != wanted).any(axis=1) for rows in chunks])
+class _GroupsByInput:
+    """Class 0 for the rows whose input is the fixed one."""
+
+    def __init__(self, source: StoredTraces, fixed: str | bytes) -> None:
+        if "inputs" not in source.tables:
+            raise MasklabError(
+                "the traces have no inputs to compare with the fixed one; give --inputs or --groups"
+            )
+        self._source, self.shape, self.dtype = source, (len(source),), np.dtype(np.uint8)
+        self._fixed = parse_hex(fixed, "the fixed input", source.tables["inputs"].shape[1])
+
+    def __getitem__(self, rows: slice, /) -> Array:
+        inputs = self._source.column("inputs", slice(*rows.indices(self.shape[0])))
+        return np.asarray((inputs != np.frombuffer(self._fixed, np.uint8)).any(axis=1), np.uint8)
 
 
 def open_traces(
@@ -55,32 +81,43 @@ def open_traces(
     *,
     inputs: Loose | None = None,
     outputs: Loose | None = None,
+    keys: Loose | None = None,
     groups: Loose | None = None,
     nonces: Loose | None = None,
     ad: Loose | None = None,
     fixed: str | bytes | None = None,
 ) -> TraceSource:
-    """Open a trace set, a ChipWhisperer .cwp project, a .npy file or an array with one row per trace.
+    """Open a trace set, a file in any format that masklab reads, or an array with one row per trace.
 
-    The other arguments are arrays or .npy files that add to the source's own data, or replace it.
+    The other arguments are arrays, files of arrays or text files of hex lines. They add to the source's own
+    data, or replace it. `FILE:NAME` names one array or group in a file that has several.
     In place of `groups`, `fixed` puts the traces with that input in class 0 and the rest in class 1.
 
     >>> len(open_traces(np.zeros((6, 100)), groups=np.arange(6) % 2))
     6
     """
+    offered = {
+        "inputs": inputs,
+        "outputs": outputs,
+        "keys": keys,
+        "groups": groups,
+        "nonces": nonces,
+        "ad": ad,
+    }
+    extras = {column: given for column, given in offered.items() if given is not None}
+    if fixed is not None and groups is not None:
+        raise MasklabError("give the classes either by --groups or by --fixed, not both")
     if isinstance(traces, str | os.PathLike):
-        source = _open(Path(traces).expanduser())
+        source = _open(traces, [*extras, *["groups"] * (fixed is not None)])
     else:
         source = StoredTraces({"traces": np.asarray(traces)}, {"traces": "the array of traces"}, {})
-    extras = {"inputs": inputs, "outputs": outputs, "groups": groups, "nonces": nonces, "ad": ad}
     for column, given in extras.items():
         if isinstance(given, str | os.PathLike):
-            table: Table = NpyFile(Path(given).expanduser())
-            source.add(column, table, str(given))
-        elif given is not None:
+            source.add(column, _open_column(given, column), str(given))
+        else:
             source.add(column, np.asarray(given), f"the array of {column}")
     if fixed is not None:
-        if groups is not None:
-            raise MasklabError("give the classes either by --groups or by --fixed, not both")
-        source.add("groups", _groups_by_input(source, fixed), "the classes")
+        source.add("groups", _GroupsByInput(source, fixed), "the classes")
+    if source.ends_in_zeros():
+        source.note("The last trace is all zeros. If the file has spare rows, leave them out with -n.")
     return source

@@ -1,13 +1,32 @@
-"""ChipWhisperer projects up to version 6: a .cwp file that lists segments of .npy files."""
+"""ChipWhisperer projects up to version 6: a .cwp file that lists segments of .npy files, or its zip."""
 
+import posixpath
 import re
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from datetime import datetime
+from itertools import groupby
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from ..errors import MasklabError
-from ..stored import Stacked, StoredTraces, Table
-from .npy import NpyFile, PickledArray
+from ..source import Batch
+from ..stored import Stacked, Table
+from .archive import members
+from .base import Contents, Format, Rows
+from .npy import NpyFile, NpyWriter, PickledArray
+from .npz import read_members
+from .spans import Span, reading, whole_file
 from .text import read_text
 
+#: Finds a file by its path from the .cwp file's folder.
+_Find: TypeAlias = Callable[[str], Span | None]
+
+SEGMENT_ROWS = 10_000
 MAX_TEXT_BYTES = 4 << 20
 _FILES = {"inputs": "textin", "outputs": "textout", "keys": "keylist"}
 _BOOLEANS = {
@@ -22,11 +41,11 @@ _BOOLEANS = {
 }
 
 
-def _section(path: Path, wanted: str) -> dict[str, str]:
+def _section(span: Span, wanted: str) -> dict[str, str]:
     """One section's settings, with lower-case names. configparser cannot read the nested sections."""
     settings: dict[str, str] = {}
-    found = inside = False
-    for line in map(str.strip, read_text(path, MAX_TEXT_BYTES).split("\n")):
+    path, found, inside = span.name, False, False
+    for line in map(str.strip, read_text(span, MAX_TEXT_BYTES).split("\n")):
         if line.startswith("["):
             inside = line.partition("]")[0].strip("[ \t").lower() == wanted.lower()
             found |= inside
@@ -39,35 +58,44 @@ def _section(path: Path, wanted: str) -> dict[str, str]:
     return settings
 
 
-def _segment(config: Path) -> tuple[dict[str, Table], int]:
+def _segment(project: Span, find: _Find, name: str) -> tuple[dict[str, Table], int]:
     """One segment's arrays and how many of their rows are in use."""
+
+    def require(name: str) -> Span:
+        if span := find(name):
+            return span
+        raise MasklabError(f"cannot read {name}, which {project.name} needs: there is no such file")
+
+    config = require(name)
     settings = _section(config, "Trace Config")
     if not re.fullmatch(r"[0-9]{1,12}", settings.get("numtraces", "")):
-        raise MasklabError(f"{config} gives no whole number for numTraces")
-    count, prefix = int(settings["numtraces"]), settings.get("prefix", "")
+        raise MasklabError(f"{config.name} gives no whole number for numTraces")
+    count, prefix = (
+        int(settings["numtraces"]),
+        posixpath.join(posixpath.dirname(name), settings.get("prefix", "")),
+    )
     if not count:
         return {}, 0
     if "\0" in prefix:
-        raise MasklabError(f"{config} is damaged: its prefix is no file name")
-    files = {"traces": NpyFile(config.parent / f"{prefix}traces.npy")}
+        raise MasklabError(f"{config.name} is damaged: its prefix is no file name")
+    files = {"traces": NpyFile(require(f"{prefix}traces.npy"))}
     for column, suffix in _FILES.items():
-        path = config.parent / f"{prefix}{suffix}.npy"
         try:
-            if path.exists():
-                files[column] = NpyFile(path)
+            if (span := find(f"{prefix}{suffix}.npy")) and (file := NpyFile(span)).shape[1:] != (0,):
+                files[column] = file
         except PickledArray:
             continue  # how ChipWhisperer stores a field that was None
     for file in files.values():
         if not file.shape or file.shape[0] < count:
             raise MasklabError(
-                f"{file.path} has the shape {file.shape}, but {config.name} counts {count} traces"
+                f"{file.span.name} has the shape {file.shape}, but {config.name} counts {count} traces"
             )
     return dict(files), count
 
 
-def open_project(path: Path) -> StoredTraces:
-    """Open the enabled segments, without the spare rows that ChipWhisperer leaves after each."""
-    settings = _section(path, "Trace Management")
+def _read(project: Span, find: _Find) -> Contents:
+    """The enabled segments, without the spare rows that ChipWhisperer leaves after each."""
+    path, settings = project.name, _section(project, "Trace Management")
     numbers = {
         m.group(2) for name in settings if (m := re.fullmatch(r"(tracefile|enabled)([0-9]{1,9})", name))
     }
@@ -81,11 +109,12 @@ def open_project(path: Path) -> StoredTraces:
             disabled += 1
         elif not name or "\0" in name:
             raise MasklabError(f"{path} names no file for tracefile{number}")
-        elif (segment := _segment(path.parent / name))[1]:
+        elif (segment := _segment(project, find, name))[1]:
             segments.append(segment)
     if not segments:
         raise MasklabError(f"{path} has no enabled segment with traces in it")
     tables: dict[str, Table] = {}
+    notes = [f"Disabled segments skipped: {disabled}."] if disabled else []
     for column in ("traces", *_FILES):
         if all(column in files for files, _ in segments):
             if len({files[column].shape[1:] for files, _ in segments}) > 1:
@@ -93,5 +122,97 @@ def open_project(path: Path) -> StoredTraces:
             if any(files[column].dtype.kind not in "biuf" for files, _ in segments):
                 raise MasklabError(f"the {column} of {path} are not numbers")
             tables[column] = Stacked([(files[column], count) for files, count in segments])
-    notes = [f"Disabled segments skipped: {disabled}."] if disabled else []
-    return StoredTraces(tables, {column: f"the {column} of {path}" for column in tables}, {"notes": notes})
+        elif any(column in files for files, _ in segments):
+            notes.append(f"The {column} are left out, since only some segments have them.")
+    return Contents(tables, notes)
+
+
+def _read_folder(path: Path, _: str | None) -> Contents:
+    def find(name: str) -> Span | None:
+        with reading(path.parent / name):
+            return whole_file(path.parent / name) if (path.parent / name).exists() else None
+
+    return _read(whole_file(path), find)
+
+
+def _read_zip(path: Path, _: str | None) -> Contents:
+    files = members(path)
+    projects = [name for name in files if name.lower().endswith(".cwp")]
+    if not projects and (loose := read_members(files, path)).arrays:
+        return loose
+    if len(projects) != 1:
+        raise MasklabError(f"{path} holds {len(projects)} ChipWhisperer projects, not one; unzip it first")
+    folder = posixpath.dirname(projects[0])
+    return _read(files[projects[0]], lambda name: files.get(posixpath.normpath(posixpath.join(folder, name))))
+
+
+def _pieces(rows: Rows) -> Iterator[tuple[int, Batch]]:
+    """The batches, cut where segments end, each with its segment's number."""
+    for batch in rows.batches:
+        at = 0
+        while at < len(batch):
+            number, used = divmod(batch.start + at, SEGMENT_ROWS)
+            yield number, batch.select(slice(at, at + SEGMENT_ROWS - used))
+            at += SEGMENT_ROWS - used
+
+
+def _write_segment(batches: Iterator[Batch], folder: Path, prefix: str, date: datetime) -> None:
+    """ChipWhisperer wants every file, so a column that is absent has rows of no bytes."""
+    with ExitStack() as stack:
+        writers, count = dict[str, NpyWriter](), 0
+        for batch in batches:
+            columns, absent = batch.columns(), np.empty((len(batch), 0), np.uint8)
+            arrays = {"traces": batch.traces, **{s: columns.get(c, absent) for c, s in _FILES.items()}}
+            if not writers:
+                np.save(folder / f"{prefix}knownkey.npy", arrays["keylist"][0])
+            for suffix, array in arrays.items():
+                if suffix not in writers:
+                    writers[suffix] = NpyWriter(folder / f"{prefix}{suffix}.npy", array)
+                    stack.enter_context(writers[suffix].file)
+                writers[suffix].append(array)
+            count += len(batch)
+    lines = ["[Trace Config]", "format = native", f"numTraces = {count}"]
+    lines += [
+        f"numPoints = {batch.traces.shape[1]}",
+        f"date = {date:%Y-%m-%d %H:%M:%S}",
+        f"prefix = {prefix}",
+    ]
+    lines += [f"{name} = unknown" for name in ("targetHW", "targetSW", "scopeName")]
+    lines += [f"scope{name} = 0" for name in ("SampleRate", "YUnits", "XUnits")]
+    (folder / f"config_{prefix}.cfg").write_text("\n".join([*lines, 'notes = ""', ""]), "utf-8")
+
+
+def _write_project(rows: Rows, path: Path, flush: Callable[[], None] = lambda: None) -> list[str]:
+    """`flush` is called whenever the files so far are whole."""
+    if re.search(r"""[#\\]|^[\s'"]""", path.stem) or not path.stem.isprintable():
+        raise MasklabError(f"a ChipWhisperer project cannot be called {path.stem!r}; choose a plainer name")
+    data, date, lines = path.with_name(f"{path.stem}_data"), datetime.now(), ["[Trace Management]"]
+    for name in ("analysis", "glitchresults", "traces"):
+        (data / name).mkdir(parents=True)
+    for number, pieces in groupby(_pieces(rows), lambda piece: piece[0]):
+        prefix = f"{date:%Y.%m.%d-%H.%M.%S}_{number}"
+        _write_segment((batch for _, batch in pieces), data / "traces", prefix, date)
+        lines += [f"tracefile{number} = {data.name}/traces/config_{prefix}.cfg", f"enabled{number} = True"]
+        flush()
+    lines += ["[ChipWhisperer]", "[[General Settings]]", "Project Name = Untitled"]
+    lines += ["Project File Version = 1.00", "Project Author = Unknown", "Program Name = ChipWhisperer"]
+    path.write_text("\n".join([*lines, 'Program Version = ""', ""]), "utf-8")
+    flush()
+    return []
+
+
+def _write_zip(rows: Rows, path: Path) -> list[str]:
+    with zipfile.ZipFile(path, "x") as archive, TemporaryDirectory(dir=path.parent) as folder:
+
+        def flush() -> None:
+            for file in sorted(file for file in Path(folder).rglob("*") if file.is_file()):
+                archive.write(file, file.relative_to(folder))
+                file.unlink()
+
+        name = path.stem if path.stem.endswith(".cwp") else f"{path.stem}.cwp"
+        return _write_project(rows, Path(folder, name), flush)
+
+
+_LIMITS: dict[str, Any] = {"holds": tuple(_FILES), "holds_meta": False}
+CWP = Format("cwp", (".cwp",), _read_folder, _write_project, beside=("_data",), **_LIMITS)
+CWP_ZIP = Format("cwp-zip", (".zip",), _read_zip, _write_zip, **_LIMITS)

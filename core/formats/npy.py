@@ -1,68 +1,78 @@
 """NumPy's .npy files, read by rows and written by appending. Nothing is ever unpickled."""
 
+import io
 import math
 import os
 import struct
 import tokenize
 import warnings
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy_format
 
 from ..arrays import Array
 from ..errors import MasklabError
+from ..stored import Table
+from .base import Contents, Format, Rows
+from .spans import Span, whole_file
+from .strided import Strided
 
-_HEADER_BYTES = 128
+_HEADER_BYTES, _MAX_HEADER_BYTES = 128, 1 << 14
 
 
 class PickledArray(MasklabError):
     """The file holds Python objects."""
 
 
-class NpyFile:
-    """An array on disk. Slicing copies just those rows, so memory stays flat over any file."""
+class NpyFile(Strided):
+    """An array on disk, in a file of its own or in a zip."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path.absolute()
+    def __init__(self, place: Path | Span) -> None:
+        span = whole_file(place) if isinstance(place, Path) else place
+        header, name = io.BytesIO(span.head(_MAX_HEADER_BYTES)), span.name
         try:
-            with path.open("rb") as file, warnings.catch_warnings():
+            with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # about headers written by Python 2
-                major, _ = npy_format.read_magic(file)
-                shape, self._fortran, dtype = (
-                    npy_format.read_array_header_1_0(file)
+                major, _ = npy_format.read_magic(header)
+                shape, fortran, dtype = (
+                    npy_format.read_array_header_1_0(header)
                     if major == 1
-                    else npy_format.read_array_header_2_0(file)
+                    else npy_format.read_array_header_2_0(header)
                 )
-                self._offset, size = file.tell(), os.fstat(file.fileno()).st_size
-        except OSError as error:
-            raise MasklabError(f"cannot read {path}: {error.strerror}") from None
-        except (ValueError, TypeError, SyntaxError, OverflowError, tokenize.TokenError):
+        except (ValueError, TypeError, SyntaxError, OverflowError, RecursionError, tokenize.TokenError):
             raise MasklabError(
-                f"{path} is not a NumPy .npy file, or its header is damaged or truncated"
+                f"{name} is not a NumPy .npy file, or its header is damaged or truncated"
             ) from None
-        self.shape: tuple[int, ...] = shape
-        self.dtype: np.dtype[Any] = dtype
         if dtype.hasobject:
-            raise PickledArray(f"{path} holds pickled objects, which are never loaded; save it as numbers")
+            raise PickledArray(f"{name} holds pickled objects, which are never loaded; save it as numbers")
         if min(shape, default=0) < 0:
-            raise MasklabError(f"{path} has a damaged header: its shape is {shape}")
-        needed = math.prod(shape) * dtype.itemsize
-        if size - self._offset < needed:
+            raise MasklabError(f"{name} has a damaged header: its shape is {shape}")
+        needed, held = math.prod(shape) * dtype.itemsize, span.size - header.tell()
+        if held < needed:
             raise MasklabError(
-                f"{path} is truncated: its shape {shape} needs {needed:,} bytes, "
-                f"but it holds {size - self._offset:,}; copy it again"
+                f"{name} is truncated: its shape {shape} needs {needed:,} bytes, "
+                f"but it holds {held:,}; copy it again"
             )
+        super().__init__(span, header.tell(), shape, dtype, fortran)
 
     def map(self) -> Array:
         """The whole array, memory-mapped and read-only."""
         if not math.prod(self.shape):
             return np.empty(self.shape, self.dtype)
-        return np.memmap(self.path, self.dtype, "r", self._offset, self.shape, "F" if self._fortran else "C")
+        offset = self.span.offset + self.offset
+        return np.memmap(self.span.path, self.dtype, "r", offset, self.shape, "F" if self.fortran else "C")
 
-    def __getitem__(self, rows: slice, /) -> Array:
-        return np.array(self.map()[rows], order="C")
+    def arrays(self, name: str = "") -> dict[str, Table]:
+        """The array under that name or, if its rows are records, their fields."""
+        if not self.dtype.fields or len(self.shape) != 1:
+            return {name: self}
+        return {
+            f"{name}/{field}".lstrip("/"): Strided(
+                self.span, self.offset + at, self.shape + kind.shape, kind.base, pitch=self.dtype.itemsize
+            )
+            for field, (kind, at, *_) in self.dtype.fields.items()
+        }
 
 
 class NpyWriter:
@@ -72,7 +82,7 @@ class NpyWriter:
         self._dtype, self._row, self._count = like.dtype.newbyteorder("<"), like.shape[1:], count
         if count:
             old = NpyFile(path)
-            if (old.dtype, old.shape[1:], old._offset, old._fortran) != (
+            if (old.dtype, old.shape[1:], old.offset, old.fortran) != (
                 self._dtype,
                 self._row,
                 _HEADER_BYTES,
@@ -101,3 +111,16 @@ class NpyWriter:
         text = repr(fields).ljust(_HEADER_BYTES - 11) + "\n"
         self.file.seek(0)
         self._write(npy_format.magic(1, 0) + struct.pack("<H", len(text)) + text.encode())
+
+
+def _write(rows: Rows, path: Path) -> list[str]:
+    writer = NpyWriter(path, rows.first.traces)
+    with writer.file:
+        for batch in rows.batches:
+            writer.append(batch.traces)
+    return []
+
+
+NPY = Format(
+    "npy", (".npy",), lambda path, _: Contents(NpyFile(path).arrays()), _write, holds=(), holds_meta=False
+)

@@ -25,14 +25,31 @@ def _finite(text: str) -> float:
     return float(text)
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def _parse_json(text: str, name: object) -> dict[str, Any]:
     try:
-        content = json.loads(read_text(path, MAX_JSON_BYTES), parse_float=_finite, parse_constant=_finite)
+        content = json.loads(text, parse_float=_finite, parse_constant=_finite)
     except (ValueError, RecursionError) as error:
-        raise MasklabError(f"{path} is damaged: {error}") from None
+        raise MasklabError(f"{name} is damaged: {error}") from None
     if not isinstance(content, dict):
-        raise MasklabError(f"{path} is damaged: it holds no JSON object")
+        raise MasklabError(f"{name} is damaged: it holds no JSON object")
     return content
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    return _parse_json(read_text(path, MAX_JSON_BYTES), path)
+
+
+def _check_types(meta: dict[str, Any], place: object) -> dict[str, Any]:
+    for name, kind in {"cipher": str, "plan": str, "operation": dict, "bench": dict, "notes": list}.items():
+        if meta.get(name) is not None and not isinstance(meta[name], kind):
+            raise MasklabError(f"{place} is damaged: {name!r} has the wrong type")
+    return meta
+
+
+def embedded_meta(text: str, path: Path) -> dict[str, Any]:
+    """The content of meta.json, as a file of another format carries it."""
+    place = f"masklab's record of the capture in {path}"
+    return _check_types(_parse_json(text, place), place)
 
 
 def read_meta(folder: Path) -> dict[str, Any]:
@@ -50,10 +67,7 @@ def read_meta(folder: Path) -> dict[str, Any]:
         raise MasklabError(
             f"{folder} has format {meta['format']}, but this masklab reads format {FORMAT}; upgrade"
         )
-    for name, kind in {"cipher": str, "plan": str, "operation": dict, "bench": dict, "notes": list}.items():
-        if meta.get(name) is not None and not isinstance(meta[name], kind):
-            raise MasklabError(f"{path} is damaged: {name!r} has the wrong type")
-    return meta
+    return _check_types(meta, path)
 
 
 class TraceSet(StoredTraces):
@@ -70,12 +84,19 @@ class TraceSet(StoredTraces):
         tables = {column: NpyFile(path) for column, path in paths.items()}
         super().__init__(tables, {column: str(path) for column, path in paths.items()}, meta, meta["count"])
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_origins"}
+
     def array(self, name: str) -> Array:
         """One of the set's arrays, such as `traces` or `inputs`, memory-mapped and read-only."""
         table = self.tables.get(name)
         if table is None:
             raise MasklabError(f"{self.path} has no {name}; it has {', '.join(self.tables)}")
-        return table.map()[: len(self)] if isinstance(table, NpyFile) else table[: len(self)]
+        return (
+            table.map()[: len(self)]
+            if isinstance(table, NpyFile) and not table.sequential
+            else table[: len(self)]
+        )
 
     @cached_property
     def _origins(self) -> tuple[list[Instruction], list[tuple[int, int]], list[Instruction]]:

@@ -1,0 +1,51 @@
+"""The command that copies stored traces into another format."""
+
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from . import options
+from .terminal import print_json, progress_bar, say
+
+_FILES = (
+    *options.FILES,
+    *(
+        click.Option([f"--{name}"], metavar="FILE", help=f"An array or hex lines of {what}.")
+        for name, what in (("keys", "keys"), ("nonces", "an AEAD's nonces"), ("ad", "associated data"))
+        if all(option.name != name for option in options.FILES)
+    ),
+)
+
+
+@options.add(*_FILES, options.FIXED, options.COUNT, options.JSON)
+@click.command()
+@click.argument("traces")
+@click.argument("out")
+@click.option("--layout", metavar="lascar|ets|ascad", help="For HDF5. Default: lascar, or ets for .ets.")
+@click.option("--samples", metavar="A:B", help="Keep only these samples, from 0 and without B.")
+def convert(traces: str, out: str, layout: str | None, samples: str | None, **values: Any) -> None:
+    """Copy stored TRACES to OUT, in the format of its suffix.
+
+    OUT must be new. It ends in .cwp, .zip, .trs, .h5, .ets, .npy or .npz, or has no suffix for a trace set.
+    TRACES may also be a ChipWhisperer 7 project, or a .mat or .csv file.
+    """
+    from ..core import open_traces, save_traces
+    from ..core.formats.saving import check_output
+    from ..core.source import FirstRows
+    from ..core.values import parse_count
+
+    check_output(out, layout)
+    source = open_traces(traces, fixed=options.one_fixed(values), **options.given(values, _FILES))
+    if values["n"] is not None:
+        source = FirstRows(source, parse_count(values["n"]))
+    with progress_bar("Converting", logged=True) as progress:
+        saved = save_traces(source, out, layout, samples=samples, progress=progress)
+    notes = [*map(str, source.meta.get("notes") or ()), *saved.notes]
+    if values["as_json"]:
+        fields = {name: value for name, value in asdict(saved).items() if name != "path"}
+        print_json({"out": out, **fields, "notes": notes})
+    else:
+        columns = f", with their {', '.join(saved.columns)}," if saved.columns else ""
+        kind = f" ({saved.layout} layout)" if saved.layout else ""
+        say(f"Wrote {saved.traces:,} traces of {saved.samples:,} samples{columns} to {out}{kind}.", *notes)

@@ -1,0 +1,94 @@
+"""MATLAB's .mat files. Version 7.3 is HDF5. Versions 5 to 7 are parsed here, since SciPy cannot stream."""
+
+import math
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from ..errors import MasklabError
+from .base import Contents, Format
+from .hdf5 import MAX_DATASETS, read_datasets
+from .spans import MAX_RATIO, Packed, Span, reading, whole_file
+from .strided import Strided
+
+_HEADER_BYTES, _VARIABLE_HEADER_BYTES = 128, 1024
+_MATRIX, _COMPRESSED, _COMPLEX = 14, 15, 0x800
+_NUMERIC_CLASSES = range(6, 16)
+_TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8", 12: "i8", 13: "u8"}
+
+
+def _element(data: bytes, at: int, order: str) -> tuple[int, int, int, int]:
+    """An element's type, the offset and size of its data, and the offset of the next element."""
+    kind, size = struct.unpack_from(f"{order}II", data, at)
+    if kind >> 16:  # up to four bytes share their tag's eight
+        return kind & 0xFFFF, at + 4, kind >> 16, at + 8
+    return kind, at + 8, size, at + 8 + size + -size % 8
+
+
+def _variable(span: Span, head: bytes, order: str) -> tuple[str, Strided | None]:
+    """A variable's name and, if it is a real matrix, its values in the type that they are stored in."""
+    _, start, _, after = _element(head, 8, order)
+    (flags,) = struct.unpack_from(f"{order}I", head, start)
+    if flags & 0xFF > max(_NUMERIC_CLASSES):
+        return "an object", None
+    _, start, size, after = _element(head, after, order)
+    shape = struct.unpack_from(f"{order}{size // 4}I", head, start)
+    _, start, size, after = _element(head, after, order)
+    name = head[start : start + size].decode("latin-1")
+    if flags & 0xFF not in _NUMERIC_CLASSES or flags & _COMPLEX or not name:
+        return name, None
+    kind, start, size, _ = _element(head, after, order)
+    dtype = np.dtype(order + _TYPES.get(kind, "u1"))
+    if kind not in _TYPES or size != math.prod(shape) * dtype.itemsize or start + size > span.size:
+        raise ValueError(f"{name} does not hold the numbers that its shape {shape} needs")
+    return name, Strided(span, start, shape, dtype, fortran=True)
+
+
+def _read_version_5(whole: Span, order: str) -> Contents:
+    contents, at, others = Contents({}), _HEADER_BYTES, []
+    for _ in range(MAX_DATASETS):
+        if at == whole.size:
+            break
+        kind, size = struct.unpack(f"{order}II", whole.read(at, min(8, whole.size - at)).tobytes())
+        if at + 8 + size > whole.size or kind not in (_MATRIX, _COMPRESSED):
+            raise ValueError(f"there is no whole variable at byte {at:,}")
+        span = Span(whole.name, whole.path, at, 8 + size)
+        head = span.head(_VARIABLE_HEADER_BYTES)
+        if kind == _COMPRESSED:
+            head = zlib.decompressobj().decompress(span.head(1 << 16)[8:], _VARIABLE_HEADER_BYTES)
+            inflated = min(8 + struct.unpack_from(f"{order}II", head)[1], size * MAX_RATIO)
+            span = Packed(whole.name, whole.path, at + 8, inflated, size, zlib.MAX_WBITS, None)
+        name, table = _variable(span, head, order)
+        if table is not None:
+            contents.arrays[name] = table
+        elif name:
+            others.append(name)
+        at += 8 + size
+    else:
+        raise MasklabError(
+            f"{whole.name} has {MAX_DATASETS:,} variables or more; store the traces as rows of one"
+        )
+    if others and not contents.arrays:
+        raise MasklabError(
+            f"{whole.name} holds no real matrix, only {', '.join(others[:12])}; "
+            "save the traces as a variable of their own, not in a struct or a cell array"
+        )
+    if others:
+        contents.notes.append(f"Not real matrices, and so not read: {', '.join(others[:12])}.")
+    return contents
+
+
+def _read(path: Path, _: str | None) -> Contents:
+    whole = whole_file(path)
+    version = whole.head(_HEADER_BYTES)[_HEADER_BYTES - 4 :]
+    if version in (b"\0\2IM", b"\2\0MI"):
+        return read_datasets(path, matlab=True)
+    if version not in (b"\0\1IM", b"\1\0MI"):
+        raise MasklabError(f"{path} is no MATLAB file of version 5 to 7.3; save it with -v7 or -v7.3")
+    with reading(path, (ValueError, struct.error, zlib.error)):
+        return _read_version_5(whole, "<" if version.endswith(b"IM") else ">")
+
+
+MATLAB = Format("matlab", (".mat",), _read)

@@ -1,0 +1,162 @@
+"""Runs of bytes in a file, plain or deflated, that any thread or process can read at any offset."""
+
+import os
+import threading
+import zlib
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Bytes
+from ..errors import MasklabError
+
+_PIECE, _MARK_BYTES, _CATCH_UP_BYTES = 1 << 20, 16 << 20, 256 << 20
+#: Deflate cannot shrink anything by more than this.
+MAX_RATIO = 1032
+
+
+@contextmanager
+def reading(name: object, damage: type[Exception] | tuple[type[Exception], ...] = ()) -> Iterator[None]:
+    """Turn the system's errors, and those by which a parser reports `damage`, into messages."""
+    try:
+        yield
+    except (MasklabError, MemoryError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno:
+            raise MasklabError(f"cannot read {name}: {os.strerror(error.errno)}") from None
+        if isinstance(error, damage):
+            raise MasklabError(f"{name} is damaged or truncated: {str(error)[:200]}") from None
+        raise
+
+
+def stamp(path: Path) -> tuple[int, ...]:
+    """What a cache must find unchanged."""
+    status = path.stat()
+    return os.getpid(), status.st_ino, status.st_size, status.st_mtime_ns
+
+
+@dataclass(frozen=True)
+class Span:
+    """`size` bytes from `offset` in a file. `name` is for messages."""
+
+    name: str
+    path: Path
+    offset: int
+    size: int
+
+    @property
+    def sequential(self) -> bool:
+        """Whether reaching an offset means passing all before it."""
+        return False
+
+    def read(self, start: int, count: int) -> Bytes:
+        """The bytes, mapped for as long as the result lives."""
+        if not count:
+            return np.empty(0, np.uint8)
+        with reading(self.name, ValueError):
+            return np.memmap(self.path, np.uint8, "r", self.offset + start, (count,))
+
+    def head(self, count: int) -> bytes:
+        return self.read(0, min(count, self.size)).tobytes()
+
+
+def whole_file(path: Path) -> Span:
+    with reading(path):
+        if path.exists() and not path.is_file():
+            raise MasklabError(f"cannot read {path}: it is not a plain file")
+        return Span(str(path), path.absolute(), 0, path.stat().st_size)
+
+
+@dataclass
+class _Cursor:
+    position: int
+    consumed: int
+    crc: int
+    inflater: Any
+
+    def copy(self) -> "_Cursor":
+        return replace(self, inflater=self.inflater and self.inflater.copy())
+
+
+@dataclass
+class _Cursors:
+    """Places to go on from: some at even steps, and the ends of the latest reads."""
+
+    marks: dict[int, _Cursor]
+    recent: deque[_Cursor] = field(default_factory=lambda: deque(maxlen=16))
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    checked: bool = False
+
+
+@lru_cache(maxsize=32)
+def _cursors(span: "Packed", _: tuple[int, ...]) -> _Cursors:
+    inflater = None if span.window is None else zlib.decompressobj(span.window)
+    return _Cursors({0: _Cursor(0, 0, 0, inflater)})
+
+
+@dataclass(frozen=True)
+class Packed(Span):
+    """A span that takes `packed` bytes of its file. `window` is zlib's, or None if it is merely stored.
+
+    Each process keeps copies of the inflater's state, so no order of reading inflates much twice.
+    """
+
+    packed: int
+    window: int | None
+    crc: int | None
+
+    @property
+    def sequential(self) -> bool:
+        return self.window is not None
+
+    def read(self, start: int, count: int) -> Bytes:
+        with reading(self.name, zlib.error), self.path.open("rb") as file:
+            known = _cursors(self, stamp(self.path))
+            with known.lock:
+                places = (c for c in (*known.marks.values(), *known.recent) if c.position <= start)
+                cursor = max(places, key=lambda c: c.position).copy()
+            if not self.sequential and (known.checked or start - cursor.position > _CATCH_UP_BYTES):
+                return super().read(start, count)
+
+            def advance(stop: int) -> Iterator[bytes]:
+                while cursor.position < stop:
+                    yield self._step(file, cursor, min(stop - cursor.position, _PIECE))
+                    with known.lock:
+                        if (mark := cursor.position // _MARK_BYTES) not in known.marks:
+                            known.marks[mark] = cursor.copy()
+
+            deque(advance(start), 0)
+            data = bytearray()
+            for piece in advance(start + count):
+                data += piece
+            with known.lock:
+                known.recent.append(cursor.copy())
+            if not known.checked and self.size - cursor.position < _MARK_BYTES:  # spare rows go unread
+                deque(advance(self.size), 0)
+                self._check_end(file, cursor)
+                known.checked = True
+            return np.frombuffer(data, np.uint8)
+
+    def _step(self, file: Any, cursor: _Cursor, most: int, last: bool = False) -> bytes:
+        file.seek(self.offset + cursor.consumed)
+        given = file.read(min(most if cursor.inflater is None else 1 << 16, self.packed - cursor.consumed))
+        data: bytes = cursor.inflater.decompress(given, most) if cursor.inflater else given
+        used = len(given) - (len(cursor.inflater.unconsumed_tail) if cursor.inflater else 0)
+        if not data and not last and (not used or (cursor.inflater and cursor.inflater.eof)):
+            raise MasklabError(f"{self.name} is truncated: its data end early; copy it again")
+        cursor.position, cursor.consumed = cursor.position + len(data), cursor.consumed + used
+        cursor.crc = zlib.crc32(data, cursor.crc)
+        return data
+
+    def _check_end(self, file: Any, cursor: _Cursor) -> None:
+        if self.crc is None:  # a zlib stream ends with a checksum of its own
+            self._step(file, cursor, 64, last=True)
+        if not (cursor.inflater.eof if self.crc is None else cursor.crc == self.crc):
+            raise MasklabError(f"{self.name} is damaged: its checksum is wrong; copy it again")

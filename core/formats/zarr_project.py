@@ -1,0 +1,119 @@
+"""ChipWhisperer 7's projects: a Zarr group, as a folder or a zip, whose `len` counts the rows in use."""
+
+import math
+import posixpath
+import zipfile
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import MasklabError
+from .base import Contents, Format
+from .hdf5 import MAX_BAND_BYTES, MAX_CHUNK_BYTES
+from .spans import reading, stamp
+
+_MARKERS = ("zarr.json", ".zgroup")
+
+
+def _marker(path: Path) -> str | None:
+    """The file that describes the outermost group."""
+    if path.is_dir():
+        return next((name for name in _MARKERS if (path / name).is_file()), None)
+    if path.suffix.lower() not in (".zip", ".cwp", ".zarr", "") or not zipfile.is_zipfile(path):
+        return None
+    with reading(path, Exception), zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if posixpath.basename(name) in _MARKERS]
+    return min(names, key=lambda name: name.count("/"), default=None)
+
+
+def _open(path: Path) -> Any:
+    marker = _marker(path)
+    if marker is None:
+        raise MasklabError(f"{path} is no Zarr project: it has no zarr.json, or is a damaged zip")
+    try:
+        import zarr
+    except ImportError:
+        raise MasklabError(f"{path} is a Zarr project; to read it, pip install 'masklab[zarr]'") from None
+    if marker.endswith("zarr.json") and zarr.__version__.startswith("2."):
+        raise MasklabError(f"{path} needs version 3 of the zarr package, and that needs Python 3.11")
+    store = str(path) if path.is_dir() else zarr.storage.ZipStore(str(path), mode="r")
+    return zarr.open_group(store, mode="r", path=posixpath.dirname(marker))
+
+
+@lru_cache(maxsize=4)
+def _open_zip(path: Path, _: tuple[int, ...]) -> Any:
+    """A zip lists every chunk, so a process opens it once and not for each batch."""
+    return _open(path)
+
+
+def _group(path: Path) -> Any:
+    return _open(path) if path.is_dir() else _open_zip(path, stamp(path))
+
+
+class _Rows:
+    """The first `count` rows of an array."""
+
+    def __init__(self, path: Path, name: str, array: Any, count: int) -> None:
+        self._path, self._name = path.absolute(), name
+        self.shape: tuple[int, ...] = (count, *array.shape[1:])
+        self.dtype: np.dtype[Any] = np.dtype(array.dtype)
+        self.block_rows: int = array.chunks[0]
+        band = min(array.chunks[0], count) * math.prod(self.shape[1:]) * self.dtype.itemsize
+        if math.prod(array.chunks) * self.dtype.itemsize > MAX_CHUNK_BYTES or band > MAX_BAND_BYTES:
+            raise MasklabError(
+                f"{name} in {path} has chunks of {array.chunks}. The limits are {MAX_CHUNK_BYTES >> 20} MB "
+                f"for a chunk and {MAX_BAND_BYTES >> 20:,} MB for the rows that it spans"
+            )
+
+    def __getitem__(self, rows: slice, /) -> Array:
+        with reading(f"{self._name} in {self._path}", Exception):
+            return np.asarray(_group(self._path)[self._name][slice(*rows.indices(self.shape[0]))])
+
+
+def _require_chunks(path: Path, traces: Any, count: int) -> None:
+    """Zarr would give zeros for a chunk that is lost."""
+    shape = (count, *traces.shape[1:])
+    needed = math.prod(-(-n // chunk) for n, chunk in zip(shape, traces.chunks, strict=True))
+    if (held := traces.nchunks_initialized) < needed:
+        raise MasklabError(
+            f"{path} is incomplete: its {count:,} traces need {needed:,} chunks, but it holds {held:,}"
+        )
+
+
+def _require_plain(path: Path, name: str, array: Any) -> None:
+    """An array can name pickle as a codec, even for numbers."""
+    codecs = array.metadata.to_dict() if hasattr(array, "metadata") else vars(array)["_meta"]
+    if "pickle" in repr([codecs.get(key) for key in ("codecs", "compressor", "filters")]).lower():
+        raise MasklabError(
+            f"{name} in {path} holds pickled objects, which are never loaded; save it as numbers"
+        )
+
+
+def _read(path: Path, _: str | None) -> Contents:
+    contents = Contents({})
+    with reading(path, Exception):
+        group = _group(path.absolute())
+        attributes = dict(group.attrs)
+        for name in sorted(group.array_keys()):
+            record, array = attributes.get(name), group[name]
+            if not array.shape or (isinstance(record, dict) and not record.get("exists", True)):
+                continue
+            if np.dtype(array.dtype).kind not in "biuf":
+                contents.notes.append(f"Not numbers, and so not read: {name}.")
+                continue
+            _require_plain(path, name, array)
+            count = attributes.get("len", array.shape[0])
+            if type(count) is not int or not 0 <= count <= array.shape[0]:
+                raise MasklabError(
+                    f"{path} gives {count!r} as its len, but {name} has {array.shape[0]:,} rows"
+                )
+            contents.arrays[name] = _Rows(path, name, array, count)
+            if name == "traces":
+                _require_chunks(path, array, count)
+    return contents
+
+
+ZARR = Format("zarr", (".zarr",), _read, claims=lambda path: _marker(path) is not None)

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import accumulate
 from typing import Any, Protocol
 
@@ -62,8 +63,15 @@ class _Flat:
     def __init__(self, table: Table) -> None:
         self._table, self.shape, self.dtype = table, table.shape[1:], table.dtype
 
+    def __reduce__(self) -> tuple[type, tuple[Table]]:
+        return _Flat, (self._table,)
+
+    @cached_property
+    def _row(self) -> Array:
+        return self._table[0:1].reshape(-1)
+
     def __getitem__(self, rows: slice, /) -> Array:
-        return self._table[0:1][0, rows]
+        return self._row[rows].copy()
 
 
 class StoredTraces(TraceSource):

@@ -452,6 +452,11 @@ def test_files_that_matlab_wrote(name):
     assert np.array_equal(open_traces(folder / f"test{name}.mat").read().traces, expected)
 
 
+def test_the_only_matrix_is_the_traces():
+    scipy.io.savemat("t.mat", {"em": TRACES, "samples": 50, "length": np.full(COUNT, 16), "pt": INPUTS})
+    check("t.mat", columns={"inputs": INPUTS})
+
+
 def test_mat_files_without_a_matrix():
     scipy.io.savemat("t.mat", {"set": {"traces": TRACES}})
     scipy.io.savemat("u.mat", {"traces": TRACES}, format="4")

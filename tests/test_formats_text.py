@@ -58,6 +58,8 @@ FORMS = {
     "comments": "# 1,2\n" + PLAIN + "# end",
     "pandas": quoted([["", *range(5)], *([n, *row] for n, row in enumerate(TRACES.tolist()))]),
     "pandas without an index": "0,1,2,3,4\n" + PLAIN,
+    "numbered rows": quoted([["#", *"abcde"], *([n, *row] for n, row in enumerate(TRACES.tolist()))]),
+    "R": '"a","b","c","d","e"\n' + "".join(f'"{n}",{line}\n' for n, line in enumerate(PLAIN.split())),
     "blank lines": "\n" + PLAIN.replace("\n", "\n \n,,,,\n"),
     "empty last cells": PLAIN.replace("\n", ",,\n"),
     "no last newline": PLAIN.strip(),
@@ -92,6 +94,10 @@ def test_whole_numbers_stay_integers(last, dtype, saved):
     assert traces.dtype == dtype and traces[-2:].tolist() == [[7, 3], [1, last]]
 
 
+def test_a_first_trace_that_rises_is_no_row_of_titles(saved):
+    assert open_traces(saved("100,101,102\n7,3,9\n")).read().traces.tolist() == [[100, 101, 102], [7, 3, 9]]
+
+
 def test_titled_columns_of_data(saved):
     rows = [[n, INPUTS[n].tobytes().hex(), *TRACES[n].tolist(), *INPUTS[n, :2], n % 2] for n in range(12)]
     source = open_traces(saved(quoted([["Index", "Plaintext", *"abcde", "key0", "key1", "group"], *rows])))
@@ -110,7 +116,11 @@ def test_titled_columns_of_data(saved):
         ("1,x,3\n4,5,6\n", "line 1 .* holds 'x'"),
         ("1,5,3\n4,,6\n", "line 2 .* holds ''"),
         ("1,5,3\n4,nan,6\n", "NaN"),
-        ("1,5;2.5\n3,5;4\n", "holds '2.5'"),
+        ("1,5;2.5\n3,5;4\n", "mixes commas and points"),
+        ("1,5,3\n#DIV/0!,5,6\n", "line 2 .* holds '#DIV/0!'"),
+        ("#N/A,5,3\n4,5,6\n", "line 1 .* holds '#N/A'"),
+        ("Model,DPO\nTIME,CH1\n0,0.5\n1,0.25\n", "transposed"),
+        ("# time ch1\n0 0.5\n1 0.25\n", "transposed"),
         ("1.234;17\n5;2.000\n", "ambiguous"),
         ('"1,234",17\n5,6\n', "ambiguous"),
         ("Time (s),Ch 1\n0,0.5\n1,0.25\n", "transposed"),
@@ -138,6 +148,7 @@ SPELLINGS = {
     "unpadded": lambda row: " ".join(f"{x:x}" for x in row),
     "C": lambda row: "{" + ", ".join(map(hex, row)) + "},",
     "decimal": lambda row: ";".join(map(str, row)),
+    "exponents": lambda row: ",".join(f"{x:.2E}".replace(".00", "") for x in row),
     "list": lambda row: str(row.tolist()),
     "savetxt": lambda row: " ".join(f"{x:.18e}" for x in row),
 }

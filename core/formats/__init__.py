@@ -119,5 +119,7 @@ def open_traces(
     if fixed is not None:
         source.add("groups", _GroupsByInput(source, fixed), "the classes")
     if source.ends_in_zeros():
-        source.note("The last trace is all zeros. If the file has spare rows, leave them out with -n.")
+        source.note(
+            f"The last of {len(source):,} traces was all zeros, like a spare row; -n leaves such rows out."
+        )
     return source

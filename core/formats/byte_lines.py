@@ -13,7 +13,7 @@ from .lines import Line, Lines
 
 HEAD_LINES = 2000
 _BREAKS = re.compile(r"""[\s,;:|\-"'\[\](){}]+""")
-_WHOLE = re.compile(r"([0-9]{1,10})(\.0*)?|[0-9]\.[0-9]+e\+0[0-9]")
+_WHOLE = re.compile(r"([0-9]{1,10})(\.0*)?|[0-9](\.[0-9]+)?e\+0?[0-9]")
 _CLASSES = {"fixed": 0, "random": 1, "false": 0, "true": 1}
 
 
@@ -49,11 +49,11 @@ def _choose_base(head: list[Line], name: str) -> Callable[[str, str], Sequence[i
     """Hex, unless the bytes are written apart and some can only be decimal."""
     lines = [_words(text) for _, text in head]
     words = {word for line in lines for word in line}
-    if max(map(len, lines)) == 1 and all(len(word) > 3 and "." not in word for word in words):
+    if max(map(len, lines)) == 1 and all(len(word) > 3 and word.isalnum() for word in words):
         return _from_hex
     if not all(_WHOLE.fullmatch(word) for word in words) or any(re.fullmatch("0[0-9]+", w) for w in words):
         return _from_hex
-    if any(len(word) == 3 or "." in word for word in words) or all(len(word) == 1 for word in words):
+    if any(len(word) == 3 or not word.isalnum() for word in words) or all(len(word) == 1 for word in words):
         return _from_decimal
     if any(len(word) > 3 for word in words):
         return _from_hex

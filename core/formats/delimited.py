@@ -139,20 +139,36 @@ def _has_decimal_commas(cells: list[str], delimiter: str | None, path: Path) -> 
     """Refuses numbers such as 1,234 among small whole ones, whose mark may part thousands."""
     marked = [cell.strip() for cell in cells if "," in cell or "." in cell]
     comma = any("," in cell for cell in marked)
+    if comma and (point := next((cell for cell in marked if "." in cell), None)):
+        example = next(cell for cell in marked if "," in cell)
+        raise MasklabError(
+            f"{path} mixes commas and points, as in {example[:40]} and {point[:40]}; "
+            "save it with one decimal mark and no separators of thousands"
+        )
     doubtful = 0 < len(marked) < len(cells) and (comma or delimiter == ";")
     if doubtful and all(re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", cell) for cell in marked):
         raise MasklabError(f"{marked[0]} in {path} is ambiguous; save it without separators of thousands")
     return comma
 
 
-def _roles(titles: list[str], path: Path) -> dict[str, list[int]]:
+def _titles(texts: list[str], delimiter: str | None, width: int, path: Path) -> list[str]:
+    """The first row that fits the traces. NumPy writes it as a comment, and a row of units may follow."""
+    texts = [text for text in texts[:-1] if not text.startswith("# ")] + texts[-1:]
+    rows = [[cell.strip().lower() for cell in _cells(text.removeprefix("# "), delimiter)] for text in texts]
+    fitting = [row for row in rows if len(row) == width]
+    if not fitting and rows and 1 < len(rows[-1]) == width - 1 and texts[-1].startswith('"'):
+        fitting = [["", *rows[-1]]]  # R gives its row names no title
+    for row in fitting:
+        numbered = sum(bool(re.fullmatch(r"(trace|ch|channel)[ _]?\d+", title)) for title in row)
+        if (_TIME.fullmatch(row[0]) and width > 1) or numbered >= max(width - 1, 1):
+            raise MasklabError(
+                f"{path} looks transposed: its titles make each trace a column. Save one trace on each line"
+            )
+    return fitting[0] if fitting else []
+
+
+def _roles(titles: list[str]) -> dict[str, list[int]]:
     """The columns that hold each kind of data, by their titles. `pt0`, `pt1` and so on are bytes."""
-    titles = [title.strip().lower() for title in titles]
-    numbered = sum(bool(re.fullmatch(r"(trace|ch|channel)[ _]?\d+", title)) for title in titles)
-    if (_TIME.fullmatch(titles[0]) and len(titles) > 1) or numbered >= max(len(titles) - 1, 1):
-        raise MasklabError(
-            f"{path} looks transposed: its titles make each trace a column. Save one trace on each line"
-        )
     found: dict[str, list[int]] = {}
     for index, title in enumerate(titles):
         role = role_of(re.sub(r"[\W_]*\d+\W*$|\s*\(.*", "", title)) or "traces"
@@ -170,17 +186,15 @@ def _read(path: Path, _: str | None) -> Contents:
     first = next((index for index, cells in enumerate(rows) if _is_data(cells)), None)
     if first is None:
         raise MasklabError(f"{path} does not start with rows of numbers, one for each trace")
-    numbered = _counts_up(rows[first]) and "".join(rows[first][:2]).strip()[:1] in "01"
+    numbered = _counts_up(rows[first]) and (rows[first][0].strip() or rows[first][1].strip()) in ("0", "1")
     if numbered and rows[first + 1 :] and not _counts_up(rows[first + 1]):
         contents.notes.append(f"Line {head[first][0]} counts the columns, and is taken as their titles.")
         first += 1
     width = len(rows[first])
     if width > MAX_SAMPLES:
         raise MasklabError(f"{path} has {width:,} samples a trace; the limit is {MAX_SAMPLES:,}")
-    titles = next((cells for cells in rows[:first] if len(cells) == width), None)
-    if titles is None and first and width > 2 and len(rows[first - 1]) == width - 1:
-        titles = ["", *rows[first - 1]]  # R gives its row names no title
-    roles = _roles(titles, path) if titles else {"traces": list(range(width))}
+    titles = _titles(lines.before(head[first][0]), delimiter, width, path)
+    roles = _roles(titles) if titles else {"traces": list(range(width))}
     columns = roles.pop("traces", [])
     run = bool(columns) and columns[-1] - columns[0] == len(columns) - 1
     samples = _Samples(lines, delimiter, width, slice(columns[0], columns[-1] + 1) if run else columns, False)

@@ -1,6 +1,8 @@
 """The lines of a text file of any size, found again by number."""
 
+import re
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeAlias
@@ -12,6 +14,8 @@ from .text import decode, encoding_of
 MAX_LINE_BYTES = 64 << 20
 _BLOCK_BYTES, _MAX_BLOCKS = 1 << 18, 2048
 _FILLER = ' \t\xa0\f,;|"\0'
+#: A spreadsheet's #DIV/0! or #N/A is no comment, but a trace with a fault.
+_COMMENT = re.compile(r"\s*#(?![^\s,;]{2,12}[!?]\s*([,;\t]|$)|N/[AV]|NV\b|#+[,;\t])")
 
 #: A line's number, from 1, and its text.
 Line: TypeAlias = tuple[int, str]
@@ -39,7 +43,9 @@ class Lines:
                 return end + len(feed) * (mark != feed and data.startswith(feed, end))
         return 0
 
-    def _blocks(self, offset: int, number: int) -> Iterator[tuple[int, int, list[Line]]]:
+    def _blocks(
+        self, offset: int, number: int, comments: bool = False
+    ) -> Iterator[tuple[int, int, list[Line]]]:
         with reading(self.name), self._span.path.open("rb") as file:
             size = self._block
             while offset < self._span.size:
@@ -56,9 +62,8 @@ class Lines:
                     size = min(2 * size, MAX_LINE_BYTES)
                     continue
                 texts = decode(data[:end], self._encoding).split("\n")
-                kept = [
-                    (n, text) for n, text in enumerate(texts, number) if text.lstrip(_FILLER)[:1] not in "#"
-                ]
+                kept = [(n, text) for n, text in enumerate(texts, number) if text.lstrip(_FILLER)]
+                kept = kept if comments else [line for line in kept if not _COMMENT.match(line[1])]
                 yield offset, number, kept
                 offset, number = offset + end, number + len(texts) - 1
 
@@ -72,6 +77,15 @@ class Lines:
         if not found:
             raise MasklabError(f"{self.name} is empty")
         return found[:count]
+
+    def before(self, first: int) -> list[str]:
+        """The last few lines before number `first`, comments included."""
+        found: deque[str] = deque(maxlen=16)
+        for _, number, lines in self._blocks(0, 1, comments=True):
+            if number >= first:
+                break
+            found += (text for n, text in lines if n < first)
+        return list(found)
 
     def scan(self, first: int) -> Iterator[list[Line]]:
         """Count and index the lines from number `first` on, and yield them a block at a time."""

@@ -17,7 +17,7 @@ _NAMES = {
     "groups": "group",
     "nonces": "nonce",
     "ad": "ad associateddata",
-    "lengths": "length",
+    "lengths": "lengths",
 }
 _ROLES = {
     name + ending: column
@@ -55,10 +55,11 @@ def _choose(contents: Contents, path: Path, part: str | None, column: str) -> st
     if not inside and part:
         raise MasklabError(f"{path} has no array or group {part}; it holds {_listing(arrays)}")
     found = [name for name in inside if role_of(name) == column]
-    if not found and column == "traces":
-        found = [name for name in inside if not role_of(name) and len(arrays[name].shape) == 2]
-    if len(found) > 1 and column == "traces":  # not a count that is called `samples`
-        found = [name for name in found if min(arrays[name].shape, default=0) > 1] or found
+    if column == "traces":  # not a count that is called `samples`, nor one of MATLAB's vectors
+        matrices = [n for n in inside if len(arrays[n].shape) == 2 and min(arrays[n].shape) > 1]
+        counts = all(max(arrays[name].shape, default=1) == 1 for name in found)
+        others = [name for name in matrices if counts and not role_of(name)]
+        found = [name for name in found if name in matrices] or others or found
     if not found and len(inside) == 1 and not role_of(inside[0]):
         found = inside
     if len(found) != 1:

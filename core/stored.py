@@ -176,7 +176,7 @@ class StoredTraces(TraceSource):
             for first in range(start, end, step):
                 rows = slice(first, min(first + step, end))
                 traces = block[first - start : rows.stop - start]
-                traces = traces.astype(traces.dtype.newbyteorder("="), copy=span > step)
+                traces = traces.astype(traces.dtype.newbyteorder("="), "C", copy=span > step)
                 require_finite(traces, first, self.names["traces"])
                 columns = {column: self.column(column, rows) for column in self.tables if column != "traces"}
                 yield Batch(first, traces, **columns)

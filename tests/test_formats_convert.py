@@ -12,6 +12,7 @@ from support import ROOT, external, random_rows
 
 from masklab import capture, firmware
 from masklab.core import MasklabError, TraceSet, TraceSource, open_traces, save_traces, stored
+from masklab.core.source import FirstRows
 
 SET = ROOT / "tests/data/format-1"
 ARRAYS = {path.stem: np.load(path) for path in SET.glob("*.npy")}
@@ -62,7 +63,9 @@ def test_loose_files_and_a_range_of_samples(cli):
 def test_a_cut_simulation_keeps_its_lines_rounds_and_lengths(tmp_path):
     source = capture.record(capture.Simulator(firmware.build("gift64")), n=20, seed=1, out=tmp_path / "a")
     (_, first), (start, second) = source.round_starts()[1:3]
-    cut = TraceSet(save_traces(source, tmp_path / "b", samples=slice(start - 2, start + 3)).path)
+    cut = TraceSet(
+        save_traces(FirstRows(source, 20), tmp_path / "b", samples=slice(start - 2, start + 3)).path
+    )
     assert cut.round_starts() == [(0, first), (2, second)]
     assert [cut.explain(n) for n in range(5)] == [source.explain(start - 2 + n) for n in range(5)]
     assert np.array_equal(cut.read().lengths, source.read().lengths - (start - 2))

@@ -98,6 +98,21 @@ def test_a_first_trace_that_rises_is_no_row_of_titles(saved):
     assert open_traces(saved("100,101,102\n7,3,9\n")).read().traces.tolist() == [[100, 101, 102], [7, 3, 9]]
 
 
+def test_loose_data_in_titled_columns(saved):
+    rows = [[n, INPUTS[n].tobytes().hex(), INPUTS[-n].tobytes().hex()] for n in range(12)]
+    path = saved(quoted([["id", "plaintext", "ciphertext"], *rows]), "data.log")
+    batch = open_traces(TRACES, inputs=path, outputs=path, keys=f"{path}:inputs[0:2]").read()
+    assert np.array_equal(batch.inputs, INPUTS) and np.array_equal(batch.outputs, INPUTS[-np.arange(12)])
+    assert np.array_equal(batch.keys, INPUTS[:, :2])
+    with pytest.raises(MasklabError, match="cannot tell which are the traces"):
+        open_traces(saved(path.read_text()))
+
+
+def test_the_byte_ad_is_no_title(saved):
+    inputs = open_traces(TRACES[:2], inputs=saved("ad,01\nff,ad\n")).read().inputs
+    assert inputs.tolist() == [[0xAD, 1], [0xFF, 0xAD]]
+
+
 def test_titled_columns_of_data(saved):
     rows = [[n, INPUTS[n].tobytes().hex(), *TRACES[n].tolist(), *INPUTS[n, :2], n % 2] for n in range(12)]
     source = open_traces(saved(quoted([["Index", "Plaintext", *"abcde", "key0", "key1", "group"], *rows])))

@@ -15,7 +15,7 @@ from ..values import parse_hex
 from .base import Contents
 from .byte_lines import read_byte_lines
 from .catalogue import recognise, suffixes
-from .delimited import CSV
+from .delimited import CSV, has_several_columns
 from .npy import NPY
 from .roles import assemble, pick
 from .spans import reading, whole_file
@@ -55,9 +55,9 @@ def _open_column(given: str | os.PathLike[str], column: str) -> Table:
             return pick(Contents(tables), path, part, column)
         if entry is None and whole_file(path).head(6) == b"\x93NUMPY":
             entry = NPY
-        if entry is None or (entry is CSV and part is None):
-            return pick(Contents({"": read_byte_lines(path, column)}), path, part, column)
-        return pick(entry.read(path, part), path, part, column)
+        if entry in (None, CSV) and not has_several_columns(path):
+            return pick(Contents({column: read_byte_lines(path, column)}), path, part, column)
+        return pick((entry or CSV).read(path, part), path, part, column)
 
 
 class _GroupsByInput:

@@ -103,6 +103,5 @@ def read_byte_lines(path: Path, column: str) -> ByteLines:
     if titles is None:
         raise MasklabError(f"{path} is neither a file of arrays that masklab knows, nor lines of hex")
     table = ByteLines(lines, head[titles:], column)
-    for _ in lines.scan(head[titles][0]):
-        pass
+    lines.index(head[titles][0])
     return table

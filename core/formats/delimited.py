@@ -171,11 +171,19 @@ def _roles(titles: list[str]) -> dict[str, list[int]]:
     """The columns that hold each kind of data, by their titles. `pt0`, `pt1` and so on are bytes."""
     found: dict[str, list[int]] = {}
     for index, title in enumerate(titles):
-        role = role_of(re.sub(r"[\W_]*\d+\W*$|\s*\(.*", "", title)) or "traces"
+        role = role_of(re.sub(r"[\W_]*\d+\W*$|\s*\(.*", "", title[:80])) or "traces"
         if title in ("class", "label", "labels", "timestamp") or (not index and _COUNTER.fullmatch(title)):
             role = title or "row number"
         found.setdefault(role, []).append(index)
     return found
+
+
+def has_several_columns(path: Path) -> bool:
+    """Whether a text file's titles name more than one kind of data."""
+    head = Lines(path).head(_HEAD_LINES)
+    delimiter = _delimiter(head)
+    titles = [cell.strip().lower() for cell in _cells(head[0][1], delimiter)] if delimiter else []
+    return len(_roles(titles)) > 1 and not re.fullmatch("[0-9a-fx ]*", "".join(titles))  # `ad` is a byte too
 
 
 def _read(path: Path, _: str | None) -> Contents:
@@ -205,10 +213,11 @@ def _read(path: Path, _: str | None) -> Contents:
             contents.arrays[role] = ByteLines(lines, head[first:], role, partial(_joined, delimiter, indices))
         else:
             contents.notes.append(f"The column {role!r} of {path.name} is not taken as samples.")
-    if not columns:
-        raise MasklabError(f"{path} has no columns of samples")
-    samples.scan(head[first][0])
-    contents.arrays["traces"] = samples
+    if columns:
+        samples.scan(head[first][0])
+        contents.arrays["traces"] = samples
+    else:
+        lines.index(head[first][0])
     return contents
 
 

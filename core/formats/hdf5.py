@@ -72,7 +72,7 @@ class Dataset:
             values = dataset[..., rows].T if self._transposed else dataset[rows]
             if values.shape != (len(range(*rows.indices(self.shape[0]))), *self.shape[1:]):
                 raise MasklabError(f"{self._title} has changed since it was opened")
-            return np.ascontiguousarray(values).view(self.dtype)
+            return np.asarray(values).view(self.dtype)
 
 
 def read_datasets(path: Path, matlab: bool = False) -> Contents:

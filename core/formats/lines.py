@@ -96,6 +96,10 @@ class Lines:
                 self.count += len(kept)
                 yield kept
 
+    def index(self, first: int) -> None:
+        """Scan, where the lines are not wanted yet."""
+        deque(self.scan(first), 0)
+
     def between(self, start: int, stop: int) -> Iterator[list[Line]]:
         """Those of the scanned lines, a block at a time."""
         if start >= stop:

@@ -136,6 +136,14 @@ def _publish(draft: Path, path: Path) -> None:
         draft.rename(path)
 
 
+def _attachments(source: TraceSource | None) -> dict[str, bytes]:
+    """The firmware of the trace set that a source is, or is a view of."""
+    while source is not None and not isinstance(source, TraceSet):
+        source = getattr(source, "_source", None)
+    elf = source.path / "firmware.elf" if source else None
+    return {elf.name: elf.read_bytes()} if elf and elf.exists() else {}
+
+
 def _write_file(
     source: TraceSource, entry: Format, draft: Path, layout: str | None, progress: Progress | None
 ) -> tuple[Batch, list[str]]:
@@ -182,10 +190,8 @@ def save_traces(
             if entry:
                 first, notes = _write_file(window, entry, draft, layout, progress)
             else:
-                elf = source.path / "firmware.elf" if isinstance(source, TraceSet) else None
-                attachments = {elf.name: elf.read_bytes()} if elf and elf.exists() else {}
                 with TraceSetWriter(draft) as writer:
-                    first, notes = writer.write(window, attachments, 1, progress).read(0, 1), []
+                    first, notes = writer.write(window, _attachments(source), 1, progress).read(0, 1), []
             check_output(path, layout)
             for each in _outputs(out, entry):
                 _publish(Path(scratch, each.name), each)

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -46,14 +46,15 @@ class Strided:
     def __getitem__(self, rows: slice, /) -> Array:
         start, stop, _ = rows.indices(self.shape[0])
         count, item = max(stop - start, 0), self.dtype.itemsize
-        out = np.empty((count, self._width), self.dtype)
+        order: Literal["C", "F"] = "F" if self.fortran else "C"
+        out = np.empty((count, self._width), self.dtype, order)
         if out.nbytes and not self.fortran:
             self._gather(out, self.offset + start * self._pitch, self._pitch)
         elif out.nbytes and self.sequential:
             out[:] = self._inflated()[start:stop]
         elif out.nbytes:
             self._gather(out.T, self.offset + start * item, self.shape[0] * item)
-        return out.reshape((count, *self.shape[1:]), order="F" if self.fortran else "C")
+        return out.reshape((count, *self.shape[1:]), order=order)
 
     def _gather(self, out: Array, offset: int, pitch: int) -> None:
         """Fill each row of `out` from a run of bytes, with little of the file mapped at a time."""

@@ -41,6 +41,8 @@ proofs: $(VENV)/.test
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/simulator.py
 	$(BIN)/python benchmarks/board.py
+	$(BIN)/python benchmarks/analysis.py
+	$(BIN)/python benchmarks/large_set.py
 
 # mypy needs the folders inside a package called masklab, so it runs on a link of that name.
 lint: $(VENV)/.lint

@@ -10,8 +10,13 @@ def add_power_sums(
 ) -> None:
     """With int64 `lengths`, each trace must be contiguous. Without, each sample's column must be."""
 
-def add_class_sums(sums: Array, tile: Array, values: Array, path: int, /) -> None:
-    """Add float32 rows [trace, CLASS_TILE] to sums [box, class, CLASS_TILE], by uint8 values [trace, box]."""
+def add_class_sums(
+    sums: Array, squares: Array, pivot: Array, traces: Array, values: Array, path: int, /
+) -> None:
+    """Add contiguous traces to sums [tile, box, class, CLASS_TILE], by uint16 values [trace, box]."""
 
-def walsh(tile: Array, path: int, /) -> None:
-    """Transform float32 [class, CLASS_TILE] along its first axis, in place."""
+def standardise(to: Array, sums: Array, counts: Array, moments: Array, path: int, /) -> None:
+    """Set float32 `to` to (sums - counts * moments[0]) * moments[1], for a tile of int32 or float64 sums."""
+
+def walsh(tiles: Array, classes: int, path: int, /) -> None:
+    """Transform float32 [..., class, CLASS_TILE] along the classes, in place."""

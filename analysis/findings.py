@@ -15,6 +15,7 @@ class Finding:
 
     `t` and `sample` are those of its strongest leak. `count` is how many samples were flagged.
     `effects` are names from the leakage model, strongest first, or `length` for a timing difference.
+    In a bivariate test, `partner` is the later sample of the strongest pair.
     """
 
     t: float
@@ -27,6 +28,7 @@ class Finding:
     line: int | None = None
     effects: tuple[str, ...] = ()
     rounds: tuple[int, ...] = ()
+    partner: int | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,19 @@ class Flag:
     sample: int
     t: float
     effects: tuple[Effect, ...]
+    #: What the test asked, if it was on an intermediate, and the other sample, if it was on a pair.
+    label: str | None = None
+    partner: int | None = None
+
+    def details(self) -> list[str]:
+        details = [self.label] if self.label else []
+        if self.partner is not None:
+            origin = self.source.explain(self.partner)
+            place = (
+                f" ({PurePath(origin.instruction.place).name}, `{origin.instruction.text}`)" if origin else ""
+            )
+            details.append(f"sample {self.sample} together with sample {self.partner}{place}")
+        return details
 
 
 def _at(instruction: Instruction, finding: Finding) -> Finding:
@@ -81,9 +96,9 @@ class _Tally:
 
     def finding(self) -> Finding:
         peak, effects, rounds = self.strongest, tuple(self.phrases), tuple(sorted(self.rounds))
-        description = "; ".join(self.phrases.values()) or "the sum of all effects"
+        description = "; ".join([*peak.details(), *self.phrases.values()]) or "the sum of all effects"
         found = Finding(peak.t, peak.sample, description, len(self.samples), effects=effects, rounds=rounds)
-        return _at(self.instruction, found)
+        return _at(self.instruction, replace(found, partner=peak.partner))
 
 
 def _stretches(flags: list[Flag]) -> Iterable[Finding]:
@@ -92,7 +107,8 @@ def _stretches(flags: list[Flag]) -> Iterable[Finding]:
         samples = [sample for _, sample in run]
         peak = max((strongest[sample] for sample in samples), key=lambda flag: abs(flag.t))
         where = f"samples {samples[0]} to {samples[-1]}" if samples[1:] else f"sample {samples[0]}"
-        yield Finding(peak.t, peak.sample, where, len(samples))
+        description = "; ".join([where, *peak.details()])
+        yield Finding(peak.t, peak.sample, description, len(samples), partner=peak.partner)
 
 
 def collect(flags: Iterable[Flag]) -> list[Finding]:

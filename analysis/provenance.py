@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from ..core import ciphers
+from ..core.errors import MasklabError
 from ..core.source import TraceSource, describe_tally
 
 
@@ -27,3 +29,19 @@ def title_of(source: TraceSource) -> str:
 
 def notes_of(source: TraceSource) -> list[str]:
     return [*map(str, source.meta.get("notes") or ()), *describe_tally(source.meta)]
+
+
+def cipher_of(source: TraceSource, claimed: str | None) -> ciphers.Cipher:
+    recorded = source.meta.get("cipher")
+    if not (name := claimed or recorded):
+        raise MasklabError(
+            f"the cipher of these traces is unknown; give --cipher, one of {', '.join(ciphers.CIPHERS)}"
+        )
+    cipher = ciphers.get(name)
+    if recorded and recorded != cipher.name:
+        raise MasklabError(f"these traces are of {recorded}, but --cipher says {cipher.name}")
+    return cipher
+
+
+def decrypts(source: TraceSource) -> bool:
+    return bool(setting(source, "operation", "decrypt"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import os
 from dataclasses import asdict, dataclass, field, fields
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from ..core.arrays import Array, Floats
@@ -36,6 +37,22 @@ class Run:
     fixed: str | None
     seed: int | None
     traces: int
+    max_t: float
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The verdict that the first `traces` rows would have given."""
+
+    traces: int
+    max_t: float
+    leak: bool | None
+
+
+@dataclass(frozen=True)
+class OrderVerdict:
+    order: int
+    leak: bool | None
     max_t: float
 
 
@@ -73,17 +90,33 @@ class TvlaResult:
     first_sample: int = field(repr=False, metadata=_PLOT_ONLY)
     round_starts: tuple[tuple[int, int], ...] = field(repr=False, metadata=_PLOT_ONLY)
     title: str = field(repr=False, metadata=_PLOT_ONLY)
+    #: `t`, `bivariate`, `chi-squared` or `snr`. For the last two, a t is the normal score of the test's p.
+    test: str = "t"
+    #: What made the classes, if it was not the plan.
+    intermediate: str | None = None
+    #: The verdict against the trace count, and at each order up to the one asked. Only the last decides.
+    history: tuple[Checkpoint, ...] = field(default=(), repr=False)
+    orders: tuple[OrderVerdict, ...] = field(default=(), repr=False)
+    #: For a bivariate test, the largest |t| on a grid over the pairs, indexed [later sample, earlier sample].
+    pairs: Floats | None = field(default=None, repr=False, metadata=_PLOT_ONLY)
+
+    @property
+    def traces_to_detection(self) -> int | None:
+        """The checkpoint from which every verdict is a leak."""
+        leaking = list(takewhile(lambda point: point.leak, reversed(self.history)))
+        return leaking[-1].traces if leaking else None
 
     def to_dict(self) -> dict[str, Any]:
         """What `masklab tvla --json` prints."""
-        lists = {name: [asdict(entry) for entry in getattr(self, name)] for name in ("runs", "findings")}
-        return _public_fields(self) | lists
+        names = ("runs", "findings", "history", "orders")
+        lists = {name: [asdict(entry) for entry in getattr(self, name)] for name in names}
+        return _public_fields(self) | lists | {"traces_to_detection": self.traces_to_detection}
 
     def plot(self, file: str | os.PathLike[str] | None = None) -> Figure:
-        """t against time, with the threshold and the rounds. With `file`, it is saved there too."""
-        from . import plots
+        """The test against time and against the trace count. With `file`, it is saved there too."""
+        from .plots.detection import figure
 
-        return plots.single(plots.draw_tvla, self, file)
+        return figure(self, file)
 
     def _repr_html_(self) -> str:
         rows = [("t", "Where", "Instruction", "What leaks")]
@@ -95,6 +128,19 @@ class TvlaResult:
         )
         table = f"<table>{''.join(f'<tr>{row}</tr>' for row in cells)}</table>" if self.findings else ""
         return _paragraphs(self.summary, *self.notes) + table
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SnrResult(TvlaResult):
+    """Here `smallest_effect` is an SNR."""
+
+    max_snr: float
+    #: What the SNR is on average where nothing leaks.
+    floor: float
+    #: For each cell, its `label`, and the `snr` and `sample` of its peak.
+    peaks: tuple[dict[str, Any], ...] = field(repr=False)
+    #: Indexed [cell, sample from `first_sample`].
+    snr: Floats = field(repr=False, metadata=_PLOT_ONLY)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +155,7 @@ class CpaResult:
     summary: str
     cipher: str
     traces: int
-    #: The way of scoring guesses that gave this key: `weight`, `bits` or `sliced`.
+    #: The way of scoring guesses that gave this key: a hypothesis's name, `custom` or `template`.
     method: str
     model: str | None
     notes: tuple[str, ...] = field(repr=False)
@@ -120,6 +166,11 @@ class CpaResult:
     first_sample: int = field(repr=False, metadata=_PLOT_ONLY)
     round_starts: tuple[tuple[int, int], ...] = field(repr=False, metadata=_PLOT_ONLY)
     title: str = field(repr=False, metadata=_PLOT_ONLY)
+    #: The end of the cipher that was attacked, `first` or `last`, and the order of the attack.
+    round: str = "first"
+    order: int = 1
+    #: The keys that were tried on the known pair.
+    tried: int = 0
 
     def to_dict(self) -> dict[str, Any]:
         """What `masklab cpa --json` prints."""
@@ -127,9 +178,54 @@ class CpaResult:
 
     def plot(self, file: str | os.PathLike[str] | None = None) -> Figure:
         """Where the key's predictions fit the traces. With `file`, it is saved there too."""
-        from . import plots
+        from .plots.attacks import key_figure
 
-        return plots.single(plots.draw_cpa, self, file)
+        return key_figure(self, file)
+
+    def _repr_html_(self) -> str:
+        return _paragraphs(self.summary, *self.notes)
+
+
+@dataclass(frozen=True)
+class RankPoint:
+    """The true key's rank after `traces` rows, over independent attacks. Rank 1 is 0 bits."""
+
+    traces: int
+    #: The mean of log2(rank), and bounds on it.
+    guessing_entropy: float
+    lower: float
+    upper: float
+    #: The share of attacks that ranked the key first.
+    success_rate: float
+
+
+@dataclass(frozen=True, eq=False)
+class DisclosureResult:
+    """How the rank of a known key falls as traces arrive."""
+
+    summary: str
+    #: The count from which every attack ranks the key first, or None if that never happens.
+    traces_to_disclosure: int | None
+    #: At the last point, in bits.
+    guessing_entropy: float
+    method: str
+    repeats: int
+    #: Whether each round key was scored given the true ones before it.
+    conditional: bool
+    model: str | None
+    points: tuple[RankPoint, ...] = field(repr=False)
+    notes: tuple[str, ...] = field(repr=False)
+    title: str = field(repr=False, metadata=_PLOT_ONLY)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `masklab cpa --rank --json` adds, as `disclosure`."""
+        return _public_fields(self) | {"points": [asdict(point) for point in self.points]}
+
+    def plot(self, file: str | os.PathLike[str] | None = None) -> Figure:
+        """Guessing entropy and success rate against the trace count. With `file`, it is saved there too."""
+        from .plots.attacks import rank_figure
+
+        return rank_figure(self, file)
 
     def _repr_html_(self) -> str:
         return _paragraphs(self.summary, *self.notes)

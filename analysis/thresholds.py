@@ -8,11 +8,14 @@ from scipy import special
 from ..core.arrays import Array, Floats
 
 CUSTOMARY = 4.5
+#: No pooled threshold is lower, even for a single test.
+LEAST_POOLED = 4.4
 #: The chance, for each of the two rules, that data with no leak trips it anywhere.
 ALPHA = 1e-5
 POWER = 0.95
 #: With fewer traces of a class in a half, a sample that takes few values can differ by chance alone.
 FEWEST_TRACES = 8
+_HIGHEST = 30.0
 
 
 def _per_test(tests: int) -> float:
@@ -36,7 +39,22 @@ def pooled(tests: int, fewest: Array) -> Floats:
     return _student(_per_test(tests) / 2, 2 * fewest)
 
 
-def smallest_effect(threshold: float, traces: Array) -> float:
+def _noncentrality(threshold: float, freedom: int) -> float:
+    """How far a chi-squared statistic must be moved for both halves to pass with 95 % probability."""
+    if freedom <= 1:
+        return float((threshold + special.ndtri(math.sqrt(POWER))) ** 2)
+    critical = special.chdtri(freedom, 2 * special.ndtr(-min(threshold, _HIGHEST)))
+    return float(special.chndtrinc(critical, freedom, 1 - math.sqrt(POWER)))
+
+
+def smallest_effect(threshold: float, traces: Array, freedom: int = 1) -> float:
     """The difference, in standard deviations, that both halves would show with 95 % probability."""
-    spread = np.sqrt((1 / np.maximum(traces, 1)).sum(axis=1)).max()
-    return float((threshold + special.ndtri(math.sqrt(POWER))) * spread)
+    return math.sqrt(_noncentrality(threshold, freedom) * (1 / np.maximum(traces, 1)).sum(axis=1).max())
+
+
+def smallest_snr(threshold: float, spare: int, freedom: int) -> float:
+    """The SNR that both halves, of `spare` more traces than classes, would show with 95 % probability."""
+    freedom, spare = max(freedom, 1), max(spare, 1)
+    quantile = special.betaincinv(spare / 2, freedom / 2, 2 * special.ndtr(-min(threshold, _HIGHEST)))
+    critical = min((1 / max(quantile, 1e-12) - 1) * spare / freedom, 1e4)
+    return float(special.ncfdtrinc(freedom, spare, 1 - math.sqrt(POWER), critical) / (spare + freedom + 1))

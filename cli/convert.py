@@ -6,25 +6,23 @@ from typing import Any
 import click
 
 from . import options
+from .subjects import preprocessed, samples_left
 from .terminal import print_json, progress_bar, say
 
 _FILES = (
     *options.FILES,
-    *(
-        click.Option([f"--{name}"], metavar="FILE", help=f"An array or hex lines of {what}.")
-        for name, what in (("keys", "keys"), ("nonces", "an AEAD's nonces"), ("ad", "associated data"))
-        if all(option.name != name for option in options.FILES)
-    ),
+    click.Option(["--nonces"], metavar="FILE", help="An array or hex lines of an AEAD's nonces."),
+    click.Option(["--ad"], metavar="FILE", help="The same for its associated data."),
 )
 
 
-@options.add(*_FILES, options.FIXED, options.COUNT, options.JSON)
+@options.add(*_FILES, options.FIXED, options.COUNT, *options.PREPROCESSING, options.JSON)
 @click.command()
 @click.argument("traces")
 @click.argument("out")
 @click.option("--layout", metavar="lascar|ets|ascad", help="For HDF5. Default: lascar, or ets for .ets.")
 @click.option("--samples", metavar="A:B", help="Keep only these samples, from 0 and without B.")
-def convert(traces: str, out: str, layout: str | None, samples: str | None, **values: Any) -> None:
+def convert(traces: str, out: str, layout: str | None, **values: Any) -> None:
     """Copy stored TRACES to OUT, in the format of its suffix.
 
     OUT must be new. It ends in .cwp, .zip, .trs, .h5, .ets, .npy or .npz, or has no suffix for a trace set.
@@ -39,8 +37,10 @@ def convert(traces: str, out: str, layout: str | None, samples: str | None, **va
     source = open_traces(traces, fixed=options.one_fixed(values), **options.given(values, _FILES))
     if values["n"] is not None:
         source = FirstRows(source, parse_count(values["n"]))
+    if options.given(values, options.PREPROCESSING):
+        source = preprocessed(source, values)
     with progress_bar("Converting", logged=True) as progress:
-        saved = save_traces(source, out, layout, samples=samples, progress=progress)
+        saved = save_traces(source, out, layout, samples=samples_left(values), progress=progress)
     notes = [*map(str, source.meta.get("notes") or ()), *saved.notes]
     if values["as_json"]:
         fields = {name: value for name, value in asdict(saved).items() if name != "path"}

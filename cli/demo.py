@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from . import options
-from .analyse import print_findings
+from .detect import print_findings
 from .terminal import DONE, INCONCLUSIVE, print_json, print_table, progress_bar, say
 
 if TYPE_CHECKING:
@@ -146,7 +146,7 @@ def _free_folder() -> Path:
 @click.option("--seed", type=int, default=DEFAULT_SEED, metavar="N", help=f"Default: {DEFAULT_SEED}.")
 def demo(out: str | None, seed: int, compiler: str | None, jobs: int | None, as_json: bool) -> int:
     """Attack GIFT-128, GIFT-COFB and AES, unmasked and masked, in the simulator."""
-    from ..analysis import plots
+    from ..analysis.plots import attacks, detection, frames
     from ..core.folders import create_empty, require_empty
 
     folder = require_empty(out or _free_folder())
@@ -160,8 +160,8 @@ def demo(out: str | None, seed: int, compiler: str | None, jobs: int | None, as_
 
     create_empty(folder)
     files = [folder / name for name in ("tvla.png", "cpa.png", "results.json")]
-    plots.grid(plots.draw_tvla, [[scene.tvla for scene in row] for row in by_act], files[0])
-    plots.grid(plots.draw_cpa, [[scene.cpa for scene in row] for row in by_act], files[1])
+    frames.grid(detection.draw_tvla, [[scene.tvla for scene in row] for row in by_act], files[0])
+    frames.grid(attacks.draw_cpa, [[scene.cpa for scene in row] for row in by_act], files[1])
     report = {
         "seed": seed,
         "rows": [scene.to_dict() for scene in scenes],

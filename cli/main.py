@@ -8,9 +8,10 @@ from typing import NoReturn
 
 import click
 
-from .analyse import cpa, tvla
+from .attack import cpa, template
 from .convert import convert
 from .demo import demo
+from .detect import snr, tvla
 from .doctor import doctor
 from .generate import bench, export, verify
 from .operate import build, capture, list_catalogue, run
@@ -27,7 +28,9 @@ def masklab() -> None:
     """
 
 
-for command in (demo, list_catalogue, run, build, capture, tvla, cpa, verify, bench, export, convert, doctor):
+for command in (demo, list_catalogue, run, build, capture, convert, verify, bench, export, doctor):
+    masklab.add_command(command)
+for command in (tvla, snr, cpa, template):
     masklab.add_command(command)
 
 

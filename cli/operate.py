@@ -201,9 +201,9 @@ def capture(target: tuple[str, ...], out: str, resume: bool, **values: Any) -> N
             click.echo(printable(f"The traces so far are kept in {out}. Add --resume to go on."), err=True)
         raise
     if values["plot"]:
-        from ..analysis import plots
+        from ..analysis.plots import frames
 
-        plots.single(plots.draw_traces, traces, values["plot"])
+        frames.single(frames.draw_traces, traces, values["plot"])
     if values["as_json"]:
         print_json({"out": out, "traces": len(traces), "samples": traces.samples, **traces.meta})
     else:

@@ -85,14 +85,51 @@ PLAN = (
 )
 FIXED = _text("--fixed", "HEX", "The fixed class's value. tvla takes several.", multiple=True)
 FILES = (
-    _text("--inputs", "FILE", "A .npy array of inputs, for stored traces."),
-    _text("--outputs", "FILE", "A .npy array of outputs."),
-    _text("--groups", "FILE", "A .npy array of classes: 0 fixed, 1 random."),
+    _text("--inputs", "FILE", "An array or hex lines of inputs, for stored traces."),
+    _text("--outputs", "FILE", "The same for outputs."),
+    _text("--keys", "FILE", "The same for keys."),
+    _text("--groups", "FILE", "An array of classes: 0 fixed, 1 random."),
 )
+PREPROCESSING = (
+    _flag("--align", "Shift each trace to fit a reference, made from the first traces."),
+    _number("--max-shift", "How far --align looks. Default: a quarter of the trace."),
+    _number("--decimate", "Take the mean of each N samples."),
+)
+ROUND = _text("--round", "first|last|N", "The round. Only an intermediate's can be a number.")
+BIT = _number("--bit", "One bit of each cell, from 0 for the lowest.")
+INTERMEDIATE = _text(
+    "--intermediate", "NAME", "A value in the cipher, such as sbox_output, or input or output."
+)
+PARTS = (
+    ROUND,
+    _number("--cell", "One S-box's worth of the intermediate, from 0."),
+    BIT,
+    _text("--value", "HEX", "Ask whether each cell equals this."),
+)
+ENGINE = _text("--engine", "masklab|lascar", "Whose code does the sums. Default: masklab.")
+SCHEDULER = _text("--scheduler", "ADDRESS|local", "Share the traces among a Dask cluster's workers.")
 SAMPLES = _text("--samples", "A:B", "Analyse only these samples, from 0 and without B.")
 JOBS = _number("--jobs", "Threads. Default: one for each core.")
 PLOT = _text("--plot", "FILE", "Write a plot: .png, .svg or .pdf.")
 JSON = _flag("--json", "Print one JSON object.", "as_json")
+#: What every command that analyses a TARGET or TRACES takes.
+ANALYSIS = (
+    COUNT,
+    SAMPLES,
+    *PREPROCESSING,
+    *PLAN,
+    FIXED,
+    *BUILD,
+    ON,
+    *USB,
+    *LEAKAGE,
+    *FILES,
+    JOBS,
+    SCHEDULER,
+    PLOT,
+    JSON,
+)
+subject = click.argument("subject", nargs=-1, required=True, metavar="TARGET|TRACES")
 
 
 def add(*options: click.Option) -> Callable[[click.Command], click.Command]:

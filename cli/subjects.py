@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from . import options
 from .options import Values
+from .terminal import progress_bar
 
 if TYPE_CHECKING:
     from ..capture import ChipWhisperer, Simulator
@@ -71,19 +72,53 @@ def is_target(subject: Sequence[str], values: Values) -> bool:
     return True
 
 
-def open_stored(path: str, values: Values) -> TraceSource:
+def open_stored(path: str, values: Values, takes_key: bool = False) -> TraceSource:
     from ..core import open_traces
     from ..core.source import FirstRows
     from ..core.values import parse_count
 
-    options.refuse(values, _BENCH_ONLY, f"the traces in {path} are already recorded")
+    unwanted = [option for option in _BENCH_ONLY if not (takes_key and option is options.KEY)]
+    options.refuse(values, unwanted, f"the traces in {path} are already recorded")
     source = open_traces(path, fixed=options.one_fixed(values), **options.given(values, options.FILES))
     return source if values["n"] is None else FirstRows(source, parse_count(values["n"]))
+
+
+def count_of(values: Values, default: int) -> int:
+    from ..core.values import parse_count
+
+    return default if values["n"] is None else parse_count(values["n"])
+
+
+def record(bench: Simulator | ChipWhisperer, values: Values, count: int, **settings: Any) -> TraceSource:
+    """One capture, to be analysed at once. `settings` replace the options'."""
+    from .. import capture
+
+    settings = {"fixed": options.one_fixed(values), **options.given(values, options.PLAN), **settings}
+    with progress_bar("Capturing", logged=True) as progress:
+        return capture.record(bench, n=count, progress=progress, **settings)
+
+
+def preprocessed(source: TraceSource, values: Values, like: TraceSource | None = None) -> TraceSource:
+    """The traces aligned and decimated, as asked. Decimation also takes care of --samples."""
+    from .. import analysis
+
+    if values["align"]:
+        source = analysis.align(source, samples=values["samples"], max_shift=values["max_shift"], like=like)
+    elif values["max_shift"] is not None:
+        raise click.UsageError("--max-shift goes with --align")
+    if values["decimate"] is not None:
+        source = analysis.decimate(analysis.crop(source, values["samples"] or ":"), values["decimate"])
+    return source
+
+
+def samples_left(values: Values) -> str | None:
+    """The range still to be picked from `preprocessed` traces."""
+    return values["samples"] if values["decimate"] is None else None
 
 
 def check_plot(values: Values) -> None:
     """Refuse a bad --plot before the work starts."""
     if values["plot"] is not None:
-        from ..analysis import plots
+        from ..analysis.plots.frames import check_file
 
-        plots.check_file(values["plot"])
+        check_file(values["plot"])

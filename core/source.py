@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -133,25 +133,15 @@ class TraceSource(ABC):
         return None
 
 
-class FirstRows(TraceSource):
-    """The first `count` rows of another source."""
+class View(TraceSource):
+    """Another source, changed as it is read. By default its rows and samples keep their meaning."""
 
-    def __init__(self, source: TraceSource, count: int) -> None:
-        if count > len(source):
-            raise MasklabError(f"{count:,} traces were asked for, but there are only {len(source):,}")
-        self._source, self._count = source, count
-        self.samples, self.meta, self.stride, self.effects = (
-            source.samples,
-            source.meta,
-            source.stride,
-            source.effects,
-        )
+    def __init__(self, source: TraceSource) -> None:
+        self._source, self.samples, self.meta = source, source.samples, source.meta
+        self.stride, self.effects = source.stride, source.effects
 
     def __len__(self) -> int:
-        return self._count
-
-    def _batches(self, start: int, stop: int) -> Iterator[Batch]:
-        return self._source.batches(start, stop)
+        return len(self._source)
 
     def explain(self, sample: int) -> Origin | None:
         return self._source.explain(sample)
@@ -161,6 +151,25 @@ class FirstRows(TraceSource):
 
     def divergences(self) -> list[Instruction]:
         return self._source.divergences()
+
+
+class FirstRows(View):
+    """The first `count` rows of another source, or the first that follow `skipped` others."""
+
+    def __init__(self, source: TraceSource, count: int, skipped: int = 0) -> None:
+        if skipped + count > len(source):
+            raise MasklabError(
+                f"{skipped + count:,} traces were asked for, but there are only {len(source):,}"
+            )
+        super().__init__(source)
+        self._count, self._skipped = count, skipped
+
+    def __len__(self) -> int:
+        return self._count
+
+    def _batches(self, start: int, stop: int) -> Iterator[Batch]:
+        for batch in self._source.batches(self._skipped + start, self._skipped + stop):
+            yield replace(batch, start=batch.start - self._skipped)
 
 
 def describe_tally(meta: Mapping[str, Any]) -> list[str]:

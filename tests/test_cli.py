@@ -182,7 +182,7 @@ def test_cpa_on_a_users_cipher(cli, source):
         (("tvla", "gift64", "--platform", "PC"), ["CWLITEARM"]),
         (("tvla", "gift64", "-n", "0"), ["positive whole number"]),
         (("tvla", "gift64", "-n", "1"), ["is empty"]),
-        (("tvla", "gift64", "--order", "4"), ["order must be from 1 to 3"]),
+        (("tvla", "gift64", "--order", "5"), ["order must be from 1 to 4"]),
         (("tvla", "gift64", "--noise", "-1"), ["noise"]),
         (("tvla", "gift64", "--noise", "nan"), ["noise"]),
         (("tvla", "gift64", "--seed", "-1"), ["seed"]),

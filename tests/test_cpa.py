@@ -3,10 +3,10 @@ import pytest
 from support import MASKED, UNMASKED, VECTOR_PATHS, builds, external, random_rows
 
 from masklab import analysis, capture, firmware
-from masklab.analysis.attacks.class_sums import ClassSums, Moments
 from masklab.analysis.attacks.scoring import Scorer
 from masklab.analysis.attacks.targets import Target
-from masklab.core import Batch, MasklabError, ciphers, open_traces
+from masklab.analysis.class_sums import ClassSums, counts_of, spectra
+from masklab.core import MasklabError, ciphers, open_traces
 
 
 def record(cipher, variant=None, compiler=None, model="pipeline", n=1000, seed=1, **options):
@@ -106,11 +106,11 @@ def test_class_sums_give_pearson_correlations_even_for_skewed_inputs(name, path,
     size = len(target.sbox)
     values = (rng.random((200, 8)) ** 2 * size).astype(np.uint8)
     traces = rng.normal(2048, 5, (200, 300))
-    sums = ClassSums(Moments(range(300), traces[0]), (8, size), lambda batch: batch.inputs)
+    sums = ClassSums(size)
     for rows in (slice(0, 77), slice(77, 200)):
-        sums.add(Batch(0, traces, inputs=values).select(rows))
-    scorer = Scorer(target, sums.counts)
-    for tile in sums.spectra():
+        sums.update(traces[rows], values[rows])
+    scorer = Scorer(target, counts_of(sums))
+    for tile in spectra(sums):
         scorer.add(tile)
     # The model is the output's weight, less its best fit by the input's single bits.
     linear = np.column_stack(

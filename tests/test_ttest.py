@@ -9,7 +9,7 @@ from scipy import stats
 from support import VECTOR_PATHS
 
 from masklab.analysis import TTest, thresholds
-from masklab.analysis.ttest import CERTAIN, half_of
+from masklab.analysis.accumulator import CERTAIN, half_of
 from masklab.core import MasklabError
 
 

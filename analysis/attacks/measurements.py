@@ -1,37 +1,47 @@
-"""The passes over the traces that CPA makes."""
+"""The passes over the traces that an attack makes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Array, Bytes, Floats
 from ...core.errors import MasklabError
 from ...core.source import Batch, TraceSource
-from ..streaming import Streamer
-from .class_sums import TILE, ClassSums, Moments
-from .scoring import Ranking, Scorer
+from ..class_sums import TILE, ClassSums, counts_of
+from ..streaming import A, Streamer
+from .columns import Products, Samples
+from .selection import Moments
 from .targets import RoundKeys, Target
 
 FEWEST_TRACES = 8
 _CACHE_BYTES = 128 << 20
-_SUMS_BYTES = 72 << 20
+_SUMS_BYTES = 84 << 20
+#: Batches are cut so that their columns take no more memory than this many values.
+_BATCH_VALUES = 2 << 20
+_CENTRING_TRACES = 2048
 
 
 class Usable(TraceSource):
-    """The rows that have one key and varying inputs, and the first `samples` of each.
+    """The rows of one class, if there are classes, and the `samples` of each. Keys are left out unless
+    the traces are for profiling, which takes the random class. An attack takes the one with a single key.
 
     Row numbers stay those of the source. Small sources are kept in memory after the first pass.
     """
 
-    def __init__(self, source: TraceSource, samples: int) -> None:
-        self._source, self.samples, self.meta, self.stride = source, samples, source.meta, source.stride
-        self._group = 0 if source.meta.get("plan") == "fixed-vs-random-key" else 1
+    def __init__(self, source: TraceSource, samples: range, profiling: bool = False) -> None:
+        self._source, self.samples, self.meta, self.stride = source, len(samples), source.meta, source.stride
+        self._columns, self._profiling = slice(samples.start, samples.stop), profiling
+        self._group = group_of(source, profiling)
         self._cache: dict[tuple[int, int], list[Batch]] = {}
 
     def __len__(self) -> int:
         return len(self._source)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_cache": {}}
 
     def _batches(self, start: int, stop: int) -> Iterator[Batch]:
         if (start, stop) in self._cache:
@@ -40,10 +50,12 @@ class Usable(TraceSource):
         kept = []
         for whole in self._source.batches(start, stop):
             rows = slice(None) if whole.groups is None else np.flatnonzero(whole.groups == self._group)
-            batch = replace(whole, traces=whole.traces[:, : self.samples], keys=None).select(rows)
+            keys = whole.keys if self._profiling else None
+            batch = replace(whole, traces=whole.traces[:, self._columns], keys=keys).select(rows)
             if len(batch):
                 if len(self) * self.samples * batch.traces.itemsize <= _CACHE_BYTES:
-                    kept.append(replace(batch, traces=batch.traces.copy(order="K")))
+                    batch = replace(batch, traces=batch.traces.copy(order="C"))
+                    kept.append(batch)
                 yield batch
         if kept:
             if any(first < stop and start < last for first, last in list(self._cache)):
@@ -51,97 +63,108 @@ class Usable(TraceSource):
             self._cache[start, stop] = kept
 
 
-class _Fit:
-    """Correlations of each sample with the output bits of some rounds' S-boxes, under some keys."""
+def group_of(source: TraceSource, profiling: bool = False) -> int:
+    return int(profiling or source.meta.get("plan") != "fixed-vs-random-key")
 
-    def __init__(self, moments: Moments, target: Target, cases: Sequence[tuple[bytes, int]]) -> None:
-        self._moments, self._target, self._cases = moments, target, cases
-        self._products: Array | float = 0.0
-        self._ones: Array | float = 0.0
 
-    def _predict(self, blocks: Bytes, key: bytes, number: int) -> Array:
-        inputs = self._target.block.sbox_inputs(key, blocks, number)
-        return self._target.output_bits.T[inputs].reshape(len(blocks), -1).T.astype(np.float32)
+class Feeder:
+    """Gives an accumulator's `update` the columns of each batch, and what `values` makes of its data."""
+
+    def __init__(self, make: Callable[[], Any], columns: Samples, values: Callable[[Batch], Array]) -> None:
+        self.sums, self._columns, self._values, self.traces = make(), columns, values, 0
 
     def add(self, batch: Batch) -> None:
-        blocks = self._target.blocks(batch)
-        bits = np.stack([self._predict(blocks, *case) for case in self._cases]) - np.float32(0.5)
-        self._products += bits @ self._moments.take(batch)
-        self._ones += bits.sum(axis=2, keepdims=True, dtype=np.float64)
+        values, step = self._values(batch), max(_BATCH_VALUES // len(self._columns), 64)
+        step = len(batch) if self._columns.each == 1 else step
+        for at in range(0, len(batch), step):
+            self.sums.update(self._columns.take(batch.traces[at : at + step]), values[at : at + step])
+        self.traces += len(batch)
 
-    def merge(self, other: "_Fit") -> None:
-        self._moments.merge(other._moments)
-        self._products += other._products
-        self._ones += other._ones
+    def merge(self, other: "Feeder") -> None:
+        self.sums.merge(other.sums)
+        self.traces += other.traces
 
-    def explained(self) -> Floats:
-        mean, scale = self._moments.mean_and_scale()
-        variance = np.maximum(0.25 - (np.asarray(self._ones) / self._moments.count) ** 2, 1e-9)
-        return np.asarray((((self._products - self._ones * mean) * scale) ** 2 / variance).sum(axis=1))
+
+def known_cells(target: Target, earlier: RoundKeys, batch: Batch) -> Bytes:
+    return target.before_key(target.blocks(batch), earlier)
+
+
+def _output_bits(target: Target, cases: Sequence[tuple[bytes, int]], batch: Batch) -> Array:
+    blocks, bits = target.blocks(batch), target.output_bits.T
+    return np.hstack([bits[target.sbox_inputs(key, blocks, at)].reshape(len(batch), -1) for key, at in cases])
 
 
 class Measurements:
-    """Rankings and fits over one range of samples. A ranking is worked out once."""
+    """Passes over one range of samples or, with a `distance`, over their products."""
 
-    def __init__(self, source: TraceSource, samples: range, target: Target, streamer: Streamer) -> None:
-        self.samples, self._target, self._streamer = samples, target, streamer
-        self._source = Usable(source, samples.stop)
-        self._rankings: dict[RoundKeys, dict[str, Ranking]] = {}
-        first = next(self._source.batches(), None)
-        if first is None:
-            raise MasklabError("the class that CPA uses, with one key and varying inputs, is empty")
-        self.first, self.traces = first, 0
-        self._offset = first.traces.mean(axis=0, dtype=np.float64)
-        self._shape = target.before_key(target.blocks(first)[:1], ()).shape[1], len(target.sbox)
+    def __init__(
+        self,
+        source: TraceSource,
+        samples: range,
+        target: Target,
+        streamer: Streamer,
+        distance: int | None = None,
+        profiling: bool = False,
+    ) -> None:
+        self.samples, self.target, self._streamer = samples, target, streamer
+        self._source, self.traces = Usable(source, samples, profiling), 0
+        batches = self._source.batches()
+        if (first := next(batches, None)) is None:
+            kind = "random class" if profiling else "class with one key and varying inputs"
+            raise MasklabError(f"the {kind}, which this attack uses, is empty")
+        self.first, self.boxes = first, known_cells(target, (), first.select(slice(1))).shape[1]
+        self.columns = Samples(range(len(samples)))
+        if distance is not None:
+            traces = first.traces
+            while len(traces) < _CENTRING_TRACES and (batch := next(batches, None)):
+                traces = np.concatenate([traces, batch.traces])
+            self.columns = Products.like(traces[:_CENTRING_TRACES], distance)
 
     @property
     def predicted_bits(self) -> int:
-        return int(self._shape[0] * len(self._target.output_bits))
+        return int(self.boxes * len(self.target.output_bits))
 
-    def _spans(self, bytes_per_sample: int) -> Iterator[tuple[range, int]]:
-        """The samples in pieces whose sums fit in memory, and that size."""
-        width = max(_SUMS_BYTES // bytes_per_sample // TILE, 1) * TILE
-        for start in range(0, len(self.samples), width):
-            span = self.samples[start : start + width]
-            yield span, 2 * bytes_per_sample * len(span)
+    def reduce(self, make: Callable[[], A], job_bytes: int = 0) -> A:
+        return self._streamer.reduce(self._source, make, job_bytes)
 
-    def _class_sums(self, span: range, earlier: RoundKeys) -> ClassSums:
-        target = self._target
-        return ClassSums(
-            Moments(span, self._offset), self._shape, lambda b: target.before_key(target.blocks(b), earlier)
+    def feed(
+        self, make: Callable[[], Any], columns: Samples, values: Callable[[Batch], Array], size: int = 0
+    ) -> Any:
+        """The accumulator after one pass."""
+        feeder = self.reduce(partial(Feeder, make, columns, values), size)
+        self.traces = feeder.traces
+        return feeder.sums
+
+    def pieces(self, column_bytes: int) -> Iterator[tuple[Samples, int]]:
+        """The columns in pieces whose sums fit in memory, and the size of those sums."""
+        most = max(_SUMS_BYTES // column_bytes // TILE * TILE // self.columns.each, 1)
+        span = self.columns.span
+        width = -(-len(span) // -(-len(span) // most))
+        for start in range(0, len(span), width):
+            piece = replace(self.columns, span=span[start : start + width])
+            yield piece, column_bytes * len(piece)
+
+    def class_sums(self, values: Callable[[Batch], Bytes]) -> Iterator[ClassSums]:
+        """Piece by piece, the sums by a value for each S-box."""
+        classes = len(self.target.sbox)
+        real = self.columns.each == 1 and (
+            self.first.traces.dtype.kind == "f" or self.first.traces.itemsize > 2
         )
-
-    def rankings(self, earlier: RoundKeys) -> dict[str, Ranking]:
-        """Each method's scores for the round key that follows the `earlier` ones."""
-        if earlier not in self._rankings:
-            scorer = None
-            for span, size in self._spans(4 * self._shape[0] * self._shape[1]):
-                sums = self._streamer.reduce(
-                    self._source, partial(self._class_sums, span, earlier), size // 2
+        for piece, size in self.pieces(max((4 + 4 * real) * self.boxes * classes, 8192)):
+            sums = self.feed(partial(ClassSums, classes), piece, values, size)
+            if self.traces >= FEWEST_TRACES and (np.count_nonzero(counts_of(sums), axis=1) < 2).all():
+                raise MasklabError(
+                    "every trace has the same input; CPA needs the plan random, and for an AEAD --vary nonce"
                 )
-                self._require_variety(sums.counts)
-                scorer = scorer or Scorer(self._target, sums.counts)
-                for tile in sums.spectra():
-                    scorer.add(tile)
-                del sums, tile
-            assert scorer
-            self._rankings[earlier] = scorer.rankings()
-        return self._rankings[earlier]
-
-    def _require_variety(self, counts: Floats) -> None:
-        self.traces = int(counts[0].sum())
-        if self.traces >= FEWEST_TRACES and (np.count_nonzero(counts, axis=1) < 2).all():
-            raise MasklabError(
-                "every trace has the same input; CPA needs the plan random, and for an AEAD --vary nonce"
-            )
-
-    def _fit(self, span: range, cases: Sequence[tuple[bytes, int]]) -> _Fit:
-        return _Fit(Moments(span, self._offset), self._target, cases)
+            yield sums
+            del sums
 
     def explained(self, cases: Sequence[tuple[bytes, int]]) -> Floats:
         """For each key and round, the sum of r squared over that round's S-box output bits, by sample."""
-        spans = self._spans(32 * len(cases) * self.predicted_bits)
-        fits = (
-            self._streamer.reduce(self._source, partial(self._fit, span, cases), size) for span, size in spans
-        )
-        return np.hstack([fit.explained() for fit in fits])
+        curves = []
+        for piece, size in self.pieces(32 * len(cases) * self.predicted_bits):
+            moments = self.feed(
+                partial(Moments, np.float32), piece, partial(_output_bits, self.target, cases), size
+            )
+            curves.append(piece.fold((moments.result() ** 2).reshape(len(cases), -1, len(piece)).sum(axis=1)))
+        return np.hstack(curves)

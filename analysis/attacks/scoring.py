@@ -1,16 +1,17 @@
-"""Three ways to score the guesses of one round key. Each suits another kind of code.
+"""Three ways to score the guesses of one round key with no hypothesis given. Each suits another kind of code.
 
 All ignore the single bits of an S-box's input. Those leak before the key is added too, where they
 always vote for a key of zero.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.linalg import hadamard
 
 from ...core.arrays import Array, Bytes, Floats
-from .class_sums import TILE, walsh
+from ..class_sums import walsh
+from ..correlation import inverse_deviation
 from .targets import Target
 
 METHODS = ("weight", "bits", "sliced")
@@ -26,12 +27,19 @@ class Ranking:
     """
 
     scores: Floats
-    offsets: Bytes
+    offsets: Bytes = field(default_factory=lambda: np.zeros(1, np.uint8))
     total: float = 0.0
+    #: Whether the scores are values of |r|. Other scores add up across S-boxes as they are.
+    is_correlation: bool = False
+
+    @property
+    def likelihoods(self) -> Floats:
+        """Scores that add up across S-boxes, like log-likelihoods but for a common factor."""
+        return -np.log1p(-np.minimum(self.scores**2, 1 - 1e-9)) if self.is_correlation else self.scores
 
 
 class Scorer:
-    """Takes the tiles of `ClassSums.spectra`, and keeps only what the methods need."""
+    """Takes the tiles of `class_sums.spectra`, and keeps only what the methods need."""
 
     def __init__(self, target: Target, counts: Floats) -> None:
         self._guesses, self._traces = target.guesses, counts[0].sum()
@@ -44,10 +52,8 @@ class Scorer:
         self._direct = (self._spectra[:, None] * self._signs[self._guesses]).astype(np.float32)
         predictions = (spectra @ self._signs)[:, self._guesses[:, None] ^ np.arange(len(self._signs))]
         frequencies = counts / self._traces
-        self._model_scale = _inverse_deviation(predictions, frequencies).transpose(2, 0, 1)
-        self._parity_scale = (_inverse_deviation(self._signs, frequencies).T * self._wanted).astype(
-            np.float32
-        )
+        self._model_scale = inverse_deviation(predictions, frequencies).transpose(2, 0, 1)
+        self._parity_scale = (inverse_deviation(self._signs, frequencies).T * self._wanted).astype(np.float32)
         self._peaks = np.zeros(self._model_scale.shape)  # [S-box, model, guess]
         self._points = np.zeros((0, *counts.shape), np.float32)  # [sample, S-box, parity]
         self._energies = np.zeros(0)
@@ -78,21 +84,19 @@ class Scorer:
             covariances = self._direct.reshape(-1, len(self._signs)) @ tile
             return np.asarray(np.abs(covariances).max(axis=2)).reshape(self._peaks.shape)
         # With every value a possible guess, the covariances are an XOR convolution.
-        peaks, work = np.empty(self._peaks.shape), np.empty((len(self._signs), TILE), np.float32)
-        for box, spectrum in enumerate(tile):
-            for model, weights in enumerate(self._spectra):
-                walsh(np.multiply(spectrum, weights[:, None], out=work))
-                peaks[box, model] = np.abs(work, out=work).max(axis=1)
+        peaks, work = np.empty(self._peaks.shape), np.empty_like(tile)
+        for model, weights in enumerate(self._spectra):
+            walsh(np.multiply(tile, weights[:, None], out=work))
+            peaks[:, model] = np.abs(work, out=work).max(axis=2)
         return peaks
 
     def rankings(self) -> dict[str, Ranking]:
         """`weight` is the largest |r| with the output's weight, as suits a table look-up. `bits` sums each
         output bit's largest r squared. `sliced` compares the S-boxes with one another."""
-        none = np.zeros(1, np.uint8)
         bits = (self._peaks[:, 1:] ** 2).sum(axis=1)
         return {
-            "weight": Ranking(self._peaks[:, 0], none),
-            "bits": Ranking(bits, none),
+            "weight": Ranking(self._peaks[:, 0], is_correlation=True),
+            "bits": Ranking(bits),
             "sliced": self._sliced(),
         }
 
@@ -133,9 +137,3 @@ class Scorer:
         pooled = np.einsum("sbu,bu->us", self._points, self._signs[self._guesses[choice]])
         fit = ((self._direct[1:] @ pooled) ** 2).max(axis=2, initial=0).sum(axis=0)
         return np.argsort(-fit, kind="stable")
-
-
-def _inverse_deviation(functions: Floats, frequencies: Floats) -> Floats:
-    """For functions [..., value] of each S-box's input as it was observed, indexed [..., S-box]."""
-    variance = functions**2 @ frequencies.T - (functions @ frequencies.T) ** 2
-    return np.asarray((variance > 1e-9) / np.sqrt(np.maximum(variance, 1e-9)))

@@ -15,25 +15,32 @@ static const SumKernels *sums_for(int path)
     return &portable_sums;
 }
 
-static int describe(Block *block, const Py_buffer *traces, const Py_buffer *cells, int by_rows)
+static int describe(Block *block, const Py_buffer *traces, int by_rows)
 {
-    const char *types = "Bhd", *type = traces->format[1] ? NULL : strchr(types, traces->format[0]);
+    const char *types = by_rows ? "BhdbHf" : "Bhd";
+    const char *type = traces->format[1] ? NULL : strchr(types, traces->format[0]);
     if (!require(
-            type && traces->ndim == 2 && cells->len == traces->shape[0] &&
+            type && traces->ndim == 2 &&
                 (traces->strides[by_rows] == traces->itemsize || traces->shape[by_rows] == 1) &&
                 traces->strides[!by_rows] >= 0 && traces->strides[!by_rows] % traces->itemsize == 0,
-            "expected uint8, int16 or float64 traces in the stated order, and a cell for each"))
+            "the traces are not of a supported type and in the stated order"))
         return 0;
     *block = (Block){traces->buf,
                      (SampleType)(type - types),
                      (size_t)traces->shape[0],
                      (size_t)traces->shape[1],
                      (size_t)(traces->strides[!by_rows] / traces->itemsize),
-                     cells->buf};
-    for (size_t row = 0; row < block->rows; row++)
-        if (!require(block->cells[row] < CELLS, "a cell is out of range"))
-            return 0;
+                     NULL};
     return 1;
+}
+
+static int take_cells(Block *block, const Py_buffer *cells)
+{
+    block->cells = cells->buf;
+    int ok = (size_t)cells->len == block->rows;
+    for (size_t row = 0; ok && row < block->rows; row++)
+        ok = block->cells[row] < CELLS;
+    return require(ok, "each trace needs a cell from 0 to 3");
 }
 
 static void add(const SumKernels *kernels, const Sums *sums, Block block, const Py_buffer *lengths,
@@ -64,7 +71,7 @@ static PyObject *add_power_sums(PyObject *module, PyObject *args)
     int ok = require_path(path) &&
              require(powers >= 2 && powers <= MAX_POWER && powers % 2 == 0, "unsupported power") &&
              PyObject_GetBuffer(array, &traces, PyBUF_RECORDS_RO) == 0 &&
-             describe(&block, &traces, &cells, lengths.obj != NULL);
+             describe(&block, &traces, lengths.obj != NULL) && take_cells(&block, &cells);
     if (ok) {
         Sums sums = {totals.buf,
                      (size_t)totals.len / (sizeof(double) * CELLS * (size_t)(powers + 2)), powers};
@@ -82,56 +89,126 @@ static PyObject *add_power_sums(PyObject *module, PyObject *args)
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
-/* The number of rows in a buffer of tiles, or 0 if it is not a whole number. */
-static size_t tile_rows(const Py_buffer *buffer)
+/* A counting sort of some rows by one box's value. Fails if a value is no class. */
+static int sort_rows(uint16_t *order, uint16_t *ends, const uint16_t *values, size_t rows,
+                     size_t boxes, size_t classes)
 {
-    size_t row = CLASS_TILE * sizeof(float);
-    return (size_t)buffer->len % row ? 0 : (size_t)buffer->len / row;
+    for (size_t row = 0; row < rows; row++) {
+        if (values[row * boxes] >= classes)
+            return 0;
+        ends[values[row * boxes]]++;
+    }
+    for (size_t value = 0, start = 0; value < classes; value++) {
+        size_t count = ends[value];
+        ends[value] = (uint16_t)start, start += count;
+    }
+    for (size_t row = 0; row < rows; row++)
+        order[ends[values[row * boxes]]++] = (uint16_t)row;
+    return 1;
 }
 
-static int is_power_of_two(size_t x)
+static int sum_classes(const SumKernels *kernels, Classes c, const Block *block,
+                       const uint16_t *values)
 {
-    return x && !(x & (x - 1));
+    size_t lists = (block->rows + CLASS_ROWS - 1) / CLASS_ROWS * c.boxes, line = 64;
+    uint16_t *order = PyMem_Calloc(lists, (CLASS_ROWS + c.classes) * sizeof *order);
+    char *scratch = PyMem_Malloc(CLASS_ROWS * CLASS_TILE * sizeof(double) + line);
+    int ok = (order && scratch) || PyErr_NoMemory();
+    if (ok) {
+        uint16_t *ends = order + lists * CLASS_ROWS;
+        c.order = order, c.ends = ends, c.scratch = scratch + -(uintptr_t)scratch % line;
+        PyThreadState *thread = PyEval_SaveThread();
+        for (size_t list = 0; ok && list < lists; list++) {
+            size_t row = list / c.boxes * CLASS_ROWS, left = block->rows - row;
+            ok = sort_rows(order + list * CLASS_ROWS, ends + list * c.classes,
+                           values + row * c.boxes + list % c.boxes,
+                           left < CLASS_ROWS ? left : CLASS_ROWS, c.boxes, c.classes);
+        }
+        if (ok)
+            kernels->add_classes(&c, block);
+        PyEval_RestoreThread(thread);
+        require(ok, "a value is out of range");
+    }
+    PyMem_Free(order), PyMem_Free(scratch);
+    return ok;
 }
 
 static PyObject *add_class_sums(PyObject *module, PyObject *args)
 {
-    Py_buffer sums, tile, values;
+    Py_buffer sums, squares, pivot, traces = {0}, values;
+    PyObject *array;
+    Block block;
     int path;
     (void)module;
 
-    if (!PyArg_ParseTuple(args, "w*y*y*i", &sums, &tile, &values, &path))
+    if (!PyArg_ParseTuple(args, "w*w*y*Oy*i", &sums, &squares, &pivot, &array, &values, &path))
         return NULL;
-    size_t rows = tile_rows(&tile), boxes = rows ? (size_t)values.len / rows : 0;
-    size_t classes = boxes ? tile_rows(&sums) / boxes : 0;
-    int ok = require_path(path) && require(is_power_of_two(classes), "the shapes do not fit");
+    int ok = require_path(path) && PyObject_GetBuffer(array, &traces, PyBUF_RECORDS_RO) == 0 &&
+             describe(&block, &traces, 1);
     if (ok) {
-        PyThreadState *thread = PyEval_SaveThread();
-        sums_for(path)->add_classes(sums.buf, tile.buf, values.buf, rows, boxes, classes);
-        PyEval_RestoreThread(thread);
+        size_t size = block.type == TYPE_DOUBLE || block.type == TYPE_FLOAT ? 8 : 4;
+        size_t padded = (block.columns + CLASS_TILE - 1) / CLASS_TILE * CLASS_TILE;
+        size_t boxes = block.rows ? (size_t)values.len / (2 * block.rows) : 0;
+        size_t classes = boxes && padded ? (size_t)sums.len / (size * boxes * padded) : 0;
+        Classes c = {sums.buf, pivot.buf, squares.buf, boxes, classes, NULL, NULL, NULL};
+        ok = require(classes && (size_t)pivot.len == 8 * padded && squares.len == pivot.len,
+                     "the shapes do not fit") &&
+             sum_classes(sums_for(path), c, &block, values.buf);
     }
-    PyBuffer_Release(&sums), PyBuffer_Release(&tile), PyBuffer_Release(&values);
+    PyBuffer_Release(&sums), PyBuffer_Release(&squares), PyBuffer_Release(&pivot);
+    PyBuffer_Release(&traces), PyBuffer_Release(&values);
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *standardise(PyObject *module, PyObject *args)
+{
+    Py_buffer to, sums, counts, moments;
+    int path;
+    (void)module;
+
+    if (!PyArg_ParseTuple(args, "w*y*y*y*i", &to, &sums, &counts, &moments, &path))
+        return NULL;
+    const double *mean = moments.buf;
+    Spread s = {sums.buf, sums.len != to.len, (size_t)counts.len / 8, counts.buf,
+                mean,     mean + CLASS_TILE};
+    int ok = require_path(path) &&
+             require((size_t)to.len == s.rows * CLASS_TILE * sizeof(float) &&
+                         sums.len == to.len << s.is_real && moments.len == 2 * CLASS_TILE * 8,
+                     "the shapes do not fit");
+    if (ok)
+        sums_for(path)->standardise(to.buf, &s);
+    PyBuffer_Release(&to), PyBuffer_Release(&sums);
+    PyBuffer_Release(&counts), PyBuffer_Release(&moments);
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *walsh(PyObject *module, PyObject *args)
 {
-    Py_buffer tile;
+    Py_buffer tiles;
+    Py_ssize_t rows;
     int path;
     (void)module;
 
-    if (!PyArg_ParseTuple(args, "w*i", &tile, &path))
+    if (!PyArg_ParseTuple(args, "w*ni", &tiles, &rows, &path))
         return NULL;
-    int ok = require_path(path) && require(is_power_of_two(tile_rows(&tile)), "not one tile");
-    if (ok)
-        sums_for(path)->walsh(tile.buf, tile_rows(&tile));
-    PyBuffer_Release(&tile);
+    size_t size = (size_t)rows * CLASS_TILE * sizeof(float);
+    int ok = require_path(path) && require(rows > 0 && rows <= 65536 && !(rows & (rows - 1)) &&
+                                               (size_t)tiles.len % size == 0,
+                                           "not whole tiles");
+    if (ok) {
+        PyThreadState *thread = PyEval_SaveThread();
+        for (size_t at = 0; at < (size_t)tiles.len; at += size)
+            sums_for(path)->walsh((float *)((char *)tiles.buf + at), (size_t)rows);
+        PyEval_RestoreThread(thread);
+    }
+    PyBuffer_Release(&tiles);
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyMethodDef methods[] = {
     {"add_power_sums", add_power_sums, METH_VARARGS, NULL},
     {"add_class_sums", add_class_sums, METH_VARARGS, NULL},
+    {"standardise", standardise, METH_VARARGS, NULL},
     {"walsh", walsh, METH_VARARGS, NULL},
     {0},
 };

@@ -13,7 +13,7 @@
 /* The most rows that one call of add_columns() takes. */
 #define MAX_ROWS 512
 
-typedef enum { TYPE_UINT8, TYPE_INT16, TYPE_DOUBLE } SampleType;
+typedef enum { TYPE_UINT8, TYPE_INT16, TYPE_DOUBLE, TYPE_INT8, TYPE_UINT16, TYPE_FLOAT } SampleType;
 
 /*
  * `totals` is indexed [cell][field][column]. Field 0 is the pivot, a value from the first batch
@@ -33,17 +33,47 @@ typedef struct {
     const uint8_t *cells;
 } Block;
 
-/* Class sums are kept in tiles of this many samples, so that one S-box's sums stay in the cache. */
-#define CLASS_TILE 256
+/* Class sums are kept in tiles of this many samples, and made from this many rows at a time, so
+ * that the rows stay in the cache while every box reads them. */
+#define CLASS_TILE 64
+#define CLASS_ROWS 4096
+
+/*
+ * Sums of x - pivot[column] by class, indexed [tile][box][class][CLASS_TILE]. They are int32 for
+ * whole-number samples, and the caller keeps them from overflowing. Otherwise they are double.
+ * `pivot` and `squares` are padded to whole tiles.
+ */
+typedef struct {
+    void *sums;
+    const double *pivot;
+    double *squares;
+    size_t boxes, classes;
+    /* For each CLASS_ROWS rows and each box: the rows sorted by class, and where each class ends.
+     */
+    const uint16_t *order, *ends;
+    /* Room for CLASS_ROWS rows of one tile, as doubles. */
+    void *scratch;
+} Classes;
+
+/* One tile of class sums, [row][CLASS_TILE], with each row's count and each column's moments. */
+typedef struct {
+    const void *sums;
+    int is_real;
+    size_t rows;
+    const int64_t *counts;
+    const double *mean, *scale;
+} Spread;
 
 typedef struct {
     /* Each row is contiguous. Only its first lengths[row] columns count. */
     void (*add_rows)(const Sums *sums, const Block *block, const int64_t *lengths);
-    /* Each column is contiguous, as the simulator writes them. */
+    /* Each column is contiguous, as the simulator writes them. The type is uint8, int16 or double.
+     */
     void (*add_columns)(const Sums *sums, const Block *block);
-    /* sums[box][values[row][box]] += tile[row], for one tile. `classes` is a power of two. */
-    void (*add_classes)(float *sums, const float *tile, const uint8_t *values, size_t rows,
-                        size_t boxes, size_t classes);
+    /* Each row is contiguous. */
+    void (*add_classes)(const Classes *classes, const Block *block);
+    /* to = (sums - count * mean) * scale */
+    void (*standardise)(float *to, const Spread *spread);
     /* The Walsh-Hadamard transform, in place, across the rows of one tile. */
     void (*walsh)(float *tile, size_t rows);
 } SumKernels;

@@ -1,7 +1,28 @@
 #include "sums.h"
 
 #if HAVE_X86_PATHS
+#include <immintrin.h>
+
 #define TARGET TARGET_AVX2
 #define KERNELS avx2_sums
+
+typedef __m256i Words;
+#define words_zero _mm256_setzero_si256
+#define words_load(from) _mm256_loadu_si256((const Words *)(from))
+#define words_store(to, x) _mm256_storeu_si256((Words *)(to), x)
+#define words_add _mm256_add_epi16
+#define words_subtract _mm256_sub_epi16
+#define words_min _mm256_min_epu16
+#define words_max _mm256_max_epu16
+
+typedef __m256d Doubles;
+#define doubles_load _mm256_loadu_pd
+#define doubles_store _mm256_storeu_pd
+#define doubles_add _mm256_add_pd
+#define doubles_subtract _mm256_sub_pd
+#define doubles_multiply _mm256_mul_pd
+#define doubles_convert(from)                                                                      \
+    _mm256_cvtepi32_pd(_mm_cvtepi16_epi32(_mm_loadl_epi64((const __m128i *)(from))))
+
 #include "sums_common.h"
 #endif

@@ -1,7 +1,28 @@
 #include "sums.h"
 
 #if HAVE_X86_PATHS
+#include <immintrin.h>
+
 #define TARGET TARGET_AVX512
 #define KERNELS avx512_sums
+
+typedef __m512i Words;
+#define words_zero _mm512_setzero_si512
+#define words_load(from) _mm512_loadu_si512((const Words *)(from))
+#define words_store(to, x) _mm512_storeu_si512((Words *)(to), x)
+#define words_add _mm512_add_epi16
+#define words_subtract _mm512_sub_epi16
+#define words_min _mm512_min_epu16
+#define words_max _mm512_max_epu16
+
+typedef __m512d Doubles;
+#define doubles_load _mm512_loadu_pd
+#define doubles_store _mm512_storeu_pd
+#define doubles_add _mm512_add_pd
+#define doubles_subtract _mm512_sub_pd
+#define doubles_multiply _mm512_mul_pd
+#define doubles_convert(from)                                                                      \
+    _mm512_cvtepi32_pd(_mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i *)(from))))
+
 #include "sums_common.h"
 #endif

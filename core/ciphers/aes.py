@@ -27,6 +27,7 @@ def _make_sbox() -> Bytes:
 
 SBOX = _make_sbox()
 INVERSE_SBOX = np.argsort(SBOX).astype(np.uint8)
+_ROUND_CONSTANTS = np.array([[c, 0, 0, 0] for c in (1, 2, 4, 8, 16, 32, 64, 128, 0x1B, 0x36)], np.uint8)
 _SHIFT_ROWS = np.arange(16) * 5 % 16
 _UNSHIFT_ROWS = np.argsort(_SHIFT_ROWS)
 _NEXT_ROW = np.arange(16) // 4 * 4 + (np.arange(16) + 1) % 4
@@ -52,14 +53,8 @@ class Aes(BlockCipher):
         """The expanded keys, indexed [round, trace, byte], where round 0 is the whitening key."""
         length = self.key_bytes // 4
         words = [keys[:, 4 * i : 4 * i + 4] for i in range(length)]
-        constant = np.array([1, 0, 0, 0], np.uint8)
         for i in range(length, 4 * self.rounds + 4):
-            word = words[-1]
-            if i % length == 0:
-                word, constant = SBOX[word[:, [1, 2, 3, 0]]] ^ constant, _double(constant)
-            elif i % 4 == 0:
-                word = SBOX[word]
-            words.append(words[-length] ^ word)
+            words.append(words[-length] ^ self._scheduled(words[-1], i))
         return np.stack([np.hstack(words[i : i + 4]) for i in range(0, len(words), 4)])
 
     def encrypt(self, key: Rows, blocks: Rows, rounds: int | None = None) -> Bytes:
@@ -105,9 +100,36 @@ class Aes(BlockCipher):
             blocks = _mix_columns(SBOX[blocks ^ round_key][:, _SHIFT_ROWS])
         return blocks
 
+    def before_last_key(self, blocks: Bytes, later: list[Bytes]) -> Bytes:
+        """From ciphertexts, the S-box outputs, but for its key, of the round before the `later` ones.
+        Their keys, the last round's first, are moved back to the S-box outputs too."""
+        state = blocks[:, _UNSHIFT_ROWS]
+        for round_key in later:
+            state = _unmix_columns(INVERSE_SBOX[state ^ round_key])[:, _UNSHIFT_ROWS]
+        return state
+
     def master_key(self, round_keys: list[Bytes]) -> bytes:
         """The key whose first one (AES-128) or two (AES-256) round keys are these."""
-        return np.concatenate(round_keys).tobytes()
+        return self.master_keys([key[None] for key in round_keys]).tobytes()
+
+    def master_keys(self, round_keys: list[Bytes], last: bool = False) -> Bytes:
+        """`master_key` for many rows. With `last`, the round keys are as `before_last_key` takes them."""
+        if not last:
+            return np.hstack(round_keys)
+        shifted = [key[:, _SHIFT_ROWS] for key in round_keys]
+        known = np.hstack([*map(_mix_columns, shifted[1:]), shifted[0]])
+        length = self.key_bytes // 4
+        words = [known[:, 4 * i : 4 * i + 4] for i in range(length)]
+        for i in reversed(range(length, 4 * self.rounds + 4)):
+            words = [words[-1] ^ self._scheduled(words[-2], i), *words[:-1]]
+        return np.hstack(words)
+
+    def _scheduled(self, word: Bytes, index: int) -> Bytes:
+        """What the word before word `index` of the expanded key adds to it."""
+        turn, place = divmod(index, self.key_bytes // 4)
+        if place == 0:
+            return np.asarray(SBOX[word[:, [1, 2, 3, 0]]] ^ _ROUND_CONSTANTS[turn - 1], np.uint8)
+        return SBOX[word] if place == 4 else word
 
     def _mix(self, state: Bytes, number: int) -> Bytes:
         return _mix_columns(state) if number < self.rounds else state

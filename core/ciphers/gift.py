@@ -108,13 +108,33 @@ class Gift(BlockCipher):
                 state ^= self._from_cells(earlier[number][None])
         return self._to_cells(state)
 
+    def before_last_key(self, blocks: Bytes, later: list[Bytes]) -> Bytes:
+        """From ciphertexts, the S-box outputs, but for its key, of the round before the `later` ones.
+        Their keys, the last round's first, are moved back to the S-box outputs too."""
+        state = self._load(blocks)
+        for step in range(len(later) + 1):
+            state = self._permute(state ^ self._constant(self.rounds - 1 - step), inverse=True)
+            if step < len(later):
+                state = self._unsubstitute(state ^ self._from_cells(later[step][None]))
+        return self._to_cells(state)
+
     def master_key(self, round_keys: list[Bytes]) -> bytes:
         """The key whose first two (GIFT-128) or four (GIFT-64) round keys are these cells."""
+        return self.master_keys([cells[None] for cells in round_keys]).tobytes()
+
+    def master_keys(self, round_keys: list[Bytes], last: bool = False) -> Bytes:
+        """`master_key` for many rows. With `last`, the round keys are as `before_last_key` takes them."""
         u, v = self.keyed_slices
-        slices = [self._from_cells(cells[None])[:, 0] for cells in round_keys]
+        slices = [self._from_cells(cells) for cells in round_keys]
+        if last:
+            slices = [self._permute(words) for words in reversed(slices)]
         if self.cells == 32:
-            return np.array([slices[1][u], slices[0][u], slices[1][v], slices[0][v]], ">u4").tobytes()
-        return np.array([(words[u], words[v]) for words in reversed(slices)], ">u2").tobytes()
+            w = [half for i in (u, v) for s in reversed(slices) for half in (s[i] >> 16, s[i] & 0xFFFF)]
+        else:
+            w = [words[i] for words in reversed(slices) for i in (u, v)]
+        for _ in range(self.rounds - len(slices) if last else 0):
+            w = [*w[2:], (w[0] << 2 | w[0] >> 14) & 0xFFFF, (w[1] << 12 | w[1] >> 4) & 0xFFFF]
+        return np.asarray(np.stack(w, axis=1).astype(">u2").view(np.uint8))
 
     def _load(self, blocks: Bytes) -> Array:
         if self.sliced:

@@ -31,7 +31,10 @@ static union {
     uint32_t words[16][MAX_LANES];
     int16_t samples[MAX_LANES * 8];
     uint8_t bytes[MAX_LANES];
-    double totals[CELLS * 8 * 70];
+    double totals[CELLS * 10 * 70];
+    struct {
+        double squares[2 * CLASS_TILE], sums[2 * 4 * CLASS_TILE];
+    } classes;
     float tiles[32 * CLASS_TILE];
 } out[2];
 
@@ -73,6 +76,24 @@ static void compare_sums(SampleType type, int powers)
     COMPARE("rows", sums[p]->add_rows(&(Sums){out[p].totals, 70, powers}, &rows, lengths));
 }
 
+/* Every other row goes to class 0 or 1, and classes 2 and 3 stay empty. */
+static void compare_classes(SampleType type)
+{
+    static uint16_t order[CLASS_ROWS], ends[4] = {20, 40, 40, 40};
+    static double pivot[2 * CLASS_TILE];
+    void *scratch = (void *)0x100000; /* mapped, and far below the stack */
+    static int64_t counts[4] = {20, 20, 0, 0};
+    for (int i = 0; i < 40; i++)
+        order[i] = (uint16_t)(i % 20 * 2 + i / 20), pivot[i] = i;
+    Block rows = {words[8], type, 40, 70, 70, NULL};
+    COMPARE("classes",
+            sums[p]->add_classes(&(Classes){out[p].classes.sums, pivot, out[p].classes.squares, 1,
+                                            4, order, ends, scratch},
+                                 &rows));
+    COMPARE("standardise",
+            sums[p]->standardise(out[p].tiles, &(Spread){words, 0, 4, counts, pivot, pivot}));
+}
+
 __attribute__((section(".text.start"))) void start(void)
 {
     __builtin_cpu_init();
@@ -89,8 +110,14 @@ __attribute__((section(".text.start"))) void start(void)
     compare_engine(MAX_LANES);
     for (int powers = 2; powers <= 6; powers += 4)
         compare_sums(TYPE_UINT8, powers), compare_sums(TYPE_INT16, powers);
-    COMPARE("classes", sums[p]->add_classes(out[p].tiles, tiles, cells, 16, 2, 16),
-            sums[p]->walsh(out[p].tiles, 16));
+    for (int i = 0; i < MAX_LANES; i++)
+        lengths[i] = 64;
+    compare_sums(TYPE_INT16, 2), compare_sums(TYPE_INT16, 8);
+    for (int i = 0; i < 8 * MAX_LANES; i++)
+        words[i / MAX_LANES][i % MAX_LANES] &= 0x03ff03ff;
+    compare_sums(TYPE_INT16, 2);
+    compare_classes(TYPE_UINT8), compare_classes(TYPE_INT16);
+    COMPARE("walsh", memcpy(out[p].tiles, tiles, sizeof tiles), sums[p]->walsh(out[p].tiles, 8));
     emit(0xe9, "finished\n");
     emit(0x8900, "Shutdown");
 }

@@ -1,0 +1,167 @@
+"""How an attack's rank of a known key falls as traces arrive."""
+
+import math
+from itertools import takewhile
+
+import numpy as np
+
+from ...core.errors import MasklabError
+from ...core.source import FirstRows, Progress, TraceSource
+from ...core.values import parse_hex, whole_number
+from ..cluster import Scheduler
+from ..lascar_bridge import uses_lascar
+from ..provenance import count_traces, model_of, notes_of, title_of
+from ..ranks import KeyRank, key_rank
+from ..results import DisclosureResult, RankPoint
+from ..streaming import Streamer
+from .hypotheses import SelectionFunction
+from .measurements import FEWEST_TRACES, group_of
+from .plan import Plan
+from .search import KNOWN_PAIRS, Search
+from .targets import RoundKeys
+
+#: The counts fall by the square root of two, this many times at most.
+_STEPS = 14
+_MOST_REPEATS = 1000
+
+
+def _known_key(plan: Plan, key: bytes | str | None) -> bytes:
+    group, target = group_of(plan.source), plan.target
+    parts = (b if b.groups is None else b.select(b.groups == group) for b in plan.source.batches())
+    first = next((part for part in parts if len(part)), None)
+    if first is None:
+        raise MasklabError("the class with one key and varying inputs, which this attack uses, is empty")
+    if key is None:
+        if first.keys is None:
+            raise MasklabError("these traces hold no key, and a rank needs the true one; give --key HEX")
+        if (first.keys != first.keys[0]).any():
+            raise MasklabError("these traces have several keys, but a rank needs them to share one")
+        key = first.keys[0].tobytes()
+    known = parse_hex(key, "the key", target.block.key_bytes)
+    pairs = (first.select(slice(row, row + 1)) for row in range(min(len(first), KNOWN_PAIRS)))
+    if plan.known_pair and not any(
+        target.fits(np.frombuffer(known, np.uint8)[None], pair)[0] for pair in pairs
+    ):
+        raise MasklabError(
+            "the key does not fit the traces' inputs and outputs, so its rank would mean nothing"
+        )
+    return known
+
+
+def _rank(search: Search, method: str, round_keys: RoundKeys) -> KeyRank:
+    """Where the scores leave an offset open, the key is ranked under the offset that suits it."""
+    guesses, scores, true = search.measurements.target.guesses, [], []
+    for stage, round_key in enumerate(round_keys):
+        ranking = search.ranking(round_keys[:stage], method)
+        options = np.searchsorted(guesses, np.frombuffer(round_key, np.uint8) ^ ranking.offsets[:, None])
+        scores.append(ranking.likelihoods)
+        true.append(options[np.take_along_axis(scores[-1], options.T, axis=1).sum(axis=0).argmax()])
+    return key_rank(np.vstack(scores), np.concatenate(true))
+
+
+def _point(traces: int, ranks: list[KeyRank]) -> RankPoint:
+    columns = [(rank.bits, math.log2(rank.lower), math.log2(rank.upper), rank.upper == 1) for rank in ranks]
+    return RankPoint(traces, *np.mean(columns, axis=0).tolist())
+
+
+def _best_setting(plan: Plan, round_keys: RoundKeys, streamer: Streamer) -> tuple[range, str]:
+    """The samples and the method that rank the key best on all the traces."""
+    spans, methods = list(plan.spans()), plan.ranker.methods
+    if len(spans) == len(methods) == 1:
+        return spans[0], methods[0]
+    ranks: dict[tuple[range, str], int] = {}
+    for span in spans:
+        search = plan.search(plan.source, span, streamer)
+        ranks |= {(span, method): _rank(search, method, round_keys).upper for method in methods}
+        if min(ranks.values()) == 1:
+            break
+    return min(ranks, key=ranks.__getitem__)
+
+
+def disclosure(
+    traces: TraceSource,
+    *,
+    key: bytes | str | None = None,
+    repeats: int = 1,
+    cipher: str | None = None,
+    round: str | None = None,
+    hypothesis: str | SelectionFunction | None = None,
+    bit: int | None = None,
+    order: int = 1,
+    distance: int | None = None,
+    profile: TraceSource | None = None,
+    points: int | None = None,
+    samples: str | slice | None = None,
+    engine: str = "masklab",
+    scheduler: Scheduler = None,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> DisclosureResult:
+    """The rank of the true `key`, by default the stored one, against the trace count.
+
+    The traces are cut into `repeats` independent attacks, over which the guessing entropy and the success
+    rate are averaged. The attack is `cpa`, or `template` if there is a `profile`, with their arguments.
+
+    >>> from masklab import capture, firmware
+    >>> bench = capture.Simulator(firmware.build("gift64", variant="table"))
+    >>> disclosure(capture.record(bench, n=1000, window="rounds:2-5", seed=1)).guessing_entropy
+    0.0
+    """
+    plan, lascar = Plan(traces, cipher, round, samples, order, distance), uses_lascar(engine, scheduler, jobs)
+    if profile is not None and (hypothesis is not None or bit is not None or order != 1 or lascar):
+        raise MasklabError("templates take no hypothesis, order or engine")
+    if profile is None and points is not None:
+        raise MasklabError("the number of points is for templates, which need a profile")
+    plan.use_hypothesis(hypothesis, bit, lascar)
+    source, round_keys = plan.source, plan.target.round_keys(_known_key(plan, key))
+    size = len(source) // whole_number(repeats, "the number of repeats", 1, _MOST_REPEATS)
+    fewest = 1 if profile is not None else FEWEST_TRACES
+    fewest = max(fewest, 4 * FEWEST_TRACES * (source.read(0, 1).groups is not None))
+    if size < fewest:
+        raise MasklabError(
+            f"each attack needs {fewest} traces, and would get {size}; take more, or fewer repeats"
+        )
+    counts = sorted({count for step in range(_STEPS + 1) if (count := int(size / 2 ** (step / 2))) >= fewest})
+    with Streamer(
+        1 if lascar else jobs, progress, sum(counts) * repeats * len(round_keys), scheduler
+    ) as streamer:
+        if profile is not None:
+            plan.use_templates(profile, points, streamer)
+        span, method = _best_setting(plan, round_keys, streamer)
+        found = []
+        for count in counts:
+            parts = (FirstRows(source, count, size * repeat) for repeat in range(repeats))
+            found.append(
+                _point(count, [_rank(plan.search(p, span, streamer), method, round_keys) for p in parts])
+            )
+    return _describe(plan, found, method, repeats)
+
+
+def _describe(plan: Plan, points: list[RankPoint], method: str, repeats: int) -> DisclosureResult:
+    source, last = plan.source, points[-1]
+    held = list(takewhile(lambda point: point.success_rate == 1, reversed(points)))
+    attacks = f"each of {repeats} attacks" if repeats > 1 else "the attack"
+    if held:
+        summary = f"From {count_traces(source, held[-1].traces)} on, {attacks} ranks the key first."
+    else:
+        summary = (
+            f"After {count_traces(source, last.traces)} the key's rank is 2^{last.guessing_entropy:.1f}, "
+            f"between 2^{last.lower:.1f} and 2^{last.upper:.1f}"
+        ) + (f", on average over {repeats} attacks." if repeats > 1 else ".")
+    notes = [*notes_of(source), *plan.notes]
+    if plan.target.stages > 1:
+        notes.append("The rank is conditional: each round key was scored given the true ones before it.")
+    if method == "sliced":
+        notes.append("The rank leaves out each round key's common offset, which a known pair settles.")
+    return DisclosureResult(
+        summary=summary,
+        traces_to_disclosure=held[-1].traces if held else None,
+        guessing_entropy=last.guessing_entropy,
+        method=method,
+        repeats=repeats,
+        conditional=plan.target.stages > 1,
+        model=model_of(source),
+        points=tuple(points),
+        notes=tuple(notes),
+        title=title_of(source) or plan.target.cipher.name,
+    )

@@ -1,0 +1,133 @@
+"""`cpa` and `template`: the attacks that end with a master key."""
+
+from ...core.source import Progress, TraceSource
+from ...core.values import parse_count, whole_number
+from ..cluster import Scheduler
+from ..lascar_bridge import uses_lascar
+from ..provenance import count_traces, model_of, notes_of, title_of
+from ..ranks import MAX_KEYS
+from ..results import CpaResult
+from ..streaming import Streamer
+from .hypotheses import SelectionFunction
+from .plan import Plan
+from .search import chance
+
+NEAR_MISSES = 1 << 14
+
+
+def _budget(near_misses: int | str) -> int:
+    what = "the number of near misses"
+    return whole_number(parse_count(near_misses, what), what, 1, MAX_KEYS)
+
+
+def _attack(plan: Plan, streamer: Streamer, budget: int) -> CpaResult:
+    source, target, tried = plan.source, plan.target, 0
+    for span in plan.spans():
+        search = plan.search(source, span, streamer)
+        best, recovered = search.with_known_pair(budget) if plan.known_pair else search.without_known_pair()
+        tried += search.tried
+        if recovered:
+            break
+    measurements = search.measurements
+    used, key = count_traces(source, measurements.traces), best.key.hex()
+    missing = "inputs" if target.last != target.decrypt and target.cipher is target.block else "outputs"
+    if recovered:
+        check = (
+            "confirmed on a known pair"
+            if plan.known_pair
+            else f"not confirmed, since the traces have no {missing}"
+        )
+        summary = f"Key {key}, from {used}: {check}."
+    elif plan.known_pair:
+        summary = f"No key from {used} fits the known pair. The best guess, which is wrong, is {key}."
+    else:
+        summary = f"No key stands out in {used}, which have no {missing}. The best guess is {key}."
+    explained = measurements.explained([(best.key, number) for number in target.rounds])
+    notes = [*notes_of(source), *plan.notes]
+    if measurements.traces < len(source):
+        notes.append("Only the class with one key and varying inputs was used.")
+    return CpaResult(
+        key=best.key,
+        confirmed=recovered if plan.known_pair else None,
+        recovered=recovered,
+        summary=summary,
+        cipher=target.cipher.name,
+        traces=measurements.traces,
+        method=best.method,
+        model=model_of(source),
+        notes=tuple(notes),
+        explained=dict(zip(target.rounds, explained, strict=True)),
+        chance=chance(measurements, 1e-3),
+        first_sample=span.start,
+        round_starts=tuple(source.round_starts()),
+        title=title_of(source) or target.cipher.name,
+        round="last" if target.last else "first",
+        order=plan.order,
+        tried=tried,
+    )
+
+
+def cpa(
+    traces: TraceSource,
+    *,
+    cipher: str | None = None,
+    round: str | None = None,
+    hypothesis: str | SelectionFunction | None = None,
+    bit: int | None = None,
+    order: int = 1,
+    distance: int | None = None,
+    near_misses: int | str = NEAR_MISSES,
+    samples: str | slice | None = None,
+    engine: str = "masklab",
+    scheduler: Scheduler = None,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> CpaResult:
+    """Recover the master key by correlation, from the traces and their public data alone.
+
+    It finds its own points of interest and, with no `hypothesis`, tries scores that suit table code and
+    sliced code. Stored keys are never read. `cipher` is needed when the traces do not say which it is.
+    `round` is "first" or "last", by default the one that runs first. At `order` 2 it correlates products of
+    samples up to `distance` apart (default 32). Up to `near_misses` keys are tried on a known pair.
+
+    >>> from masklab import capture, firmware
+    >>> bench = capture.Simulator(firmware.build("gift64"))
+    >>> cpa(capture.record(bench, n=1000, key=bytes(range(16)), seed=1)).key.hex()
+    '000102030405060708090a0b0c0d0e0f'
+    """
+    plan, budget = Plan(traces, cipher, round, samples, order, distance), _budget(near_misses)
+    lascar = uses_lascar(engine, scheduler, jobs)
+    plan.use_hypothesis(hypothesis, bit, lascar)
+    with Streamer(
+        1 if lascar else jobs, progress, len(traces) * (plan.target.stages + 1), scheduler
+    ) as streamer:
+        return _attack(plan, streamer, budget)
+
+
+def template(
+    traces: TraceSource,
+    *,
+    profile: TraceSource,
+    cipher: str | None = None,
+    round: str | None = None,
+    points: int | None = None,
+    near_misses: int | str = NEAR_MISSES,
+    samples: str | slice | None = None,
+    scheduler: Scheduler = None,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> CpaResult:
+    """Recover the master key with templates, learnt from `profile`: like traces whose keys are known.
+
+    Each S-box's template uses its `points` (default 32) most telling samples. The rest is as in `cpa`.
+
+    >>> from masklab import capture, firmware
+    >>> bench = capture.Simulator(firmware.build("gift64", variant="table"))
+    >>> profile = capture.record(bench, plan="fixed-vs-random-key", n=4000, window="rounds:2-5")
+    >>> template(capture.record(bench, n=60, window="rounds:2-5"), profile=profile).confirmed
+    True
+    """
+    plan, budget = Plan(traces, cipher, round, samples), _budget(near_misses)
+    with Streamer(jobs, progress, 0, scheduler) as streamer:
+        plan.use_templates(profile, points, streamer)
+        return _attack(plan, streamer, budget)

@@ -1,0 +1,131 @@
+"""Gaussian templates with one covariance for all classes, in the subspace of linear discriminant analysis."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import linalg
+
+from ...core.arrays import Array, Bytes, Floats
+from ...core.errors import MasklabError
+from ...core.source import Batch
+from ..class_sums import counts_of, samples_of, tiles_of
+from ..signal_to_noise import ratio
+from .measurements import Measurements, known_cells
+from .scoring import Ranking
+from .targets import RoundKeys, Target
+
+#: Each class needs about this many profiling traces.
+_TRACES_PER_CLASS = 4
+#: Added to the noise, as a share of each point's variance, so that noise-free traces can be inverted.
+_RIDGE = 1e-6
+
+
+def _true_cells(target: Target, number: int, batch: Batch) -> Bytes:
+    if batch.keys is None:
+        raise MasklabError("the profiling traces hold no keys, which templates need")
+    return target.sbox_inputs(batch.keys, target.blocks(batch), number)
+
+
+class _Profile:
+    """For each S-box: its points' products, and their sums by class, all about `centre`."""
+
+    def __init__(self, target: Target, number: int, points: Array, centre: Floats) -> None:
+        self._cells, self._points, self._centre = partial(_true_cells, target, number), points, centre
+        boxes, size = points.shape
+        self.products, self.sums = (
+            np.zeros((boxes, size, size)),
+            np.zeros((boxes, len(target.sbox), size + 1)),
+        )
+
+    def add(self, batch: Batch) -> None:
+        for box, cells in enumerate(self._cells(batch).T):
+            values = batch.traces[:, self._points[box]] - self._centre[self._points[box]]
+            self.products[box] += values.T @ values
+            np.add.at(self.sums[box], cells, np.column_stack([values, np.ones(len(values))]))
+
+    def merge(self, other: "_Profile") -> None:
+        self.products += other.products
+        self.sums += other.sums
+
+
+@dataclass(frozen=True, eq=False)
+class _Template:
+    """One S-box. The log-likelihood of each class is (trace[points] - mean) @ weights + biases."""
+
+    points: Array
+    mean: Floats
+    weights: Floats
+    biases: Floats
+
+    @classmethod
+    def fit(cls, points: Array, centre: Floats, products: Floats, sums: Floats) -> "_Template":
+        counts, count = sums[:, -1:], sums[:, -1].sum()
+        mean = sums[:, :-1].sum(axis=0) / count
+        means = (sums[:, :-1] - counts * mean) / np.maximum(counts, 1)
+        total, between = products / count - np.outer(mean, mean), means.T @ (counts * means) / count
+        ridge = np.diag(_RIDGE * np.where(total.diagonal() > 0, total.diagonal(), 1))
+        strengths, axes = linalg.eigh(between, total - between + ridge)
+        # Noise alone gives strengths up to the edge of Marchenko and Pastur's law.
+        freedom = np.count_nonzero(counts) - 1
+        chance = (np.sqrt(freedom) + np.sqrt(len(points))) ** 2 / max(count - freedom, 1)
+        axes = axes[:, -max(int(np.count_nonzero(strengths > chance)), 1) :]
+        projected = means @ axes
+        return cls(points, centre[points] + mean, axes @ projected.T, -(projected**2).sum(axis=1) / 2)
+
+
+class _Match:
+    def __init__(self, target: Target, earlier: RoundKeys, templates: list[_Template]) -> None:
+        self._target, self._earlier, self._templates = target, earlier, templates
+        self.scores, self.traces = np.zeros((len(templates), len(target.guesses))), 0
+
+    def add(self, batch: Batch) -> None:
+        known = known_cells(self._target, self._earlier, batch)
+        for scores, cells, template in zip(self.scores, known.T, self._templates, strict=True):
+            likelihoods = (
+                batch.traces[:, template.points] - template.mean
+            ) @ template.weights + template.biases
+            scores += np.take_along_axis(likelihoods, cells[:, None] ^ self._target.guesses, axis=1).sum(
+                axis=0
+            )
+        self.traces += len(batch)
+
+    def merge(self, other: "_Match") -> None:
+        self.scores += other.scores
+        self.traces += other.traces
+
+
+class Templates:
+    """Ranks by templates of each S-box's input, on the `points` samples where its SNR is highest."""
+
+    methods = ("template",)
+
+    def __init__(self, profile: Measurements, points: int) -> None:
+        self._stages = [self._learn(profile, number, points) for number in profile.target.rounds]
+        keys = profile.first.keys
+        self.one_key = keys is not None and len(keys) > 1 and bool((keys == keys[0]).all())
+
+    @staticmethod
+    def _learn(profile: Measurements, number: int, count: int) -> list[_Template]:
+        target = profile.target
+        snr = np.hstack(
+            [
+                np.hstack([ratio(*tile, counts_of(sums)) for tile in tiles_of(sums)])[:, : samples_of(sums)]
+                for sums in profile.class_sums(partial(_true_cells, target, number))
+            ]
+        )
+        points, centre = (
+            np.argsort(-snr, axis=1, kind="stable")[:, :count],
+            profile.first.traces[0].astype(float),
+        )
+        if profile.traces < (least := _TRACES_PER_CLASS * len(target.sbox) + points.shape[1]):
+            raise MasklabError(f"templates need at least {least:,} profiling traces, not {profile.traces:,}")
+        sums = profile.reduce(partial(_Profile, target, number, points, centre))
+        return [
+            _Template.fit(at, centre, *box) for at, *box in zip(points, sums.products, sums.sums, strict=True)
+        ]
+
+    def rank(self, measurements: Measurements, earlier: RoundKeys) -> dict[str, Ranking]:
+        match = measurements.reduce(partial(_Match, measurements.target, earlier, self._stages[len(earlier)]))
+        measurements.traces = match.traces
+        return {"template": Ranking(match.scores)}

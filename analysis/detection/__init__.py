@@ -1,0 +1,1 @@
+"""Leakage tests: each measures evidence in its own way, and all share one verdict."""

@@ -1,0 +1,118 @@
+"""`tvla` and `snr`: from their arguments to a test."""
+
+from collections.abc import Sequence
+
+from ...core.errors import MasklabError
+from ...core.source import Progress, TraceSource
+from ...core.values import parse_samples
+from ..cluster import Scheduler
+from ..intermediates import Intermediate, Labeller
+from ..lascar_bridge import uses_lascar
+from ..results import SnrResult, TvlaResult
+from ..streaming import Streamer, require_source
+from ..ttest import TTest
+from .evidence import Probe
+from .lascar_probe import LascarUnivariate
+from .runs import measure
+from .specific import Bits, Cells
+from .two_classes import Histograms, Pairs, Univariate
+from .verdict import verdict
+
+
+def tvla(
+    traces: TraceSource | Sequence[TraceSource],
+    *,
+    order: int | None = None,
+    bivariate: bool = False,
+    chi_squared: bool = False,
+    intermediate: Intermediate | str | None = None,
+    summed: bool = False,
+    samples: str | slice | None = None,
+    engine: str = "masklab",
+    scheduler: Scheduler = None,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> TvlaResult:
+    """Test whether traces tell the fixed class from the random one, at `order` 1 (default) to 4.
+
+    A sample is flagged when two disjoint halves of the rows both pass the threshold there with the
+    same sign. A lazy simulation is tested effect by effect, without noise, unless `summed`. Several
+    sources, as from `capture.campaign`, get one verdict. `samples` is a range such as "100:2000".
+
+    `bivariate` tests all pairs of samples, and `chi_squared` whole distributions. With an `intermediate`,
+    each of its bits makes the classes. These three, and the `engine` lascar, test the noisy sum.
+    `scheduler` is "local", or a Dask scheduler's address or client.
+
+    >>> from masklab import capture, firmware
+    >>> bench = capture.Simulator(firmware.build("gift64"))
+    >>> tvla(capture.record(bench, plan="fixed-vs-random", n=1000)).leak
+    True
+    """
+    sources = [
+        require_source(source) for source in (traces if isinstance(traces, list | tuple) else [traces])
+    ]
+    if not sources:
+        raise MasklabError("there are no traces to test")
+    if bivariate and chi_squared:
+        raise MasklabError("give --bivariate or --chi-squared, not both")
+    if bivariate and order not in (None, 2):
+        raise MasklabError("the bivariate test is of order 2; leave out --order")
+    if chi_squared and order is not None:
+        raise MasklabError("the chi-squared test has no order; leave out --order")
+    lascar, degree = uses_lascar(engine, scheduler, jobs), TTest(1 if order is None else order).order
+    if lascar and (bivariate or chi_squared):
+        raise MasklabError("--engine lascar runs only the t-test of single samples")
+    if not (summed or bivariate or chi_squared or lascar or intermediate is not None):
+        sources = [source.by_effect() or source for source in sources]
+    splits = [None if intermediate is None else Labeller(source, intermediate) for source in sources]
+
+    def probe(source: TraceSource, split: Labeller | None) -> Probe:
+        span = parse_samples(samples, source.samples)
+        if split and len(split.questions()) > 1:
+            if bivariate or chi_squared or lascar:
+                raise MasklabError(
+                    "this test takes one split of the traces; give --cell, and --bit or --value"
+                )
+            return Bits(source, span, split, degree)
+        if bivariate or chi_squared:
+            return (Pairs if bivariate else Histograms)(source, span, split)
+        return (LascarUnivariate if lascar else Univariate)(source, span, split, degree)
+
+    probes = list(map(probe, sources, splits))
+    with Streamer(1 if lascar else jobs, progress, sum(map(len, sources)), scheduler) as streamer:
+        runs = [measure(*pair, streamer, len(sources)) for pair in zip(sources, probes, strict=True)]
+        return TvlaResult(**verdict(runs, streamer, splits[0].title if splits[0] else None))
+
+
+def snr(
+    traces: TraceSource,
+    *,
+    intermediate: Intermediate | str = "sbox_output",
+    samples: str | slice | None = None,
+    scheduler: Scheduler = None,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> SnrResult:
+    """The signal-to-noise ratio of each cell of an intermediate at each sample, with a verdict as in `tvla`.
+
+    >>> from masklab import capture, firmware
+    >>> bench = capture.Simulator(firmware.build("gift64", variant="table"))
+    >>> result = snr(capture.record(bench, n=2000, window="rounds:1-2"))
+    >>> result.leak, len(result.snr)
+    (True, 16)
+    """
+    source = require_source(traces)
+    labeller = Labeller(source, intermediate)
+    probe = Cells(source, parse_samples(samples, source.samples), labeller)
+    with Streamer(jobs, progress, len(source), scheduler) as streamer:
+        run = measure(source, probe, streamer, 1)
+        fields = verdict([run], streamer, labeller.title)
+    assert run.values.statistic is not None
+    ratios = run.values.statistic.reshape(-1, probe.width).T
+    peaks = tuple(
+        {"label": probe.label(cell), "snr": float(curve.max()), "sample": run.samples[int(curve.argmax())]}
+        for cell, curve in enumerate(ratios)
+    )
+    return SnrResult(
+        **fields, max_snr=float(ratios.max()), floor=run.values.freedom / run.traces, peaks=peaks, snr=ratios
+    )

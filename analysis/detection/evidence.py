@@ -1,0 +1,116 @@
+"""What every leakage test delivers: scores on the scale of t, on all rows and on each half."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Protocol
+
+import numpy as np
+
+from ...core.arrays import Array, Floats
+from ...core.errors import MasklabError
+from ...core.source import Batch, TraceSource
+from .. import thresholds
+from ..ttest import TTestResult
+
+
+class Evidence:
+    """The scores that a verdict needs, kept small: only those of the columns that vary."""
+
+    def __init__(self, t: Floats, halves: Floats, fewest: Array, varies: Array, traces: Array) -> None:
+        self.columns = np.flatnonzero(varies).astype(np.int32)
+        self.t, self._fewest = (
+            t[self.columns],
+            np.broadcast_to(fewest, t.shape)[self.columns].astype(np.uint32),
+        )
+        halves = halves[:, self.columns]
+        agreed = (halves[0] * halves[1] > 0) & (self._fewest >= thresholds.FEWEST_TRACES)
+        self._weaker_half = np.where(agreed, np.abs(halves).min(axis=0), 0).astype(np.float32)
+        #: The traces behind the weakest test, indexed [half, class].
+        self.traces = traces
+        #: For a test that is no t-test: its own statistic for each column, and its most degrees of freedom.
+        self.statistic: Floats | None = None
+        self.freedom = 0
+
+    @classmethod
+    def of(cls, result: TTestResult) -> "Evidence":
+        return cls(result.t, result.halves, result.fewest, result.varies, result.traces)
+
+    @property
+    def max_t(self) -> float:
+        return float(np.abs(self.t).max(initial=0))
+
+    def flagged(self, tests: int) -> Array:
+        flagged = self._weaker_half > thresholds.CUSTOMARY
+        flagged[flagged] = self._weaker_half[flagged] > thresholds.two_halves(tests, self._fewest[flagged])
+        return flagged
+
+    def doubtful(self, tests: int) -> bool:
+        high = np.abs(self.t) > thresholds.LEAST_POOLED
+        return bool((np.abs(self.t[high]) > thresholds.pooled(tests, self._fewest[high])).any())
+
+
+class Sums(Protocol):
+    def merge(self, other: Any) -> None: ...
+
+
+class Probe(ABC):
+    """One kind of test on a range of samples, with `width` columns to each sample. It pickles."""
+
+    #: For `TvlaResult.test`, and for sentences such as "Leak at order 2".
+    name: str
+    phrase: str
+    order = 1
+    width = 1
+    #: What the size of an effect is measured in.
+    unit = "d"
+    #: Whether the test needs no model of the code, and so has a control, and compares the traces' lengths.
+    by_group = True
+    #: Whether a sample counts even if some traces end before it.
+    takes_ragged = False
+    #: Whether its sums merge, so that threads and workers can share the rows.
+    merges = True
+
+    def __init__(self, source: TraceSource, samples: range) -> None:
+        self.samples = samples
+
+    @property
+    def columns(self) -> int:
+        return len(self.samples) * self.width
+
+    @property
+    @abstractmethod
+    def job_bytes(self) -> int:
+        """The memory that one job's sums need."""
+
+    @abstractmethod
+    def start(self) -> Sums: ...
+
+    @abstractmethod
+    def add(self, sums: Any, batch: Batch, halves: Array, lengths: Array) -> None:
+        """`batch.traces` holds only the range, and `lengths` count from its start."""
+
+    @abstractmethod
+    def evidence(self, sums: Any, reached: int) -> Evidence:
+        """`reached` is the number of samples that every trace has."""
+
+    def lower_orders(self, sums: Any) -> list[Evidence]:
+        return []
+
+    def places(self, columns: Array, reached: int) -> tuple[Array, Array]:
+        """Each column's sample, counted within the range, and which of that sample's tests it is."""
+        return np.divmod(columns, self.width)
+
+    def label(self, which: int) -> str | None:
+        """What one of a sample's tests asks, if they are not effects."""
+        return None
+
+    def smallest_effect(self, threshold: float, evidence: Evidence) -> float:
+        return thresholds.smallest_effect(threshold, evidence.traces, evidence.freedom)
+
+
+def groups_of(batch: Batch) -> Array:
+    if batch.groups is None:
+        raise MasklabError(
+            "these traces have no classes; capture with --plan fixed-vs-random, "
+            "or give --groups FILE or --fixed HEX"
+        )
+    return batch.groups

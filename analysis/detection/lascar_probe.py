@@ -1,0 +1,89 @@
+"""The t-test on lascar's `TTestEngine`, under the same verdict as our own."""
+
+import numpy as np
+
+from ...core.arrays import Array, Floats
+from ...core.errors import MasklabError
+from ...core.source import Batch
+from ..accumulator import CERTAIN
+from ..lascar_bridge import Driven, import_lascar
+from .evidence import Evidence
+from .two_classes import Univariate
+
+_MOST_HELD_BYTES = 256 << 20
+
+
+class _Engine:
+    """Above order 1 the engine fails on a batch that lacks a class. So rows wait until both classes have
+    come, and one of each class is always kept back for the last batch."""
+
+    def __init__(self, order: int) -> None:
+        engine = import_lascar().TTestEngine("t", lambda value: value[0], order)
+        engine.jit = False  # compiling takes longer than it saves
+        self._driven, self._order, self.counts = Driven(engine), order, np.zeros(2, np.int64)
+        self._held: list[tuple[Array, Array]] = []
+
+    def update(self, traces: Array, classes: Array) -> None:
+        self.counts += np.bincount(classes, minlength=2)
+        if self._order == 1:
+            self._feed(traces, classes)
+            return
+        self._held.append((traces, classes))
+        classes = np.concatenate([part for _, part in self._held])
+        if np.bincount(classes, minlength=2).min() >= 2:
+            traces, kept = np.concatenate([part for part, _ in self._held]), np.zeros(len(classes), bool)
+            kept[np.unique(classes, return_index=True)[1]] = True
+            self._feed(traces[~kept], classes[~kept])
+            self._held = [(traces[kept], classes[kept])]
+        elif sum(part.nbytes for part, _ in self._held) > _MOST_HELD_BYTES:
+            raise MasklabError(
+                "above order 1, --engine lascar needs the classes mixed, and these come in blocks"
+            )
+
+    def _feed(self, traces: Array, classes: Array) -> None:
+        if len(traces):
+            self._driven.update(traces, classes[:, None])
+
+    def t(self, samples: int) -> Floats:
+        if self.counts.min() < 2:
+            return np.zeros(samples)
+        if self._held:
+            self._feed(*map(np.concatenate, zip(*self._held, strict=True)))
+            self._held = []
+        return np.clip(self._driven.result()[:samples], -CERTAIN, CERTAIN)
+
+
+class _Engines:
+    """One for each half of the rows, and one for all."""
+
+    def __init__(self, order: int) -> None:
+        self.engines = [_Engine(order) for _ in range(3)]
+
+    def merge(self, other: "_Engines") -> None:
+        raise MasklabError("lascar's engines cannot be merged")
+
+
+class LascarUnivariate(Univariate):
+    takes_ragged = merges = False
+
+    def start(self) -> _Engines:
+        return _Engines(self.order)
+
+    def add(self, sums: _Engines, batch: Batch, halves: Array, lengths: Array) -> None:  # type: ignore[override]
+        if np.abs(batch.traces.astype(np.float64)).max() > 10 ** (140 / self.order):
+            raise MasklabError("the samples are too large for lascar, which would report 0; scale them down")
+        classes = self.classes(batch)
+        for engine, rows in zip(sums.engines, (halves == 0, halves == 1, halves >= 0), strict=True):
+            engine.update(batch.traces[rows], classes[rows])
+
+    def evidence(self, sums: _Engines, reached: int) -> Evidence:  # type: ignore[override]
+        traces = np.stack([engine.counts for engine in sums.engines[:2]])
+        if not traces.sum(axis=0).all():
+            raise MasklabError(
+                f"class {traces.sum(axis=0).argmin()} is empty; the test needs traces of both classes"
+            )
+        t = np.stack([engine.t(reached) for engine in sums.engines])
+        return Evidence(t[2], t[:2], traces.min(), t.any(axis=0), traces)
+
+    def lower_orders(self, sums: object) -> list[Evidence]:
+        return []

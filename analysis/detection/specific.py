@@ -1,0 +1,158 @@
+"""The tests on all cells of an intermediate at once: a t-test on each bit, and each cell's SNR."""
+
+from itertools import accumulate
+
+import numpy as np
+
+from ...core.arrays import Array, Floats
+from ...core.errors import MasklabError
+from ...core.source import Batch, TraceSource
+from .. import thresholds
+from ..class_sums import ClassSums, counts_of, tiles_together
+from ..intermediates import Labeller
+from ..memory import require_room
+from ..signal_to_noise import ratio
+from ..tails import normal_score, snr_log_p
+from ..ttest import shifted, t_values
+from .evidence import Evidence, Probe
+
+_CONSTANT = (
+    "the intermediate is the same in every trace; it needs the plan random, and for an AEAD --vary nonce"
+)
+
+
+class _BitSums:
+    """Sums of powers [half, all traces and then those with each bit set, power, sample], about one trace."""
+
+    def __init__(self) -> None:
+        self.pivot: Floats | None = None
+        self.sums: Floats = np.zeros(0)
+
+    def merge(self, other: "_BitSums") -> None:
+        if self.pivot is None:
+            self.pivot, self.sums = other.pivot, other.sums
+        elif other.pivot is not None:
+            for ours, theirs in zip(self.sums, other.sums, strict=True):
+                ours += shifted(theirs, other.pivot - self.pivot)
+
+
+class _OnIntermediate(Probe):
+    by_group = False
+
+    def __init__(self, source: TraceSource, samples: range, labeller: Labeller, names: list[str]) -> None:
+        super().__init__(source, samples)
+        self._labeller, self._names, self.width = labeller, names, len(names)
+        require_room(
+            f"a test of {self.width} parts", samples, lambda count: count * self.job_bytes // len(samples)
+        )
+
+    def label(self, which: int) -> str:
+        return self._names[which]
+
+
+class Bits(_OnIntermediate):
+    """The sums of all bits are one matrix product for each power."""
+
+    name = "t"
+
+    def __init__(self, source: TraceSource, samples: range, labeller: Labeller, order: int) -> None:
+        self.order, self.phrase = order, f"at order {order}"
+        super().__init__(source, samples, labeller, labeller.questions())
+
+    @property
+    def job_bytes(self) -> int:
+        return 64 * (self.order + 2) * self.columns
+
+    def start(self) -> _BitSums:
+        return _BitSums()
+
+    def add(self, sums: _BitSums, batch: Batch, halves: Array, lengths: Array) -> None:
+        if sums.pivot is None:
+            sums.pivot = batch.traces[0].astype(np.float64)
+            sums.sums = np.zeros((2, 1 + self.width, 1 + 2 * self.order, len(self.samples)))
+        bits = np.column_stack([np.ones(len(batch)), self._labeller.answers(batch)])
+        for half, totals in enumerate(sums.sums):
+            chosen, values = bits[halves == half].T, batch.traces[halves == half] - sums.pivot
+            totals[:, 0] += chosen.sum(axis=1, keepdims=True)
+            with np.errstate(all="ignore"):  # overflow is caught by value
+                for k, power in enumerate(accumulate([values] * 2 * self.order, np.multiply), 1):
+                    totals[:, k] += chosen @ power
+
+    def evidence(self, sums: _BitSums, reached: int) -> Evidence:
+        assert sums.pivot is not None
+        totals, results = np.empty((2, 2, 2 + 2 * self.order, reached)), []
+        totals[:, :, 0] = sums.pivot[:reached]
+        for bit in range(1, 1 + self.width):
+            ones, every = sums.sums[:, bit, :, :reached], sums.sums[:, 0, :, :reached]
+            totals[:, 0, 1:], totals[:, 1, 1:] = every - ones, ones
+            results.append(t_values(totals, self.order, totals[:, :, 1, 0].astype(np.int64)))
+        tested = [result.traces for result in results if result.traces.sum(axis=0).all()]
+        if not tested:
+            raise MasklabError(_CONSTANT)
+        t, halves, fewest, varies = (
+            np.stack([getattr(result, name) for result in results], axis=-1)
+            for name in ("t", "halves", "fewest", "varies")
+        )
+        varies &= [result.traces.sum(axis=0).all() for result in results]
+        return Evidence(
+            t.ravel(), halves.reshape(2, -1), fewest.ravel(), varies.ravel(), min(tested, key=np.min)
+        )
+
+
+class _CellSums:
+    def __init__(self, classes: int) -> None:
+        self.halves = ClassSums(classes), ClassSums(classes)
+
+    def merge(self, other: "_CellSums") -> None:
+        for ours, theirs in zip(self.halves, other.halves, strict=True):
+            ours.merge(theirs)
+
+
+class Cells(_OnIntermediate):
+    """The SNR, judged by Fisher's F-test."""
+
+    name, phrase, unit = "snr", "by the SNR", "SNR"
+
+    def __init__(self, source: TraceSource, samples: range, labeller: Labeller) -> None:
+        self._classes = 2 if labeller.is_binary else labeller.classes
+        super().__init__(
+            source, samples, labeller, labeller.questions() if labeller.is_binary else labeller.cell_names()
+        )
+
+    @property
+    def job_bytes(self) -> int:
+        return (16 * self._classes + 200) * self.columns
+
+    def start(self) -> _CellSums:
+        return _CellSums(self._classes)
+
+    def add(self, sums: _CellSums, batch: Batch, halves: Array, lengths: Array) -> None:
+        values = self._labeller.answers(batch) if self._labeller.is_binary else self._labeller.values(batch)
+        for half, part in enumerate(sums.halves):
+            part.update(batch.traces[halves == half], values[halves == half])
+
+    def evidence(self, sums: _CellSums, reached: int) -> Evidence:
+        counts = [counts_of(half) for half in sums.halves]
+        counts.append(counts[0] + counts[1])
+        if not (changes := np.count_nonzero(counts[2], axis=1) > 1).any():
+            raise MasklabError(_CONSTANT)
+        parts = [
+            [ratio(*tile, n) for tile, n in zip(tiles, counts, strict=True)]
+            for tiles in tiles_together(*sums.halves)
+        ]
+        snr = np.concatenate(parts, axis=2)[:, :, :reached]
+        scores = np.stack(
+            [normal_score(snr_log_p(*pair)).T.ravel() for pair in zip(snr, counts, strict=True)]
+        )
+        # The traces beyond one for each class are those that tell the noise.
+        spare = np.array([[n[0].sum() - np.count_nonzero(n, axis=1).max()] for n in counts[:2]])
+        varies = (snr[2] > 0) & changes[:, None]
+        evidence = Evidence(scores[2], scores[:2], spare.min(), varies.T.ravel(), spare)
+        evidence.statistic, evidence.freedom = (
+            snr[2].T.ravel(),
+            int(np.count_nonzero(counts[2], axis=1).max()) - 1,
+        )
+        return evidence
+
+    def smallest_effect(self, threshold: float, evidence: Evidence) -> float:
+        return thresholds.smallest_snr(threshold, int(evidence.traces.min()), evidence.freedom)

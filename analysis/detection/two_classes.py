@@ -1,0 +1,109 @@
+"""The tests of two classes: the fixed and the random one, or those that one bit of an intermediate makes."""
+
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.source import Batch, TraceSource
+from ..accumulator import TwoClassTest, feed
+from ..bivariate import PAIR_BYTES, BivariateTTest
+from ..chi_squared import BINS, ChiSquared
+from ..intermediates import Labeller
+from ..memory import require_room
+from ..tails import normal_score
+from ..ttest import TTest
+from .evidence import Evidence, Probe, groups_of
+
+
+class TwoClasses(Probe):
+    def __init__(self, source: TraceSource, samples: range, split: Labeller | None = None) -> None:
+        super().__init__(source, samples)
+        self._split, self.by_group = split, split is None
+
+    def classes(self, batch: Batch) -> Array:
+        return groups_of(batch) if self._split is None else self._split.answers(batch)[:, 0]
+
+    def add(self, sums: TwoClassTest, batch: Batch, halves: Array, lengths: Array) -> None:
+        feed(sums, batch.traces, 2 * halves + self.classes(batch), lengths * self.width)
+
+    def label(self, which: int) -> str | None:
+        return self._split.questions()[0] if self._split else None
+
+
+class Univariate(TwoClasses):
+    name, takes_ragged = "t", True
+
+    def __init__(
+        self, source: TraceSource, samples: range, split: Labeller | None = None, order: int = 1
+    ) -> None:
+        super().__init__(source, samples, split)
+        self.order, self.width, self.phrase = order, len(source.effects) or 1, f"at order {order}"
+
+    @property
+    def job_bytes(self) -> int:
+        return 64 * (self.order + 3) * self.columns
+
+    def start(self) -> Any:
+        return TTest(self.order)
+
+    def evidence(self, sums: TTest, reached: int) -> Evidence:
+        return Evidence.of(sums.result())
+
+    def lower_orders(self, sums: TTest) -> list[Evidence]:
+        return [Evidence.of(sums.result(order)) for order in range(1, self.order)]
+
+
+class Pairs(TwoClasses):
+    """A sample's tests are its pairs with itself and with each later sample."""
+
+    name, phrase, order = "bivariate", "in pairs of samples", 2
+
+    def __init__(self, source: TraceSource, samples: range, split: Labeller | None = None) -> None:
+        super().__init__(source, samples, split)
+        require_room("a bivariate test", samples, lambda count: PAIR_BYTES * count**2)
+
+    @property
+    def columns(self) -> int:
+        return 2 * len(self.samples) ** 2
+
+    @property
+    def job_bytes(self) -> int:
+        return PAIR_BYTES * len(self.samples) ** 2
+
+    def start(self) -> BivariateTTest:
+        return BivariateTTest()
+
+    def evidence(self, sums: BivariateTTest, reached: int) -> Evidence:
+        result = sums.result()
+        return Evidence(result.t, result.halves, result.traces.min(), result.varies, result.traces)
+
+    def places(self, columns: Array, reached: int) -> tuple[Array, Array]:
+        earlier, later = np.triu_indices(reached)
+        return earlier[columns], later[columns]
+
+
+class Histograms(TwoClasses):
+    name, phrase, takes_ragged = "chi-squared", "by the chi-squared test", True
+
+    def __init__(self, source: TraceSource, samples: range, split: Labeller | None = None) -> None:
+        super().__init__(source, samples, split)
+        require_room("a chi-squared test", samples, lambda count: count * self.job_bytes // len(samples))
+
+    @property
+    def columns(self) -> int:
+        return 16 * len(self.samples)
+
+    @property
+    def job_bytes(self) -> int:
+        return 100 * BINS * len(self.samples)
+
+    def start(self) -> ChiSquared:
+        return ChiSquared()
+
+    def evidence(self, sums: ChiSquared, reached: int) -> Evidence:
+        result = sums.result()
+        scores = normal_score(result.log_p), normal_score(result.halves)
+        evidence = Evidence(*scores, result.fewest, result.freedom > 0, result.traces)
+        evidence.statistic, evidence.freedom = -result.log_p / np.log(10), int(result.freedom.max())
+        return evidence

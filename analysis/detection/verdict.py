@@ -1,0 +1,206 @@
+"""The verdict on the runs of one test, with its findings, its doubts and its control."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import Array, Floats
+from ...core.errors import MasklabError
+from ...core.leakage import Effect
+from ...core.source import FirstRows
+from .. import thresholds
+from ..findings import Finding, collect, length_finding
+from ..provenance import count_traces, model_of, notes_of, setting, title_of
+from ..results import Checkpoint, OrderVerdict
+from ..streaming import Streamer
+from .runs import Measured, judge, measure
+from .two_classes import Univariate
+
+#: Noise-free traces are so much more telling that this share of a noisy run names its effects.
+_ATTRIBUTION_SHARE, _ATTRIBUTION_LEAST = 64, 1024
+_PAIR_PIXELS = 400
+
+
+def _attribute(run: Measured, streamer: Streamer) -> dict[int, tuple[Effect, ...]]:
+    """For a t-test of a simulated sum, the effects that leak at each sample, strongest first."""
+    if run.source.effects or run.probe.name != "t" or not run.probe.by_group:
+        return {}
+    try:
+        apart = run.source.by_effect()
+    except MasklabError:  # too long a window
+        return {}
+    if apart is None:
+        return {}
+    first = FirstRows(apart, min(max(len(apart) // _ATTRIBUTION_SHARE, _ATTRIBUTION_LEAST), len(apart)))
+    probe = measure(first, Univariate(first, run.samples, order=run.probe.order), streamer)
+    (samples, effects), strength = probe.places, np.abs(probe.values.t)
+    found: dict[int, tuple[Effect, ...]] = {}
+    for index in np.argsort(-strength)[: np.count_nonzero(strength > thresholds.CUSTOMARY)].tolist():
+        sample = run.samples.start + int(samples[index])
+        found[sample] = (*found.get(sample, ()), apart.effects[effects[index]])
+    return found
+
+
+def _findings(runs: list[Measured], tests: int, streamer: Streamer) -> tuple[Finding, ...]:
+    flags, timing = [], []
+    for run in runs:
+        flagged = list(run.flags(tests))
+        named = _attribute(run, streamer) if flagged else {}
+        flags += [replace(flag, effects=named.get(flag.sample, ())) for flag in flagged] if named else flagged
+        if run.lengths and run.lengths.flagged(tests).any():
+            timing.append(length_finding(float(run.lengths.t[0]), run.source))
+    timing.sort(key=lambda finding: -abs(finding.t))
+    return (*timing[:1], *sorted(collect(flags), key=lambda finding: -abs(finding.t)))
+
+
+def _control_fires(runs: list[Measured], streamer: Streamer) -> bool | None:
+    """Whether any run leaks once its masks are off, or None if no run can tell."""
+    fired = None
+    for run in runs:
+        if run.probe.by_group and (source := run.source.control()) is not None:
+            samples = range(run.samples.start, min(run.samples.stop, source.samples))
+            control = measure(source, Univariate(source, samples), streamer) if samples else None
+            if fired := bool(control and control.values.flagged(control.tests).any()):
+                break
+    return fired
+
+
+def _strongest(runs: list[Measured], tests: int) -> tuple[Floats, Array]:
+    """For each sample, the t of largest size in any run and test, and whether any was flagged."""
+    count = max(max(len(run.samples) for run in runs), 1)
+    highest, lowest, flagged = np.zeros(count), np.zeros(count), np.zeros(count, bool)
+    for run in runs:
+        samples, _ = run.places
+        np.maximum.at(highest, samples, run.values.t)
+        np.minimum.at(lowest, samples, run.values.t)
+        flagged[samples[run.values.flagged(tests)]] = True
+    return np.where(highest >= -lowest, highest, lowest), flagged
+
+
+def _pair_map(runs: list[Measured]) -> Floats | None:
+    """The largest |t| in each square of a grid over the pairs, indexed [later, earlier]."""
+    if runs[0].probe.name != "bivariate":
+        return None
+    count = max(len(run.samples) for run in runs)
+    pixels = np.zeros((min(count, _PAIR_PIXELS),) * 2)
+    for run in runs:
+        earlier, later = (samples * len(pixels) // count for samples in run.places)
+        np.maximum.at(pixels, (later, earlier), np.abs(run.values.t))
+    return pixels
+
+
+def _doubt(runs: list[Measured], tests: int, fewest: int) -> str | None:
+    """Why runs with no finding still cannot be called clean."""
+    least = thresholds.FEWEST_TRACES
+    if fewest < least:
+        if runs[0].probe.name == "snr":
+            return f"too few traces: each half needs {least} more than it has classes, and one has {fewest}"
+        return f"too few traces: each class needs {least} in each half, and one has {fewest}"
+    if any(evidence.doubtful(tests) for run in runs for evidence in run.evidence):
+        return (
+            "all traces together pass their threshold, but the two halves do not confirm it; take more traces"
+        )
+    if cut_short := sum(run.cut_short for run in runs):
+        return f"{cut_short:,} traces ran past the recorded samples, so their ends were not tested"
+    if ends := [run.samples.stop for run in runs if run.ragged]:
+        return f"the traces differ in length, and this test stops with the shortest, at sample {min(ends)}"
+    if any(setting(run.source, "bench", "aligned") is False for run in runs):
+        return "the first traces were not aligned, which hides leaks; try --align"
+    if not any(run.tests or run.source.effects for run in runs):
+        return "every trace is the same, so nothing was measured"
+    return None
+
+
+def _history(runs: list[Measured], leak: bool | None) -> tuple[Checkpoint, ...]:
+    """The checkpoints that all runs share. The last holds the verdict itself."""
+    by_count = [{point.traces: point for point in run.history[:-1]} for run in runs]
+    history = []
+    for count in sorted(set.intersection(*map(set, by_count))):
+        leaks = [points[count].leak for points in by_count]
+        verdict = True if True in leaks else None if None in leaks else False
+        history.append(Checkpoint(count, max(points[count].max_t for points in by_count), verdict))
+    last = Checkpoint(min(len(run.source) for run in runs), max(run.values.max_t for run in runs), leak)
+    return (*history, last)
+
+
+def _orders(runs: list[Measured], last: OrderVerdict) -> tuple[OrderVerdict, ...]:
+    """Each lower order is judged on its own samples. Only a leak lifts a doubt on the order asked."""
+    verdicts = []
+    for order, evidence in enumerate(zip(*(run.lower_orders for run in runs), strict=True), 1):
+        leak = judge(list(evidence), sum(len(entry.t) for entry in evidence))
+        leak = None if last.leak is None and not leak else leak
+        verdicts.append(OrderVerdict(order, leak, max(entry.max_t for entry in evidence)))
+    return (*verdicts, last)
+
+
+def _notes(runs: list[Measured], uncontrolled: bool) -> tuple[str, ...]:
+    notes = list(dict.fromkeys(note for run in runs for note in notes_of(run.source)))
+    if any(run.source.divergences() for run in runs):
+        notes.append(
+            "The timing varies, so later samples mix instructions. They are named after the longest trace."
+        )
+    if any(run.traces < len(run.source) for run in runs):
+        notes.append("Only the random class was used.")
+    if uncontrolled:
+        notes.append("No positive control was run. Show that the same set-up detects a known leak.")
+    return tuple(notes)
+
+
+def verdict(runs: list[Measured], streamer: Streamer, subject: str | None) -> dict[str, Any]:
+    """The fields of a `TvlaResult`. `subject` names the intermediate, if the test is on one."""
+    tests, first, probe = sum(run.tests for run in runs), runs[0], runs[0].probe
+    weakest = min((run.values for run in runs), key=lambda evidence: evidence.traces.min())
+    fewest = weakest.traces.min()
+    threshold = float(thresholds.two_halves(tests, fewest))
+    effect = probe.smallest_effect(threshold, weakest)
+    t, flagged = _strongest(runs, tests)
+    peak = int(np.abs(t).argmax())
+
+    findings = _findings(runs, tests, streamer)
+    doubt = None if findings else _doubt(runs, tests, int(fewest))
+    control = None if findings or doubt else _control_fires(runs, streamer)
+    if control is False:
+        doubt = "the control is silent: even with the masks off, nothing in the window depends on the class"
+    leak = True if findings else None if doubt else False
+    model, count = model_of(first.source), min(run.traces for run in runs)
+    scope = count_traces(first.source, count) + (f" under model {model}" if model else "")
+    how = probe.phrase + (f" on {subject}" if subject else "")
+    if findings:
+        summary = f"Leak {how} in {scope}: {len(findings):,} finding{'s' * (len(findings) > 1)}."
+    elif doubt:
+        summary = f"Inconclusive {how} in {scope}: {doubt}."
+    else:
+        summary = (
+            f"{how[0].upper()}{how[1:]}, nothing detected in {scope}; "
+            f"effects above {probe.unit} = {effect:.2g} would have shown."
+        )
+    return {
+        "leak": leak,
+        "summary": summary,
+        "test": probe.name,
+        "intermediate": subject,
+        "max_t": float(abs(t[peak])),
+        "max_sample": first.samples.start + peak,
+        "threshold": threshold,
+        "pooled_threshold": float(thresholds.pooled(tests, fewest)),
+        "order": probe.order,
+        "traces": count,
+        "samples": len(t),
+        "tests": tests,
+        "smallest_effect": effect,
+        "model": model,
+        "summed": not first.source.effects,
+        "control": control,
+        "runs": tuple(run.describe() for run in runs),
+        "history": _history(runs, leak),
+        "orders": _orders(runs, OrderVerdict(probe.order, leak, float(abs(t[peak])))),
+        "notes": _notes(runs, control is None and leak is False),
+        "findings": findings,
+        "t": t,
+        "flagged": flagged,
+        "pairs": _pair_map(runs),
+        "first_sample": first.samples.start,
+        "round_starts": tuple(first.source.round_starts()),
+        "title": title_of(first.source),
+    }

@@ -1,0 +1,1 @@
+"""Figures of results. Matplotlib is imported only when one is drawn."""

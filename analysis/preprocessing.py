@@ -1,0 +1,191 @@
+"""Alignment, cropping and decimation. Each is a source that changes another's traces as they are read."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import fft
+
+from ..core.arrays import Array, Floats
+from ..core.errors import MasklabError
+from ..core.source import Batch, Origin, TraceSource, View
+from ..core.values import parse_samples, whole_number
+from .streaming import require_source
+
+#: The reference is made from this many first traces, or fewer if they are very long.
+_REFERENCE_TRACES, _REFERENCE_VALUES, _CANDIDATES = 64, 4 << 20, 8
+_BLOCK_VALUES = 1 << 19
+
+
+class _Processed(View):
+    def __init__(self, source: TraceSource) -> None:
+        super().__init__(require_source(source))
+        if self.effects:
+            raise MasklabError("only summed traces can be aligned, cropped or decimated")
+
+    def _note(self, note: str) -> None:
+        self.meta = {**self.meta, "notes": [*(self.meta.get("notes") or ()), note]}
+
+
+class _Resampled(_Processed):
+    """Sample i is the mean of the `factor` samples from span[i * factor]."""
+
+    def __init__(self, source: TraceSource, span: range, factor: int) -> None:
+        super().__init__(source)
+        self._span, self._factor, self.samples = span, factor, len(span) // factor
+        if isinstance(rate := self.meta.get("samples_per_cycle"), int | float) and factor > 1:
+            self.meta = {**self.meta, "samples_per_cycle": rate / factor}
+        if factor > 1:
+            self._note(f"Decimated: each sample is the mean of {factor}.")
+        elif span.start:
+            self._note(f"Cropped: sample 0 was sample {span.start}.")
+
+    def _batches(self, start: int, stop: int) -> Iterator[Batch]:
+        first, factor = self._span.start, self._factor
+        for batch in self._source.batches(start, stop):
+            traces, lengths = batch.traces[:, first : first + self.samples * factor], batch.lengths
+            if factor > 1:
+                exact = np.promote_types(traces.dtype, np.float32)
+                traces = traces.reshape(len(batch), -1, factor).mean(axis=2, dtype=np.float64).astype(exact)
+            if lengths is not None:  # a trace is cut short only if the record cut it, and the end is kept
+                most = None if self._span.stop == self._source.samples else len(self._span)
+                lengths = np.clip(lengths - first, 0, most) // factor
+            yield replace(batch, traces=traces, lengths=lengths)
+
+    def explain(self, sample: int) -> Origin | None:
+        return self._source.explain(self._span.start + sample) if self._factor == 1 else None
+
+    def round_starts(self) -> list[tuple[int, int]]:
+        starts = self._source.round_starts()
+        return [
+            ((at - self._span.start) // self._factor, number) for at, number in starts if at in self._span
+        ]
+
+
+def crop(traces: TraceSource, samples: str | slice) -> TraceSource:
+    """Only a range of samples, such as "100:2000". They are numbered from 0 again."""
+    return _Resampled(traces, parse_samples(samples, require_source(traces).samples), 1)
+
+
+def decimate(traces: TraceSource, factor: int) -> TraceSource:
+    """The mean of each `factor` consecutive samples, as floats. Samples left over at the end are dropped."""
+    samples = require_source(traces).samples
+    return _Resampled(traces, range(samples), whole_number(factor, "the factor of decimation", 1, samples))
+
+
+class _Matcher:
+    """Finds each trace's shift against the samples `span` of a reference, by normalised correlation."""
+
+    def __init__(self, reference: Floats, span: range, reach: int) -> None:
+        self._shifts = np.arange(-reach, reach + 1)
+        self._shifts = self._shifts[np.argsort(np.abs(self._shifts), kind="stable")]  # ties stay put
+        self._part = slice(max(span.start - reach, 0), min(span.stop + reach, len(reference)))
+        width, pattern = self._part.stop - self._part.start, reference[span.start : span.stop]
+        self._size = fft.next_fast_len(width + reach + 1, real=True)
+        pattern = pattern - pattern.mean()
+        self._spectrum = fft.rfft(pattern, self._size).conj()
+        # Where the pattern starts in the part at each shift, and how much of it lies within.
+        self._starts = span.start - self._part.start + self._shifts
+        self._first, self._stop = (np.clip(self._starts + end, 0, width) for end in (0, len(span)))
+        self._count = np.maximum(self._stop - self._first, 1)
+        ends = [np.clip(end - self._starts, 0, len(span)) for end in (self._first, self._stop)]
+        self._sum, self._spread = self._window_moments(pattern[None], *ends)
+
+    def _window_moments(self, rows: Floats, first: Array, stop: Array) -> tuple[Floats, Floats]:
+        running = (np.pad(np.cumsum(power, axis=1), ((0, 0), (1, 0))) for power in (rows, rows**2))
+        total, squares = (sums[:, stop] - sums[:, first] for sums in running)
+        return total, np.maximum(squares - total**2 / self._count, 0)
+
+    def match(self, traces: Array) -> tuple[Array, Floats]:
+        """By how many samples each trace is late, and how well it then fits."""
+        rows = traces[:, self._part].astype(np.float64)
+        rows -= rows.mean(axis=1, keepdims=True)
+        products = fft.irfft(fft.rfft(rows, self._size) * self._spectrum, self._size)[:, self._starts]
+        total, spread = self._window_moments(rows, self._first, self._stop)
+        scale = np.sqrt(spread * self._spread)
+        r = (products - total * self._sum / self._count) / np.where(scale > 0, scale, np.inf)
+        # Of two shifts that fit as well, as with a loop, the one that compares more samples wins.
+        fit = np.round(r * np.sqrt(self._count / self._count.max()), 9)
+        return self._shifts[fit.argmax(axis=1)], fit.max(axis=1)
+
+
+def _moved(traces: Array, shifts: Array, lengths: Array | None, filler: Array) -> Array:
+    """The traces moved earlier by their shifts. Where one has no sample, `filler`'s stands in."""
+    result, size = np.empty(traces.shape, traces.dtype), traces.shape[1]
+    result[:] = filler
+    ends = np.full(len(traces), size) if lengths is None else np.minimum(lengths, size)
+    for moved, trace, shift, end in zip(result, traces, shifts.tolist(), ends.tolist(), strict=True):
+        first, stop = max(shift, 0), min(end, size + shift)
+        if first < stop:
+            moved[first - shift : stop - shift] = trace[first:stop]
+    return result
+
+
+class _Aligned(_Processed):
+    def __init__(
+        self, source: TraceSource, like: TraceSource, samples: str | slice | None, max_shift: int | None
+    ) -> None:
+        super().__init__(source)
+        if like.samples != self.samples:
+            raise MasklabError(
+                f"traces of {self.samples:,} samples cannot be aligned with ones of {like.samples:,}"
+            )
+        span = parse_samples(samples, self.samples)
+        reach = (
+            self.samples // 4
+            if max_shift is None
+            else whole_number(max_shift, "the largest shift", 0, self.samples // 2)
+        )
+        first = like.read(0, min(len(like), _REFERENCE_TRACES, max(_REFERENCE_VALUES // self.samples, 3)))
+        # The trace that the others fit best is moved to their median, and their mean there is the reference.
+        trials = [
+            _Matcher(trace.astype(float), span, reach).match(first.traces)
+            for trace in first.traces[:_CANDIDATES]
+        ]
+        best = int(np.argmax([np.median(fit) for _, fit in trials]))
+        shifts = trials[best][0] - (int(np.median(trials[best][0])) if samples is None else 0)
+        moved = _moved(first.traces.astype(float), shifts, first.lengths, np.array(np.nan))
+        present = np.count_nonzero(~np.isnan(moved), axis=0)
+        reference = np.where(present, np.nansum(moved, axis=0) / np.maximum(present, 1), first.traces.mean())
+        self._matcher = _Matcher(reference, span, reach)
+        self._filler = np.rint(reference) if first.traces.dtype.kind in "iu" else reference
+        first = first if like is source else source.read(0, min(len(source), len(first)))
+        shifts = self._matcher.match(first.traces)[0]
+        self._ragged = bool(shifts.any())
+        if isinstance(bench := self.meta.get("bench"), dict) and "aligned" in bench:
+            self.meta = {**self.meta, "bench": {**bench, "aligned": None}}
+        self._note(
+            f"Aligned: the first {len(first)} traces were late by {shifts.min()} to {shifts.max()} samples. "
+            "Alignment hides a delay that depends on the data."
+        )
+
+    def _batches(self, start: int, stop: int) -> Iterator[Batch]:
+        step = max(_BLOCK_VALUES // self.samples, 1)
+        for batch in self._source.batches(start, stop):
+            parts = (batch.traces[at : at + step] for at in range(0, len(batch), step))
+            shifts = np.concatenate([self._matcher.match(part)[0] for part in parts])
+            yield replace(batch, traces=_moved(batch.traces, shifts, batch.lengths, self._filler))
+
+    def explain(self, sample: int) -> Origin | None:
+        return None if self._ragged else self._source.explain(sample)
+
+
+def align(
+    traces: TraceSource,
+    *,
+    samples: str | slice | None = None,
+    max_shift: int | None = None,
+    like: TraceSource | None = None,
+) -> TraceSource:
+    """Each trace moved by the whole number of samples at which it best fits a reference.
+
+    The reference is the mean of the first traces, once they are aligned with the most typical of them. Only
+    its `samples` are compared. Shifts reach `max_shift`, by default a quarter of the trace. With `like`,
+    the reference comes from those traces, so that two sets line up.
+
+    >>> from masklab.core import open_traces
+    >>> pulses = open_traces(np.eye(20)[[9, 10, 11]])
+    >>> align(pulses).read().traces.argmax(axis=1).tolist()
+    [10, 10, 10]
+    """
+    return _Aligned(traces, require_source(traces if like is None else like), samples, max_shift)

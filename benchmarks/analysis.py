@@ -1,0 +1,170 @@
+"""The accumulators beside SCALib and lascar, on the same 12-bit traces in the same run.
+
+Each job feeds the traces and computes its result, which is compared with SCALib's. Times are the best of
+some rounds, in which the tools take turns.
+"""
+
+import argparse
+import os
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import numpy as np
+from scalib import attacks, config, metrics
+
+from masklab import analysis
+from masklab.analysis import _kernels
+from masklab.analysis.lascar_bridge import import_lascar
+from masklab.core.arrays import Array
+from masklab.core.ciphers.aes import SBOX
+from masklab.core.vector import PATHS
+
+SAMPLES, PAIRED = 5000, 200
+WEIGHTS = np.array([int(value).bit_count() for value in SBOX], float)
+#: lascar is timed on one and on two such shares of the traces, so that its compiling cancels, and scaled up.
+LASCAR_SHARE = 10
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    target: float
+    traces: Array
+    labels: Array
+    make: Callable[[], Any]
+    finish: Callable[[Any], Array]
+    scalib: Callable[[Array, Array], Array]
+    engines: Callable[[Any], list[Any]] | None
+
+    def masklab(self, threads: int) -> Array:
+        def part(index: int) -> Any:
+            rows = slice(len(self.traces) * index // threads, len(self.traces) * (index + 1) // threads)
+            accumulator = self.make()
+            accumulator.update(self.traces[rows], self.labels[rows])
+            return accumulator
+
+        with ThreadPoolExecutor(threads) as pool:
+            first, *others = pool.map(part, range(threads))
+        for other in others:
+            first.merge(other)
+        return self.finish(first)
+
+    def lascar(self, parts: int) -> None:
+        assert self.engines
+        lascar, rows = import_lascar(), parts * len(self.traces) // LASCAR_SHARE
+        container = lascar.TraceBatchContainer(
+            self.traces[:rows].astype(float), self.labels[:rows].reshape(rows, -1)
+        )
+        session = lascar.Session(container, engines=self.engines(lascar), progressbar=False)
+        session.run(batch_size=500, thread_on_update=False)
+
+
+def fitted(peer: Any, traces: Array, labels: Array) -> Any:
+    peer.fit_u(traces, labels)
+    return peer
+
+
+def jobs(count: int) -> Iterator[Job]:
+    random = np.random.default_rng(1)
+    traces = np.empty((count, SAMPLES), np.int16)
+    for rows in np.array_split(traces, 100):
+        rows[:] = np.clip(2048 + 400 * random.standard_normal(rows.shape, np.float32), 0, 4095)
+    groups = random.integers(0, 2, count, np.uint16)
+    values = random.integers(0, 256, (count // 2, 16), np.uint16)
+    for order in (1, 2, 3):
+        yield Job(
+            f"TVLA order {order}",
+            5 if order == 1 else 4,
+            traces,
+            groups,
+            lambda order=order: analysis.TTest(order),
+            lambda test: [test.result(order).t for order in range(1, test.order + 1)][-1],
+            lambda x, y, order=order: fitted(metrics.Ttest(d=order), x, y).get_ttest()[-1],
+            lambda lascar, order=order: [lascar.TTestEngine("t", lambda value: value[0], order)],
+        )
+    models = np.ascontiguousarray(np.broadcast_to(WEIGHTS[:, None], (16, 256, SAMPLES)))
+    yield Job(
+        "CPA, 16 bytes",
+        4,
+        traces[: count // 2],
+        values,
+        analysis.Correlation,
+        lambda cpa: cpa.result(WEIGHTS),
+        lambda x, y: fitted(attacks.Cpa(256, attacks.Cpa.Xor), x, y).get_correlation(models),
+        lambda lascar: [
+            lascar.CpaEngine(str(i), lambda value, guess, i=i: WEIGHTS[value[i] ^ guess], range(256))
+            for i in range(16)
+        ],
+    )
+    pairs = np.array(np.triu_indices(PAIRED), np.uint32)
+    yield Job(
+        f"Bivariate, {PAIRED} samples",
+        4,
+        np.ascontiguousarray(traces[:, :PAIRED]),
+        groups,
+        analysis.BivariateTTest,
+        lambda test: test.result().t,
+        lambda x, y: fitted(metrics.MTtest(d=2, pois=pairs), x, y).get_ttest(),
+        None,
+    )
+    yield Job(
+        "SNR, 16 bytes",
+        2,
+        traces[: count // 2],
+        values,
+        analysis.Snr,
+        lambda snr: snr.result(),
+        lambda x, y: fitted(metrics.SNR(256), x, y).get_snr(),
+        lambda lascar: [lascar.SnrEngine(str(i), lambda value, i=i: value[i], range(256)) for i in range(16)],
+    )
+
+
+def timed(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
+    start = time.perf_counter()
+    result = work(*arguments)
+    return time.perf_counter() - start, result
+
+
+def compare(job: Job, threads: int, path: str, rounds: int) -> tuple[float, float]:
+    os.environ["MASKLAB_VECTOR_PATH"] = path
+    ours, theirs = [], []
+    for _ in range(rounds):
+        with config.Config(n_threads=threads, show_progress=False).activate():
+            seconds, expected = timed(job.scalib, job.traces, job.labels)
+        theirs.append(seconds)
+        seconds, result = timed(job.masklab, threads)
+        ours.append(seconds)
+        # SCALib's correlation takes the inputs to be exactly uniform.
+        atol = 25 / len(job.traces) if job.make is analysis.Correlation else 1e-6
+        np.testing.assert_allclose(result[..., :500], expected[..., :500], rtol=2e-3, atol=atol)
+    return min(ours), min(theirs)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--traces", type=int, default=100_000, help="CPA and SNR take half as many")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--without-lascar", action="store_true")
+    arguments, best = parser.parse_args(), PATHS[_kernels.BEST_PATH]
+    setups = dict.fromkeys([(1, best), (2, best), (1, PATHS[min(_kernels.BEST_PATH, 1)])])
+    for job in jobs(arguments.traces):
+        print(f"{job.name}, {len(job.traces):,} traces (target: {job.target} times SCALib on one thread)")
+        times = {setup: compare(job, *setup, arguments.rounds) for setup in setups}
+        for (threads, path), (ours, theirs) in times.items():
+            print(f"  {threads} x {path:8} {ours:6.3f} s, SCALib {theirs:6.3f} s: {theirs / ours:5.1f} times")
+        if job.engines and not arguments.without_lascar:
+            import_lascar()
+            seconds = timed(job.lascar, 2)[0] - timed(job.lascar, 1)[0]
+            seconds *= LASCAR_SHARE
+            print(
+                f"  lascar, scaled up, {seconds:.0f} s: {seconds / times[1, best][0]:.0f} times", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main()

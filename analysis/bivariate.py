@@ -11,7 +11,7 @@ from .ttest import welch
 
 #: For each of samples squared: the sums take 128 bytes, and a result and its verdict the rest.
 PAIR_BYTES = 320
-_BLOCK_VALUES, _FEWEST_ROWS = 1 << 18, 512
+_BLOCK_VALUES, _FEWEST_ROWS = 1 << 20, 512
 
 
 def _shifted(gram: Floats, distance: Floats) -> Floats:

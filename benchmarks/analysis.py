@@ -26,8 +26,7 @@ from masklab.core.vector import PATHS
 
 SAMPLES, PAIRED = 5000, 200
 WEIGHTS = np.array([int(value).bit_count() for value in SBOX], float)
-#: lascar is timed on one and on two such shares of the traces, so that its compiling cancels, and scaled up.
-LASCAR_SHARE = 10
+LASCAR_TRACES = 1000
 
 
 @dataclass(frozen=True)
@@ -54,14 +53,16 @@ class Job:
             first.merge(other)
         return self.finish(first)
 
-    def lascar(self, parts: int) -> None:
+    def lascar(self) -> float:
+        """Seconds for all the traces, scaled up from one batch. A first batch makes it compile."""
         assert self.engines
-        lascar, rows = import_lascar(), parts * len(self.traces) // LASCAR_SHARE
-        container = lascar.TraceBatchContainer(
-            self.traces[:rows].astype(float), self.labels[:rows].reshape(rows, -1)
-        )
-        session = lascar.Session(container, engines=self.engines(lascar), progressbar=False)
-        session.run(batch_size=500, thread_on_update=False)
+        lascar = import_lascar()
+        labels = self.labels[:LASCAR_TRACES].reshape(LASCAR_TRACES, -1)
+        batch = lascar.TraceBatchContainer(self.traces[:LASCAR_TRACES].astype(float), labels)
+        session = lascar.Session(batch, engines=self.engines(lascar), progressbar=False)
+        session.run(batch_size=LASCAR_TRACES, thread_on_update=False)
+        seconds = timed(lambda: [engine.update(batch) for engine in session.engines.values()])[0]
+        return seconds * len(self.traces) / LASCAR_TRACES
 
 
 def fitted(peer: Any, traces: Array, labels: Array) -> Any:
@@ -158,9 +159,7 @@ def main() -> None:
         for (threads, path), (ours, theirs) in times.items():
             print(f"  {threads} x {path:8} {ours:6.3f} s, SCALib {theirs:6.3f} s: {theirs / ours:5.1f} times")
         if job.engines and not arguments.without_lascar:
-            import_lascar()
-            seconds = timed(job.lascar, 2)[0] - timed(job.lascar, 1)[0]
-            seconds *= LASCAR_SHARE
+            seconds = job.lascar()
             print(
                 f"  lascar, scaled up, {seconds:.0f} s: {seconds / times[1, best][0]:.0f} times", flush=True
             )

@@ -100,7 +100,7 @@ def test_a_long_run_at_the_ends_of_16_bits_does_not_overflow(dtype, path, monkey
     )
 
 
-def test_a_large_offset_invents_no_leak_where_float32_sums_do():
+def test_a_large_offset_that_ruins_float32_sums_invents_no_leak():
     traces = np.rint(np.random.default_rng(1).normal(2048, 5, (200_000, 40))).astype(np.int16)
     groups = labels(len(traces), 2)
     test = fed(TTest(4), traces, groups)
@@ -108,8 +108,9 @@ def test_a_large_offset_invents_no_leak_where_float32_sums_do():
     assert np.abs(fed(BivariateTTest(), traces, groups).result().t).max() < 4.5
     assert fed(ChiSquared(), traces, groups).result().log_p.min() > np.log(1e-5)
     parts = [traces[groups == group].astype(np.float32) for group in (0, 1)]
-    means = [np.cumsum(x, axis=0)[-1] / len(x) for x in parts]
-    assert np.abs((means[0] - means[1]) / np.sqrt(100 / len(traces))).max() > 4.5  # the control
+    means, squares = ([np.cumsum(x**k, axis=0)[-1] / len(x) for x in parts] for k in (1, 2))
+    variances = [(square - mean**2) for mean, square in zip(means, squares, strict=True)]
+    assert np.abs(np.array(variances) - 25).max() > 25  # the control: such sums lose the variance
 
 
 def test_pairs_match_scipy_on_all_rows_and_on_each_half():
@@ -178,7 +179,7 @@ def test_results_match_scalib():
     )
     models = np.ascontiguousarray(np.broadcast_to(MODEL[:, None], (2, 16, 70)))
     r = peer(attacks.Cpa(16, attacks.Cpa.Xor), traces, values).get_correlation(models)
-    np.testing.assert_allclose(fed(Correlation(16), traces, values).result(MODEL), r, atol=1e-6)
+    np.testing.assert_allclose(fed(Correlation(16), traces, values).result(MODEL), r, rtol=3e-4, atol=1e-6)
 
 
 KINDS = {

@@ -141,7 +141,7 @@ def test_second_order_pairs_reach_as_far_as_asked():
 
 
 def test_near_misses_are_enumerated():
-    source = modelled(sbox_weight, count=70, sigma=2)
+    source = modelled(sbox_weight, count=55, sigma=2)
     options = {"cipher": "aes128", "hypothesis": "weight"}
     rank = analysis.disclosure(source, key=KEY, **options).points[-1]
     result = analysis.cpa(source, near_misses="100k", **options)
@@ -169,11 +169,14 @@ def test_ranks_and_enumeration_agree_with_brute_force(scores, key, count, ties):
 
 def test_a_whole_key_is_ranked_as_scalib_ranks_it():
     need_module("scalib")
-    from scalib.postprocessing import rank_accuracy
+    from scalib.postprocessing import rank_nbin
 
     scores = np.random.default_rng(1).normal(size=(16, 256))
     scores[range(16), list(KEY)] += 1.5
-    rank, (lowest, _, highest) = analysis.key_rank(scores, KEY), rank_accuracy(-scores, list(KEY), 0.2)
+    rank, (lowest, _, highest) = (
+        analysis.key_rank(scores, KEY),
+        rank_nbin(scores.max() - scores, list(KEY), 4096),
+    )
     assert rank.lower <= highest and lowest <= rank.upper and math.log2(rank.upper / rank.lower) < 0.5
     assert analysis.key_rank(np.zeros((16, 256)), KEY).bits == 128
 

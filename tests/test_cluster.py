@@ -31,7 +31,7 @@ def client():
 @pytest.fixture(scope="module")
 def simulation():
     bench = capture.Simulator(firmware.build("gift64"))
-    return capture.record(bench, plan="fixed-vs-random", n=12_000, seed=1, window="rounds:1-5")
+    return capture.record(bench, plan="fixed-vs-random", n=24_000, seed=1, window="rounds:1-5")
 
 
 def test_workers_give_the_results_of_one_thread(client, simulation, tmp_path, monkeypatch):
@@ -61,12 +61,12 @@ def test_a_worker_dies_and_its_rows_are_counted_once(client, simulation, tmp_pat
         def _batches(self, start, stop):
             for batch in self._source.batches(start, stop):
                 yield batch
-                if start > 6000 and os.getpid() != here and not marker.exists():
+                if stop > 20_000 and os.getpid() != here and not marker.exists():
                     marker.touch()
                     os._exit(1)
 
     result = analysis.tvla(Deadly(simulation), scheduler=client)
-    assert marker.exists() and result.traces == 12_000
+    assert marker.exists() and result.traces == 24_000
     np.testing.assert_allclose(result.t, analysis.tvla(simulation, summed=True).t, atol=1e-9)
 
 

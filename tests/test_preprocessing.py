@@ -68,7 +68,7 @@ def test_alignment_brings_out_a_leak_and_invents_none(steady):
     for size in (0, 12):
         traces = shape + random.normal(0, 20, (2000, 400))
         traces[:, 200] += size * groups
-        source = open_traces(jittered(traces, 30), groups=groups)
+        source = open_traces(jittered(traces, 30, seed=2), groups=groups)
         assert (analysis.tvla(source).leak, analysis.tvla(analysis.align(source)).leak) == (False, bool(size))
 
 

@@ -64,18 +64,16 @@ def _point(traces: int, ranks: list[KeyRank]) -> RankPoint:
     return RankPoint(traces, *np.mean(columns, axis=0).tolist())
 
 
-def _best_setting(plan: Plan, round_keys: RoundKeys, streamer: Streamer) -> tuple[range, str]:
-    """The samples and the method that rank the key best on all the traces."""
-    spans, methods = list(plan.spans()), plan.ranker.methods
-    if len(spans) == len(methods) == 1:
-        return spans[0], methods[0]
-    ranks: dict[tuple[range, str], int] = {}
-    for span in spans:
+def _best_span(plan: Plan, round_keys: RoundKeys, streamer: Streamer) -> range:
+    """The samples on which some method ranks the key best, with all the traces."""
+    spans = list(plan.spans())
+    ranks: dict[range, int] = {}
+    for span in spans if len(spans) > 1 else ():
         search = plan.search(plan.source, span, streamer)
-        ranks |= {(span, method): _rank(search, method, round_keys).upper for method in methods}
-        if min(ranks.values()) == 1:
+        ranks[span] = min(_rank(search, method, round_keys).upper for method in plan.ranker.methods)
+        if ranks[span] == 1:
             break
-    return min(ranks, key=ranks.__getitem__)
+    return min(ranks, key=ranks.__getitem__, default=spans[0])
 
 
 def disclosure(
@@ -127,14 +125,17 @@ def disclosure(
     ) as streamer:
         if profile is not None:
             plan.use_templates(profile, points, streamer)
-        span, method = _best_setting(plan, round_keys, streamer)
-        found = []
+        span = _best_span(plan, round_keys, streamer)
+        curves: dict[str, list[RankPoint]] = {method: [] for method in plan.ranker.methods}
         for count in counts:
             parts = (FirstRows(source, count, size * repeat) for repeat in range(repeats))
-            found.append(
-                _point(count, [_rank(plan.search(p, span, streamer), method, round_keys) for p in parts])
-            )
-    return _describe(plan, found, method, repeats)
+            searches = (plan.search(part, span, streamer) for part in parts)
+            ranks = [[_rank(search, method, round_keys) for method in curves] for search in searches]
+            for curve, attacks in zip(curves.values(), zip(*ranks, strict=True), strict=True):
+                curve.append(_point(count, list(attacks)))
+    # The best method is the one that ends lowest or, among those that reach rank 1, gets there soonest.
+    method = min(curves, key=lambda name: [point.guessing_entropy for point in reversed(curves[name])])
+    return _describe(plan, curves[method], method, repeats)
 
 
 def _describe(plan: Plan, points: list[RankPoint], method: str, repeats: int) -> DisclosureResult:

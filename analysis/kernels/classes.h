@@ -6,7 +6,9 @@
  */
 
 /* Memory is read fastest in longer pieces, so codes are copied this many tiles at a time. */
-#define BAND (4 * CLASS_TILE)
+#define BAND (3 * CLASS_TILE)
+/* The tiles of a band lie this many rows apart, so as not to share the sets of the cache. */
+#define PITCH (CLASS_ROWS + 11)
 #define ROWS_AHEAD 8
 #define CACHE_LINE 64
 #define WORD_LANES (sizeof(Words) / sizeof(uint16_t))
@@ -34,14 +36,14 @@ TARGET ALWAYS_INLINE void to_codes(uint16_t *restrict to, const Block *b, size_t
         CONVERT(uint8_t, 0);
 }
 
-/* Copies a band to [tile][CLASS_ROWS], padded with zeros. */
+/* Copies a band to [tile][PITCH], padded with zeros. */
 TARGET static void load_codes(Codes *codes, const Block *b, size_t at, size_t rows, size_t width)
 {
     size_t size = b->type == TYPE_INT16 || b->type == TYPE_UINT16 ? 2 : 1;
     size_t whole = width / CLASS_TILE, rest = width % CLASS_TILE;
 
     if (rest)
-        memset(codes + whole * CLASS_ROWS, 0, rows * sizeof *codes);
+        memset(codes + whole * PITCH, 0, rows * sizeof *codes);
     for (size_t row = 0; row < rows; row++, at += b->stride) {
         if (row + ROWS_AHEAD < rows) {
             const char *ahead = (const char *)b->samples + (at + ROWS_AHEAD * b->stride) * size;
@@ -49,10 +51,15 @@ TARGET static void load_codes(Codes *codes, const Block *b, size_t at, size_t ro
                 PREFETCH(ahead + byte);
             PREFETCH(ahead + width * size - 1);
         }
-        for (size_t tile = 0; tile < whole; tile++)
-            to_codes(codes[tile * CLASS_ROWS + row], b, at + tile * CLASS_TILE, CLASS_TILE);
+        for (size_t tile = 0; tile < whole; tile++) {
+            if (row + ROWS_AHEAD < rows) {
+                const uint16_t *ahead = codes[tile * PITCH + row + ROWS_AHEAD];
+                PREFETCH(ahead), PREFETCH(ahead + CLASS_TILE / 2);
+            }
+            to_codes(codes[tile * PITCH + row], b, at + tile * CLASS_TILE, CLASS_TILE);
+        }
         if (rest)
-            to_codes(codes[whole * CLASS_ROWS + row], b, at + whole * CLASS_TILE, rest);
+            to_codes(codes[whole * PITCH + row], b, at + whole * CLASS_TILE, rest);
     }
 }
 
@@ -123,6 +130,8 @@ TARGET static void add_codes(int32_t *restrict sums, Codes *restrict codes,
             EACH_VECTOR sum[v] = words_zero();
             for (size_t stop = at + count; at < stop; at++) {
                 const uint16_t *row = codes[order[at]];
+                const uint16_t *ahead = codes[order[(at + 2 * ROWS_AHEAD) % CLASS_ROWS]];
+                PREFETCH(ahead), PREFETCH(ahead + CLASS_TILE / 2);
                 EACH_VECTOR sum[v] = words_add(sum[v], words_load(row + v * WORD_LANES));
             }
             EACH_VECTOR words_store(partial + v * WORD_LANES, sum[v]);
@@ -187,7 +196,7 @@ TARGET static void add_classes(const Classes *c, const Block *b)
             Codes *codes = c->scratch;
             if (!real)
                 load_codes(codes, b, row * b->stride + first, rows, band);
-            for (size_t at = 0; at < band; at += CLASS_TILE, codes += CLASS_ROWS) {
+            for (size_t at = 0; at < band; at += CLASS_TILE, codes += PITCH) {
                 if (real)
                     add_real(c, b, row, rows, first + at, at_most(band - at, CLASS_TILE));
                 else

@@ -29,6 +29,7 @@ from ..firmware.platforms import get_platform
 
 ECHOES, LEAK_TRACES = 100, 300
 _CIPHER, _VARIANT = "aes128", "table"
+_EXTRAS = {"lascar": "lascar", "cluster": "distributed", "zarr": "zarr"}
 _BOARD_CHECKS = ("link", "clock", "trigger", "known leak")
 #: A real chip's cycles differ from the model's by a few per cent. Wait states or a PLL give much more.
 _CYCLE_TOLERANCE = 0.15
@@ -144,6 +145,14 @@ def _board(scope: Any, platform: str | None, compiler: str | None) -> Iterator[C
         yield _try("known leak", lambda: _known_leak(bench))
 
 
+def _extras() -> Iterator[Check]:
+    for extra, package in _EXTRAS.items():
+        try:
+            yield Check(package, "ok", f"version {importlib.metadata.version(package)}")
+        except importlib.metadata.PackageNotFoundError:
+            yield Check(package, "absent", "not installed", f"pip install 'masklab[{extra}]'")
+
+
 def _hardware(required: bool, scope: Any, platform: str | None, compiler: str | None) -> Iterator[Check]:
     missing = "failed" if required else "absent"
     try:
@@ -172,5 +181,6 @@ def examine(
     if platform is not None:
         get_platform(platform)
     yield from _software()
+    yield from _extras()
     if on != "sim":
         yield from _hardware(on == "usb" or scope is not None, scope, platform, compiler)

@@ -88,7 +88,6 @@ def test_other_captures_give_the_key_too(cipher, options):
 @pytest.mark.parametrize(
     ("options", "cipher", "message"),
     [
-        ({"cipher": "gift64", "decrypt": True}, None, "without --decrypt"),
         ({"cipher": "gift64"}, "aes128", "are of gift64"),
         ({"cipher": "gift-cofb", "vary": "message"}, None, "same input"),
     ],

@@ -68,6 +68,8 @@ class Probe(ABC):
     takes_ragged = False
     #: Whether its sums merge, so that threads and workers can share the rows.
     merges = True
+    #: Working out its evidence costs about as much as adding this many traces.
+    checkpoint_traces = 5000
 
     def __init__(self, source: TraceSource, samples: range) -> None:
         self.samples = samples

@@ -18,8 +18,8 @@ from ..ttest import TTest
 from .evidence import Evidence, Probe, groups_of
 
 _LENGTH_BATCHES = 32
-#: A checkpoint costs about as much as this many traces. With few columns, that is too little to matter.
-_CHECKPOINT_TRACES, _FREE_COLUMNS, _MOST_CHECKPOINTS = 5000, 300_000, 11
+#: Checkpoints over this many columns in all cost next to nothing. A long run has a few in any case.
+_FREE_COLUMNS, _LONG_RUN, _FEW_CHECKPOINTS, _MOST_CHECKPOINTS = 300_000, 2048, 3, 11
 
 
 class _Pass:
@@ -143,7 +143,8 @@ def judge(evidence: list[Evidence], tests: int) -> bool | None:
 
 def measure(source: TraceSource, probe: Probe, streamer: Streamer, runs: int = 0) -> Measured:
     """With `runs`, the number that share the verdict, it keeps a history."""
-    earlier = min(_FREE_COLUMNS // probe.columns + len(source) // _CHECKPOINT_TRACES, _MOST_CHECKPOINTS)
+    earlier = _FREE_COLUMNS // probe.columns + len(source) // probe.checkpoint_traces
+    earlier = min(max(earlier, _FEW_CHECKPOINTS * (len(source) > _LONG_RUN)), _MOST_CHECKPOINTS)
     counts = checkpoints(source, earlier if runs and probe.merges else 0)
     make, history = partial(_Pass, probe, len(source.effects) or 1, source.samples), []
     for count, sums in zip(counts, streamer.scan(source, make, counts, probe.job_bytes), strict=True):

@@ -37,7 +37,7 @@ class _BitSums:
 
 
 class _OnIntermediate(Probe):
-    by_group = False
+    by_group, checkpoint_traces = False, 100_000
 
     def __init__(self, source: TraceSource, samples: range, labeller: Labeller, names: list[str]) -> None:
         super().__init__(source, samples)

@@ -10,7 +10,6 @@
 /* The tiles of a band lie this many rows apart, so as not to share the sets of the cache. */
 #define PITCH (CLASS_ROWS + 11)
 #define ROWS_AHEAD 8
-#define CACHE_LINE 64
 #define WORD_LANES (sizeof(Words) / sizeof(uint16_t))
 #define EACH_VECTOR UNROLLED for (size_t v = 0; v < VECTORS; v++)
 #define VECTORS (CLASS_TILE / WORD_LANES)

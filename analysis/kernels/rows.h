@@ -4,7 +4,7 @@
  */
 
 #define GROUP 16
-#define ROW_TILE 256
+#define ROW_TILE 128
 #define DOUBLE_LANES (sizeof(Doubles) / sizeof(double))
 
 /* Sums the rows' powers in whole vectors. The last three arguments are constants when inlined. */
@@ -109,6 +109,9 @@ TARGET static void add_group(const Sums *s, const Block *b, int cell, const size
             from[r] = direct ? (const void *)((const int16_t *)b->samples + at) : x[r];
             if (!direct)
                 to_doubles(x[r], b, at, width);
+            else if (first + 2 * ROW_TILE <= stop)
+                for (size_t i = ROW_TILE; i < 2 * ROW_TILE; i += CACHE_LINE / sizeof(int16_t))
+                    PREFETCH((const int16_t *)from[r] + i);
         }
         if (direct && s->powers == 2 &&
             add_small(field(s, cell, 2) + first, field(s, cell, 3) + first, pivot, from, width))

@@ -5,6 +5,8 @@
  */
 #include <string.h>
 
+#define CACHE_LINE 64
+
 #ifdef _MSC_VER
 #define PREFETCH(address) ((void)(address))
 #define UNROLLED

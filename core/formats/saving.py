@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..errors import MasklabError
-from ..source import Batch, Instruction, Origin, Progress, TraceSource
+from ..source import Batch, Origin, Progress, TraceSource, View
 from ..values import choose, parse_samples
 from .base import Format, Rows
 from .catalogue import by_suffix, suffixes
@@ -46,18 +46,15 @@ def _alike(batches: Iterator[Batch], row: int, stop: int) -> Iterator[Batch]:
         raise MasklabError(f"the source gave {row:,} of its {stop:,} traces")
 
 
-class _Window(TraceSource):
+class _Window(View):
     """A range of another source's samples."""
 
     def __init__(self, source: TraceSource, samples: range) -> None:
-        self._source, self._range, self.samples = source, samples, len(samples)
-        self.meta, self.stride = source.meta, source.stride
+        super().__init__(source)
+        self._range, self.samples = samples, len(samples)
         if len(samples) < source.samples:
             note = f"Cut to samples {samples.start}:{samples.stop} of {source.samples:,}."
             self.meta = {**source.meta, "notes": [*(source.meta.get("notes") or ()), note]}
-
-    def __len__(self) -> int:
-        return len(self._source)
 
     def _batches(self, start: int, stop: int) -> Iterator[Batch]:
         first, end = self._range.start, self._range.stop
@@ -72,9 +69,6 @@ class _Window(TraceSource):
         starts = [(sample - self._range.start, number) for sample, number in self._source.round_starts()]
         running = [(0, number) for sample, number in starts if sample <= 0][-1:]
         return running + [start for start in starts if 0 < start[0] < self.samples]
-
-    def divergences(self) -> list[Instruction]:
-        return self._source.divergences()
 
 
 def _refuse_existing(path: Path) -> None:

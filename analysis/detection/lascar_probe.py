@@ -83,7 +83,7 @@ class LascarUnivariate(Univariate):
                 f"class {traces.sum(axis=0).argmin()} is empty; the test needs traces of both classes"
             )
         t = np.stack([engine.t(reached) for engine in sums.engines])
-        return Evidence(t[2], t[:2], traces.min(), t.any(axis=0), traces)
+        return Evidence(t[2], t[:2], traces.min(), np.asarray(t.any(axis=0)), traces)
 
     def lower_orders(self, sums: object) -> list[Evidence]:
         return []

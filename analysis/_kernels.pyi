@@ -4,6 +4,9 @@ from ..core.arrays import Array
 
 BEST_PATH: int
 CLASS_TILE: int
+DIGIT: int
+ROW_PAIRS: int
+TERM_STEP: int
 
 def add_power_sums(
     totals: Array, powers: int, traces: Array, cells: Array, path: int, lengths: Array = ..., /
@@ -20,3 +23,6 @@ def standardise(to: Array, sums: Array, counts: Array, moments: Array, path: int
 
 def walsh(tiles: Array, classes: int, path: int, /) -> None:
     """Transform float32 [..., class, CLASS_TILE] along the classes, in place."""
+
+def add_products(gram: Array, terms: Array, traces: Array, path: int, /) -> None:
+    """Add the products of small int16 traces' terms to float64 `gram`. The portable path lacks it."""

@@ -1,5 +1,6 @@
 """What the accumulators share: checks of their input, and the split of two classes into halves."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -13,6 +14,7 @@ from ..core.source import require_finite
 CERTAIN = 1e6
 #: The share of a sum that is put down to rounding.
 ROUNDING = 1e-12
+_CACHE_LINE = 64
 _KERNEL_TYPES = {np.dtype(code) for code in "BbHhfd"}
 
 
@@ -37,6 +39,13 @@ def checked_traces(traces: Array, first_row: int) -> Array:
 def require_width(samples: int, earlier: int) -> None:
     if earlier and samples != earlier:
         raise MasklabError(f"these traces have {samples:,} samples, but earlier ones had {earlier:,}")
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Zeros that start on a cache line. Writing them gets huge pages, which `np.zeros` may not."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.full(size + _CACHE_LINE, 0, np.uint8)
+    return np.asarray(room[-room.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape))
 
 
 def kernel_rows(traces: Array) -> Array:

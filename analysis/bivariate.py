@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..core.arrays import Array, Floats
-from .accumulator import ROUNDING, TwoClassTest
+from ..core.vector import vector_path
+from . import _kernels
+from .accumulator import ROUNDING, TwoClassTest, aligned_zeros
 from .memory import require_room
 from .ttest import welch
 
 #: For each of samples squared: the sums take 128 bytes, and a result and its verdict the rest.
 PAIR_BYTES = 320
-_BLOCK_VALUES, _FEWEST_ROWS = 1 << 20, 512
+_BLOCK_VALUES, _FEWEST_ROWS = 1 << 21, 512
 
 
 def _shifted(gram: Floats, distance: Floats) -> Floats:
@@ -22,6 +24,42 @@ def _shifted(gram: Floats, distance: Floats) -> Floats:
         side[1 + size :] += d * (2 * side[1 : 1 + size] + d * side[0])
         side[1 : 1 + size] += d * side[0]
     return gram
+
+
+def _real_gram(traces: Array, pivot: Floats) -> Floats:
+    size = len(pivot)
+    terms = np.empty((len(traces), 2 * size + 1))
+    terms[:, 0] = 1
+    np.square(np.subtract(traces, pivot, out=terms[:, 1 : 1 + size]), out=terms[:, 1 + size :])
+    return terms.T @ terms
+
+
+def _whole_gram(traces: Array, pivot: Floats) -> Floats | None:
+    """`_real_gram` in integers, where that is faster: for many short traces, within 12 bits of the pivot."""
+    size, path, digit = len(pivot), vector_path(_kernels.BEST_PATH), _kernels.DIGIT
+    if (
+        not path
+        or traces.dtype.kind == "f"
+        or traces.itemsize > 2
+        or len(traces) < max(4 * size, _FEWEST_ROWS)
+    ):
+        return None
+    if (pivot % 1).any() or max(
+        (traces.max(axis=0) - pivot).max(), (pivot - traces.min(axis=0)).max()
+    ) >= digit:
+        return None
+    small = traces.astype(np.int16, order="C")
+    small -= pivot.astype(np.int64).astype(np.int16)  # both may wrap, but their difference is small
+    width = -(-(3 * size + 1) // _kernels.TERM_STEP) * _kernels.TERM_STEP
+    gram, terms = (
+        aligned_zeros((width, width), np.float64),
+        aligned_zeros((_kernels.ROW_PAIRS, width), np.int32),
+    )
+    _kernels.add_products(gram, terms, small, path)
+    gram = np.where(np.tri(width, dtype=bool), gram.T, gram)
+    for side in (gram, gram.T):
+        side[1 + size : 1 + 2 * size] += digit * side[1 + 2 * size : 1 + 3 * size]
+    return gram[: 1 + 2 * size, : 1 + 2 * size]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,22 +96,16 @@ class BivariateTTest(TwoClassTest):
         self._shortest = samples
 
     def _add(self, traces: Array, cells: Array, lengths: Array) -> None:
-        size = self._samples
         self._shortest = min(self._shortest, int(lengths.min()))
-        step = max(_BLOCK_VALUES // size, _FEWEST_ROWS)
-        terms = np.ones((min(step, len(traces)), 2 * size + 1))
         for cell, (gram, pivot) in enumerate(zip(self._grams, self._pivots, strict=True)):
             rows = np.flatnonzero(cells == cell)
             if len(rows) and not gram[0, 0]:
                 pivot[:] = traces[rows[0]]
-            for at in range(0, len(rows), step):
+            for at in range(0, len(rows), step := max(_BLOCK_VALUES // self._samples, _FEWEST_ROWS)):
                 chosen = traces[rows[at : at + step]]
-                block = terms[: len(chosen)]
+                exact = _whole_gram(chosen, pivot)
                 with np.errstate(all="ignore"):  # overflow is caught by value
-                    np.square(
-                        np.subtract(chosen, pivot, out=block[:, 1 : 1 + size]), out=block[:, 1 + size :]
-                    )
-                    gram += block.T @ block
+                    gram += _real_gram(chosen, pivot) if exact is None else exact
 
     def _merge(self, other: "BivariateTTest") -> None:
         self._shortest = min(self._shortest, other._shortest)

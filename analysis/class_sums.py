@@ -1,6 +1,5 @@
 """Traces summed by the value of some small variables. The SNR and any correlation with them follow."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,22 +10,14 @@ from ..core.errors import MasklabError
 from ..core.values import whole_number
 from ..core.vector import vector_path
 from . import _kernels
-from .accumulator import ROUNDING, checked_traces, kernel_rows, require_width
+from .accumulator import ROUNDING, aligned_zeros, checked_traces, kernel_rows, require_width
 
 TILE = _kernels.CLASS_TILE
-_CACHE_LINE = 64
 MAX_CLASSES = 1 << 16
 #: So many 16-bit differences fit an int32.
 _MOST_ROWS = 1 << 15
 #: Adding to the sums moves them all through the cache, so small batches wait until there is this much.
 _ENOUGH_ROWS, _ENOUGH_BYTES = 4096, 40 << 20
-
-
-def _zeros(shape: tuple[int, ...], dtype: Any) -> Array:
-    """Zeros that start on a cache line. Writing them gets huge pages, which `np.zeros` may not."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    room = np.full(size + _CACHE_LINE, 0, np.uint8)
-    return np.asarray(room[-room.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape))
 
 
 def walsh(tiles: Array) -> Array:
@@ -123,13 +114,13 @@ class ClassSums:
         spill = narrow and (self._narrow_counts + counts).max() > _MOST_ROWS
         self._counts += counts
         if spill or not narrow:
-            self._wide = _zeros(shape, np.float64) if self._wide is None else self._wide
+            self._wide = aligned_zeros(shape, np.float64) if self._wide is None else self._wide
             if not narrow:
                 return self._wide
             assert self._narrow is not None
             self._wide += self._narrow
             self._narrow[:], self._narrow_counts[:] = 0, 0
-        self._narrow = _zeros(shape, np.int32) if self._narrow is None else self._narrow
+        self._narrow = aligned_zeros(shape, np.int32) if self._narrow is None else self._narrow
         self._narrow_counts += counts
         return self._narrow
 
@@ -201,7 +192,7 @@ def spectra(sums: ClassSums) -> Iterator[Array]:
     each standardised sample. Each tile overwrites the last."""
     counts = counts_of(sums)
     count, path = int(counts[0].sum()), vector_path(_kernels.BEST_PATH)
-    result = _zeros((*counts.shape, TILE), np.float32)
+    result = aligned_zeros((*counts.shape, TILE), np.float32)
     for tile, squares in _tiles(sums):
         total = tile[0].sum(axis=0, dtype=np.float64)
         spread = spread_of(total, squares, count)

@@ -123,6 +123,23 @@ def test_pairs_match_scipy_on_all_rows_and_on_each_half():
         np.testing.assert_allclose(result.halves[half], expected, atol=1e-8)
 
 
+@pytest.mark.parametrize("path", VECTOR_PATHS)
+@pytest.mark.parametrize(
+    ("dtype", "lowest", "span"),
+    [("i2", -32768, 4095), ("u2", 30_000, 4095), ("i2", 0, 4096), ("u1", 0, 255), ("i1", -128, 255)],
+)
+def test_pairs_of_whole_numbers_at_the_edge_of_the_integer_kernel(dtype, lowest, span, path, monkeypatch):
+    monkeypatch.setenv("MASKLAB_VECTOR_PATH", path)
+    random, groups = np.random.default_rng(1), labels(4001, 2)
+    traces = random.integers(0, span, (4001, 23), endpoint=True)
+    traces[:, :4] = span * (random.random((4001, 4)) < 0.98)
+    traces[:40, :4] = 0  # the pivots
+    traces[:, 3] = span - traces[:, 3]
+    traces = (lowest + traces).astype(dtype)
+    t = fed(BivariateTTest(), traces, groups).result().t
+    np.testing.assert_allclose(t, two_pass_pairs(traces, groups), atol=1e-7)
+
+
 def test_chi_squared_matches_scipy_and_merges_thin_bins():
     groups = labels(3000, 2)
     traces = labels(3000, 12, 4, seed=5) + 1000

@@ -205,10 +205,37 @@ static PyObject *walsh(PyObject *module, PyObject *args)
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
+static PyObject *add_products(PyObject *module, PyObject *args)
+{
+    Py_buffer gram, terms, traces = {0};
+    PyObject *array;
+    Block block;
+    int path;
+    (void)module;
+
+    if (!PyArg_ParseTuple(args, "w*w*Oi", &gram, &terms, &array, &path))
+        return NULL;
+    size_t size = (size_t)terms.len / (ROW_PAIRS * sizeof(int32_t));
+    int ok =
+        require_path(path) && PyObject_GetBuffer(array, &traces, PyBUF_RECORDS_RO) == 0 &&
+        describe(&block, &traces, 1) &&
+        require(sums_for(path)->add_products && block.type == TYPE_INT16 && size % TERM_STEP == 0 &&
+                    size > 3 * block.columns && (size_t)gram.len == size * size * sizeof(double),
+                "the path, the type or the shapes do not fit");
+    if (ok) {
+        PyThreadState *thread = PyEval_SaveThread();
+        sums_for(path)->add_products(gram.buf, terms.buf, size, &block);
+        PyEval_RestoreThread(thread);
+    }
+    PyBuffer_Release(&gram), PyBuffer_Release(&terms), PyBuffer_Release(&traces);
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyMethodDef methods[] = {
     {"add_power_sums", add_power_sums, METH_VARARGS, NULL},
     {"add_class_sums", add_class_sums, METH_VARARGS, NULL},
     {"standardise", standardise, METH_VARARGS, NULL},
+    {"add_products", add_products, METH_VARARGS, NULL},
     {"walsh", walsh, METH_VARARGS, NULL},
     {0},
 };
@@ -218,8 +245,10 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_kernels", .m
 PyMODINIT_FUNC PyInit__kernels(void)
 {
     PyObject *module = PyModule_Create(&definition);
-    if (module && (PyModule_AddIntConstant(module, "BEST_PATH", best_path()) ||
-                   PyModule_AddIntMacro(module, CLASS_TILE)))
+    if (module &&
+        (PyModule_AddIntConstant(module, "BEST_PATH", best_path()) ||
+         PyModule_AddIntMacro(module, CLASS_TILE) || PyModule_AddIntMacro(module, DIGIT) ||
+         PyModule_AddIntMacro(module, ROW_PAIRS) || PyModule_AddIntMacro(module, TERM_STEP)))
         Py_CLEAR(module);
     return module;
 }

@@ -55,6 +55,12 @@ typedef struct {
     void *scratch;
 } Classes;
 
+/* In add_products(), samples lie strictly between -DIGIT and DIGIT, so the products of ROW_PAIRS
+ * pairs of rows fit an int32. */
+#define DIGIT 4096
+#define ROW_PAIRS 64
+#define TERM_STEP 32
+
 /* One tile of class sums, [row][CLASS_TILE], with each row's count and each column's moments. */
 typedef struct {
     const void *sums;
@@ -76,6 +82,10 @@ typedef struct {
     void (*standardise)(float *to, const Spread *spread);
     /* The Walsh-Hadamard transform, in place, across the rows of one tile. */
     void (*walsh)(float *tile, size_t rows);
+    /* Adds to the upper triangle of gram[size][size] the products of each int16 row's terms: 1, the
+     * samples, and their squares' low and high digits. `size` is a multiple of TERM_STEP, and
+     * `terms` is ROW_PAIRS * size zeros. The portable path has none. */
+    void (*add_products)(double *gram, int32_t *terms, size_t size, const Block *block);
 } SumKernels;
 
 extern const SumKernels portable_sums, avx2_sums, avx512_sums;

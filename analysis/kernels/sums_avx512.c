@@ -14,6 +14,8 @@ typedef __m512i Words;
 #define words_subtract _mm512_sub_epi16
 #define words_min _mm512_min_epu16
 #define words_max _mm512_max_epu16
+#define pairs_repeat _mm512_set1_epi32
+#define pairs_multiply_add(sum, a, b) _mm512_add_epi32(sum, _mm512_madd_epi16(a, b))
 
 typedef __m512d Doubles;
 #define doubles_load _mm512_loadu_pd

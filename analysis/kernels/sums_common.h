@@ -43,5 +43,10 @@ TARGET ALWAYS_INLINE void to_doubles(double *restrict to, const Block *b, size_t
 #include "classes.h"
 #include "columns.h"
 #include "rows.h"
+#ifdef pairs_multiply_add
+#include "products.h"
+#else
+#define add_products NULL
+#endif
 
-const SumKernels KERNELS = {add_rows, add_columns, add_classes, standardise, walsh};
+const SumKernels KERNELS = {add_rows, add_columns, add_classes, standardise, walsh, add_products};

@@ -94,6 +94,23 @@ static void compare_classes(SampleType type)
             sums[p]->standardise(out[p].tiles, &(Spread){words, 0, 4, counts, pivot, pivot}));
 }
 
+/* The portable path has no such kernel, so the other side is plain arithmetic on two of the terms.
+ */
+static void compare_products(void)
+{
+    static double gram[TERM_STEP][TERM_STEP];
+    static int32_t terms[ROW_PAIRS * TERM_STEP];
+    static int16_t x[201][10];
+    double expected = 0;
+    for (int row = 0; row < 201; row++) {
+        for (int i = 0; i < 10; i++)
+            x[row][i] = (int16_t)(next() % 8191 - 4095);
+        expected += x[row][2] * (x[row][9] * x[row][9] / DIGIT);
+    }
+    avx512_sums.add_products(gram[0], terms, TERM_STEP, &(Block){x, TYPE_INT16, 201, 10, 10, NULL});
+    report("products", gram[0][0] == 201 && gram[3][30] == expected);
+}
+
 __attribute__((section(".text.start"))) void start(void)
 {
     __builtin_cpu_init();
@@ -117,6 +134,7 @@ __attribute__((section(".text.start"))) void start(void)
         words[i / MAX_LANES][i % MAX_LANES] &= 0x03ff03ff;
     compare_sums(TYPE_INT16, 2);
     compare_classes(TYPE_UINT8), compare_classes(TYPE_INT16);
+    compare_products();
     COMPARE("walsh", memcpy(out[p].tiles, tiles, sizeof tiles), sums[p]->walsh(out[p].tiles, 8));
     emit(0xe9, "finished\n");
     emit(0x8900, "Shutdown");

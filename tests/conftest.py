@@ -16,6 +16,7 @@ from masklab.firmware.platforms import PLATFORMS
 from masklab.firmware.targets import builtin_target
 
 os.environ["MASKLAB_WERROR"] = "1"
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # for the parallel workers, which fill the cores as it is
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
 

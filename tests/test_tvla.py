@@ -8,7 +8,7 @@ import pytest
 from support import ENTRIES, MASKED, builds
 
 from masklab import analysis, capture, firmware
-from masklab.analysis.ttest import half_of
+from masklab.analysis.accumulator import half_of
 from masklab.core import MasklabError, open_traces
 
 

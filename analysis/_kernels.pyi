@@ -25,4 +25,4 @@ def walsh(tiles: Array, classes: int, path: int, /) -> None:
     """Transform float32 [..., class, CLASS_TILE] along the classes, in place."""
 
 def add_products(gram: Array, terms: Array, traces: Array, path: int, /) -> None:
-    """Add the products of small int16 traces' terms to float64 `gram`. The portable path lacks it."""
+    """Add the products of small int16 traces' terms to float64 `gram`. Only AVX-512 has it."""

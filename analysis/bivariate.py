@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..core.arrays import Array, Floats
-from ..core.vector import vector_path
+from ..core.vector import PATHS, vector_path
 from . import _kernels
 from .accumulator import ROUNDING, TwoClassTest, aligned_zeros
 from .memory import require_room
@@ -38,7 +38,7 @@ def _whole_gram(traces: Array, pivot: Floats) -> Floats | None:
     """`_real_gram` in integers, where that is faster: for many short traces, within 12 bits of the pivot."""
     size, path, digit = len(pivot), vector_path(_kernels.BEST_PATH), _kernels.DIGIT
     if (
-        not path
+        PATHS[path] != "avx512"
         or traces.dtype.kind == "f"
         or traces.itemsize > 2
         or len(traces) < max(4 * size, _FEWEST_ROWS)

@@ -1,7 +1,7 @@
 /*
  * Exact sums of all products of (1, x, x^2), for the bivariate test of small whole numbers. Part of
  * sums_common.h. A square is cut into two 12-bit digits, so that one instruction multiplies and
- * adds the terms of two rows in 16 bits. Without that instruction BLAS is faster, and does the job.
+ * adds the terms of two rows in 16 bits. That beats BLAS only with AVX-512.
  */
 
 #define PAIR_LANES (sizeof(Words) / sizeof(int32_t))

@@ -14,8 +14,6 @@ typedef __m256i Words;
 #define words_subtract _mm256_sub_epi16
 #define words_min _mm256_min_epu16
 #define words_max _mm256_max_epu16
-#define pairs_repeat _mm256_set1_epi32
-#define pairs_multiply_add(sum, a, b) _mm256_add_epi32(sum, _mm256_madd_epi16(a, b))
 
 typedef __m256d Doubles;
 #define doubles_load _mm256_loadu_pd

@@ -17,7 +17,7 @@ from ..streaming import Streamer
 from .hypotheses import SelectionFunction
 from .measurements import FEWEST_TRACES, group_of
 from .plan import Plan
-from .search import KNOWN_PAIRS, Search
+from .search import Search, known_pairs
 from .targets import RoundKeys
 
 #: The counts fall by the square root of two, this many times at most.
@@ -38,9 +38,8 @@ def _known_key(plan: Plan, key: bytes | str | None) -> bytes:
             raise MasklabError("these traces have several keys, but a rank needs them to share one")
         key = first.keys[0].tobytes()
     known = parse_hex(key, "the key", target.block.key_bytes)
-    pairs = (first.select(slice(row, row + 1)) for row in range(min(len(first), KNOWN_PAIRS)))
     if plan.known_pair and not any(
-        target.fits(np.frombuffer(known, np.uint8)[None], pair)[0] for pair in pairs
+        target.fits(np.frombuffer(known, np.uint8)[None], pair)[0] for pair in known_pairs(first)
     ):
         raise MasklabError(
             "the key does not fit the traces' inputs and outputs, so its rank would mean nothing"

@@ -30,7 +30,7 @@ def _attack(plan: Plan, streamer: Streamer, budget: int) -> CpaResult:
             break
     measurements = search.measurements
     used, key = count_traces(source, measurements.traces), best.key.hex()
-    missing = "inputs" if target.last != target.decrypt and target.cipher is target.block else "outputs"
+    missing = target.ends[1]
     if recovered:
         check = (
             "confirmed on a known pair"

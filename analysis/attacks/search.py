@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from ...core.arrays import Bytes
+from ...core.source import Batch
 from ..ranks import likeliest_keys
 from .hypotheses import Ranker
 from .measurements import Measurements
@@ -31,6 +32,11 @@ def _stands_clear(ranking: Ranking) -> bool:
     scores = np.sort(ranking.scores, axis=1)
     leads = bool((scores[:, -1] - scores[:, -2] > scores[:, :-1].std(axis=1)).all())
     return leads and scores.shape[1] > 16 and len(ranking.offsets) == 1
+
+
+def known_pairs(batch: Batch) -> list[Batch]:
+    """The first few rows, each alone."""
+    return [batch.select(slice(row, row + 1)) for row in range(min(len(batch), KNOWN_PAIRS))]
 
 
 def chance(measurements: Measurements, probability: float) -> float:
@@ -83,8 +89,7 @@ class Search:
 
     def with_known_pair(self, budget: int) -> tuple[Candidate, bool]:
         """Every method's best key comes before any method's `budget` of near misses."""
-        first, methods = self.measurements.first, self._ranker.methods
-        pairs = [first.select(slice(row, row + 1)) for row in range(min(len(first), KNOWN_PAIRS))]
+        pairs, methods = known_pairs(self.measurements.first), self._ranker.methods
         for count, offsets in ((1, None), (budget, _TRIED_OFFSETS))[: 1 + (budget > 1)]:
             for method in methods:
                 for keys in self._keys(method, count, offsets):

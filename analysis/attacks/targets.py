@@ -56,13 +56,19 @@ class Target:
         return len(self.rounds)
 
     @property
+    def ends(self) -> tuple[str, str]:
+        """The column that the attack starts from, and the one that completes a known pair."""
+        from_outputs = self.cipher is self.block and self.last != self.decrypt
+        return ("outputs", "inputs") if from_outputs else ("inputs", "outputs")
+
+    @property
     def output_bits(self) -> Array:
         """Indexed [bit, S-box input]."""
         return np.stack([self.sbox >> bit & 1 for bit in range(len(self.sbox).bit_length() - 1)])
 
     def blocks(self, batch: Batch) -> Bytes:
         """The known end of the first cipher call. An AEAD with no array of nonces has them as its inputs."""
-        name = "outputs" if self.cipher is self.block and self.last != self.decrypt else "inputs"
+        name = self.ends[0]
         blocks = batch.nonces if isinstance(self.cipher, Aead) else None
         blocks = batch.columns().get(name) if blocks is None else blocks
         if blocks is None:
@@ -100,7 +106,7 @@ class Target:
 
     def has_pair(self, batch: Batch) -> bool:
         """Tools that record only one end often leave zeros for the other."""
-        other = batch.inputs if self.cipher is self.block and self.last != self.decrypt else batch.outputs
+        other = batch.columns().get(self.ends[1])
         return other is not None and (bool(other.any()) or not other.size)
 
     def fits(self, keys: Bytes, pair: Batch) -> Array:

@@ -26,8 +26,9 @@ class Evidence:
         self._weaker_half = np.where(agreed, np.abs(halves).min(axis=0), 0).astype(np.float32)
         #: The traces behind the weakest test, indexed [half, class].
         self.traces = traces
-        #: For a test that is no t-test: its own statistic for each column, and its most degrees of freedom.
+        #: For the SNR, its value in each column.
         self.statistic: Floats | None = None
+        #: For a test that is no t-test, its most degrees of freedom.
         self.freedom = 0
 
     @classmethod

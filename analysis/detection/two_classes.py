@@ -105,5 +105,5 @@ class Histograms(TwoClasses):
         result = sums.result()
         scores = normal_score(result.log_p), normal_score(result.halves)
         evidence = Evidence(*scores, result.fewest, result.freedom > 0, result.traces)
-        evidence.statistic, evidence.freedom = -result.log_p / np.log(10), int(result.freedom.max())
+        evidence.freedom = int(result.freedom.max())
         return evidence

@@ -1,7 +1,9 @@
 """What the accumulators share: checks of their input, and the split of two classes into halves."""
 
 import math
+import mmap
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,6 @@ from ..core.source import require_finite
 CERTAIN = 1e6
 #: The share of a sum that is put down to rounding.
 ROUNDING = 1e-12
-_CACHE_LINE = 64
 _KERNEL_TYPES = {np.dtype(code) for code in "BbHhfd"}
 
 
@@ -42,10 +43,16 @@ def require_width(samples: int, earlier: int) -> None:
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
-    """Zeros that start on a cache line. Writing them gets huge pages, which `np.zeros` may not."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    room = np.full(size + _CACHE_LINE, 0, np.uint8)
-    return np.asarray(room[-room.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape))
+    """Zeros that start on a page, and on Linux get huge ones, which `np.zeros` may not."""
+    count = math.prod(shape)
+    size = max(count * np.dtype(dtype).itemsize, 1)
+    try:
+        room = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    except (OSError, OverflowError):
+        raise MemoryError from None
+    with suppress(AttributeError, OSError):
+        room.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(room, dtype, count).reshape(shape)
 
 
 def kernel_rows(traces: Array) -> Array:

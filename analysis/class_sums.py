@@ -153,7 +153,8 @@ def samples_of(sums: ClassSums) -> int:
     return sums._samples
 
 
-def _tiles(sums: ClassSums) -> Iterator[tuple[Array, Floats]]:
+def tiles_of(sums: ClassSums) -> Iterator[tuple[Array, Floats]]:
+    """Tile by tile, the sums [variable, class, TILE] and the squares [TILE], both about the first trace."""
     counts_of(sums)
     if not np.isfinite(sums._squares).all():
         raise MasklabError("the samples are too large to square; scale them down")
@@ -161,18 +162,12 @@ def _tiles(sums: ClassSums) -> Iterator[tuple[Array, Floats]]:
         yield sums._tile(index), squares
 
 
-def tiles_of(sums: ClassSums) -> Iterator[tuple[Floats, Floats]]:
-    """Tile by tile, the sums [variable, class, TILE] and the squares [TILE], both about the first trace."""
-    return ((tile.astype(np.float64), squares) for tile, squares in _tiles(sums))
-
-
 def _moved(sums: ClassSums, pivot: Floats) -> Iterator[tuple[Floats, Floats]]:
     """`tiles_of`, about another pivot."""
     counts = counts_of(sums)
     for (tile, squares), shift in zip(tiles_of(sums), (sums._pivot - pivot).reshape(-1, TILE), strict=True):
-        squares = squares + shift * (2 * tile[0].sum(axis=0) + counts[0].sum() * shift)
-        tile += counts[:, :, None] * shift
-        yield tile, squares
+        squares = squares + shift * (2 * tile[0].sum(axis=0, dtype=np.float64) + counts[0].sum() * shift)
+        yield tile + counts[:, :, None] * shift, squares
 
 
 def tiles_together(first: ClassSums, second: ClassSums) -> Iterator[list[tuple[Floats, Floats]]]:
@@ -193,7 +188,7 @@ def spectra(sums: ClassSums) -> Iterator[Array]:
     counts = counts_of(sums)
     count, path = int(counts[0].sum()), vector_path(_kernels.BEST_PATH)
     result = aligned_zeros((*counts.shape, TILE), np.float32)
-    for tile, squares in _tiles(sums):
+    for tile, squares in tiles_of(sums):
         total = tile[0].sum(axis=0, dtype=np.float64)
         spread = spread_of(total, squares, count)
         scale = (spread > 0) / np.sqrt(count * np.where(spread > 0, spread, 1))

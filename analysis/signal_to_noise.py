@@ -7,11 +7,12 @@ from .accumulator import CERTAIN, ROUNDING
 from .class_sums import ClassSums, counts_of, samples_of, spread_of, tiles_of
 
 
-def ratio(tile: Floats, squares: Floats, counts: Array) -> Floats:
+def ratio(tile: Array, squares: Floats, counts: Array) -> Floats:
     """The SNR [variable, sample] from sums [variable, class, sample], with classes weighted by their size."""
-    count, total = int(counts[0].sum()), tile[0].sum(axis=0)
+    count, total = int(counts[0].sum()), tile[0].sum(axis=0, dtype=np.float64)
     spread = spread_of(total, squares, count)
-    signal = np.einsum("vcs,vcs,vc->vs", tile, tile, 1 / np.maximum(counts, 1)) - total**2 / max(count, 1)
+    between = (1 / np.maximum(counts, 1))[:, None] @ np.square(tile, dtype=np.float64)
+    signal = between[:, 0] - total**2 / max(count, 1)
     noise = spread - signal
     noisy = noise > ROUNDING * squares
     return np.asarray(

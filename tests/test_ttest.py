@@ -148,3 +148,30 @@ def test_thresholds_follow_sidak():
     assert 10**7 * 2 * stats.norm.sf(raised) ** 2 == pytest.approx(1e-5, rel=1e-3)
     assert thresholds.two_halves(1000, np.array(10)) > 6  # small classes have heavy tails
     assert thresholds.smallest_effect(4.5, np.full((2, 2), 2500)) == pytest.approx(0.183, abs=0.001)
+
+
+@pytest.mark.parametrize("path", VECTOR_PATHS)
+@pytest.mark.parametrize(
+    ("dtype", "centre", "stray"),
+    [
+        ("i2", 2048, None),
+        ("i2", 0, -4097),
+        ("i2", 32000, -32768),  # a difference that wraps round to look small
+        ("i2", -32000, 32767),
+        ("u2", 700, 65535),
+        ("u2", 40000, 0),
+    ],
+)
+def test_narrow_sums_are_exact_and_give_way_to_a_stray_sample(dtype, centre, stray, path, monkeypatch):
+    monkeypatch.setenv("MASKLAB_VECTOR_PATH", path)
+    rng = np.random.default_rng(2)
+    traces, groups = (centre + rng.integers(-700, 700, (1100, 5200))).astype(dtype), rng.integers(0, 2, 1100)
+    if stray is not None:
+        traces[300, 17] = traces[700, 5199] = stray
+    np.testing.assert_allclose(run(traces, groups).t, by_scipy(traces, groups, 1), rtol=1e-8, atol=1e-8)
+
+
+def test_narrow_sums_hold_the_largest_differences_that_they_take():
+    traces, groups = np.full((2000, 70), -4096, np.int16), np.arange(2000) % 2
+    traces[:40], traces[1::7, :30] = 0, 4095
+    np.testing.assert_allclose(run(traces, groups).t, by_scipy(traces, groups, 1), rtol=1e-8, atol=1e-8)

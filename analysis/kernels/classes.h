@@ -38,7 +38,7 @@ TARGET ALWAYS_INLINE void to_codes(uint16_t *restrict to, const Block *b, size_t
 /* Copies a band to [tile][PITCH], padded with zeros. */
 TARGET static void load_codes(Codes *codes, const Block *b, size_t at, size_t rows, size_t width)
 {
-    size_t size = b->type == TYPE_INT16 || b->type == TYPE_UINT16 ? 2 : 1;
+    size_t size = size_of(b->type);
     size_t whole = width / CLASS_TILE, rest = width % CLASS_TILE;
 
     if (rest)
@@ -62,8 +62,8 @@ TARGET static void load_codes(Codes *codes, const Block *b, size_t at, size_t ro
     }
 }
 
-/* Takes each column's lowest code from it. Returns the largest code that is left, or 1. */
-TARGET static uint32_t lower_codes(Codes *restrict codes, uint16_t *restrict lowest, size_t rows)
+/* Finds each column's lowest code. Returns the most that any code lies above it, or 1. */
+TARGET static uint32_t find_range(Codes *restrict codes, uint16_t *restrict lowest, size_t rows)
 {
     Words low[VECTORS], high[VECTORS];
     Codes highest;
@@ -76,28 +76,28 @@ TARGET static uint32_t lower_codes(Codes *restrict codes, uint16_t *restrict low
     }
     EACH_VECTOR words_store(lowest + v * WORD_LANES, low[v]);
     EACH_VECTOR words_store(highest + v * WORD_LANES, high[v]);
-    for (size_t row = 0; row < rows; row++) {
-        EACH_VECTOR high[v] = words_subtract(words_load(codes[row] + v * WORD_LANES), low[v]);
-        EACH_VECTOR words_store(codes[row] + v * WORD_LANES, high[v]);
-    }
     for (int i = 0; i < CLASS_TILE; i++)
         range = highest[i] - lowest[i] > range ? (uint16_t)(highest[i] - lowest[i]) : range;
     return range;
 }
 
 TARGET ALWAYS_INLINE void tally_codes(uint32_t *restrict sum, uint32_t *restrict square,
-                                      Codes *restrict codes, int rows)
+                                      Codes *restrict codes, const uint16_t *restrict lowest,
+                                      int rows)
 {
     for (int i = 0; i < CLASS_TILE; i++) {
         UNROLLED
-        for (int row = 0; row < rows; row++)
-            sum[i] += codes[row][i], square[i] += (uint32_t)codes[row][i] * codes[row][i];
+        for (int row = 0; row < rows; row++) {
+            uint16_t code = (uint16_t)(codes[row][i] - lowest[i]);
+            sum[i] += code, square[i] += (uint32_t)code * code;
+        }
     }
 }
 
-/* Adds the squares of code + shift. */
+/* Adds the squares of code - lowest + shift. */
 TARGET static void add_squares(double *restrict squares, Codes *restrict codes,
-                               const int32_t *restrict shift, size_t rows, uint32_t range)
+                               const uint16_t *restrict lowest, const int32_t *restrict shift,
+                               size_t rows, uint32_t range)
 {
     size_t run = UINT32_MAX / (range * range);
     for (size_t first = 0; first < rows; first += run) {
@@ -105,18 +105,19 @@ TARGET static void add_squares(double *restrict squares, Codes *restrict codes,
         uint32_t sum[CLASS_TILE] = {0}, square[CLASS_TILE] = {0};
         size_t row = first;
         for (; row + 8 <= first + count; row += 8)
-            tally_codes(sum, square, codes + row, 8);
+            tally_codes(sum, square, codes + row, lowest, 8);
         for (; row < first + count; row++)
-            tally_codes(sum, square, codes + row, 1);
+            tally_codes(sum, square, codes + row, lowest, 1);
         for (int i = 0; i < CLASS_TILE; i++)
             squares[i] += square[i] + shift[i] * (2.0 * sum[i] + (double)count * shift[i]);
     }
 }
 
-/* Adds code + shift to one box's sums. The codes of `run` rows fit 16 bits. */
+/* Adds code - lowest + shift to one box's sums. For `run` rows, code - lowest fits 16 bits. */
 TARGET static void add_codes(int32_t *restrict sums, Codes *restrict codes,
-                             const int32_t *restrict shift, const uint16_t *order,
-                             const uint16_t *ends, size_t classes, size_t run)
+                             const uint16_t *restrict lowest, const int32_t *restrict shift,
+                             const uint16_t *order, const uint16_t *ends, size_t classes,
+                             size_t run)
 {
     for (size_t value = 0, at = 0; value < classes; value++, sums += CLASS_TILE) {
         for (size_t line = 0; line < CLASS_TILE && value + 2 < classes;
@@ -135,7 +136,8 @@ TARGET static void add_codes(int32_t *restrict sums, Codes *restrict codes,
             }
             EACH_VECTOR words_store(partial + v * WORD_LANES, sum[v]);
             for (int i = 0; i < CLASS_TILE; i++)
-                sums[i] += partial[i] + (int32_t)count * shift[i];
+                sums[i] += (uint16_t)(partial[i] - (uint32_t)count * lowest[i]) +
+                           (int32_t)count * shift[i];
         }
     }
 }
@@ -147,12 +149,12 @@ TARGET static void add_whole(const Classes *c, const Block *b, Codes *codes, siz
     int32_t *sums = (int32_t *)c->sums + first * c->boxes * c->classes, shift[CLASS_TILE] = {0};
     Codes lowest;
 
-    uint32_t range = lower_codes(codes, lowest, rows);
+    uint32_t range = find_range(codes, lowest, rows);
     for (size_t i = 0; i < width; i++)
         shift[i] = lowest[i] - bias_of(b->type) - (int32_t)c->pivot[first + i];
-    add_squares(c->squares + first, codes, shift, rows, range);
+    add_squares(c->squares + first, codes, lowest, shift, rows, range);
     for (size_t box = 0; box < c->boxes; box++, list++)
-        add_codes(sums + box * size, codes, shift, c->order + list * CLASS_ROWS,
+        add_codes(sums + box * size, codes, lowest, shift, c->order + list * CLASS_ROWS,
                   c->ends + list * c->classes, c->classes, UINT16_MAX / range);
 }
 
@@ -178,11 +180,6 @@ TARGET static void add_real(const Classes *c, const Block *b, size_t row, size_t
                 for (int i = 0; i < CLASS_TILE; i++)
                     sums[i] += x[order[at]][i];
     }
-}
-
-TARGET ALWAYS_INLINE size_t at_most(size_t count, size_t limit)
-{
-    return count < limit ? count : limit;
 }
 
 TARGET static void add_classes(const Classes *c, const Block *b)

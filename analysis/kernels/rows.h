@@ -46,38 +46,6 @@ TARGET ALWAYS_INLINE void add_any_powers(double (*to)[ROW_TILE], const double *p
         add_powers(to, pivot, rows, width, count, MAX_POWER, type);
 }
 
-/* First order in 32-bit integers, which is faster. It adds nothing, and fails, if they overflow. */
-TARGET ALWAYS_INLINE int add_small(double *restrict sums, double *restrict squares,
-                                   const double *restrict pivot, const void *const *rows,
-                                   size_t width)
-{
-    int32_t sum[ROW_TILE];
-    uint32_t square[ROW_TILE], bits = 0;
-    int32_t centre[ROW_TILE], odd = 0;
-    for (size_t i = 0; i < width; i++)
-        odd |= !(pivot[i] >= INT16_MIN) | !(pivot[i] <= INT16_MAX);
-    if (odd)
-        return 0;
-    for (size_t i = 0; i < width; i++)
-        centre[i] = (int32_t)pivot[i], odd |= centre[i] != pivot[i];
-    for (size_t i = 0; i < width; i++) {
-        int32_t first = 0;
-        uint32_t second = 0;
-        UNROLLED
-        for (int r = 0; r < GROUP; r++) {
-            int32_t x = ((const int16_t *)rows[r])[i] - centre[i];
-            uint32_t power = (uint32_t)x * (uint32_t)x;
-            first += x, second += power, bits |= power;
-        }
-        sum[i] = first, square[i] = second;
-    }
-    if (odd || bits > INT32_MAX / GROUP)
-        return 0;
-    for (size_t i = 0; i < width; i++)
-        sums[i] += sum[i], squares[i] += (int32_t)square[i];
-    return 1;
-}
-
 /* Adds columns `first` to `stop` of GROUP rows, or of one. */
 TARGET static void add_group(const Sums *s, const Block *b, int cell, const size_t *rows, int count,
                              size_t first, size_t stop)
@@ -89,11 +57,7 @@ TARGET static void add_group(const Sums *s, const Block *b, int cell, const size
         size_t width = stop - first < ROW_TILE ? stop - first : ROW_TILE;
         double *restrict pivot = field(s, cell, 0) + first;
         double *restrict seen = field(s, cell, 1) + first;
-        if (seen[width - 1] == 0) { /* no column is seen more often than those before it */
-            to_doubles(x[0], b, rows[0] * b->stride + first, width);
-            for (size_t i = 0; i < width; i++)
-                pivot[i] = seen[i] == 0 ? x[0][i] : pivot[i];
-        }
+        set_pivots(s, b, cell, rows[0], first, first + width);
         for (size_t i = 0; i < width; i++)
             seen[i] += count;
         const double *centre = pivot;
@@ -113,9 +77,6 @@ TARGET static void add_group(const Sums *s, const Block *b, int cell, const size
                 for (size_t i = ROW_TILE; i < 2 * ROW_TILE; i += CACHE_LINE / sizeof(int16_t))
                     PREFETCH((const int16_t *)from[r] + i);
         }
-        if (direct && s->powers == 2 &&
-            add_small(field(s, cell, 2) + first, field(s, cell, 3) + first, pivot, from, width))
-            continue;
         if (direct)
             add_any_powers(sums, centre, from, width, GROUP, s->powers, TYPE_INT16);
         else if (count == GROUP)
@@ -130,30 +91,51 @@ TARGET static void add_group(const Sums *s, const Block *b, int cell, const size
     }
 }
 
-/* The columns that a whole group shares go together, and the rest row by row. */
+TARGET ALWAYS_INLINE size_t shared_columns(const Block *b, const int64_t *lengths,
+                                           const size_t *rows, int count)
+{
+    size_t shared = b->columns;
+    for (int r = 0; r < count; r++)
+        shared = at_most(shared, (size_t)lengths[rows[r]]);
+    return shared;
+}
+
+/* From column `first`, those that a whole group shares go together, and the rest row by row. */
+TARGET static void add_in_groups(const Sums *s, const Block *b, const int64_t *lengths, int cell,
+                                 const size_t *rows, int count, size_t first)
+{
+    for (; count > 0; count -= GROUP, rows += GROUP) {
+        size_t shared = count < GROUP ? first : shared_columns(b, lengths, rows, GROUP);
+        add_group(s, b, cell, rows, GROUP, first, shared);
+        for (int r = 0; r < count && r < GROUP; r++)
+            add_group(s, b, cell, rows + r, 1, shared, shared_columns(b, lengths, rows + r, 1));
+    }
+}
+
 TARGET static void add_waiting(const Sums *s, const Block *b, const int64_t *lengths, int cell,
                                const size_t *rows, int count)
 {
-    size_t stop[GROUP], shared = count == GROUP ? b->columns : 0;
-    for (int r = 0; r < count; r++) {
-        stop[r] = (size_t)lengths[rows[r]] < b->columns ? (size_t)lengths[rows[r]] : b->columns;
-        shared = stop[r] < shared ? stop[r] : shared;
-    }
-    add_group(s, b, cell, rows, GROUP, 0, shared);
-    for (int r = 0; r < count; r++)
-        add_group(s, b, cell, rows + r, 1, shared, stop[r]);
+    int is_whole = b->type != TYPE_DOUBLE && b->type != TYPE_FLOAT;
+    int narrow = s->powers == 2 && is_whole ? count - count % NARROW_GROUP : 0;
+    size_t done = 0, shared = narrow ? shared_columns(b, lengths, rows, narrow) : 0;
+
+    while (done < shared &&
+           add_narrow(s, b, cell, rows, narrow, done, at_most(shared - done, STRIP_COLUMNS)))
+        done = at_most(shared, done + STRIP_COLUMNS);
+    add_in_groups(s, b, lengths, cell, rows, narrow, done);
+    add_in_groups(s, b, lengths, cell, rows + narrow, count - narrow, 0);
 }
 
 TARGET static void add_rows(const Sums *s, const Block *b, const int64_t *lengths)
 {
     for (int cell = 0; cell < CELLS; cell++) {
-        size_t rows[GROUP] = {0};
+        size_t rows[NARROW_ROWS] = {0};
         int count = 0;
         for (size_t row = 0; row < b->rows; row++) {
             if (b->cells[row] != cell)
                 continue;
             rows[count++] = row;
-            if (count == GROUP)
+            if (count == NARROW_ROWS)
                 add_waiting(s, b, lengths, cell, rows, count), count = 0;
         }
         add_waiting(s, b, lengths, cell, rows, count);

@@ -11,7 +11,6 @@ typedef __m256i Words;
 #define words_load(from) _mm256_loadu_si256((const Words *)(from))
 #define words_store(to, x) _mm256_storeu_si256((Words *)(to), x)
 #define words_add _mm256_add_epi16
-#define words_subtract _mm256_sub_epi16
 #define words_min _mm256_min_epu16
 #define words_max _mm256_max_epu16
 

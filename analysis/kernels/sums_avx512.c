@@ -11,7 +11,6 @@ typedef __m512i Words;
 #define words_load(from) _mm512_loadu_si512((const Words *)(from))
 #define words_store(to, x) _mm512_storeu_si512((Words *)(to), x)
 #define words_add _mm512_add_epi16
-#define words_subtract _mm512_sub_epi16
 #define words_min _mm512_min_epu16
 #define words_max _mm512_max_epu16
 #define pairs_repeat _mm512_set1_epi32

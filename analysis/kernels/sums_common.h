@@ -40,8 +40,31 @@ TARGET ALWAYS_INLINE void to_doubles(double *restrict to, const Block *b, size_t
         memcpy(to, (const double *)b->samples + at, count * sizeof *to);
 }
 
+TARGET ALWAYS_INLINE size_t at_most(size_t count, size_t limit)
+{
+    return count < limit ? count : limit;
+}
+
+/* Of a whole number. */
+TARGET ALWAYS_INLINE size_t size_of(SampleType type)
+{
+    return type == TYPE_INT16 || type == TYPE_UINT16 ? 2 : 1;
+}
+
+/* A column that the cell has not seen takes its pivot from this row. Such columns are the last. */
+TARGET ALWAYS_INLINE void set_pivots(const Sums *s, const Block *b, int cell, size_t row,
+                                     size_t first, size_t stop)
+{
+    size_t unseen = stop;
+    while (unseen > first && field(s, cell, 1)[unseen - 1] == 0)
+        unseen--;
+    if (unseen < stop)
+        to_doubles(field(s, cell, 0) + unseen, b, row * b->stride + unseen, stop - unseen);
+}
+
 #include "classes.h"
 #include "columns.h"
+#include "narrow.h"
 #include "rows.h"
 #ifdef pairs_multiply_add
 #include "products.h"

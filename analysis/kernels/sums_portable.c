@@ -25,7 +25,6 @@ typedef struct {
 LANEWISE(Words, words_zero, 0, void)
 LANEWISE(Words, words_load, from[i], const uint16_t *from)
 LANEWISE(Words, words_add, (uint16_t)(a.lane[i] + b.lane[i]), Words a, Words b)
-LANEWISE(Words, words_subtract, (uint16_t)(a.lane[i] - b.lane[i]), Words a, Words b)
 LANEWISE(Words, words_min, a.lane[i] < b.lane[i] ? a.lane[i] : b.lane[i], Words a, Words b)
 LANEWISE(Words, words_max, a.lane[i] > b.lane[i] ? a.lane[i] : b.lane[i], Words a, Words b)
 #define words_store(to, x) memcpy(to, &(x), sizeof(Words))

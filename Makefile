@@ -5,11 +5,11 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest
 
-FOLDERS := core masking firmware capture analysis cli
+FOLDERS := core masking firmware capture analysis dudect cli
 HOST_C := $(wildcard capture/engine/*.[ch] analysis/kernels/*.[ch] core/native/*.h)
-OTHER_C := $(wildcard firmware/src/*/*.[ch] tests/*/*.c)
+OTHER_C := $(wildcard firmware/src/*/*.[ch] dudect/src/*.[ch] tests/*/*.c)
 
-.PHONY: demo test test-install test-hardware campaign campaign-nano campaign-hardened proofs bench lint format clean
+.PHONY: demo test test-install test-hardware campaign campaign-nano campaign-timing campaign-hardened proofs bench lint format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/masklab demo
@@ -25,6 +25,9 @@ test-hardware: $(VENV)/.test
 
 campaign-nano: $(VENV)/.test
 	$(PYTEST) -m nano -s
+
+campaign-timing: $(VENV)/.test
+	$(PYTEST) -m timing -s
 
 campaign: $(VENV)/.test
 	$(PYTEST) -m campaign -s
@@ -43,6 +46,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/board.py
 	$(BIN)/python benchmarks/analysis.py
 	$(BIN)/python benchmarks/large_set.py
+	$(BIN)/python benchmarks/constant_time.py
 
 # mypy needs the folders inside a package called masklab, so it runs on a link of that name.
 lint: $(VENV)/.lint

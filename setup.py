@@ -5,7 +5,7 @@ from pathlib import Path
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-FOLDERS = ["core", "masking", "firmware", "capture", "analysis", "cli"]
+FOLDERS = ["core", "masking", "firmware", "capture", "analysis", "dudect", "cli"]
 
 
 def extension(name: str, folder: str) -> Extension:
@@ -38,7 +38,7 @@ setup(
         for folder in FOLDERS
         for marker in sorted(Path(folder).rglob("__init__.py"))
     ],
-    package_data={"": ["py.typed", "*.pyi"], "masklab.firmware": ["src/**/*"]},
+    package_data={"": ["py.typed", "*.pyi"], "masklab.firmware": ["src/**/*"], "masklab.dudect": ["src/*"]},
     include_package_data=False,
     ext_modules=[
         extension("masklab.capture._engine", "capture/engine"),

@@ -4,20 +4,29 @@ from collections.abc import Callable
 
 from ..core.arrays import Array
 
-#: Names from engine/instruction.h and engine/machine.h, in order, with spaces between them.
+#: Names from the headers in engine/, in order, with spaces between them.
 KINDS: str
 OPERATIONS: str
 SHIFTS: str
 TRAITS: str
 FIELDS: str
 FAULTS: str
+TERMS: str
+TERM_FIELDS: str
+CHECK_FIELDS: str
 
 ABSENT: int
 KEEP: int
 OLD_REGISTER: int
 OLD_MEMORY: int
 MARK_ROUND: int
+MARK_PUBLIC: int
+SEEN_BRANCH: int
+SEEN_DURATION: int
 SEEN_ADDRESS: int
+SEEN_CONDITION: int
+SEEN_LONG_PRODUCT: int
+MAX_CHECKS: int
 PATH_WIDTH: int
 MAX_LANES: int
 LANE_STEP: int
@@ -74,6 +83,12 @@ class Engine:
 
     def take_seen(self) -> list[tuple[int, int]]:
         """Each instruction that treated lanes differently since the last call, and how."""
+
+    def track(self, sources: Array, term_limit: int, /) -> None:
+        """Track secrets until the next reset. See start_tracking in engine/tracking.c."""
+
+    def tracked(self) -> tuple[bytes, bytes, int]:
+        """The terms, the checks and the route so far. See engine/tracking.h."""
 
 def add_noise(samples: Array, keys: Array, sigma: float, path: int, /) -> None:
     """Add Gaussian noise to int16 samples [cycle, lane], from uint32 keys [2, lane]."""

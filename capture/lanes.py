@@ -55,8 +55,11 @@ class Lanes(ABC):
         """Call the engine's `run`."""
 
     def run(self, **recording: Any) -> Array:
-        """Make the call in every lane, and return each window's length in cycles."""
-        lengths = np.empty(self.lanes, np.int32)
+        """Make the call in every lane, and return each window's length in cycles.
+
+        While secrets are tracked, a lane that did not stay with the first gets -1.
+        """
+        lengths = np.full(self.lanes, -1, np.int32)
         if fault := self._start(lengths, **recording):
             kind, instruction, address = fault
             raise MasklabError(self._explain(_FAULTS[kind], self._program.describe(instruction), address))
@@ -87,6 +90,8 @@ class Lanes(ABC):
             return (
                 f"the code seems to loop for ever: after {INSTRUCTION_LIMIT:,} instructions it is at {where}"
             )
+        if fault == "TOO_MANY_CHECKS":
+            return f"the inputs may decide over {_engine.MAX_CHECKS:,} branches and addresses, up to {where}"
         problems = {
             "BAD_JUMP": f"jumps to {address:#010x}, which is no Thumb code in flash",
             "BAD_READ": f"reads {address:#010x}, outside flash and RAM",

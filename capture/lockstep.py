@@ -26,7 +26,7 @@ class Mark(IntFlag):
     KEY_SCHEDULE = 8
     OPERATION = 16
     RETURN = 32
-    PUBLIC = 64  # no window: only the verifier reads it
+    PUBLIC = _engine.MARK_PUBLIC  # no window: the instruction's result is no secret
 
 
 _MARK_KINDS = {1: Mark.BEGIN, 2: Mark.END, 3: Mark.ROUND, 4: Mark.PUBLIC}  # as in masklab.h
@@ -45,9 +45,11 @@ def load_program(image: Image, rules: str | None = None) -> Program:
 @lru_cache(maxsize=16)
 def _load_program(image: Image, rules: str) -> Program:
     elf, region = image.parsed, image.platform.flash
-    marks = {
-        address: _MARK_KINDS[kind].value for address, kind in elf.marks if kind in _MARK_KINDS
-    }  # at one address, the last decides
+    marks: dict[int, int] = {}
+    for address, kind in elf.marks:
+        mark = _MARK_KINDS.get(kind, Mark(0))  # of a BEGIN and an END at one address, the last decides
+        undone = Mark.BEGIN | Mark.END if mark in (Mark.BEGIN, Mark.END) else Mark(0)
+        marks[address] = marks.get(address, 0) & ~undone.value | mark.value
     for name, mark in _MARK_SYMBOLS.items():
         if name in elf.symbols:
             address = elf.symbols[name].start & ~1

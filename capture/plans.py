@@ -31,7 +31,7 @@ MIDDLE_STATE = bytes.fromhex("8b8a490bdf7c00bdd7e6066c")
 GENERATOR_KEY = bytes.fromhex("123456789abcdef123456789abcde0f0")
 
 
-def _constant(start: bytes, label: str, length: int) -> bytes:
+def constant(start: bytes, label: str, length: int) -> bytes:
     """`start`, cut to `length` or continued with SHAKE-128 of a label."""
     return (start + hashlib.shake_128(f"masklab {label}".encode()).digest(length))[:length]
 
@@ -110,7 +110,7 @@ class Plan:
             key = random_bytes(generator(seed, Stream.KEY), 1, layout.key).tobytes()
         elif key is not None and name == "fixed-vs-random-key" and fixed is None and choice == 0:
             fixed = key
-        self.key = _constant(DEVICE_KEY, "key", layout.key) if key is None else key
+        self.key = constant(DEVICE_KEY, "key", layout.key) if key is None else key
         self.fixed = self._default_fixed(choice) if fixed is None else fixed
         self._earlier_random: dict[int, list[int]] = {}
 
@@ -139,7 +139,7 @@ class Plan:
         if standard is FIXED_INPUT and self._cipher is aes.AES256:
             standard = FIXED_INPUT_AES256
         length = self.fixed_bytes
-        return (_constant(standard, "fixed 1", length), bytes(length), _constant(b"", "fixed 3", length))[
+        return (constant(standard, "fixed 1", length), bytes(length), constant(b"", "fixed 3", length))[
             choice
         ]
 
@@ -161,7 +161,7 @@ class Plan:
     def draw(self, block: int, count: int, warm_up: bool = False) -> Block:
         """Block number `block` of `count` rows. Warm-up rows follow the plan but are never recorded."""
         random = generator(self.seed, Stream.DATA, block, warm_up)
-        values = {name: _rows(_constant(b"", name, width), count) for name, width in self._widths.items()}
+        values = {name: _rows(constant(b"", name, width), count) for name, width in self._widths.items()}
         values["key"] = _rows(self.key, count)
         varied = values[self._buffer] = random_bytes(random, count, self._widths[self._buffer])
         groups = None if self.name == "random" else self._classes(block, count, warm_up)

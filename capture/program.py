@@ -28,13 +28,14 @@ def _pack(op: thumb.Op, processor: Processor, form: cortex_m.Form, size: int, ma
     ports = {Port[name.upper()]: number for name, number in registers.items()}
     ports |= {Port.KEEP: _engine.KEEP, Port.PUBLIC: _engine.ABSENT}
     traits = [name for name, trait in thumb.Trait.__members__.items() if trait & op.traits]
+    traits += ["ALIGNED"] * processor.narrow + ["VARIABLE_TIME"] * processor.varies(op)
     fields = {
         **vars(op),
         **registers,
         "kind": _KINDS[op.kind],
         "operation": _OPERATIONS[op.operation] if op.operation else 0,
         "shift": _SHIFTS[op.shift],
-        "traits": sum(1 << _TRAITS[name] for name in traits + ["ALIGNED"] * processor.narrow),
+        "traits": sum(1 << _TRAITS[name] for name in traits),
         "latch_a": ports[form.a],
         "latch_b": ports[form.b],
         "word_a": _WORD_PORTS[form.each_word[0]],
@@ -93,6 +94,9 @@ class Program:
             marks = self.marks.get(address, 0)
             self._packed[address] = _pack(op, self._processor, self._forms[op.form], size, marks)
         return self._packed[address]
+
+    def fewest_cycles(self, address: int) -> int:
+        return int(struct.unpack_from("=I", self.packed(address), 4 * _FIELDS.index("cycles"))[0])
 
     def if_then_state(self, address: int) -> int:
         """The IT bits with which the instruction at `address` runs, or 0 if it is in no IT block."""

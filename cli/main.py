@@ -16,6 +16,7 @@ from .doctor import doctor
 from .generate import bench, export, verify
 from .operate import build, capture, list_catalogue, run
 from .terminal import FAILURE, INTERRUPTED, printable
+from .timing import dudect
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -30,7 +31,7 @@ def masklab() -> None:
 
 for command in (demo, list_catalogue, run, build, capture, convert, verify, bench, export, doctor):
     masklab.add_command(command)
-for command in (tvla, snr, cpa, template):
+for command in (tvla, snr, cpa, template, dudect):
     masklab.add_command(command)
 
 

@@ -69,11 +69,12 @@ LENGTHS = (
 )
 WINDOW = _text("--window", "WINDOW", "cipher (default), key-schedule, all, or rounds:A-B.")
 KEY = _text("--key", "HEX", "The key.")
+SEED = _number("--seed", "Repeat an earlier run. Default: a fresh one.")
 CALL = (
     WINDOW,
     DECRYPT,
     _flag("--masks-off", "Make every mask and random word zero."),
-    _number("--seed", "Repeat an earlier run. Default: a fresh one."),
+    SEED,
 )
 COUNT = _text("-n", "N", "The number of traces, such as 100000, 1e5 or 100k.", "--traces", "n")
 PLAN = (

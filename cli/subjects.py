@@ -34,20 +34,14 @@ def open_simulator(target: Sequence[str], values: Values) -> Simulator:
 
 
 def open_bench(target: Sequence[str], values: Values) -> Simulator | ChipWhisperer:
-    from .. import capture, firmware
-    from ..firmware.builder import is_elf_name
+    from .. import capture
+    from ..firmware.builder import image_or_recipe
 
     options.refuse(values, options.FILES, "it adds to stored traces, and this is a target to run")
     if values["on"] != "usb":
         return open_simulator(target, values)
     options.refuse(values, options.LEAKAGE, "it is for the simulator")
-    settings = options.given(values, options.BUILD)
-
-    def build(platform: str) -> firmware.Image:
-        return firmware.build(target, platform=platform, **settings)
-
-    known = "platform" in settings or is_elf_name(target[0])
-    image = firmware.build(target, **settings) if known else build
+    image = image_or_recipe(target, options.given(values, options.BUILD))
     return capture.ChipWhisperer(image, **options.given(values, options.USB))
 
 
@@ -55,7 +49,7 @@ def is_target(subject: Sequence[str], values: Values) -> bool:
     """Whether the arguments name code to run rather than stored traces."""
     from ..core.ciphers import CIPHERS
     from ..core.values import find_name
-    from ..firmware.builder import is_elf_name
+    from ..firmware.choices import is_elf_name
     from ..firmware.targets import SOURCE_SUFFIXES
 
     name, path = subject[0], Path(subject[0])

@@ -6,7 +6,7 @@ ALU forms. The M0's follow ELMO (McCann, Oswald and Whitnall). Rows marked "by a
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from .thumb import Op, Trait
@@ -118,6 +118,8 @@ class Processor:
     taken_branch_cycles: int
     #: Whether it is an ARMv6-M: almost every instruction has 16 bits, and no access may be unaligned.
     narrow: bool = False
+    #: The fewest cycles of each long multiply that ends early on small factors.
+    early_multiplies: Mapping[str | None, int] = field(default_factory=dict)
 
     @property
     def default_rules(self) -> str:
@@ -131,10 +133,16 @@ class Processor:
             return calls or op.kind in ("READ_STATUS", "WRITE_STATUS", "NOTHING")
         return op.kind not in ("IF_THEN", "BRANCH_ZERO")
 
+    def varies(self, op: Op) -> bool:
+        """Whether the instruction's cycles depend on its operands."""
+        return op.operation == "DIVIDE" or op.operation in self.early_multiplies
+
     def cycles(self, op: Op, size: int, form: Form) -> int:
         """Without stalls, and without what a taken branch adds."""
         if self.narrow and size == 4:
             return 2 if op.kind == "BRANCH" else 4
+        if op.operation in self.early_multiplies:
+            return self.early_multiplies[op.operation]
         return form.cycles + (op.immediate.bit_count() if op.kind.endswith("_MULTIPLE") else 0)
 
 
@@ -169,5 +177,6 @@ ARMV6M = Processor(
     taken_branch_cycles=2,
     narrow=True,
 )
-PROCESSORS = {"cortex-m0": ARMV6M, "cortex-m3": ARMV7M, "cortex-m4": ARMV7M}
+_M3 = replace(ARMV7M, early_multiplies={"MUL_LONG": 3, "MLA_LONG": 4})
+PROCESSORS = {"cortex-m0": ARMV6M, "cortex-m3": _M3, "cortex-m4": ARMV7M}
 RULES = {**ARMV7M.rules, **ARMV6M.rules}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 #: Raised whenever the same firmware and seed would give other traces. Trace sets record it.
-MODEL_REVISION = 1
+MODEL_REVISION = 2
 DEFAULT_MODEL = "pipeline"
 #: Standard deviation of the noise, in ADC codes.
 DEFAULT_NOISE = 32.0

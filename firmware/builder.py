@@ -2,34 +2,40 @@
 
 import os
 import re
-import shlex
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any
 
-from ..core import ciphers
 from ..core.errors import MasklabError
 from ..core.folders import require_empty, write_files
-from ..core.values import choose
 from .cache import cache_folder, content_key
 from .catalogue import CATALOGUE
+from .choices import (
+    OPTIMIZE,
+    PathLike,
+    Settings,
+    as_list,
+    choose_goal,
+    choose_target,
+    is_cipher_name,
+    is_elf_name,
+    read_settings,
+    user_flags,
+)
 from .fit import TooLarge, memory_script, require_fit
 from .identity import stamp
-from .image import Image
+from .image import Image, Layout
 from .platforms import DEFAULT_PLATFORM, DEFAULT_PROTOCOL, PROTOCOLS, Platform, get_platform, get_protocol
 from .prebuilt import load_elf
-from .targets import Target, builtin_target, circuit_target, user_target
+from .targets import Target, builtin_target, circuit_target
 from .toolchain import Toolchain, find_toolchain
 from .window import SPANS, Window
 
-PathLike: TypeAlias = str | os.PathLike[str]
-Settings: TypeAlias = Mapping[str, str] | Sequence[str]
-
 SOURCE_FOLDER = Path(__file__).resolve().parent / "src"
-OPTIMIZE = {"speed": "-O2", "size": "-Os"}
 _COMMON_FLAGS = ("-ffreestanding", "-ffunction-sections", "-fdata-sections", "-gdwarf-4", "-g1")
 #: The harness's files that depend on the target's buffer sizes, and those that do not.
 _SIZED = ("harness/main.c", "harness/execute.c", "harness/buffers.S")
@@ -42,6 +48,26 @@ _SELF_CONTAINED = re.compile(r"-([DU].*|[OgWmf][\w,+-]*(=[\w.+-]*)?|std=\w+)")
 
 def _define(name: str, value: object) -> str:
     return f"-D{name}={value}"
+
+
+def size_macros(layout: Layout) -> list[str]:
+    counts = ("shares", "blocks")
+    return [
+        _define(name.upper() + "_BYTES" * (name not in counts), size) for name, size in vars(layout).items()
+    ]
+
+
+@contextmanager
+def explain_link_failure() -> Iterator[None]:
+    try:
+        yield
+    except MasklabError as error:
+        if re.search(r"undefined (reference to .|symbol: )masklab_target\b", error.details):
+            raise MasklabError(
+                "no source file defines masklab_target(output, input, key, random); "
+                "it must not be static, and in assembly it needs .global"
+            ) from None
+        raise
 
 
 class _Build:
@@ -84,15 +110,8 @@ class _Build:
     def link(self, objects: Sequence[Path], platform: Platform, flags: Sequence[str]) -> bytes:
         script, output = self._folder / "firmware.ld", self._folder / "firmware.elf"
         script.write_text(memory_script(platform) + (SOURCE_FOLDER / "hal" / "cortex_m.ld").read_text())
-        try:
+        with explain_link_failure():
             self._toolchain.link(objects, script, output, flags)
-        except MasklabError as error:
-            if re.search(r"undefined (reference to .|symbol: )masklab_target\b", error.details):
-                raise MasklabError(
-                    "no source file defines masklab_target(output, input, key, random); "
-                    "it must not be static, and in assembly it needs .global"
-                ) from None
-            raise
         return output.read_bytes()
 
 
@@ -100,11 +119,7 @@ def _compile(
     target: Target, toolchain: Toolchain, window: Window, protocol: str, flags: Sequence[str]
 ) -> bytes:
     """`flags` reach the code under test. The harness is always built alike."""
-    layout, platform = target.layout, toolchain.platform
-    counts = ("shares", "blocks")
-    sizes = [
-        _define(name.upper() + "_BYTES" * (name not in counts), size) for name, size in vars(layout).items()
-    ]
+    platform, sizes = toolchain.platform, size_macros(target.layout)
     warnings = ["-Wall", "-Wextra"] + (["-Werror"] if os.environ.get("MASKLAB_WERROR") else [])
     harness = [OPTIMIZE[platform.optimize], *warnings, _define("ONE_STACK", int(platform.small))]
     guard = _GUARD_BYTES if not platform.small else 0 if target.variant else _SMALL_GUARD_BYTES
@@ -134,84 +149,6 @@ def _compile(
                 jobs.append(pool.submit(work.own_object, name, marked, generated=True))
         jobs += [pool.submit(work.own_object, *job) for job in own]
         return work.link([job.result() for job in jobs], platform, flags)
-
-
-def _as_list(values: PathLike | Sequence[PathLike]) -> list[str]:
-    return [os.fspath(value) for value in ([values] if isinstance(values, str | os.PathLike) else values)]
-
-
-def _split_flags(cflags: str | Sequence[str]) -> list[str]:
-    try:
-        return shlex.split(cflags, posix=os.name != "nt") if isinstance(cflags, str) else list(cflags)
-    except ValueError as error:
-        raise MasklabError(f"cannot read the compiler flags {cflags!r}: {error}") from None
-
-
-def _is_cipher_name(name: str) -> bool:
-    return not Path(name).suffix and Path(name).name == name
-
-
-def is_elf_name(name: str) -> bool:
-    return Path(name).suffix.lower() == ".elf"
-
-
-def _choose_goal(optimize: str | None, platform: Platform) -> str:
-    return choose(optimize or platform.optimize, OPTIMIZE, "optimisation goal")
-
-
-def _read_settings(settings: Settings) -> Mapping[str, str]:
-    if isinstance(settings, Mapping):
-        return settings
-    pairs: dict[str, str] = {}
-    for text in _as_list(settings):
-        name, equals, value = (part.strip() for part in text.partition("="))
-        if not equals or pairs.setdefault(name, value) != value:
-            raise MasklabError(f"--set takes NAME=VALUE, once for each name, not {text!r}")
-    return pairs
-
-
-def _choose_target(
-    names: Sequence[str],
-    variant: str | None,
-    optimize: str,
-    given: Mapping[str, str],
-    platform: Platform,
-    cipher: str | None,
-    shares: int | None,
-    sizes: Mapping[str, int | None],
-) -> Target:
-    sized = any(size is not None for size in sizes.values())
-    if len(names) == 1 and _is_cipher_name(names[0]):
-        name = ciphers.get(names[0]).name
-        if shares is not None or sized:
-            raise MasklabError(f"--shares and the buffer sizes describe your own code; {name} has its own")
-        if cipher is not None and ciphers.get(cipher).name != name:
-            raise MasklabError(f"the target is {name}, but --cipher says {cipher}")
-        return builtin_target(name, variant, optimize, given, platform)
-    if any(Path(name).suffix == ".py" for name in names):
-        if names[1:] or sized:
-            raise MasklabError(
-                "a circuit is one .py file that declares its own buffers; drop the other files and sizes"
-            )
-        return circuit_target(names[0], variant, cipher, shares, given, platform)
-    chosen = user_target(names, cipher, shares, sizes)
-    if variant is not None or given:
-        raise MasklabError("--variant and --set are for built-in ciphers and circuits, not for your own code")
-    return chosen
-
-
-def _user_flags(
-    include_dirs: PathLike | Sequence[PathLike], defines: str | Sequence[str], cflags: str | Sequence[str]
-) -> list[str]:
-    folders = [Path(folder).expanduser() for folder in _as_list(include_dirs)]
-    for folder in folders:
-        if not folder.is_dir():
-            raise MasklabError(f"the include folder {folder} does not exist")
-    return [
-        *(f"-I{folder.absolute()}" for folder in folders),
-        *(f"-D{define}" for define in _as_list(defines)),
-        *_split_flags(cflags),
-    ]
 
 
 def _build_image(
@@ -271,10 +208,10 @@ def build(
     >>> build("gift128", variant="masked-c").layout.shares
     2
     """
-    names, given = _as_list(target), _read_settings(settings)
+    names, given = as_list(target), read_settings(settings)
     sizes = {"key": key_bytes, "input": input_bytes, "output": output_bytes, "random": random_bytes}
     serial = {"command": command, "key_command": key_command, "baud": baud}
-    flags, protocol = _user_flags(include_dirs, defines, cflags), protocol and get_protocol(protocol)
+    flags, protocol = user_flags(include_dirs, defines, cflags), protocol and get_protocol(protocol)
     if not names:
         raise MasklabError("there is nothing to build; name a cipher or source files")
     if any(map(is_elf_name, names)):
@@ -291,10 +228,10 @@ def build(
     toolchain = find_toolchain(compiler, get_platform(platform or DEFAULT_PLATFORM))
 
     def build_for(goal: str) -> Image:
-        chosen = _choose_target(names, variant, goal, given, toolchain.platform, cipher, shares, sizes)
+        chosen = choose_target(names, variant, goal, given, toolchain.platform, cipher, shares, sizes)
         return _build_image(chosen, toolchain, goal, flags, window, protocol or DEFAULT_PROTOCOL)
 
-    optimize = _choose_goal(optimize, toolchain.platform)
+    optimize = choose_goal(optimize, toolchain.platform)
     try:
         return build_for(optimize)
     except TooLarge as error:
@@ -307,6 +244,13 @@ def build(
         raise TooLarge(f"{error}, and with --optimize size it fits here, in {smaller:,} bytes") from None
 
 
+def image_or_recipe(target: Sequence[str], options: Mapping[str, Any]) -> Image | Callable[[str], Image]:
+    """What `capture.ChipWhisperer` takes: the image, unless the scope has yet to name the platform."""
+    if "platform" in options or is_elf_name(target[0]):
+        return build(target, **options)
+    return lambda platform: build(target, platform=platform, **options)
+
+
 def export(
     target: PathLike,
     out: PathLike,
@@ -317,11 +261,11 @@ def export(
     platform: str | None = None,
 ) -> list[Path]:
     """Write a generated cipher or a `.py` circuit, as files for another project, into an empty folder."""
-    name, given = os.fspath(target), _read_settings(settings)
+    name, given = os.fspath(target), read_settings(settings)
     board = get_platform(platform or DEFAULT_PLATFORM)
-    optimize = _choose_goal(optimize, board)
+    optimize = choose_goal(optimize, board)
     require_empty(out)
-    if _is_cipher_name(name):
+    if is_cipher_name(name):
         chosen = builtin_target(name, variant, optimize, given, board)
     elif Path(name).suffix == ".py":
         chosen = circuit_target(name, variant, None, None, given, board, exporting=True)

@@ -44,6 +44,15 @@ class Entry:
     choices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
+    def runs_on_host(self) -> bool:
+        return bool(self.sources)
+
+    @property
+    def constant_time(self) -> bool:
+        """Whether it claims that, with its default choices, no secret decides a branch or an address."""
+        return self.variant != "table"
+
+    @property
     def random_bytes(self) -> int:
         return 4 * sum(self.random_words)
 

@@ -156,6 +156,9 @@ class Elf:
         """The addresses of each function and each table."""
         return {addresses for _, addresses in self._symbols if addresses}
 
+    def function_at(self, address: int) -> str | None:
+        return next((_text(name) for name, addresses in self._symbols if address in addresses), None)
+
     @cached_property
     def symbols(self) -> dict[str, range]:
         """The addresses of each defined symbol whose name starts with `masklab_`."""

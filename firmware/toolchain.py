@@ -18,7 +18,7 @@ TIME_LIMIT_SECONDS = 300
 _CAUSE = re.compile(r"error|undefined (reference|symbol)|multiple definition|overflowed|will not fit", re.I)
 
 
-def _run(command: Sequence[str | Path], doing: str, folder: Path | None = None) -> None:
+def run_tool(command: Sequence[str | Path], doing: str, folder: Path | None = None) -> None:
     """Run a tool. On failure, the message is its first complaint and the details are all that it said."""
     try:
         result = subprocess.run(
@@ -58,7 +58,7 @@ class Toolchain(ABC):
 
     def compile(self, source: Path, output: Path, flags: Sequence[str], folder: Path | None = None) -> None:
         command = [*self._driver(), *self._machine, *flags, "-c", source, "-o", output]
-        _run(command, f"compile {source.name}", folder)
+        run_tool(command, f"compile {source.name}", folder)
 
     @abstractmethod
     def _driver(self) -> list[str | Path]: ...
@@ -73,7 +73,7 @@ class Gcc(Toolchain):
 
     def link(self, objects: Sequence[Path], script: Path, output: Path, flags: Sequence[str]) -> None:
         options = [*self._machine, *flags, "-nostdlib", "-Wl,--gc-sections"]
-        _run([self.program, *options, "-T", script, *objects, "-lgcc", "-o", output], "link")
+        run_tool([self.program, *options, "-T", script, *objects, "-lgcc", "-o", output], "link")
 
 
 class Clang(Toolchain):
@@ -93,17 +93,17 @@ class Clang(Toolchain):
 
     def link(self, objects: Sequence[Path], script: Path, output: Path, flags: Sequence[str]) -> None:
         try:
-            _run([self.program, "ld.lld", "--gc-sections", "-T", script, *objects, "-o", output], "link")
+            run_tool([self.program, "ld.lld", "--gc-sections", "-T", script, *objects, "-o", output], "link")
         except MasklabError as error:
             if "undefined symbol: __" not in error.details:
                 raise
             # The code needs run-time helpers, such as 64-bit division. Zig builds them, slowly, once.
             target = ["-target", "thumb-freestanding-eabi", f"-mcpu={self.platform.cpu.replace('-', '_')}"]
             options = [*target, "-O2", "-g", "-Wl,--gc-sections", "-Wl,--entry=masklab_reset"]
-            _run([self.program, "cc", *options, "-T", script, *objects, "-o", output], "link")
+            run_tool([self.program, "cc", *options, "-T", script, *objects, "-o", output], "link")
 
 
-def _zig() -> Path | None:
+def find_zig() -> Path | None:
     spec = importlib.util.find_spec("ziglang")
     found = shutil.which("zig", path=str(Path(spec.origin).parent)) if spec and spec.origin else None
     return Path(found) if found else None
@@ -116,7 +116,7 @@ def find_toolchain(name: str | None, platform: Platform) -> Toolchain:
         if not gcc:
             raise MasklabError("arm-none-eabi-gcc is not on PATH; install it, or use --compiler clang")
         return Gcc("gcc", Path(gcc).absolute(), platform)
-    zig = _zig()
+    zig = find_zig()
     if not zig:
         raise MasklabError("the ziglang package, which provides clang, is missing; run pip install ziglang")
     return Clang("clang", zig, platform)

@@ -143,6 +143,43 @@ static Word insert(Machine *m, Word into, Word bits, uint32_t lowest, uint32_t w
     return apply(m, LANE_ORR, apply_constant(m, LANE_BIC, into, mask), bits);
 }
 
+/* The term for one half of a scalar instruction's result. */
+static uint32_t scalar_term(const Instruction *in, int high)
+{
+    int is_signed = (in->traits & SIGNED) != 0;
+    switch (in->operation) {
+    case OP_MUL_LONG:
+        return high ? (is_signed ? TERM_SIGNED_HIGH : TERM_HIGH) : (uint32_t)LANE_MUL;
+    case OP_DIVIDE:
+        return is_signed ? TERM_SIGNED_QUOTIENT : TERM_QUOTIENT;
+    case OP_CLZ:
+        return TERM_CLZ;
+    case OP_RBIT:
+        return TERM_RBIT;
+    default:
+        return TERM_OPAQUE;
+    }
+}
+
+/* `words` holds rd, ra, GE and Q. Tracking must not count those that are only overwritten. */
+static void take_results(Machine *m, const Instruction *in, Word a, Word b, Word words[4],
+                         Vector *results[4])
+{
+    int accumulates = in->operation != OP_MUL_LONG;
+    const Word operands[6] = {a,
+                              b,
+                              accumulates && in->traits & DUAL ? words[0] : uniform(0),
+                              accumulates ? words[1] : uniform(0),
+                              in->operation == OP_SEL ? words[2] : uniform(0),
+                              words[3]};
+    uint32_t bits = in->operation == OP_CLZ ? 63 : 0xffffffff;
+    for (int j = 0; j < (in->traits & DUAL ? 2 : 1); j++)
+        words[j] = track_function(m, scalar_term(in, j), operands, 5, bits, results[j]);
+    if (in->operation == OP_PARALLEL && in->amount == 0)
+        words[2] = track_function(m, TERM_OPAQUE, operands, 2, 15, results[2]);
+    words[3] = track_function(m, TERM_OPAQUE, operands, 6, 1, results[3]);
+}
+
 static void run_scalar(Machine *m, const Instruction *in)
 {
     Word a = R(in->rn), b = second_operand(m, in, 0);
@@ -161,8 +198,10 @@ static void run_scalar(Machine *m, const Instruction *in)
         results[0]->lane[i] = state.low, results[1]->lane[i] = state.high;
         results[2]->lane[i] = state.ge, results[3]->lane[i] = state.q;
     }
-    for (int j = 0; j < 4; j++)
-        words[j] = varies ? narrow(m, varying(results[j])) : uniform(results[j]->lane[0]);
+    if (varies)
+        take_results(m, in, a, b, words, results);
+    for (int j = 0; j < 4 && !varies; j++)
+        words[j] = uniform(results[j]->lane[0]);
     write_result(m, in->rd, words[0]);
     if (in->traits & DUAL)
         write_result(m, in->ra, words[1]);

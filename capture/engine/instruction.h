@@ -50,6 +50,7 @@
     X(EXCLUSIVE)                                                                                   \
     X(LINK)                                                                                        \
     X(BRANCHES)        /* it may write the program counter */                                      \
+    X(VARIABLE_TIME)   /* its cycles depend on rn and rm */                                        \
     X(ALIGNED)         /* the processor has no unaligned access */
 
 #define FIELDS(X)                                                                                  \
@@ -76,8 +77,8 @@ enum { SP = 13, LR = 14, PC = 15, ABSENT = 16, KEEP = 17 };
  */
 enum { OLD_REGISTER, OLD_MEMORY };
 enum { ALWAYS = 14 };
-/* The one mark whose meaning the engine knows. The others only open and close windows. */
-enum { MARK_ROUND = 1 };
+/* The marks whose meaning the engine knows. The others only open and close windows. */
+enum { MARK_ROUND = 1, MARK_PUBLIC = 64 };
 
 typedef struct {
     FIELDS(AS_FIELD)

@@ -20,6 +20,7 @@ void note(Machine *m, uint32_t seen)
 
 void machine_reset(Machine *m)
 {
+    stop_tracking(m);
     free_all_vectors(m);
     for (uint32_t i = 0; i < m->ram_size / 4; i++)
         m->ram[i] = uniform(m->initial_ram[i]);
@@ -57,6 +58,8 @@ static uint32_t agree(Machine *m, Word word, uint32_t seen)
     Word narrowed = narrow(m, word);
     if (!narrowed.vector)
         return narrowed.value;
+    if (m->tracker)
+        return track_decision(m, word, seen);
 
     uint32_t value = in_lane(word, g->first);
     Group *others = &m->waiting[m->waiting_count++];
@@ -107,11 +110,25 @@ static void pass_marks(Machine *m, uint32_t marks)
 
 static uint32_t agree_on_duration(Machine *m, const Instruction *in)
 {
+    const Word operands[2] = {m->group.slot[in->rn], m->group.slot[in->rm]};
     Vector *cycles = new_vector(m);
     EACH_LANE (m, i)
-        cycles->lane[i] = division_cycles(in, in_lane(m->group.slot[in->rn], i),
-                                          in_lane(m->group.slot[in->rm], i));
-    return agree(m, varying(cycles), SEEN_DURATION);
+        cycles->lane[i] = variable_cycles(in, in_lane(operands[0], i), in_lane(operands[1], i));
+    return agree(m, track_function(m, TERM_DURATION, operands, 2, 15, cycles), SEEN_DURATION);
+}
+
+/* A chip spends one cycle on an instruction whose condition fails, and makes no access for it. */
+static int is_slow(const Instruction *in)
+{
+    return (in->kind >= KIND_LOAD && in->kind <= KIND_STORE_MULTIPLE) || in->traits & VARIABLE_TIME;
+}
+
+static void note_long_product(Machine *m, const Instruction *in)
+{
+    const Word factors[2] = {m->group.slot[in->rn], m->group.slot[in->rm]};
+    for (int i = 0; i < 2 && in->kind == KIND_SCALAR && in->traits & DUAL; i++)
+        if (factors[i].vector && !(m->current->seen & SEEN_LONG_PRODUCT))
+            track_check(m, factors[i], SEEN_LONG_PRODUCT);
 }
 
 static void step(Machine *m, uint32_t target)
@@ -124,8 +141,12 @@ static void step(Machine *m, uint32_t target)
     g->address = target - 1;
     g->slot[PC].value = g->address + 4;
     m->predicated = 0;
-    if (in->kind == KIND_SCALAR && in->operation == OP_DIVIDE)
+    if (in->marks && m->tracker) /* it never starts a step again, so a check can know its window */
+        pass_marks(m, in->marks);
+    if (in->traits & VARIABLE_TIME)
         extra_cycles = agree_on_duration(m, in);
+    else if (m->tracker)
+        note_long_product(m, in);
     if (in->kind == KIND_BRANCH_ZERO) {
         Word zero = apply_constant(m, LANE_EQUAL, g->slot[in->rn], 0);
         taken = !agree(m, zero, SEEN_BRANCH) == !!(in->traits & NEGATE);
@@ -133,10 +154,14 @@ static void step(Machine *m, uint32_t target)
         taken = (int)agree(m, holds(m, condition), SEEN_BRANCH);
     } else if (condition < ALWAYS) {
         m->predicate = narrow(m, apply(m, LANE_SUB, uniform(0), holds(m, condition)));
+        if (m->tracker && is_slow(in))
+            m->predicate = uniform(agree(m, m->predicate, SEEN_CONDITION));
         m->predicated = m->predicate.vector || !m->predicate.value;
     }
 
-    if (in->marks)
+    if (m->tracker)
+        track_step(m, in, target, taken);
+    else if (in->marks)
         pass_marks(m, in->marks);
     if (in_it_block)
         g->if_then = g->if_then & 7 ? (g->if_then & 0xe0) | (g->if_then << 1 & 0x1f) : 0;
@@ -145,6 +170,8 @@ static void step(Machine *m, uint32_t target)
         execute(m, in, in_it_block, extra_cycles);
     else
         skip_branch(m, in);
+    if (in->marks & MARK_PUBLIC && in->rd < PC)
+        put(m, &g->slot[in->rd], declassify(m, g->slot[in->rd]));
     if (in->rn == SP && !g->slot[SP].vector && g->slot[SP].value < m->stack_limit)
         fail(m, FAULT_STACK_OVERFLOW, g->slot[SP].value);
 }
@@ -208,7 +235,7 @@ static Word starting_word(Machine *m, const uint32_t *start, int for_each_lane, 
     Vector *vector = new_vector(m);
     EACH_LANE (m, i)
         vector->lane[i] = start[START_WORDS * i + number];
-    return narrow(m, varying(vector));
+    return track_register(m, narrow(m, varying(vector)));
 }
 
 /*
@@ -225,6 +252,8 @@ int machine_run(Machine *m, const uint32_t *start, int for_each_lane, uint32_t s
     memset(g, 0, sizeof *g);
     g->slot[SLOT_MEMBERS] = uniform(0xffffffff);
     memset(g->member, 1, (size_t)(g->size = m->lanes));
+    if (m->tracker) /* `size` stays, since what the other lanes hold no longer matters */
+        memcpy(g->member, m->tracker->member, (size_t)m->lanes);
     m->predicated = m->active_effects = 0;
     for (int number = 0; number < PC; number++)
         put(m, &g->slot[number], starting_word(m, start, for_each_lane, number));

@@ -15,13 +15,15 @@
 
 #include "instruction.h"
 #include "kernels.h"
+#include "tracking.h"
 
 typedef struct Vector {
     uint32_t lane[MAX_LANES];
     struct Vector *next; /* in the list of free or of doubtful vectors */
     uint64_t released;   /* the instruction during which a holder last let go */
     uint32_t holders, doubtful;
-    char padding[40]; /* to a whole number of cache lines */
+    Taint taint;      /* all zero unless secrets are being tracked */
+    char padding[24]; /* to a whole number of cache lines */
 } Vector;
 
 typedef struct {
@@ -77,13 +79,20 @@ typedef struct {
 /* clang-format off */
 #define FAULTS(X)                                                                                  \
     X(NONE) X(HOST) X(NO_MEMORY) X(ENDLESS) X(BAD_JUMP) X(BAD_READ) X(BAD_WRITE) X(GUARD_READ)     \
-    X(GUARD_WRITE) X(UNALIGNED) X(STACK_OVERFLOW)
+    X(GUARD_WRITE) X(UNALIGNED) X(STACK_OVERFLOW) X(TOO_MANY_CHECKS)
 /* clang-format on */
 #define AS_FAULT(name) FAULT_##name,
 enum { FAULTS(AS_FAULT) };
 
-/* Ways in which an instruction in the window was seen to treat lanes differently. */
-enum { SEEN_BRANCH = 1, SEEN_DURATION = 2, SEEN_ADDRESS = 4 };
+/* Ways in which an instruction in the window was seen to treat lanes differently. Only a tracked
+ * run notes the last two: the condition of a slow instruction, and a factor of a long product. */
+enum {
+    SEEN_BRANCH = 1,
+    SEEN_DURATION = 2,
+    SEEN_ADDRESS = 4,
+    SEEN_CONDITION = 8,
+    SEEN_LONG_PRODUCT = 16
+};
 
 typedef struct {
     Instruction instruction;
@@ -151,6 +160,7 @@ typedef struct Machine {
 
     Recording recording;
     Replay replay;
+    Tracker *tracker;
     int active_effects; /* effect_count while a sample is wanted, otherwise 0 */
     Distance terms[MAX_TERMS];
     int term_count, constants[MAX_EFFECTS];
@@ -204,12 +214,26 @@ void machine_read(const Machine *m, uint32_t address, uint8_t *rows, size_t coun
 void execute(Machine *m, const Instruction *in, int in_it_block, uint32_t extra_cycles);
 void skip_branch(Machine *m, const Instruction *in);
 
+/* tracking.c */
+int start_tracking(Machine *m, const uint8_t *sources, uint32_t term_limit);
+void stop_tracking(Machine *m);
+Word track_operation(Machine *m, LaneOperation operation, Word a, Word b, Vector *result);
+Word track_function(Machine *m, uint32_t kind, const Word *operands, int count, uint32_t bits,
+                    Vector *result);
+void track_scatter(Machine *m, Vector *written, Taint old, uint32_t bits, Word address, Word data);
+Word track_register(Machine *m, Word word);
+Word declassify(Machine *m, Word word);
+void track_check(Machine *m, Word word, uint32_t seen);
+uint32_t track_decision(Machine *m, Word word, uint32_t seen);
+Word track_address(Machine *m, Word address);
+void track_step(Machine *m, const Instruction *in, uint32_t target, int taken);
+
 /* scalar.c */
 typedef struct {
     uint32_t low, high, ge, q;
 } ScalarState;
 void scalar_operation(const Instruction *in, uint32_t n, uint32_t m, ScalarState *state);
-uint32_t division_cycles(const Instruction *in, uint32_t n, uint32_t m);
+uint32_t variable_cycles(const Instruction *in, uint32_t n, uint32_t m);
 
 #define EACH_LANE(m, i) for (int i = 0; i < (m)->lanes; i++)
 

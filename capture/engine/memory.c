@@ -92,7 +92,9 @@ static inline int is_scattered(Machine *m, Word *address)
 {
     if (address->vector)
         *address = narrow(m, *address);
-    if (address->vector)
+    if (m->tracker)
+        *address = track_address(m, *address);
+    else if (address->vector)
         note(m, SEEN_ADDRESS);
     return address->vector || m->predicated;
 }
@@ -114,7 +116,7 @@ static Word gather(Machine *m, Word address, uint32_t width, uint32_t alignment)
     drive_bus(m, EFFECT_LOAD_BUS, narrow(m, varying(first)));
     if (straddles)
         drive_bus(m, EFFECT_LOAD_BUS, narrow(m, varying(last)));
-    return narrow(m, varying(result));
+    return track_function(m, TERM_OPAQUE, &address, 1, low_bytes(width), result);
 }
 
 static inline Word read_word(Machine *m, uint32_t address)
@@ -178,7 +180,10 @@ static Word scatter(Machine *m, Word address, uint32_t width, uint32_t alignment
         for (int part = 0; mask; part++, mask >>= 32, bytes >>= 32, at += 4) {
             Word *place = ram_word(m, at);
             uint32_t old = in_lane(*place, i), flips = (uint32_t)((old ^ bytes) & mask);
+            Taint taint = place->vector ? place->vector->taint : (Taint){0, 0, 0, 0};
             set_lane(m, place, i, old ^ flips);
+            if (m->tracker)
+                track_scatter(m, place->vector, taint, (uint32_t)mask, address, data);
             flipped[part]->lane[i] = flips;
             bus[part]->lane[i] = bus[1]->lane[i] = old ^ flips;
             words |= part + 1;

@@ -45,6 +45,7 @@ static int check_signals(Machine *m)
 static void engine_free(Engine *self)
 {
     Machine *m = &self->machine;
+    stop_tracking(m);
     free_all_vectors(m);
     for (uint32_t i = 0; m->decoded && i < m->flash_size / 2; i++)
         free(m->decoded[i]);
@@ -257,6 +258,33 @@ static PyObject *engine_take_seen(Engine *self, PyObject *unused)
     return list;
 }
 
+static PyObject *engine_track(Engine *self, PyObject *args)
+{
+    Machine *m = &self->machine;
+    PyObject *result = NULL;
+    unsigned term_limit;
+    Py_buffer sources;
+    if (!PyArg_ParseTuple(args, "y*I", &sources, &term_limit))
+        return NULL;
+    if (require_sound(m) && sized(&sources, m->ram_size) &&
+        require(term_limit < 1u << 26, "too many terms"))
+        result = done_unless(start_tracking(m, sources.buf, term_limit));
+    PyBuffer_Release(&sources);
+    return result;
+}
+
+static PyObject *engine_tracked(Engine *self, PyObject *unused)
+{
+    const Tracker *t = self->machine.tracker;
+    (void)unused;
+    if (!require(t && t->checks, "nothing is being tracked"))
+        return NULL;
+    return Py_BuildValue("y#y#K", (const char *)t->terms,
+                         (Py_ssize_t)(t->term_count * sizeof *t->terms), (const char *)t->checks,
+                         (Py_ssize_t)(t->check_count * sizeof *t->checks),
+                         (unsigned long long)t->route);
+}
+
 static PyObject *module_add_noise(PyObject *module, PyObject *args)
 {
     Py_buffer samples, keys;
@@ -308,6 +336,8 @@ static PyMethodDef engine_methods[] = {
     METHOD("expand", engine_expand, METH_VARARGS),
     METHOD("run", engine_run, METH_VARARGS | METH_KEYWORDS),
     METHOD("take_seen", engine_take_seen, METH_NOARGS),
+    METHOD("track", engine_track, METH_VARARGS),
+    METHOD("tracked", engine_tracked, METH_NOARGS),
     {0},
 };
 
@@ -333,6 +363,7 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_engine", .m_
                                  .m_methods = module_methods};
 
 #define AS_TEXT(name) #name " "
+#define AS_LANE_TEXT(name, expression) #name " "
 #define ADD_NAMES(list) PyModule_AddStringConstant(module, #list, list(AS_TEXT))
 #define ADD_NUMBER(name) PyModule_AddIntConstant(module, #name, name)
 
@@ -343,7 +374,12 @@ PyMODINIT_FUNC PyInit__engine(void)
         (PyModule_AddType(module, &engine_type) || ADD_NAMES(KINDS) || ADD_NAMES(OPERATIONS) ||
          ADD_NAMES(SHIFTS) || ADD_NAMES(TRAITS) || ADD_NAMES(FIELDS) || ADD_NAMES(FAULTS) ||
          ADD_NUMBER(ABSENT) || ADD_NUMBER(KEEP) || ADD_NUMBER(OLD_REGISTER) ||
-         ADD_NUMBER(OLD_MEMORY) || ADD_NUMBER(MARK_ROUND) || ADD_NUMBER(SEEN_ADDRESS) ||
+         ADD_NUMBER(OLD_MEMORY) || ADD_NUMBER(MARK_ROUND) || ADD_NUMBER(MARK_PUBLIC) ||
+         ADD_NUMBER(SEEN_BRANCH) || ADD_NUMBER(SEEN_DURATION) || ADD_NUMBER(SEEN_ADDRESS) ||
+         ADD_NUMBER(SEEN_CONDITION) || ADD_NUMBER(SEEN_LONG_PRODUCT) || ADD_NUMBER(MAX_CHECKS) ||
+         ADD_NAMES(TERM_FIELDS) || ADD_NAMES(CHECK_FIELDS) ||
+         PyModule_AddStringConstant(module, "TERMS",
+                                    LANE_OPERATIONS(AS_LANE_TEXT) OTHER_TERMS(AS_TEXT)) ||
          ADD_NUMBER(PATH_WIDTH) || ADD_NUMBER(MAX_LANES) || ADD_NUMBER(LANE_STEP) ||
          PyModule_AddIntConstant(module, "BEST_PATH", best_path())))
         Py_CLEAR(module);

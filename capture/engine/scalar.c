@@ -38,11 +38,18 @@ static uint32_t magnitude(const Instruction *in, uint32_t x)
     return (in->traits & SIGNED) && x >> 31 ? 0u - x : x;
 }
 
-/* Arm gives 2 to 12 cycles, by the operands' leading zeros. This spreads them evenly. */
-uint32_t division_cycles(const Instruction *in, uint32_t n, uint32_t m)
+/*
+ * The cycles beyond the fewest. Arm gives only ranges, and says that small operands end early. A
+ * divide's 2 to 12 are spread evenly over the quotient's length. On the Cortex-M3, a long multiply
+ * takes 3 to 5, or 4 to 7 if it accumulates: here, more for each factor that needs over 16 bits.
+ */
+uint32_t variable_cycles(const Instruction *in, uint32_t n, uint32_t m)
 {
     n = magnitude(in, n), m = magnitude(in, m);
-    return m == 0 || n < m ? 0 : (10 * (leading_zeros(m) - leading_zeros(n) + 1) + 31) / 32;
+    if (in->operation == OP_DIVIDE)
+        return m == 0 || n < m ? 0 : (10 * (leading_zeros(m) - leading_zeros(n) + 1) + 31) / 32;
+    uint32_t wide = (uint32_t)(n > 0xffff) + (m > 0xffff);
+    return wide + (wide == 2 && in->operation == OP_MLA_LONG);
 }
 
 /*

@@ -27,7 +27,7 @@ Vector *new_vector(Machine *m)
         grow(m);
     Vector *vector = m->free;
     m->free = vector->next;
-    vector->holders = 0, vector->released = 0;
+    vector->holders = 0, vector->released = 0, vector->taint = (Taint){0, 0, 0, 0};
     vector->doubtful = 1, vector->next = m->doubtful, m->doubtful = vector;
     return vector;
 }
@@ -78,7 +78,7 @@ Word apply_to_lanes(Machine *m, LaneOperation operation, Word a, Word b)
         m->kernels->with_lanes[operation](result->lane, a.vector->lane, b.vector->lane, m->lanes);
     else
         m->kernels->with_constant[operation](result->lane, a.vector->lane, b.value, m->lanes);
-    return varying(result);
+    return m->tracker ? track_operation(m, operation, a, b, result) : varying(result);
 }
 
 /* `chosen` in the lanes where the mask is all ones, `other` where it is zero. */
@@ -92,11 +92,12 @@ Word blend(Machine *m, Word mask, Word chosen, Word other)
     return apply(m, LANE_EOR, difference, other);
 }
 
-/* The same word, as a plain value if the running group's lanes all agree on it. */
+/* The same word, as a plain value if the running group's lanes all agree on it, and if
+ * tracking knows of no input that would not. */
 Word narrow(const Machine *m, Word word)
 {
     const Group *g = &m->group;
-    if (!word.vector)
+    if (!word.vector || word.vector->taint.unknown)
         return word;
     uint32_t value = word.vector->lane[g->first];
     for (int i = g->first + 1; i < m->lanes && g->size > 1; i++)

@@ -105,7 +105,7 @@ def _assumptions(execution: Execution) -> Iterator[str]:
     yield "No register or latch holds a share when the call begins, and nothing interrupts it."
     yield "Public values, such as lengths and addresses, are those of the one call that was followed."
     if any(step.reveals for step in execution.steps):
-        yield "The verdict on a tag is public, and this tag was accepted."
+        yield "What the code marks as public is so, and has this call's value: a tag was accepted."
 
 
 def _summary(check: _Check, instructions: int) -> str:

@@ -6,7 +6,7 @@
 #define MASKLAB_MARK_BEGIN 1
 #define MASKLAB_MARK_END 2
 #define MASKLAB_MARK_ROUND 3
-#define MASKLAB_MARK_PUBLIC 4 /* the next instruction joins shares on purpose */
+#define MASKLAB_MARK_PUBLIC 4 /* the next instruction's result is no secret */
 
 #ifdef __ASSEMBLER__
 /* clang-format off */
@@ -18,6 +18,7 @@
 .endm
 #define MASKLAB_BEGIN masklab_mark MASKLAB_MARK_BEGIN
 #define MASKLAB_END masklab_mark MASKLAB_MARK_END
+#define MASKLAB_PUBLIC(register) masklab_mark MASKLAB_MARK_PUBLIC; mov register, register
 /* clang-format on */
 #else
 
@@ -29,8 +30,10 @@
     ".pushsection .masklab_marks, \"\", %%progbits\n"                                              \
     ".4byte .Lmasklab_mark%=, " #kind "\n"                                                         \
     ".popsection"
+#define MASKLAB_MOVE_TEXT "\nmov %0, %0"
 #else
 #define MASKLAB_MARK_TEXT_(kind) ""
+#define MASKLAB_MOVE_TEXT ""
 #endif
 #define MASKLAB_MARK_TEXT(kind) MASKLAB_MARK_TEXT_(kind)
 
@@ -46,6 +49,31 @@
  * it cannot regroup a masked expression into one that joins the shares.
  */
 #define MASKLAB_KEEP(variable) __asm__ volatile("" : "+r"(variable))
+
+/*
+ * Says that a variable, such as the verdict on a tag, is no secret from here on, so the code may
+ * branch on it. It may be of any size, costs one move for each word, and gives the variable's
+ * value.
+ */
+#define MASKLAB_PUBLIC(variable)                                                                   \
+    __extension__({                                                                                \
+        __typeof__(variable) *masklab_place = &(variable);                                         \
+        masklab_declassify((void *)masklab_place, sizeof *masklab_place);                          \
+        *masklab_place;                                                                            \
+    })
+
+static inline __attribute__((always_inline)) void masklab_declassify(void *place, unsigned size)
+{
+    for (unsigned at = 0; at < size; at += 4) {
+        uint32_t word = 0;
+        __builtin_memcpy(&word, (char *)place + at, size - at < 4 ? size - at : 4);
+        __asm__ volatile(MASKLAB_MARK_TEXT(MASKLAB_MARK_PUBLIC) MASKLAB_MOVE_TEXT
+                         : "+r"(word)
+                         :
+                         : "cc");
+        __builtin_memcpy((char *)place + at, &word, size - at < 4 ? size - at : 4);
+    }
+}
 
 /*
  * The function under test. With --shares 2, output, input and key each hold two shares back to

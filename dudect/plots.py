@@ -1,0 +1,79 @@
+"""The distributions behind a constant-time verdict."""
+
+import os
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from ..analysis.plots.frames import BLUE, PLAIN, VERMILION, Page, save
+from ..core.arrays import Array
+from .results import VERDICTS, DudectResult, ExactRun, TimedRun
+
+_MOST_BINS = 80
+
+
+def _edges(durations: Array, counts: Array) -> Array:
+    """Bins over all but each class's extremes. A clock moves in steps, and each bin holds as many."""
+    shares = counts.cumsum(axis=1) / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    tail = 0.01 if len(durations) > _MOST_BINS else 0.0
+    first = min(int(np.searchsorted(row, tail / 10, "right")) for row in shares if row[-1])
+    last = max(int(np.searchsorted(row, 1 - tail - 1e-12)) for row in shares if row[-1])
+    shown = durations[first : last + 1]
+    gaps = np.diff(shown)
+    wide = gaps[gaps > 1]
+    step = float(np.median(wide)) if len(shown) > 2 and 3 * len(wide) >= len(gaps) else 1.0
+    step *= max(-(-(shown[-1] - shown[0]) // (step * _MOST_BINS)), 1)
+    return np.asarray(shown[0] + step * (np.arange(-2, (shown[-1] - shown[0]) // step + 4) - 0.5))
+
+
+def _draw_timed(axes: Axes, run: TimedRun) -> None:
+    verdict = "nothing detected" if run.leak is False else VERDICTS[run.leak]
+    axes.set_title(f"{run.plan}: {verdict}\n|t| = {run.max_t:,.1f}, {run.test}", loc="left", fontsize=10)
+    if not run.measurements:
+        return
+    edges = _edges(run.durations, run.counts)
+    for name, counts, colour, filled in zip(
+        run.classes, run.counts, (BLUE, VERMILION), (True, False), strict=True
+    ):
+        heights = 100 * np.histogram(run.durations, edges, weights=counts)[0] / max(counts.sum(), 1)
+        label = f"{name} ({counts.sum():,})"
+        axes.stairs(
+            heights, edges, fill=filled, color=colour, alpha=0.45 if filled else 1, linewidth=1.4, label=label
+        )
+    if run.limit is not None and run.limit < edges[-1]:
+        axes.axvline(
+            run.limit - (edges[1] - edges[0]) / 2, color="black", linestyle="--", linewidth=1, label="crop"
+        )
+    axes.margins(y=0.35)
+    axes.set_ylabel("Share of the class (%)")
+    axes.legend(loc="upper right", fontsize=8, frameon=False)
+
+
+def _draw_exact(axes: Axes, run: ExactRun) -> None:
+    values, counts = np.unique(run.cycles, return_counts=True)
+    axes.vlines(values, 0, counts, color=BLUE, linewidth=3)
+    margin = max(2, (values[-1] - values[0]) / 20)
+    axes.set(
+        xlim=(values[0] - margin, values[-1] + margin), ylim=(0, 1.1 * counts.max()), ylabel="Inputs tried"
+    )
+    axes.set_title(run.operation.replace(" and ", " and\n"), loc="left", fontsize=10)
+
+
+def figure(result: DudectResult, file: str | os.PathLike[str] | None) -> Figure:
+    runs = result.runs[:6]
+    columns, rows = min(len(runs), 3), -(-len(runs) // 3)
+    page = Page(figsize=(max(4.3 * columns, 7), 0.4 + 3.3 * rows), layout="constrained")
+    for number, run in enumerate(runs, 1):
+        axes = page.add_subplot(rows, columns, number)
+        if isinstance(run, TimedRun):
+            _draw_timed(axes, run)
+        else:
+            _draw_exact(axes, run)
+        axes.set_xlabel(f"Duration ({result.unit})")
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        axes.xaxis.set_major_formatter(PLAIN)
+    where = {"sim": "in the simulator", "host": "on the host", "usb": "on a board"}[result.on]
+    page.suptitle(f"{result.title} {where}", x=0.01, ha="left", fontsize=11, parse_math=False)
+    return save(page, file)

@@ -1,0 +1,163 @@
+"""What a user asks of a check, and the operations and classes of inputs that follow from it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..capture.operation import Operation
+from ..capture.plans import DEVICE_KEY, constant
+from ..capture.recording import DEFAULT_AEAD_BYTES
+from ..core.arrays import Bytes
+from ..core.ciphers import Aead
+from ..core.errors import MasklabError
+from ..core.values import choose, parse_hex
+from ..firmware import Image
+from ..firmware.image import Layout
+from ..firmware.window import Window
+
+INPUT_PLAN, KEY_PLAN, TAG_PLAN = PLANS = ("fixed-vs-random", "fixed-vs-random-key", "wrong-tag")
+#: Associated data and message: empty, whole, and several blocks with a short last one.
+_AEAD_LENGTHS = ((16, 16), (0, 0), (33, 47))
+
+
+def widths(layout: Layout, operation: Operation) -> dict[str, int]:
+    """The bytes of each buffer that a call reads."""
+    if not layout.tag:
+        return {"key": layout.key, "input": layout.input}
+    text = operation.message_bytes + layout.tag * operation.decrypt
+    return {"key": layout.key, "input": text, "nonce": layout.nonce, "ad": operation.ad_bytes}
+
+
+def name_of(image: Image, operation: Operation) -> str:
+    if image.variant is None:
+        return "the call"
+    verb = "decrypt" if operation.decrypt else "encrypt"
+    if image.layout.tag:
+        verb += f" {operation.message_bytes} bytes with {operation.ad_bytes} associated"
+    return {"key-schedule": "key schedule", "all": f"key schedule and {verb}"}.get(
+        operation.window.span, verb
+    )
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Two kinds of input. For each buffer, the bits that are set and the bits that are random, by class."""
+
+    plan: str
+    names: tuple[str, str]
+    operation: Operation
+    set_bits: dict[str, Bytes]
+    random_bits: dict[str, Bytes]
+
+
+@dataclass(frozen=True)
+class Request:
+    image: Image
+    plan: str | None
+    key: bytes | str | None
+    fixed: bytes | str | None
+    window: str | None
+    decrypt: bool
+    ad_bytes: int | None
+    message_bytes: int | None
+
+    def __post_init__(self) -> None:
+        if not self.image.layout.tag and (self.ad_bytes, self.message_bytes) != (None, None):
+            raise MasklabError(
+                f"{self.image.name} is no AEAD, so --ad-bytes and --message-bytes do not apply"
+            )
+        if problem := self.plan and self._obstacle(self.chosen_plan or ""):
+            raise MasklabError(f"the plan {self.chosen_plan} does not apply: {problem}")
+
+    @property
+    def chosen_plan(self) -> str | None:
+        return None if self.plan is None else choose(self.plan, PLANS, "plan for a timing check")
+
+    def _obstacle(self, plan: str) -> str | None:
+        image = self.image
+        if plan == KEY_PLAN:
+            return None if image.layout.key else "there is no key"
+        if self.window is not None and Window.parse(self.window, image.rounds).span == "key-schedule":
+            return "the key schedule sees no input"
+        if plan == TAG_PLAN and image.cipher and not image.layout.tag:
+            return f"{image.cipher} has no tag"
+        if plan == TAG_PLAN and not image.cipher and self.fixed is None and not image.layout.key:
+            return "with no key, the right tag is not known; give it with --fixed"
+        return None
+
+    def _operation(self, decrypt: bool, whole: bool, lengths: tuple[int, int] | None = None) -> Operation:
+        """Unless the window is given, a `whole` operation includes a built-in cipher's key schedule."""
+        image = self.image
+        default = Window("all") if whole and image.variant else image.window
+        window = default if self.window is None else Window.parse(self.window, image.rounds)
+        if image.layout.tag and lengths is None:
+            ad, message = (
+                DEFAULT_AEAD_BYTES if n is None else n for n in (self.ad_bytes, self.message_bytes)
+            )
+            lengths = ad, message
+        return Operation(window, decrypt, False, *lengths or ()).check(image)
+
+    def operations(self) -> list[Operation]:
+        """All that the simulator checks: both directions, and an AEAD at several lengths."""
+        open_ended = self.image.layout.tag and (self.ad_bytes, self.message_bytes) == (None, None)
+        directions = (
+            [True]
+            if self.decrypt or (self.chosen_plan == TAG_PLAN and self.image.layout.tag)
+            else [False, True]
+        )
+        operations = [
+            self._operation(decrypt, True, lengths)
+            for decrypt in (directions if self.image.variant else directions[:1])
+            for lengths in (_AEAD_LENGTHS if open_ended else [None])
+        ]
+        return operations[:1] if operations[0].window.span == "key-schedule" else operations
+
+    def constants(self, operation: Operation, plan: str, first: bool = True) -> dict[str, bytes]:
+        """The fixed class's values. `--fixed` belongs to the `first` plan of a check."""
+        sizes = widths(self.image.layout, operation)
+        values = {name: bytes(size) for name, size in sizes.items()}
+        if self.key is not None:
+            values["key"] = parse_hex(self.key, "the key", sizes["key"])
+        elif plan != KEY_PLAN:
+            values["key"] = constant(DEVICE_KEY, "key", sizes["key"])
+        if self.fixed is not None and first:
+            name = "key" if plan == KEY_PLAN else "nonce" if self.image.layout.tag else "input"
+            values[name] = parse_hex(self.fixed, "the fixed value", sizes[name])
+        return values
+
+    def classes(self) -> Iterator[Classes]:
+        """What the host or a board times: the plan that was asked for, or each that applies."""
+        plans = [self.chosen_plan] if self.chosen_plan else [p for p in PLANS if not self._obstacle(p)]
+        for plan in plans:
+            operation = self._operation(
+                self.decrypt or (plan == TAG_PLAN and bool(self.image.layout.tag)), plan == KEY_PLAN
+            )
+            values = self.constants(operation, plan, plan == plans[0])
+            tag = self._right_tag(values, operation, plan == plans[0]) if plan == TAG_PLAN else range(0)
+            set_bits = {name: np.array([list(value)] * 2, np.uint8) for name, value in values.items()}
+            random_bits = {name: np.zeros_like(rows) for name, rows in set_bits.items()}
+            if plan == TAG_PLAN:
+                for group, first in enumerate((tag[-1], tag[0])):  # its top bit is wrong, and the rest random
+                    set_bits["input"][group, first] ^= 0x80
+                    random_bits["input"][group, first : tag.stop] = 0x7F, *[0xFF] * (tag[-1] - first)
+                names = "last byte wrong", "first byte wrong"
+            else:
+                for name in values:
+                    random_bits[name][1] = 0xFF * ((name == "key") == (plan == KEY_PLAN))
+                what = "key" if plan == KEY_PLAN else "input"
+                names = f"fixed {what}", f"random {what}"
+            yield Classes(plan, names, operation, set_bits, random_bits)
+
+    def _right_tag(self, values: dict[str, bytes], operation: Operation, first: bool) -> range:
+        """Make the input a right one, and return where its tag lies. A user's is `fixed`, or else the key."""
+        cipher, size = self.image.reference, len(values["input"])
+        if isinstance(cipher, Aead):
+            message = bytes(operation.message_bytes)
+            values["input"] = cipher.encrypt(values["key"], values["nonce"], values["ad"], message).tobytes()
+            return range(len(message), size)
+        if self.fixed is not None and (first or not values["key"]):
+            values["input"] = parse_hex(self.fixed, "the right tag", size)
+            return range(size)
+        values["input"] = values["key"][:size].ljust(size, b"\0")
+        return range(min(len(values["key"]), size))

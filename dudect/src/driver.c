@@ -1,0 +1,112 @@
+/*
+ * The harness that times a masklab_target() on the host. Standard input holds a `request`, and then
+ * for each class the bits that are set and the bits that are random, in key, input, nonce and ad.
+ */
+#define DUDECT_IMPLEMENTATION
+#include "dudect.h"
+
+#include "harness/harness.h"
+
+#define BUFFER(name, bytes) _Alignas(64) uint8_t masklab_##name[(bytes) + 1]
+BUFFER(key, SHARES *KEY_BYTES);
+BUFFER(input, SHARES *INPUT_BYTES);
+BUFFER(output, SHARES *OUTPUT_BYTES);
+BUFFER(nonce, SHARES *NONCE_BYTES);
+BUFFER(ad, SHARES *AD_BYTES);
+BUFFER(random_bytes, RANDOM_BYTES);
+request masklab_request;
+uint32_t masklab_rejected;
+
+__attribute__((weak)) void masklab_setup(void) {}
+
+enum {
+    KEY,
+    INPUT,
+    NONCE,
+    AD,
+    FIELDS,
+    MOST_BYTES = KEY_BYTES + INPUT_BYTES + NONCE_BYTES + AD_BYTES
+};
+static uint8_t *const buffers[FIELDS] = {masklab_key, masklab_input, masklab_nonce, masklab_ad};
+static const size_t strides[FIELDS] = {KEY_BYTES, INPUT_BYTES, NONCE_BYTES, AD_BYTES};
+
+/* A chunk is each share of the fields, then the random bytes. `plain` is the size of one share. */
+static size_t sizes[FIELDS], plain;
+static uint8_t set_bits[2][MOST_BYTES], random_bits[2][MOST_BYTES];
+
+static void draw(uint8_t *restrict chunk, uint8_t class)
+{
+    const uint8_t *set = set_bits[class], *random = random_bits[class];
+    const size_t count = plain;
+    randombytes(chunk, SHARES * count + RANDOM_BYTES);
+    for (size_t i = 0; i < count; i++)
+        chunk[i] = set[i] ^ (chunk[i] & random[i]) ^ (SHARES == 2 ? chunk[count + i] : 0);
+}
+
+void prepare_inputs(dudect_config_t *config, uint8_t *input_data, uint8_t *classes)
+{
+    for (size_t i = 0; i < config->number_measurements; i++)
+        draw(input_data + i * config->chunk_size, classes[i] = randombit());
+}
+
+static void call(routine *measured)
+{
+    measured(masklab_output, masklab_input, masklab_key, masklab_random_bytes);
+}
+
+static void run(const uint8_t *chunk, int schedules)
+{
+    for (size_t share = 0; share < SHARES; share++)
+        for (size_t field = 0; field < FIELDS; chunk += sizes[field++])
+            if (strides[field])
+                memcpy(buffers[field] + share * strides[field], chunk, sizes[field]);
+    memcpy(masklab_random_bytes, chunk, RANDOM_BYTES);
+#if BUILT_IN
+    if (schedules)
+        call(masklab_key_schedule);
+    call(masklab_request.decrypt ? masklab_inverse : masklab_target);
+#else
+    (void)schedules;
+    call(masklab_target);
+#endif
+}
+
+uint8_t do_one_computation(uint8_t *data)
+{
+    run(data, masklab_request.span != SPAN_CIPHER);
+    return masklab_output[0];
+}
+
+static void take(void *to, size_t count)
+{
+    if (fread(to, 1, count, stdin) != count)
+        dudect_stop("the request is too short");
+}
+
+int main(void)
+{
+    static uint8_t first[SHARES * MOST_BYTES + RANDOM_BYTES];
+    static dudect_ctx_t ctx;
+    const request *r = &masklab_request;
+
+    take(&masklab_request, sizeof masklab_request);
+    sizes[KEY] = KEY_BYTES, sizes[NONCE] = NONCE_BYTES, sizes[AD] = r->ad_bytes;
+    sizes[INPUT] = TAG_BYTES ? r->message_bytes + r->decrypt * TAG_BYTES : INPUT_BYTES;
+    plain = sizes[KEY] + sizes[INPUT] + sizes[NONCE] + sizes[AD];
+    for (int class = 0; class < 2; class ++)
+        take(set_bits[class], plain), take(random_bits[class], plain);
+
+    /* One call loads the key, and lets masklab check the output. */
+    masklab_setup();
+    draw(first, 1);
+    run(first, 1);
+    dudect_report(DUDECT_OUTPUT, first, SHARES * plain);
+    dudect_report(DUDECT_OUTPUT, masklab_output, SHARES * OUTPUT_BYTES);
+
+    /* A batch stays in the second-level cache, and no input straddles more lines than another. */
+    dudect_config_t config = {(SHARES * plain + RANDOM_BYTES + 63) / 64 * 64, 0};
+    config.number_measurements = 200 + (256 << 10) / config.chunk_size;
+    dudect_init(&ctx, &config);
+    for (;;)
+        dudect_main(&ctx);
+}

@@ -8,9 +8,9 @@ import numpy as np
 
 from ..core.errors import MasklabError
 from ..core.execution import Step
-from ..core.thumb.encoding import SP
+from ..core.instruction import SP
 from ..firmware import Image
-from ..firmware.papers import find_figures
+from ..firmware.catalogue import Figures, find_entry
 from .recording import record
 from .simulation import Simulation
 from .simulator import Simulator
@@ -94,6 +94,7 @@ def costs(image: Image) -> list[Cost]:
     if image.cipher is None or image.variant is None:
         raise MasklabError("bench is for built-in ciphers; `masklab run` gives the cycles of your own code")
     bench, rows, aead = Simulator(image), list[Cost](), bool(image.layout.tag)
+    published = find_entry(image.cipher, image.variant, image.platform.architecture).published
     for operation in _ADAPTERS:
         blocks, short = image.layout.blocks, None
         cycles: float = _cycles(bench, operation)
@@ -106,7 +107,7 @@ def costs(image: Image) -> list[Cost]:
             cycles /= blocks
         code, stack, random = _memory(bench, operation)
         code += rows[0].code_bytes if short else 0
-        paper = find_figures(image, operation)
+        paper = published(image, operation) if published else Figures()
         build = (image.cipher, image.variant, image.platform.name, image.compiler, image.optimize)
         rows.append(
             Cost(*build, dict(image.settings), blocks, operation, cycles, code, stack, random, short, *paper)

@@ -8,8 +8,9 @@ from pathlib import Path
 import capstone
 
 from ..core import cortex_m, thumb
-from ..core.cortex_m import Port, Processor
 from ..core.errors import MasklabError
+from ..core.instruction import Op, Trait
+from ..core.processor import Form, Port, Processor
 from ..core.source import Instruction
 from . import _engine
 
@@ -21,14 +22,14 @@ _KINDS, _OPERATIONS, _SHIFTS, _TRAITS = (
 _WORD_PORTS = {Port.KEEP: _engine.KEEP, Port.RD: _engine.OLD_REGISTER, Port.MEMORY: _engine.OLD_MEMORY}
 
 
-def _pack(op: thumb.Op, processor: Processor, form: cortex_m.Form, size: int, marks: int) -> bytes:
+def _pack(op: Op, processor: Processor, form: Form, size: int, marks: int) -> bytes:
     registers = {
         name: _engine.ABSENT if (r := getattr(op, name)) is None else r for name in ("rd", "rn", "rm", "ra")
     }
     ports = {Port[name.upper()]: number for name, number in registers.items()}
     ports |= {Port.KEEP: _engine.KEEP, Port.PUBLIC: _engine.ABSENT}
-    traits = [name for name, trait in thumb.Trait.__members__.items() if trait & op.traits]
-    traits += ["ALIGNED"] * processor.narrow + ["VARIABLE_TIME"] * processor.varies(op)
+    traits = [name for name, trait in Trait.__members__.items() if trait & op.traits]
+    traits += ["ALIGNED"] * processor.aligned + ["VARIABLE_TIME"] * processor.varies(op)
     fields = {
         **vars(op),
         **registers,

@@ -7,7 +7,7 @@ from functools import cache
 from ..core import thumb
 from ..core.errors import MasklabError
 from ..core.execution import Execution, Secret, Step
-from ..core.thumb.encoding import LR
+from ..core.instruction import LR
 from ..firmware import Image
 from .board import Snapshot
 from .lockstep import Mark, load_program, window_marks

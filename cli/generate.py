@@ -98,9 +98,15 @@ def bench(cipher: str | None, **values: Any) -> None:
     from .. import capture, firmware
     from ..firmware.catalogue import select_entries
     from ..firmware.fit import TooLarge
+    from ..firmware.platforms import DEFAULT_PLATFORM, get_platform
 
     settings, rows = options.given(values, _BENCHED), list["Cost"]()
-    entries = select_entries(cipher, settings.pop("variant", None), values["settings"])
+    entries = select_entries(
+        cipher,
+        settings.pop("variant", None),
+        values["settings"],
+        get_platform(settings.get("platform", DEFAULT_PLATFORM)).architecture,
+    )
     too_large: list[str] = []
     with progress_bar("Building and counting") as progress:
         for done, entry in enumerate(entries):

@@ -25,8 +25,8 @@ def list_catalogue(as_json: bool) -> None:
     """List the ciphers, variants, platforms and leakage models."""
     from ..capture.plans import PLANS
     from ..core.ciphers import CIPHERS
-    from ..core.cortex_m import ARMV6M, ARMV7M, RULES
     from ..core.leakage import MODELS
+    from ..core.processors import PROCESSORS, RULES
     from ..firmware.catalogue import CATALOGUE, DEFAULT_VARIANT, VARIANTS, Entry
     from ..firmware.platforms import PLATFORMS
 
@@ -69,12 +69,13 @@ def list_catalogue(as_json: bool) -> None:
         )
         for (name, values), entries in offered.items()
     ]
+    processors = {processor.title: processor for processor in PROCESSORS.values()}.values()
     print_table(("--set, default first", "Ciphers", "Variants"), choices)
     say(
         "",
         f"Platforms: {', '.join(PLATFORMS)}",
         f"Leakage models: {', '.join(models)}",
-        *(f"Operand rules for the {one.title}: {', '.join(one.rules)}" for one in (ARMV7M, ARMV6M)),
+        *(f"Operand rules for the {one.title}: {', '.join(one.rules)}" for one in processors),
         f"Plans: {', '.join(PLANS)}",
     )
 

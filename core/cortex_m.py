@@ -7,38 +7,10 @@ ALU forms. The M0's follow ELMO (McCann, Oswald and Whitnall). Rows marked "by a
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from enum import Enum, auto
 
-from .thumb import Op, Trait
-
-
-class Port(Enum):
-    """What an instruction puts on an operand latch."""
-
-    KEEP = auto()  # nothing: the latch keeps its value
-    PUBLIC = auto()  # a constant
-    RD = auto()  # the old destination, or the data of a store
-    RN = auto()  # the first operand, or the base address
-    RM = auto()  # the second operand before any shift, or the offset
-    RA = auto()  # the amount of a shift by register
-    MEMORY = auto()  # the data of a load, or the word that a store overwrites
-
-
-@dataclass(frozen=True)
-class Form:
-    """One form of instruction. Multiple transfers take one more cycle for each register."""
-
-    a: Port
-    b: Port
-    cycles: int = 1
-    #: What A and B then take for each word that is loaded or stored.
-    each_word: tuple[Port, Port] = (Port.KEEP, Port.KEEP)
-
-    @property
-    def last_ports(self) -> tuple[Port, Port]:
-        a, b = self.each_word
-        return self.a if a is Port.KEEP else a, self.b if b is Port.KEEP else b
-
+from . import thumb
+from .instruction import Op, Trait
+from .processor import Form, Port, Processor
 
 _KEEP, _PUBLIC, _RD, _RN, _RM, _RA, _MEMORY = Port
 _DATA_ON_A = _RD, _KEEP
@@ -105,25 +77,13 @@ def _m0_forms(
 
 
 @dataclass(frozen=True, eq=False)
-class Processor:
-    """`rules` holds the table under each side of what the sources dispute. The first is the default."""
-
-    title: str
-    rules: Mapping[str, Mapping[str, Form]]
-    #: A single load straight after a single load or store saves this, unless that one had a writeback or
-    #: loaded this one's address register.
-    overlap_cycles: int
-    #: Added when the data-processing instruction just before set an address register.
-    interlock_cycles: int
-    taken_branch_cycles: int
-    #: Whether it is an ARMv6-M: almost every instruction has 16 bits, and no access may be unaligned.
-    narrow: bool = False
+class CortexM(Processor):
+    architecture = "thumb"
     #: The fewest cycles of each long multiply that ends early on small factors.
     early_multiplies: Mapping[str | None, int] = field(default_factory=dict)
 
-    @property
-    def default_rules(self) -> str:
-        return next(iter(self.rules))
+    def decode(self, code: bytes, address: int) -> tuple[Op | None, int]:
+        return thumb.decode(code, address)
 
     def has(self, op: Op, size: int) -> bool:
         if not self.narrow:
@@ -134,11 +94,9 @@ class Processor:
         return op.kind not in ("IF_THEN", "BRANCH_ZERO")
 
     def varies(self, op: Op) -> bool:
-        """Whether the instruction's cycles depend on its operands."""
         return op.operation == "DIVIDE" or op.operation in self.early_multiplies
 
     def cycles(self, op: Op, size: int, form: Form) -> int:
-        """Without stalls, and without what a taken branch adds."""
         if self.narrow and size == 4:
             return 2 if op.kind == "BRANCH" else 4
         if op.operation in self.early_multiplies:
@@ -147,7 +105,7 @@ class Processor:
 
 
 _ON_A = Form(_RM, _KEEP)
-ARMV7M = Processor(
+ARMV7M = CortexM(
     "Cortex-M3 and M4",
     {
         "maps": FORMS,
@@ -165,18 +123,15 @@ ARMV7M = Processor(
 )
 #: ELMO puts immediates on B, but SCARAB's measurements on an STM32F0 show that they leave it loaded.
 #: scVerif's model of the M0+ has other loads and stores.
-ARMV6M = Processor(
+ARMV6M = CortexM(
     "Cortex-M0",
     {
         "scarab": _m0_forms(_KEEP, (_RD, _MEMORY), (_MEMORY, _RD)),
         "elmo": _m0_forms(_PUBLIC, (_RD, _MEMORY), (_MEMORY, _RD)),
         "scverif": _m0_forms(_KEEP, (_KEEP, _RD), (_KEEP, _RD), base=_RN),
     },
-    overlap_cycles=0,
-    interlock_cycles=0,
+    aligned=True,
     taken_branch_cycles=2,
     narrow=True,
 )
-_M3 = replace(ARMV7M, early_multiplies={"MUL_LONG": 3, "MLA_LONG": 4})
-PROCESSORS = {"cortex-m0": ARMV6M, "cortex-m3": _M3, "cortex-m4": ARMV7M}
-RULES = {**ARMV7M.rules, **ARMV6M.rules}
+CORTEX_M3 = replace(ARMV7M, early_multiplies={"MUL_LONG": 3, "MLA_LONG": 4})

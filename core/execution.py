@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from .instruction import Op, Trait
 from .source import Instruction
-from .thumb import Op, Trait
 
 _WORD = 0xFFFF_FFFF
 

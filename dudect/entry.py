@@ -13,6 +13,8 @@ from ..core.values import choose
 from ..firmware.builder import image_or_recipe
 from ..firmware.choices import PathLike, as_list, split_flags
 from ..firmware.fit import TooLarge
+from ..firmware.platforms import DEFAULT_PLATFORM, get_platform
+from ..firmware.toolchain import gcc_name
 from .host import Host, host_compilers, is_harness
 from .request import Request
 from .results import Build, DudectResult, MatrixResult, counted, joint_verdict
@@ -90,12 +92,12 @@ def open_bench(
     return ChipWhisperer(image_or_recipe(target, options), scope=scope)
 
 
-def _installed(on: str, compiler: str | None) -> list[str]:
+def _installed(on: str, compiler: str | None, platform: str | None) -> list[str]:
     if compiler is not None:
         return [choose(compiler, COMPILERS, "compiler")]
-    return (
-        list(host_compilers()) if on == "host" else list(COMPILERS[not shutil.which("arm-none-eabi-gcc") :])
-    )
+    if on == "host":
+        return list(host_compilers())
+    return list(COMPILERS[not shutil.which(gcc_name(get_platform(platform or DEFAULT_PLATFORM))) :])
 
 
 def _summary(builds: Sequence[Build], leak: bool | None) -> str:
@@ -137,7 +139,10 @@ def matrix(
     if level := next((flag for flag in flags if flag.startswith("-O")), None):
         raise MasklabError(f"the matrix sets the level itself; drop {level} from --cflags")
     checking = {name: options.pop(name) for name in _CHECK_OPTIONS if name in options}
-    checking["seed"], compilers = choose_seed(checking.get("seed")), _installed(on, compiler)
+    checking["seed"], compilers = (
+        choose_seed(checking.get("seed")),
+        _installed(on, compiler, options.get("platform")),
+    )
     cells, builds, refusal = [(name, level) for name in compilers for level in LEVELS], list[Build](), None
     for name, level in cells:
         if progress:

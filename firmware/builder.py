@@ -11,9 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import MasklabError
-from ..core.folders import require_empty, write_files
 from .cache import cache_folder, content_key
-from .catalogue import CATALOGUE
 from .choices import (
     OPTIMIZE,
     PathLike,
@@ -21,7 +19,6 @@ from .choices import (
     as_list,
     choose_goal,
     choose_target,
-    is_cipher_name,
     is_elf_name,
     read_settings,
     user_flags,
@@ -29,9 +26,9 @@ from .choices import (
 from .fit import TooLarge, memory_script, require_fit
 from .identity import stamp
 from .image import Image, Layout
-from .platforms import DEFAULT_PLATFORM, DEFAULT_PROTOCOL, PROTOCOLS, Platform, get_platform, get_protocol
+from .platforms import DEFAULT_PLATFORM, DEFAULT_PROTOCOL, Platform, get_platform, get_protocol
 from .prebuilt import load_elf
-from .targets import Target, builtin_target, circuit_target
+from .targets import Target
 from .toolchain import Toolchain, find_toolchain
 from .window import SPANS, Window
 
@@ -39,7 +36,9 @@ SOURCE_FOLDER = Path(__file__).resolve().parent / "src"
 _COMMON_FLAGS = ("-ffreestanding", "-ffunction-sections", "-fdata-sections", "-gdwarf-4", "-g1")
 #: The harness's files that depend on the target's buffer sizes, and those that do not.
 _SIZED = ("harness/main.c", "harness/execute.c", "harness/buffers.S")
-_UNSIZED = ("hal/cortex_m.c", "harness/call.S", "harness/generator.c", "harness/identity.S")
+_UNSIZED = ("hal/reset.c", "harness/generator.c", "harness/identity.S")
+#: For each architecture: what runs first, and the measured call.
+_PORTS = {"thumb": ("hal/cortex_m.c", "harness/call_thumb.S"), "rv32": ("hal/rv32.S", "harness/call_rv32.S")}
 #: The gap around each buffer, in which the simulator catches an overrun.
 _GUARD_BYTES, _SMALL_GUARD_BYTES = 256, 32
 #: Flags that name no file, so that the flag itself is all that the cache need know.
@@ -109,7 +108,7 @@ class _Build:
 
     def link(self, objects: Sequence[Path], platform: Platform, flags: Sequence[str]) -> bytes:
         script, output = self._folder / "firmware.ld", self._folder / "firmware.elf"
-        script.write_text(memory_script(platform) + (SOURCE_FOLDER / "hal" / "cortex_m.ld").read_text())
+        script.write_text(memory_script(platform) + (SOURCE_FOLDER / "hal" / "sections.ld").read_text())
         with explain_link_failure():
             self._toolchain.link(objects, script, output, flags)
         return output.read_bytes()
@@ -130,8 +129,11 @@ def _compile(
         _define("GUARD_BYTES", guard),
     ]
     cipher = [*warnings, *sizes, *(_define(*pair) for pair in target.defines.items()), *flags]
-    own = [(source, harness) for source in (*_UNSIZED, f"harness/simpleserial_{protocol[0]}.c")]
-    own += [(f"hal/{platform.chip}.c", [*harness, _define("BAUD", PROTOCOLS[protocol])])]
+    own = [
+        (source, harness)
+        for source in (*_PORTS[platform.architecture], *_UNSIZED, f"harness/simpleserial_{protocol[0]}.c")
+    ]
+    own += [(f"hal/{platform.chip}.c", [*harness, _define("BAUD", platform.baud_for(protocol))])]
     own += [(source, sized) for source in _SIZED]
     own += [(source, cipher) for source in target.sources] + [("harness/string.c", harness)]
     with (
@@ -231,17 +233,21 @@ def build(
         chosen = choose_target(names, variant, goal, given, toolchain.platform, cipher, shares, sizes)
         return _build_image(chosen, toolchain, goal, flags, window, protocol or DEFAULT_PROTOCOL)
 
-    optimize = choose_goal(optimize, toolchain.platform)
+    optimize, may_shrink = choose_goal(optimize, toolchain.platform), optimize is None
     try:
         return build_for(optimize)
     except TooLarge as error:
         if optimize == "size" or not error.flash_only:
             raise
         try:
-            smaller = len(build_for("size").flash)
+            smaller = build_for("size")
         except TooLarge:
             raise error from None
-        raise TooLarge(f"{error}, and with --optimize size it fits here, in {smaller:,} bytes") from None
+        if may_shrink and toolchain.platform.architecture == "rv32":  # its unrolled code often does not fit
+            return smaller
+        raise TooLarge(
+            f"{error}, and with --optimize size it fits here, in {len(smaller.flash):,} bytes"
+        ) from None
 
 
 def image_or_recipe(target: Sequence[str], options: Mapping[str, Any]) -> Image | Callable[[str], Image]:
@@ -249,31 +255,3 @@ def image_or_recipe(target: Sequence[str], options: Mapping[str, Any]) -> Image 
     if "platform" in options or is_elf_name(target[0]):
         return build(target, **options)
     return lambda platform: build(target, platform=platform, **options)
-
-
-def export(
-    target: PathLike,
-    out: PathLike,
-    *,
-    variant: str | None = None,
-    optimize: str | None = None,
-    settings: Settings = (),
-    platform: str | None = None,
-) -> list[Path]:
-    """Write a generated cipher or a `.py` circuit, as files for another project, into an empty folder."""
-    name, given = os.fspath(target), read_settings(settings)
-    board = get_platform(platform or DEFAULT_PLATFORM)
-    optimize = choose_goal(optimize, board)
-    require_empty(out)
-    if is_cipher_name(name):
-        chosen = builtin_target(name, variant, optimize, given, board)
-    elif Path(name).suffix == ".py":
-        chosen = circuit_target(name, variant, None, None, given, board, exporting=True)
-    else:
-        raise MasklabError(f"cannot export {name}; name a cipher or a .py circuit")
-    if chosen.generated is None:
-        others = [entry.variant for entry in CATALOGUE if entry.cipher == chosen.cipher and not entry.sources]
-        raise MasklabError(
-            f"{chosen.variant} is teaching code that needs the harness; export one of {', '.join(others)}"
-        )
-    return write_files(out, {file: text.encode() for file, text in chosen.generated.files.items()})

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..core.cortex_m import PROCESSORS
 from ..core.errors import MasklabError
+from ..core.processors import PROCESSORS
 from .generated import Generated, render
 
 

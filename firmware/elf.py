@@ -18,6 +18,8 @@ from ..core.errors import MasklabError
 #: Headers of one-line helpers. A line in them says less than the line that used the helper.
 _HELPERS = ("masklab/firmware/src/ciphers/gates.h", "masklab/firmware/src/ciphers/bits.h")
 
+_MACHINES = {"EM_ARM": "thumb", "EM_RISCV": "rv32"}
+
 Place = tuple[str, int]
 
 
@@ -90,12 +92,12 @@ class Elf:
     def __init__(self, data: bytes) -> None:
         with _reading():
             self._file: Any = ELFFile(io.BytesIO(data))
-            if (self._file["e_machine"], self._file.elfclass, self._file.little_endian) != (
-                "EM_ARM",
-                32,
-                True,
-            ):
-                raise MasklabError(f"it is for {self._file.get_machine_arch()}, not for a Cortex-M")
+            architecture = _MACHINES.get(self._file["e_machine"])
+            if not architecture or self._file.elfclass != 32 or not self._file.little_endian:
+                raise MasklabError(
+                    f"it is for {self._file.get_machine_arch()}, not for a Cortex-M or an RV32"
+                )
+            self.architecture, self.entry = architecture, int(self._file["e_entry"])
             if self._file["e_type"] != "ET_EXEC":
                 raise MasklabError("it is not linked")
             self._segments: list[tuple[int, range]] = [

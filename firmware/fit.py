@@ -49,7 +49,10 @@ def require_fit(image: Image) -> None:
         larger = [
             other.name
             for other in PLATFORMS.values()
-            if other.programmer and flash <= len(other.flash) and data + _stacks(other) <= len(other.ram)
+            if other.programmer
+            and other.architecture == platform.architecture
+            and flash <= len(other.flash)
+            and data + _stacks(other) <= len(other.ram)
         ]
         cure = f"there is room on {', '.join(larger)}" if larger else "no platform has that much"
         error = TooLarge(

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from ..core import ciphers
-from ..core.cortex_m import PROCESSORS
+from ..core.processors import PROCESSORS
 from .cache import cache_folder, content_key
 from .catalogue import Entry
 
@@ -52,7 +52,7 @@ def _generator_key() -> str:
     folders = (Path(masking.__file__).parent, Path(core.__file__).parent / "ciphers", _TEMPLATES / "export")
     files = [path for folder in folders for path in sorted(folder.rglob("*.*")) if path.suffix != ".pyc"]
     files = [path for path in files if path.parent.name != "proof" or path.name == "algebra.py"]
-    files += [Path(__file__), Path(core.__file__).parent / "cortex_m.py"]
+    files += [Path(__file__), *(Path(core.__file__).with_name(name) for name in ("cortex_m.py", "rv32.py"))]
     return content_key(*(path.read_bytes() for path in files))
 
 

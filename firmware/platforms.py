@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
-from ..core.cortex_m import PROCESSORS, Processor
+from ..core.processor import Processor
+from ..core.processors import PROCESSORS
 from ..core.values import choose
 
 #: Each version of SimpleSerial and its baud rate. The first is the default.
 PROTOCOLS = {"2.1": 230_400, "1.1": 38_400}
 DEFAULT_PROTOCOL = "2.1"
+JTAG = "JTAG"
 _SMALL_RAM, _SMALL_FLASH = 8 << 10, 16 << 10
 
 
@@ -15,7 +17,8 @@ _SMALL_RAM, _SMALL_FLASH = 8 << 10, 16 << 10
 class Platform:
     """A board's processor and memory. `chip` names its HAL source and its model in the simulator.
 
-    `programmer` is the class in `chipwhisperer.programmers`, or None if there is no such board.
+    `programmer` is the class in `chipwhisperer.programmers`, `JTAG` if it has none, or None if there is no
+    such board. `fixed_baud` is for a chip that has only one rate, and `entry` is where a RISC-V core starts.
     """
 
     name: str
@@ -27,10 +30,19 @@ class Platform:
     baud: int = PROTOCOLS[DEFAULT_PROTOCOL]
     programmer: str | None = "STM32FProgrammer"
     reset_seconds: float = 0.05
+    fixed_baud: int | None = None
+    entry: int | None = None
 
     @property
     def processor(self) -> Processor:
         return PROCESSORS[self.cpu]
+
+    @property
+    def architecture(self) -> str:
+        return self.processor.architecture
+
+    def baud_for(self, protocol: str) -> int:
+        return self.fixed_baud or PROTOCOLS[protocol]
 
     @property
     def small(self) -> bool:
@@ -68,13 +80,44 @@ _ALL = (
         reset_seconds=0.25,
     ),
     Platform("CWNANO", "stm32f0", "cortex-m0", *_memory(16, 4), clock_hz=7_500_000),
+    Platform(
+        "CW308_NEORV32",
+        "neorv32",
+        "rv32i",
+        range(64_000),
+        range(0x8000_0000, 0x8001_0000),
+        programmer="NEORV32Programmer",
+        entry=0,
+    ),
+    # Its code is in RAM too. The first 48 KB are kept for it.
+    Platform(
+        "CW312_IBEX",
+        "ibex",
+        "rv32imc",
+        range(0x10_0000, 0x10_C000),
+        range(0x10_C000, 0x11_0000),
+        clock_hz=50_000_000,
+        baud=115_200,
+        programmer=JTAG,
+        fixed_baud=115_200,
+        entry=0x10_0080,
+    ),
+    Platform(
+        "CW308_FE310",
+        "fe310",
+        "rv32imc",
+        range(0x2000_0000, 0x2006_A120),
+        range(0x8000_0000, 0x8000_4000),
+        programmer=JTAG,
+        entry=0x2000_0000,
+    ),
     # The papers' processors, with no board. The simulator lends them an STM32's peripherals.
     Platform("cortex-m3", "stm32f3", "cortex-m3", *_memory(256, 40), programmer=None),
     Platform("cortex-m0", "stm32f0", "cortex-m0", *_memory(64, 8), programmer=None),
 )
 PLATFORMS = {platform.name: platform for platform in _ALL}
-#: NewAE's makefiles have further names for the Husky's target.
-_ALIASES = {"CW308_SAM4S": "CWHUSKY", "CW312_SAM4S": "CWHUSKY"}
+#: NewAE's makefiles have further names for some targets.
+_ALIASES = {"CW308_SAM4S": "CWHUSKY", "CW312_SAM4S": "CWHUSKY", "CW305_IBEX": "CW312_IBEX"}
 
 
 def get_platform(name: str) -> Platform:

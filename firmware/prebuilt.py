@@ -46,11 +46,18 @@ def _read(path: Path) -> bytes:
 
 def _misfit(elf: Elf, platform: Platform) -> str | None:
     """Why the file cannot be for this platform."""
+    if elf.architecture != platform.architecture:
+        return f"it is {elf.architecture} code"
     for span in elf.loaded:
         if not any(
             span.start in memory and span.stop <= memory.stop for memory in (platform.flash, platform.ram)
         ):
             return f"it loads {span.start:#010x} to {span.stop:#010x}, which is outside that chip's memory"
+    if platform.entry is not None:
+        starts = (
+            platform.flash.start <= platform.entry < platform.flash.start + len(elf.flash(platform.flash))
+        )
+        return None if starts else f"it has no code at {platform.entry:#010x}"
     stack, reset = struct.unpack_from("<II", elf.flash(platform.flash).ljust(8, b"\xff"))
     if not reset & 1 or reset not in platform.flash:
         return f"it has no vector table at {platform.flash.start:#010x}"
@@ -65,7 +72,9 @@ def _find_platform(elf: Elf, path: Path, named: str | None) -> Platform:
     if named is not None:
         boards = [get_platform(named)]
     else:
-        boards = [board for board in boards if board.processor.narrow == elf.is_narrow]
+        boards = [
+            b for b in boards if (b.architecture, b.processor.narrow) == (elf.architecture, elf.is_narrow)
+        ]
     for board in boards:
         if not _misfit(elf, board):
             return board

@@ -47,7 +47,7 @@ def _settle(given: Mapping[str, str], choices: Mapping[str, Sequence[str]], titl
 def builtin_target(
     cipher: str, variant: str | None, optimize: str, given: Mapping[str, str], platform: Platform
 ) -> Target:
-    entry = find_entry(cipher, variant)
+    entry = find_entry(cipher, variant, platform.architecture)
     settings = {name: values[0] for name, values in entry.choices.items()}
     settings |= _settle(given, entry.choices, f"{entry.cipher} {entry.variant}")
     reference = ciphers.get(entry.cipher)
@@ -70,6 +70,7 @@ def builtin_target(
     defines = {
         **entry.defines,
         **dict(zip(names, entry.random_words, strict=True)),
+        **{f"{name}_{value}".upper().replace("-", "_"): 1 for name, value in settings.items()},
         "BLOCK_BYTES": block.block_bytes,
     }
     return replace(target, sources=(*entry.sources, "harness/builtin.c"), defines=defines)

@@ -1,4 +1,4 @@
-"""The two cross compilers: arm-none-eabi-gcc, and the clang inside the ziglang package."""
+"""The two cross compilers: gcc for the architecture, and the clang inside the ziglang package."""
 
 import importlib.util
 import os
@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,43 @@ from .platforms import Platform
 
 TIME_LIMIT_SECONDS = 300
 _CAUSE = re.compile(r"error|undefined (reference|symbol)|multiple definition|overflowed|will not fit", re.I)
+
+
+@dataclass(frozen=True)
+class _Architecture:
+    """`flags` and `zig_cpu` take the platform's cpu."""
+
+    gcc: str
+    clang_target: str
+    zig_target: str
+    flags: str
+    zig_cpu: Callable[[str], str]
+    entry: str
+
+
+_ARCHITECTURES = {
+    "thumb": _Architecture(
+        "arm-none-eabi-gcc",
+        "thumb-none-eabi",
+        "thumb-freestanding-eabi",
+        "-mcpu={} -mthumb -mfloat-abi=soft",
+        lambda cpu: cpu.replace("-", "_"),
+        "masklab_reset",
+    ),
+    # With no relaxation and no global pointer, the linker changes no instruction.
+    "rv32": _Architecture(
+        "riscv64-unknown-elf-gcc",
+        "riscv32-unknown-elf",
+        "riscv32-freestanding-none",
+        "-march={} -mabi=ilp32 -mno-relax -msmall-data-limit=0",
+        lambda cpu: "+".join(["generic_rv32", *cpu.removeprefix("rv32i")]),
+        "masklab_start",
+    ),
+}
+
+
+def gcc_name(platform: Platform) -> str:
+    return _ARCHITECTURES[platform.architecture].gcc
 
 
 def run_tool(command: Sequence[str | Path], doing: str, folder: Path | None = None) -> None:
@@ -53,8 +90,17 @@ class Toolchain(ABC):
         return f"{self.program.resolve()} {status.st_size} {status.st_mtime_ns} {self.platform.cpu}"
 
     @property
+    def _architecture(self) -> _Architecture:
+        return _ARCHITECTURES[self.platform.architecture]
+
+    @property
     def _machine(self) -> list[str]:
-        return [f"-mcpu={self.platform.cpu}", "-mthumb", "-mfloat-abi=soft"]
+        return self._architecture.flags.format(self.platform.cpu).split()
+
+    @property
+    def _linking(self) -> list[str]:
+        """Sections may overlap where code and data share one memory. The build then says by how much."""
+        return ["--gc-sections", "--no-check-sections", f"--entry={self._architecture.entry}"]
 
     def compile(self, source: Path, output: Path, flags: Sequence[str], folder: Path | None = None) -> None:
         command = [*self._driver(), *self._machine, *flags, "-c", source, "-o", output]
@@ -72,7 +118,7 @@ class Gcc(Toolchain):
         return [self.program]
 
     def link(self, objects: Sequence[Path], script: Path, output: Path, flags: Sequence[str]) -> None:
-        options = [*self._machine, *flags, "-nostdlib", "-Wl,--gc-sections"]
+        options = [*self._machine, *flags, "-nostdlib", ",".join(["-Wl", *self._linking])]
         run_tool([self.program, *options, "-T", script, *objects, "-lgcc", "-o", output], "link")
 
 
@@ -84,7 +130,7 @@ class Clang(Toolchain):
         return [
             self.program,
             "clang",
-            "--target=thumb-none-eabi",
+            f"--target={self._architecture.clang_target}",
             "-fomit-frame-pointer",
             "-Qunused-arguments",
             "-idirafter",
@@ -93,13 +139,14 @@ class Clang(Toolchain):
 
     def link(self, objects: Sequence[Path], script: Path, output: Path, flags: Sequence[str]) -> None:
         try:
-            run_tool([self.program, "ld.lld", "--gc-sections", "-T", script, *objects, "-o", output], "link")
+            run_tool([self.program, "ld.lld", *self._linking, "-T", script, *objects, "-o", output], "link")
         except MasklabError as error:
             if "undefined symbol: __" not in error.details:
                 raise
             # The code needs run-time helpers, such as 64-bit division. Zig builds them, slowly, once.
-            target = ["-target", "thumb-freestanding-eabi", f"-mcpu={self.platform.cpu.replace('-', '_')}"]
-            options = [*target, "-O2", "-g", "-Wl,--gc-sections", "-Wl,--entry=masklab_reset"]
+            zig = self._architecture
+            target = ["-target", zig.zig_target, f"-mcpu={zig.zig_cpu(self.platform.cpu)}"]
+            options = [*target, "-O2", "-g", "-Wl,--gc-sections", f"-Wl,--entry={zig.entry}"]
             run_tool([self.program, "cc", *options, "-T", script, *objects, "-o", output], "link")
 
 
@@ -111,10 +158,10 @@ def find_zig() -> Path | None:
 
 def find_toolchain(name: str | None, platform: Platform) -> Toolchain:
     """The named compiler or, by default, gcc if it is on PATH and otherwise clang."""
-    gcc = shutil.which("arm-none-eabi-gcc")
+    gcc = shutil.which(gcc_name(platform))
     if choose(name or ("gcc" if gcc else "clang"), ("gcc", "clang"), "compiler") == "gcc":
         if not gcc:
-            raise MasklabError("arm-none-eabi-gcc is not on PATH; install it, or use --compiler clang")
+            raise MasklabError(f"{gcc_name(platform)} is not on PATH; install it, or use --compiler clang")
         return Gcc("gcc", Path(gcc).absolute(), platform)
     zig = find_zig()
     if not zig:

@@ -5,21 +5,18 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ..core import ciphers
-from ..core.ciphers import aes, gift
-from ..core.cortex_m import PROCESSORS
 from ..core.errors import MasklabError
+from ..core.processors import PROCESSORS
 from ..core.values import choose
 from .backend.assembler import Assembler, Routine
 from .backend.isa import InstructionSet
 from .backend.thumb1 import Thumb1
 from .backend.thumb2 import Thumb2
 from .ciphers import cofb
-from .ciphers.aes import Aes
-from .ciphers.aes_barrel import BarrelAes
-from .ciphers.base import BlockCircuit
-from .ciphers.gift import Gift64, Gift128
+from .ciphers.base import Wish
+from .ciphers.families import family_of
 from .circuit import Circuit, Region, Role
-from .gadgets import BDLCU, FRESH_TOFFOLI, GADGETS, PINI, TOFFOLI, TWO_BITS, Gadget
+from .gadgets import FRESH_TOFFOLI, GADGETS, PINI, TWO_BITS, Gadget
 from .sharing import Sharing
 from .two_bits import TwoBitSharing
 
@@ -121,30 +118,20 @@ def compile_circuit(
     return _assemble(_instruction_set(cpu), f"{name}, {variant}", name, [routine])
 
 
-def _block_circuit(
-    cipher: ciphers.BlockCipher, variant: str, gadget: Gadget, table: bool, cramped: bool
-) -> BlockCircuit:
-    """`cramped` code must fit 16 KB. Masked AES does so only with two MixColumns each way, not four."""
-    if isinstance(cipher, gift.Gift):
-        return (Gift128 if cipher.block_bytes == 16 else Gift64)(cipher, variant in MASKED_VARIANTS)
-    assert isinstance(cipher, aes.Aes)
-    if variant == "barrel-shiftrows":
-        return BarrelAes(cipher, table=table)
-    order = "plain" if variant not in MASKED_VARIANTS else "two-bits" if gadget is TWO_BITS else "shared"
-    semi = variant == "semi-fixsliced" or (cramped and variant in MASKED_VARIANTS)
-    return Aes(cipher, 2 if semi else 4, order, table)
-
-
 def compile_cipher(
     name: str, variant: str, looped: bool, settings: Mapping[str, str], prefix: str, cpu: str = "cortex-m4"
 ) -> Assembly:
     """`expand_key`, `encrypt` and `decrypt`, or for GIFT-COFB the cipher and the mode's steps."""
     reference, isa = ciphers.get(name), _instruction_set(cpu)
     block = reference.block_cipher if isinstance(reference, ciphers.Aead) else reference
-    paper, hardened = (BDLCU, TOFFOLI) if isinstance(block, gift.Gift) else (TWO_BITS, FRESH_TOFFOLI)
-    gadget = _gadget(settings.get("gadget"), paper if variant == "masked-paper" else hardened)
-    table = settings.get("key-schedule") == "table"
-    circuits = _block_circuit(block, variant, gadget, table, cramped=looped and isa.processor.narrow)
+    family = family_of(block.name)
+    gadget = _gadget(
+        settings.get("gadget"), family.paper_gadget if variant == "masked-paper" else family.gadget
+    )
+    cramped = looped and isa.processor.narrow
+    circuits = family.circuits(
+        block, Wish(variant, variant in MASKED_VARIANTS, gadget, settings, cramped, isa.rotates)
+    )
 
     def routine(name: str, define: Definition, gadget: Gadget | None) -> Routine:
         return _routine(f"{prefix}_{name}", define, variant, gadget, looped)

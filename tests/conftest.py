@@ -12,6 +12,7 @@ from support import need, need_module
 from masklab import firmware
 from masklab.capture import instrument
 from masklab.cli.main import invoke
+from masklab.firmware.catalogue import fixslicing
 from masklab.firmware.platforms import PLATFORMS
 from masklab.firmware.targets import builtin_target
 
@@ -25,7 +26,7 @@ def pytest_collection_finish(session):
     """In a whole parallel run, each worker first generates its share of the catalogue for all to use."""
     worker, workers = os.environ.get("PYTEST_XDIST_WORKER"), os.environ.get("PYTEST_XDIST_WORKER_COUNT")
     if worker and len(session.items) > 1000:
-        entries = sorted((e for e in firmware.CATALOGUE if not e.sources), key=lambda entry: entry.variant)
+        entries = sorted((e for e in fixslicing.ENTRIES if not e.sources), key=lambda entry: entry.variant)
         for entry in entries[int(worker.removeprefix("gw")) :: int(workers)]:
             builtin_target(entry.cipher, entry.variant, "speed", {}, PLATFORMS["CWLITEARM"])
 

@@ -8,12 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from masklab import capture, firmware, masking
+from masklab import capture, masking
 from masklab.capture import _engine
 from masklab.core.vector import PATHS
+from masklab.firmware.catalogue import fixslicing
 
 ROOT = Path(__file__).resolve().parent.parent
-ENTRIES = [pytest.param(entry, id=f"{entry.cipher}-{entry.variant}") for entry in firmware.CATALOGUE]
+#: What the broad, slow tests cover. test_catalogue.py covers all, and each other family has its own tests.
+ENTRIES = [pytest.param(e, id=f"{e.cipher}-{e.variant}") for e in fixslicing.ENTRIES if e.variant != "naive"]
 MASKED = [entry for entry in ENTRIES if entry.values[0].shares == 2]
 UNMASKED = [entry for entry in ENTRIES if entry.values[0].shares == 1]
 HARDENED = [entry for entry in MASKED if "pipeline" in entry.values[0].passes]

@@ -1,6 +1,7 @@
 """Reference ciphers in NumPy, vectorised over traces. They are oracles, not protected code."""
 
 from ..values import choose
+from . import forkae, skinny
 from .aes import AES128, AES256
 from .base import Aead, BlockCipher, Cipher
 from .cofb import GIFT_COFB
@@ -8,9 +9,9 @@ from .gift import GIFT64, GIFT128, GIFTB64, GIFTB128
 
 __all__ = ["CIPHERS", "Aead", "BlockCipher", "Cipher", "get"]
 
-CIPHERS: dict[str, Cipher] = {
-    cipher.name: cipher for cipher in (GIFT64, GIFTB64, GIFT128, GIFTB128, GIFT_COFB, AES128, AES256)
-}
+_FIXSLICED: tuple[Cipher, ...] = (GIFT64, GIFTB64, GIFT128, GIFTB128, GIFT_COFB, AES128, AES256)
+_ALL: tuple[Cipher, ...] = (*_FIXSLICED, *skinny.CIPHERS, *forkae.CIPHERS)
+CIPHERS: dict[str, Cipher] = {cipher.name: cipher for cipher in _ALL}
 
 
 def get(name: str) -> Cipher:

@@ -1,10 +1,10 @@
 """A decoder for the integer instructions of ARMv7-M."""
 
-from .encoding import PC, Op, Trait
+from ..instruction import PC, Op, Trait
 from .narrow import narrow
 from .wide import wide
 
-__all__ = ["Op", "Trait", "decode"]
+__all__ = ["decode"]
 
 
 def decode(code: bytes, address: int) -> tuple[Op | None, int]:

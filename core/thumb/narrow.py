@@ -1,6 +1,7 @@
 """The 16-bit encodings of ARMv7-M."""
 
-from .encoding import ALWAYS, LR, PC, SP, Encodings, Op, Trait, immediate_shift, multiple, reverse, signed
+from ..instruction import ALWAYS, LR, PC, SP, Encodings, Op, Trait, signed
+from .encoding import immediate_shift, multiple, reverse
 
 narrow = Encodings()
 _FLAGS = Trait.SETS_FLAGS_OUTSIDE_IT

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from .encoding import ALWAYS, PC, Encodings, Op, Trait, immediate_shift, multiple, reverse, signed
+from ..instruction import ALWAYS, PC, Encodings, Op, Trait, signed
+from .encoding import immediate_shift, multiple, reverse
 
 wide = Encodings()
 _DSP = "multiply, dsp"

@@ -37,7 +37,7 @@ static uint8_t set_bits[2][MOST_BYTES], random_bits[2][MOST_BYTES];
 static void draw(uint8_t *restrict chunk, uint8_t class)
 {
     const uint8_t *set = set_bits[class], *random = random_bits[class];
-    const size_t count = plain;
+    const size_t count = TAG_BYTES ? plain : MOST_BYTES;
     randombytes(chunk, SHARES * count + RANDOM_BYTES);
     for (size_t i = 0; i < count; i++)
         chunk[i] = set[i] ^ (chunk[i] & random[i]) ^ (SHARES == 2 ? chunk[count + i] : 0);
@@ -57,9 +57,11 @@ static void call(routine *measured)
 static void run(const uint8_t *chunk, int schedules)
 {
     for (size_t share = 0; share < SHARES; share++)
+#pragma GCC unroll 4
         for (size_t field = 0; field < FIELDS; chunk += sizes[field++])
             if (strides[field])
-                memcpy(buffers[field] + share * strides[field], chunk, sizes[field]);
+                memcpy(buffers[field] + share * strides[field], chunk,
+                       TAG_BYTES ? sizes[field] : strides[field]);
     memcpy(masklab_random_bytes, chunk, RANDOM_BYTES);
 #if BUILT_IN
     if (schedules)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from ...core.cortex_m import Port, Processor
+from ...core.processor import Port, Processor
 from ..circuit import Gate, Place, Region
 
 
@@ -91,6 +91,8 @@ class InstructionSet(ABC):
     registers: tuple[int, ...]
     #: Whether instructions overwrite their first operand. The public register is then their scratch.
     two_address = False
+    #: Whether an instruction or two rotate a word, or reverse its bytes.
+    rotates = True
     #: The most words that pass between stages in registers, not in stack slots.
     words_in_registers: int
     arguments = (0, 1, 2, 3)

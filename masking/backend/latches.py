@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import combinations
 from typing import NamedTuple
 
-from ...core.cortex_m import Port
+from ...core.processor import Port
 from .hazards import PUBLIC, UNKNOWN, Hazards
 
 Operands = tuple[tuple[int, int], ...]

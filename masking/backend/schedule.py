@@ -13,7 +13,7 @@ from heapq import nsmallest
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from ...core.cortex_m import Port
+from ...core.processor import Port
 from ..circuit import Place, Role
 from ..proof.algebra import variables
 from .hazards import PUBLIC, UNKNOWN, Hazards

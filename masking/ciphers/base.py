@@ -1,9 +1,36 @@
 """What every block cipher's circuits have in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from ...core.ciphers import BlockCipher
 from ..circuit import Buffer, Circuit, Role
+from ..gadgets import Gadget
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What a cipher's circuits are wanted for."""
+
+    variant: str
+    masked: bool
+    gadget: Gadget
+    settings: Mapping[str, str]
+    #: Whether the code must fit 16 KB.
+    cramped: bool
+    #: Whether the processor can rotate a word and reverse its bytes, each in an instruction or two.
+    rotates: bool
+
+
+class Family(NamedTuple):
+    """The ciphers whose names start with `prefix`, and their gadgets as published and as hardened."""
+
+    prefix: str
+    circuits: Callable[[Any, Wish], "BlockCircuit"]
+    paper_gadget: Gadget
+    gadget: Gadget
 
 
 class BlockCircuit(ABC):

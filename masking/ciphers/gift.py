@@ -11,7 +11,7 @@ from typing import ClassVar
 
 from ...core.ciphers import gift
 from ..circuit import Buffer, Circuit, Role, Word
-from .base import BlockCircuit
+from .base import BlockCircuit, Wish
 from .bits import exchange, move_bits, rotate_fields, swap_bits
 
 
@@ -52,9 +52,9 @@ class Gift(BlockCircuit, ABC):
     #: For each layout, the `swap_bits` steps that lead to it from the classical one.
     to_layout: Sequence[Sequence[tuple[int, int]]]
 
-    def __init__(self, reference: gift.Gift, masked: bool) -> None:
+    def __init__(self, reference: gift.Gift, wish: Wish) -> None:
         super().__init__(reference)
-        self._masked = masked
+        self._masked, self._rotates = wish.masked, wish.rotates
 
     @property
     def layouts(self) -> int:

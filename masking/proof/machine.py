@@ -6,11 +6,11 @@ It follows the same rules as the simulator's engine, and shares only the decoder
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...core.cortex_m import RULES, Port
 from ...core.execution import Execution, Step
+from ...core.instruction import LR, PC, Op, Trait
 from ...core.leakage import CROSS_PORT, MODELS, OVERWRITE, PIPELINE, VALUE, Effect
-from ...core.thumb import Op, Trait
-from ...core.thumb.encoding import LR, PC
+from ...core.processor import Port
+from ...core.processors import RULES
 from ..circuit import ONES
 from .memory import Memory
 from .terms import Term, Terms, constant, field_route, shift_route

@@ -2,37 +2,14 @@
  * GIFT in the classical bitsliced form, the baseline of Adomnicai, Najm and Peyrin (section 3).
  *
  * Bit j of slice i is bit i of cell j in every round, so PermBits has to transpose every
- * slice in every round. GIFT-64 runs two blocks, one in each half of a word. The second is spare.
+ * slice in every round. GIFT-64 uses the low half of each word.
  */
 #include "bits.h"
+#include "gift_keys.h"
 #include "gift_sbox.h"
 
 #define WIDTH (2 * BLOCK_BYTES)
-#define ROUNDS (WIDTH == 32 ? 40 : 28)
-#define LAYOUTS 1
-#define EACH_BLOCK (WIDTH == 32 ? 1u : 0x00010001u)
 _Static_assert(SHARES == 1, "this variant is not masked");
-
-static struct {
-    uint32_t u, v, constant;
-} round_keys[ROUNDS];
-
-void block_set_key(const uint8_t *key, const uint32_t *random)
-{
-    uint32_t k[4], constant = 0;
-    (void)random;
-    for (unsigned i = 0; i < 4; i++)
-        k[i] = load_be(key, KEY_BYTES, i).share[0];
-    for (unsigned round = 0; round < ROUNDS; round++) {
-        uint32_t high = k[3] >> 16, low = k[3] & 0xffff;
-        constant = (constant << 1 & 0x3f) | ((constant >> 5 ^ constant >> 4 ^ 1) & 1);
-        round_keys[round].u = WIDTH == 32 ? k[1] : high * EACH_BLOCK;
-        round_keys[round].v = WIDTH == 32 ? k[3] : low * EACH_BLOCK;
-        round_keys[round].constant = (1u << (WIDTH - 1) | constant) * EACH_BLOCK;
-        k[3] = k[2], k[2] = k[1], k[1] = k[0];
-        k[0] = (high >> 2 | high << 14) << 16 | ((low >> 12 | low << 4) & 0xffff);
-    }
-}
 
 /* Bit 4a + b of slice i moves to row i - b, column a. These steps take it to row 3 - b. */
 static const bit_swap transposition[MAX_SWAPS] = {
@@ -47,9 +24,8 @@ INLINE word reverse_rows(word a)
     return WIDTH == 32 ? swap_bytes(a) : a;
 }
 
-INLINE void perm_bits(word s[4], unsigned layout, int inverse)
+INLINE void perm_bits(word s[4], int inverse)
 {
-    (void)layout;
     UNROLL
     for (unsigned i = 0; i < 4; i++) {
         if (inverse) {
@@ -65,11 +41,11 @@ INLINE void perm_bits(word s[4], unsigned layout, int inverse)
     }
 }
 
-INLINE void add_round_key(word s[4], unsigned round)
+INLINE void add_round_key(word s[4], round_key key)
 {
-    s[WIDTH / 16].share[0] ^= round_keys[round].u;
-    s[WIDTH / 16 - 1].share[0] ^= round_keys[round].v;
-    s[3].share[0] ^= round_keys[round].constant;
+    s[WIDTH / 16].share[0] ^= key.u;
+    s[WIDTH / 16 - 1].share[0] ^= key.v;
+    s[3].share[0] ^= key.constant;
 }
 
 /* The position of a slice's bit in the block, read as one big-endian number. */
@@ -81,9 +57,8 @@ static unsigned position(unsigned slice, unsigned cell)
 /* Bits that are neighbours in both a slice and the block move together. */
 #define RUN (SLICED_BLOCKS ? 8 : 1)
 
-INLINE void pack(word s[4], const uint8_t *block, const uint32_t *random)
+INLINE void pack(word s[4], const uint8_t *block)
 {
-    (void)random;
     UNROLL
     for (unsigned i = 0; i < 4; i++) {
         s[i].share[0] = 0;
@@ -105,4 +80,34 @@ INLINE void unpack(uint8_t *block, const word s[4])
                                                            << position(i, j) % 8;
 }
 
-#include "gift_rounds.h"
+void block_encrypt(uint8_t *output, const uint8_t *input, const uint32_t *random)
+{
+    word s[4];
+    key_state keys = first_keys();
+    (void)random;
+    pack(s, input);
+    for (unsigned round = 0; round < ROUNDS; round++) {
+        MARK_GIFT_ROUND(s);
+        sub_cells(s);
+        perm_bits(s, 0);
+        add_round_key(s, next_key(&keys));
+    }
+    MARK_GIFT_ROUND(s);
+    unpack(output, s);
+}
+
+void block_decrypt(uint8_t *output, const uint8_t *input, const uint32_t *random)
+{
+    word s[4];
+    key_state keys = last_keys();
+    (void)random;
+    pack(s, input);
+    for (unsigned round = 0; round < ROUNDS; round++) {
+        MARK_GIFT_ROUND(s);
+        add_round_key(s, previous_key(&keys));
+        perm_bits(s, 1);
+        inverse_sub_cells(s);
+    }
+    MARK_GIFT_ROUND(s);
+    unpack(output, s);
+}

@@ -23,7 +23,8 @@ uint32_t hal_take_trigger_cycles(void);
 /* Fills `words` from the chip's random generator. Returns 0 if it has none, or if that fails. */
 int hal_random(uint32_t *words, size_t count);
 
-/* The harness's entry point, which the start-up code calls. It never returns. */
+/* Prepares RAM, and calls the harness's entry point. Neither returns. */
+void masklab_reset(void);
 void masklab_main(void);
 
 #endif

@@ -32,7 +32,8 @@ __attribute__((weak)) routine masklab_key_schedule, masklab_inverse;
 /* Serves masklab_request from the buffers. The lock-step engine starts here. */
 void masklab_execute(void);
 
-/* In call.S. Runs a routine on the buffers, with cleared registers and on a clean stack. */
+/* In call_thumb.S or call_rv32.S. Runs a routine on the buffers, with cleared registers and on a
+ * clean stack. */
 void masklab_call(routine *measured);
 
 #endif

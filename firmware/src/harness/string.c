@@ -54,6 +54,7 @@ WEAK size_t strlen(const char *text)
     return length;
 }
 
+#ifdef __arm__
 /* The Arm run-time ABI's names for the same, each in three alignments. */
 #define AEABI(alignment)                                                                           \
     WEAK void __aeabi_memcpy##alignment(void *to, const void *from, size_t count)                  \
@@ -76,3 +77,4 @@ WEAK size_t strlen(const char *text)
 AEABI()
 AEABI(4)
 AEABI(8)
+#endif

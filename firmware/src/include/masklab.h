@@ -8,6 +8,12 @@
 #define MASKLAB_MARK_ROUND 3
 #define MASKLAB_MARK_PUBLIC 4 /* the next instruction's result is no secret */
 
+#ifdef __riscv
+#define MASKLAB_MOVE mv
+#else
+#define MASKLAB_MOVE mov
+#endif
+
 #ifdef __ASSEMBLER__
 /* clang-format off */
 .macro masklab_mark kind
@@ -18,19 +24,22 @@
 .endm
 #define MASKLAB_BEGIN masklab_mark MASKLAB_MARK_BEGIN
 #define MASKLAB_END masklab_mark MASKLAB_MARK_END
-#define MASKLAB_PUBLIC(register) masklab_mark MASKLAB_MARK_PUBLIC; mov register, register
+#define MASKLAB_PUBLIC(register) masklab_mark MASKLAB_MARK_PUBLIC; MASKLAB_MOVE register, register
 /* clang-format on */
 #else
 
 #include <stdint.h>
 
-#ifdef __arm__
+#define MASKLAB_TEXT_(name) #name
+#define MASKLAB_TEXT(name) MASKLAB_TEXT_(name)
+
+#if defined(__arm__) || defined(__riscv)
 #define MASKLAB_MARK_TEXT_(kind)                                                                   \
     ".Lmasklab_mark%=:\n"                                                                          \
     ".pushsection .masklab_marks, \"\", %%progbits\n"                                              \
     ".4byte .Lmasklab_mark%=, " #kind "\n"                                                         \
     ".popsection"
-#define MASKLAB_MOVE_TEXT "\nmov %0, %0"
+#define MASKLAB_MOVE_TEXT "\n" MASKLAB_TEXT(MASKLAB_MOVE) " %0, %0"
 #else
 #define MASKLAB_MARK_TEXT_(kind) ""
 #define MASKLAB_MOVE_TEXT ""

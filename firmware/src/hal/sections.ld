@@ -1,18 +1,18 @@
 /*
- * The sections of any Cortex-M build. The build puts the platform's MEMORY block before this, with
+ * The sections of any build. The build puts the platform's MEMORY block before this, with
  * masklab_main_stack_top, SERIAL_STACK_BYTES and STACK_GUARD_BYTES.
  *
  * From the top of RAM: the serial code's stack, a guard, and the stack of the measured calls. On a
  * small chip the first two sizes are zero, and there is one stack. The serial frame lies at its foot.
  */
-ENTRY(masklab_reset)
 
 SECTIONS
 {
     .text : {
         KEEP(*(.vectors))
+        KEEP(*(.start))
         *(.text .text.*)
-        *(.rodata .rodata.*)
+        *(.rodata .rodata.* .srodata .srodata.*)
         . = ALIGN(4);
         masklab_init_start = .;
         KEEP(*(SORT(.init_array.*) .init_array))
@@ -21,7 +21,7 @@ SECTIONS
 
     .data : ALIGN(4) {
         masklab_data_start = .;
-        *(.data .data.*)
+        *(.data .data.* .sdata .sdata.*)
         . = ALIGN(4);
         masklab_data_end = .;
     } > RAM AT > FLASH
@@ -30,7 +30,7 @@ SECTIONS
     .bss (NOLOAD) : ALIGN(8) {
         masklab_bss_start = .;
         KEEP(*(.bss.masklab_buffers))
-        *(.bss .bss.* COMMON)
+        *(.bss .bss.* .sbss .sbss.* COMMON)
         . = ALIGN(8);
         masklab_bss_end = .;
     } > RAM AT > RAM
@@ -41,5 +41,5 @@ SECTIONS
 
     .masklab_marks 0 (INFO) : { KEEP(*(.masklab_marks)) }
     .masklab_build 0 (INFO) : { KEEP(*(.masklab_build)) }
-    /DISCARD/ : { *(.ARM.exidx* .ARM.extab*) }
+    /DISCARD/ : { *(.ARM.exidx* .ARM.extab* .eh_frame*) }
 }

@@ -4,17 +4,12 @@ From tables 3 to 7 of "Fixslicing: A New GIFT Representation" and tables 2 and 4
 Ciphers": the Cortex-M3 where there is a choice, without the cost of randomness. Sizes include tables.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
-from .image import Image
+from .entry import Figures
 
-
-class Figures(NamedTuple):
-    cycles: int | None = None
-    code_bytes: int | None = None
-    stack_bytes: int | None = None
-    short_cycles: int | None = None
-
+if TYPE_CHECKING:
+    from ..image import Image
 
 _Both = tuple[tuple[int, ...], tuple[int, ...]]  # the figures for speed and for size, with 0 for none
 
@@ -63,15 +58,39 @@ _TABLE_SCHEDULE: dict[tuple[str, str], _Both] = {
     ("aes128", "semi-fixsliced"): ((1158, 4792, 196), (1461, 0, 212)),
     ("aes128", "barrel-shiftrows"): ((2406, 8500, 216), (2877, 0, 216)),
 }
+#: Table 3 of the AES paper, on an E31, and the sizes in the abstract of Pojoga and Papagiannopoulos's
+#: "Low-latency implementation of the GIFT cipher on RISC-V architectures".
+_RV32: dict[tuple[str, str, str], _Both] = {
+    ("gift64", "fixsliced", "encrypt"): ((0,), (0, 938)),
+    ("gift128", "fixsliced", "encrypt"): ((0,), (0, 1388)),
+    ("aes128", "bitsliced", "encrypt"): ((1990, 13208, 64), ()),  # Stoffelen's assembly
+    ("aes128", "semi-fixsliced", "encrypt"): ((1524, 11564, 72), (1575, 2490, 72)),
+    ("aes128", "fixsliced", "encrypt"): ((1468, 11144, 72), (1510, 2940, 72)),
+    ("aes128", "barrel-shiftrows", "encrypt"): ((), (1263, 2800, 192)),
+    ("aes256", "semi-fixsliced", "encrypt"): ((), (2172, 2602, 72)),
+    ("aes256", "fixsliced", "encrypt"): ((), (2072, 3016, 72)),
+    ("aes256", "barrel-shiftrows", "encrypt"): ((), (1691, 2800, 192)),
+    ("aes128", "semi-fixsliced", "key-schedule"): ((), (3598, 0, 64)),
+    ("aes128", "fixsliced", "key-schedule"): ((), (3697, 0, 64)),
+    ("aes128", "semi-fixsliced", "table"): ((1435, 6048, 48), (1738, 0, 56)),
+    ("aes128", "fixsliced", "table"): ((1464, 6160, 48), (1750, 0, 64)),
+    ("aes128", "barrel-shiftrows", "table"): ((), (3880, 0, 64)),
+}
 #: The paper's GIFTb-64 schedule takes a key that is already sliced. Ours takes a plain one, like GIFT-64's.
 _SAME_SCHEDULE = {"giftb64": "gift64", "giftb128": "gift128", "gift-cofb": "gift128"}
 
 
-def find_figures(image: Image, operation: str) -> Figures:
+def find_figures(image: "Image", operation: str) -> Figures:
     """The nearest published code. Masked GIFT is set beside the paper's, which is not hardened."""
-    if image.platform.processor.narrow:
-        return Figures()
     cipher, variant = str(image.cipher), str(image.variant)
+    if ("round-keys", "on-the-fly") in image.settings:
+        return Figures()
+    if image.platform.architecture == "rv32":
+        by_table = operation == "key-schedule" and ("key-schedule", "table") in image.settings
+        both = _RV32.get((cipher, variant, "table" if by_table else operation), ((), ()))
+        return Figures(*(figure or None for figure in both[image.optimize == "size"] or both[1]))
+    if image.platform.architecture != "thumb" or image.platform.processor.narrow:
+        return Figures()
     if variant == "masked" and cipher.startswith("gift"):
         variant = "masked-paper"
     table = _ENCRYPT if operation == "encrypt" else {}

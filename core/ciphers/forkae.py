@@ -1,0 +1,5 @@
+"""PAEF and SAEF."""
+
+from .base import Aead
+
+CIPHERS: tuple[Aead, ...] = ()

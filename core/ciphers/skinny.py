@@ -1,0 +1,5 @@
+"""Skinny-128."""
+
+from .base import BlockCipher
+
+CIPHERS: tuple[BlockCipher, ...] = ()

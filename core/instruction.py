@@ -1,0 +1,102 @@
+"""A decoded instruction, and tables of encodings written as bit patterns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Flag, auto
+from typing import TypeAlias
+
+#: Registers have Arm's numbers on every processor. Those that Arm lacks follow from `FIRST_EXTRA`.
+SP, LR, PC = 13, 14, 15
+FIRST_EXTRA, REGISTER_SLOTS = 18, 34
+ALWAYS = 14
+
+
+class Trait(Flag):
+    NONE = 0
+    SETS_FLAGS = auto()
+    SETS_FLAGS_OUTSIDE_IT = auto()
+    IMMEDIATE_CARRY = auto()
+    SIGNED = auto()
+    NEGATE = auto()
+    POST_INDEX = auto()
+    WRITEBACK = auto()
+    DUAL = auto()
+    EXCLUSIVE = auto()
+    LINK = auto()
+    BRANCHES = auto()
+
+    def when(self, condition: object) -> "Trait":
+        return self if condition else Trait.NONE
+
+
+@dataclass(frozen=True)
+class Op:
+    """One instruction. `form` is a key of the processor's rules. The engine's instruction.h has the rest.
+
+    Addresses relative to the program counter are already resolved into `immediate`.
+    """
+
+    kind: str
+    form: str
+    operation: str | None = None
+    traits: Trait = Trait.NONE
+    rd: int | None = None
+    rn: int | None = None
+    rm: int | None = None
+    ra: int | None = None
+    immediate: int = 0
+    shift: str = "NONE"
+    amount: int = 0
+    width: int = 0
+    condition: int = ALWAYS
+
+    @property
+    def block_length(self) -> int:
+        """For an IT, how many instructions it makes conditional."""
+        return 5 - (self.immediate & -self.immediate).bit_length()
+
+
+Decoder: TypeAlias = Callable[..., Op | None]
+
+
+class Encodings:
+    """Patterns of 0, 1, `.` for any bit, and letters. The first pattern that matches decides.
+
+    A decoder gets each letter's bits, joined in order, as the argument of that name, and the
+    program counter as `pc` if it asks. It returns None for a form that the engine lacks.
+    """
+
+    def __init__(self) -> None:
+        self._entries: list[tuple[int, int, dict[str, list[int]], Decoder]] = []
+
+    def __call__(self, pattern: str) -> Callable[[Decoder], Decoder]:
+        bits = pattern.replace(" ", "")
+        assert len(bits) in (16, 32), pattern
+        mask = int("".join("1" if bit in "01" else "0" for bit in bits), 2)
+        value = int("".join("1" if bit == "1" else "0" for bit in bits), 2)
+        fields: dict[str, list[int]] = {}
+        for index, letter in enumerate(bits):
+            if letter.isalpha():
+                fields.setdefault(letter, []).append(len(bits) - 1 - index)
+
+        def register(decoder: Decoder) -> Decoder:
+            self._entries.append((mask, value, fields, decoder))
+            return decoder
+
+        return register
+
+    def decode(self, code: int, pc: int) -> Op | None:
+        for mask, value, fields, decoder in self._entries:
+            if code & mask == value:
+                arguments = {"pc": pc} if "pc" in decoder.__code__.co_varnames else {}
+                for letter, positions in fields.items():
+                    field = 0
+                    for position in positions:
+                        field = field << 1 | code >> position & 1
+                    arguments[letter] = field
+                return decoder(**arguments)
+        return None
+
+
+def signed(value: int, bits: int) -> int:
+    return value - (value >> bits - 1 << bits)

@@ -1,0 +1,78 @@
+"""What the simulator, the generator and the verifier need to know of any processor."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import ClassVar
+
+from .instruction import Op
+
+
+class Port(Enum):
+    """What an instruction puts on an operand latch."""
+
+    KEEP = auto()  # nothing: the latch keeps its value
+    PUBLIC = auto()  # a constant
+    RD = auto()  # the old destination, or the data of a store
+    RN = auto()  # the first operand, or the base address
+    RM = auto()  # the second operand before any shift, or the offset
+    RA = auto()  # the amount of a shift by register
+    MEMORY = auto()  # the data of a load, or the word that a store overwrites
+
+
+@dataclass(frozen=True)
+class Form:
+    """One form of instruction. Multiple transfers take one more cycle for each register."""
+
+    a: Port
+    b: Port
+    cycles: int = 1
+    #: What A and B then take for each word that is loaded or stored.
+    each_word: tuple[Port, Port] = (Port.KEEP, Port.KEEP)
+
+    @property
+    def last_ports(self) -> tuple[Port, Port]:
+        a, b = self.each_word
+        return self.a if a is Port.KEEP else a, self.b if b is Port.KEEP else b
+
+
+@dataclass(frozen=True, eq=False)
+class Processor(ABC):
+    """`rules` holds a table of forms under each side of what is in dispute. The first is the default."""
+
+    #: `thumb` or `rv32`.
+    architecture: ClassVar[str]
+    title: str
+    rules: Mapping[str, Mapping[str, Form]]
+    taken_branch_cycles: int
+    #: A single load straight after a single load or store saves this, unless that one had a writeback or
+    #: loaded this one's address register.
+    overlap_cycles: int = 0
+    #: Added when the data-processing instruction just before set an address register.
+    interlock_cycles: int = 0
+    #: Added when the instruction just before loaded an operand, and twice if that was less than a word.
+    load_use_cycles: int = 0
+    #: Whether an unaligned access is a fault.
+    aligned: bool = False
+    #: Whether it is an ARMv6-M, where almost every instruction has 16 bits.
+    narrow: bool = False
+
+    @property
+    def default_rules(self) -> str:
+        return next(iter(self.rules))
+
+    @abstractmethod
+    def decode(self, code: bytes, address: int) -> tuple[Op | None, int]:
+        """The instruction at the start of `code`, or None if the simulator lacks it, and its size."""
+
+    @abstractmethod
+    def has(self, op: Op, size: int) -> bool: ...
+
+    @abstractmethod
+    def varies(self, op: Op) -> bool:
+        """Whether the instruction's cycles depend on its operands."""
+
+    @abstractmethod
+    def cycles(self, op: Op, size: int, form: Form) -> int:
+        """Without stalls, and without what a taken branch adds."""

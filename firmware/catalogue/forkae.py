@@ -1,0 +1,5 @@
+"""ForkAE."""
+
+from .entry import Entry
+
+ENTRIES: tuple[Entry, ...] = ()

@@ -1,0 +1,5 @@
+"""GIFT on ARMv8."""
+
+from .entry import Entry
+
+ENTRIES: tuple[Entry, ...] = ()

@@ -1,0 +1,5 @@
+"""Skinny-128."""
+
+from .entry import Entry
+
+ENTRIES: tuple[Entry, ...] = ()

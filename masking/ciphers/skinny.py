@@ -1,0 +1,5 @@
+"""Skinny-128, fixsliced."""
+
+from .base import Family
+
+FAMILIES: tuple[Family, ...] = ()

@@ -45,9 +45,10 @@ class Engine:
         ram_start: int,
         ram: bytes,
         guard: bytes,
+        peripherals: tuple[int, int],
         trigger: tuple[int, int, int],
         stack_limit: int,
-        timing: tuple[int, int, int],
+        timing: tuple[int, int, int, int],
         step_limit: int,
         decoder: Callable[[int], bytes],
     ) -> None: ...

@@ -34,6 +34,7 @@ class Lanes(ABC):
         self, platform: Platform, program: Program, lanes: int, ram: bytes, guard: bytes, stack_limit: int
     ) -> None:
         self.lanes, self._program, processor = lanes, program, platform.processor
+        chip = CHIPS[platform.chip]
         self.path = vector_path(_engine.BEST_PATH)
         self.engine = _engine.Engine(
             lanes=lanes,
@@ -43,9 +44,15 @@ class Lanes(ABC):
             ram_start=platform.ram.start,
             ram=ram,
             guard=guard,
-            trigger=CHIPS[platform.chip].TRIGGER_REGISTERS,
+            peripherals=(chip.PERIPHERALS[0].start, chip.PERIPHERALS[-1][-1]),
+            trigger=chip.TRIGGER_REGISTERS,
             stack_limit=stack_limit,
-            timing=(processor.overlap_cycles, processor.interlock_cycles, processor.taken_branch_cycles),
+            timing=(
+                processor.overlap_cycles,
+                processor.interlock_cycles,
+                processor.taken_branch_cycles,
+                processor.load_use_cycles,
+            ),
             step_limit=INSTRUCTION_LIMIT,
             decoder=program.packed,
         )
@@ -93,7 +100,7 @@ class Lanes(ABC):
         if fault == "TOO_MANY_CHECKS":
             return f"the inputs may decide over {_engine.MAX_CHECKS:,} branches and addresses, up to {where}"
         problems = {
-            "BAD_JUMP": f"jumps to {address:#010x}, which is no Thumb code in flash",
+            "BAD_JUMP": f"jumps to {address:#010x}, which is no code in flash",
             "BAD_READ": f"reads {address:#010x}, outside flash and RAM",
             "BAD_WRITE": f"writes {address:#010x}, outside RAM",
             "UNALIGNED": f"needs an aligned address but has {address:#010x}",

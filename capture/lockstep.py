@@ -78,7 +78,7 @@ class LockStep(Lanes):
         self, image: Image, snapshot: Snapshot, operation: Operation, lanes: int, rules: str | None = None
     ) -> None:
         self._image, self._operation, self._symbols = image, operation, image.parsed.symbols
-        self._registers = np.array([*snapshot.registers, 0], np.uint32)
+        self._registers = np.array(snapshot.words(0), np.uint32)
         self._stop, self._window = snapshot.registers[14] & ~1, window_marks(image, operation)
         program, stack_limit = load_program(image, rules), self._address("bss_end")
         super().__init__(image.platform, program, lanes, snapshot.ram, self._guard(), stack_limit)

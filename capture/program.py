@@ -7,7 +7,7 @@ from pathlib import Path
 
 import capstone
 
-from ..core import cortex_m, thumb
+from ..core import cortex_m
 from ..core.errors import MasklabError
 from ..core.instruction import Op, Trait
 from ..core.processor import Form, Port, Processor
@@ -19,6 +19,11 @@ _KINDS, _OPERATIONS, _SHIFTS, _TRAITS = (
     {name: number for number, name in enumerate(names.split())}
     for names in (_engine.KINDS, _engine.OPERATIONS, _engine.SHIFTS, _engine.TRAITS)
 )
+_DISASSEMBLERS = {
+    "thumb": (capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS),
+    "rv32": (capstone.CS_ARCH_RISCV, capstone.CS_MODE_RISCV32 | capstone.CS_MODE_RISCVC),
+}
+_TRAPS = ("udf", "bkpt", "trap", "svc", "ebreak", "c.ebreak", "unimp", "c.unimp", ".short")
 _WORD_PORTS = {Port.KEEP: _engine.KEEP, Port.RD: _engine.OLD_REGISTER, Port.MEMORY: _engine.OLD_MEMORY}
 
 
@@ -73,19 +78,20 @@ class Program:
         self._conditional: dict[int, str] = {}
         self._if_then: dict[int, int] = {}
         self._lock = threading.Lock()  # neither the disassembler nor the ELF reader is safe in threads
-        self._disassembler = capstone.Cs(
-            capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS
-        )
+        self._disassembler = capstone.Cs(*_DISASSEMBLERS[processor.architecture])
 
     def code(self, address: int) -> bytes:
         return self.flash[address - self.start : address - self.start + 4] if address >= self.start else b""
 
+    def decode(self, address: int) -> tuple[Op | None, int]:
+        return self._processor.decode(self.code(address), address)
+
     def packed(self, address: int) -> bytes:
         """The engine's form of an instruction. One that it lacks is an error."""
         if address not in self._packed:
-            op, size = thumb.decode(self.code(address), address)
+            op, size = self.decode(address)
             if op is None:
-                trap = self.instruction(address).text.startswith(("udf", "bkpt", "trap", "svc", ".short"))
+                trap = self.instruction(address).text.startswith(_TRAPS)
                 what = "crashed on" if trap else "uses an instruction that the simulator lacks:"
                 raise MasklabError(f"the code {what} {self.describe(address)}")
             if not self._processor.has(op, size):
@@ -104,11 +110,11 @@ class Program:
         if address not in self._if_then:
             self._if_then[address] = 0
             for start in range(address - 2, address - 16, -2):
-                op, size = thumb.decode(self.code(start), start)
+                op, size = self.decode(start)
                 state, at = op.immediate if op and op.kind == "IF_THEN" else 0, start + size
                 while state and at < address:
                     state = state & 0xE0 | state << 1 & 0x1F if state & 7 else 0
-                    at += thumb.decode(self.code(at), at)[1]
+                    at += self.decode(at)[1]
                 if state and at == address:
                     self._if_then[address] = state
                     break

@@ -15,6 +15,8 @@ from .board import Pulse
 from .lanes import Lanes
 from .program import Program
 
+_NOWHERE = 0xFFFF_FFFE
+
 
 class Replay(Lanes):
     """A trace runs from the store that raises the trigger through the one that lowers it."""
@@ -31,7 +33,7 @@ class Replay(Lanes):
         """Give each lane its pulse. Spare lanes repeat the last. Each run needs a load before it."""
         lane_of = np.minimum(np.arange(self.lanes), len(pulses) - 1)
         starts = [pulse.start for pulse in pulses]
-        states = [(*s.registers, s.status | self._program.if_then_state(s.registers[15])) for s in starts]
+        states = [s.words(s.status | self._program.if_then_state(s.registers[15])) for s in starts]
         self._registers = np.array(states, np.uint32)[lane_of]
 
         replay = np.zeros((1 + max(len(pulse.accesses) for pulse in pulses), len(pulses)), np.uint32)
@@ -49,4 +51,6 @@ class Replay(Lanes):
             self.engine.write(self._ram_start + 4 * first, words.view(np.uint8))
 
     def _start(self, lengths: Array, **recording: Any) -> tuple[int, int, int] | None:
-        return self.engine.run(self._registers, 0, (0, 0, 0, 0), lengths, replay=self._replay, **recording)
+        return self.engine.run(
+            self._registers, _NOWHERE, (0, 0, 0, 0), lengths, replay=self._replay, **recording
+        )

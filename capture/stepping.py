@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 
-from ..core import thumb
 from ..core.errors import MasklabError
 from ..core.execution import Execution, Secret, Step
-from ..core.instruction import LR
+from ..core.instruction import LR, PC
 from ..firmware import Image
 from .board import Snapshot
 from .lockstep import Mark, load_program, window_marks
@@ -77,9 +76,10 @@ def _secrets(image: Image, calls: Calls) -> Iterator[Secret]:
 def _steps(image: Image, operation: Operation, states: list[tuple[int, ...]]) -> Iterator[Step]:
     """Opens and closes the window as the lock-step engine does."""
     program, (opening, closing, first, last) = load_program(image), window_marks(image, operation)
-    decode = cache(lambda address: thumb.decode(program.code(address), address))
+    decode = cache(program.decode)
     recorded, rounds, conditional = False, 0, set[int]()
-    for *registers, address in states:
+    for registers in states:
+        address = registers[PC]
         marks, (op, size) = program.marks.get(address, 0), decode(address)
         assert op, "the rehearsal ran every instruction"
         recorded = bool(marks & opening) or (recorded and not marks & closing)
@@ -92,5 +92,5 @@ def _steps(image: Image, operation: Operation, states: list[tuple[int, ...]]) ->
                 conditional.add(following)
                 following += decode(following)[1]
         round = image.round_after(rounds)
-        state = (*registers, address + 4)
+        state = (*registers[:PC], address + 4, *registers[PC + 1 :])
         yield Step(address, op, state, address in conditional, recorded, round, bool(marks & Mark.PUBLIC))

@@ -161,7 +161,9 @@ class StockTarget(Firmware):
 
 
 def baud_rate(image: Image, protocol: str | None = None) -> int:
-    return (image.stock and image.stock.baud) or PROTOCOLS[protocol or image.protocol or DEFAULT_PROTOCOL]
+    return (image.stock and image.stock.baud) or image.platform.baud_for(
+        protocol or image.protocol or DEFAULT_PROTOCOL
+    )
 
 
 def connect(line: Line, image: Image) -> Firmware:

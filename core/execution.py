@@ -11,7 +11,7 @@ _WORD = 0xFFFF_FFFF
 
 
 class Step(NamedTuple):
-    """An instruction that ran, with r0 to r15 as it found them."""
+    """An instruction that ran, with the registers as it found them."""
 
     address: int
     op: Op
@@ -23,16 +23,15 @@ class Step(NamedTuple):
     #: Whether the code says that this instruction joins two shares into a public value.
     reveals: bool
 
-    def transfers(self) -> list[tuple[int, int]]:
-        """For a load or a store, each register and the address that it goes to or comes from."""
+    def transfers(self) -> list[tuple[int | None, int]]:
+        """For a load or a store, each register, or None for zero, and the address that it goes with."""
         op = self.op
+        numbers: list[int | None]
         if op.kind.endswith("_MULTIPLE"):
             numbers = [number for number in range(16) if op.immediate >> number & 1]
             offset = -4 * len(numbers)
         else:
-            numbers = [
-                number for number in (op.rd, op.ra)[: 1 + (Trait.DUAL in op.traits)] if number is not None
-            ]
+            numbers = [op.rd, op.ra][: 1 + (Trait.DUAL in op.traits)]
             offset = op.immediate if op.rm is None else self.registers[op.rm] << op.amount
         first = (0 if op.rn is None else self.registers[op.rn]) + offset * (Trait.POST_INDEX not in op.traits)
         return [(number, first + 4 * index & _WORD) for index, number in enumerate(numbers)]

@@ -18,6 +18,7 @@ from ..core.errors import MasklabError
 HANG_SECONDS = 10.0
 _HEAD = struct.Struct("=II")
 _MOST_BYTES, _KEPT_BYTES = 1 << 20, 4096
+_BUSY_BYTES, _NAP_SECONDS = 1 << 19, 0.004
 
 
 class Report(IntEnum):
@@ -35,6 +36,10 @@ def reports(program: Path, name: str, request: bytes, seed: int) -> Generator[tu
     with ExitStack() as stack:
         reading, writing = os.pipe()
         stack.callback(os.close, reading)
+        with suppress(ImportError, OSError):  # only Linux can widen a pipe
+            from fcntl import F_SETPIPE_SZ, fcntl
+
+            fcntl(reading, F_SETPIPE_SZ, _MOST_BYTES)
         given = stack.enter_context(tempfile.TemporaryFile())
         given.write(request)
         given.seek(0)
@@ -75,16 +80,20 @@ class _Listener:
             for descriptor in (self._pipe, self._child.stdout.fileno()):
                 selector.register(descriptor, selectors.EVENT_READ)
             while (ready := selector.select(0.05)) or self._child.poll() is None:
+                heard = 0
                 for key, _ in ready:
                     if not (data := os.read(key.fd, _MOST_BYTES)):
                         selector.unregister(key.fd)
                     elif key.fd != self._pipe:
                         self._printed = (self._printed + data)[-_KEPT_BYTES:]
                     else:
+                        heard = len(data)
                         for kind, content in self._split(data):
                             yield kind, content
                             if kind == Report.DURATIONS:
                                 deadline = time.monotonic() + HANG_SECONDS
+                if 0 < heard < _BUSY_BYTES:  # waking for each report would cost more than the measurements
+                    time.sleep(_NAP_SECONDS)
                 if time.monotonic() > deadline:
                     doing = "in a batch" if self._in_batch else "outside dudect_main"
                     raise self._failure(

@@ -46,8 +46,8 @@ class Durations:
         if not len(records):
             return
         shifted = records - (lowest := int(records.min()))
-        near = np.bincount(np.minimum(shifted, _NEAR))[:_NEAR]
         far, far_counts = np.unique(shifted[shifted >= _NEAR], return_counts=True)
+        near = np.bincount(np.minimum(shifted, _NEAR, out=shifted))[:_NEAR]
         distinct = np.concatenate([np.flatnonzero(near), far]) + lowest
         values = np.union1d(self.values, distinct >> 1)
         counts = np.zeros((2, len(values)), np.int64)

@@ -10,6 +10,7 @@ from ..core.processors import PROCESSORS
 from ..core.values import choose
 from .backend.assembler import Assembler, Routine
 from .backend.isa import InstructionSet
+from .backend.rv32 import Rv32
 from .backend.thumb1 import Thumb1
 from .backend.thumb2 import Thumb2
 from .ciphers import cofb
@@ -57,7 +58,8 @@ def _routine(name: str, define: Definition, variant: str, gadget: Gadget | None,
 
 
 def _instruction_set(cpu: str) -> InstructionSet:
-    return Thumb1() if PROCESSORS[choose(cpu, PROCESSORS, "processor")].narrow else Thumb2()
+    processor = PROCESSORS[choose(cpu, PROCESSORS, "processor")]
+    return Rv32() if processor.architecture == "rv32" else Thumb1() if processor.narrow else Thumb2()
 
 
 def _assemble(
@@ -94,7 +96,7 @@ def compile_circuit(
     """Turn a function of a `Circuit` into `name(output, input, key, random)`.
 
     `variant` is `fixsliced` for no masking, `masked-paper` for no hardening, `masked` or `masked-strict`.
-    The default gadget is PINI, which is sound in any circuit. `cpu` is cortex-m0, cortex-m3 or cortex-m4.
+    The default gadget is PINI, which is sound in any circuit. `cpu` is cortex-m0, -m3 or -m4, or rv32i.
 
     >>> def product(c):
     ...     a, b = c.input(2)

@@ -5,8 +5,17 @@ divisor breaks the serial line or the trigger. A register that no model knows ke
 """
 
 from .base import Chip
+from .rv32 import Fe310, Ibex, Neorv32
 from .sam4s import Sam4s
 from .stm32 import Stm32f0, Stm32f3, Stm32f4
 
 #: By the name of the chip's HAL.
-CHIPS: dict[str, type[Chip]] = {"stm32f0": Stm32f0, "stm32f3": Stm32f3, "stm32f4": Stm32f4, "sam4s": Sam4s}
+CHIPS: dict[str, type[Chip]] = {
+    "stm32f0": Stm32f0,
+    "stm32f3": Stm32f3,
+    "stm32f4": Stm32f4,
+    "sam4s": Sam4s,
+    "neorv32": Neorv32,
+    "ibex": Ibex,
+    "fe310": Fe310,
+}

@@ -18,6 +18,10 @@ _IDLE_POLLS = 8
 class Chip(ABC):
     """`clock_hz` is the scope's clock, or 0 if it supplies none. `seed` feeds a random generator."""
 
+    PERIPHERALS: ClassVar[tuple[range, ...]] = (
+        range(0x4000_0000, 0x6000_0000),
+        range(0xE000_0000, 0xE010_0000),
+    )
     #: What the HAL's trigger functions store to.
     TRIGGER_REGISTERS: ClassVar[tuple[int, int, int]]
     _RESET_VALUES: ClassVar[Mapping[int, int]]

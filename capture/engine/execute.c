@@ -6,6 +6,11 @@
 static const LaneOperation shifts[] = {
     [SHIFT_LSL] = LANE_LSL, [SHIFT_LSR] = LANE_LSR, [SHIFT_ASR] = LANE_ASR, [SHIFT_ROR] = LANE_ROR};
 
+static inline uint64_t bit(uint32_t number)
+{
+    return (uint64_t)1 << number;
+}
+
 static inline void idle(Machine *m, uint32_t cycles)
 {
     while (cycles--)
@@ -27,7 +32,7 @@ static inline void jump(Machine *m, Word target)
 static inline void write_register(Machine *m, uint32_t number, Word value)
 {
     leak(m, EFFECT_VALUE, uniform(0), gated(m, value, uniform(0)));
-    if (number < PC)
+    if (is_writable(number))
         overwrite(m, (int)number, EFFECT_OVERWRITE, value);
     else if (number == PC)
         jump(m, value);
@@ -37,12 +42,12 @@ static inline void write_result(Machine *m, uint32_t number, Word value)
 {
     drive(m, EFFECT_RESULT, value);
     write_register(m, number, number == PC ? apply_constant(m, LANE_ORR, value, 1) : value);
-    m->group.computed |= 1u << number;
+    m->group.computed |= bit(number);
 }
 
 static Word shift_by_register(Machine *m, const Instruction *in, int sets_carry)
 {
-    Word value = R(in->rm), amount = apply_constant(m, LANE_AND, R(in->ra), 255);
+    Word value = R(in->rm), amount = apply_constant(m, LANE_AND, R(in->ra), in->width ? 31 : 255);
     Word result = apply(m, shifts[in->shift], value, amount);
     if (sets_carry) { /* the last bit shifted out, or the old carry if there was none */
         Word almost = apply(m, shifts[in->shift], value, apply_constant(m, LANE_SUB, amount, 1));
@@ -69,7 +74,7 @@ static Word shift_by_immediate(Machine *m, const Instruction *in, int sets_carry
 
 static inline Word second_operand(Machine *m, const Instruction *in, int sets_carry)
 {
-    if (in->rm == ABSENT) {
+    if (in->rm == ABSENT && in->shift == SHIFT_NONE) {
         if (sets_carry && (in->traits & IMMEDIATE_CARRY))
             set_flag(m, FLAG_C, uniform(in->immediate), 31);
         return uniform(in->immediate);
@@ -98,6 +103,26 @@ static Word arithmetic(Machine *m, uint32_t operation, Word a, Word b, int sets_
     return result;
 }
 
+/* 1 where a is less than b, and otherwise 0: the borrow of a - b. */
+static Word less(Machine *m, Word a, Word b, int is_signed)
+{
+    if (is_signed)
+        a = apply_constant(m, LANE_EOR, a, 1u << 31), b = apply_constant(m, LANE_EOR, b, 1u << 31);
+    Word same = apply(m, LANE_BIC, apply(m, LANE_SUB, a, b), apply(m, LANE_EOR, a, b));
+    return apply_constant(m, LANE_LSR, apply(m, LANE_ORR, apply(m, LANE_BIC, b, a), same), 31);
+}
+
+/* 1 where a BRANCH_COMPARE is taken. Its conditions are Arm's EQ, NE, HS, LO, GE and LT. */
+Word compare(Machine *m, const Instruction *in)
+{
+    uint32_t condition = in->amount;
+    if (condition >= 2)
+        return apply_constant(m, LANE_EOR, less(m, R(in->rn), R(in->rm), condition > 3),
+                              ~condition & 1);
+    Word equal = apply_constant(m, LANE_AND, apply(m, LANE_EQUAL, R(in->rn), R(in->rm)), 1);
+    return apply_constant(m, LANE_EOR, equal, condition);
+}
+
 static inline Word data_processing(Machine *m, const Instruction *in, int sets_flags)
 {
     Word a = R(in->rn), b = second_operand(m, in, sets_flags && in->operation < OP_ADD);
@@ -114,6 +139,8 @@ static inline Word data_processing(Machine *m, const Instruction *in, int sets_f
         return apply(m, LANE_EOR, a, b);
     case OP_MOV:
         return b;
+    case OP_LESS:
+        return less(m, a, b, (in->traits & SIGNED) != 0);
     case OP_MVN:
         return apply_constant(m, LANE_EOR, b, 0xffffffff);
     default:
@@ -150,6 +177,8 @@ static uint32_t scalar_term(const Instruction *in, int high)
     switch (in->operation) {
     case OP_MUL_LONG:
         return high ? (is_signed ? TERM_SIGNED_HIGH : TERM_HIGH) : (uint32_t)LANE_MUL;
+    case OP_MUL_HIGH:
+        return in->immediate ? TERM_OPAQUE : is_signed ? TERM_SIGNED_HIGH : TERM_HIGH;
     case OP_DIVIDE:
         return is_signed ? TERM_SIGNED_QUOTIENT : TERM_QUOTIENT;
     case OP_CLZ:
@@ -272,7 +301,7 @@ static void transfer(Machine *m, const Instruction *in, uint32_t cycles)
         end_cycle(m);
     }
     m->group.overlaps = count == 1 && !multiple && !(in->traits & (WRITEBACK | BRANCHES));
-    m->group.loaded = loads ? 1u << in->rd : 0;
+    m->group.loaded = loads ? bit(in->rd) : 0;
 }
 
 static void branch_by_table(Machine *m, const Instruction *in)
@@ -317,7 +346,14 @@ static inline void compute(Machine *m, const Instruction *in, int sets_flags)
     case KIND_SCALAR:
         run_scalar(m, in);
         return;
+    case KIND_JUMP:
+        result = apply_constant(m, LANE_ADD, R(in->rm), in->immediate);
+        jump(m, apply_constant(m, LANE_ORR, result, 1));
+        if (in->traits & LINK)
+            write_register(m, in->rd, uniform(m->group.address + in->size));
+        return;
     case KIND_BRANCH:
+    case KIND_BRANCH_COMPARE:
     case KIND_BRANCH_ZERO:
     case KIND_BRANCH_REGISTER:
         jump(m, in->kind == KIND_BRANCH_REGISTER ? R(in->rm) : uniform(in->immediate | 1));
@@ -345,12 +381,13 @@ static inline void compute(Machine *m, const Instruction *in, int sets_flags)
 void execute(Machine *m, const Instruction *in, int in_it_block, uint32_t extra_cycles)
 {
     Group *g = &m->group;
-    uint32_t cycles = in->cycles + extra_cycles, computed = g->computed, loaded = g->loaded;
+    uint32_t cycles = in->cycles + extra_cycles;
+    uint64_t computed = g->computed, loaded = g->loaded;
     int overlaps = g->overlaps;
 
     g->computed = 0, g->overlaps = 0;
     if (in->kind >= KIND_LOAD && in->kind <= KIND_STORE_MULTIPLE) {
-        uint32_t addressing = (1u << in->rn | 1u << in->rm) & 0xffff;
+        uint64_t addressing = (bit(in->rn) | bit(in->rm)) & ~bit(ABSENT);
         if (computed & addressing)
             cycles += m->interlock_cycles;
         if (overlaps && in->kind == KIND_LOAD && !(in->traits & DUAL) && !(loaded & addressing))
@@ -368,11 +405,11 @@ void execute(Machine *m, const Instruction *in, int in_it_block, uint32_t extra_
         idle(m, m->taken_cycles);
 }
 
-/* A branch that is not taken costs one cycle. CBZ and CBNZ have read their register by then. */
+/* A branch that is not taken costs one cycle. One that compares has read its registers by then. */
 void skip_branch(Machine *m, const Instruction *in)
 {
     m->group.computed = 0, m->group.overlaps = 0;
-    if (in->kind == KIND_BRANCH_ZERO)
+    if (in->kind == KIND_BRANCH_ZERO || in->kind == KIND_BRANCH_COMPARE)
         read_operands(m, in);
     end_cycle(m);
 }

@@ -1,6 +1,6 @@
 /*
- * A decoded instruction, as capture/thumb hands it over. Python reads these names and numbers from
- * the module, so they are defined only here.
+ * A decoded instruction, as a decoder in core/ hands it over. Python reads these names and numbers
+ * from the module, so they are defined only here.
  */
 #ifndef INSTRUCTION_H
 #define INSTRUCTION_H
@@ -23,6 +23,8 @@
     X(BRANCH)          /* to the immediate, if condition holds */                                  \
     X(BRANCH_REGISTER) /* to rm */                                                                 \
     X(BRANCH_ZERO)     /* to the immediate if rn is zero, or with NEGATE if it is not */           \
+    X(BRANCH_COMPARE)  /* to the immediate if rn and rm meet the condition in amount */            \
+    X(JUMP)            /* to rm plus the immediate, leaving the next address in rd */              \
     X(BRANCH_TABLE)                                                                                \
     X(IF_THEN)                                                                                     \
     X(READ_STATUS)                                                                                 \
@@ -34,7 +36,7 @@
     X(AND) X(BIC) X(ORR) X(ORN) X(EOR) X(MOV) X(MVN) X(ADD) X(ADC) X(SUB) X(SBC) X(RSB)            \
     X(MUL_LONG) X(MLA_LONG) X(UMAAL) X(MUL_HALVES) X(MUL_WORD_HALF) X(MUL_DUAL) X(MUL_TOP)         \
     X(SUM_DIFFERENCES) X(DIVIDE) X(CLZ) X(RBIT) X(SEL) X(PARALLEL) X(SATURATING_ADD) X(SATURATE)   \
-    X(SATURATE16) X(PACK) X(EXTEND16)
+    X(SATURATE16) X(PACK) X(EXTEND16) X(LESS) X(MUL_HIGH) X(QUOTIENT) X(REMAINDER)
 
 #define SHIFTS(X) X(NONE) X(LSL) X(LSR) X(ASR) X(ROR) X(RRX)
 
@@ -71,8 +73,8 @@ enum { TRAITS(AS_TRAIT_NUMBER) };
 enum { TRAITS(AS_TRAIT) };
 
 /* Register numbers go on past 15: an absent operand reads as zero, and KEEP leaves a latch alone.
- */
-enum { SP = 13, LR = 14, PC = 15, ABSENT = 16, KEEP = 17 };
+ * RISC-V's further registers follow. */
+enum { SP = 13, LR = 14, PC = 15, ABSENT = 16, KEEP = 17, REGISTER_SLOTS = 34 };
 /* What word_a and word_b may be, besides KEEP: a transfer's register or its memory, as they were.
  */
 enum { OLD_REGISTER, OLD_MEMORY };

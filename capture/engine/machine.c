@@ -114,7 +114,7 @@ static uint32_t agree_on_duration(Machine *m, const Instruction *in)
     Vector *cycles = new_vector(m);
     EACH_LANE (m, i)
         cycles->lane[i] = variable_cycles(in, in_lane(operands[0], i), in_lane(operands[1], i));
-    return agree(m, track_function(m, TERM_DURATION, operands, 2, 15, cycles), SEEN_DURATION);
+    return agree(m, track_function(m, TERM_DURATION, operands, 2, 31, cycles), SEEN_DURATION);
 }
 
 /* A chip spends one cycle on an instruction whose condition fails, and makes no access for it. */
@@ -129,6 +129,17 @@ static void note_long_product(Machine *m, const Instruction *in)
     for (int i = 0; i < 2 && in->kind == KIND_SCALAR && in->traits & DUAL; i++)
         if (factors[i].vector && !(m->current->seen & SEEN_LONG_PRODUCT))
             track_check(m, factors[i], SEEN_LONG_PRODUCT);
+}
+
+static void wait_for_load(Machine *m, const Instruction *in)
+{
+    Group *g = &m->group;
+    uint32_t stored = in->kind == KIND_STORE ? in->rd : ABSENT, number = g->arriving;
+    if (number == in->rn || number == in->rm || number == in->ra || number == stored)
+        while (g->arrival--)
+            end_cycle(m);
+    int loads = in->kind == KIND_LOAD && in->rd != ABSENT;
+    g->arriving = in->rd, g->arrival = loads ? m->load_use_cycles << (in->width < 4) : 0;
 }
 
 static void step(Machine *m, uint32_t target)
@@ -150,6 +161,8 @@ static void step(Machine *m, uint32_t target)
     if (in->kind == KIND_BRANCH_ZERO) {
         Word zero = apply_constant(m, LANE_EQUAL, g->slot[in->rn], 0);
         taken = !agree(m, zero, SEEN_BRANCH) == !!(in->traits & NEGATE);
+    } else if (in->kind == KIND_BRANCH_COMPARE) {
+        taken = (int)agree(m, compare(m, in), SEEN_BRANCH);
     } else if (condition < ALWAYS && (in->traits & BRANCHES)) {
         taken = (int)agree(m, holds(m, condition), SEEN_BRANCH);
     } else if (condition < ALWAYS) {
@@ -166,11 +179,13 @@ static void step(Machine *m, uint32_t target)
     if (in_it_block)
         g->if_then = g->if_then & 7 ? (g->if_then & 0xe0) | (g->if_then << 1 & 0x1f) : 0;
     put(m, &g->slot[SLOT_TARGET], uniform(target + in->size));
+    if (m->load_use_cycles)
+        wait_for_load(m, in);
     if (taken)
         execute(m, in, in_it_block, extra_cycles);
     else
         skip_branch(m, in);
-    if (in->marks & MARK_PUBLIC && in->rd < PC)
+    if (in->marks & MARK_PUBLIC && is_writable(in->rd))
         put(m, &g->slot[in->rd], declassify(m, g->slot[in->rd]));
     if (in->rn == SP && !g->slot[SP].vector && g->slot[SP].value < m->stack_limit)
         fail(m, FAULT_STACK_OVERFLOW, g->slot[SP].value);
@@ -187,8 +202,9 @@ static void finish_group(Machine *m)
         if (!g->member[i])
             continue;
         r->lengths[i] = (int32_t)g->cursor;
-        for (int number = 0; r->registers && number < 16; number++)
-            r->registers[16 * i + number] = in_lane(number == PC ? status : g->slot[number], i);
+        for (int number = 0; r->registers && number < REGISTER_SLOTS; number++)
+            r->registers[REGISTER_SLOTS * i + number] =
+                in_lane(number == PC ? status : g->slot[number], i);
     }
     for (int slot = 0; slot < SLOT_COUNT; slot++)
         put(m, &g->slot[slot], uniform(0));
@@ -234,14 +250,14 @@ static Word starting_word(Machine *m, const uint32_t *start, int for_each_lane, 
         return uniform(start[number]);
     Vector *vector = new_vector(m);
     EACH_LANE (m, i)
-        vector->lane[i] = start[START_WORDS * i + number];
+        vector->lane[i] = start[REGISTER_SLOTS * i + number];
     return track_register(m, narrow(m, varying(vector)));
 }
 
 /*
- * Runs every lane until it reaches `stop` or the end of its replay. `start` holds r0 to r14, the
- * first address and the APSR with the IT state in its low byte, once or for each lane. A replay is
- * recorded from its start.
+ * Runs every lane until it reaches `stop` or the end of its replay. `start` holds the registers,
+ * once or for each lane. After the PC comes the APSR, with the IT state in its low byte. A replay
+ * is recorded from its start.
  */
 int machine_run(Machine *m, const uint32_t *start, int for_each_lane, uint32_t stop)
 {
@@ -255,8 +271,9 @@ int machine_run(Machine *m, const uint32_t *start, int for_each_lane, uint32_t s
     if (m->tracker) /* `size` stays, since what the other lanes hold no longer matters */
         memcpy(g->member, m->tracker->member, (size_t)m->lanes);
     m->predicated = m->active_effects = 0;
-    for (int number = 0; number < PC; number++)
-        put(m, &g->slot[number], starting_word(m, start, for_each_lane, number));
+    for (int number = 0; number < REGISTER_SLOTS; number++)
+        if (is_writable((uint32_t)number))
+            put(m, &g->slot[number], starting_word(m, start, for_each_lane, number));
     put(m, &g->slot[SLOT_TARGET],
         apply_constant(m, LANE_ORR, starting_word(m, start, for_each_lane, PC), 1));
     set_status(m, starting_word(m, start, for_each_lane, PC + 1), 3);

@@ -1,5 +1,6 @@
 /*
- * The lock-step engine: one ARMv7-M instruction stream applied to many traces, its lanes, at once.
+ * The lock-step engine: one Thumb or RV32 instruction stream applied to many traces, its lanes, at
+ * once.
  *
  * A Word is either the same in every lane, like an address or a loop counter, or points to a
  * shared, immutable Vector. So moves, loads, stores and latches copy a pointer, public arithmetic
@@ -50,14 +51,14 @@ enum {
 
 enum { FLAG_N, FLAG_Z, FLAG_C, FLAG_V, FLAG_COUNT };
 
-/* A group's words: r0 to r15, a zero for absent operands, then these. */
+/* A group's words: the registers, then these. */
 enum {
-    SLOT_LATCHES = ABSENT + 1, /* one for each effect from EFFECT_A to EFFECT_SHARED_BUS */
+    SLOT_LATCHES = REGISTER_SLOTS, /* one for each effect from EFFECT_A to EFFECT_SHARED_BUS */
     SLOT_FLAGS = SLOT_LATCHES + EFFECT_MEMORY - EFFECT_A, /* three for each flag: see flags.c */
     SLOT_Q = SLOT_FLAGS + 3 * FLAG_COUNT,
     SLOT_GE,
     SLOT_MONITOR, /* 1 between an exclusive load and its store */
-    SLOT_TARGET,  /* the next instruction's address, with the Thumb bit */
+    SLOT_TARGET,  /* the next instruction's address, with the Thumb bit even on RISC-V */
     SLOT_MEMBERS, /* all ones in the group's lanes */
     SLOT_COUNT
 };
@@ -68,8 +69,9 @@ typedef struct {
     uint8_t member[MAX_LANES];
     int size, first; /* how many lanes belong, and the lowest */
     uint32_t address, if_then;
-    uint32_t computed, loaded; /* registers that the last instruction set, as bit masks */
-    int overlaps;              /* the last instruction was a single transfer without writeback */
+    uint64_t computed, loaded;  /* registers that the last instruction set, as bit masks */
+    uint32_t arriving, arrival; /* the register that it loaded, and the wait for that */
+    int overlaps;               /* the last instruction was a single transfer without writeback */
     int recording;
     uint32_t cursor, rounds;
     uint32_t accesses; /* to peripherals, in a replay */
@@ -114,7 +116,8 @@ typedef struct {
     uint32_t *path;
     int followed;
     int32_t *lengths;
-    uint32_t *registers; /* [lane][r0 to r14, APSR] at the end, if not NULL */
+    uint32_t
+        *registers; /* [lane][REGISTER_SLOTS] at the end, with the APSR for the PC, if not NULL */
 } Recording;
 
 /*
@@ -126,20 +129,21 @@ typedef struct {
     const uint32_t *counts; /* [lane] */
 } Replay;
 
-enum { PERIPHERALS = 0x40000000, TRIGGER_REGISTERS = 3, START_WORDS = 17 };
+enum { TRIGGER_REGISTERS = 3 };
 
 typedef struct Machine {
     const Kernels *kernels;
     int lanes;
 
     uint32_t flash_start, flash_size, ram_start, ram_size, stack_limit;
+    uint32_t first_peripheral, last_peripheral;
     uint32_t
         trigger[TRIGGER_REGISTERS]; /* the only peripherals outside a replay, and only to write */
     uint8_t *flash, *guard; /* guard is non-zero for each byte of RAM that is out of bounds */
     uint32_t *initial_ram;
     Word *ram;
     Decoded **decoded; /* for each halfword of flash */
-    uint32_t overlap_cycles, interlock_cycles, taken_cycles;
+    uint32_t overlap_cycles, interlock_cycles, taken_cycles, load_use_cycles;
     uint64_t step_limit;
 
     /* Calls back to the host. Each returns 0 on failure. */
@@ -212,6 +216,7 @@ void machine_read(const Machine *m, uint32_t address, uint8_t *rows, size_t coun
 
 /* execute.c */
 void execute(Machine *m, const Instruction *in, int in_it_block, uint32_t extra_cycles);
+Word compare(Machine *m, const Instruction *in);
 void skip_branch(Machine *m, const Instruction *in);
 
 /* tracking.c */
@@ -236,6 +241,11 @@ void scalar_operation(const Instruction *in, uint32_t n, uint32_t m, ScalarState
 uint32_t variable_cycles(const Instruction *in, uint32_t n, uint32_t m);
 
 #define EACH_LANE(m, i) for (int i = 0; i < (m)->lanes; i++)
+
+static inline int is_writable(uint32_t number)
+{
+    return number < PC || number > KEEP;
+}
 
 static inline Word uniform(uint32_t value)
 {

@@ -82,9 +82,10 @@ static Word touch_peripheral(Machine *m, uint32_t address, int write)
     return narrow(m, varying(values));
 }
 
-static inline int is_peripheral(Word address)
+static inline int is_peripheral(const Machine *m, Word address)
 {
-    return !address.vector && address.value >= PERIPHERALS;
+    return !address.vector && address.value >= m->first_peripheral &&
+           address.value <= m->last_peripheral;
 }
 
 /* Whether each lane needs its own access: the addresses differ, or the condition does. */
@@ -132,7 +133,7 @@ static inline Word read_word(Machine *m, uint32_t address)
 Word load(Machine *m, Word address, uint32_t width, uint32_t alignment)
 {
     int scattered = is_scattered(m, &address);
-    if (is_peripheral(address)) {
+    if (is_peripheral(m, address)) {
         Word value = touch_peripheral(m, address.value, 0);
         drive_bus(m, EFFECT_LOAD_BUS, value);
         return value;
@@ -220,7 +221,7 @@ static inline Word write_word(Machine *m, uint32_t address, uint32_t mask, Word 
 Word store(Machine *m, Word address, uint32_t width, uint32_t alignment, Word data)
 {
     int scattered = is_scattered(m, &address);
-    if (is_peripheral(address))
+    if (is_peripheral(m, address))
         return touch_peripheral(m, address.value, 1);
     if (scattered)
         return scatter(m, address, width, alignment, data);

@@ -62,9 +62,9 @@ static void *duplicate(const char *bytes, Py_ssize_t count)
 
 static PyObject *engine_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"lanes",      "path",    "flash_start", "flash",       "ram_start",
-                            "ram",        "guard",   "trigger",     "stack_limit", "timing",
-                            "step_limit", "decoder", NULL};
+    static char *names[] = {"lanes",  "path",       "flash_start", "flash",   "ram_start",
+                            "ram",    "guard",      "peripherals", "trigger", "stack_limit",
+                            "timing", "step_limit", "decoder",     NULL};
     Engine *self = (Engine *)type->tp_alloc(type, 0);
     if (!self)
         return NULL;
@@ -76,10 +76,11 @@ static PyObject *engine_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     int path;
 
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "iiIy#Iy#y#(III)I(III)KO", names, &m->lanes, &path, &m->flash_start,
-            &flash, &flash_size, &m->ram_start, &ram, &ram_size, &guard, &guard_size,
-            &m->trigger[0], &m->trigger[1], &m->trigger[2], &m->stack_limit, &m->overlap_cycles,
-            &m->interlock_cycles, &m->taken_cycles, &step_limit, &decoder) ||
+            args, keywords, "iiIy#Iy#y#(II)(III)I(IIII)KO", names, &m->lanes, &path,
+            &m->flash_start, &flash, &flash_size, &m->ram_start, &ram, &ram_size, &guard,
+            &guard_size, &m->first_peripheral, &m->last_peripheral, &m->trigger[0], &m->trigger[1],
+            &m->trigger[2], &m->stack_limit, &m->overlap_cycles, &m->interlock_cycles,
+            &m->taken_cycles, &m->load_use_cycles, &step_limit, &decoder) ||
         !require_path(path) ||
         !require(m->lanes > 0 && m->lanes <= MAX_LANES && m->lanes % LANE_STEP == 0,
                  "unsupported number of lanes") ||
@@ -214,12 +215,12 @@ static PyObject *engine_run(Engine *self, PyObject *args, PyObject *keywords)
                                      &r.capacity, &b[SUMS], &b[EFFECTS], &b[PATH], &r.followed,
                                      &b[FINAL], &b[REPLAY]))
         return NULL;
-    int for_each_lane = b[START].len > 4 * START_WORDS;
+    int for_each_lane = b[START].len > 4 * REGISTER_SLOTS;
     size_t lanes = (size_t)m->lanes, count = (size_t)b[WEIGHTS].len, cycles = r.capacity;
-    if (require_sound(m) && sized(&b[START], 4 * START_WORDS * (for_each_lane ? lanes : 1)) &&
+    if (require_sound(m) && sized(&b[START], 4 * REGISTER_SLOTS * (for_each_lane ? lanes : 1)) &&
         take_replay(m, &b[REPLAY]) && sized(&b[LENGTHS], 4 * lanes) &&
         sized(&b[SUMS], 2 * cycles * lanes) && sized(&b[EFFECTS], cycles * count * lanes) &&
-        sized(&b[PATH], 4 * cycles * PATH_WIDTH) && sized(&b[FINAL], 16 * 4 * lanes) &&
+        sized(&b[PATH], 4 * cycles * PATH_WIDTH) && sized(&b[FINAL], REGISTER_SLOTS * 4 * lanes) &&
         require(count <= MAX_EFFECTS && (count || !cycles) && !(b[SUMS].obj && b[EFFECTS].obj) &&
                     r.followed >= 0 && r.followed < m->lanes,
                 "the recording's settings conflict")) {

@@ -42,12 +42,15 @@ static uint32_t magnitude(const Instruction *in, uint32_t x)
  * The cycles beyond the fewest. Arm gives only ranges, and says that small operands end early. A
  * divide's 2 to 12 are spread evenly over the quotient's length. On the Cortex-M3, a long multiply
  * takes 3 to 5, or 4 to 7 if it accumulates: here, more for each factor that needs over 16 bits.
+ * RV32 divides at a bit for each cycle.
  */
 uint32_t variable_cycles(const Instruction *in, uint32_t n, uint32_t m)
 {
     n = magnitude(in, n), m = magnitude(in, m);
     if (in->operation == OP_DIVIDE)
         return m == 0 || n < m ? 0 : (10 * (leading_zeros(m) - leading_zeros(n) + 1) + 31) / 32;
+    if (in->operation == OP_QUOTIENT || in->operation == OP_REMAINDER)
+        return m == 0 || n < m ? 0 : leading_zeros(m) - leading_zeros(n);
     uint32_t wide = (uint32_t)(n > 0xffff) + (m > 0xffff);
     return wide + (wide == 2 && in->operation == OP_MLA_LONG);
 }
@@ -142,6 +145,15 @@ void scalar_operation(const Instruction *in, uint32_t n, uint32_t m, ScalarState
         break;
     case OP_DIVIDE:
         result = b ? (uint32_t)(a / b) : 0;
+        break;
+    case OP_MUL_HIGH:
+        result = (uint32_t)((option ? (uint64_t)a * m : product) >> 32);
+        break;
+    case OP_QUOTIENT:
+        result = b ? (uint32_t)(a / b) : 0xffffffff;
+        break;
+    case OP_REMAINDER:
+        result = b ? (uint32_t)(a % b) : n;
         break;
     case OP_CLZ:
         result = leading_zeros(m);

@@ -34,19 +34,22 @@ static const size_t strides[FIELDS] = {KEY_BYTES, INPUT_BYTES, NONCE_BYTES, AD_B
 static size_t sizes[FIELDS], plain;
 static uint8_t set_bits[2][MOST_BYTES], random_bits[2][MOST_BYTES];
 
-static void draw(uint8_t *restrict chunk, uint8_t class)
+/* Turns a random chunk into one of the class. */
+static void shape(uint8_t *restrict chunk, uint8_t class)
 {
     const uint8_t *set = set_bits[class], *random = random_bits[class];
     const size_t count = TAG_BYTES ? plain : MOST_BYTES;
-    randombytes(chunk, SHARES * count + RANDOM_BYTES);
     for (size_t i = 0; i < count; i++)
         chunk[i] = set[i] ^ (chunk[i] & random[i]) ^ (SHARES == 2 ? chunk[count + i] : 0);
 }
 
 void prepare_inputs(dudect_config_t *config, uint8_t *input_data, uint8_t *classes)
 {
-    for (size_t i = 0; i < config->number_measurements; i++)
-        draw(input_data + i * config->chunk_size, classes[i] = randombit());
+    const size_t count = config->number_measurements, size = config->chunk_size;
+    randombytes(input_data, count * size);
+    randombytes(classes, count);
+    for (size_t i = 0; i < count; i++)
+        shape(input_data + i * size, classes[i] &= 1);
 }
 
 static void call(routine *measured)
@@ -100,7 +103,8 @@ int main(void)
 
     /* One call loads the key, and lets masklab check the output. */
     masklab_setup();
-    draw(first, 1);
+    randombytes(first, sizeof first);
+    shape(first, 1);
     run(first, 1);
     dudect_report(DUDECT_OUTPUT, first, SHARES * plain);
     dudect_report(DUDECT_OUTPUT, masklab_output, SHARES * OUTPUT_BYTES);

@@ -99,20 +99,25 @@ static inline int64_t dudect_now(void)
 
 /* Randomness: SplitMix64. */
 
-static uint64_t dudect_random(void)
+static uint64_t dudect_state;
+
+static void dudect_seed(void)
 {
-    static uint64_t state;
     static int is_seeded;
-    if (!is_seeded) {
-        const char *seed = getenv("DUDECT_SEED");
-        FILE *device = seed ? NULL : fopen("/dev/urandom", "rb");
-        if (seed)
-            state = strtoull(seed, NULL, 10);
-        else if (!device || fread(&state, sizeof state, 1, device) != 1 || fclose(device))
-            dudect_stop("cannot read /dev/urandom");
-        is_seeded = 1;
-    }
-    uint64_t x = state += 0x9e3779b97f4a7c15u;
+    if (is_seeded)
+        return;
+    const char *seed = getenv("DUDECT_SEED");
+    FILE *device = seed ? NULL : fopen("/dev/urandom", "rb");
+    if (seed)
+        dudect_state = strtoull(seed, NULL, 10);
+    else if (!device || fread(&dudect_state, sizeof dudect_state, 1, device) != 1 || fclose(device))
+        dudect_stop("cannot read /dev/urandom");
+    is_seeded = 1;
+}
+
+static inline uint64_t dudect_random(uint64_t *state)
+{
+    uint64_t x = *state += 0x9e3779b97f4a7c15u;
     x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9u;
     x = (x ^ x >> 27) * 0x94d049bb133111ebu;
     return x ^ x >> 31;
@@ -120,16 +125,19 @@ static uint64_t dudect_random(void)
 
 void randombytes(uint8_t *bytes, size_t count)
 {
-    uint64_t word;
+    dudect_seed();
+    uint64_t word, state = dudect_state;
     for (; count >= sizeof word; count -= sizeof word, bytes += sizeof word)
-        word = dudect_random(), memcpy(bytes, &word, sizeof word);
+        word = dudect_random(&state), memcpy(bytes, &word, sizeof word);
     if (count)
-        word = dudect_random(), memcpy(bytes, &word, count);
+        word = dudect_random(&state), memcpy(bytes, &word, count);
+    dudect_state = state;
 }
 
 uint8_t randombit(void)
 {
-    return (uint8_t)(dudect_random() >> 63);
+    dudect_seed();
+    return (uint8_t)(dudect_random(&dudect_state) >> 63);
 }
 
 /* Reports to masklab: a kind, a size and that many bytes, on the pipe that DUDECT_PIPE numbers. */

@@ -98,7 +98,7 @@ class InstructionSet(ABC):
     arguments = (0, 1, 2, 3)
     slot_base = 15
     #: The lines that open a file, and what starts a comment.
-    header = ("    .syntax unified", "    .thumb")
+    header: tuple[str, ...] = ("    .syntax unified", "    .thumb")
     comment = "@"
 
     @cached_property

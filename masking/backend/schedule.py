@@ -333,7 +333,11 @@ class Scheduler:
             return Latches(operands, last_result, shifter, new, stored, new), not fine, not quiet
         if instruction.rotation:
             before = shifter
-            shifter = new if self._isa.two_address else self._hazards.shifted(b, instruction.rotation)
+            shifter = (
+                new
+                if self._isa.two_address or not self._isa.rotates
+                else self._hazards.shifted(b, instruction.rotation)
+            )
             fine = fine and harmless(before, shifter)
         return (
             Latches(operands, new, shifter, loaded, stored, bus),

@@ -1,128 +1,19 @@
-"""Instruction selection for ARMv6-M, where every rotation is an instruction and no mask is an immediate.
+"""Instruction selection for ARMv6-M, where no mask is an immediate and a rotation destroys its operand."""
 
-A rotation takes two instructions and destroys its operand, and a shift takes one and does not. So a shift
-is used wherever the bits that wrap round are known to be zero or will be masked away.
-"""
+from ..circuit import ONES, ror
+from .shift_select import ShiftSelector
 
-from collections.abc import Iterator, Sequence
-from typing import Any
-
-from ..circuit import ONES, Gate, Place, ror
-from .isa import Selection, Value
-from .select import Selector
-
-#: A load or a store reaches this many words from its pointer.
 REACH = 32
 
 
-def _needed_bits(gates: Sequence[Gate], exits: Sequence[int]) -> list[int]:
-    """For each gate, the bits of its result that anything depends on."""
-    needed = [ONES * (at in exits) for at in range(len(gates))]
-    for at, gate in reversed(list(enumerate(gates))):
-        bits = needed[at]
-        if gate.op == "ror":
-            bits = ror(bits, -gate.detail)
-        elif gate.op == "and":
-            bits &= next((gates[i].detail for i in gate.inputs if gates[i].op == "constant"), ONES)
-        elif gate.op not in ("xor", "or"):
-            bits = 0xFF if gate.op == "look-up" else ONES
-        for source in gate.inputs:
-            needed[source] |= bits
-    return needed
+class Thumb1Selector(ShiftSelector):
+    reach = REACH
 
+    def _rotate(self, temp: int, rotation: int) -> int:
+        if rotation == 16 and temp in self._swapped:
+            return self._emit("swap-bytes", None, self._swapped[temp], immediate=16)
+        return self._emit_within(ror(self._bits(temp), rotation), "rotate", None, temp, rotation=rotation)
 
-def _next_rotations(gates: Sequence[Gate], exits: Sequence[int]) -> list[int]:
-    """For each gate whose result is only ever rotated, by one amount, that amount."""
-    amounts: list[set[int]] = [{0} if at in exits else set() for at in range(len(gates))]
-    for gate in gates:
-        for source in gate.inputs:
-            amounts[source].add(gate.detail if gate.op == "ror" else 0)
-    return [one.pop() if len(one) == 1 else 0 for one in amounts]
-
-
-class Thumb1Selector(Selector):
-    def __init__(self) -> None:
-        super().__init__()
-        self._outlooks: Iterator[tuple[int, int]] = iter(())
-        self._needed, self._next_rotation = ONES, 0
-        #: The bits that a temporary may have set, where that is not all of them.
-        self._possible: dict[int | None, int] = {}
-        self._turned: dict[tuple[int, int, int], int] = {}
-        self._windows: dict[tuple[int, int], int] = {}
-
-    def select(self, gates: Sequence[Gate], exits: Sequence[int]) -> Selection:
-        self._outlooks = zip(_needed_bits(gates, exits), _next_rotations(gates, exits), strict=True)
-        return super().select(gates, exits)
-
-    def _gate(self, gate: Gate, *inputs: Value) -> Value:
-        self._needed, self._next_rotation = next(self._outlooks)
-        return super()._gate(gate, *inputs)
-
-    def _bits(self, temp: int | None) -> int:
-        return self._possible.get(temp, ONES)
-
-    def _emit_within(self, bits: int, op: str, first: int | None, second: int, **fields: Any) -> int:
-        temp = self._emit(op, first, second, **fields)
-        self._possible[temp] = bits
-        return temp
-
-    def _base(self, place: Place) -> int:
-        pointer, start = self._pointer(place.region), place.word - place.word % REACH
-        if start and (pointer, start) not in self._windows:
-            note = f"further into {place.region.name}"
-            self._windows[pointer, start] = self._emit("advance", pointer, immediate=start, note=note)
-        return self._windows[pointer, start] if start else pointer
-
-    def _turn(self, value: Value, needed: int) -> int:
-        """A temporary that has those bits of the value, but for its offset."""
-        temp, rotation, _ = value
-        assert temp is not None
-        if not rotation:
-            return temp
-        possible, unwrapped = ror(self._bits(temp), rotation), ONES >> rotation
-        choices = [kept for kept in (unwrapped, unwrapped ^ ONES, ONES) if not possible & needed & ~kept]
-        kept = next((kept for kept in choices if (temp, rotation, kept) in self._turned), choices[0])
-        if (temp, rotation, kept) not in self._turned:
-            if kept != ONES:
-                new = self._emit_within(
-                    possible & kept, "shift", None, temp, rotation=rotation, immediate=kept
-                )
-            elif rotation == 16 and temp in self._swapped:
-                new = self._emit("swap-bytes", None, self._swapped[temp], immediate=16)
-            else:
-                new = self._emit_within(possible, "rotate", None, temp, rotation=rotation)
-            self._turned[temp, rotation, kept] = new
-        return self._turned[temp, rotation, kept]
-
-    def _settle(self, value: Value) -> int:
-        if value.temp is None:
-            return self._constant(value.offset)
-        if value not in self._settled:
-            temp = self._turn(value, ONES)
-            if value.offset == ONES:
-                temp = self._emit("not", None, temp)
-            elif value.offset:
-                temp = self._emit("xor", temp, self._constant(value.offset))
-            self._settled[value] = temp
-        return self._settled[value]
-
-    def _low_byte(self, value: Value) -> int:
-        self._needed = ONES
-        return self._settle(self._and_constant(value, 0xFF))
-
-    def _pair(self, op: str, a: Value, b: Value, offset: int) -> Value:
-        first, second = self._turn(a, self._needed), self._turn(b, self._needed)
-        x, y = self._bits(first), self._bits(second)
-        return Value(
-            self._emit_within({"and": x & y, "and-not": x}.get(op, x | y), op, first, second), 0, offset
-        )
-
-    def _keep_bits(self, a: Value, bits: int) -> Value:
-        """A rotation that follows is done first, as a shift that spares a copy."""
-        ahead = self._next_rotation
-        mask, needed = ror(bits, ahead), ror(self._needed, ahead)
-        temp = self._turn(a._replace(rotation=(a.rotation + ahead) % 32), mask & needed)
-        if self._bits(temp) & needed & ~mask:
-            constant, op = min((mask, "and"), (mask ^ ONES, "and-not"))
-            temp = self._emit_within(self._bits(temp) & mask, op, temp, self._constant(constant))
-        return Value(temp, -ahead % 32, a.offset & bits)
+    def _mask(self, temp: int, mask: int, free: int) -> int:
+        constant, op = min((mask, "and"), (mask ^ ONES, "and-not"))
+        return self._emit_within(self._bits(temp) & mask, op, temp, self._constant(constant))

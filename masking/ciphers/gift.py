@@ -7,7 +7,6 @@ and constants are kept in the layout of their round. GIFT-64 runs two blocks, wi
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar
 
 from ...core.ciphers import gift
 from ..circuit import Buffer, Circuit, Role, Word
@@ -45,6 +44,15 @@ def _swapped(value: int, steps: Sequence[tuple[int, int]]) -> int:
     return value
 
 
+def _updated(word: Word, times: int) -> Word:
+    """The classical key update, which rotates a word's halves right by 2 and 12."""
+    moves: dict[int, int] = {}
+    for start, count in ((16, 2 * times % 16), (0, 12 * times % 16)):
+        for rotation, mask in ((count, 0xFFFF >> count), (count + 16, 0xFFFF ^ 0xFFFF >> count)):
+            moves[rotation] = moves.get(rotation, 0) | mask << start
+    return move_bits(word, {rotation: mask for rotation, mask in moves.items() if mask})
+
+
 class Gift(BlockCircuit, ABC):
     """The rounds. Each group of `layouts` rounds has its U keys and then its V keys."""
 
@@ -55,6 +63,7 @@ class Gift(BlockCircuit, ABC):
     def __init__(self, reference: gift.Gift, wish: Wish) -> None:
         super().__init__(reference)
         self._masked, self._rotates = wish.masked, wish.rotates
+        self._on_the_fly = wish.settings.get("round-keys") == "on-the-fly"
 
     @property
     def layouts(self) -> int:
@@ -62,7 +71,7 @@ class Gift(BlockCircuit, ABC):
 
     @property
     def key_words(self) -> int:
-        return 2 * self.reference.rounds
+        return 4 if self._on_the_fly else 2 * self.reference.rounds
 
     @abstractmethod
     def pack(self, block: Buffer) -> list[Word]: ...
@@ -77,6 +86,37 @@ class Gift(BlockCircuit, ABC):
     @abstractmethod
     def constant(self, bits: int) -> int:
         """A round's six bits and its fixed one, in the classical layout."""
+
+    @abstractmethod
+    def round_key(self, classical: Sequence[Word], layout: int) -> list[Word]:
+        """U and V, from the four words of the classical schedule, the lowest first."""
+
+    @abstractmethod
+    def expand(self, c: Circuit, keys: Buffer, key: Buffer) -> None: ...
+
+    def key_schedule(self, c: Circuit) -> None:
+        keys, key = c.buffer("keys", self.key_words, Role.KEYS), c.buffer("key", 4)
+        if self._on_the_fly:
+            keys.write(0, [key[i].swap_bytes() for i in (3, 2, 1, 0)])
+        else:
+            self.expand(c, keys, key)
+
+    def transpose(
+        self,
+        words: Sequence[Word],
+        steps: Sequence[tuple[int, int]],
+        swapped: Sequence[int],
+        back: bool = False,
+    ) -> list[Word]:
+        """`exchange`, on words in which the `swapped` bits of each position are inverted.
+
+        That is what reversing bytes does. Once such a bit is in the index, renaming the words undoes it.
+        """
+        for step in steps[::-1] if back else steps:
+            flip = (step[1] in swapped) << step[0]
+            words = exchange([words[i ^ flip * back] for i in range(4)], [step])
+            words = [words[i ^ flip * (not back)] for i in range(4)]
+        return list(words)
 
     def key_index(self, round: int) -> int:
         return round // self.layouts * 2 * self.layouts + round % self.layouts
@@ -93,30 +133,40 @@ class Gift(BlockCircuit, ABC):
         )
 
         def add_round_key(s: list[Word], round: int) -> None:
+            """Keys that are made on the fly follow the slices in `s`."""
+            pair = None
+            if self._on_the_fly:
+                with c.step("the round key"):
+                    s[4:] = [_updated(s[7], -1), *s[4:7]] if decrypt else s[4:]
+                    pair = self.round_key(s[4:], round % self.layouts)
+                    s[4:] = s[4:] if decrypt else [*s[5:], _updated(s[4], 1)]
             with c.step("AddRoundKey"):
-                s[u] ^= keys[self.key_index(round)]
-                s[v] ^= keys[self.key_index(round) + self.layouts]
+                s[u] ^= pair[0] if pair else keys[self.key_index(round)]
+                s[v] ^= pair[1] if pair else keys[self.key_index(round) + self.layouts]
                 s[3] ^= constants[round]
 
         with c.step("packing"):
             s = self.pack(block)
+        if self._on_the_fly:
+            with c.step("the key"):
+                s += [_updated(word, rounds // 4) if decrypt else word for word in keys.read(0, 4)]
         for done, round in enumerate(reversed(range(rounds)) if decrypt else range(rounds)):
             s = c.round(s) if done % self.layouts else c.stage(s, new_round=True)
             if decrypt:
                 add_round_key(s, round)
                 with c.step("inverse PermBits"):
-                    s = self.perm_bits(s, round % self.layouts, -1)
+                    s[:4] = self.perm_bits(s[:4], round % self.layouts, -1)
                 with c.step("inverse SubCells"):
-                    s = inverse_sub_cells(s)
+                    s[:4] = inverse_sub_cells(s[:4])
             else:
                 with c.step("SubCells"):
-                    s = sub_cells(s)
+                    s[:4] = sub_cells(s[:4])
                 with c.step("PermBits"):
-                    s = self.perm_bits(s, round % self.layouts, 1)
+                    s[:4] = self.perm_bits(s[:4], round % self.layouts, 1)
                 add_round_key(s, round)
         s = c.stage(s, new_round=True)
         with c.step("unpacking"):
-            self.unpack(output, s)
+            self.unpack(output, s[:4])
 
 
 class Gift128(Gift):
@@ -129,8 +179,7 @@ class Gift128(Gift):
         ((3, 0x11111111), (3, 0x0A0A0A0A), (6, 0x00CC00CC), (12, 0x0000F0F0)),
         (),
     )
-    #: The key update rotates a word's halves right by 2 and 12. Then twice and thrice, in each layout.
-    update: ClassVar = {2: 0x3FFF0000, 18: 0xC0000000, 12: 0x0000000F, 28: 0x0000FFF0}
+    #: The key update, twice and thrice, in each layout.
     twice = (
         {16: 0x00003333, 1: 0x44444444, 15: 0x22220000, 17: 0x11110000, 31: 0x88888888},
         {4: 0x0F000F00, 6: 0x00030003, 28: 0xF000F000, 30: 0x00FC00FC},
@@ -148,20 +197,27 @@ class Gift128(Gift):
     #: From bit i of cell j at the address j4 j3 : j2 j1 j0 i1 i0 to i0 i1 : j4 j3 j2 j1 j0.
     transposition = ((0, 3), (0, 1), (1, 4), (1, 2), (1, 0))
 
+    @property
+    def _swapped(self) -> Sequence[int]:
+        return () if self._rotates or self.reference.sliced else (3, 4)
+
     def constant(self, bits: int) -> int:
         return 1 << 31 | bits
 
     def pack(self, block: Buffer) -> list[Word]:
-        words = [word.swap_bytes() for word in block.read(0, 4)]
+        words = [word if self._swapped else word.swap_bytes() for word in block.read(0, 4)]
         if self.reference.sliced:
             return words
-        a, b, c, d = exchange(words[::-1], self.transposition)
+        a, b, c, d = self.transpose(words[::-1], self.transposition, self._swapped)
         return [a, c, b, d]
 
     def unpack(self, block: Buffer, s: Sequence[Word]) -> None:
         if not self.reference.sliced:
-            s = exchange([s[0], s[2], s[1], s[3]], self.transposition[::-1])[::-1]
-        block.write(0, (word.swap_bytes() for word in s))
+            s = self.transpose([s[0], s[2], s[1], s[3]], self.transposition, self._swapped, back=True)[::-1]
+        block.write(0, (word if self._swapped else word.swap_bytes() for word in s))
+
+    def round_key(self, classical: Sequence[Word], layout: int) -> list[Word]:
+        return [swap_bits(word, *self.to_layout[layout]) for word in (classical[2], classical[0])]
 
     def perm_bits(self, s: Sequence[Word], layout: int, direction: int) -> list[Word]:
         if layout == 2:
@@ -175,15 +231,14 @@ class Gift128(Gift):
         width, step = {0: (4, 1), 1: (16, 4), 3: (8, 6), 4: (32, 24)}[layout]
         return [rotate_fields(word, width, direction * (i + 1) * step) for i, word in enumerate(s)]
 
-    def key_schedule(self, c: Circuit) -> None:
+    def expand(self, c: Circuit, keys: Buffer, key: Buffer) -> None:
         """Ten classical rounds give every word in every layout. Ten rounds on, U and V have changed places
         and been updated twice and thrice (table 8).
         """
-        keys, key = c.buffer("keys", self.key_words, Role.KEYS), c.buffer("key", 4)
         with c.step("classical schedule"):
             v = [key[i].swap_bytes() for i in (3, 2, 1, 0)]  # round r's V is v[r], and its U is v[r + 2]
             for round in range(8):
-                v.append(move_bits(v[round], self.update))
+                v.append(_updated(v[round], 1))
         if not c.looped:
             for round in (0, 5, 1, 6, 2, 7, 3, 8, 4, 9):  # neighbours share their constants
                 self._spread(c, keys, round, v[round + 2], v[round])
@@ -254,29 +309,35 @@ class Gift64(Gift):
     def constant(self, bits: int) -> int:
         return 0x11 * (0x08000000 | bits >> 4 << 8 | bits & 15)
 
+    @property
+    def _swapped(self) -> Sequence[int]:
+        return () if self._rotates else (3,) if self.reference.sliced else (3, 4)
+
     def pack(self, block: Buffer) -> list[Word]:
-        return exchange(
-            [block[i].swap_bytes().ror(16 * self.reference.sliced) for i in self._order], self.transposition
-        )
+        turn = 16 * self.reference.sliced
+        words = [block[i] if self._swapped else block[i].swap_bytes().ror(turn) for i in self._order]
+        return self.transpose(words, self.transposition, self._swapped)
 
     def unpack(self, block: Buffer, s: Sequence[Word]) -> None:
-        for i, word in zip(self._order, exchange(s, self.transposition[::-1]), strict=True):
-            block[i] = word.ror(16 * self.reference.sliced).swap_bytes()
+        words = self.transpose(s, self.transposition, self._swapped, back=True)
+        for i, word in zip(self._order, words, strict=True):
+            block[i] = word if self._swapped else word.ror(16 * self.reference.sliced).swap_bytes()
+
+    def round_key(self, classical: Sequence[Word], layout: int) -> list[Word]:
+        """The nibbles of U and V take the places of the two blocks, and then each fills both."""
+        pair = swap_bits(classical[0], (8, 0x0000FF00), (4, 0x00F000F0), *self.to_layout[layout])
+        u, v = pair & 0xF0F0F0F0, pair & 0x0F0F0F0F
+        return [u ^ u.ror(4), v ^ v.rol(4)]
 
     def perm_bits(self, s: Sequence[Word], layout: int, direction: int) -> list[Word]:
         width, step = ((4, 1), (32, 8), (4, 3), (32, 24))[layout]
         return [rotate_fields(word, width, direction * i * step) for i, word in enumerate(s)]
 
-    def key_schedule(self, c: Circuit) -> None:
-        keys, key = c.buffer("keys", self.key_words, Role.KEYS), c.buffer("key", 4)
+    def expand(self, c: Circuit, keys: Buffer, key: Buffer) -> None:
         words: list[Word] = []
         with c.step("into the round's layout"):
             for layout in range(4):
-                # The nibbles of U and V take the places of the two blocks, and then each fills both.
-                pair = swap_bits(key[3 - layout].swap_bytes(), (8, 0x0000FF00), (4, 0x00F000F0))
-                pair = swap_bits(pair, *self.to_layout[layout])
-                u, v = pair & 0xF0F0F0F0, pair & 0x0F0F0F0F
-                words += [u ^ u.ror(4), v ^ v.rol(4)]
+                words += self.round_key([key[3 - layout].swap_bytes()], layout)
                 keys[layout], keys[layout + 4] = words[-2:]
         for first in range(8, self.key_words, 8):
             words = c.stage(words)

@@ -73,11 +73,11 @@ class Machine:
         if op.kind == "BRANCH_TABLE":
             base, index = (self._public(number, "a jump") for number in (op.rn, op.rm))
             self._load(base + index * op.width, op.width)
-        elif op.kind.startswith("BRANCH"):
+        elif op.kind.startswith(("BRANCH", "JUMP")):
             for number in (op.rn, op.rm):
                 self._public(number, "a branch")
             if Trait.LINK in op.traits:
-                self._write_register(LR, _PUBLIC)
+                self._write_register(op.rd if op.kind == "JUMP" else LR, _PUBLIC)
         elif op.kind == "WRITE_STATUS":
             self._public(op.rn, "the status register")
         elif op.kind not in ("NOTHING", "IF_THEN", "CLEAR_EXCLUSIVE"):
@@ -147,7 +147,7 @@ class Machine:
     # Arithmetic
 
     def _second_operand(self, op: Op) -> Term:
-        if op.rm is None:
+        if op.rm is None and op.shift == "NONE":
             return constant(op.immediate)
         term = self._register(op.rm)
         if op.shift == "NONE":
@@ -156,7 +156,7 @@ class Machine:
             self._require_public_flags("c")
             self._public(op.rm, "a rotation through the carry")
         else:
-            amount = op.amount or self._public(op.ra, "the amount of a shift") & 255
+            amount = op.amount or self._public(op.ra, "the amount of a shift") & (31 if op.width else 255)
             term = self.terms.route(term, shift_route(op.shift, amount))
         self._drive(_SHIFTER, term)
         return term
@@ -215,8 +215,8 @@ class Machine:
             b = terms.invert(b)
         if operation in ("MOV", "MVN"):
             return b
-        if operation in ("ADC", "SBC"):
-            self._require_public_flags("c")
+        if operation in ("ADC", "SBC", "LESS"):
+            self._require_public_flags("" if operation == "LESS" else "c")
             if a.varying or b.varying:
                 raise Unsupported("an instruction that the verifier lacks depends on a share")
             return _PUBLIC

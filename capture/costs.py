@@ -109,7 +109,7 @@ def costs(image: Image) -> list[Cost]:
         code += rows[0].code_bytes if short else 0
         paper = published(image, operation) if published else Figures()
         build = (image.cipher, image.variant, image.platform.name, image.compiler, image.optimize)
-        rows.append(
-            Cost(*build, dict(image.settings), blocks, operation, cycles, code, stack, random, short, *paper)
-        )
+        ours = (cycles, code, stack, random, short)
+        theirs = (paper.cycles, paper.code_bytes, paper.stack_bytes, paper.short_cycles)
+        rows.append(Cost(*build, dict(image.settings), blocks, operation, *ours, *theirs))
     return rows

@@ -5,7 +5,7 @@ All data are uint8 arrays with one row per trace. A single row, such as one key,
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 
@@ -74,13 +74,33 @@ class BlockCipher(ABC):
 
 @dataclass(frozen=True)
 class Aead(ABC):
-    """An authenticated cipher whose first call of `block_cipher` encrypts the nonce."""
+    """An authenticated cipher, as a mode over `block_cipher`. A tweak counts as part of that one's key."""
+
+    #: Whether the first call encrypts the nonce itself, under the key itself.
+    encrypts_nonce: ClassVar[bool]
+    #: Whether a key is expanded once, ahead of the messages. If not, each call does it.
+    has_key_schedule: ClassVar[bool]
 
     name: str
     key_bytes: int
     nonce_bytes: int
     tag_bytes: int
     block_cipher: BlockCipher
+
+    @property
+    def longest_bytes(self) -> int | None:
+        """The limit on a message, and on associated data, if the mode has one that can be reached."""
+        return None
+
+    @abstractmethod
+    def first_call(
+        self, key: Rows, nonce: Rows, ad: Rows, text: Rows, decrypt: bool = False
+    ) -> tuple[Bytes, Bytes]:
+        """The key and the block that `block_cipher` first encrypts. `text` is the mode's input."""
+
+    @abstractmethod
+    def first_call_sees(self, ad_bytes: int) -> tuple[str, ...]:
+        """Which of `nonce`, `ad` and `message` reach the first call."""
 
     @abstractmethod
     def encrypt(self, key: Rows, nonce: Rows, ad: Rows, message: Rows) -> Bytes:
@@ -93,6 +113,20 @@ class Aead(ABC):
     @abstractmethod
     def intermediates(self, key: Rows, nonce: Rows, ad: Rows, message: Rows) -> dict[str, Bytes]:
         """Each named value of an encryption, indexed [block cipher call, trace, byte]."""
+
+    def _arguments(self, key: Rows, nonce: Rows, ad: Rows, text: Bytes) -> tuple[Bytes, Bytes, Bytes]:
+        """Keys, nonces and associated data. The nonces have a row for every trace."""
+        keys = as_rows(key, f"a {self.name} key", self.key_bytes)
+        nonces = as_rows(nonce, f"a {self.name} nonce", self.nonce_bytes)
+        associated = as_rows(ad, "the associated data")
+        count = row_count(keys, nonces, associated, text)
+        return keys, np.broadcast_to(nonces, (count, self.nonce_bytes)), associated
+
+    def _ciphertext(self, sealed: Rows) -> Bytes:
+        data = as_rows(sealed, "the ciphertext")
+        if data.shape[1] < self.tag_bytes:
+            raise MasklabError(f"the ciphertext must end in a {self.tag_bytes}-byte tag, but is shorter")
+        return data
 
 
 Cipher: TypeAlias = BlockCipher | Aead

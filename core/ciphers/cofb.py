@@ -9,8 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, Bytes
-from ..errors import MasklabError
-from .base import Aead, Rows, as_rows, row_count
+from .base import Aead, Rows, as_rows
 from .gift import GIFTB128
 
 _ONE, _TOP = np.uint64(1), np.uint64(63)
@@ -63,14 +62,23 @@ def _blocks(data: Bytes, least: int) -> list[tuple[Bytes, int]]:
 class Cofb(Aead):
     """The COFB mode over a 128-bit block cipher."""
 
+    encrypts_nonce = True
+    has_key_schedule = True
+
+    def first_call(
+        self, key: Rows, nonce: Rows, ad: Rows, text: Rows, decrypt: bool = False
+    ) -> tuple[Bytes, Bytes]:
+        return self._arguments(key, nonce, ad, as_rows(text, "the input"))[:2]
+
+    def first_call_sees(self, ad_bytes: int) -> tuple[str, ...]:
+        return ("nonce",)
+
     def encrypt(self, key: Rows, nonce: Rows, ad: Rows, message: Rows) -> Bytes:
         chain, ciphertext = self._run(key, nonce, ad, as_rows(message, "the message"), decrypt=False)
         return np.hstack([ciphertext, chain.y])
 
     def decrypt(self, key: Rows, nonce: Rows, ad: Rows, sealed: Rows) -> tuple[Bytes, Array]:
-        data = as_rows(sealed, "the ciphertext")
-        if data.shape[1] < self.tag_bytes:
-            raise MasklabError(f"the ciphertext must end in a {self.tag_bytes}-byte tag, but is shorter")
+        data = self._ciphertext(sealed)
         chain, message = self._run(key, nonce, ad, data[:, : -self.tag_bytes], decrypt=True)
         accepted = np.asarray((chain.y == data[:, -self.tag_bytes :]).all(axis=1))
         message[~accepted] = 0
@@ -83,14 +91,11 @@ class Cofb(Aead):
         return {name: np.stack([call[i] for call in chain.calls]) for i, name in enumerate(names)}
 
     def _run(self, key: Rows, nonce: Rows, ad: Rows, text: Bytes, decrypt: bool) -> tuple[_Chain, Bytes]:
-        keys = as_rows(key, f"a {self.name} key", self.key_bytes)
-        nonces = as_rows(nonce, f"a {self.name} nonce", self.nonce_bytes)
-        associated = as_rows(ad, "the associated data")
-        count = row_count(keys, nonces, associated, text)
-        chain = _Chain(self, keys, np.broadcast_to(nonces, (count, self.nonce_bytes)))
+        keys, nonces, associated = self._arguments(key, nonce, ad, text)
+        chain = _Chain(self, keys, nonces)
         for block, triplings in _blocks(associated, least=1):
             chain.absorb(block, triplings + 2 if triplings and not text.shape[1] else triplings)
-        pieces = [np.zeros((count, 0), np.uint8)]
+        pieces = [np.zeros((len(nonces), 0), np.uint8)]
         for block, triplings in _blocks(text, least=0):
             pieces.append(block ^ chain.y[:, : block.shape[1]])
             chain.absorb(pieces[-1] if decrypt else block, triplings)

@@ -132,11 +132,11 @@ def compile_cipher(
     )
     cramped = looped and isa.processor.narrow
     circuits = family.circuits(
-        block, Wish(variant, variant in MASKED_VARIANTS, gadget, settings, cramped, isa.rotates)
+        block, Wish(variant, variant in MASKED_VARIANTS, gadget, settings, cramped, isa.rotates, looped)
     )
 
     def routine(name: str, define: Definition, gadget: Gadget | None) -> Routine:
-        return _routine(f"{prefix}_{name}", define, variant, gadget, looped)
+        return _routine(f"{prefix}_{name}", define, variant, gadget, looped or circuits.always_looped)
 
     routines = [routine("expand_key", circuits.key_schedule, None if circuits.linear_schedule else gadget)]
     encrypt, decrypt = (partial(circuits.crypt, decrypt=way) for way in (False, True))

@@ -9,8 +9,8 @@
 
 #define BUFFER(name, bytes) _Alignas(64) uint8_t masklab_##name[(bytes) + 1]
 BUFFER(key, SHARES *KEY_BYTES);
-BUFFER(input, SHARES *INPUT_BYTES);
-BUFFER(output, SHARES *OUTPUT_BYTES);
+BUFFER(input, BLOCKS *SHARES *INPUT_BYTES);
+BUFFER(output, BLOCKS *SHARES *OUTPUT_BYTES);
 BUFFER(nonce, SHARES *NONCE_BYTES);
 BUFFER(ad, SHARES *AD_BYTES);
 BUFFER(random_bytes, RANDOM_BYTES);
@@ -65,6 +65,8 @@ static void run(const uint8_t *chunk, int schedules)
             if (strides[field])
                 memcpy(buffers[field] + share * strides[field], chunk,
                        TAG_BYTES ? sizes[field] : strides[field]);
+    for (size_t block = 1; block < BLOCKS; block++)
+        memcpy(masklab_input + block * SHARES * INPUT_BYTES, masklab_input, SHARES * INPUT_BYTES);
     memcpy(masklab_random_bytes, chunk, RANDOM_BYTES);
 #if BUILT_IN
     if (schedules)

@@ -19,6 +19,10 @@ class Figures(NamedTuple):
     code_bytes: int | None = None
     stack_bytes: int | None = None
     short_cycles: int | None = None
+    #: An AEAD's mean over messages of 1 to 8 blocks.
+    cycles_per_byte: int | None = None
+    #: Stack and static data together.
+    ram_bytes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,10 @@ class Entry:
     only_on: tuple[str, ...] = ()
     #: The figures of a paper, for a build and an operation.
     published: "Callable[[Image, str], Figures] | None" = field(default=None, repr=False)
+    #: Whether its paper compares its choices, so that `bench` builds every combination that is left open.
+    compares_choices: bool = False
+    #: The settings against which `bench` gives the gain of the others.
+    baseline: Mapping[str, str] = field(default_factory=dict)
 
     def runs_on(self, architecture: str) -> bool:
         return (

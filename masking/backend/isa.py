@@ -107,6 +107,10 @@ class InstructionSet(ABC):
         tables = self.processor.rules.values()
         return {name: tuple(forms[name].last_ports for forms in tables) for name in next(iter(tables))}
 
+    def search(self, instructions: int) -> tuple[int, int]:
+        """The scheduler's beam and window for a stage that is not hardened."""
+        return 2, 4
+
     def address(self, placed: Placed) -> tuple[int | None, int | None, int]:
         """A word transfer's data register, base register (None for sp) and offset."""
         instruction, result, first, _, moved = placed

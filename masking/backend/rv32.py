@@ -8,6 +8,7 @@ from ...core.instruction import LR, REGISTER_SLOTS, signed
 from ..circuit import Gate
 from .isa import LOADS, MEMORY, InstructionSet, Placed, Selection, line
 from .rv32_select import REACH, Rv32Selector, is_immediate
+from .spilling import prune
 
 _NAMES = {slot: riscv.NAMES[x] for x, slot in riscv.SLOTS.items()}
 _SLOT_OF = {name: slot for slot, name in _NAMES.items() if slot is not None}
@@ -46,7 +47,12 @@ class Rv32(InstructionSet):
     comment = "//"
 
     def select(self, gates: Sequence[Gate], exits: Sequence[int]) -> Selection:
-        return Rv32Selector().select(gates, exits)
+        selections = (Rv32Selector(eager).select(gates, exits) for eager in (False, True))
+        return min(selections, key=lambda selection: len(prune(selection.code, selection.exits)))
+
+    def search(self, instructions: int) -> tuple[int, int]:
+        """A wider search pays in short stages, where it finds more operands that compress."""
+        return (12, 6) if instructions < 400 else (2, 4)
 
     def address(self, placed: Placed) -> tuple[int | None, int | None, int]:
         register, base, offset = super().address(placed)
@@ -60,7 +66,9 @@ class Rv32(InstructionSet):
             short = result == first and {first, second} <= _SHORT
             return "alu immediate" if second is None else "alu register", 2 if short else 4
         if op == "shift":
-            return "shift by immediate", 2 if result == second and result in _SHORT else 4
+            return "shift by immediate", 2 if result == second and (
+                result in _SHORT or not int(instruction.immediate or 0) & 1
+            ) else 4
         if op == "look-up":
             return "load", 6
         if op in MEMORY:

@@ -1,7 +1,10 @@
 """Instruction selection for RV32I, which has no rotation, no AND-NOT and no reversal of bytes."""
 
-from ..circuit import ONES, ror, swap_bytes
-from .isa import Value
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from ..circuit import ONES, Gate, ror, swap_bytes
+from .isa import Selection, Value
 from .shift_select import ShiftSelector
 
 #: An offset has 12 bits with a sign, and a pointer is moved by one such step.
@@ -13,11 +16,46 @@ def is_immediate(value: int) -> bool:
 
 
 class Rv32Selector(ShiftSelector):
+    """A complement that waits is free until it meets an AND. With `eager`, a NOT is computed at once."""
+
     reach = REACH
 
-    def __init__(self) -> None:
+    def __init__(self, eager: bool) -> None:
         super().__init__()
+        self._eager = eager
+        self._fan_outs: Iterator[int] = iter(())
         self._complements: dict[int, int] = {}
+
+    def select(self, gates: Sequence[Gate], exits: Sequence[int]) -> Selection:
+        uses = Counter(source for gate in gates for source in gate.inputs)
+        self._fan_outs = (uses[at] for at in range(len(gates)))
+        return super().select(gates, exits)
+
+    def _gate(self, gate: Gate, *inputs: Value) -> Value:
+        """A rotation that several gates take apart is cheaper done once."""
+        value, shared = super()._gate(gate, *inputs), next(self._fan_outs) > 1
+        if value.temp is None:
+            return value
+        if gate.op == "ror" and shared and self._needed == ONES:
+            return Value(self._turn(value, ONES), 0, value.offset)
+        if (
+            gate.op == "xor"
+            and self._eager
+            and value.offset == ONES
+            and any(one.temp is None for one in inputs)
+        ):
+            return Value(self._complement(value.temp), value.rotation)
+        return value
+
+    def _keep_bits(self, a: Value, bits: int) -> Value:
+        """A mask can come before or after a shift. That choice lets shifts both ways share one constant."""
+        after = ror(bits, self._next_rotation)
+        if (
+            not a.rotation
+            and min(bits, after, key=lambda m: (not is_immediate(m), m not in self._constants, m)) == bits
+        ):
+            self._next_rotation = 0
+        return super()._keep_bits(a, bits)
 
     def _rotate(self, temp: int, rotation: int) -> int:
         low = ONES >> rotation

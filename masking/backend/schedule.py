@@ -73,7 +73,7 @@ class Scheduler:
     def __init__(self, isa: InstructionSet, problem: Problem, hazards: Hazards | None, strict: bool) -> None:
         self._isa, self._problem, self._hazards, self._code = isa, problem, hazards, problem.code
         self._transitions = hazards and Transitions(hazards, strict)
-        self._width, self._window = (12, 20) if hazards else (2, 4)
+        self._width, self._window = (12, 20) if hazards else isa.search(len(problem.code))
         self._hints = {temp: register for register, temp in problem.exits.items()}
         self._reads_old, self._reads_memory = (
             {form for form, ports in isa.ports.items() if any(port in pair for pair in ports)}
@@ -255,12 +255,13 @@ class Scheduler:
 
     def _best(self, state: State, at: int, done: int, placed: Placed, free: Sequence[int | None]) -> State:
         instruction, _, first, second, moved = placed
+        own = first if first is not None or self._isa.rotates else second
         if (
-            first in free
+            own in free
             and instruction.op not in MEMORY
             and free[0] != self._hints.get(instruction.result or 0)
         ):
-            free = [first, *free]  # in place, which may have a short encoding
+            free = [own, *free]  # in place, which may have a short encoding
         holds, harmless = state.holds, self._hazards and self._hazards.harmless
         result = free[0]
         if harmless and instruction.result is not None:

@@ -11,7 +11,36 @@ from .aes import TIMES_X, TIMES_X2, Aes, transpose
 from .aes_sbox import undo_affine
 from .bits import exchange, spread
 
-_BYTES = ((0, 3), (1, 4))  # transposes a matrix of 4 by 4 bytes
+BYTES = ((0, 3), (1, 4))  # transposes a matrix of 4 by 4 bytes
+
+
+def mix(state: Buffer | list[Word], shift: int) -> None:
+    """Row a becomes x(a + b) + b + (c + d), after row r has turned by r times `shift`."""
+
+    def read(i: int) -> tuple[Sequence[Word], Sequence[Word]]:
+        rows = [state[4 * i + row].ror(shift * row) for row in range(4)]
+        return rows, [rows[row] ^ rows[(row + 1) % 4] for row in range(4)]
+
+    top = read(7)
+    pairs = {7: top[1]}
+    for i in range(8):
+        rows, pairs[i] = read(i) if i < 7 else top
+        for row in range(4):
+            word = rows[(row + 1) % 4] ^ pairs[i][(row + 2) % 4]
+            for bit in TIMES_X[i]:
+                word ^= pairs[bit][row]
+            state[4 * i + row] = word
+
+
+def unmix(state: Buffer | list[Word], row: int) -> None:
+    """Done for rows 0 and 1, this turns the `mix` that follows into its inverse."""
+    sums = [state[4 * i + row] ^ state[4 * i + row + 2] for i in range(8)]
+    for i, (first, *others) in enumerate(TIMES_X2):
+        added = sums[first]
+        for bit in others:
+            added ^= sums[bit]
+        state[4 * i + row] ^= added
+        state[4 * i + row + 2] ^= added
 
 
 class BarrelAes(Aes):
@@ -26,7 +55,7 @@ class BarrelAes(Aes):
         for first in range(0, 32, 4):  # word 4b + r becomes row r of block b
             c.stage([])
             with c.step("columns to rows"):
-                state.write(first, exchange(block.read(first, 4), _BYTES))
+                state.write(first, exchange(block.read(first, 4), BYTES))
         self._transpose_rows(c, state)
         last = self._rounds
         for done, round in enumerate(range(last, 0, -1) if decrypt else range(1, last + 1)):
@@ -41,11 +70,9 @@ class BarrelAes(Aes):
                         s = [
                             word ^ keys[32 * (round - 1 + decrypt) + 4 * i + row] for i, word in enumerate(s)
                         ]
-                with c.step("inverse SubBytes"):
-                    s = undo_affine(s) if decrypt else s
-                s = self._sub_bytes(c, s)
+                s = self._substitute(c, s, decrypt)
                 with c.step("inverse SubBytes" if decrypt else "SubBytes"):
-                    for i, word in enumerate(undo_affine(s) if decrypt else s):
+                    for i, word in enumerate(s):
                         state[4 * i + row] = word
             c.stage([])
             if decrypt or round == last:
@@ -57,8 +84,17 @@ class BarrelAes(Aes):
         for first in range(0, 32, 4):
             c.stage([])
             with c.step("rows to columns"):
-                state.write(first, exchange(state.read(first, 4), _BYTES))
+                state.write(first, exchange(state.read(first, 4), BYTES))
         c.stage([])
+
+    def _substitute(self, c: Circuit, s: Sequence[Word], decrypt: bool) -> list[Word]:
+        with c.step("inverse SubBytes"):
+            s = self._sub_bytes(c, undo_affine(s) if decrypt else s)
+            return undo_affine(s) if decrypt else s
+
+    def _key_rows(self, c: Circuit, rows: list[Word], round: int) -> list[Word]:
+        """A round key's rows as the rounds want them."""
+        return rows
 
     def _transpose_rows(self, c: Circuit, state: Buffer, new_round: bool = False) -> None:
         for row in range(4):
@@ -81,33 +117,13 @@ class BarrelAes(Aes):
             c.stage([])
 
     def _mix(self, c: Circuit, state: Buffer, shift: int) -> None:
-        """Row a becomes x(a + b) + b + (c + d), after row r has turned by r times `shift`."""
-
-        def read(i: int) -> tuple[Sequence[Word], Sequence[Word]]:
-            rows = [state[4 * i + row].ror(shift * row) for row in range(4)]
-            return rows, [rows[row] ^ rows[(row + 1) % 4] for row in range(4)]
-
         with c.step("MixColumns"):
-            top = read(7)
-            pairs = {7: top[1]}
-            for i in range(8):
-                rows, pairs[i] = read(i) if i < 7 else top
-                for row in range(4):
-                    word = rows[(row + 1) % 4] ^ pairs[i][(row + 2) % 4]
-                    for bit in TIMES_X[i]:
-                        word ^= pairs[bit][row]
-                    state[4 * i + row] = word
+            mix(state, shift)
 
     def _unmix(self, c: Circuit, state: Buffer) -> None:
         for row in range(2):
             with c.step("inverse MixColumns"):
-                sums = [state[4 * i + row] ^ state[4 * i + row + 2] for i in range(8)]
-                for i, (first, *others) in enumerate(TIMES_X2):
-                    added = sums[first]
-                    for bit in others:
-                        added ^= sums[bit]
-                    state[4 * i + row] ^= added
-                    state[4 * i + row + 2] ^= added
+                unmix(state, row)
             c.stage([])
         self._mix(c, state, shift=0)
 
@@ -118,7 +134,8 @@ class BarrelAes(Aes):
             c.stage([])
             with c.step("columns to rows"):
                 columns = keys.read(first, 4) if self._table else transpose(keys.read(first, 8))[::2]
-                rows = exchange(columns, _BYTES)
+                rows = exchange(columns, BYTES)
+            rows = self._key_rows(c, rows, first // 32)
             for row in (0, 2):
                 rows = c.stage(rows)
                 with c.step("each bit for eight blocks"):

@@ -22,6 +22,7 @@ class Wish:
     cramped: bool
     #: Whether the processor can rotate a word and reverse its bytes, each in an instruction or two.
     rotates: bool
+    looped: bool = False
 
 
 class Family(NamedTuple):
@@ -38,6 +39,8 @@ class BlockCircuit(ABC):
     blocks = 1
     #: Whether the key schedule is linear. Masked, it is then the unmasked code, run on each share.
     linear_schedule = True
+    #: Whether stages that are alike share their code even when speed is the goal.
+    always_looped = False
 
     def __init__(self, reference: BlockCipher) -> None:
         self.reference = reference

@@ -5,6 +5,7 @@ from ..gadgets import BDLCU, FRESH_TOFFOLI, TOFFOLI, TWO_BITS
 from . import skinny
 from .aes import Aes
 from .aes_barrel import BarrelAes
+from .aes_barrel_wide import WideBarrelAes
 from .base import BlockCircuit, Family, Wish
 from .gift import Gift64, Gift128
 
@@ -17,7 +18,9 @@ def _aes(cipher: aes.Aes, wish: Wish) -> BlockCircuit:
     """Masked AES fits 16 KB only with two MixColumns each way, not four."""
     table = wish.settings.get("key-schedule") == "table"
     if wish.variant == "barrel-shiftrows":
-        return BarrelAes(cipher, table=table)
+        return (
+            BarrelAes(cipher, table=table) if wish.rotates else WideBarrelAes(cipher, table, not wish.looped)
+        )
     order = "plain" if not wish.masked else "two-bits" if wish.gadget is TWO_BITS else "shared"
     semi = wish.variant == "semi-fixsliced" or (wish.cramped and wish.masked)
     return Aes(cipher, 2 if semi else 4, order, table)

@@ -25,7 +25,7 @@ typedef struct {
 static void load_block(word block[4], shared_buffer from, size_t at, size_t count)
 {
     block_buffer copy;
-    if (count < 16 || at % 4) {
+    if (count < 16 || (uintptr_t)(from.bytes + at) % 4) {
         EACH_SHARE (s)
             for (size_t i = 0; i < 16; i++)
                 copy.bytes[16 * s + i] = i < count ? from.bytes[from.stride * s + at + i] : 0;
@@ -38,7 +38,7 @@ static void load_block(word block[4], shared_buffer from, size_t at, size_t coun
 static void store_block(shared_buffer to, size_t at, size_t count, const word block[4])
 {
     block_buffer copy;
-    int direct = count == 16 && at % 4 == 0;
+    int direct = count == 16 && (uintptr_t)(to.bytes + at) % 4 == 0;
     for (size_t i = 0; i < 4; i++)
         store_be(direct ? to.bytes + at : copy.bytes, direct ? to.stride : 16, i, block[i]);
     EACH_SHARE (s)

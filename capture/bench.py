@@ -25,10 +25,12 @@ class RunResult:
     """One call. `output` is None when a tag was rejected.
 
     `cycles` are modelled over the window by the simulator, and counted over the trigger on a board.
+    Under emulation they are None, and `instructions` counts those of the window, for all parallel blocks.
     """
 
     output: bytes | None
-    cycles: int
+    cycles: int | Any  # Any stands for None, so that code for a microcontroller need not test for it
+    instructions: int | None = None
 
 
 class Bench(ABC):

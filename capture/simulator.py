@@ -16,6 +16,7 @@ from ..firmware import Image
 from . import _engine
 from .bench import Bench, RunResult
 from .board import Board, Snapshot
+from .emulation import Emulator, fill_blocks
 from .lockstep import LockStep, load_program
 from .operation import Calls, Operation, check_outputs
 from .rows import Schedule
@@ -30,6 +31,7 @@ class Simulator(Bench):
     """A bench that needs no hardware. `noise` is a standard deviation in ADC codes.
 
     `rules` picks a side where the sources disagree on what an instruction puts on the operand latches.
+    An `aarch64` image is only emulated: it can be run and checked for constant time, and gives no traces.
 
     >>> from masklab import firmware
     >>> with Simulator(firmware.build("gift64")) as bench:
@@ -49,15 +51,19 @@ class Simulator(Bench):
         if not (math.isfinite(noise) and 0 <= noise <= MAX_NOISE):
             raise MasklabError(f"the noise must be from 0 to {MAX_NOISE} ADC codes, not {noise}")
         self.model, self.noise = choose(model, MODELS, "leakage model"), float(noise)
-        processor = image.platform.processor
-        what = f"set of operand rules for the {processor.title}"
-        self.rules = choose(rules or processor.default_rules, processor.rules, what)
+        self.rules = ""
+        if rules or not image.platform.emulated:
+            processor = image.platform.processor
+            what = f"set of operand rules for the {processor.title}"
+            self.rules = choose(rules or processor.default_rules, processor.rules, what)
         self._snapshots: dict[Operation, Snapshot] = {}
 
     def close(self) -> None:
         """There is nothing to release, so lazy traces stay readable afterwards."""
 
     def __repr__(self) -> str:
+        if self.image.platform.emulated:
+            return f"<emulated {self.image.platform.name} running {self.image.title}>"
         return f"<simulated {self.image.platform.name} running {self.image.title}, model {self.model}>"
 
     # The rest serves the other modules of this package.
@@ -65,6 +71,7 @@ class Simulator(Bench):
     def _source(
         self, schedule: Schedule, count: int, check_all: bool, earlier: Mapping[str, Any] | None = None
     ) -> TraceSource:
+        self.image.platform.require_model()
         return (SerialSimulation if self.image.stock else Simulation)(self, schedule, count, check_all)
 
     @property
@@ -104,6 +111,9 @@ class Simulator(Bench):
         return self._snapshots[operation]
 
     def _call(self, operation: Operation, calls: Calls) -> RunResult:
+        if self.image.platform.emulated:
+            done = Emulator(self.image).execute(operation, fill_blocks(self.image, calls))
+            return RunResult(done.outputs[0].tobytes() if done.accepted else None, None, done.instructions)
         if not self.image.stock:
             return self._rehearse(operation, calls)
         session = Session(self)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
-from itertools import groupby
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -14,9 +13,59 @@ from .subjects import check_plot, open_bench
 from .terminal import DONE, FOUND, print_json, print_table, printable, progress_bar, say
 
 if TYPE_CHECKING:
+    from ..capture import RunResult
     from ..firmware import Image
+    from ..firmware.catalogue import Entry
 
 _target = click.argument("target", nargs=-1, required=True)
+
+
+def _architectures() -> dict[str, list[str]]:
+    """The platforms of each."""
+    from ..firmware.platforms import PLATFORMS
+
+    found: dict[str, list[str]] = {}
+    for platform in PLATFORMS.values():
+        found.setdefault(platform.architecture, []).append(platform.name)
+    return found
+
+
+def _served() -> list[tuple[Entry, list[str]]]:
+    """Each entry, and the architectures on which its cipher and variant mean that entry."""
+    from ..firmware.catalogue import CATALOGUE, select_entries
+
+    chosen = {name: select_entries(None, None, architecture=name) for name in _architectures()}
+    return [
+        (entry, [name for name, entries in chosen.items() if any(entry is one for one in entries)])
+        for entry in CATALOGUE
+    ]
+
+
+def _cipher_rows() -> Iterator[tuple[str, ...]]:
+    """For each cipher, a row for the variants that run on the same architectures."""
+    from ..core.ciphers import CIPHERS
+
+    order, served = list(_architectures()), _served()
+    for name, cipher in CIPHERS.items():
+        places: dict[str, set[str]] = {}
+        for entry, architectures in served:
+            if entry.cipher == name:
+                places.setdefault(entry.variant, set()).update(architectures)
+        groups: dict[str, list[str]] = {}
+        for variant, where in sorted(places.items(), key=lambda item: -len(item[1])):
+            text = "all" if len(where) == len(order) else ", ".join(sorted(where, key=order.index))
+            groups.setdefault(text, []).append(variant)
+        for number, (text, variants) in enumerate(groups.items()):
+            yield *(("", "") if number else (name, str(cipher.key_bytes))), text, ", ".join(variants)
+
+
+def _clean_under(variant: str) -> str:
+    """The models under which every cipher's entry passes."""
+    from ..core.leakage import MODELS
+    from ..firmware.catalogue import CATALOGUE
+
+    entries = [entry for entry in CATALOGUE if entry.variant == variant]
+    return ", ".join(model for model in MODELS if all(model in entry.passes for entry in entries)) or "none"
 
 
 @options.add(options.JSON)
@@ -27,7 +76,7 @@ def list_catalogue(as_json: bool) -> None:
     from ..core.ciphers import CIPHERS
     from ..core.leakage import MODELS
     from ..core.processors import PROCESSORS, RULES
-    from ..firmware.catalogue import CATALOGUE, DEFAULT_VARIANT, VARIANTS, Entry
+    from ..firmware.catalogue import CATALOGUE, DEFAULT_VARIANT, VARIANTS
     from ..firmware.platforms import PLATFORMS
 
     models = {
@@ -35,23 +84,22 @@ def list_catalogue(as_json: bool) -> None:
     }
     if as_json:
         shown = ("cipher", "variant", "shares", "random_bytes", "passes", "fails", "choices")
-        entries = [{name: getattr(entry, name) for name in shown} for entry in CATALOGUE]
+        entries = [
+            {**{name: getattr(entry, name) for name in shown}, "architectures": architectures}
+            for entry, architectures in _served()
+        ]
         listing = {"ciphers": list(CIPHERS), "variants": VARIANTS, "entries": entries}
+        listing["architectures"] = _architectures()
         print_json(
             {**listing, "platforms": list(PLATFORMS), "models": models, "rules": list(RULES), "plans": PLANS}
         )
         return
-    by_cipher = groupby(CATALOGUE, lambda entry: entry.cipher)
-    rows = [
-        (name, str(CIPHERS[name].key_bytes), ", ".join(e.variant for e in entries))
-        for name, entries in by_cipher
-    ]
-    print_table(("Cipher", "Key bytes", "Variants"), rows, right=(1,))
+    print_table(("Cipher", "Key bytes", "Runs on", "Variants"), _cipher_rows(), right=(1,))
     say("")
-    passes = {entry.variant: ", ".join(entry.passes) or "none" for entry in CATALOGUE}  # AES, which is last
     rows = [
-        (name + " (default)" * (name == DEFAULT_VARIANT), passes[name], text)
+        (name + " (default)" * (name == DEFAULT_VARIANT), _clean_under(name), text)
         for name, text in VARIANTS.items()
+        if any(entry.variant == name for entry in CATALOGUE)
     ]
     print_table(("Variant", "Clean under", "What it is"), rows)
     say("")
@@ -73,7 +121,7 @@ def list_catalogue(as_json: bool) -> None:
     print_table(("--set, default first", "Ciphers", "Variants"), choices)
     say(
         "",
-        f"Platforms: {', '.join(PLATFORMS)}",
+        *(f"Platforms ({name}): {', '.join(names)}" for name, names in _architectures().items()),
         f"Leakage models: {', '.join(models)}",
         *(f"Operand rules for the {one.title}: {', '.join(one.rules)}" for one in processors),
         f"Plans: {', '.join(PLANS)}",
@@ -84,7 +132,7 @@ def _round_cycles(image: Image) -> tuple[int, int] | None:
     """Where a window of rounds starts and ends, counted from the cipher's first instruction."""
     from ..capture import Simulator, record
 
-    if not image.window.rounds:
+    if not image.window.rounds or image.platform.emulated:
         return None
     starts = record(Simulator(image), n=1, window="cipher").round_starts()
     return starts[image.window.rounds[0] - 1][0], starts[image.window.rounds[1]][0]
@@ -125,6 +173,23 @@ def build(target: tuple[str, ...], out: str, **values: Any) -> None:
             )
 
 
+def _emulated_counts(image: Image, result: RunResult, values: Mapping[str, Any]) -> dict[str, Any]:
+    """A figure for each byte means something only for a whole call of a block cipher."""
+    from ..firmware.window import Window
+
+    layout = image.layout
+    whole = Window.parse(values["window"] or "cipher", image.rounds) == Window() and not layout.tag
+    per_byte = (result.instructions or 0) / (layout.blocks * layout.input) if whole else None
+    return {"instructions": result.instructions, "instructions_per_byte": per_byte, "blocks": layout.blocks}
+
+
+def _describe_counts(instructions: int, instructions_per_byte: float | None, blocks: int) -> str:
+    text = f"{instructions:,} instructions under emulation"
+    if instructions_per_byte is None:
+        return text
+    return text + f" for {blocks} blocks" * (blocks > 1) + f", {instructions_per_byte:,.1f} per byte"
+
+
 @options.add(*options.CALL, *options.BUILD, options.ON, options.SCOPE, options.JSON)
 @click.command()
 @_target
@@ -137,17 +202,23 @@ def build(target: tuple[str, ...], out: str, **values: Any) -> None:
 def run(
     target: tuple[str, ...], key: str, data: str, nonce: str | None, ad: str | None, **values: Any
 ) -> int:
-    """Run TARGET once, and print its output and cycles: modelled, or with --on usb those of the trigger."""
+    """Run TARGET once, and print its output and cycles: modelled, or with --on usb those of the trigger.
+
+    --platform aarch64 is emulated, and counts instructions instead.
+    """
     with open_bench(target, values) as bench:
         if not key and bench.image.layout.key:
             raise click.UsageError(f"{bench.image.name} needs a key; give --key HEX")
         result = bench.run(key, data, nonce=nonce, ad=ad, **options.given(values, options.CALL))
     output = None if result.output is None else result.output.hex()
+    counts = _emulated_counts(bench.image, result, values) if bench.image.platform.emulated else {}
     if values["as_json"]:
-        print_json({"output": output, "cycles": result.cycles})
+        print_json({"output": output, "cycles": result.cycles, **counts})
     else:
         say("The tag was rejected, and no plaintext was released." if output is None else output)
-        if values["on"] != "usb":
+        if counts:
+            say(_describe_counts(**counts))
+        elif values["on"] != "usb":
             say(f"{result.cycles:,} modelled cycles")
         elif result.cycles:
             say(f"{result.cycles:,} cycles with the trigger high")

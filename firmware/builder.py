@@ -39,6 +39,8 @@ _SIZED = ("harness/main.c", "harness/execute.c", "harness/buffers.S")
 _UNSIZED = ("hal/reset.c", "harness/generator.c", "harness/identity.S")
 #: For each architecture: what runs first, and the measured call.
 _PORTS = {"thumb": ("hal/cortex_m.c", "harness/call_thumb.S"), "rv32": ("hal/rv32.S", "harness/call_rv32.S")}
+#: All the harness that an emulated platform has, besides the buffers.
+_EMULATED = ("hal/aarch64.S", "hal/reset.c", "harness/identity.S")
 #: The gap around each buffer, in which the simulator catches an overrun.
 _GUARD_BYTES, _SMALL_GUARD_BYTES = 256, 32
 #: Flags that name no file, so that the flag itself is all that the cache need know.
@@ -108,7 +110,8 @@ class _Build:
 
     def link(self, objects: Sequence[Path], platform: Platform, flags: Sequence[str]) -> bytes:
         script, output = self._folder / "firmware.ld", self._folder / "firmware.elf"
-        script.write_text(memory_script(platform) + (SOURCE_FOLDER / "hal" / "sections.ld").read_text())
+        sections = SOURCE_FOLDER / "hal" / (f"{platform.chip}.ld" if platform.emulated else "sections.ld")
+        script.write_text(memory_script(platform) + sections.read_text())
         with explain_link_failure():
             self._toolchain.link(objects, script, output, flags)
         return output.read_bytes()
@@ -129,12 +132,13 @@ def _compile(
         _define("GUARD_BYTES", guard),
     ]
     cipher = [*warnings, *sizes, *(_define(*pair) for pair in target.defines.items()), *flags]
-    own = [
-        (source, harness)
-        for source in (*_PORTS[platform.architecture], *_UNSIZED, f"harness/simpleserial_{protocol[0]}.c")
-    ]
-    own += [(f"hal/{platform.chip}.c", [*harness, _define("BAUD", platform.baud_for(protocol))])]
-    own += [(source, sized) for source in _SIZED]
+    if platform.emulated:
+        own = [*((source, harness) for source in _EMULATED), ("harness/buffers.S", sized)]
+    else:
+        serial = f"harness/simpleserial_{protocol[0]}.c"
+        own = [(source, harness) for source in (*_PORTS[platform.architecture], *_UNSIZED, serial)]
+        own += [(f"hal/{platform.chip}.c", [*harness, _define("BAUD", platform.baud_for(protocol))])]
+        own += [(source, sized) for source in _SIZED]
     own += [(source, cipher) for source in target.sources] + [("harness/string.c", harness)]
     with (
         tempfile.TemporaryDirectory(dir=cache_folder(), prefix="build-") as scratch,
@@ -228,6 +232,8 @@ def build(
             "--command, --key-command and --baud describe an ELF file that was built elsewhere"
         )
     toolchain = find_toolchain(compiler, get_platform(platform or DEFAULT_PLATFORM))
+    if protocol and toolchain.platform.emulated:
+        raise MasklabError(f"--protocol does not apply: {toolchain.platform.name} has no serial line")
 
     def build_for(goal: str) -> Image:
         chosen = choose_target(names, variant, goal, given, toolchain.platform, cipher, shares, sizes)

@@ -76,6 +76,8 @@ def choose_target(
             raise MasklabError(
                 "a circuit is one .py file that declares its own buffers; drop the other files and sizes"
             )
+        if platform.emulated:
+            raise MasklabError(f"circuits are not compiled for {platform.name}; choose a microcontroller")
         return circuit_target(names[0], variant, cipher, shares, given, platform)
     chosen = user_target(names, cipher, shares, sizes)
     if variant is not None or given:

@@ -18,7 +18,7 @@ from ..core.errors import MasklabError
 #: Headers of one-line helpers. A line in them says less than the line that used the helper.
 _HELPERS = ("masklab/firmware/src/ciphers/gates.h", "masklab/firmware/src/ciphers/bits.h")
 
-_MACHINES = {"EM_ARM": "thumb", "EM_RISCV": "rv32"}
+_MACHINES = {("EM_ARM", 32): "thumb", ("EM_RISCV", 32): "rv32", ("EM_AARCH64", 64): "aarch64"}
 
 Place = tuple[str, int]
 
@@ -92,10 +92,10 @@ class Elf:
     def __init__(self, data: bytes) -> None:
         with _reading():
             self._file: Any = ELFFile(io.BytesIO(data))
-            architecture = _MACHINES.get(self._file["e_machine"])
-            if not architecture or self._file.elfclass != 32 or not self._file.little_endian:
+            architecture = _MACHINES.get((self._file["e_machine"], self._file.elfclass))
+            if not architecture or not self._file.little_endian:
                 raise MasklabError(
-                    f"it is for {self._file.get_machine_arch()}, not for a Cortex-M or an RV32"
+                    f"it is for {self._file.get_machine_arch()}, not for a Cortex-M, an RV32 or an AArch64"
                 )
             self.architecture, self.entry = architecture, int(self._file["e_entry"])
             if self._file["e_type"] != "ET_EXEC":
@@ -145,9 +145,12 @@ class Elf:
 
     def _read_symbols(self) -> list[tuple[bytes, range]]:
         names, found = self._content(self.section(".strtab")), []
-        for offset, value, size, info, _, section in struct.iter_unpack(
-            "<IIIBBH", self._content(self.section(".symtab"))
-        ):
+        table = self._content(self.section(".symtab"))
+        if self._file.elfclass == 32:
+            rows = list(struct.iter_unpack("<IIIBxH", table))
+        else:
+            rows = [(row[0], *row[3:], *row[1:3]) for row in struct.iter_unpack("<IBxHQQ", table)]
+        for offset, value, size, info, section in rows:
             if section:
                 start = value & ~1 if info & 15 == 2 else value  # a function's address has the Thumb bit
                 found.append((names[offset : names.index(0, offset)], range(start, start + size)))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ..core.errors import MasklabError
 from ..core.processor import Processor
 from ..core.processors import PROCESSORS
 from ..core.values import choose
@@ -10,6 +11,8 @@ from ..core.values import choose
 PROTOCOLS = {"2.1": 230_400, "1.1": 38_400}
 DEFAULT_PROTOCOL = "2.1"
 JTAG = "JTAG"
+#: The cpu that is only emulated. masklab has no table of its cycles or its leakage.
+_ARMV8 = "armv8-a"
 _SMALL_RAM, _SMALL_FLASH = 8 << 10, 16 << 10
 
 
@@ -34,12 +37,25 @@ class Platform:
     entry: int | None = None
 
     @property
+    def emulated(self) -> bool:
+        """Whether its code is only run and its instructions counted, with no board, cycles or traces."""
+        return self.cpu == _ARMV8
+
+    def require_model(self) -> None:
+        if self.emulated:
+            raise MasklabError(
+                f"{self.name} has no board and no model of leakage, so it gives no traces and no proofs; "
+                "use run, bench or dudect on it, or choose a microcontroller with --platform"
+            )
+
+    @property
     def processor(self) -> Processor:
+        self.require_model()
         return PROCESSORS[self.cpu]
 
     @property
     def architecture(self) -> str:
-        return self.processor.architecture
+        return "aarch64" if self.emulated else self.processor.architecture
 
     def baud_for(self, protocol: str) -> int:
         return self.fixed_baud or PROTOCOLS[protocol]
@@ -114,10 +130,12 @@ _ALL = (
     # The papers' processors, with no board. The simulator lends them an STM32's peripherals.
     Platform("cortex-m3", "stm32f3", "cortex-m3", *_memory(256, 40), programmer=None),
     Platform("cortex-m0", "stm32f0", "cortex-m0", *_memory(64, 8), programmer=None),
+    Platform("aarch64", "aarch64", _ARMV8, *_memory(1024, 256, 0x0040_0000), programmer=None),
 )
 PLATFORMS = {platform.name: platform for platform in _ALL}
 #: NewAE's makefiles have further names for some targets.
 _ALIASES = {"CW308_SAM4S": "CWHUSKY", "CW312_SAM4S": "CWHUSKY", "CW305_IBEX": "CW312_IBEX"}
+_ALIASES |= {"ARM64": "aarch64", "ARMV8": "aarch64"}
 
 
 def get_platform(name: str) -> Platform:

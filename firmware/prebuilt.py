@@ -109,6 +109,10 @@ def load_elf(
                 f"{own.protocol}; drop the options that describe it"
             )
         return own
+    if elf.architecture == "aarch64":
+        raise MasklabError(
+            f"{path} is an AArch64 program that masklab did not build; give its .c and .S files instead"
+        )
     if sizes["random"]:
         raise MasklabError("--random-bytes does not apply: an ELF file gets only its key and its input")
     reference, layout = user_layout(cipher, shares, {**sizes, "random": 0}, least_output=0)

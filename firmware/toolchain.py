@@ -28,6 +28,8 @@ class _Architecture:
     flags: str
     zig_cpu: Callable[[str], str]
     entry: str
+    #: What gcc's link needs besides.
+    gcc_linking: str = ""
 
 
 _ARCHITECTURES = {
@@ -47,6 +49,17 @@ _ARCHITECTURES = {
         "-march={} -mabi=ilp32 -mno-relax -msmall-data-limit=0",
         lambda cpu: "+".join(["generic_rv32", *cpu.removeprefix("rv32i")]),
         "masklab_start",
+    ),
+    # This gcc is for Linux, and some distributions' defaults would need its loader and its C library.
+    "aarch64": _Architecture(
+        "aarch64-linux-gnu-gcc",
+        "aarch64-none-elf",
+        "aarch64-freestanding-none",
+        "-march={} -fno-pie -fno-stack-protector -fno-asynchronous-unwind-tables -mno-outline-atomics "
+        "-mbranch-protection=none",
+        lambda cpu: "generic",
+        "masklab_start",
+        "-static -no-pie -Wl,--build-id=none",
     ),
 }
 
@@ -119,6 +132,7 @@ class Gcc(Toolchain):
 
     def link(self, objects: Sequence[Path], script: Path, output: Path, flags: Sequence[str]) -> None:
         options = [*self._machine, *flags, "-nostdlib", ",".join(["-Wl", *self._linking])]
+        options += self._architecture.gcc_linking.split()
         run_tool([self.program, *options, "-T", script, *objects, "-lgcc", "-o", output], "link")
 
 

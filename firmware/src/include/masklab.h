@@ -33,13 +33,22 @@
 #define MASKLAB_TEXT_(name) #name
 #define MASKLAB_TEXT(name) MASKLAB_TEXT_(name)
 
-#if defined(__arm__) || defined(__riscv)
+/* On AArch64 only a bare image has marks: a program for an operating system has no 32-bit
+ * addresses. */
+#if defined(__aarch64__) && defined(__ELF__) && !__STDC_HOSTED__
+#define MASKLAB_WORD_OPERAND "%w0"
+#elif defined(__arm__) || defined(__riscv)
+#define MASKLAB_WORD_OPERAND "%0"
+#endif
+
+#ifdef MASKLAB_WORD_OPERAND
 #define MASKLAB_MARK_TEXT_(kind)                                                                   \
     ".Lmasklab_mark%=:\n"                                                                          \
     ".pushsection .masklab_marks, \"\", %%progbits\n"                                              \
     ".4byte .Lmasklab_mark%=, " #kind "\n"                                                         \
     ".popsection"
-#define MASKLAB_MOVE_TEXT "\n" MASKLAB_TEXT(MASKLAB_MOVE) " %0, %0"
+#define MASKLAB_MOVE_TEXT                                                                          \
+    "\n" MASKLAB_TEXT(MASKLAB_MOVE) " " MASKLAB_WORD_OPERAND ", " MASKLAB_WORD_OPERAND
 #else
 #define MASKLAB_MARK_TEXT_(kind) ""
 #define MASKLAB_MOVE_TEXT ""

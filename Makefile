@@ -9,7 +9,7 @@ FOLDERS := core masking firmware capture analysis dudect cli
 HOST_C := $(wildcard capture/engine/*.[ch] analysis/kernels/*.[ch] core/native/*.h)
 OTHER_C := $(wildcard firmware/src/*/*.[ch] dudect/src/*.[ch] tests/*/*.c)
 
-.PHONY: demo test test-install test-hardware campaign campaign-nano campaign-timing campaign-hardened proofs bench lint format clean
+.PHONY: demo test test-install test-catalogue test-hardware campaign campaign-nano campaign-rv32 campaign-timing campaign-hardened proofs bench lint format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/masklab demo
@@ -19,6 +19,12 @@ test: $(VENV)/.test
 
 test-install: $(VENV)/.test
 	$(PYTEST) -m install
+
+test-catalogue: $(VENV)/.test
+	$(PYTEST) -m catalogue -n auto
+
+campaign-rv32: $(VENV)/.test
+	$(PYTEST) -m rv32 -s
 
 test-hardware: $(VENV)/.test
 	$(PYTEST) -m hardware -s

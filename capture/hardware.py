@@ -56,7 +56,7 @@ class ChipWhisperer(Bench):
                 super().__init__(image(instrument.model.platform))
                 _require_board(self.image)
             _require_gain(gain, instrument)
-            instrument.reset_seconds = self.image.platform.reset_seconds
+            instrument.suit(self.image)
             self._opened: Rig | None = Rig(instrument, self.image, self._start_firmware(instrument))
             self._rig.persist(self._rig.require_clock)
             self._run_known_answer()

@@ -4,6 +4,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -13,7 +14,9 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import MasklabError
 from ..firmware import Image
-from .scope_models import SCOPE_MODELS
+from ..firmware.platforms import JTAG, Platform
+from .chips import CHIPS
+from .scope_models import SCOPE_MODELS, clock_divider
 from .simpleserial import BUFFER_BYTES, LinkError
 from .usb import calling_library, chipwhisperer, describe
 
@@ -61,6 +64,7 @@ class Instrument:
         self.model, self.serial_number = model, str(scope.sn)
         self.reset_seconds, self.patience = 0.05, self.FIRST_PATIENCE
         self._settings: dict[str, float] = {}
+        self._has_reset_pin, self._programs_for_reset = True, False
         with calling_library("cannot set the scope up", "plug it in again"):
             self._set_up()
         # Only its raw port is used. The other classes, and flush(), read for ever from a noisy target.
@@ -88,11 +92,48 @@ class Instrument:
             self.clock_hz = float(scope.clock.clkgen_freq)
         scope.io.pdic = "high_z"  # when high, it starts the boot loader or erases the chip
 
+    def suit(self, image: Image) -> None:
+        """Follow the target's ways of clocking and resetting."""
+        self._image, platform = image, image.platform
+        self.reset_seconds, self._has_reset_pin = (
+            platform.reset_seconds,
+            not CHIPS[platform.chip].IS_SOFT,
+        )
+        if self.model.is_nano and platform.architecture != "thumb":
+            raise MasklabError(f"a Nano cannot drive a {platform.name}; use a Lite, a Pro or a Husky")
+        if clock_divider(platform) > 1:
+            with calling_library(f"cannot give a {platform.name} its clock", "plug the scope in again"):
+                self._speed_up(platform)
+
+    def _speed_up(self, platform: Platform) -> None:
+        """The converter cannot go four times as fast as such a clock, so it runs at the clock's own rate."""
+        clock, divider = self._scope.clock, clock_divider(platform)
+        if self.model.is_husky:
+            clock.adc_mul = 1
+        else:
+            clock.adc_src = "clkgen_x1"
+        clock.clkgen_freq = divider * platform.clock_hz
+        clock.reset_adc()
+        time.sleep(self.reset_seconds)
+        if not clock.adc_locked:
+            raise OSError("its sampling clock does not lock")
+        self.model = replace(self.model, samples_per_cycle=divider)
+        self.clock_hz = float(clock.clkgen_freq) / divider
+
     def close(self) -> None:
         with suppress(Exception):  # the scope may be gone already
             self._port.dis()
 
     def flash(self, image: Image) -> None:
+        """Others' firmware on a JTAG target is taken to be loaded already, since it cannot say what it is."""
+        if image.platform.programmer == JTAG:
+            if image.stock:
+                return
+            raise MasklabError(
+                f"the {image.platform.name} does not run this build, and can be programmed only over JTAG; "
+                "write the ELF with `masklab build` and the same options, load it with OpenOCD, and try again"
+            )
+        self._programs_for_reset = False
         programmer = getattr(self._package.programmers, str(image.platform.programmer))
         cure = f"check that the target is a {image.platform.name} (see --platform), and is powered and seated"
         with tempfile.TemporaryDirectory() as folder, calling_library("cannot program the target", cure):
@@ -109,8 +150,12 @@ class Instrument:
 
     @_over_usb
     def restart(self, baud: int) -> None:
+        """With no reset pin, programming is the reset. The first restart after it has nothing to do."""
+        if self._programs_for_reset:
+            self.flash(self._image)
+        self._programs_for_reset = not self._has_reset_pin and self._image.platform.programmer != JTAG
         self._port.baud = baud
-        for level in ("low", "high_z"):
+        for level in ("low", "high_z") * self._has_reset_pin:
             self._scope.io.nrst = level
             time.sleep(self.reset_seconds)
         self.drain()

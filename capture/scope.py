@@ -8,12 +8,13 @@ from ..core.arrays import Array
 from ..core.errors import MasklabError
 from . import _engine
 from .board import Board, Pulse, Snapshot
+from .chips import CHIPS
 from .lanes import Lanes
 from .lockstep import LockStep, load_program
 from .operation import Operation
 from .program import Program
 from .replay import Replay
-from .scope_models import DEFAULT_GAIN_DB, ScopeModel, get_scope_model
+from .scope_models import DEFAULT_GAIN_DB, ScopeModel, clock_divider, get_scope_model
 from .scope_parts import Adc, BootLoader, Clock, Features, Gain, Pins, Serial, StrictAdc
 from .seeds import Stream, choose_seed, generator
 from .simulated import MAX_CYCLES
@@ -61,7 +62,7 @@ class SimulatedScope:
         )
         self.clock = Clock(self._platform.clock_hz, self._model.samples_per_cycle)
         # A real scope gives the target no clock until it is set up.
-        self._clocked = self._booted_with_clock = name is None
+        self._clocked = self._booted_with_clock = name is None or CHIPS[self._platform.chip].IS_SOFT
         self._booted: Board | None = None
         self._replay: Replay | None = None
         self._call: Snapshot | None = None
@@ -182,7 +183,13 @@ class SimulatedScope:
 
     @property
     def _samples_per_cycle(self) -> int:
-        return max(round(self.adc.clk_freq / 7.5e6), 1) if self._model.is_nano else self.clock.adc_mul
+        if self._model is _IDEAL:
+            return self.clock.adc_mul
+        return (
+            max(round(self.adc.clk_freq / 7.5e6), 1)
+            if self._model.is_nano
+            else self.clock.adc_mul * clock_divider(self._platform)
+        )
 
     def _convert(self, current: Array) -> Array:
         level: Array = current + self._bench.noise * self._random.standard_normal(len(current))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..core.values import choose
+from ..firmware.platforms import Platform
 
 
 @dataclass(frozen=True)
@@ -44,3 +45,8 @@ DEFAULT_GAIN_DB = 25.0
 
 def get_scope_model(name: str) -> ScopeModel:
     return SCOPE_MODELS[choose(name, SCOPE_MODELS, "scope")]
+
+
+def clock_divider(platform: Platform) -> int:
+    """The scope's cycles for each of the target's. Ibex's bitstream halves the clock that it is given."""
+    return 2 if platform.chip == "ibex" else 1

@@ -9,6 +9,7 @@ from unicorn import arm_const as arm
 
 from masklab.capture import _engine
 from masklab.capture.program import Program
+from masklab.core.instruction import REGISTER_SLOTS
 from masklab.core.vector import PATHS
 from masklab.firmware.elf import Elf
 from masklab.firmware.platforms import get_platform
@@ -76,24 +77,29 @@ def run_engine(flash, ram, path="portable", weights=b"", capacity=0, by_effect=F
         ram_start=RAM,
         ram=bytes(RAM_BYTES),
         guard=bytes(RAM_BYTES),
+        peripherals=(0x4000_0000, 0xFFFF_FFFF),
         trigger=(0, 0, 0),
         stack_limit=RAM,
-        timing=(1, 1, 1),
+        timing=(1, 1, 1, 0),
         step_limit=100_000,
         decoder=Program(FLASH, flash, {FLASH: 2}).packed,
     )
     engine.write(RAM, ram)
-    final, after, lengths = np.empty((LANES, 16), np.uint32), np.empty_like(ram), np.empty(LANES, np.int32)
+    final, after, lengths = (
+        np.empty((LANES, REGISTER_SLOTS), np.uint32),
+        np.empty_like(ram),
+        np.empty(LANES, np.int32),
+    )
     samples = np.empty(
         (capacity * (len(weights) if by_effect else 1), LANES), np.uint8 if by_effect else np.int16
     )
-    start = np.array([0] * 13 + [STACK, STOP | 1, FLASH, 0], np.uint32)
+    start = np.array([0] * 13 + [STACK, STOP | 1, FLASH] + [0] * (REGISTER_SLOTS - 16), np.uint32)
     outputs = {"effects" if by_effect else "sums": samples, "final": final}
     assert (
         engine.run(start, STOP, (2, 0, 0, 0), lengths, weights=weights, capacity=capacity, **outputs) is None
     )
     engine.read(RAM, after)
-    return final, after, lengths, samples.T
+    return final[:, :16], after, lengths, samples.T
 
 
 def run_unicorn(flash, ram):

@@ -3,6 +3,7 @@
 import importlib
 import json
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,8 @@ from masklab import capture, masking
 from masklab.capture import _engine
 from masklab.core.vector import PATHS
 from masklab.firmware.catalogue import fixslicing
+from masklab.firmware.platforms import get_platform
+from masklab.firmware.toolchain import gcc_name
 
 ROOT = Path(__file__).resolve().parent.parent
 #: What the broad, slow tests cover. test_catalogue.py covers all, and each other family has its own tests.
@@ -119,6 +122,11 @@ def need(present, what):
     """A missing tool skips the test, except in CI, where it fails."""
     if not present:
         (pytest.fail if os.environ.get("MASKLAB_REQUIRE_TOOLS") else pytest.skip)(f"{what} is not installed")
+
+
+def need_gcc(platform, compiler="gcc"):
+    name = gcc_name(get_platform(platform))
+    need(compiler == "clang" or shutil.which(name), name)
 
 
 def need_module(name):

@@ -89,12 +89,12 @@ def test_randomness_is_counted_by_what_is_read():
 def test_the_command(cli):
     status, out, _ = cli("bench", "GIFT-64", "--variant", "fixsliced", "--platform", "cortex-m3", "--json")
     assert status == 0 and [row["operation"] for row in out["rows"]] == ["key-schedule", "encrypt", "decrypt"]
-    expected = {"cipher": "gift64", "platform": "cortex-m3", "optimize": "speed", "options": {}, "blocks": 2}
+    expected = {"cipher": "gift64", "platform": "cortex-m3", "optimize": "speed", "blocks": 2}
     assert out["rows"][1].items() >= {**expected, "paper_cycles": 419, "random_bytes": 0}.items()
     status, out, _ = cli("bench", "aes128", "--set", "key-schedule=table", "--optimize", "size")
     assert status == 0 and out.count("key-schedule") == 3 and "Modelled" in out
     for arguments, message in [
-        (["skinny"], "unknown cipher"),
+        (["serpent"], "unknown cipher"),
         (["gift64", "--variant", "barrel-shiftrows"], "unknown gift64 variant"),
         (["gift64", "--set", "colour=red"], "--set does not apply"),
     ]:

@@ -13,6 +13,7 @@ from masklab.capture.operation import Calls, Operation
 from masklab.capture.plans import Plan
 from masklab.capture.target import Target
 from masklab.core import MasklabError, cortex_m, thumb
+from masklab.core.instruction import REGISTER_SLOTS
 from masklab.core.leakage import MODELS
 
 STRICT = bytes(effect.weight for effect in MODELS["strict"])
@@ -77,13 +78,15 @@ def compare_with_board(image, decrypt, monkeypatch):
             engine.load(calls)
             engine._stop = symbols["masklab_returned"].start
             for returned in returns:
-                final, memory = np.empty((64, 16), np.uint32), np.empty((64, len(ram)), np.uint8)
+                final, memory = np.empty((64, REGISTER_SLOTS), np.uint32), np.empty((64, len(ram)), np.uint8)
                 engine.run(final=final)
                 engine.engine.read(ram.start, memory)
-                assert final[lane].tolist() == [*returned.registers[:15], returned.status]
+                assert final[lane, :16].tolist() == [*returned.registers[:15], returned.status]
                 assert memory[lane, compared].tobytes() == returned.ram[compared]
                 # Go on from the trampoline's next instruction, which reloads all that it needs.
-                engine._registers = np.array([*final[lane, :15], engine._stop + 2, 0], np.uint32)
+                engine._registers = np.array(
+                    [*final[lane, :15], engine._stop + 2, *final[lane, 16:]], np.uint32
+                )
                 engine._registers[0] = int.from_bytes(saved_sp_address(image), "little")
 
 

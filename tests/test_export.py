@@ -174,7 +174,6 @@ def test_a_circuit_is_exported_under_its_own_name(source, project):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["aes128", "--variant", "table"], "export one of fixsliced, "),
         (["target.c"], "name a cipher or a .py circuit"),
         (["aes128", "--set", "key-schedule"], "NAME=VALUE"),
         (["aes128", "--set", "key-schedule=magic"], "choose from bitsliced, table"),

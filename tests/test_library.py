@@ -143,7 +143,7 @@ def test_the_models_names_are_the_packages(quick_usb):
     inspect.signature(quick_usb.scope).bind(name="Lite", sn="1")
     inspect.signature(quick_usb.list_devices).bind([0xACE2])
     for platform in firmware.platforms.PLATFORMS.values():
-        assert platform.programmer is None or hasattr(quick_usb.programmers, platform.programmer)
+        assert platform.programmer in (None, "JTAG") or hasattr(quick_usb.programmers, platform.programmer)
 
 
 @pytest.mark.parametrize("name", [None, "Nano", "Lite"])

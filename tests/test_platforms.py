@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from support import KNOWN_ANSWERS, verify
+from support import KNOWN_ANSWERS, need_gcc, verify
 
 from masklab import analysis, capture, firmware
 from masklab.capture.board import Board
@@ -22,8 +22,9 @@ KEY, PLAIN, SEALED = map(bytes.fromhex, KNOWN_ANSWERS[4][1:])
 ENCRYPT = Command(ord("p"), None)
 
 
-@pytest.mark.parametrize("platform", PLATFORMS)
+@pytest.mark.parametrize("platform", [name for name, one in PLATFORMS.items() if not one.emulated])
 def test_each_platform_gives_the_known_answer_and_says_what_it_is(platform, compiler, tmp_path):
+    need_gcc(platform, compiler)
     protocol = "1.1" if compiler == "gcc" else "2.1"
     image = firmware.build(
         "aes128", variant="masked-c", platform=platform, compiler=compiler, protocol=protocol
@@ -36,7 +37,10 @@ def test_each_platform_gives_the_known_answer_and_says_what_it_is(platform, comp
     assert target._ask(ENCRYPT, PLAIN, 16) == (0, SEALED)
     _, hex_file, binary = image.save(tmp_path / "out")
     assert hex_file.read_text().startswith(f":02000004{image.platform.flash.start >> 16:04X}")
-    assert int.from_bytes(binary.read_bytes()[:4], "little") == image.platform.ram.stop
+    if image.platform.architecture == "thumb":
+        assert int.from_bytes(binary.read_bytes()[:4], "little") == image.platform.ram.stop
+    else:
+        assert image.parsed.entry == image.platform.entry
 
 
 @pytest.mark.parametrize("platform", ["CWLITEARM", "CW308_STM32F4", "CWNANO"])

@@ -22,6 +22,8 @@ class Chip(ABC):
         range(0x4000_0000, 0x6000_0000),
         range(0xE000_0000, 0xE010_0000),
     )
+    #: Whether it is a core in an FPGA, which has no reset pin and simply waits for the scope's clock.
+    IS_SOFT: ClassVar[bool] = False
     #: What the HAL's trigger functions store to.
     TRIGGER_REGISTERS: ClassVar[tuple[int, int, int]]
     _RESET_VALUES: ClassVar[Mapping[int, int]]

@@ -50,6 +50,7 @@ class _Rv32Chip(Chip):
 
 
 class Neorv32(_Rv32Chip):
+    IS_SOFT = True
     PERIPHERALS = (range(0xFFFF_F000, 1 << 32),)
     _CONTROL, _CLOCK_HZ = 0xFFFF_FFA0, 0xFFFF_FFE0
     _RECEIVED = _TO_SEND = 0xFFFF_FFA4
@@ -72,6 +73,7 @@ class Neorv32(_Rv32Chip):
 
 
 class Ibex(_Rv32Chip):
+    IS_SOFT = True
     PERIPHERALS = (range(0x8000_0000, 0x8000_5000),)
     _RECEIVED, _TO_SEND, _UART_STATUS = 0x8000_1000, 0x8000_1004, 0x8000_1008
     _GPIO_OUTPUT, _TRIGGER_PIN = 0x8000_0000, 0

@@ -1,0 +1,68 @@
+"""Every entry, with every choice, on each of its platforms: `make test-catalogue`.
+
+A call on a `Simulator` runs on both engines, and is compared with the reference cipher, which the published
+vectors check. Where a vector is at hand, it is used here too.
+"""
+
+from itertools import product
+
+import pytest
+from support import KNOWN_ANSWERS, need_gcc, random_rows
+
+from masklab import capture, firmware
+from masklab.core.ciphers import Aead
+from masklab.firmware.catalogue import select_entries
+from masklab.firmware.fit import TooLarge
+from masklab.firmware.platforms import PLATFORMS
+
+pytestmark = pytest.mark.catalogue
+#: The first platform of each instruction set gets both compilers and every choice. The others take turns.
+LEADING = ("CWLITEARM", "cortex-m0", "CW308_NEORV32", "aarch64")
+#: The builds that the manual says do not fit.
+TOO_LARGE = {("CWNANO", "aes256", variant) for variant in ("masked", "masked-c", "masked-strict")}
+
+
+def cases():
+    for name, platform in PLATFORMS.items():
+        for index, entry in enumerate(select_entries(None, None, (), platform.architecture)):
+            if (name, entry.cipher, entry.variant) in TOO_LARGE:
+                continue
+            compilers = (
+                ("gcc", "clang") if name in LEADING and entry.sources else [("gcc", "clang")[index % 2]]
+            )
+            others = [f"{choice}={value}" for choice, values in entry.choices.items() for value in values[1:]]
+            settings = [(), *((one,) for one in others if name in LEADING and not one.startswith("gadget"))]
+            for compiler, chosen in product(compilers, settings):
+                label = "-".join([entry.cipher, entry.variant, name, compiler, *chosen])
+                yield pytest.param(entry, name, compiler, chosen, id=label)
+
+
+def build(entry, platform, compiler, settings):
+    """A Cortex-M0 gets looped code, as the Nano must, and shares that code with it."""
+    options = {"variant": entry.variant, "platform": platform, "compiler": compiler, "settings": settings}
+    try:
+        return firmware.build(entry.cipher, optimize="size" if platform == "cortex-m0" else None, **options)
+    except TooLarge:
+        return firmware.build(entry.cipher, optimize="size", **options)
+
+
+@pytest.mark.parametrize(("entry", "platform", "chosen_compiler", "settings"), list(cases()))
+def test_both_directions(entry, platform, chosen_compiler, settings):
+    need_gcc(platform, chosen_compiler)
+    bench = capture.Simulator(build(entry, platform, chosen_compiler, settings))
+    cipher = bench.image.reference
+    key, more = random_rows(1, cipher.key_bytes).tobytes(), {}
+    if isinstance(cipher, Aead):
+        plain, more = (
+            bytes(range(37)),
+            {"nonce": random_rows(2, cipher.nonce_bytes).tobytes(), "ad": bytes(range(19))},
+        )
+        sealed = cipher.encrypt(key, more["nonce"], more["ad"], plain).tobytes()
+        assert bench.run(key, sealed[:-1] + bytes([sealed[-1] ^ 1]), decrypt=True, **more).output is None
+    elif known := [row[1:] for row in KNOWN_ANSWERS if row[0] == entry.cipher]:
+        key, plain, sealed = map(bytes.fromhex, known[0])
+    else:
+        plain = random_rows(2, cipher.block_bytes).tobytes()
+        sealed = cipher.encrypt(key, plain).tobytes()
+    assert bench.run(key, plain, **more).output == sealed
+    assert bench.run(key, sealed, decrypt=True, **more).output == plain

@@ -90,11 +90,21 @@ SINGLE_EFFECTS = {
 }
 
 
-def builds(entries):
-    """Parametrises a test of behaviour. C needs both compilers, while assembly takes them in turn."""
+def slow_unless(quick, *values, **options):
+    """A case that `make test` leaves to `make test-catalogue`, unless it is one of the quick ones."""
+    return pytest.param(*values, marks=() if quick else pytest.mark.catalogue, **options)
+
+
+def builds(entries, quick=None):
+    """Parametrises a test of behaviour. C needs both compilers, while assembly takes them in turn.
+
+    With `quick`, only those ciphers are in `make test`.
+    """
     both = ("gcc", "clang")
     pairs = [
-        pytest.param(*entry.values, compiler, id=f"{entry.id}-{compiler}")
+        slow_unless(
+            not quick or entry.values[0].cipher in quick, *entry.values, compiler, id=f"{entry.id}-{compiler}"
+        )
         for index, entry in enumerate(entries)
         for compiler in (both if entry.values[0].sources else both[index % 2 :][:1])
     ]

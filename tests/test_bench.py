@@ -48,6 +48,7 @@ def check_against_the_paper(row):
             assert getattr(row, ours) <= theirs, (row.operation, ours)
 
 
+@pytest.mark.catalogue
 @pytest.mark.parametrize("entry", IN_THE_PAPERS)
 def test_compact_code_is_no_larger_and_no_slower_than_the_papers(entry):
     rows = costs(entry.cipher, entry.variant, optimize="size")
@@ -56,6 +57,7 @@ def test_compact_code_is_no_larger_and_no_slower_than_the_papers(entry):
     assert rows["encrypt"].paper_code_bytes or (entry.cipher, entry.variant) == ("aes256", "masked-paper")
 
 
+@pytest.mark.catalogue
 @pytest.mark.parametrize("optimize", ["speed", "size"])
 @pytest.mark.parametrize("variant", ["fixsliced", "semi-fixsliced", "barrel-shiftrows"])
 def test_the_table_key_schedule_beats_the_papers(variant, optimize):

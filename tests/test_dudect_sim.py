@@ -35,7 +35,7 @@ def cycles_of(image, finding):
     return [capture.Simulator(image).run(given["key"], given["input"]).cycles for given in finding.inputs]
 
 
-@builds(ENTRIES)
+@builds(ENTRIES, quick=("gift64", "gift-cofb", "aes128"))
 def test_entries_are_constant_time_as_they_claim(entry, compiler):
     result = check(firmware.build(entry.cipher, variant=entry.variant, compiler=compiler))
     assert result.leak is not entry.constant_time

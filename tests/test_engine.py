@@ -98,13 +98,14 @@ def saved_sp_address(image):
     return flash[op.immediate - image.platform.flash.start :][:4]
 
 
-@builds(ENTRIES)
+@builds(ENTRIES, quick=("gift64", "gift-cofb"))
 def test_firmware_matches_unicorn(entry, compiler, monkeypatch):
     image = firmware.build(entry.cipher, variant=entry.variant, compiler=compiler)
     for decrypt in (False, True):
         compare_with_board(image, decrypt, monkeypatch)
 
 
+@pytest.mark.catalogue
 @pytest.mark.parametrize("level", ["-O0", "-O1", "-O3", "-Os"])
 @pytest.mark.parametrize(
     "entry",

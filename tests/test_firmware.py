@@ -14,6 +14,7 @@ from support import (
     external_block_vectors,
     need,
     random_rows,
+    slow_unless,
 )
 
 from masklab import capture, firmware
@@ -63,7 +64,7 @@ def test_all_published_vectors(entry, compiler):
         session.check_block(*vector)
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("variant", [slow_unless(name == "fixsliced", name) for name in VARIANTS])
 def test_cofb_regenerates_the_designers_file_and_decrypts_it(variant, compiler):
     session = Session("gift-cofb", variant, compiler)
 

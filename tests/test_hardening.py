@@ -4,7 +4,7 @@ import random
 import re
 
 import pytest
-from support import HARDENED
+from support import HARDENED, slow_unless
 
 from masklab import analysis, capture, firmware, masking
 from masklab.core.cortex_m import ARMV7M
@@ -21,7 +21,10 @@ PROVED = [
 ]
 
 
-@pytest.mark.parametrize(("cipher", "variant", "optimize", "decrypt", "rules"), PROVED)
+@pytest.mark.parametrize(
+    ("cipher", "variant", "optimize", "decrypt", "rules"),
+    [slow_unless(row[0] in ("gift64", "gift128"), *row) for row in PROVED],
+)
 def test_verify_proves_the_key_schedule_and_the_cipher(cipher, variant, optimize, decrypt, rules):
     image = firmware.build(cipher, variant=variant, optimize=optimize)
     bench = capture.Simulator(image, model="pipeline" if variant == "masked" else "strict", rules=rules)
@@ -30,6 +33,7 @@ def test_verify_proves_the_key_schedule_and_the_cipher(cipher, variant, optimize
     assert result.verdict == "proved" and result.cuts >= image.rounds // 2 and result.checked > 5000
 
 
+@pytest.mark.catalogue
 @pytest.mark.parametrize("rules", list(ARMV7M.rules)[1:])
 @pytest.mark.parametrize("entry", HARDENED)
 def test_clean_under_the_disputed_rules(entry, rules):

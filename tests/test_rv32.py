@@ -47,7 +47,7 @@ def random_instruction(dice):
             return struct.pack("<I", word)[:size], op
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_every_kind_of_instruction_matches_unicorn(seed):
     """One instruction at a time, on several states. The engine must stop where Unicorn did."""
     dice, rng, start = random.Random(seed), np.random.default_rng(seed), CODE + SIZE // 2
@@ -59,7 +59,7 @@ def test_every_kind_of_instruction_matches_unicorn(seed):
     )
     seen, visited = set(), []
     core.hook_add(unicorn.UC_HOOK_CODE, lambda _, address, *__: visited.append(address))
-    for _ in range(250):
+    for _ in range(500):
         code, op = random_instruction(dice)
         state = np.where(
             rng.random((LANES, REGISTER_SLOTS)) < 0.5,
@@ -103,7 +103,7 @@ def test_every_kind_of_instruction_matches_unicorn(seed):
                 trigger=(0, 0, 0),
                 stack_limit=0,
                 timing=(0, 0, 1, 1),
-                step_limit=1,
+                step_limit=LANES,
                 decoder=program.packed,
             )
             final, after = np.empty_like(state), np.empty((LANES, SIZE), np.uint8)
@@ -112,7 +112,7 @@ def test_every_kind_of_instruction_matches_unicorn(seed):
             for at, lane in enumerate(lanes[:6]):
                 assert (final[at, slots].tolist(), after[at].tobytes()) == expected[lane], (code.hex(), op)
         seen.add((op.kind, op.operation, len(code)))
-    assert len(seen) >= 22
+    assert len(seen) >= 23
 
 
 def test_every_compressed_encoding_decodes_or_is_refused():

@@ -140,7 +140,7 @@ def test_a_plan_that_varies_nothing_in_the_window_is_refused(cipher, options):
         simulated(firmware.build(cipher), n=100, **options)
 
 
-@builds(ENTRIES)
+@builds(ENTRIES, quick=("gift64", "gift-cofb", "aes128"))
 def test_unmasked_code_and_masks_off_leak_in_every_round(entry, compiler):
     image = firmware.build(entry.cipher, variant=entry.variant, compiler=compiler)
     bench = capture.Simulator(image, model="value")
@@ -166,7 +166,7 @@ def test_entries_fail_the_models_that_they_declare(entry):
 
 
 @pytest.mark.parametrize("decrypt", [False, True])
-@builds([entry for entry in MASKED if entry.values[0].passes])
+@builds([entry for entry in MASKED if entry.values[0].passes], quick=("gift64", "giftb128", "aes128"))
 def test_entries_pass_the_models_that_they_declare(entry, compiler, decrypt):
     image = firmware.build(entry.cipher, variant=entry.variant, compiler=compiler)
     lengths = {"ad_bytes": 3, "message_bytes": 21} if image.layout.tag else {}

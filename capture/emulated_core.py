@@ -1,7 +1,8 @@
 """An AArch64 core under Unicorn. It runs one routine of an image at a time, and notes what that did."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import capstone
@@ -23,6 +24,11 @@ _WIDEST_ACCESS = 16
 #: The stack may not come this near to the variables, so that an overflow is told from a write to them.
 _STACK_MARGIN = 4096
 _ARGUMENTS = (arm64.UC_ARM64_REG_X0, arm64.UC_ARM64_REG_X1, arm64.UC_ARM64_REG_X2, arm64.UC_ARM64_REG_X3)
+_NAMES = (*(f"X{n}" for n in range(31)), "SP", *(f"Q{n}" for n in range(32)), "NZCV", "XZR")
+REGISTERS = tuple(getattr(arm64, f"UC_ARM64_REG_{name}") for name in _NAMES)
+
+#: For an instruction's address, what to read before it runs: places in `REGISTERS`, and their bytes.
+Probe = Callable[[int], Sequence[tuple[int, int]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +36,12 @@ class Path:
     """The address of each instruction that ran.
 
     In detail, `accesses` has a row for each load and store: the instruction's index, the address, the bytes,
-    and 1 for a store. A wide transfer has several rows.
+    and 1 for a store. A wide transfer has several rows. `values` holds what a probe read, by index.
     """
 
     addresses: Array
     accesses: Array
+    values: dict[int, tuple[int, ...]]
 
 
 class Listing:
@@ -72,7 +79,7 @@ listing_of = lru_cache(maxsize=16)(Listing)
 class Core:
     """It has been through reset and `masklab_setup`. With `detailed`, it is slower and notes each access."""
 
-    def __init__(self, image: Image, detailed: bool = False) -> None:
+    def __init__(self, image: Image, detailed: bool = False, probe: Probe | None = None) -> None:
         self._image, self._detailed, platform = image, detailed, image.platform
         self._core: Any = unicorn.Uc(unicorn.UC_ARCH_ARM64, unicorn.UC_MODE_ARM)
         self._core.ctl_set_cpu_model(arm64.UC_CPU_ARM64_MAX)
@@ -83,7 +90,7 @@ class Core:
             self._core.mem_map(region.start, len(region), rights)
         self.write(platform.flash.start, image.flash)
         self._log = _Log(image)
-        self._log.attach(self._core, detailed)
+        self._log.attach(self._core, detailed, probe)
         fresh = self._core.context_save()
         try:
             self._run(self.address("start"))
@@ -137,7 +144,7 @@ class Core:
         starts, sizes = np.array(log.steps, np.int64).reshape(-1, 2).T
         counts = sizes // 4
         addresses = np.repeat(starts - 4 * (counts.cumsum() - counts), counts) + 4 * np.arange(counts.sum())
-        return Path(addresses, np.array(log.accesses, np.int64).reshape(-1, 4))
+        return Path(addresses, np.array(log.accesses, np.int64).reshape(-1, 4), dict(log.values))
 
     def _explained(self, fault: "_Fault") -> MasklabError:
         problem, at = fault.args
@@ -149,28 +156,33 @@ class _Fault(Exception):
 
 
 class _Log:
-    """Unicorn's hooks. They do not refer to the core, so that it is freed as soon as it is dropped."""
+    """Unicorn's hooks, and what they saw."""
 
     def __init__(self, image: Image) -> None:
         self._image = image
         #: The start and the bytes of each stretch of straight code or, in detail, of each instruction.
         self.steps: list[int] = []
         self.accesses: list[int] = []
+        self.values: dict[int, tuple[int, ...]] = {}
         self.problem, self.jumped = "", False
 
     def clear(self) -> None:
         self.steps.clear()
         self.accesses.clear()
+        self.values.clear()
         self.problem, self.jumped = "", False
 
     def _stop(self, core: Any, problem: str) -> None:
         self.problem = self.problem or problem
         core.emu_stop()
 
-    def attach(self, core: Any, detailed: bool) -> None:
+    def attach(self, core: Any, detailed: bool, probe: Probe | None) -> None:
         steps, accesses, limit = self.steps, self.accesses, 2 * (MAX_DETAILED if detailed else MAX_STRETCHES)
+        probed = cache(probe) if probe and detailed else None
 
         def step(core: Any, address: int, size: int, _: object) -> None:
+            if probed and (wanted := probed(address)):
+                self.values[len(steps) // 2] = tuple(core.reg_read(REGISTERS[at]) % 256**n for at, n in wanted)
             steps.extend((address, size))
             if len(steps) > limit:
                 count = sum(steps[1::2]) // 4

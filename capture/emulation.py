@@ -8,7 +8,7 @@ import numpy as np
 from ..core.arrays import Array, Bytes
 from ..firmware import Image
 from ..firmware.window import SPANS
-from .emulated_core import Core, Path
+from .emulated_core import Core, Path, Probe
 from .operation import Calls, Operation, check_outputs
 from .seeds import Stream, generator, random_bytes
 
@@ -70,8 +70,8 @@ def fill_blocks(image: Image, calls: Calls) -> Calls:
 class Emulator:
     """Runs operations one after another on one core, so each finds what the last left in memory."""
 
-    def __init__(self, image: Image, detailed: bool = False) -> None:
-        self.image, self.core = image, Core(image, detailed)
+    def __init__(self, image: Image, detailed: bool = False, probe: Probe | None = None) -> None:
+        self.image, self.core = image, Core(image, detailed, probe)
 
     def places(self, name: str) -> list[list[int]]:
         """Where each share of each block of a buffer starts."""

@@ -67,11 +67,10 @@ def _print_result(result: DudectResult) -> None:
     say("")
     runs = [run.to_dict() for run in result.runs]
     if result.on == "sim":
-        spans = [
-            " to ".join(f"{n:,}" for n in sorted({run["min_cycles"], run["max_cycles"]})) for run in runs
-        ]
+        unit = result.unit.split()[-1]
+        spans = [" to ".join(f"{n:,}" for n in sorted({run[f"min_{unit}"], run[f"max_{unit}"]})) for run in runs]
         rows = [(run["operation"], span, str(run["paths"])) for run, span in zip(runs, spans, strict=True)]
-        print_table(("Operation", "Modelled cycles", "Paths"), rows, right=(1, 2))
+        print_table(("Operation", result.unit.capitalize(), "Paths"), rows, right=(1, 2))
     else:
         headings = ("Plan", "Measurements", "Deciding test", "Its count", "|t|", "tau", "For t = 5")
         cells = ("{plan}", "{measurements:,}", "{test}", "{test_measurements:,}", "{max_t:,.1f}", "{tau:.2g}")

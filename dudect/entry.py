@@ -66,6 +66,10 @@ def check(
     request = Request(image, plan, key, fixed, window, decrypt, ad_bytes, message_bytes)
     budget, seed = Budget.read(n, seconds, progress), choose_seed(seed)
     # Each is imported when it is needed, since the statistics take SciPy and the exact check is quick.
+    if isinstance(bench, Simulator) and image.platform.emulated:
+        from .on_emulator import check_on_emulator
+
+        return check_on_emulator(request, seed, progress)
     if isinstance(bench, Simulator):
         from .on_simulator import check_on_simulator
 

@@ -52,7 +52,7 @@ def _draw_timed(axes: Axes, run: TimedRun) -> None:
 
 
 def _draw_exact(axes: Axes, run: ExactRun) -> None:
-    values, counts = np.unique(run.cycles, return_counts=True)
+    values, counts = np.unique(run.lengths, return_counts=True)
     axes.vlines(values, 0, counts, color=BLUE, linewidth=3)
     margin = max(2, (values[-1] - values[0]) / 20)
     axes.set(

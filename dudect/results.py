@@ -86,15 +86,25 @@ class TimedRun:
 
 @dataclass(frozen=True, eq=False)
 class ExactRun:
-    """One operation in the simulator: the paths that were followed, and each input's modelled cycles."""
+    """One operation in the simulator: the paths that were followed, and each input's modelled cycles.
+
+    Under emulation there are no `cycles`, and each input's `instructions` are given.
+    """
 
     operation: str
     paths: int
     cycles: tuple[int, ...] = field(repr=False)
+    instructions: tuple[int, ...] = field(default=(), repr=False)
+
+    @property
+    def lengths(self) -> tuple[int, ...]:
+        return self.cycles or self.instructions
 
     def to_dict(self) -> dict[str, Any]:
-        spread = {"min_cycles": min(self.cycles), "max_cycles": max(self.cycles)}
-        return {"operation": self.operation, "paths": self.paths, "inputs": len(self.cycles), **spread}
+        spread = {"min_cycles": min(self.cycles, default=None), "max_cycles": max(self.cycles, default=None)}
+        if self.instructions:
+            spread |= {"min_instructions": min(self.instructions), "max_instructions": max(self.instructions)}
+        return {"operation": self.operation, "paths": self.paths, "inputs": len(self.lengths), **spread}
 
 
 def _page(summary: str, findings: Iterable[TimingFinding], notes: Iterable[str]) -> str:
@@ -138,7 +148,7 @@ class DudectResult:
         }
 
     def plot(self, file: str | os.PathLike[str] | None = None) -> Figure:
-        """Both classes' durations or, from the simulator, the cycles of each input that was tried."""
+        """Both classes' durations or, from the simulator, the length of each input that was tried."""
         from .plots import figure
 
         return figure(self, file)

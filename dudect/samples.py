@@ -4,18 +4,23 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from ..capture.seeds import Stream, generator, random_bytes
+from ..capture.operation import Operation
+from ..capture.seeds import Randomness, Stream, generator, random_bytes
 from ..core.arrays import Bytes
 from ..core.ciphers import Aead
+from ..firmware import Image
+from .request import widths
 from .tracked import LANES, Tracked
 
 _FILLS = (0x00, 0xFF, 0x01, 0x80)
 
 
-def first_rows(subject: Tracked, given: Mapping[str, bytes], varied: Collection[str], seed: int) -> Bytes:
+def first_values(
+    image: Image, operation: Operation, given: Mapping[str, bytes], varied: Collection[str], random: Randomness
+) -> dict[str, Bytes]:
     """The first row is random. The last has the `given` values, as do all where they are not `varied`."""
-    random = generator(seed, Stream.DATA)
-    values = {name: random_bytes(random, LANES, width).copy() for name, width in subject.widths.items()}
+    sizes = widths(image.layout, operation)
+    values = {name: random_bytes(random, LANES, width).copy() for name, width in sizes.items()}
     row = 1
     for fill in _FILLS:  # in all buffers, then in each alone
         for names in (list(values), *([name] for name in values)):
@@ -29,8 +34,8 @@ def first_rows(subject: Tracked, given: Mapping[str, bytes], varied: Collection[
     for name, value in given.items():
         values[name][LANES - 1 if name in varied else 0 :] = np.frombuffer(value, np.uint8)
 
-    cipher, text = subject.image.reference, values["input"]
-    if isinstance(cipher, Aead) and subject.operation.decrypt and "input" in varied:
+    cipher, text = image.reference, values["input"]
+    if isinstance(cipher, Aead) and operation.decrypt and "input" in varied:
         right = cipher.encrypt(values["key"], values["nonce"], values["ad"], text[:, : -cipher.tag_bytes])
         text[::2], tag = right[::2], range(text.shape[1] - cipher.tag_bytes, text.shape[1])
     else:
@@ -39,6 +44,13 @@ def first_rows(subject: Tracked, given: Mapping[str, bytes], varied: Collection[
     for stop in dict.fromkeys([*tag[1:17], *tag[-1:], tag.stop]):  # right up to there, as a tag or a password
         text[row, :stop] = right[row, :stop]
         row += 1
+    return values
+
+
+def first_rows(subject: Tracked, given: Mapping[str, bytes], varied: Collection[str], seed: int) -> Bytes:
+    """Those values as rows, with masks and random bytes."""
+    random = generator(seed, Stream.DATA)
+    values = first_values(subject.image, subject.operation, given, varied, random)
     noise = random_bytes(random, LANES, subject.row_bytes).copy()
     noise[1] = 0
     return subject.rows(values, noise)

@@ -1,0 +1,139 @@
+"""Where data flows in one A64 instruction. It may name too many sources, and never too few.
+
+It is read from the disassembly, because Capstone's own lists of registers miss some that an instruction
+both reads and writes. What is not known here is `UNKNOWN`, and then nothing is proved.
+"""
+
+import re
+from enum import Enum, auto
+from typing import NamedTuple
+
+#: Registers are numbered x0 to x30, sp, v0 to v31, and then these. `ZERO` is read and `NOWHERE` written.
+LR, SP, FIRST_VECTOR, FLAGS, ZERO, NOWHERE = 30, 31, 32, 64, 65, 66
+_BYTES = {"b": 1, "h": 2, "w": 4, "s": 4, "x": 8, "d": 8, "q": 16, "v": 16}
+_ALIASES = {"sp": (SP, 8), "wsp": (SP, 4), "xzr": (ZERO, 8), "wzr": (ZERO, 4), "fp": (29, 8), "lr": (LR, 8)}
+_REGISTER = re.compile(r"\b(?:([bhwsxdqv])(\d+)(\.(?:8b|4h|2s|1d))?|(w?sp|[wx]zr|fp|lr))\b")
+
+
+def _any_of(patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns.split()))
+
+
+_IDLE = _any_of("nop yield bti csdb dmb dsb isb (paci|auti)[ab]sp")
+_COMPARES = _any_of("cmp cmn tst ccm[pn] fcmpe? fccmpe?")
+_SETS_FLAGS = _any_of("adds subs ands bics adcs sbcs negs ngcs")
+_READS_FLAGS = _any_of("(adc|sbc|ngc)s? cs(el|inc|inv|neg|etm?) c(inc|inv|neg) ccm[pn] fcsel fccmpe?")
+_DIVIDES = _any_of("[su]div fdiv fsqrt")
+_INSERTS = _any_of("movk bfi bfxil bfm bfc")
+#: These replace their destination. Any other SIMD instruction is taken to mix its old value in.
+_REPLACES = _any_of(
+    "mov[nzi]? mvni? not adrp? (add|sub|adc|sbc|neg|ngc|and|bic)s? or[rn] eo[rn] ls[lr] asr ror extr? "
+    "[su]bf(x|m|iz) [su]xt[bhwl] rev(16|32|64)? rbit cl[sz] cnt [su]?m(ul|add|sub|neg)l? [su]mulh [su]div "
+    "cs(el|inc|inv|neg|etm?) c(inc|inv|neg) crc32c?[bhwx] [fus]mov dup tbl (zip|uzp|trn)[12] xtn shl "
+    "[su]sh(r|l|ll2?) cm(eq|g[et]|h[is]|l[et]|tst) add[pv] [su](min|max)[pv]? [su]cvtf fcvtz[su] "
+    "f(add|sub|mul|div|sqrt|csel)"
+)
+_TRANSFER = re.compile(r"(ld|st)(?:u?r|n?p|ar|lr|([1-4])r?)(s?)([bhw]?)")
+
+
+class Kind(Enum):
+    IDLE = auto()
+    COPY = auto()  # byte for byte
+    MIX = auto()  # any byte of a source may reach any byte of a target
+    DIVIDE = auto()  # the same, in a time that depends on the sources
+    LOAD = auto()
+    STORE = auto()
+    BRANCH = auto()
+    CALL = auto()
+    RETURN = auto()
+    UNKNOWN = auto()
+
+
+class Register(NamedTuple):
+    number: int
+    size: int
+
+
+class Flow(NamedTuple):
+    """A transfer's `targets` are its data, also for a store, and its `sources` make the address."""
+
+    kind: Kind
+    targets: tuple[Register, ...] = ()
+    sources: tuple[Register, ...] = ()
+    #: Whether a transfer moves each register's bytes in order. If not, they are mixed.
+    in_order: bool = False
+    #: Whether a load leaves some of its targets' lanes as they were.
+    partial: bool = False
+    #: The register that a transfer adds to its base afterwards.
+    step: Register | None = None
+
+
+def _registers(text: str) -> tuple[Register, ...]:
+    return tuple(
+        Register(*_ALIASES[alias])
+        if alias
+        else Register(int(number) + FIRST_VECTOR * (letter not in "wx"), 8 if half else _BYTES[letter])
+        for letter, number, half, alias in _REGISTER.findall(text)
+    )
+
+
+def _written(registers: tuple[Register, ...]) -> tuple[Register, ...]:
+    return tuple(one._replace(number=NOWHERE) if one.number == ZERO else one for one in registers)
+
+
+def _transfer(mnemonic: str, operands: str) -> Flow:
+    if not (match := _TRANSFER.fullmatch(mnemonic)):
+        return Flow(Kind.UNKNOWN)
+    direction, structure, signed, part = match.groups()
+    data, _, address = operands.partition(", [")
+    inside, _, after = address.partition("]")
+    moved, one_lane = _registers(data), "}[" in data.replace(" ", "")
+    if part and not signed:
+        moved = (moved[0]._replace(size=_BYTES[part]),)
+    in_order = not (signed or one_lane or (structure and mnemonic[2:] != "1"))
+    step = next(iter(_registers(after)), None)
+    if direction == "st":
+        return Flow(Kind.STORE, moved, _registers(inside), in_order, step=step)
+    return Flow(Kind.LOAD, _written(moved), _registers(inside), in_order, one_lane, step)
+
+
+def _branch(mnemonic: str, operands: str) -> Flow:
+    sources = _registers(operands)
+    if mnemonic.startswith("b."):
+        return Flow(Kind.BRANCH, sources=(Register(FLAGS, 1),))
+    if mnemonic in ("b", "br", "cbz", "cbnz", "tbz", "tbnz"):
+        return Flow(Kind.BRANCH, sources=sources)
+    if mnemonic in ("bl", "blr"):
+        return Flow(Kind.CALL, sources=sources)
+    if mnemonic == "ret":
+        return Flow(Kind.RETURN, sources=sources or (Register(LR, 8),))
+    return Flow(Kind.IDLE if _IDLE.fullmatch(mnemonic) else Kind.UNKNOWN)
+
+
+def _operation(mnemonic: str, operands: str, is_simd: bool) -> Flow:
+    named, flags = _registers(operands), (Register(FLAGS, 1),)
+    condition = flags * bool(_READS_FLAGS.fullmatch(mnemonic))
+    if _COMPARES.fullmatch(mnemonic):
+        return Flow(Kind.MIX, flags, named + condition)
+    replaces = bool(_REPLACES.fullmatch(mnemonic))
+    if not named or mnemonic == "fjcvtzs" or not (replaces or is_simd or _INSERTS.fullmatch(mnemonic)):
+        return Flow(Kind.UNKNOWN)
+    if mnemonic == "mov" and "[" not in operands and len(named) == 2:
+        return Flow(Kind.COPY, _written(named[:1]), named[1:])
+    one_lane, in_place = "[" in operands.partition(",")[0], mnemonic in ("orr", "bic") and len(named) == 1
+    target = named[0]._replace(size=16) if named[0].number in range(FIRST_VECTOR, FLAGS) else named[0]
+    kept = (target,) * (one_lane or in_place or not replaces)
+    targets = _written((target,)) + flags * bool(_SETS_FLAGS.fullmatch(mnemonic))
+    return Flow(Kind.DIVIDE if _DIVIDES.fullmatch(mnemonic) else Kind.MIX, targets, named[1:] + kept + condition)
+
+
+def flow_of(word: int, text: str) -> Flow:
+    """`text` is the disassembly of `word`, whose bits 25 to 28 give the group of instructions."""
+    (mnemonic, _, operands), group = text.partition(" "), word >> 25 & 15
+    if group < 4 or mnemonic.startswith("."):  # SVE, or not known to the disassembler
+        return Flow(Kind.UNKNOWN)
+    if group & 0b0101 == 0b0100:
+        return _transfer(mnemonic, operands)
+    if group >> 1 == 0b101:
+        return _branch(mnemonic, operands)
+    return _operation(mnemonic, operands, is_simd=group & 7 == 7)

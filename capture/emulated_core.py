@@ -182,7 +182,9 @@ class _Log:
 
         def step(core: Any, address: int, size: int, _: object) -> None:
             if probed and (wanted := probed(address)):
-                self.values[len(steps) // 2] = tuple(core.reg_read(REGISTERS[at]) % 256**n for at, n in wanted)
+                self.values[len(steps) // 2] = tuple(
+                    core.reg_read(REGISTERS[at]) % 256**n for at, n in wanted
+                )
             steps.extend((address, size))
             if len(steps) > limit:
                 count = sum(steps[1::2]) // 4

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,8 @@ from ..core.errors import MasklabError
 from ..core.source import describe_tally
 from ..core.vector import PATHS, vector_path
 from ..firmware.cache import cache_folder
-from ..firmware.platforms import get_platform
+from ..firmware.platforms import DEFAULT_PLATFORM, get_platform
+from ..firmware.toolchain import gcc_name
 
 ECHOES, LEAK_TRACES = 100, 300
 _CIPHER, _VARIANT = "aes128", "table"
@@ -33,7 +35,12 @@ _EXTRAS = {"lascar": "lascar", "cluster": "distributed", "zarr": "zarr"}
 _BOARD_CHECKS = ("link", "clock", "trigger", "known leak")
 #: A real chip's cycles differ from the model's by a few per cent. Wait states or a PLL give much more.
 _CYCLE_TOLERANCE = 0.15
-_GCC_CURE = "install gcc-arm-none-eabi (Debian, Ubuntu), or Arm's GNU toolchain, and put it on PATH"
+#: Each gcc is optional. This gives its check's name, a platform that it builds for, and where to get it.
+_GCCS = {
+    "gcc": (DEFAULT_PLATFORM, "gcc-arm-none-eabi (Debian, Ubuntu), or Arm's GNU toolchain,"),
+    "gcc rv32": ("CW308_NEORV32", "gcc-riscv64-unknown-elf (Debian, Ubuntu)"),
+    "gcc aarch64": ("aarch64", "gcc-aarch64-linux-gnu (Debian, Ubuntu)"),
+}
 
 
 @dataclass(frozen=True)
@@ -61,8 +68,8 @@ def _try(name: str, test: Callable[[], str], cure: str = "") -> Check:
         return _failure(name, error, cure)
 
 
-def _compiles(compiler: str) -> str:
-    image = firmware.build(_CIPHER, variant=_VARIANT, compiler=compiler)
+def _compiles(compiler: str, platform: str | None = None) -> str:
+    image = firmware.build(_CIPHER, variant=_VARIANT, compiler=compiler, platform=platform)
     capture.Simulator(image).run(bytes(16), bytes(16))  # which checks the output
     return f"{image.parsed.compiler_version} builds AES that gives the right answer"
 
@@ -72,10 +79,12 @@ def _software() -> Iterator[Check]:
     yield (cache := _try("cache", lambda: f"builds go to {cache_folder()}"))
     if cache.status != "ok":
         return
-    if shutil.which("arm-none-eabi-gcc"):
-        yield _try("gcc", lambda: _compiles("gcc"), f"{_GCC_CURE} again, or use --compiler clang")
-    else:
-        yield Check("gcc", "absent", "arm-none-eabi-gcc is not on PATH, so clang is used", _GCC_CURE)
+    for name, (platform, package) in _GCCS.items():
+        program, cure = gcc_name(get_platform(platform)), f"install {package} and put it on PATH"
+        if shutil.which(program):
+            yield _try(name, partial(_compiles, "gcc", platform), f"{cure} again, or use --compiler clang")
+        else:
+            yield Check(name, "absent", f"{program} is not on PATH, so clang is used", cure)
     yield _try("clang", lambda: _compiles("clang"), "run pip install --force-reinstall ziglang")
 
 

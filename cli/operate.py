@@ -65,6 +65,8 @@ def _clean_under(variant: str) -> str:
     from ..firmware.catalogue import CATALOGUE
 
     entries = [entry for entry in CATALOGUE if entry.variant == variant]
+    if all(entry.only_on == ("aarch64",) for entry in entries):
+        return "not modelled"
     return ", ".join(model for model in MODELS if all(model in entry.passes for entry in entries)) or "none"
 
 

@@ -24,9 +24,11 @@ def _flag(flag: str, help: str, *more: str) -> click.Option:
 
 
 CIPHER = _text("--cipher", "NAME", "The cipher that your code or traces claim to be.")
-COMPILER = _text("--compiler", "gcc|clang", "Default: arm-none-eabi-gcc if it is on PATH, otherwise clang.")
+COMPILER = _text("--compiler", "gcc|clang", "Default: the platform's gcc if it is on PATH, otherwise clang.")
 VARIANT = _text("--variant", "NAME", "See `masklab list`. Default: fixsliced, or masked for a circuit.")
-PLATFORM = _text("--platform", "NAME", "The board. Default: CWLITEARM, or the scope's own target.")
+PLATFORM = _text(
+    "--platform", "NAME", "The board, or aarch64. Default: CWLITEARM, or the scope's own target."
+)
 OPTIMIZE = _text("--optimize", "speed|size", "Unrolled or looped code. Default: speed, or size for CWNANO.")
 SET = _text(
     "--set", "NAME=VALUE", "A choice of the variant's; see `masklab list`.", "settings", multiple=True

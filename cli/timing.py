@@ -38,9 +38,7 @@ _CHECK = (
     *options.LENGTHS,
     options.SEED,
 )
-_FIRMWARE_ONLY = [
-    o for o in options.BUILD if o.name in ("platform", "protocol", "command", "key_command", "baud")
-]
+_FIRMWARE_ONLY = [o for o in options.BUILD if o.name in ("protocol", "command", "key_command", "baud")]
 
 
 def _print_findings(findings: Sequence[TimingFinding]) -> None:
@@ -68,7 +66,9 @@ def _print_result(result: DudectResult) -> None:
     runs = [run.to_dict() for run in result.runs]
     if result.on == "sim":
         unit = result.unit.split()[-1]
-        spans = [" to ".join(f"{n:,}" for n in sorted({run[f"min_{unit}"], run[f"max_{unit}"]})) for run in runs]
+        spans = [
+            " to ".join(f"{n:,}" for n in sorted({run[f"min_{unit}"], run[f"max_{unit}"]})) for run in runs
+        ]
         rows = [(run["operation"], span, str(run["paths"])) for run, span in zip(runs, spans, strict=True)]
         print_table(("Operation", result.unit.capitalize(), "Paths"), rows, right=(1, 2))
     else:
@@ -105,6 +105,7 @@ def dudect(target: tuple[str, ...], **values: Any) -> int:
 
     The simulator answers exactly: it names each branch, address and instruction whose time a secret decides.
     --on host and --on usb measure instead, by the method of Reparaz, Balasch and Verbauwhede's dudect.
+    --platform aarch64 is emulated, or timed with --on host on an Arm computer.
     On the host, TARGET may also be a dudect harness with its own main.
     """
     from ..dudect import entry

@@ -124,7 +124,9 @@ def _operation(mnemonic: str, operands: str, is_simd: bool) -> Flow:
     target = named[0]._replace(size=16) if named[0].number in range(FIRST_VECTOR, FLAGS) else named[0]
     kept = (target,) * (one_lane or in_place or not replaces)
     targets = _written((target,)) + flags * bool(_SETS_FLAGS.fullmatch(mnemonic))
-    return Flow(Kind.DIVIDE if _DIVIDES.fullmatch(mnemonic) else Kind.MIX, targets, named[1:] + kept + condition)
+    return Flow(
+        Kind.DIVIDE if _DIVIDES.fullmatch(mnemonic) else Kind.MIX, targets, named[1:] + kept + condition
+    )
 
 
 def flow_of(word: int, text: str) -> Flow:

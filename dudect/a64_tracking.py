@@ -87,7 +87,9 @@ class Tracker:
             elif kind is not Kind.IDLE:
                 if label:
                     by_flags = flow.sources[0].number == FLAGS
-                    self.decisions[index] = Decision("branch", label, callers, compared if by_flags else (index,))
+                    self.decisions[index] = Decision(
+                        "branch", label, callers, compared if by_flags else (index,)
+                    )
                 if kind is Kind.CALL:
                     registers[LR], callers = 0, (address, *callers)
                 elif kind is Kind.RETURN:

@@ -1,4 +1,4 @@
-"""Running inputs on the emulated AArch64 until each decision that a secret can reach has been seen to differ."""
+"""Running inputs on the emulated AArch64 until two differ at each decision that a secret can reach."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -67,11 +67,13 @@ class Comparison:
 
     @property
     def one_sided(self) -> set[int]:
-        return {at for at, kind in self.public - self.suspects if kind == "branch" and len(self._ways[at]) < 2}
+        return {
+            at for at, kind in self.public - self.suspects if kind == "branch" and len(self._ways[at]) < 2
+        }
 
     @property
     def steered(self) -> bool:
-        """Whether a secret outside the window picks a path or a place to write, which tracking cannot follow."""
+        """Whether a secret outside the window picks a path or a place to write. Tracking misses that."""
         return any(
             kind == "branch" or self.subject.flow_at(at).kind is Kind.STORE for at, kind in self.outside
         )
@@ -96,7 +98,8 @@ class Comparison:
         """Returns the instructions that it took."""
         trial = self.subject.run(calls)
         self.lengths.append(trial.runs[0].instructions)
-        if not any([self._compare(path, trial) for path in self._paths]):
+        matches = [self._compare(path, trial) for path in self._paths]  # each may hold a witness
+        if not any(matches):
             self._track(trial)
         return len(trial.addresses)
 
@@ -143,4 +146,5 @@ class Comparison:
         """Whether a branch outside the window changes what happens inside, where nothing else explains it."""
         if any(site.kind == "branch" for site in self.public) or self.found.keys() & self.suspects:
             return False
-        return not np.array_equal(first.addresses[first.recorded], second.addresses[second.recorded])
+        inside = [np.stack([one.addresses, one.accessed])[:, one.recorded] for one in (first, second)]
+        return not np.array_equal(inside[0], inside[1])

@@ -1,7 +1,6 @@
 """Building a cipher, a user's function or a whole dudect harness for this computer."""
 
 import os
-import platform
 import re
 import shutil
 import tempfile
@@ -9,6 +8,7 @@ import weakref
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from platform import machine
 
 from ..core.ciphers import CIPHERS
 from ..core.errors import MasklabError
@@ -16,7 +16,6 @@ from ..core.values import choose, find_name
 from ..firmware import CATALOGUE, Image
 from ..firmware.builder import SOURCE_FOLDER, explain_link_failure, size_macros
 from ..firmware.cache import cache_folder
-from ..firmware.catalogue import find_entry
 from ..firmware.choices import (
     OPTIMIZE,
     PathLike,
@@ -27,7 +26,7 @@ from ..firmware.choices import (
     is_elf_name,
     user_flags,
 )
-from ..firmware.platforms import DEFAULT_PLATFORM, PLATFORMS
+from ..firmware.platforms import DEFAULT_PLATFORM, PLATFORMS, Platform, get_platform
 from ..firmware.targets import Target
 from ..firmware.toolchain import find_zig, run_tool
 from ..firmware.window import Window
@@ -60,22 +59,41 @@ def host_compilers() -> dict[str, list[str]]:
     return found
 
 
-def _portable_variant(cipher: str, variant: str | None) -> str:
-    portable = [entry.variant for entry in CATALOGUE if entry.cipher == cipher and entry.runs_on_host]
+def _stand_in(named: str | None) -> Platform:
+    """The platform whose entries and sizes this computer gets. Only `aarch64` can be named."""
+    is_arm = machine().lower() in ("aarch64", "arm64")
+    if named is not None and not get_platform(named).emulated:
+        raise MasklabError("--platform does not apply: it describes firmware, and this runs on the host")
+    if named is not None and not is_arm:
+        raise MasklabError(f"this computer is {machine()}, so it cannot time AArch64 code; use --on sim")
+    return PLATFORMS["aarch64" if is_arm else DEFAULT_PLATFORM]
+
+
+def _host_variant(cipher: str, variant: str | None, board: Platform) -> str:
+    """An Arm computer runs all that `aarch64` does. Any other runs the portable C."""
+    entries = [entry for entry in CATALOGUE if entry.cipher == cipher]
+    usable = dict.fromkeys(
+        entry.variant
+        for entry in entries
+        if (entry.runs_on("aarch64") if board.emulated else entry.runs_on_host)
+    )
     if variant is None:
-        return "fixsliced-c" if "fixsliced-c" in portable else portable[0]
-    if (entry := find_entry(cipher, variant)).variant not in portable:
+        return "fixsliced-c" if "fixsliced-c" in usable else next(iter(usable))
+    chosen = choose(variant, dict.fromkeys(entry.variant for entry in entries), f"{cipher} variant")
+    if chosen not in usable:
+        is_c = any(entry.sources for entry in entries if entry.variant == chosen)
         raise MasklabError(
-            f"{cipher} {entry.variant} is assembly for another processor; "
-            f"check it with --on sim, or on the host choose from {', '.join(portable)}"
+            f"{cipher} {chosen} is {'code' if is_c else 'assembly'} for another processor; "
+            f"check it with --on sim, or on the host choose from {', '.join(usable)}"
         )
-    return entry.variant
+    return chosen
 
 
 class Host:
     """This computer as a bench for `check`. It takes what `firmware.build` does, or a dudect harness.
 
-    Of the built-in ciphers it runs the C variants, by default `fixsliced-c`.
+    Of the built-in ciphers it runs the C variants, by default `fixsliced-c`. An Arm computer also runs
+    those for `aarch64`, and with that as the `platform` it has that platform's default.
     """
 
     def __init__(
@@ -83,6 +101,7 @@ class Host:
         target: PathLike | Sequence[PathLike],
         *,
         variant: str | None = None,
+        platform: str | None = None,
         compiler: str | None = None,
         optimize: str | None = None,
         settings: Settings = (),
@@ -96,7 +115,7 @@ class Host:
         output_bytes: int | None = None,
         random_bytes: int | None = None,
     ) -> None:
-        names, board = as_list(target), PLATFORMS[DEFAULT_PLATFORM]
+        names, board = as_list(target), _stand_in(platform)
         sizes = {"key": key_bytes, "input": input_bytes, "output": output_bytes, "random": random_bytes}
         if os.name != "posix":
             raise MasklabError("--on host needs Linux or macOS; use --on sim")
@@ -106,7 +125,7 @@ class Host:
         if self._is_harness and any(value is not None for value in (cipher, shares, *sizes.values())):
             raise MasklabError("a dudect harness makes its own inputs; drop --cipher, --shares and the sizes")
         if len(names) == 1 and (built_in := find_name(names[0], CIPHERS)):
-            variant = _portable_variant(built_in, variant)
+            variant = None if platform and variant is None else _host_variant(built_in, variant, board)
         goal = choose_goal(optimize, board)
         chosen = choose_target(names, variant, goal, settings, board, cipher, shares, sizes)
         installed = host_compilers()
@@ -138,7 +157,7 @@ class Host:
         self._remove()
 
     def __repr__(self) -> str:
-        return f"<this {platform.machine()} host running {self._image.title}>"
+        return f"<this {machine()} host running {self._image.title}>"
 
     def _redirected(self, number: int, file: Path) -> tuple[Path, list[str]]:
         """A copy that includes our dudect.h, even if another lies beside the file. Errors name the file."""

@@ -78,7 +78,7 @@ def _notes(comparisons: list[Comparison], found: dict[Site, TimingFinding]) -> I
     if {site.kind for site in found} == {"address"}:
         yield "Addresses change the time through the data cache, which the emulator does not model."
     if unshown := {site.address for one in comparisons for site in one.unshown - found.keys()}:
-        yield f"A secret may decide what happens at {listed(unshown)}, though the inputs that were tried agree."
+        yield f"A secret may decide what happens at {listed(unshown)}, though the inputs tried agree."
         yield "--key and --fixed add an input of your own. If it is no secret, see MASKLAB_PUBLIC."
     if unknown := {address for one in comparisons for address in one.unknown}:
         yield f"Secrets cannot be tracked through {listing.describe(min(unknown))}."
@@ -115,11 +115,14 @@ def check_on_emulator(request: Request, seed: int, progress: Progress | None) ->
         if progress:
             progress(done, len(operations))
         comparisons.append(one := _explore(request, operation, seed))
-        found |= {site: _finding(one.subject, site, one.found[site]) for site in one.found if site not in found}
+        found |= {
+            site: _finding(one.subject, site, one.found[site]) for site in one.found if site not in found
+        }
     findings = sorted(found.values(), key=lambda finding: finding.kind == "address")
     leak, summary = _verdict(request, comparisons, Counter(finding.kind for finding in findings))
     runs = tuple(
-        ExactRun(name_of(image, one.subject.operation), one.paths, (), tuple(one.lengths)) for one in comparisons
+        ExactRun(name_of(image, one.subject.operation), one.paths, (), tuple(one.lengths))
+        for one in comparisons
     )
     notes = tuple(_notes(comparisons, found))
     return DudectResult(leak, summary, "sim", image.title, "instructions", seed, tuple(findings), runs, notes)

@@ -16,7 +16,11 @@ _FILLS = (0x00, 0xFF, 0x01, 0x80)
 
 
 def first_values(
-    image: Image, operation: Operation, given: Mapping[str, bytes], varied: Collection[str], random: Randomness
+    image: Image,
+    operation: Operation,
+    given: Mapping[str, bytes],
+    varied: Collection[str],
+    random: Randomness,
 ) -> dict[str, Bytes]:
     """The first row is random. The last has the `given` values, as do all where they are not `varied`."""
     sizes = widths(image.layout, operation)

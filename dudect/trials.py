@@ -40,7 +40,9 @@ class Trial:
         """The plain values and any masks, in hex."""
         parts = self.calls.values | {f"{name}_mask": mask for name, mask in self.calls.masks.items()}
         texts = {name: data[0].tobytes().hex() for name, data in parts.items()}
-        return {name: text for name, text in (texts | {"random": self.random.hex() * with_random}).items() if text}
+        return {
+            name: text for name, text in (texts | {"random": self.random.hex() * with_random}).items() if text
+        }
 
 
 class Subject:
@@ -58,7 +60,7 @@ class Subject:
         runs = tuple(emulator.execute(self.operation, calls) for _ in range(2))
         stages = [stage for run in runs for stage in run.stages]
         addresses = np.concatenate([stage.path.addresses for stage in stages])
-        accessed, operands, done = np.zeros_like(addresses), {}, 0
+        accessed, operands, done = np.zeros_like(addresses), dict[int, tuple[int, ...]](), 0
         for path in (stage.path for stage in stages):
             indices, firsts = np.unique(path.accesses[:, 0], return_index=True)
             accessed[done + indices] = path.accesses[firsts, 1]
@@ -93,7 +95,9 @@ class Subject:
         Where one side of a comparison is found in a buffer, the other side or a neighbour is put there.
         """
         pairs = [pair for index in decision.compared if (pair := self._compared(trial, index))]
-        before = {name: rows[0].tobytes() for name, rows in trial.calls.values.items() if name in self._secret}
+        before = {
+            name: rows[0].tobytes() for name, rows in trial.calls.values.items() if name in self._secret
+        }
         seen = [before]
         for order, nudge, side in product(_ORDERS, (0, 1, -1), (0, 1)):
             after = dict(before)

@@ -173,7 +173,7 @@ def _build_image(
         optimize,
         tuple(target.settings.items()),
         tuple(target.generated.files.items()) if target.generated else (),
-        protocol,
+        None if toolchain.platform.emulated else protocol,
     )
     recorded = Window.parse(window, image.rounds)
     image = replace(image, window=recorded, elf=_compile(target, toolchain, recorded, protocol, image.flags))

@@ -40,11 +40,12 @@ def recognise(data: bytes, name: str) -> Image | None:
     try:
         said = json.loads(data[section.start : section.stop].rstrip(b"\0"))
         layout = Layout(**{key: whole_number(size, key, 0, 1 << 20) for key, size in said["layout"].items()})
+        platform = get_platform(said["platform"])
         image = Image(
             str(said["name"]),
             said["cipher"] and ciphers.get(said["cipher"]).name,
             said["variant"] and str(said["variant"]),
-            get_platform(said["platform"]),
+            platform,
             str(said["compiler"]),
             (),
             layout,
@@ -52,7 +53,7 @@ def recognise(data: bytes, name: str) -> Image | None:
             data,
             str(said["optimize"]),
             tuple((str(choice), str(value)) for choice, value in said["settings"].items()),
-            protocol=get_protocol(said["protocol"]),
+            protocol=None if platform.emulated else get_protocol(said["protocol"]),
         )
         if len(image.buffer("key")) != layout.shares * layout.key or not image.build_hash:
             raise ValueError

@@ -104,9 +104,10 @@ def load_elf(
         if any(value is not None for value in given) or any(
             said not in (None, true) for said, true in claims
         ):
+            speaking = f", with SimpleSerial {own.protocol}" * bool(own.protocol)
             raise MasklabError(
-                f"{path} is masklab's own build of {own.title} for {own.platform.name}, with SimpleSerial "
-                f"{own.protocol}; drop the options that describe it"
+                f"{path} is masklab's own build of {own.title} for {own.platform.name}{speaking}; "
+                "drop the options that describe it"
             )
         return own
     if elf.architecture == "aarch64":

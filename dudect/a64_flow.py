@@ -120,13 +120,14 @@ def _operation(mnemonic: str, operands: str, is_simd: bool) -> Flow:
         return Flow(Kind.UNKNOWN)
     if mnemonic == "mov" and "[" not in operands and len(named) == 2:
         return Flow(Kind.COPY, _written(named[:1]), named[1:])
+    if _DIVIDES.fullmatch(mnemonic):
+        return Flow(Kind.DIVIDE, _written(named[:1]), named[1:])
     one_lane, in_place = "[" in operands.partition(",")[0], mnemonic in ("orr", "bic") and len(named) == 1
-    target = named[0]._replace(size=16) if named[0].number in range(FIRST_VECTOR, FLAGS) else named[0]
+    # Vectors count whole: some instructions, such as fmlal2, name a lower half and read the upper one.
+    target, *read = (one._replace(size=16) if FIRST_VECTOR <= one.number < FLAGS else one for one in named)
     kept = (target,) * (one_lane or in_place or not replaces)
     targets = _written((target,)) + flags * bool(_SETS_FLAGS.fullmatch(mnemonic))
-    return Flow(
-        Kind.DIVIDE if _DIVIDES.fullmatch(mnemonic) else Kind.MIX, targets, named[1:] + kept + condition
-    )
+    return Flow(Kind.MIX, targets, (*read, *kept, *condition))
 
 
 def flow_of(word: int, text: str) -> Flow:

@@ -78,9 +78,14 @@ class Comparison:
             kind == "branch" or self.subject.flow_at(at).kind is Kind.STORE for at, kind in self.outside
         )
 
+    def _is_open(self) -> bool:
+        """Whether another input could tell more."""
+        unchecked = not self.found and len(self.lengths) < LEAST_INPUTS
+        return bool(unchecked or self.unshown or self.public or self.unknown or self.steered)
+
     def explore(self, inputs: Iterable[Calls]) -> None:
         waiting, spent, guessed = deque(inputs), 0, 0
-        while len(self.lengths) < LEAST_INPUTS or self.unshown or self.public or self.unknown or self.steered:
+        while self._is_open():
             if len(self.lengths) >= LEAST_INPUTS:
                 if spent > MAX_INSTRUCTIONS[bool(self.found)] or self.paths >= MAX_PATHS[bool(self.found)]:
                     self.complete = False

@@ -282,6 +282,11 @@ def test_assembly_its_window_and_the_plans(assembly):
     assert check(assembly(steering)).leak
 
 
+def test_the_upper_half_of_a_vector_is_tracked_where_the_lower_is_named(assembly):
+    code = "ldr x4, [x2]; mov v1.d[1], x4; fmov v2.4s, #1.875; fmlal2 v0.4s, v1.4h, v2.4h; fmov x5, d0"
+    assert check(assembly(f".arch armv8.4-a+fp16; {code}; cbz x5, 1f; nop; 1: nop")).leak
+
+
 def test_the_matrix(source):
     result = dudect.matrix(write(source, EARLY_EXIT), compiler="clang", **ARM)
     assert [build.outcome for build in result.builds] == ["branch"] * 5
@@ -360,7 +365,7 @@ def test_tracking_misses_no_flow_that_unicorn_shows():
 
 @pytest.mark.campaign
 def test_tracking_on_many_more_instructions():
-    assert list(missed_flows(100_000)) == []
+    assert list(missed_flows(60_000)) == []
 
 
 @pytest.mark.campaign

@@ -35,6 +35,7 @@ class Lanes(ABC):
     ) -> None:
         self.lanes, self._program, processor = lanes, program, platform.processor
         chip = CHIPS[platform.chip]
+        self.was_endless = False  # the last fault
         self.path = vector_path(_engine.BEST_PATH)
         self.engine = _engine.Engine(
             lanes=lanes,
@@ -69,6 +70,7 @@ class Lanes(ABC):
         lengths = np.full(self.lanes, -1, np.int32)
         if fault := self._start(lengths, **recording):
             kind, instruction, address = fault
+            self.was_endless = _FAULTS[kind] in ("ENDLESS", "TOO_MANY_CHECKS")
             raise MasklabError(self._explain(_FAULTS[kind], self._program.describe(instruction), address))
         return lengths
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..capture import _engine
+from ..capture.board import INSTRUCTION_LIMIT
 from ..core.arrays import Array, Bytes
 from ..core.errors import MasklabError
 from .tracked import LANES, Followed, Tracked
@@ -59,7 +60,11 @@ class Exploration:
 
     def explore(self, rows: Bytes) -> None:
         waiting = list(rows)
-        while waiting and self.paths < (PATHS_AFTER_A_FINDING if self.found else MAX_PATHS):
+        while (
+            waiting
+            and self.cycles.count(INSTRUCTION_LIMIT) < 2
+            and self.paths < (PATHS_AFTER_A_FINDING if self.found else MAX_PATHS)
+        ):
             batch, self.paths = np.array(waiting[:LANES]), self.paths + 1
             followed = self._follow(batch)
             self.cycles += followed.cycles[followed.cycles >= 0].tolist()

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from ..capture import Simulator, _engine
+from ..capture.board import INSTRUCTION_LIMIT
 from ..capture.lockstep import load_program
 from ..capture.operation import Operation
 from ..capture.program import Program
@@ -108,6 +109,8 @@ def _notes(program: Program, explorations: list[Exploration], kinds: Counter[str
         yield f"Outside the window, a secret decides what happens at {listed(outside)}."
     if products := {address for one in explorations for address in one.products}:
         yield f"The long multiply at {listed(products)} would vary on a Cortex-M3; see --platform."
+    if any(INSTRUCTION_LIMIT in one.cycles for one in explorations):
+        yield f"Some inputs were given up after {INSTRUCTION_LIMIT:,} instructions."
     if not kinds and not all(one.complete for one in explorations):
         yield "Public values choose among more paths than were followed."
 

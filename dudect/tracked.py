@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..capture import Simulator, _engine
-from ..capture.board import Pulse
+from ..capture.board import INSTRUCTION_LIMIT, Pulse
 from ..capture.lanes import Lanes
 from ..capture.lockstep import LockStep
 from ..capture.operation import SEED_BYTES, Calls, Operation, check_outputs
 from ..capture.serial_simulation import Session
 from ..core.arrays import Array, Bytes
+from ..core.errors import MasklabError
 from .request import widths
 
 LANES = 128
@@ -21,6 +22,7 @@ CHECK = np.dtype([(name, np.uint32) for name in _engine.CHECK_FIELDS.split()])
 #: Each has a bit among the engine's sources.
 _SOURCES = ("key", "input", "nonce", "ad", "random")
 _MASK = "_mask"
+_MANY_TURNS = 1000
 
 
 @dataclass(frozen=True)
@@ -119,10 +121,22 @@ class Harnessed(Tracked):
         for name, start in self._starts.items():
             engine.engine.write(start, self._part(lanes, name))
         engine.engine.track(self._sources, term_limit)
-        cycles = engine.run()
+        try:
+            cycles = engine.run()
+        except MasklabError:
+            if (given_up := self._secret_loop(len(rows))) is None:
+                raise
+            return given_up
         stayed = cycles >= 0
         check_outputs(self.image, self.operation, self._calls(lanes[stayed]).values, engine.outputs()[stayed])
         return self._result(engine, np.where(engine.run() >= 0, cycles, -1)[: len(rows)])
+
+    def _secret_loop(self, count: int) -> Followed | None:
+        """A loop whose count is a secret word may outlast the engine. That is a finding, and no hang."""
+        followed = self._result(self._engine, np.array([INSTRUCTION_LIMIT] + [-1] * (count - 1)))
+        checks = followed.checks
+        decided = (checks["secret"] > 0) & (checks["recorded"] > 0) & (checks["seen"] == _engine.SEEN_BRANCH)
+        return followed if self._engine.was_endless and decided.sum() >= _MANY_TURNS else None
 
 
 class Foreign(Tracked):

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ...core.arrays import Array, Bytes
-from ...core.ciphers import Aead, Cipher, aes, gift
+from ...core.ciphers import Aead, Cipher, aes, gift, skinny
 from ...core.ciphers.base import Rows
 from ...core.errors import MasklabError
 from ...core.source import Batch
@@ -25,7 +25,7 @@ class Target:
     """
 
     cipher: Cipher
-    block: gift.Gift | aes.Aes
+    block: gift.Gift | aes.Aes | skinny.Skinny
     sbox: Bytes
     guesses: Bytes
     rounds: range
@@ -43,6 +43,9 @@ class Target:
         elif isinstance(block, gift.Gift):  # the first S-box layer holds no key
             sbox, guesses = gift.SBOX, (np.arange(4) << min(block.keyed_slices)).astype(np.uint8)
             first, stages, mixing = 2, 64 // block.cells, 4
+        elif isinstance(block, skinny.Skinny):  # nor does this one, and a round key has half a block
+            sbox, guesses = skinny.SBOX, np.arange(256, dtype=np.uint8)
+            first, stages, mixing = 2, block.key_bytes // 8, 6
         else:
             raise MasklabError(f"there is no CPA for {cipher.name}")
         if last and cipher is not block:
@@ -54,6 +57,11 @@ class Target:
     @property
     def stages(self) -> int:
         return len(self.rounds)
+
+    @property
+    def cells(self) -> slice:
+        """Which of a round's S-boxes are attacked."""
+        return self.block.keyed_cells(self.last) if isinstance(self.block, skinny.Skinny) else slice(None)
 
     @property
     def ends(self) -> tuple[str, str]:
@@ -83,14 +91,15 @@ class Target:
     def before_key(self, blocks: Bytes, earlier: RoundKeys) -> Bytes:
         """Each S-box's input but for the next round key, indexed [trace, S-box]."""
         step = self.block.before_last_key if self.last else self.block.before_round_key
-        return np.ascontiguousarray(step(blocks, [np.frombuffer(key, np.uint8) for key in earlier]))
+        state = step(blocks, [np.frombuffer(key, np.uint8) for key in earlier])
+        return np.ascontiguousarray(state[:, self.cells])
 
     def sbox_inputs(self, keys: Rows, blocks: Bytes, number: int) -> Bytes:
         """What enters `sbox` in that round, indexed [trace, S-box]."""
         if not self.last:
-            return self.block.sbox_inputs(keys, blocks, number)
+            return np.ascontiguousarray(self.block.sbox_inputs(keys, blocks, number)[:, self.cells])
         cells = self.block.sbox_inputs(keys, self.block.decrypt(keys, blocks), number)
-        return np.argsort(self.sbox).astype(np.uint8)[cells]
+        return np.asarray(np.argsort(self.sbox)[cells[:, self.cells]], np.uint8)
 
     def round_keys(self, key: bytes) -> RoundKeys:
         """What the stages should find."""

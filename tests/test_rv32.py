@@ -317,6 +317,21 @@ def test_round_keys_on_the_fly(answer, variant, platform):
     assert bench.run(key, plain, window="key-schedule").cycles < 400  # it only copies the key
 
 
+def test_compressing_hardened_code_changes_no_operand(compiler):
+    """An assembler would turn `and a, b, a` into `c.and a, b`, which puts b on the other latch."""
+    need_gcc(FE310, compiler)
+
+    def operations(platform):
+        image = firmware.build(
+            "gift64", variant="masked", platform=platform, compiler=compiler, optimize="size"
+        )
+        steps = capture.single_step(capture.Simulator(image)).steps
+        return [step.op for step in steps if step.round and step.op.form == "alu register"]
+
+    plain = operations(NEORV32)
+    assert operations(FE310) == plain and any(op.rd == op.rm != op.rn for op in plain)
+
+
 def test_masked_gift_is_proved_and_clean_and_the_papers_is_not():
     hardened, published = (
         firmware.build("gift64", variant=name, platform=IBEX, optimize="size")

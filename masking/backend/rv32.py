@@ -43,7 +43,15 @@ class Rv32(InstructionSet):
     rotates = False
     words_in_registers = 20
     slot_base = REGISTER_SLOTS
-    header = ()
+    #: To compress an instruction, an assembler may swap its operands, and so the latches that they go to.
+    header = (
+        ".macro as_is instruction:vararg",
+        "    .option push",
+        "    .option norvc",
+        "    \\instruction",
+        "    .option pop",
+        ".endm",
+    )
     comment = "//"
 
     def select(self, gates: Sequence[Gate], exits: Sequence[int]) -> Selection:
@@ -111,6 +119,8 @@ class Rv32(InstructionSet):
             return _add(result, first, 4 * int(immediate or 0))
         if op == "clear":
             return [line("sll", result, "zero", "zero")]
+        if op in _LOGIC and result == second != first:
+            return [line("as_is", f"{_LOGIC[op]} {result}", first, second)]
         return [line(_LOGIC.get(op, "add"), result, first, second)]  # a move adds to zero, as c.mv does
 
     def call(self, name: str) -> list[str]:

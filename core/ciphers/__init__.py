@@ -20,4 +20,4 @@ def get(name: str) -> Cipher:
     >>> get("gift64").encrypt(bytes(16), bytes(8)).tobytes().hex()
     'f62bc3ef34f775ac'
     """
-    return CIPHERS[choose(name, CIPHERS, "cipher")]
+    return CIPHERS.get(name) or CIPHERS[choose(name, CIPHERS, "cipher")]

@@ -65,8 +65,10 @@ static void run(const uint8_t *chunk, int schedules)
             if (strides[field])
                 memcpy(buffers[field] + share * strides[field], chunk,
                        TAG_BYTES ? sizes[field] : strides[field]);
+#if BLOCKS > 1
     for (size_t block = 1; block < BLOCKS; block++)
         memcpy(masklab_input + block * SHARES * INPUT_BYTES, masklab_input, SHARES * INPUT_BYTES);
+#endif
     memcpy(masklab_random_bytes, chunk, RANDOM_BYTES);
 #if BUILT_IN
     if (schedules)

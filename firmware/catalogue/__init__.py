@@ -15,7 +15,7 @@ VARIANTS = {
     "naive": "Bit by bit in C, the baseline of the RV32I and ARMv8 papers",
     "portable": "ForkAE in constant-time 32-bit C",
     "vperm": "GIFT with its S-box in a NEON register",
-    "neon": "Bitsliced in NEON registers",
+    "neon": "In NEON registers: GIFT bitsliced, ForkAE with all S-boxes at once",
     "bitsliced": "Classical bitslicing in C, the papers' baseline",
     "fixsliced-c": "Portable fixsliced C",
     "fixsliced": "Generated assembly",

@@ -37,6 +37,12 @@ class Operation:
             raise MasklabError("--decrypt is for built-in ciphers; your own code has only masklab_target")
         if self.masks_off and image.stock and layout.shares == 1:
             raise MasklabError(f"--masks-off does not apply: any masks in {image.name} are its own")
+        mode = image.reference
+        if self.window.span == "key-schedule" and isinstance(mode, Aead) and not mode.has_key_schedule:
+            raise MasklabError(
+                f"{mode.name} has no key schedule of its own, since every block expands the key again; "
+                "use --window cipher, with --plan fixed-vs-random-key"
+            )
         limits = {
             "associated data": (self.ad_bytes, layout.ad),
             "message": (self.message_bytes, layout.input - layout.tag),

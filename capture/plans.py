@@ -120,6 +120,12 @@ class Plan:
 
     def _refuse_the_pointless(self, operation: Operation) -> None:
         window, problem = operation.window, None
+        mode = self._cipher if isinstance(self._cipher, Aead) else None
+        if self.name == "semi-fixed" and mode and not mode.encrypts_nonce:
+            raise MasklabError(
+                f"semi-fixed works a nonce out from a middle state, but {mode.name} does not encrypt its "
+                "nonce; use --plan fixed-vs-random"
+            )
         if self.name == "semi-fixed" and (self._cipher is None or (self.vary or "nonce") != "nonce"):
             raise MasklabError(
                 "semi-fixed runs a cipher backwards: it needs --cipher, and for an AEAD --vary nonce"
@@ -129,8 +135,15 @@ class Plan:
         elif self.name in ("fixed-vs-random", "semi-fixed"):
             if window.span == "key-schedule":
                 problem = "the key schedule sees no input; use --plan fixed-vs-random-key"
-            elif window.rounds and self.vary in ("ad", "message"):
-                problem = "the first cipher call sees only the nonce; use --vary nonce"
+            elif (
+                window.rounds
+                and mode
+                and (self.vary or "nonce") not in (seen := mode.first_call_sees(operation.ad_bytes))
+            ):
+                problem = (
+                    f"the first cipher call sees only the {' and the '.join(seen)}; "
+                    f"use --vary {' or '.join(seen)}"
+                )
         if problem:
             raise MasklabError(f"the plan {self.name} varies nothing in the window {window}: {problem}")
 

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from ..core.ciphers import Aead
 from ..core.errors import MasklabError
 from ..core.formats.traceset import TraceSet
 from ..core.formats.writer import TraceSetWriter
@@ -177,7 +178,7 @@ def campaign(
 
     One fixed word in seven has exactly the average weight and hides, so each plan runs with three
     fixed values unless `fixed` gives them. The default plan is fixed-vs-random, and fixed-vs-random-key
-    too if the window may hold a key schedule, as a user's code always may.
+    too if the window may hold a key schedule, as a user's code and ForkAE always may.
 
     On a board, which is slow, each plan runs with one fixed value unless `fixed` gives more. Its traces
     are captured as they are read, so they can be read only once.
@@ -189,7 +190,9 @@ def campaign(
     span, own_code = operation.window.span, bench.image.variant is None
     if plan is None:
         names = ["fixed-vs-random"] * (span != "key-schedule")
-        names += ["fixed-vs-random-key"] * bool((span != "cipher" or own_code) and bench.image.layout.key)
+        mode = bench.image.reference
+        expands_key = span != "cipher" or own_code or (isinstance(mode, Aead) and not mode.has_key_schedule)
+        names += ["fixed-vs-random-key"] * bool(expands_key and bench.image.layout.key)
     elif (names := [choose(plan, PLANS, "plan")]) == ["random"]:
         raise MasklabError("TVLA compares two classes, and the plan random has none; use fixed-vs-random")
     plans: list[Plan] = []

@@ -57,7 +57,8 @@ def builtin_target(
         text = platform.aead_bytes + reference.tag_bytes
         sizes = {"input": text, "output": text, "ad": platform.aead_bytes}
         sizes |= {"nonce": reference.nonce_bytes, "tag": reference.tag_bytes}
-    layout = Layout(entry.shares, key=reference.key_bytes, random=entry.random_bytes, **sizes)
+    blocks = entry.defines.get("BLOCKS", 1)
+    layout = Layout(entry.shares, key=reference.key_bytes, random=entry.random_bytes, blocks=blocks, **sizes)
     target = Target(entry.cipher, entry.cipher, entry.variant, layout, settings=settings)
     if not entry.sources:
         generated = generate(entry, optimize, settings, platform.cpu)
@@ -72,6 +73,7 @@ def builtin_target(
         **dict(zip(names, entry.random_words, strict=True)),
         **{f"{name}_{value}".upper().replace("-", "_"): 1 for name, value in settings.items()},
         "BLOCK_BYTES": block.block_bytes,
+        "HAS_KEY_SCHEDULE": int(not isinstance(reference, Aead) or reference.has_key_schedule),
     }
     return replace(target, sources=(*entry.sources, "harness/builtin.c"), defines=defines)
 

@@ -80,6 +80,8 @@ class Aead(ABC):
     encrypts_nonce: ClassVar[bool]
     #: Whether a key is expanded once, ahead of the messages. If not, each call does it.
     has_key_schedule: ClassVar[bool]
+    #: Whether it was made for messages of a few blocks, so that its speed is quoted for those.
+    for_short_messages: ClassVar[bool] = False
 
     name: str
     key_bytes: int

@@ -5,8 +5,10 @@
 void masklab_key_schedule(uint8_t *output, const uint8_t *input, const uint8_t *key,
                           const uint8_t *random)
 {
-    (void)output, (void)input;
+    (void)output, (void)input, (void)key, (void)random;
+#if HAS_KEY_SCHEDULE
     block_set_key(key, (const uint32_t *)random);
+#endif
 }
 
 #if TAG_BYTES == 0
@@ -39,6 +41,7 @@ static inline aead_call describe_call(const uint8_t *random)
         .ad_bytes = masklab_request.ad_bytes,
         .message_bytes = masklab_request.message_bytes,
         .random = (const uint32_t *)random + KEY_RANDOM_WORDS,
+        .key = masklab_key,
     };
 }
 

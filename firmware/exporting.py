@@ -1,14 +1,23 @@
 """Writing a cipher or a circuit as source files for another project."""
 
 import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
+from ..core import ciphers
 from ..core.errors import MasklabError
 from ..core.folders import require_empty, write_files
-from .catalogue import CATALOGUE
+from ..core.values import find_name
+from .builder import SOURCE_FOLDER
+from .catalogue import CATALOGUE, find_entry
 from .choices import PathLike, Settings, choose_goal, is_cipher_name, read_settings
-from .platforms import DEFAULT_PLATFORM, get_platform
-from .targets import builtin_target, circuit_target
+from .generated import render
+from .platforms import DEFAULT_PLATFORM, PLATFORMS, Platform, get_platform
+from .targets import Target, builtin_target, circuit_target
+
+_INCLUDE = re.compile(r'#include (?:"(.+)"|<masklab\.h>)')
+_PROTOTYPE = re.compile(r"^(?:void|int|uint32_t) (\w+)\([^;{]*\);", re.M)
 
 
 def export(
@@ -20,9 +29,9 @@ def export(
     settings: Settings = (),
     platform: str | None = None,
 ) -> list[Path]:
-    """Write a generated cipher or a `.py` circuit, as files for another project, into an empty folder."""
+    """Write a cipher or a `.py` circuit, as files for another project, into an empty folder."""
     name, given = os.fspath(target), read_settings(settings)
-    board = get_platform(platform or DEFAULT_PLATFORM)
+    board = get_platform(platform or _home(name, variant))
     optimize = choose_goal(optimize, board)
     require_empty(out)
     if is_cipher_name(name):
@@ -31,9 +40,68 @@ def export(
         chosen = circuit_target(name, variant, None, None, given, board, exporting=True)
     else:
         raise MasklabError(f"cannot export {name}; name a cipher or a .py circuit")
-    if chosen.generated is None:
-        others = [entry.variant for entry in CATALOGUE if entry.cipher == chosen.cipher and not entry.sources]
+    files = chosen.generated.files if chosen.generated else _c_files(chosen, board)
+    return write_files(out, {file: text.encode() for file, text in files.items()})
+
+
+def _home(name: str, variant: str | None) -> str:
+    """The default platform, unless the variant runs only on others."""
+    cipher = find_name(name, ciphers.CIPHERS)
+    entries = [e for e in CATALOGUE if e.cipher == cipher and variant and find_name(variant, [e.variant])]
+    for platform in (PLATFORMS[DEFAULT_PLATFORM], *PLATFORMS.values()):
+        if any(entry.runs_on(platform.architecture) for entry in entries):
+            return platform.name
+    return DEFAULT_PLATFORM
+
+
+def _inlined(path: Path, seen: set[Path]) -> Iterator[str]:
+    """The lines of a source, with those of the package's headers in place of each `#include`."""
+    depth = -(path.suffix == ".h")  # a header's guard is no condition
+    for line in path.read_text("utf-8").splitlines(keepends=True):
+        depth += line.startswith("#if") - line.startswith("#endif")
+        if not (include := _INCLUDE.match(line)):
+            yield line
+            continue
+        header = (path.parent / include[1]).resolve() if include[1] else SOURCE_FOLDER / "export" / "marks.h"
+        if header not in seen:
+            known = seen if depth <= 0 else set(seen)  # what a condition may skip is needed again
+            known.add(header)
+            yield from _inlined(header, known)
+
+
+def _c_files(target: Target, platform: Platform) -> dict[str, str]:
+    """A header, and one whole file for each of a C entry's sources. The last also gets the interface."""
+    entry, layout = find_entry(target.name, target.variant, platform.architecture), target.layout
+    name, cipher = f"{entry.cipher}_{entry.variant}".replace("-", "_"), ciphers.get(entry.cipher)
+    if layout.tag and entry.shares > 1:
         raise MasklabError(
-            f"{chosen.variant} is teaching code that needs the harness; export one of {', '.join(others)}"
+            f"NIST's interface has no shares for {entry.variant} to use; export masked instead"
         )
-    return write_files(out, {file: text.encode() for file, text in chosen.generated.files.items()})
+    *others, last = (SOURCE_FOLDER / source for source in entry.sources)
+    paths = {f"{name}.c": last, **{f"{name}_{path.name}": path for path in others}}
+    bodies = {file: "".join(_inlined(path, set())) for file, path in paths.items()}
+
+    # A prefix on all that the linker sees lets several exports be linked together.
+    shared = sorted({function for body in bodies.values() for function in _PROTOTYPE.findall(body)})
+    macros = {"SHARES": layout.shares, "BLOCKS": layout.blocks, "KEY_BYTES": layout.key}
+    macros |= {"NONCE_BYTES": layout.nonce, "TAG_BYTES": layout.tag, **target.defines}
+    definitions = [*macros.items(), *((function, f"{name}_{function}") for function in shared)]
+    preamble = f"/* Exported by masklab, under its MIT licence. See {name}.h. */\n"
+    preamble += "".join(f"#define {macro} {value}\n" for macro, value in definitions)
+    bodies[f"{name}.c"] += "\n" + render("plain_aead.c" if layout.tag else "plain_block.c", name)
+    header = render(
+        "plain.h.j2",
+        name,
+        cipher=entry.cipher,
+        variant=entry.variant,
+        settings="".join(f", {choice}={value}" for choice, value in target.settings.items()),
+        files=" and ".join(paths),
+        processor=" or ".join(entry.only_on) or "any little-endian processor",
+        masked=entry.shares == 2,
+        constant_time=entry.constant_time,
+        keeps_key=target.defines["HAS_KEY_SCHEDULE"],
+        layout=layout,
+        longest=cipher.longest_bytes if isinstance(cipher, ciphers.Aead) else None,
+        random_words=entry.random_words,
+    )
+    return {f"{name}.h": header, **{file: f"{preamble}\n{body}" for file, body in bodies.items()}}

@@ -1,17 +1,23 @@
 """Modelled cycles, code, stack and randomness of a built-in cipher, counted as the papers count."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from ..core.arrays import Array
+from ..core.ciphers import Aead
 from ..core.errors import MasklabError
 from ..core.execution import Step
 from ..core.instruction import SP
 from ..firmware import Image
 from ..firmware.catalogue import Figures, find_entry
-from .recording import record
+from ..firmware.platforms import get_platform
+from .emulation import Emulator
+from .operation import Calls
+from .plans import Plan
+from .recording import choose_operation, record
 from .simulation import Simulation
 from .simulator import Simulator
 from .stepping import single_step
@@ -24,14 +30,20 @@ _ADAPTERS = {
     "encrypt": "masklab_target",
     "decrypt": "masklab_inverse",
 }
+#: The blocks in a short message. ForkAE's paper gives the mean of their cycles per byte.
+_SHORT_MESSAGES = range(1, 9)
 
 
 @dataclass(frozen=True)
 class Cost:
     """One operation. `cycles` are per block, or per call for a key schedule. The bytes are per call.
 
-    An AEAD's block is each further 16 bytes of a long message. Its `short_cycles` are for a key schedule,
-    16 bytes of associated data and 16 of message. As in the paper, its code includes the key schedule's.
+    An AEAD's block is each further `block_bytes` of a long message. Its `short_cycles` are for any key
+    schedule, 16 bytes of associated data and 16 of message. As in the paper, its code includes the key
+    schedule's. Where `short_messages` is set, the figures per byte are instead the mean over whole messages
+    of 1 to 8 blocks, with no associated data.
+
+    Under emulation no cycle is known, and the instructions are counted in the same ways.
     """
 
     cipher: str
@@ -42,7 +54,7 @@ class Cost:
     options: Mapping[str, str]
     blocks: int
     operation: str
-    cycles: float
+    cycles: float | None
     code_bytes: int
     stack_bytes: int
     random_bytes: int
@@ -51,65 +63,178 @@ class Cost:
     paper_code_bytes: int | None
     paper_stack_bytes: int | None
     paper_short_cycles: int | None
+    block_bytes: int | None = None
+    short_messages: bool = False
+    cycles_per_byte: float | None = None
+    paper_cycles_per_byte: float | None = None
+    instructions: float | None = None
+    instructions_per_byte: float | None = None
+    short_instructions: int | None = None
+    #: The stack and the static data that the call uses, such as round keys and tables in RAM.
+    ram_bytes: int | None = None
+    paper_ram_bytes: int | None = None
+    #: The share of the time that these options save over the entry's baseline. See `with_gains`.
+    gain: float | None = None
+    paper_gain: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
 
-def _cycles(bench: Simulator, operation: str, message_bytes: int | None = None) -> int:
+def _cycles(bench: Simulator, operation: str, **lengths: Any) -> int:
     window = "key-schedule" if operation == "key-schedule" else "cipher"
-    source = record(
-        bench, n=1, window=window, decrypt=operation == "decrypt", message_bytes=message_bytes, seed=1
-    )
+    source = record(bench, n=1, window=window, decrypt=operation == "decrypt", seed=1, **lengths)
     assert isinstance(source, Simulation)
-    adapter, addresses = bench.image.parsed.symbols[_ADAPTERS[operation]], source._path.addresses
-    return int(np.count_nonzero((addresses < adapter.start) | (addresses >= adapter.stop))) + CALL_CYCLES
+    return _outside_adapter(bench.image, operation, source._path.addresses) + CALL_CYCLES
 
 
-def _touched(steps: Sequence[Step]) -> Iterator[int]:
-    """The address of each instruction and of each load."""
-    for step in steps:
-        yield step.address
-        if step.op.kind.startswith("LOAD"):
-            yield from (address for _, address in step.transfers())
+def _instructions(bench: Simulator, operation: str, ad_bytes: int, message_bytes: int) -> int:
+    """Of an AEAD's call, under emulation."""
+    image, decrypt = bench.image, operation == "decrypt"
+    call, vary = choose_operation(bench, "cipher", decrypt, False, None, ad_bytes, message_bytes)
+    values = Plan("random", image, call, 1, vary=vary).draw(0, 1).values
+    stages = Emulator(image).execute(call, Calls.protect(values, image.layout, None)).stages
+    return _outside_adapter(image, operation, stages[-1].path.addresses)
 
 
-def _memory(bench: Simulator, operation: str) -> tuple[int, int, int]:
-    """Bytes of code, stack and randomness. Every function and table that the call touches counts whole."""
+def _outside_adapter(image: Image, operation: str, addresses: Array) -> int:
+    adapter = image.parsed.symbols[_ADAPTERS[operation]]
+    return int(np.count_nonzero((addresses < adapter.start) | (addresses >= adapter.stop)))
+
+
+def _short_messages(bench: Simulator, operation: str) -> tuple[float, float]:
+    """What each further block takes, and the mean for each byte of a short message."""
+    count = _instructions if bench.image.platform.emulated else _cycles
+    sizes = np.array(_SHORT_MESSAGES) * _block_bytes(bench.image)
+    counts = np.array([count(bench, operation, ad_bytes=0, message_bytes=size) for size in sizes.tolist()])
+    return float(np.diff(counts)[1:].mean()), float((counts / sizes).mean())  # a first block is special
+
+
+def _block_bytes(image: Image) -> int:
+    cipher = image.reference
+    assert cipher
+    return (cipher.block_cipher if isinstance(cipher, Aead) else cipher).block_bytes
+
+
+def _accesses(steps: Sequence[Step], kind: str) -> set[int]:
+    return {address for step in steps if step.op.kind.startswith(kind) for _, address in step.transfers()}
+
+
+def _memory(bench: Simulator, operation: str, length: int) -> tuple[int, int, int, int]:
+    """Bytes of code, stack, randomness and static data. Whatever the call touches counts whole."""
     image, window = bench.image, "key-schedule" if operation == "key-schedule" else "cipher"
-    lengths = {"ad_bytes": 17, "message_bytes": 17} if image.layout.tag else {}  # these take every path
+    lengths = {"ad_bytes": length, "message_bytes": length} if image.layout.tag else {}
     execution = single_step(bench, window=window, decrypt=operation == "decrypt", **lengths)
     adapter = image.parsed.symbols[_ADAPTERS[operation]]
     steps = [step for step in execution.steps if step.recorded and step.address not in adapter]
-    touched = set(_touched(steps))
-    used = [
-        at for at in image.parsed.extents if at.start in image.platform.flash and not touched.isdisjoint(at)
-    ]
+    read = {step.address for step in steps} | _accesses(steps, "LOAD")
+    touched = read | _accesses(steps, "STORE")
+    used = [at for at in image.parsed.extents if not touched.isdisjoint(at)]
+    code = sum(len(at) for at in used if at.start in image.platform.flash)
+    harness = image.parsed.symbols.values()
+    data = sum(len(at) for at in used if at.start in image.platform.ram and at not in harness)
     stack = steps[0].registers[SP] - min(step.registers[SP] for step in steps)
-    return sum(map(len, used)), stack, 4 * len({at // 4 for at in touched if at in execution.random})
+    return code, stack, 4 * len({at // 4 for at in read if at in execution.random}), data
+
+
+def _published(image: Image, operation: str) -> Figures:
+    entry = find_entry(image.cipher or "", image.variant, image.platform.architecture)
+    return entry.published(image, operation) if entry.published else Figures()
+
+
+def _modelled(bench: Simulator, operation: str, schedule: Cost | None) -> Cost:
+    image, paper = bench.image, _published(bench.image, operation)
+    mode = image.reference if isinstance(image.reference, Aead) else None
+    for_short = bool(mode and mode.for_short_messages)
+    cycles: float = _cycles(bench, operation)
+    # These lengths reach every function. ForkAE has no other code for whole blocks, and is slow to step.
+    code, stack, random, data = _memory(bench, operation, 1 if for_short else _block_bytes(image) + 1)
+    short, per_byte = None, None
+    if operation != "key-schedule":
+        if mode:
+            short = int(cycles + ((schedule and schedule.cycles) or 0))
+            code += schedule.code_bytes if schedule else 0
+        if for_short:
+            cycles, per_byte = _short_messages(bench, operation)
+        elif mode:
+            longest = image.platform.aead_bytes
+            few, many = (_cycles(bench, operation, message_bytes=size) for size in (longest // 4, longest))
+            cycles = (many - few) * (_block_bytes(image) / (longest - longest // 4))
+        else:
+            cycles /= image.layout.blocks
+        per_byte = per_byte or cycles / _block_bytes(image)
+    return Cost(
+        cipher=str(image.cipher),
+        variant=str(image.variant),
+        platform=image.platform.name,
+        compiler=image.compiler,
+        optimize=image.optimize,
+        options=dict(image.settings),
+        blocks=image.layout.blocks,
+        operation=operation,
+        cycles=cycles,
+        code_bytes=code,
+        stack_bytes=stack,
+        random_bytes=random,
+        short_cycles=short,
+        paper_cycles=paper.cycles,
+        paper_code_bytes=paper.code_bytes,
+        paper_stack_bytes=paper.stack_bytes,
+        paper_short_cycles=paper.short_cycles,
+        cycles_per_byte=per_byte,
+        ram_bytes=stack + data,
+    )
+
+
+def _completed(bench: Simulator, row: Cost) -> Cost:
+    """Adds what is worked out alike for a modelled and an emulated processor."""
+    image, paper = bench.image, _published(bench.image, row.operation)
+    row = replace(row, block_bytes=_block_bytes(image), paper_ram_bytes=paper.ram_bytes)
+    if row.operation == "key-schedule":
+        return row
+    from_blocks = paper.cycles and paper.cycles / _block_bytes(image)
+    row = replace(row, paper_cycles_per_byte=paper.cycles_per_byte or from_blocks)
+    if not (isinstance(image.reference, Aead) and image.reference.for_short_messages):
+        return row
+    if image.platform.emulated:
+        per_block, per_byte = _short_messages(bench, row.operation)
+        row = replace(row, instructions=per_block, instructions_per_byte=per_byte)
+    return replace(row, short_messages=True)
 
 
 def costs(image: Image) -> list[Cost]:
-    """The rows of `masklab bench` for one build: its key schedule, encryption and decryption."""
+    """The rows of `masklab bench` for one build: any key schedule, then encryption and decryption."""
     if image.cipher is None or image.variant is None:
         raise MasklabError("bench is for built-in ciphers; `masklab run` gives the cycles of your own code")
-    bench, rows, aead = Simulator(image), list[Cost](), bool(image.layout.tag)
-    published = find_entry(image.cipher, image.variant, image.platform.architecture).published
-    for operation in _ADAPTERS:
-        blocks, short = image.layout.blocks, None
-        cycles: float = _cycles(bench, operation)
-        if aead and operation != "key-schedule":
-            short = int(rows[0].cycles + cycles)
-            longest = image.platform.aead_bytes
-            cycles = _cycles(bench, operation, longest) - _cycles(bench, operation, longest // 4)
-            cycles *= 16 / (longest - longest // 4)
-        elif operation != "key-schedule":
-            cycles /= blocks
-        code, stack, random = _memory(bench, operation)
-        code += rows[0].code_bytes if short else 0
-        paper = published(image, operation) if published else Figures()
-        build = (image.cipher, image.variant, image.platform.name, image.compiler, image.optimize)
-        ours = (cycles, code, stack, random, short)
-        theirs = (paper.cycles, paper.code_bytes, paper.stack_bytes, paper.short_cycles)
-        rows.append(Cost(*build, dict(image.settings), blocks, operation, *ours, *theirs))
-    return rows
+    bench, rows = Simulator(image), list[Cost]()
+    schedules = not isinstance(image.reference, Aead) or image.reference.has_key_schedule
+    operations = [name for name in _ADAPTERS if schedules or name != "key-schedule"]
+    if image.platform.emulated:
+        from .emulated_costs import emulated_costs  # which imports Cost from here
+
+        rows = [row for row in emulated_costs(image) if row.operation in operations]
+    else:
+        for operation in operations:
+            rows.append(_modelled(bench, operation, rows[0] if rows and schedules else None))
+    return [_completed(bench, row) for row in rows]
+
+
+def with_gains(rows: Sequence[Cost]) -> list[Cost]:
+    """Fills in the gain of each row whose entry's baseline is among the rows, and takes another time."""
+
+    def identity(row: Cost, **options: str) -> tuple[object, ...]:
+        build = (row.cipher, row.variant, row.platform, row.compiler, row.optimize)
+        return (*build, row.operation, *sorted({**row.options, **options}.items()))
+
+    def saved(after: float | None, before: float | None) -> float | None:
+        return 1 - after / before if after and before and after != before else None
+
+    def compared(row: Cost) -> Cost:
+        entry = find_entry(row.cipher, row.variant, get_platform(row.platform).architecture)
+        base = by_identity.get(identity(row, **entry.baseline), row)
+        gain = saved(*(one.cycles_per_byte or one.instructions_per_byte for one in (row, base)))
+        paper_gain = saved(row.paper_cycles_per_byte, base.paper_cycles_per_byte)
+        return replace(row, gain=gain, paper_gain=paper_gain)
+
+    by_identity = {identity(row): row for row in rows}
+    return [compared(row) for row in rows]

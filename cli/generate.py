@@ -8,18 +8,19 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from . import options
+from .benchmark import bench
 from .subjects import open_simulator
-from .terminal import CHECK_STATUS, print_json, print_table, progress_bar, say
+from .terminal import CHECK_STATUS, print_json, progress_bar, say
 
 if TYPE_CHECKING:
-    from ..capture import Cost
     from ..core.source import Instruction
     from ..masking import Flaw
+
+__all__ = ["bench", "export", "verify"]
 
 _SHOWN_FLAWS = 5
 _STEPPED = (options.WINDOW, options.DECRYPT, *options.LENGTHS)
 _CHOICES = (options.VARIANT, options.OPTIMIZE, options.SET, options.PLATFORM)
-_BENCHED = (*_CHOICES, options.COMPILER)
 
 
 def _listed(instruction: Instruction) -> str:
@@ -67,89 +68,12 @@ def verify(target: tuple[str, ...], **values: Any) -> int:
     return CHECK_STATUS[result.leak]
 
 
-def _cost_row(cost: Cost) -> list[str]:
-    paper = cost.paper_cycles
-    figures = (
-        cost.code_bytes,
-        cost.paper_code_bytes,
-        cost.stack_bytes,
-        cost.paper_stack_bytes,
-        cost.random_bytes,
-    )
-    return [
-        cost.cipher,
-        cost.variant,
-        cost.operation,
-        f"{cost.cycles:,.1f}".removesuffix(".0"),
-        f"{paper:,}" if paper else "",
-        f"{cost.cycles / paper:.2f}" if paper else "",
-        *("" if figure is None else f"{figure:,}" for figure in figures),
-    ]
-
-
-@options.add(*_BENCHED, options.JSON)
-@click.command()
-@click.argument("cipher", required=False)
-def bench(cipher: str | None, **values: Any) -> None:
-    """Show modelled cycles, code, stack and randomness beside the papers' figures.
-
-    Without CIPHER or --variant it covers them all, which takes some minutes the first time.
-    """
-    from .. import capture, firmware
-    from ..firmware.catalogue import select_entries
-    from ..firmware.fit import TooLarge
-    from ..firmware.platforms import DEFAULT_PLATFORM, get_platform
-
-    settings, rows = options.given(values, _BENCHED), list["Cost"]()
-    entries = select_entries(
-        cipher,
-        settings.pop("variant", None),
-        values["settings"],
-        get_platform(settings.get("platform", DEFAULT_PLATFORM)).architecture,
-    )
-    too_large: list[str] = []
-    with progress_bar("Building and counting") as progress:
-        for done, entry in enumerate(entries):
-            progress(done, len(entries))
-            try:
-                rows += capture.costs(firmware.build(entry.cipher, variant=entry.variant, **settings))
-            except TooLarge:
-                too_large.append(f"{entry.cipher} {entry.variant}")
-                if len(too_large) == len(entries):
-                    raise
-    if values["as_json"]:
-        print_json({"rows": [row.to_dict() for row in rows], "too_large": too_large})
-        return
-    first = rows[0]
-    say(f"Modelled for {first.platform} with no wait states, optimised for {first.optimize}.", "")
-    headings = (
-        "Cipher",
-        "Variant",
-        "Operation",
-        "Cycles",
-        "Paper",
-        "Ratio",
-        "Code",
-        "Paper",
-        "Stack",
-        "Paper",
-        "Random",
-    )
-    print_table(headings, map(_cost_row, rows), right=range(3, 11))
-    say(
-        "",
-        "Cycles are per block, per 16 bytes of a long message, or per key. The rest are bytes per call.",
-        f"The papers measured on chips. Making random bytes is not counted. {first.compiler} built the C.",
-        *[f"Too large for it: {', '.join(too_large)}."] * bool(too_large),
-    )
-
-
 @options.add(*_CHOICES, options.JSON)
 @click.command()
 @click.argument("cipher")
 @click.option("--out", required=True, metavar="DIR", help="A new or empty folder.")
 def export(cipher: str, out: str, **values: Any) -> None:
-    """Write CIPHER, or a .py circuit, as .S, .c and .h files for your own project.
+    """Write CIPHER, or a .py circuit, as source files for your own project.
 
     The header documents the functions. For masked code, add --variant masked.
     """

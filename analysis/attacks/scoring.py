@@ -45,9 +45,9 @@ class Scorer:
         self._guesses, self._traces = target.guesses, counts[0].sum()
         self._signs: Floats = hadamard(len(target.sbox), float)
         self._wanted = np.array([parity.bit_count() >= 2 for parity in range(len(target.sbox))])
-        bits = target.output_bits.astype(float)
-        # Model 0 is the weight of the S-box's output, and the others are its bits.
-        spectra = np.vstack([bits.sum(axis=0), bits]) @ self._signs * self._wanted / len(self._signs)
+        # Model 0 is the weight of the S-box's output, and the others are its bits or their parities.
+        models = np.vstack([target.output_bits.sum(axis=0), target.output_parities]).astype(float)
+        spectra = models @ self._signs * self._wanted / len(self._signs)
         self._spectra = spectra.astype(np.float32)
         self._direct = (self._spectra[:, None] * self._signs[self._guesses]).astype(np.float32)
         predictions = (spectra @ self._signs)[:, self._guesses[:, None] ^ np.arange(len(self._signs))]

@@ -74,6 +74,16 @@ class Target:
         """Indexed [bit, S-box input]."""
         return np.stack([self.sbox >> bit & 1 for bit in range(len(self.sbox).bit_length() - 1)])
 
+    @property
+    def output_parities(self) -> Array:
+        """The `output_bits`, and for Skinny the XOR of each two, as one slice leaks when it follows another.
+
+        Its S-box is so light that a guess one bit off still predicts up to six of the bits exactly.
+        """
+        bits = self.output_bits
+        first, second = np.triu_indices(len(bits) * isinstance(self.block, skinny.Skinny), 1)
+        return np.vstack([bits, bits[first] ^ bits[second]])
+
     def blocks(self, batch: Batch) -> Bytes:
         """The known end of the first cipher call. An AEAD with no array of nonces has them as its inputs."""
         name = self.ends[0]

@@ -28,10 +28,10 @@ class Candidate:
 
 
 def _stands_clear(ranking: Ranking) -> bool:
-    """Wrong guesses show the spread of chance, if there are enough of them."""
+    """Wrong guesses show the spread of chance, unless the S-box has ghost peaks."""
     scores = np.sort(ranking.scores, axis=1)
     leads = bool((scores[:, -1] - scores[:, -2] > scores[:, :-1].std(axis=1)).all())
-    return leads and scores.shape[1] > 16 and len(ranking.offsets) == 1
+    return leads and len(ranking.offsets) == 1
 
 
 def known_pairs(batch: Batch) -> list[Batch]:
@@ -106,7 +106,8 @@ class Search:
             Candidate(
                 key.tobytes(),
                 method,
-                method != "template" and all(map(_stands_clear, self._stages(method)[0])),
+                not (method == "template" or self._target.has_ghost_peaks)
+                and all(map(_stands_clear, self._stages(method)[0])),
             )
             for method in self._ranker.methods
             for key in next(self._keys(method, 1, _TRIED_OFFSETS))

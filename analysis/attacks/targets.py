@@ -64,6 +64,11 @@ class Target:
         return self.block.keyed_cells(self.last) if isinstance(self.block, skinny.Skinny) else slice(None)
 
     @property
+    def has_ghost_peaks(self) -> bool:
+        """Whether a wrong guess can predict much of the S-box's output, and so lead at any trace count."""
+        return not isinstance(self.block, aes.Aes)
+
+    @property
     def ends(self) -> tuple[str, str]:
         """The column that the attack starts from, and the one that completes a known pair."""
         from_outputs = self.cipher is self.block and self.last != self.decrypt

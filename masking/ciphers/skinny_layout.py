@@ -19,7 +19,7 @@ PERIOD = 4
 #: The bit of a cell that each bit becomes at the end of the S-box.
 RENAMED = (5, 3, 0, 4, 6, 7, 2, 1)
 #: Each row's place in column 0, at first. No choice lets more of MixColumns' additions share a rotation.
-_FIRST_PLACES = (0, 6, 13, 3)
+_FIRST_PLACES = (0, 10, 3, 13)
 #: The slices in the two lanes of each word, at first. Four rounds on, the same pairs are in other words.
 #: In no round do two factors share a word, so a masked product never takes both shares of one.
 _FIRST_PAIRS = ((0, 6), (2, 4), (1, 5), (3, 7))

@@ -70,26 +70,30 @@ class Labeller:
 
     def _name_in_cipher(self, source: TraceSource) -> None:
         cipher, wanted = cipher_of(source, self._wanted.cipher), self._wanted
-        self._is_aead = isinstance(cipher, Aead)
+        self._aead = cipher if isinstance(cipher, Aead) else None
         self._block = block = cipher.block_cipher if isinstance(cipher, Aead) else cipher
-        self._decrypts = decrypts(source) and not self._is_aead
+        self._decrypts = decrypts(source)
         known = replace(block, rounds=1).intermediates(bytes(block.key_bytes), bytes(block.block_bytes))
         self._name = choose(wanted.name, [*known, _CHANGE, *_PUBLIC], f"intermediate of {cipher.name}")
         self._round = parse_round(wanted.round, block.rounds)
-        self._key = None if wanted.key is None else parse_hex(wanted.key, "the key", block.key_bytes)
+        self._key = None if wanted.key is None else parse_hex(wanted.key, "the key", cipher.key_bytes)
         self.classes = 1 << 8 * block.block_bytes // known["sbox_input"].shape[2]
         self.title = f"{self._name} of round {self._round}"
 
     def _all_cells(self, batch: Batch) -> Bytes:
         if self._block is None:
             return _column(batch, _PUBLIC[self._name])
-        blocks = batch.nonces if self._is_aead and batch.nonces is not None else _column(batch, "inputs")
+        blocks = batch.nonces if self._aead and batch.nonces is not None else _column(batch, "inputs")
         keys: Array | bytes | None = self._key
         if keys is None:
             if batch.keys is None:
                 raise MasklabError(f"these traces hold no keys, which {self._name} needs; give --key HEX")
             keys = batch.keys if (batch.keys != batch.keys[:1]).any() else batch.keys[:1]
-        if self._decrypts:
+        if self._aead:
+            text = None if batch.nonces is None else batch.inputs
+            ad, message = (b"" if rows is None else rows for rows in (batch.ad, text))
+            keys, blocks = self._aead.first_call(keys, blocks, ad, message, self._decrypts)
+        elif self._decrypts:
             blocks = self._block.decrypt(keys, blocks)
         # One round more is kept, since a cipher's last round may differ from the others.
         shorter = replace(self._block, rounds=min(self._round + 1, self._block.rounds))

@@ -20,9 +20,8 @@ typedef struct {
 static void copy(uint8_t *to, const uint8_t *from, size_t count)
 {
     while (count--) {
-        uint32_t byte = from[count];
-        MASKLAB_KEEP(byte);
-        to[count] = (uint8_t)byte;
+        MASKLAB_KEEP(count);
+        to[count] = from[count];
     }
 }
 

@@ -41,25 +41,50 @@
 
 #ifdef TABLES_1
 
-#define EVERYWHERE(x) x * 0x01010101u,
-static FORWARD_PLACE uint32_t forward[CELL_MASK + 1] = {SBOX(EVERYWHERE)};
-static INVERSE_PLACE uint32_t inverse[CELL_MASK + 1] = {INVERSE_SBOX(EVERYWHERE)};
-#define FORWARD(row, column) (forward[CELL(s, row, column)] & MIX_##row * 0xff)
-#define INVERSE(row, cell) (inverse[cell] & UNMIX_##row * 0xff)
-#define UNSUBSTITUTE(cell) (inverse[cell] >> 24)
+#define EVERYWHERE(x) 0x01010101u * x,
+static FORWARD_PLACE uint32_t forward[1][CELL_MASK + 1] = {{SBOX(EVERYWHERE)}};
+static INVERSE_PLACE uint32_t inverse[1][CELL_MASK + 1] = {{INVERSE_SBOX(EVERYWHERE)}};
+#define TABLE_OF(row) 0
+#define MASK_OF(rows) (0xff * (rows))
 
 #else
 
-/* The four tables are interleaved, so that one base address reaches them all. */
-#define MIXED(x) {x * MIX_0, x * MIX_1, x * MIX_2, x * MIX_3},
-#define UNMIXED(x) {x * UNMIX_0, x * UNMIX_1, x * UNMIX_2, x * UNMIX_3},
-static FORWARD_PLACE uint32_t forward[CELL_MASK + 1][4] = {SBOX(MIXED)};
-static INVERSE_PLACE uint32_t inverse[CELL_MASK + 1][4] = {INVERSE_SBOX(UNMIXED)};
-#define FORWARD(row, column) forward[CELL(s, row, column)][row]
-#define INVERSE(row, cell) inverse[cell][row]
-#define UNSUBSTITUTE(cell) (inverse[cell][0] >> 24)
+#define MIXED_0(x) MIX_0 *x,
+#define MIXED_1(x) MIX_1 *x,
+#define MIXED_2(x) MIX_2 *x,
+#define MIXED_3(x) MIX_3 *x,
+#define UNMIXED_0(x) UNMIX_0 *x,
+#define UNMIXED_1(x) UNMIX_1 *x,
+#define UNMIXED_2(x) UNMIX_2 *x,
+#define UNMIXED_3(x) UNMIX_3 *x,
+static FORWARD_PLACE uint32_t forward[4][CELL_MASK + 1] = {
+    {SBOX(MIXED_0)}, {SBOX(MIXED_1)}, {SBOX(MIXED_2)}, {SBOX(MIXED_3)}};
+static INVERSE_PLACE uint32_t inverse[4][CELL_MASK + 1] = {{INVERSE_SBOX(UNMIXED_0)},
+                                                           {INVERSE_SBOX(UNMIXED_1)},
+                                                           {INVERSE_SBOX(UNMIXED_2)},
+                                                           {INVERSE_SBOX(UNMIXED_3)}};
+#define TABLE_OF(row) (row)
+#define MASK_OF(rows) ((void)(rows), 0xffffffff)
 
 #endif
+
+#define UNSUBSTITUTE(cell) (inverse[0][cell] >> 24)
+
+/*
+ * A round goes row by row, so that one table's address is all that it needs beside the new columns.
+ * The barriers keep the compiler from loading ahead, which on a Cortex-M0 ends in spills.
+ */
+INLINE const uint32_t *pinned(const uint32_t *table)
+{
+    MASKLAB_KEEP(table);
+    return table;
+}
+
+INLINE void add_to(uint32_t *column, uint32_t term)
+{
+    *column ^= term;
+    MASKLAB_KEEP(*column);
+}
 
 /* Transposes the matrix of bytes. */
 static void rearrange(uint32_t s[4])
@@ -72,23 +97,33 @@ static void rearrange(uint32_t s[4])
         }
 }
 
-/* The paper's equation 10. The round key, which holds the constants, is shifted and mixed too. */
-INLINE uint32_t forward_column(const uint32_t s[4], const half *key, unsigned j)
+INLINE void forward_row(uint32_t next[4], const uint32_t s[4], unsigned row, uint32_t rows)
+{
+    const uint32_t *table = pinned(forward[TABLE_OF(row)]);
+    add_to(&next[0], table[CELL(s, row, 4 - row)] & MASK_OF(rows));
+    add_to(&next[1], table[CELL(s, row, 5 - row)] & MASK_OF(rows));
+    add_to(&next[2], table[CELL(s, row, 6 - row)] & MASK_OF(rows));
+    add_to(&next[3], table[CELL(s, row, 7 - row)] & MASK_OF(rows));
+}
+
+/* Column j of the round key, which holds the constants, after ShiftRows and MixColumns. */
+INLINE uint32_t mixed_key(const half *key, unsigned j)
 {
     uint32_t column = KEY_CELL(key, 0, j) * MIX_0 ^ KEY_CELL(key, 1, j + 3) * MIX_1;
-    column ^= FORWARD(0, j);
-    column ^= FORWARD(1, j + 3);
-    column ^= FORWARD(2, j + 2);
-    column ^= FORWARD(3, j + 1);
-    MASKLAB_KEEP(column); /* or the compiler starts all columns at once, and spills them */
+    MASKLAB_KEEP(column);
     return column;
 }
 
+/* The paper's equation 10. */
 APART void forward_round(uint32_t s[4], const half *key)
 {
-    uint32_t a = forward_column(s, key, 0), b = forward_column(s, key, 1);
-    uint32_t c = forward_column(s, key, 2), d = forward_column(s, key, 3);
-    s[0] = a, s[1] = b, s[2] = c ^ 2 * MIX_2, s[3] = d;
+    uint32_t next[4] = {mixed_key(key, 0), mixed_key(key, 1), mixed_key(key, 2) ^ 2 * MIX_2,
+                        mixed_key(key, 3)};
+    forward_row(next, s, 0, MIX_0);
+    forward_row(next, s, 1, MIX_1);
+    forward_row(next, s, 2, MIX_2);
+    forward_row(next, s, 3, MIX_3);
+    s[0] = next[0], s[1] = next[1], s[2] = next[2], s[3] = next[3];
 }
 
 /*
@@ -111,21 +146,25 @@ INLINE uint32_t keyed_cell(const uint32_t s[4], const half *key, unsigned row, u
     return CELL(s, row, j + row) ^ (row < 2 ? KEY_CELL(key, row, j) : row == 2 && j == 0 ? 2 : 0);
 }
 
-INLINE uint32_t inverse_column(const uint32_t s[4], const half *key, unsigned j)
+INLINE void inverse_row(uint32_t next[4], const uint32_t s[4], const half *key, unsigned row,
+                        uint32_t rows)
 {
-    uint32_t column = INVERSE(0, keyed_cell(s, key, 0, j));
-    column ^= INVERSE(1, keyed_cell(s, key, 1, j));
-    column ^= INVERSE(2, keyed_cell(s, key, 2, j));
-    column ^= INVERSE(3, keyed_cell(s, key, 3, j));
-    MASKLAB_KEEP(column);
-    return column;
+    const uint32_t *table = pinned(inverse[TABLE_OF(row)]);
+    add_to(&next[0], table[keyed_cell(s, key, row, 0)] & MASK_OF(rows));
+    add_to(&next[1], table[keyed_cell(s, key, row, 1)] & MASK_OF(rows));
+    add_to(&next[2], table[keyed_cell(s, key, row, 2)] & MASK_OF(rows));
+    add_to(&next[3], table[keyed_cell(s, key, row, 3)] & MASK_OF(rows));
 }
 
 APART void mixing_inverse_round(uint32_t s[4], const half *key)
 {
-    uint32_t a = inverse_column(s, key, 0), b = inverse_column(s, key, 1);
-    uint32_t c = inverse_column(s, key, 2), d = inverse_column(s, key, 3);
-    s[0] = a, s[1] = b, s[2] = c, s[3] = d;
+    uint32_t next[4];
+    next[0] = next[1] = next[2] = next[3] = 0;
+    inverse_row(next, s, key, 0, UNMIX_0);
+    inverse_row(next, s, key, 1, UNMIX_1);
+    inverse_row(next, s, key, 2, UNMIX_2);
+    inverse_row(next, s, key, 3, UNMIX_3);
+    s[0] = next[0], s[1] = next[1], s[2] = next[2], s[3] = next[3];
 }
 
 APART void last_inverse_round(uint32_t s[4], const half *key)

@@ -1,7 +1,8 @@
 """What a constant-time check costs: the host's bookkeeping for each measurement, and a simulator run.
 
-The bookkeeping is all the processor time, in the harness and in masklab, of measuring a function that does
-nothing. Its peer is a loop that only reads the same clock. The simulator's peer is `masklab run`.
+The bookkeeping is the time of measuring a function that does nothing: on the wall, and on the processors,
+where the harness and masklab overlap. Its peer is a loop that only reads the same clock. The simulator's
+peer is `masklab run`.
 """
 
 import resource
@@ -34,19 +35,20 @@ def bookkeeping(folder: Path) -> None:
     subprocess.run(
         ["cc", "-O2", f"-I{dudect.HEADER.parent}", "clock.c", "-lm", "-o", "clock"], cwd=folder, check=True
     )
-    ours, bare = [], []
+    ours, wall, bare = [], [], []
     with dudect.Host(folder / "empty.c") as host:
         for _ in range(3):
-            start = processor_seconds()
+            start, began = processor_seconds(), time.perf_counter()
             run = dudect.check(host, plan="fixed-vs-random", n=COUNT).deciding
             assert run is not None
             ours.append((processor_seconds() - start) / run.measurements * 1e9)
+            wall.append((time.perf_counter() - began) / run.measurements * 1e9)
             start = processor_seconds()
             subprocess.run([folder / "clock"], check=True)
             bare.append((processor_seconds() - start) / COUNT * 1e9)
     print(
-        f"Host: {min(ours):.0f} ns a measurement, "
-        f"{min(ours) / min(bare):.1f} times the clock's own {min(bare):.0f} ns"
+        f"Host: {min(wall):.0f} ns a measurement, {min(wall) / min(bare):.1f} times the clock's own "
+        f"{min(bare):.0f} ns. Both processes together use {min(ours):.0f} ns of processor time"
     )
 
 

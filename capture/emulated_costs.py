@@ -1,7 +1,5 @@
 """Instructions, code, stack and randomness of a built-in cipher under emulation, where no cycle is known."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from ..core.ciphers import Aead
@@ -17,16 +15,6 @@ from .seeds import Stream, generator, random_bytes
 _OPERATIONS = ("key-schedule", "encrypt", "decrypt")
 #: An AEAD's figures are for this many bytes, as on the other platforms.
 _AEAD_UNIT = 16
-
-
-@dataclass(frozen=True)
-class EmulatedCost(Cost):
-    """`instructions` and `short_instructions` stand in for the cycles, which are None."""
-
-    instructions: float | None = None
-    instructions_per_byte: float | None = None
-    short_instructions: int | None = None
-    paper_cycles_per_byte: float | None = None
 
 
 def _stage(emulator: Emulator, name: str, ad_bytes: int = 0, message_bytes: int = 0) -> Stage:
@@ -55,16 +43,17 @@ def _instructions(emulator: Emulator, name: str, message_bytes: int = _AEAD_UNIT
     return int(np.count_nonzero((addresses < adapter.start) | (addresses >= adapter.stop)))
 
 
-def _memory(detailed: Emulator, name: str) -> tuple[int, int, int]:
-    """Bytes of code, stack and randomness. Every function and table that the call touches counts whole."""
+def _memory(detailed: Emulator, name: str) -> tuple[int, int, int, int]:
+    """Bytes of code, stack, randomness and static data. Whatever the call touches counts whole."""
     image, stage = detailed.image, _stage(detailed, name, 17, 17)  # these lengths take every path
     places, sizes = stage.path.accesses[:, 1], stage.path.accesses[:, 2]
     touched = {*stage.path.addresses.tolist(), *places.tolist()}
-    used = [
-        at
-        for at in image.parsed.extents - {_adapter(image, stage)}
-        if at.start in image.platform.flash and not touched.isdisjoint(at)
-    ]
+    used = [at for at in image.parsed.extents - {_adapter(image, stage)} if not touched.isdisjoint(at)]
+    code, harness = (
+        sum(len(at) for at in used if at.start in image.platform.flash),
+        image.parsed.symbols.values(),
+    )
+    data = sum(len(at) for at in used if at.start in image.platform.ram and at not in harness)
     floor, top = (detailed.core.address(end) for end in ("bss_end", "stack_top"))
     room = image.buffer("random")
     random = {
@@ -73,7 +62,7 @@ def _memory(detailed: Emulator, name: str) -> tuple[int, int, int]:
         if at in room
         for byte in range(at, at + size)
     }
-    return sum(map(len, used)), top - int(places[places >= floor].min(initial=top)), 4 * len(random)
+    return code, top - int(places[places >= floor].min(initial=top)), 4 * len(random), data
 
 
 def emulated_costs(image: Image) -> list[Cost]:
@@ -82,7 +71,7 @@ def emulated_costs(image: Image) -> list[Cost]:
         raise MasklabError("bench is for built-in ciphers; `masklab run` counts your own code's instructions")
     emulator, detailed, layout = Emulator(image), Emulator(image, detailed=True), image.layout
     published = find_entry(image.cipher, image.variant, image.platform.architecture).published
-    rows, unit = list[EmulatedCost](), _AEAD_UNIT if layout.tag else layout.input
+    rows, unit = list[Cost](), _AEAD_UNIT if layout.tag else layout.input
     for name in _OPERATIONS:
         count: float = _instructions(emulator, name)
         schedules, short = name == "key-schedule", None
@@ -92,10 +81,10 @@ def emulated_costs(image: Image) -> list[Cost]:
             count *= unit / (longest - longest // 4)
         elif not schedules:
             count /= layout.blocks
-        code, stack, random = _memory(detailed, name)
+        code, stack, random, data = _memory(detailed, name)
         paper = published(image, name) if published else Figures()
         rows.append(
-            EmulatedCost(
+            Cost(
                 cipher=image.cipher,
                 variant=image.variant,
                 platform=image.platform.name,
@@ -104,10 +93,11 @@ def emulated_costs(image: Image) -> list[Cost]:
                 options=dict(image.settings),
                 blocks=layout.blocks,
                 operation=name,
-                cycles=None,  # type: ignore[arg-type, unused-ignore]
+                cycles=None,
                 code_bytes=code + (rows[0].code_bytes if short else 0),
                 stack_bytes=stack,
                 random_bytes=random,
+                ram_bytes=stack + data,
                 short_cycles=None,
                 paper_cycles=paper.cycles,
                 paper_code_bytes=paper.code_bytes,
@@ -119,4 +109,4 @@ def emulated_costs(image: Image) -> list[Cost]:
                 paper_cycles_per_byte=paper.cycles / unit if paper.cycles and not schedules else None,
             )
         )
-    return [*rows]
+    return rows

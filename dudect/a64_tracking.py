@@ -11,8 +11,8 @@ import numpy as np
 
 from ..capture.emulated_core import Path
 from .a64_flow import FLAGS, LR, NOWHERE, Flow, Kind
+from .request import SOURCES
 
-SOURCES = ("key", "input", "nonce", "ad", "random")
 #: The label of what came through MASKLAB_PUBLIC: it varies with the input, and is no secret.
 PUBLIC = 1 << len(SOURCES)
 SECRET = PUBLIC - 1

@@ -1,6 +1,5 @@
 """The exact check for AArch64: no secret may decide a branch, an address or the operands of a division."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from ..capture.emulated_core import listing_of
@@ -8,22 +7,17 @@ from ..capture.operation import Calls, Operation
 from ..capture.seeds import Stream, generator
 from ..core.errors import MasklabError
 from ..core.source import Progress
-from .a64_tracking import SOURCES
 from .comparison import Comparison, Site, Witness
-from .on_simulator import _BUFFERS, _LIBRARY, _NOUNS
-from .request import INPUT_PLAN, KEY_PLAN, Request, name_of, widths
+from .request import INPUT_PLAN, SOURCES, Request, name_of
 from .results import DudectResult, ExactRun, TimingFinding, counted
 from .samples import first_values
 from .trials import Subject, Trial
-
-_DECIDED = {"branch": "where it jumps", "address": "the address", "variable-time": "how long it takes"}
+from .wording import DECIDED, blame, listed, not_constant, unchecked_notes, varied
 
 
 def _explore(request: Request, operation: Operation, seed: int) -> Comparison:
-    """A plan leaves only the key, or only the rest, to vary."""
     image, plan, random = request.image, request.chosen_plan, generator(seed, Stream.DATA)
-    names = list(widths(image.layout, operation))
-    secret = {KEY_PLAN: names[:1], INPUT_PLAN: names[1:]}.get(plan or "", names)
+    secret = request.secrets(operation)
     values = first_values(image, operation, request.constants(operation, plan or INPUT_PLAN), secret, random)
     calls, count = Calls.protect(values, image.layout, random), len(values["input"])
     comparison = Comparison(Subject(image, operation, secret))
@@ -48,12 +42,8 @@ def _observed(subject: Subject, site: Site, trial: Trial, index: int) -> str:
 def _finding(subject: Subject, site: Site, witness: Witness) -> TimingFinding:
     """The line is the caller's for a library routine."""
     names = tuple(name for bit, name in enumerate(SOURCES) if witness.decision.label >> bit & 1)
-    secrets = " and the ".join(_BUFFERS.get(name, name) for name in names) or "secret"
-    description = f"the {secrets} can decide {_DECIDED[site.kind]}"
     places = [*map(subject.listing.instruction, (site.address, *witness.decision.callers))]
-    own = next((at for at in places if at.file and not _LIBRARY.search(at.file)), places[0])
-    if own is not places[0]:
-        description += f", inside {subject.image.parsed.function_at(site.address) or 'a library routine'}"
+    description, own = blame(subject.image, site.address, places, names, DECIDED[site.kind])
     return TimingFinding(
         site.kind,
         description,
@@ -71,41 +61,39 @@ def _finding(subject: Subject, site: Site, witness: Witness) -> TimingFinding:
 def _notes(comparisons: list[Comparison], found: dict[Site, TimingFinding]) -> Iterator[str]:
     listing = listing_of(comparisons[0].subject.image)
 
-    def listed(addresses: Iterable[int]) -> str:
-        places = list(dict.fromkeys(listing.instruction(address).place for address in sorted(addresses)))
-        return ", ".join(places[:3]) + f" and {len(places) - 3} more" * (len(places) > 3)
+    def places(addresses: Iterable[int]) -> str:
+        return listed(map(listing.instruction, addresses))
 
     if {site.kind for site in found} == {"address"}:
         yield "Addresses change the time through the data cache, which the emulator does not model."
     if unshown := {site.address for one in comparisons for site in one.unshown - found.keys()}:
-        yield f"A secret may decide what happens at {listed(unshown)}, though the inputs tried agree."
+        yield f"A secret may decide what happens at {places(unshown)}, though the inputs tried agree."
         yield "--key and --fixed add an input of your own. If it is no secret, see MASKLAB_PUBLIC."
     if unknown := {address for one in comparisons for address in one.unknown}:
         yield f"Secrets cannot be tracked through {listing.describe(min(unknown))}."
-    if one_sided := {address for one in comparisons for address in one.one_sided}:
-        yield f"A public value took the branch at {listed(one_sided)} one way only. The other is unchecked."
-        yield "--key and --fixed add an input of your own, such as one with a right tag."
+    yield from unchecked_notes(
+        places(address for one in comparisons for address in one.one_sided),
+        places(site.address for one in comparisons for site in one.outside - found.keys()),
+    )
     if picked := {at for one in comparisons for at, kind in one.public - one.suspects if kind == "address"}:
-        yield f"A public value picks the address at {listed(picked)}. Secrets were tracked for one choice."
-    if outside := {site.address for one in comparisons for site in one.outside - found.keys()}:
-        yield f"Outside the window, a secret decides what happens at {listed(outside)}."
+        yield f"A public value picks the address at {places(picked)}. Secrets were tracked for one choice."
     if not found and not all(one.complete for one in comparisons):
         yield "The budget ran out before all the usual inputs were tried."
 
 
-def _verdict(request: Request, comparisons: list[Comparison], kinds: Counter[str]) -> tuple[bool | None, str]:
+def _verdict(
+    request: Request, comparisons: list[Comparison], findings: list[TimingFinding]
+) -> tuple[bool | None, str]:
     subject = f"{request.image.title} on an emulated {request.image.platform.name}"
     tried = counted(sum(len(one.lengths) for one in comparisons), "input")
-    if kinds:
-        what = " and ".join(counted(count, _NOUNS[kind]) for kind, count in kinds.items())
-        return True, f"Not constant time: in {subject}, a secret decides {what}."
+    if findings:
+        return True, not_constant(subject, findings)
     if any(one.unshown or one.unknown for one in comparisons):
         return None, f"Inconclusive: {subject} ran alike on the {tried} tried, but may not on others."
-    varied = {KEY_PLAN: "key", INPUT_PLAN: "input"}.get(request.chosen_plan or "", "key or input")
     scope = f" for the {tried} tried" * any(one.steered for one in comparisons)
     exception = ", except through public values" * any(one.public for one in comparisons)
     decided = "a branch, an address or a division"
-    return False, f"Constant time{scope}: in {subject}, no {varied} decides {decided}{exception}."
+    return False, f"Constant time{scope}: in {subject}, no {varied(request)} decides {decided}{exception}."
 
 
 def check_on_emulator(request: Request, seed: int, progress: Progress | None) -> DudectResult:
@@ -119,7 +107,7 @@ def check_on_emulator(request: Request, seed: int, progress: Progress | None) ->
             site: _finding(one.subject, site, one.found[site]) for site in one.found if site not in found
         }
     findings = sorted(found.values(), key=lambda finding: finding.kind == "address")
-    leak, summary = _verdict(request, comparisons, Counter(finding.kind for finding in findings))
+    leak, summary = _verdict(request, comparisons, findings)
     runs = tuple(
         ExactRun(name_of(image, one.subject.operation), one.paths, (), tuple(one.lengths))
         for one in comparisons

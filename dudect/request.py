@@ -17,6 +17,8 @@ from ..firmware.image import Layout
 from ..firmware.window import Window
 
 INPUT_PLAN, KEY_PLAN, TAG_PLAN = PLANS = ("fixed-vs-random", "fixed-vs-random-key", "wrong-tag")
+#: The buffers that may hold secrets. Each has a bit in what the trackers report.
+SOURCES = ("key", "input", "nonce", "ad", "random")
 #: Associated data and message: empty, whole, and several blocks with a short last one.
 _AEAD_LENGTHS = ((16, 16), (0, 0), (33, 47))
 
@@ -112,6 +114,11 @@ class Request:
             for lengths in (_AEAD_LENGTHS if open_ended else [None])
         ]
         return operations[:1] if operations[0].window.span == "key-schedule" else operations
+
+    def secrets(self, operation: Operation) -> list[str]:
+        """The buffers that vary in an exact check. A plan leaves only the key, or only the rest."""
+        names = list(widths(self.image.layout, operation))
+        return {KEY_PLAN: names[:1], INPUT_PLAN: names[1:]}.get(self.chosen_plan or "", names)
 
     def constants(self, operation: Operation, plan: str, first: bool = True) -> dict[str, bytes]:
         """The fixed class's values. `--fixed` belongs to the `first` plan of a check."""

@@ -14,13 +14,11 @@ from ..capture.operation import SEED_BYTES, Calls, Operation, check_outputs
 from ..capture.serial_simulation import Session
 from ..core.arrays import Array, Bytes
 from ..core.errors import MasklabError
-from .request import widths
+from .request import SOURCES, widths
 
 LANES = 128
 TERM = np.dtype([(name, np.uint32) for name in _engine.TERM_FIELDS.split()])
 CHECK = np.dtype([(name, np.uint32) for name in _engine.CHECK_FIELDS.split()])
-#: Each has a bit among the engine's sources.
-_SOURCES = ("key", "input", "nonce", "ad", "random")
 _MASK = "_mask"
 _MANY_TURNS = 1000
 
@@ -50,7 +48,7 @@ class Tracked(ABC):
                 name.removesuffix(_MASK),
             )
             is_secret = source in secret or source == "random" or layout.shares == 2
-            self._bits = np.append(self._bits, np.full(size, is_secret << _SOURCES.index(source), np.uint8))
+            self._bits = np.append(self._bits, np.full(size, is_secret << SOURCES.index(source), np.uint8))
         self._sources = np.zeros(len(bench.image.platform.ram), np.uint8)
         #: The column that each byte of RAM comes from, where there is one.
         self.columns: dict[int, int] = {}
@@ -85,7 +83,7 @@ class Tracked(ABC):
 
     @staticmethod
     def names(sources: int) -> tuple[str, ...]:
-        return tuple(name for bit, name in enumerate(_SOURCES) if sources >> bit & 1)
+        return tuple(name for bit, name in enumerate(SOURCES) if sources >> bit & 1)
 
     @abstractmethod
     def follow(self, rows: Bytes, term_limit: int = 0) -> Followed:

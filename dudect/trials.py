@@ -16,7 +16,8 @@ from ..capture.operation import Calls, Operation
 from ..core.arrays import Array
 from ..firmware import Image
 from .a64_flow import FIRST_VECTOR, FLAGS, Flow, Kind, flow_of
-from .a64_tracking import SOURCES, Decision, Tracker
+from .a64_tracking import Decision, Tracker
+from .request import SOURCES
 
 _IMMEDIATE = re.compile(r"(?:cc?mp|subs) .*?, #(\w+)(, lsl #12)?")
 _ORDERS: tuple[Literal["little", "big"], ...] = ("little", "big")

@@ -3,7 +3,6 @@
 import os
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -71,9 +70,7 @@ def choose_target(
             raise MasklabError(f"--shares and the buffer sizes describe your own code; {name} has its own")
         if cipher is not None and ciphers.get(cipher).name != name:
             raise MasklabError(f"the target is {name}, but --cipher says {cipher}")
-        chosen = builtin_target(name, variant, optimize, given, platform)
-        blocks = chosen.defines.get("BLOCKS", chosen.layout.blocks)
-        return replace(chosen, layout=replace(chosen.layout, blocks=blocks))
+        return builtin_target(name, variant, optimize, given, platform)
     if any(Path(name).suffix == ".py" for name in names):
         if names[1:] or sized:
             raise MasklabError(

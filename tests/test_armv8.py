@@ -155,6 +155,14 @@ def test_the_commands_never_call_instructions_cycles(cli):
     assert first["max_cycles"] is None and first["min_instructions"] == first["max_instructions"] > 0
 
 
+def test_bench_gives_instructions_beside_the_thesis(cli):
+    keys, encrypt, _ = cli("bench", "gift64", "--variant", "neon", "--platform", "aarch64", "--json")[1][
+        "rows"
+    ]
+    assert (encrypt["cycles"], encrypt["blocks"], encrypt["paper_cycles"]) == (None, 16, 171)
+    assert encrypt["instructions"] > 0 and keys["ram_bytes"] - keys["stack_bytes"] == 28 * 2 * 16
+
+
 def test_the_list_says_where_each_entry_runs(cli):
     entries = cli("list", "--json")[1]["entries"]
     tables = [e["architectures"] for e in entries if (e["cipher"], e["variant"]) == ("gift64", "table")]

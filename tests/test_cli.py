@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from support import KNOWN_ANSWERS
 
+from masklab import firmware
+
 _, KEY, PLAIN, SEALED = KNOWN_ANSWERS[4]
 CALL = ("--key", KEY, "--input", PLAIN)
 SIGNATURE = """#include <stdint.h>
@@ -26,7 +28,7 @@ def refused(result, *words):
 def test_list(cli):
     status, out, _ = cli("list")
     assert status == 0 and all(word in out for word in ("gift-cofb", "masked-c", "CWLITEARM", "pipeline"))
-    assert len(cli("list", "--json")[1]["entries"]) == 4 * 8 + 8 + 2 * 10
+    assert len(cli("list", "--json")[1]["entries"]) == len(firmware.CATALOGUE)
 
 
 def test_run(cli):

@@ -5,11 +5,11 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest
 
-FOLDERS := core masking firmware capture analysis dudect cli
+FOLDERS := core masking firmware capture analysis dudect notebooks cli
 HOST_C := $(wildcard capture/engine/*.[ch] analysis/kernels/*.[ch] core/native/*.h)
-OTHER_C := $(wildcard firmware/src/*/*.[ch] dudect/src/*.[ch] tests/*/*.c)
+OTHER_C := $(wildcard firmware/src/*/*.[ch] dudect/src/*.[ch] notebooks/samples/*.c tests/*/*.c)
 
-.PHONY: demo test test-install test-catalogue test-hardware campaign campaign-nano campaign-rv32 campaign-timing campaign-hardened proofs bench lint format clean
+.PHONY: demo test test-install test-catalogue test-notebooks test-hardware campaign campaign-nano campaign-rv32 campaign-timing campaign-hardened proofs bench lint format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/masklab demo
@@ -22,6 +22,9 @@ test-install: $(VENV)/.test
 
 test-catalogue: $(VENV)/.test
 	$(PYTEST) -m catalogue -n auto
+
+test-notebooks: $(VENV)/.test
+	$(PYTEST) -m notebooks -n auto
 
 campaign-rv32: $(VENV)/.test
 	$(PYTEST) -m rv32 -s

@@ -5,7 +5,7 @@ from pathlib import Path
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-FOLDERS = ["core", "masking", "firmware", "capture", "analysis", "dudect", "cli"]
+FOLDERS = ["core", "masking", "firmware", "capture", "analysis", "dudect", "notebooks", "cli"]
 
 
 def extension(name: str, folder: str) -> Extension:
@@ -38,7 +38,13 @@ setup(
         for folder in FOLDERS
         for marker in sorted(Path(folder).rglob("__init__.py"))
     ],
-    package_data={"": ["py.typed", "*.pyi"], "masklab.firmware": ["src/**/*"], "masklab.dudect": ["src/*"]},
+    package_data={
+        "": ["py.typed", "*.pyi"],
+        "masklab.firmware": ["src/**/*"],
+        "masklab.dudect": ["src/*"],
+        "masklab.cli.report": ["report.*"],
+        "masklab.notebooks": ["*.ipynb", "labs/*.ipynb", "samples/*"],
+    },
     include_package_data=False,
     ext_modules=[
         extension("masklab.capture._engine", "capture/engine"),

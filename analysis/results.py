@@ -6,6 +6,7 @@ import html
 import os
 from dataclasses import asdict, dataclass, field, fields
 from itertools import takewhile
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from ..core.arrays import Array, Floats
@@ -121,7 +122,7 @@ class TvlaResult:
     def _repr_html_(self) -> str:
         rows = [("t", "Where", "Instruction", "What leaks")]
         for finding in self.findings[:_SHOWN_FINDINGS]:
-            where = f"{finding.file}:{finding.line}" if finding.file else ""
+            where = f"{PurePath(finding.file).name}:{finding.line}" if finding.file else ""
             rows.append((f"{finding.t:.1f}", where, finding.instruction or "", finding.description))
         cells = (
             "".join(f"<td style='text-align:left'>{html.escape(cell)}</td>" for cell in row) for row in rows

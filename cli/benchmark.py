@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..core.errors import MasklabError
 from . import options
 from .terminal import print_json, print_table, progress_bar, say
 
@@ -134,7 +133,7 @@ def bench(cipher: str | None, **values: Any) -> None:
     entries = select_entries(cipher, chosen.pop("variant", None), values["settings"], platform.architecture)
     builds = [(entry, settings) for entry in entries for settings in _settings(entry, given)]
     if not builds:
-        raise MasklabError(f"no such code runs on {platform.name}; see `masklab list` and --platform")
+        raise click.UsageError(f"no such code runs on {platform.name}; see `masklab list` and --platform")
     with progress_bar("Building and counting") as progress:
         for done, (entry, settings) in enumerate(builds):
             progress(done, len(builds))

@@ -31,7 +31,7 @@ from ..firmware.toolchain import gcc_name
 
 ECHOES, LEAK_TRACES = 100, 300
 _CIPHER, _VARIANT = "aes128", "table"
-_EXTRAS = {"lascar": "lascar", "cluster": "distributed", "zarr": "zarr"}
+_EXTRAS = {"notebooks": "jupyterlab", "lascar": "lascar", "cluster": "distributed", "zarr": "zarr"}
 _BOARD_CHECKS = ("link", "clock", "trigger", "known leak")
 #: A real chip's cycles differ from the model's by a few per cent. Wait states or a PLL give much more.
 _CYCLE_TOLERANCE = 0.15

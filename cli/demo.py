@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from . import options
+from .assess import run_assessment
 from .detect import print_findings
 from .terminal import DONE, INCONCLUSIVE, print_json, print_table, progress_bar, say
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from ..firmware import Image
 
 CIPHERS = ("gift128", "gift-cofb", "aes128")
-TVLA_TRACES, CPA_TRACES = 10_000, 5_000
+TVLA_TRACES, CPA_TRACES, REPORT_TRACES = 10_000, 5_000, 2_000
 #: CPA needs only the first rounds. Recording no more keeps the demo short.
 CPA_WINDOW = "rounds:1-3"
 DEFAULT_FOLDER, DEFAULT_SEED = "masklab-demo", 1
@@ -142,12 +143,13 @@ def _free_folder() -> Path:
 
 @options.add(options.COMPILER, options.JOBS, options.JSON)
 @click.command()
-@click.option("--out", metavar="DIR", help=f"A new or empty folder for the plots. Default: {DEFAULT_FOLDER}.")
+@click.option("--out", metavar="DIR", help=f"A new or empty folder for the files. Default: {DEFAULT_FOLDER}.")
 @click.option("--seed", type=int, default=DEFAULT_SEED, metavar="N", help=f"Default: {DEFAULT_SEED}.")
 def demo(out: str | None, seed: int, compiler: str | None, jobs: int | None, as_json: bool) -> int:
     """Attack GIFT-128, GIFT-COFB and AES, unmasked and masked, in the simulator."""
     from ..analysis.plots import attacks, detection, frames
     from ..core.folders import create_empty, require_empty
+    from .report.page import write_report
 
     folder = require_empty(out or _free_folder())
     images, scenes = _build_all(compiler, jobs), list[Scene]()
@@ -159,7 +161,7 @@ def demo(out: str | None, seed: int, compiler: str | None, jobs: int | None, as_
     by_act = [[scene for scene in scenes if scene.act is act] for act in ACTS]
 
     create_empty(folder)
-    files = [folder / name for name in ("tvla.png", "cpa.png", "results.json")]
+    files = [folder / name for name in ("tvla.png", "cpa.png", "results.json", "report.html", "report.json")]
     frames.grid(detection.draw_tvla, [[scene.tvla for scene in row] for row in by_act], files[0])
     frames.grid(attacks.draw_cpa, [[scene.cpa for scene in row] for row in by_act], files[1])
     report = {
@@ -168,6 +170,8 @@ def demo(out: str | None, seed: int, compiler: str | None, jobs: int | None, as_
         "files": [str(file) for file in files],
     }
     files[2].write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+    assessed = {"variant": ACTS[1].variant, "n": REPORT_TRACES, "seed": seed, "compiler": compiler}
+    write_report(run_assessment(CIPHERS[:1], jobs=jobs, **assessed), files[3])
 
     surprises = [scene for scene in scenes if not scene.as_told]
     if as_json:
@@ -189,5 +193,6 @@ def demo(out: str | None, seed: int, compiler: str | None, jobs: int | None, as_
             *(f"Unexpected: {s.cipher}, {s.act.label}. {s.tvla.summary} {s.cpa.summary}" for s in surprises),
         )
         say("Clean means that nothing was detected in these traces under that model.")
-        say(f"Plots and figures: {', '.join(map(str, files))}")
+        say(f"Plots and figures: {', '.join(map(str, files[:3]))}")
+        say(f"Open {files[3]} for the report on the published {CIPHERS[0]}, and click a peak.")
     return INCONCLUSIVE if surprises else DONE

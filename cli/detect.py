@@ -120,13 +120,12 @@ def _report(result: TvlaResult, values: options.Values, *more: str) -> int:
     return CHECK_STATUS[result.leak]
 
 
-@options.add(options.INTERMEDIATE, *options.PARTS, options.ENGINE, *options.ANALYSIS)
+@options.add(options.SUMMED, options.INTERMEDIATE, *options.PARTS, options.ENGINE, *options.ANALYSIS)
 @click.command()
 @options.subject
 @click.option("--order", type=int, metavar="K", help="1 (default) to 4. Lower orders are reported too.")
 @click.option("--bivariate", is_flag=True, help="Test every pair of samples, at second order.")
 @click.option("--chi-squared", is_flag=True, help="Compare whole distributions.")
-@click.option("--summed", is_flag=True, help="Test only the noisy sum of the effects, as a scope sees it.")
 def tvla(subject: tuple[str, ...], **values: Any) -> int:
     """Test TARGET or stored TRACES for leakage.
 

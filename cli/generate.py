@@ -1,4 +1,4 @@
-"""The commands around the generator: verify, bench and export."""
+"""The commands around the generator: verify and export."""
 
 from __future__ import annotations
 
@@ -8,15 +8,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from . import options
-from .benchmark import bench
 from .subjects import open_simulator
 from .terminal import CHECK_STATUS, print_json, progress_bar, say
 
 if TYPE_CHECKING:
     from ..core.source import Instruction
     from ..masking import Flaw
-
-__all__ = ["bench", "export", "verify"]
 
 _SHOWN_FLAWS = 5
 _STEPPED = (options.WINDOW, options.DECRYPT, *options.LENGTHS)

@@ -8,12 +8,15 @@ from typing import NoReturn
 
 import click
 
+from .assess import assess
 from .attack import cpa, template
+from .benchmark import bench
 from .convert import convert
+from .course import assign, grade, labs
 from .demo import demo
 from .detect import snr, tvla
 from .doctor import doctor
-from .generate import bench, export, verify
+from .generate import export, verify
 from .operate import build, capture, list_catalogue, run
 from .terminal import FAILURE, INTERRUPTED, printable
 from .timing import dudect
@@ -31,11 +34,11 @@ def masklab() -> None:
 
 for command in (demo, list_catalogue, run, build, capture, convert, verify, bench, export, doctor):
     masklab.add_command(command)
-for command in (tvla, snr, cpa, template, dudect):
+for command in (tvla, snr, cpa, template, dudect, assess, labs, assign, grade):
     masklab.add_command(command)
 
 
-def _describe(error: Exception) -> str:
+def describe(error: Exception) -> str:
     if isinstance(error, click.ClickException):
         return error.format_message()
     from ..core.errors import MasklabError
@@ -49,13 +52,19 @@ def _describe(error: Exception) -> str:
     return f"internal error, {type(error).__name__}: {error} (set MASKLAB_DEBUG=1 for the traceback)"
 
 
-def invoke(arguments: Sequence[str]) -> int:
-    """Run one command line and return its exit status. No failure may look like a verdict."""
+def dispatch(arguments: Sequence[str]) -> int:
+    """Run one command line and return its exit status, or raise its failure."""
     try:
         with masklab.make_context("masklab", list(arguments) or ["--help"]) as context:
             return int(masklab.invoke(context) or 0)
     except click.exceptions.Exit as done:
         return done.exit_code
+
+
+def invoke(arguments: Sequence[str]) -> int:
+    """`dispatch`, with a line and a status for each failure. None may look like a verdict."""
+    try:
+        return dispatch(arguments)
     except KeyboardInterrupt:
         click.echo("interrupted", err=True)
         return INTERRUPTED
@@ -67,7 +76,7 @@ def invoke(arguments: Sequence[str]) -> int:
             import traceback
 
             traceback.print_exc()
-        message = " ".join(_describe(error).splitlines())
+        message = " ".join(describe(error).splitlines())
         click.echo(f"error: {printable(message)}", err=True)
         if "--json" in arguments:
             click.echo(json.dumps({"error": message}))

@@ -109,6 +109,7 @@ PARTS = (
     BIT,
     _text("--value", "HEX", "Ask whether each cell equals this."),
 )
+SUMMED = _flag("--summed", "Test only the noisy sum of the effects, as a scope sees it.")
 ENGINE = _text("--engine", "masklab|lascar", "Whose code does the sums. Default: masklab.")
 SCHEDULER = _text("--scheduler", "ADDRESS|local", "Share the traces among a Dask cluster's workers.")
 SAMPLES = _text("--samples", "A:B", "Analyse only these samples, from 0 and without B.")

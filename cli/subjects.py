@@ -15,6 +15,7 @@ from .terminal import progress_bar
 if TYPE_CHECKING:
     from ..capture import ChipWhisperer, Simulator
     from ..core import TraceSource
+    from ..firmware import Image
 
 _BENCH_ONLY = (
     *(option for option in options.BUILD if option is not options.CIPHER),
@@ -90,6 +91,20 @@ def record(bench: Simulator | ChipWhisperer, values: Values, count: int, **setti
     settings = {"fixed": options.one_fixed(values), **options.given(values, options.PLAN), **settings}
     with progress_bar("Capturing", logged=True) as progress:
         return capture.record(bench, n=count, progress=progress, **settings)
+
+
+def attack_window(image: Image, window: str | None) -> str | None:
+    """The given window, or by default the rounds that CPA needs. It is an error if CPA does not apply."""
+    from ..analysis.attacks.targets import Target
+    from ..core import MasklabError
+    from ..firmware.window import Window
+
+    if image.reference is None:
+        raise MasklabError("the code claims to be no cipher; see --cipher")
+    if window is not None and Window.parse(window, image.rounds).span == "key-schedule":
+        raise MasklabError("the key schedule sees no input to correlate with")
+    stages = Target.of(image.reference).stages
+    return f"rounds:1-{stages + 2}" if window is None and image.rounds else window
 
 
 def preprocessed(source: TraceSource, values: Values, like: TraceSource | None = None) -> TraceSource:

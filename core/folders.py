@@ -1,10 +1,22 @@
-"""Output folders, which are never overwritten."""
+"""Output files and folders, which are never overwritten."""
 
 import os
 from collections.abc import Mapping
 from pathlib import Path
 
 from .errors import MasklabError
+
+
+def require_new(file: str | os.PathLike[str], *suffixes: str) -> Path:
+    """Refuse a file's path unless it is free, can be written, and has one of the `suffixes`."""
+    path = Path(file).expanduser()
+    if path.suffix.lower() not in suffixes:
+        raise MasklabError(f"the file's name must end in {suffixes[0]}, unlike {path}")
+    if os.path.lexists(path):
+        raise MasklabError(f"{path} already exists, and nothing is ever overwritten; choose a new name")
+    if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise MasklabError(f"cannot write {path}: the folder {path.parent} does not exist, or is read-only")
+    return path
 
 
 def require_empty(folder: str | os.PathLike[str]) -> Path:

@@ -93,3 +93,11 @@ def quick_usb(monkeypatch):
     package = need_module("chipwhisperer")
     monkeypatch.setattr(instrument, "time", SimpleNamespace(monotonic=count(0, 0.25).__next__, sleep=abs))
     return package
+
+
+@pytest.fixture
+def plug_in(quick_usb, monkeypatch):
+    """Plugs in a scope, whose target runs other firmware, and returns it."""
+    from standin import usb_port
+
+    return usb_port(quick_usb, monkeypatch)

@@ -125,3 +125,31 @@ def build_vendor_elf(folder, chip="F3", version=1, *defines):
     command += [f"-Wl,--gc-sections,--defsym=RAM_BYTES={ram}", "-T", here / "firmware.ld", "-o", path]
     subprocess.run(command, check=True)
     return path
+
+
+def usb_port(package, monkeypatch):
+    """Makes the chipwhisperer package find stand-ins. Returns a function that plugs one in."""
+    scopes = []
+
+    def plug(name="Lite"):
+        scope = FaultyScope(firmware.build("gift64", variant="table", platform=PLATFORM_OF[name]), name)
+        scope.sn, scope.closed = f"5020ABC{len(scopes)}", 0
+        scope.dis = lambda: setattr(scope, "closed", scope.closed + 1)
+        scopes.append(scope)
+        return scope
+
+    def find(name=None, sn=None):
+        (scope,) = (one for one in scopes if name in (None, one._model.name) and sn in (None, one.sn))
+        print("the package prints")
+        return scope
+
+    monkeypatch.setattr(package, "scope", find)
+    monkeypatch.setattr(
+        package,
+        "list_devices",
+        lambda ids: [{"name": f"ChipWhisperer-{s._model.name}", "sn": s.sn} for s in scopes],
+    )
+    monkeypatch.setattr(
+        package, "program_target", lambda scope, _, path: scope.scopetype.serialstm32f.program(path)
+    )
+    return plug

@@ -11,6 +11,7 @@ import pytest
 
 from masklab import capture, masking
 from masklab.capture import _engine
+from masklab.core import known_answers
 from masklab.core.vector import PATHS
 from masklab.firmware.catalogue import fixslicing
 from masklab.firmware.platforms import get_platform
@@ -27,35 +28,10 @@ VECTOR_PATHS = [
     for index, name in enumerate(PATHS)
 ]
 
-#: Cipher, key, plaintext and ciphertext, from the GIFT and GIFT-COFB designers and from FIPS 197.
-#: GIFTb-64 has no published vector: its row is GIFT-64's with both blocks sliced.
+#: Cipher, key, plaintext and ciphertext.
 KNOWN_ANSWERS = [
-    ("gift64", "bd91731eb6bc2713a1f9f6ffc75044e7", "c450c7727a9b8a7d", "e3272885fa94ba8b"),
-    ("giftb64", "bd91731eb6bc2713a1f9f6ffc75044e7", "26b307d6ee83887d", "51a9f8cd919086ef"),
-    (
-        "gift128",
-        "d0f5c59a7700d3e799028fa9f90ad837",
-        "e39c141fa57dba43f08a85b6a91f86c1",
-        "13ede67cbdcc3dbf400a62d6977265ea",
-    ),
-    (
-        "giftb128",
-        "e0841f8fb90783136aa8b7f192f5c474",
-        "e491c665522031cf033bf71b9989ecb3",
-        "3331efc3a6604f9599ed42b7dbc02a38",
-    ),
-    (
-        "aes128",
-        "2b7e151628aed2a6abf7158809cf4f3c",
-        "3243f6a8885a308d313198a2e0370734",
-        "3925841d02dc09fbdc118597196a0b32",
-    ),
-    (
-        "aes256",
-        bytes(range(32)).hex(),
-        "00112233445566778899aabbccddeeff",
-        "8ea2b7ca516745bfeafc49904b496089",
-    ),
+    (name, *known_answers.KNOWN_ANSWERS[name][1:4])
+    for name in ("gift64", "giftb64", "gift128", "giftb128", "aes128", "aes256")
 ]
 #: Of the designers' LWC_AEAD_KAT_128_128.txt for GIFT-COFB, which has 1,089 records.
 COFB_KAT_SHA256 = "934e102dd868bf6094cce35c5cb1051f05c7a2adbce1d4488abc47408b7fb386"

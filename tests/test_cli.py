@@ -284,7 +284,9 @@ def test_demo(cli):
         assert outcomes.count(story) == 3
     published = [row["tvla"] for row in out["rows"] if row["variant"] == "masked-paper"]
     assert len(published) == 3 and all(tvla["leak"] and tvla["findings"][0]["line"] for tvla in published)
-    assert sorted(os.listdir("masklab-demo-2")) == ["cpa.png", "results.json", "tvla.png"]
+    files = ["cpa.png", "report.html", "report.json", "results.json", "tvla.png"]
+    assert sorted(os.listdir("masklab-demo-2")) == files
+    assert "<h1>Leak found</h1>" in Path("masklab-demo-2/report.html").read_text("utf-8")
 
 
 def test_the_demo_reports_what_it_measures(cli, monkeypatch):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import ROOT, need_module
 
-FOLDERS = ("core", "masking", "firmware", "capture", "analysis", "dudect")
+FOLDERS = ("core", "masking", "firmware", "capture", "analysis", "dudect", "notebooks")
 SOURCES = [path for folder in FOLDERS for path in sorted((ROOT / folder).rglob("*.py"))]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -59,7 +59,7 @@ def test_every_kind_of_instruction_matches_unicorn(seed):
     )
     seen, visited = set(), []
     core.hook_add(unicorn.UC_HOOK_CODE, lambda _, address, *__: visited.append(address))
-    for _ in range(500):
+    for _ in range(900):
         code, op = random_instruction(dice)
         state = np.where(
             rng.random((LANES, REGISTER_SLOTS)) < 0.5,

@@ -15,27 +15,12 @@ from masklab.capture.costs import costs
 from masklab.core import MasklabError, ciphers, open_traces
 from masklab.core.ciphers.skinny import SBOX
 from masklab.core.cortex_m import ARMV7M
+from masklab.core.known_answers import KNOWN_ANSWERS
 from masklab.masking.ciphers.skinny import mix_steps
 from masklab.masking.ciphers.skinny_layout import PERIOD, Layout
 
 #: The designers' tweakey, plaintext and ciphertext.
-VECTORS = {
-    "skinny-128-128": (
-        "4f55cfb0520cac52fd92c15f37073e93",
-        "f20adb0eb08b648a3b2eeed1f0adda14",
-        "22ff30d498ea62d7e45b476e33675b74",
-    ),
-    "skinny-128-256": (
-        "009cec81605d4ac1d2ae9e3085d7a1f31ac123ebfc00fddcf01046ceeddfcab3",
-        "3a0c47767a26a68dd382a695e7022e25",
-        "b731d98a4bde147a7ed4a6f16b9b587f",
-    ),
-    "skinny-128-384": (
-        "df889548cfc7ea52d296339301797449ab588a34a47f1ab2dfe9c8293fbea9a5ab1afac2611012cd8cef952618c3ebe8",
-        "a3994b66ad85a3459f44e92b08f550cb",
-        "94ecf589e2017c601b38c6346a10dcfa",
-    ),
-}
+VECTORS = {name: known[1:4] for name, known in KNOWN_ANSWERS.items() if name.startswith("skinny")}
 SMALL, MEDIUM, LARGE = VECTORS
 #: Table 5 of "Fixslicing AES-like Ciphers": cycles per block on a Cortex-M3, for one block and for two.
 PAPER = {SMALL: (3055, 1862), MEDIUM: (3639, 2214), LARGE: (4223, 2566)}

@@ -5,42 +5,13 @@ import sys
 
 import numpy as np
 import pytest
-from standin import PLATFORM_OF, FaultyScope
+from standin import PLATFORM_OF
 from support import KNOWN_ANSWERS
 
-from masklab import core, firmware
+from masklab import core
 
 KEY, PLAIN, SEALED = KNOWN_ANSWERS[4][1:]
 BOARD_CHECKS = ["link", "clock", "trigger", "known leak"]
-
-
-@pytest.fixture
-def plug_in(quick_usb, monkeypatch):
-    """Plugs in a scope, whose target runs other firmware, and returns it."""
-    scopes = []
-
-    def plug(name="Lite"):
-        scope = FaultyScope(firmware.build("gift64", variant="table", platform=PLATFORM_OF[name]), name)
-        scope.sn, scope.closed = f"5020ABC{len(scopes)}", 0
-        scope.dis = lambda: setattr(scope, "closed", scope.closed + 1)
-        scopes.append(scope)
-        return scope
-
-    def find(name=None, sn=None):
-        (scope,) = (one for one in scopes if name in (None, one._model.name) and sn in (None, one.sn))
-        print("the package prints")
-        return scope
-
-    monkeypatch.setattr(quick_usb, "scope", find)
-    monkeypatch.setattr(
-        quick_usb,
-        "list_devices",
-        lambda ids: [{"name": f"ChipWhisperer-{s._model.name}", "sn": s.sn} for s in scopes],
-    )
-    monkeypatch.setattr(
-        quick_usb, "program_target", lambda scope, _, path: scope.scopetype.serialstm32f.program(path)
-    )
-    return plug
 
 
 @pytest.mark.parametrize("name", ["Nano", "Lite", "Husky"])

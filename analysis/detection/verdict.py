@@ -20,6 +20,7 @@ from .two_classes import Univariate
 #: Noise-free traces are so much more telling that this share of a noisy run names its effects.
 _ATTRIBUTION_SHARE, _ATTRIBUTION_LEAST = 64, 1024
 _PAIR_PIXELS = 400
+UNCONTROLLED = "No positive control was run. Show that the same set-up detects a known leak."
 
 
 def _attribute(run: Measured, streamer: Streamer) -> dict[int, tuple[Effect, ...]]:
@@ -143,7 +144,7 @@ def _notes(runs: list[Measured], uncontrolled: bool) -> tuple[str, ...]:
     if any(run.traces < len(run.source) for run in runs):
         notes.append("Only the random class was used.")
     if uncontrolled:
-        notes.append("No positive control was run. Show that the same set-up detects a known leak.")
+        notes.append(UNCONTROLLED)
     return tuple(notes)
 
 

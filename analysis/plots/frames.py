@@ -21,7 +21,7 @@ from ..results import CpaResult, TvlaResult
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, VERMILION, GREEN, PURPLE, GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#666666"
 PLAIN = FuncFormatter(lambda value, _: f"{value:,.0f}")
-_MOST_POINTS = 600
+MOST_POINTS = 600
 
 R = TypeVar("R")
 
@@ -87,7 +87,7 @@ def count_axis(axes: Axes, counts: Sequence[int]) -> None:
 
 def envelope(values: Array, first: int) -> tuple[Array, Array]:
     """The start and the peak of each of a limited number of stretches, so that no peak is lost."""
-    starts = np.arange(0, len(values), -(-len(values) // _MOST_POINTS))
+    starts = np.arange(0, len(values), -(-len(values) // MOST_POINTS))
     return first + starts, np.maximum.reduceat(values, starts)
 
 

@@ -1,0 +1,1 @@
+"""A teacher's tools, behind `masklab assign` and `masklab grade`."""

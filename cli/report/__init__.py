@@ -1,0 +1,1 @@
+"""The assessment behind `masklab assess`, and its page."""

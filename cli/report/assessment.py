@@ -1,0 +1,110 @@
+"""What an assessment found, and the one verdict that follows from it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from ...analysis import CpaResult, DisclosureResult, TvlaResult
+from ...capture import Cost
+from ...core import TraceSource
+from ...dudect import DudectResult
+from ...firmware import Image
+
+#: `shown` is for information, and `skipped` was not run. Neither changes the verdict.
+Outcome = Literal["passed", "failed", "inconclusive", "shown", "skipped"]
+OUTCOMES: dict[bool | None, Outcome] = {False: "passed", True: "failed", None: "inconclusive"}
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Check:
+    """One line under the verdict. `section` is the JSON key, and the place on the page, of its evidence."""
+
+    section: str
+    title: str
+    outcome: Outcome
+    summary: str
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One comparison with a published vector, or of one stored row with the reference cipher."""
+
+    source: str
+    operation: str
+    key: str
+    input: str
+    expected: str
+    got: str | None
+
+
+@dataclass
+class Assessment:
+    """It is filled in part by part, and each part adds its `checks`."""
+
+    title: str
+    #: `simulated`, `measured` on a board, or `recorded` by a bench that did not describe itself.
+    origin: str
+    #: The highest order that counts towards the verdict.
+    order: int
+    command: str
+    setup: Mapping[str, Any]
+    #: The first capture, the firmware if it was run here, and that capture as it was tested.
+    source: TraceSource
+    image: Image | None = None
+    tested: TraceSource | None = None
+    checks: list[Check] = field(default_factory=list)
+    known_answers: list[Answer] = field(default_factory=list)
+    control: TvlaResult | None = None
+    tvla: list[TvlaResult] = field(default_factory=list)
+    attacks: list[CpaResult] = field(default_factory=list)
+    ranks: list[DisclosureResult] = field(default_factory=list)
+    timing: DudectResult | None = None
+    cost: list[Cost] = field(default_factory=list)
+
+    def note(self, section: str, title: str, outcome: Outcome, summary: str) -> None:
+        self.checks.append(Check(section, title, outcome, summary))
+
+    def _titles(self, outcome: Outcome) -> list[str]:
+        return [check.title for check in self.checks if check.outcome == outcome]
+
+    @property
+    def leak(self) -> bool | None:
+        return True if self._titles("failed") else None if self._titles("inconclusive") else False
+
+    @property
+    def headline(self) -> str:
+        return {True: "Leak found", False: "Nothing detected", None: "Inconclusive"}[self.leak]
+
+    def _sentences(self) -> Iterator[str]:
+        if self.leak is False:
+            yield from (result.summary for result in self.tvla[: self.order])
+        else:
+            yield f"{'Failed' if self.leak else 'In doubt'}: {'; '.join(self._titles(OUTCOMES[self.leak]))}."
+        if self.leak is not True and (skipped := self._titles("skipped")):
+            yield f"Not run: {'; '.join(skipped)}."
+
+    @property
+    def reasons(self) -> str:
+        return " ".join(self._sentences())
+
+    @property
+    def summary(self) -> str:
+        return f"{self.headline} in {self.title}. {self.reasons}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The page's JSON twin."""
+        return {
+            "format": FORMAT,
+            "leak": self.leak,
+            "summary": self.summary,
+            **{name: getattr(self, name) for name in ("title", "origin", "order", "command", "setup")},
+            "checks": [asdict(check) for check in self.checks],
+            "known_answers": [asdict(answer) for answer in self.known_answers],
+            "control": self.control and self.control.to_dict(),
+            "tvla": [result.to_dict() for result in self.tvla],
+            "attacks": [result.to_dict() for result in self.attacks],
+            "ranks": [result.to_dict() for result in self.ranks],
+            "timing": self.timing and self.timing.to_dict(),
+            "cost": [row.to_dict() for row in self.cost],
+        }

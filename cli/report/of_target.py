@@ -1,0 +1,112 @@
+"""Assessing code on a bench."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ... import capture, dudect
+from ...capture import ChipWhisperer, Simulator
+from ...core import MasklabError, TraceSource, open_traces, save_traces
+from ...core.known_answers import KNOWN_ANSWERS
+from ...core.source import CONTROL_TRACES
+from ...firmware.cache import cache_folder
+from .. import options
+from ..subjects import attack_window, preprocessed, record
+from ..terminal import progress_bar
+from . import steps
+from .assessment import OUTCOMES, Answer, Assessment
+
+Bench = Simulator | ChipWhisperer
+
+
+def _campaign(bench: Bench, values: options.Values, count: int, stack: ExitStack) -> list[TraceSource]:
+    """A board gives each trace once, and each order needs a pass, so its traces are kept for the while."""
+    sources = capture.campaign(bench, n=count, fixed=values["fixed"], **options.given(values, options.PLAN))
+    if isinstance(bench, Simulator):
+        return sources
+    folder, stored = Path(stack.enter_context(TemporaryDirectory(prefix="traces-", dir=cache_folder()))), []
+    for number, source in enumerate(sources):
+        with progress_bar("Capturing", logged=True) as progress:
+            stored.append(open_traces(save_traces(source, folder / str(number), progress=progress).path))
+    return stored
+
+
+def _add_known_answers(found: Assessment, bench: Bench) -> None:
+    image = bench.image
+    if image.cipher is None:
+        found.note("known_answers", steps.KNOWN, "skipped", "The code claims to be no cipher; see --cipher.")
+        return
+    known = KNOWN_ANSWERS[image.cipher]
+    calls = [("encrypt", known.input, known.output), ("decrypt", known.output, known.input)]
+    for operation, given, expected in calls[: 2 if image.variant else 1]:
+        got = bench.run(
+            known.key, given, nonce=known.nonce, ad=known.ad, decrypt=operation == "decrypt"
+        ).output
+        if got is None or got.hex() != expected:
+            raise MasklabError(f"{image.title} fails to {operation} {known.source}")
+        found.known_answers.append(Answer(known.source, operation, known.key, given, expected, got.hex()))
+    done = " and ".join(f"{answer.operation}s" for answer in found.known_answers)
+    found.note("known_answers", steps.KNOWN, "passed", f"It {done} {known.source} correctly.")
+
+
+def _add_control(
+    found: Assessment, bench: Bench, values: options.Values, count: int, stack: ExitStack
+) -> None:
+    """The same test with the masks off, on few traces if they are enough."""
+    for traces in sorted({min(count, CONTROL_TRACES), count}):
+        sources = _campaign(bench, {**values, "masks_off": True}, traces, stack)
+        result = steps.run_test([preprocessed(source, values) for source in sources], values)
+        if result.leak:
+            break
+    steps.add_control(found, result, "the same code with its masks set to zero")
+
+
+def _add_attacks(found: Assessment, bench: Bench, values: options.Values, count: int) -> None:
+    try:
+        window = attack_window(bench.image, values["window"])
+    except MasklabError as error:
+        found.note("attacks", "CPA", "skipped", steps.sentence(error))
+        return
+    attacked = record(bench, {**values, "fixed": ()}, count, plan="random", vary=None, window=window)
+    steps.add_attacks(found, attacked, {**values, "samples": None})
+
+
+def _add_timing(found: Assessment, bench: Bench, values: options.Values) -> None:
+    chosen = options.given(values, (options.WINDOW, options.DECRYPT, *options.LENGTHS, options.SEED))
+    with progress_bar("Timing") as progress:
+        found.timing = result = dudect.check(bench, progress=progress, **chosen)
+    found.note("timing", "Constant time", OUTCOMES[result.leak], result.summary)
+
+
+def _add_cost(found: Assessment, bench: Bench) -> None:
+    image, capture_meta = bench.image, found.source.meta
+    cycles = int(found.source.read(0, 1).columns()["lengths"][0] / capture_meta["samples_per_cycle"])
+    unit = "modelled cycles" if found.origin == "simulated" else "cycles"
+    summary = (
+        f"The first trace's window takes {cycles:,} {unit}. The whole image is {len(image.flash):,} bytes."
+    )
+    if image.cipher and image.variant:
+        found.cost = capture.costs(image)
+    found.note("cost", "Cost", "shown", summary)
+
+
+def assess_target(bench: Bench, values: options.Values, count: int, command: str) -> Assessment:
+    image, given = bench.image, steps.open_control(values)
+    with ExitStack() as stack:
+        sources: Sequence[TraceSource] = _campaign(bench, values, count, stack)
+        first = sources[0]
+        setup, origin = steps.describe_setup(first), steps.origin_of(first)
+        title = image.title + " with its masks off" * values["masks_off"]
+        found = Assessment(title, origin, values["order"], command, setup, first, image)
+        _add_known_answers(found, bench)
+        steps.add_tests(found, sources, values)
+        has_masks = image.layout.shares > 1 or (image.layout.random and not image.stock)
+        if given is None and has_masks:
+            _add_control(found, bench, values, count, stack)
+        else:
+            steps.add_given_control(found, given, values)
+        _add_attacks(found, bench, values, count)
+        _add_timing(found, bench, values)
+        _add_cost(found, bench)
+    return found

@@ -1,0 +1,93 @@
+"""Assessing stored traces."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from ...analysis.provenance import cipher_of, decrypts
+from ...core import Batch, MasklabError, TraceSource
+from ...core.arrays import Bytes
+from ...core.ciphers import Aead, Cipher
+from ...core.ciphers.base import as_rows
+from ...core.values import parse_hex
+from .. import options
+from . import steps
+from .assessment import Answer, Assessment
+
+_CHECKED_ROWS = 1000
+
+
+def _survey(source: TraceSource) -> tuple[str, set[int]]:
+    """The SHA-256 of the samples as little-endian rows, and the lengths that occur."""
+    digest, lengths = hashlib.sha256(), set[int]()
+    for batch in source.batches():
+        digest.update(np.ascontiguousarray(batch.traces, batch.traces.dtype.newbyteorder("<")).data)
+        lengths.update(() if batch.lengths is None else np.unique(batch.lengths).tolist())
+    return digest.hexdigest(), lengths
+
+
+def _expected(cipher: Cipher, keys: Bytes, rows: Batch, decrypt: bool) -> Bytes:
+    """An AEAD with no array of nonces has them as its inputs."""
+    assert rows.inputs is not None
+    if not isinstance(cipher, Aead):
+        return (cipher.decrypt if decrypt else cipher.encrypt)(keys, rows.inputs)
+    nonces, text = (rows.inputs, b"") if rows.nonces is None else (rows.nonces, rows.inputs)
+    arguments = (keys, nonces, b"" if rows.ad is None else rows.ad, text)
+    return cipher.decrypt(*arguments)[0] if decrypt else cipher.encrypt(*arguments)
+
+
+def _add_known_answers(found: Assessment, cipher: Cipher | None, key: bytes | None) -> None:
+    rows = found.source.read(0, min(len(found.source), _CHECKED_ROWS))
+    keys, outputs = rows.keys if key is None else as_rows(key, "the key"), rows.outputs
+    if cipher is None or keys is None or rows.inputs is None or outputs is None or not outputs.any():
+        summary = "The outputs can be checked only with a cipher, a key, inputs and outputs."
+        found.note("known_answers", steps.KNOWN, "skipped", summary)
+        return
+    decrypt = decrypts(found.source)
+    expected = _expected(cipher, keys, rows, decrypt)
+    wrong = [row for row in range(len(rows)) if expected[row].tobytes() != outputs[row].tobytes()]
+    for row in wrong[:3] or [0]:
+        data = (keys[row % len(keys)], rows.inputs[row], expected[row], outputs[row])
+        operation = "decrypt" if decrypt else "encrypt"
+        found.known_answers.append(Answer(f"row {row}", operation, *(one.tobytes().hex() for one in data)))
+    scope = f"the first {len(rows):,} outputs"
+    if wrong:
+        summary = f"{len(wrong):,} of {scope} are not those of {cipher.name}, so the data may be mismatched."
+        found.note("known_answers", steps.KNOWN, "inconclusive", summary)
+    else:
+        found.note("known_answers", steps.KNOWN, "passed", f"All of {scope} are those of {cipher.name}.")
+
+
+def _add_timing(found: Assessment, lengths: set[int]) -> None:
+    if not lengths:
+        found.note("timing", "Constant time", "skipped", "The traces do not say how long each call took.")
+    elif len(lengths) == 1:
+        found.note("timing", "Trace length", "shown", f"Every trace is {min(lengths):,} samples long.")
+    else:
+        spread = f"The traces are {min(lengths):,} to {max(lengths):,} samples long."
+        found.note("timing", "Trace length", "shown", f"{spread} A fixed-vs-random test compares that too.")
+
+
+def assess_traces(path: str, source: TraceSource, values: options.Values, command: str) -> Assessment:
+    cipher = cipher_of(source, values["cipher"]) if values["cipher"] or source.meta.get("cipher") else None
+    key = None if values["key"] is None else parse_hex(values["key"], "the key", cipher and cipher.key_bytes)
+    control, first = steps.open_control(values), source.read(0, 1)
+    if first.groups is None and (cipher is None or (first.inputs is None and first.outputs is None)):
+        raise MasklabError(
+            f"there is nothing to test in {path}: give the classes by --groups or --fixed, "
+            "or --cipher and --inputs"
+        )
+    digest, lengths = _survey(source)
+    setup: dict[str, Any] = {**steps.describe_setup(source), "file": {"path": path, "samples_sha256": digest}}
+    found = Assessment(path, steps.origin_of(source), values["order"], command, setup, source)
+    _add_known_answers(found, cipher, key)
+    if first.groups is not None or (first.inputs is not None and (key or first.keys is not None)):
+        steps.add_tests(found, [source], values)
+    else:
+        found.note("tvla", "TVLA", "inconclusive", "It needs two classes, or the inputs and the key.")
+    steps.add_given_control(found, control, values)
+    steps.add_attacks(found, source, values)
+    _add_timing(found, lengths)
+    found.note("cost", "Cost", "shown", "Stored traces do not tell it.")
+    return found

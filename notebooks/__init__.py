@@ -1,0 +1,11 @@
+"""The assessment notebooks and the masking course: their checks, sample code and plots."""
+
+from . import plots
+from .benches import open_bench
+from .checks import EXERCISES, check
+from .checks.base import Mark
+from .handout import copy_labs
+from .material import sample
+from .oracle import TagOracle
+
+__all__ = ["EXERCISES", "Mark", "TagOracle", "check", "copy_labs", "open_bench", "plots", "sample"]

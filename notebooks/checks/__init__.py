@@ -1,0 +1,29 @@
+"""The exercises' checks. Each runs an answer, and on a wrong one gives a hint but not the solution."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+
+from ...core import MasklabError
+from . import lab1, lab2, lab3, lab4, lab5, lab6, lab7, lab8, lab9
+from .base import Exercise, Mark
+
+#: By number, such as "1.2".
+EXERCISES: Mapping[str, Exercise] = MappingProxyType(
+    {
+        value.number: value
+        for lab in (lab1, lab2, lab3, lab4, lab5, lab6, lab7, lab8, lab9)
+        for value in vars(lab).values()
+        if isinstance(value, Exercise)
+    }
+)
+
+
+def check(number: str | float, answer: object) -> Mark:
+    """Try an answer to an exercise. A wrong answer raises nothing, so the rest of a notebook still runs.
+
+    >>> check("4.4", lambda d, t: (2 * t / d) ** 2).passed
+    True
+    """
+    if (exercise := EXERCISES.get(str(number).strip())) is None:
+        raise MasklabError(f"there is no exercise {number!r}; choose from {', '.join(EXERCISES)}")
+    return exercise.mark(answer)

@@ -1,0 +1,48 @@
+"""A device that checks tags and shows only its verdict and its time."""
+
+from functools import cache
+
+import numpy as np
+
+from .. import capture, firmware
+from ..core import MasklabError
+from .material import sample
+
+TAG_BYTES = 8
+#: The cycles of all that a device does besides comparing.
+_OVERHEAD = 100
+
+
+@cache
+def _cycles() -> list[int]:
+    """Those of early_exit.c, by the number of leading bytes that are right. Nothing else changes them."""
+    image = firmware.build(sample("early_exit.c"), input_bytes=TAG_BYTES, key_bytes=TAG_BYTES, output_bytes=1)
+    bench, tag = capture.Simulator(image), bytes(TAG_BYTES)
+    return [bench.run(tag, tag[:right].ljust(TAG_BYTES, b"\1")).cycles for right in range(TAG_BYTES + 1)]
+
+
+class TagOracle:
+    """Call it with a tag of 8 bytes. It returns whether that is its secret one, and the cycles that it took.
+
+    The cycles are simulated, plus Gaussian noise of deviation `jitter`. It answers `budget` queries.
+
+    >>> ask = TagOracle(seed=1)
+    >>> ask(bytes(8))[0], ask.queries
+    (False, 1)
+    """
+
+    def __init__(self, *, jitter: float = 0, budget: int = 1_000_000, seed: int | None = None) -> None:
+        self._random, self._jitter, self._budget = np.random.default_rng(seed), jitter, budget
+        self._tag = self._random.bytes(TAG_BYTES)
+        self.queries = 0
+
+    def __call__(self, tag: bytes | bytearray | list[int]) -> tuple[bool, float]:
+        if len(tag) != TAG_BYTES:
+            raise MasklabError(f"a tag has {TAG_BYTES} bytes, not {len(tag)}")
+        if self.queries == self._budget:
+            raise MasklabError(f"the device locks itself after {self._budget:,} queries")
+        self.queries += 1
+        right = next((at for at in range(TAG_BYTES) if tag[at] != self._tag[at]), TAG_BYTES)
+        return right == TAG_BYTES, _cycles()[
+            right
+        ] + _OVERHEAD + self._jitter * self._random.standard_normal()

@@ -1,16 +1,16 @@
 """Every entry, with every choice, on each of its platforms: `make test-catalogue`.
 
-A call on a `Simulator` runs on both engines, and is compared with the reference cipher, which the published
-vectors check. Where a vector is at hand, it is used here too.
+Each call runs on both engines. Each entry gets a published vector, and an AEAD a longer message too.
 """
 
 from itertools import product
 
 import pytest
-from support import KNOWN_ANSWERS, need_gcc, random_rows
+from support import need_gcc, random_rows
 
 from masklab import capture, firmware
 from masklab.core.ciphers import Aead
+from masklab.core.known_answers import KNOWN_ANSWERS
 from masklab.firmware.catalogue import select_entries
 from masklab.firmware.fit import TooLarge
 from masklab.firmware.platforms import PLATFORMS
@@ -50,19 +50,14 @@ def build(entry, platform, compiler, settings):
 def test_both_directions(entry, platform, chosen_compiler, settings):
     need_gcc(platform, chosen_compiler)
     bench = capture.Simulator(build(entry, platform, chosen_compiler, settings))
-    cipher = bench.image.reference
-    key, more = random_rows(1, cipher.key_bytes).tobytes(), {}
+    cipher, known = bench.image.reference, KNOWN_ANSWERS[entry.cipher]
+    more = {"nonce": known.nonce, "ad": known.ad}
+    assert bench.run(known.key, known.input, **more).output.hex() == known.output
+    assert bench.run(known.key, known.output, decrypt=True, **more).output.hex() == known.input
     if isinstance(cipher, Aead):
-        plain, more = (
-            bytes(range(37)),
-            {"nonce": random_rows(2, cipher.nonce_bytes).tobytes(), "ad": bytes(range(19))},
-        )
+        key, plain = random_rows(1, cipher.key_bytes).tobytes(), bytes(range(37))
+        more = {"nonce": random_rows(2, cipher.nonce_bytes).tobytes(), "ad": bytes(range(19))}
         sealed = cipher.encrypt(key, more["nonce"], more["ad"], plain).tobytes()
         assert bench.run(key, sealed[:-1] + bytes([sealed[-1] ^ 1]), decrypt=True, **more).output is None
-    elif known := [row[1:] for row in KNOWN_ANSWERS if row[0] == entry.cipher]:
-        key, plain, sealed = map(bytes.fromhex, known[0])
-    else:
-        plain = random_rows(2, cipher.block_bytes).tobytes()
-        sealed = cipher.encrypt(key, plain).tobytes()
-    assert bench.run(key, plain, **more).output == sealed
-    assert bench.run(key, sealed, decrypt=True, **more).output == plain
+        assert bench.run(key, plain, **more).output == sealed
+        assert bench.run(key, sealed, decrypt=True, **more).output == plain

@@ -72,7 +72,7 @@ class Sources:
 def instructions_behind(source: TraceSource, result: TvlaResult) -> list[Instruction | None]:
     """The instruction behind each tested sample."""
     origins = map(source.explain, range(result.first_sample, result.first_sample + result.samples))
-    return [origin and origin.instruction for origin in origins]
+    return [origin.instruction if origin else None for origin in origins]
 
 
 def _all_rows(behind: Sequence[Instruction | None], result: TvlaResult, sources: Sources) -> list[Row]:

@@ -71,7 +71,8 @@ def _add_timing(found: Assessment, lengths: set[int]) -> None:
 
 def assess_traces(path: str, source: TraceSource, values: options.Values, command: str) -> Assessment:
     cipher = cipher_of(source, values["cipher"]) if values["cipher"] or source.meta.get("cipher") else None
-    key = None if values["key"] is None else parse_hex(values["key"], "the key", cipher and cipher.key_bytes)
+    length = cipher.key_bytes if cipher else None
+    key = None if values["key"] is None else parse_hex(values["key"], "the key", length)
     control, first = steps.open_control(values), source.read(0, 1)
     if first.groups is None and (cipher is None or (first.inputs is None and first.outputs is None)):
         raise MasklabError(

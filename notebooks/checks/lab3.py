@@ -7,7 +7,7 @@ import numpy as np
 
 from ... import analysis, capture, firmware
 from ...core.ciphers import aes, gift
-from .base import Function, Wrong, call, compare, exercise, numbers, require
+from .base import Array, Function, Wrong, call, compare, exercise, numbers, require
 
 
 @exercise("3.1")
@@ -15,8 +15,8 @@ def predict(answer: Function) -> str:
     known = np.arange(16, dtype=np.uint8).repeat(2)
     guesses, bits = np.arange(4), np.arange(4)
 
-    def outputs(shift: int) -> object:
-        return gift.SBOX[known[:, None] ^ guesses << shift][..., None] >> bits & 1
+    def outputs(shift: int) -> Array:
+        return np.asarray(gift.SBOX[known[:, None] ^ guesses << shift][..., None] >> bits & 1)
 
     compare(
         numbers(call(answer, known), 32, 4, 4),

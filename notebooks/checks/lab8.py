@@ -12,7 +12,7 @@ def _shared(values: Array, shares: int, noise: float, random: np.random.Generato
     """The noisy weights of each value's shares, indexed [trace, share]."""
     parts = random.integers(0, 256, (len(values), shares))
     parts[:, 0] = values ^ np.bitwise_xor.reduce(parts[:, 1:], axis=1)
-    return weights(parts) + random.normal(0, noise, parts.shape)
+    return random.normal(weights(parts), noise)
 
 
 @exercise("8.1")

@@ -9,14 +9,15 @@ from pathlib import Path
 import pytest
 from support import ROOT, need_module
 
+from masklab.cli.main import masklab
+
 FOLDERS = ("core", "masking", "firmware", "capture", "analysis", "dudect", "notebooks")
 SOURCES = [path for folder in FOLDERS for path in sorted((ROOT / folder).rglob("*.py"))]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page):
-    found = re.findall(r"```(c|console|python)\n(.*?)```", page.read_text("utf-8"), re.S)
-    return [(kind, text) for kind, text in found if kind != "console" or "$ masklab" in text]
+    return re.findall(r"```(\w*)\n(.*?)```", page.read_text("utf-8"), re.S)
 
 
 @pytest.mark.parametrize("path", [p for p in SOURCES if ">>>" in p.read_text("utf-8")], ids=lambda p: p.name)
@@ -26,19 +27,53 @@ def test_docstring_examples(path):
     assert attempted and not failed
 
 
+def run(command, cli, request):
+    """Returns what it printed, with single spaces."""
+    if "--on usb" in command and "plug_in" not in request.fixturenames:
+        request.getfixturevalue("plug_in")()
+    status, out, errors = cli(*shlex.split(command, comments=True))
+    assert status in (0, 1) and not errors, command
+    return " ".join(str(out).split())
+
+
+@pytest.mark.notebooks
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
-def test_examples_in_the_manual(page, cli):
+def test_examples_in_the_manual(page, cli, request):
+    """A block that begins with a file's name is saved. Output that a page shows must be printed."""
     for kind, text in blocks(page):
-        if name := re.match(r"(?://|#) (\S+\.(c|py))\n", text):
-            Path(name.group(1)).write_text(text)
+        if name := re.match(r"(?://|#) (\S+\.(c|py|txt))\n", text):
+            Path(name[1]).parent.mkdir(exist_ok=True)
+            Path(name[1]).write_text(text)
         elif kind == "console":
-            for command in re.findall(r"^\$ masklab (.*)", text, re.M):
-                status, _, errors = cli(*shlex.split(command, comments=True))
-                assert status in (0, 1) and not errors, command
+            for line in text.splitlines():
+                if line.startswith("$"):
+                    printed = run(line.removeprefix("$ masklab "), cli, request)
+                else:
+                    assert " ".join(line.split()) in printed
         elif kind == "python":
             if "chipwhisperer" in text:
                 need_module("chipwhisperer")
             exec(text, {})
+        else:
+            assert kind == "c"
+
+
+@pytest.mark.notebooks
+def test_the_readmes_table_of_commands(cli, request):
+    commands = re.findall(r"\| `masklab (.*)` \|", PAGES[0].read_text("utf-8"))
+    assert len(commands) == 4 and all(run(command, cli, request) for command in commands)
+
+
+def test_no_command_is_in_a_block_that_is_not_run():
+    assert not [page.name for page in PAGES if re.search(r"^ {4}(\$ )?masklab ", page.read_text("utf-8"), re.M)]
+
+
+def test_the_manual_lists_every_command_and_public_name():
+    text = (ROOT / "docs/commands.md").read_text("utf-8")
+    assert set(re.findall(r"^\| `masklab (\w+)", text, re.M)) == set(masklab.commands)
+    for package, row in re.findall(r"^\| `(masklab\.[\w.]+)` \| (.*)", text, re.M):
+        names = re.findall(r"`(\w+)`", row.partition("Each cipher")[0])
+        assert sorted(names) == sorted(importlib.import_module(package).__all__)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -65,7 +65,9 @@ def test_the_readmes_table_of_commands(cli, request):
 
 
 def test_no_command_is_in_a_block_that_is_not_run():
-    assert not [page.name for page in PAGES if re.search(r"^ {4}(\$ )?masklab ", page.read_text("utf-8"), re.M)]
+    assert not [
+        page.name for page in PAGES if re.search(r"^ {4}(\$ )?masklab ", page.read_text("utf-8"), re.M)
+    ]
 
 
 def test_the_manual_lists_every_command_and_public_name():

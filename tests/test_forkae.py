@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from support import COFB_KAT_SHA256, COFB_LENGTHS, KNOWN_ANSWERS, need, random_rows
+from support import COFB_KAT_SHA256, COFB_LENGTHS, KNOWN_ANSWERS, need, random_rows, slow_unless
 
 from masklab import analysis, capture, dudect, firmware
 from masklab.core import ciphers
@@ -38,10 +38,6 @@ BUILDS = [
     ("neon", ""),
 ]
 KEY = bytes(range(16))
-
-
-def quick_if(wanted, *values):
-    return pytest.param(*values, marks=() if wanted else pytest.mark.campaign)
 
 
 def kat_text(name, seal):
@@ -82,7 +78,7 @@ def test_forkskinny_gives_the_designers_outputs(name):
     assert "".join(f"{cell:0{cipher.block_bytes // 8}x}" for cell in last) == c1.hex()
 
 
-@pytest.mark.campaign
+@pytest.mark.catalogue
 @pytest.mark.parametrize("name", NAMES)
 def test_the_reference_gives_the_designers_file(name):
     text = kat_text(name, lambda *arguments: ciphers.get(name).encrypt(KEY, *arguments).tobytes())
@@ -172,7 +168,7 @@ def run_exported(program, files, emulated, source):
 @pytest.mark.parametrize(
     ("name", "variant", "settings"),
     [
-        quick_if(i == j or (j == 6 and i in (0, 3)), name, *build)
+        slow_unless(i == j or (j == 6 and i in (0, 3)), name, *build)
         for (i, name), (j, build) in product(enumerate(NAMES), enumerate(BUILDS))
     ],
 )
@@ -252,7 +248,7 @@ def test_portable_is_constant_time_however_it_is_compiled(name, schedule, platfo
     assert dudect.matrix(name, platform=platform, settings={"tweakey-schedule": schedule}).leak is False
 
 
-@pytest.mark.campaign
+@pytest.mark.catalogue
 @pytest.mark.parametrize("name", NAMES)
 def test_no_row_is_slower_than_the_papers(name, compiler, cli):
     status, out, _ = cli("bench", name, "--platform", "cortex-m0", "--compiler", compiler, "--json")

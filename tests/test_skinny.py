@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from support import random_rows
+from support import random_rows, slow_unless
 
 from masklab import analysis, capture, firmware, masking
 from masklab.analysis.attacks.targets import Target
@@ -82,10 +82,7 @@ def test_mix_columns_takes_ten_rotations_in_four_rounds(inverse):
 
 @pytest.mark.parametrize(
     ("name", "blocks", "optimize"),
-    [
-        pytest.param(*case, marks=() if case in QUICK else pytest.mark.campaign)
-        for case in product(VECTORS, (1, 2), GOALS)
-    ],
+    [slow_unless(case in QUICK, *case) for case in product(VECTORS, (1, 2), GOALS)],
 )
 def test_fixsliced_is_right_and_beats_the_paper(name, blocks, optimize):
     simulator = bench(name, optimize=optimize, blocks=blocks)

@@ -7,6 +7,7 @@ import shlex
 from pathlib import Path
 
 import pytest
+from standin import build_vendor_elf
 from support import ROOT, need_module
 
 from masklab.cli.main import masklab
@@ -31,6 +32,8 @@ def run(command, cli, request):
     """Returns what it printed, with single spaces."""
     if "--on usb" in command and "plug_in" not in request.fixturenames:
         request.getfixturevalue("plug_in")()
+    for name in re.findall(r"simpleserial-\S+\.elf", command):
+        build_vendor_elf(Path()).replace(name)
     status, out, errors = cli(*shlex.split(command, comments=True))
     assert status in (0, 1) and not errors, command
     return " ".join(str(out).split())

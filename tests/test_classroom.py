@@ -85,8 +85,10 @@ def test_a_roster_as_people_save_it(tmp_path, name, content):
         ("a.txt", b"x" * 101, "100 characters"),
         ("a.txt", "\n".join(map(str, range(2001))).encode(), "2,000"),
         ("a.xlsx", b"PK\x03\x04\x14\0", "not text"),
+        ("a.csv", b"Autumn class\nName\ns1\n", "line 2 .* is a heading"),
+        ("a.csv", b'"s1\nrepeats"\ns2\n', "quote that is not closed"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_bad_roster_is_refused(tmp_path, name, content, cause):
     (tmp_path / name).write_bytes(content)
@@ -113,10 +115,16 @@ def test_a_folder_leads_back_to_its_student(name):
     assert sheets.identity(folder) == sheets.identity(name) and Path(folder).stem == folder
 
 
-def test_keys_survive_a_spreadsheet(tmp_path):
-    (path := tmp_path / "keys.csv").write_bytes(
-        f"Student;Key;folder\r\nÄ, 1;0x{KEY.hex()};\r\n".encode("cp1252")
-    )
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Student;Key;folder\r\nÄ, 1;0x{};\r\n",
+        'Autumn class,,\n\nkey,seat,student\n{},,"Ä, 1"\n',
+        "seat\tstudent\tkey\n\tÄ, 1\t{}\n",
+    ],
+)
+def test_keys_survive_a_spreadsheet(tmp_path, text):
+    (path := tmp_path / "keys.csv").write_bytes(text.format(KEY.hex()).encode("cp1252"))
     assert sheets.read_keys(path) == {"Ä, 1": KEY}
 
 

@@ -5,7 +5,8 @@ import io
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 from pathlib import Path
 
 from ...core import MasklabError
@@ -40,16 +41,18 @@ def _lines(path: Path) -> list[tuple[int, str]]:
     text = read_text(path, _MOST_BYTES)
     if re.search(r"[\x00-\x08\x0e-\x1f]", text):
         raise MasklabError(f"{path} is not text; save it as .txt or .csv")
-    lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1)]
-    return [(n, line) for n, line in lines if line.strip(',;\t" ') and not re.match(r"#|sep=.$", line)]
+    lines = [(number, line.strip(" \r")) for number, line in enumerate(text.split("\n"), 1)]
+    return [(n, line) for n, line in lines if not re.match(r'[\s,;"]*$|\s*#|sep=.$', line)]
 
 
 def _fields(line: str, delimiter: str) -> list[str]:
+    if line.count('"') % 2:
+        raise MasklabError(f"the line that begins {line[:30]!r} has a quote that is not closed")
     try:
         fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
     except csv.Error as error:
         raise MasklabError(f"cannot read the line that begins {line[:30]!r}: {error}") from None
-    return [" ".join(field.split()) for field in fields if field.strip()]
+    return [" ".join(field.split()) for field in fields]
 
 
 def _check_names(names: Sequence[tuple[int, str]], path: Path) -> None:
@@ -71,27 +74,35 @@ def read_roster(file: str | os.PathLike[str]) -> list[str]:
     path, names = Path(file).expanduser(), list[tuple[int, str]]()
     delimiters = ",;\t" if path.suffix.lower() == ".csv" else "\t"
     for number, line in _lines(path):
-        splits = [_fields(line, delimiter) for delimiter in delimiters]
+        splits = [list(filter(None, _fields(line, delimiter))) for delimiter in delimiters]
         if any(len(fields) > 1 for fields in splits):
             raise MasklabError(f"line {number} of {path} has several columns; keep only the names or IDs")
         names.append((number, min((field for fields in splits for field in fields), key=len, default="")))
     if names and identity(names[0][1]) in _HEADINGS:
         del names[0]
+    for number, name in names:
+        if identity(name) in _HEADINGS:
+            raise MasklabError(f"line {number} of {path} is a heading; delete it, and any title above it")
     _check_names(names, path)
     return [name for _, name in names]
 
 
+def _key_columns(lines: Sequence[tuple[int, str]], path: Path) -> Iterator[tuple[int, str, str]]:
+    """The line number, student and key of each row under the headings, wherever those stand."""
+    for (at, (_, heading)), delimiter in product(enumerate(lines), ",;\t"):
+        titles = _fields(heading.lower(), delimiter)
+        if titles.count("student") == titles.count("key") == 1:
+            for number, line in lines[at + 1 :]:
+                row = dict(zip(titles, _fields(line, delimiter), strict=False))
+                yield number, row.get("student", ""), row.get("key", "")
+            return
+    raise MasklabError(f"{path} must have the columns student and key, as `masklab assign` writes")
+
+
 def read_keys(file: str | os.PathLike[str]) -> dict[str, bytes]:
     """What `masklab assign` wrote, even after a spreadsheet has saved it."""
-    path = Path(file).expanduser()
-    lines = _lines(path)
-    heading = lines[0][1].lower() if lines else ""
-    delimiter = next((one for one in ",;\t" if _fields(heading, one)[:2] == ["student", "key"]), None)
-    if delimiter is None:
-        raise MasklabError(f"{path} must begin with the columns student and key, as `masklab assign` writes")
-    names, keys = [], []
-    for number, line in lines[1:]:
-        name, key, *_ = *_fields(line, delimiter), "", ""
+    path, names, keys = Path(file).expanduser(), [], []
+    for number, name, key in _key_columns(_lines(path), path):
         names.append((number, name[1:] if name[:1] == "'" and name[1:].startswith(_FORMULA) else name))
         keys.append(parse_hex(key, f"the key on line {number} of {path}"))
         if len(keys[-1]) < 16 or len(keys[-1]) != len(keys[0]):

@@ -7,6 +7,7 @@ PYTEST := $(BIN)/python -m pytest
 
 FOLDERS := core masking firmware capture analysis dudect notebooks cli
 HOST_C := $(wildcard capture/engine/*.[ch] analysis/kernels/*.[ch] core/native/*.h)
+PACKAGE := pyproject.toml setup.py $(HOST_C)
 OTHER_C := $(wildcard firmware/src/*/*.[ch] dudect/src/*.[ch] notebooks/samples/*.c tests/*/*.c)
 
 .PHONY: demo test test-install test-catalogue test-notebooks test-hardware campaign campaign-nano campaign-rv32 campaign-timing campaign-hardened proofs bench lint format clean
@@ -81,10 +82,10 @@ clean:
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed: pyproject.toml setup.py $(HOST_C) | $(BIN)/python
+$(VENV)/.installed: $(PACKAGE) | $(BIN)/python
 	$(PIP) --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: $(VENV)/.installed
+$(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: $(PACKAGE) | $(BIN)/python
 	$(PIP) --editable ".[$*]"
-	touch $@
+	touch $@ $(VENV)/.installed

@@ -11,15 +11,16 @@ from ..analysis.plots.frames import BLUE, PLAIN, VERMILION, Page, save
 from ..core.arrays import Array
 from .results import VERDICTS, DudectResult, ExactRun, TimedRun
 
-_MOST_BINS = 80
+_MOST_BINS, _TAIL = 80, 0.01
 
 
 def _edges(durations: Array, counts: Array) -> Array:
     """Bins over all but each class's extremes. A clock moves in steps, and each bin holds as many."""
     shares = counts.cumsum(axis=1) / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    tail = 0.01 if len(durations) > _MOST_BINS else 0.0
-    first = min(int(np.searchsorted(row, tail / 10, "right")) for row in shares if row[-1])
-    last = max(int(np.searchsorted(row, 1 - tail - 1e-12)) for row in shares if row[-1])
+    first = min(int(np.searchsorted(row, _TAIL / 10, "right")) for row in shares if row[-1])
+    last = max(int(np.searchsorted(row, 1 - _TAIL)) for row in shares if row[-1])
+    if len(durations) <= _MOST_BINS:  # there is room for rare durations, but for no interruptions
+        first, last = 0, int(np.searchsorted(durations, 2 * durations[last], "right")) - 1
     shown = durations[first : last + 1]
     gaps = np.diff(shown)
     wide = gaps[gaps > 1]
@@ -43,9 +44,8 @@ def _draw_timed(axes: Axes, run: TimedRun) -> None:
             heights, edges, fill=filled, color=colour, alpha=0.45 if filled else 1, linewidth=1.4, label=label
         )
     if run.limit is not None and run.limit < edges[-1]:
-        axes.axvline(
-            run.limit - (edges[1] - edges[0]) / 2, color="black", linestyle="--", linewidth=1, label="crop"
-        )
+        crop = run.limit - (edges[1] - edges[0]) / 2
+        axes.axvline(crop, ymax=0.75, color="black", linestyle="--", linewidth=1, label="crop")
     axes.margins(y=0.35)
     axes.set_ylabel("Share of the class (%)")
     axes.legend(loc="upper right", fontsize=8, frameon=False)

@@ -16,7 +16,7 @@ from support import ENTRIES, need
 
 from masklab import dudect
 from masklab.core import MasklabError
-from masklab.dudect import process
+from masklab.dudect import plots, process
 from masklab.dudect.request import Request
 from masklab.dudect.statistics import Durations
 from masklab.firmware.toolchain import find_zig
@@ -123,6 +123,16 @@ def test_the_second_order_test_sees_a_wider_class():
 
 def test_chance_alone_always_passes():
     assert {judge(*noisy(seed, 25_000)).leak for seed in range(200)} == {False}
+
+
+@pytest.mark.parametrize("tick", [1, 26])
+def test_one_interruption_does_not_stretch_the_plot(tick):
+    rng = np.random.default_rng(5)
+    times, classes = tick * (rng.normal(190, 30, 60_000) // tick).astype(np.int64), rng.integers(0, 2, 60_000)
+    times[0] = 2_400_000
+    run = judge(times, classes)
+    edges = plots._edges(run.durations, run.counts)
+    assert edges[0] < 130 < 250 < edges[-1] < 600
 
 
 def test_edge_verdicts():

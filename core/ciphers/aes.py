@@ -108,12 +108,11 @@ class Aes(BlockCipher):
             state = _unmix_columns(INVERSE_SBOX[state ^ round_key])[:, _UNSHIFT_ROWS]
         return state
 
-    def master_key(self, round_keys: list[Bytes]) -> bytes:
-        """The key whose first one (AES-128) or two (AES-256) round keys are these."""
-        return self.master_keys([key[None] for key in round_keys]).tobytes()
-
     def master_keys(self, round_keys: list[Bytes], last: bool = False) -> Bytes:
-        """`master_key` for many rows. With `last`, the round keys are as `before_last_key` takes them."""
+        """For each row, the key whose first one (AES-128) or two (AES-256) round keys are these.
+
+        With `last`, the round keys are as `before_last_key` takes them.
+        """
         if not last:
             return np.hstack(round_keys)
         shifted = [key[:, _SHIFT_ROWS] for key in round_keys]

@@ -118,12 +118,11 @@ class Gift(BlockCipher):
                 state = self._unsubstitute(state ^ self._from_cells(later[step][None]))
         return self._to_cells(state)
 
-    def master_key(self, round_keys: list[Bytes]) -> bytes:
-        """The key whose first two (GIFT-128) or four (GIFT-64) round keys are these cells."""
-        return self.master_keys([cells[None] for cells in round_keys]).tobytes()
-
     def master_keys(self, round_keys: list[Bytes], last: bool = False) -> Bytes:
-        """`master_key` for many rows. With `last`, the round keys are as `before_last_key` takes them."""
+        """For each row, the key whose first two (GIFT-128) or four (GIFT-64) round keys are these cells.
+
+        With `last`, the round keys are as `before_last_key` takes them.
+        """
         u, v = self.keyed_slices
         slices = [self._from_cells(cells) for cells in round_keys]
         if last:

@@ -118,7 +118,7 @@ def test_an_assessment_runs_on_either_bench(notebook, on):
     assert first.startswith('ON = "sim"') and not any("ON =" in cell for cell in cells)
     if on == "usb":
         need_module("chipwhisperer")
-        first = PLUG_IN + re.sub(r"TRACES = \S+", "TRACES = 1000", first.replace('"sim"', '"usb"', 1))
+        first = PLUG_IN + first.replace('"sim"', '"usb"', 1).replace("TRACES = 30_000", "TRACES = 1000")
         cells.append("assert scope.closed == 1")
     outputs = run([first, *cells])
     wanted = EXPECTED[notebook.stem][: 1 if (on, notebook.stem) == ("usb", "tvla-cipher") else 2]

@@ -35,7 +35,8 @@ def run(command, cli, request):
     for name in re.findall(r"simpleserial-\S+\.elf", command):
         build_vendor_elf(Path()).replace(name)
     status, out, errors = cli(*shlex.split(command, comments=True))
-    assert status in (0, 1) and not errors, command
+    verdicts = (0, 1, 3) if "--on host" in command else (0, 1)  # a real clock may leave it in doubt
+    assert status in verdicts and not errors, command
     return " ".join(str(out).split())
 
 

@@ -5,14 +5,20 @@ from controls import EARLY_EXIT, write
 from support import ENTRIES
 
 from masklab import dudect
+from masklab.firmware.catalogue import forkae, skinny
 
 pytestmark = pytest.mark.timing
 RUNS = 20
 
 
-@pytest.mark.parametrize("entry", ENTRIES)
+#: ForkAE's `portable` and GIFT on ARMv8 have theirs in `make campaign`.
+OTHERS = [*skinny.ENTRIES, *(entry for entry in forkae.ENTRIES if entry.variant == "neon")]
+
+
+@pytest.mark.parametrize("entry", ENTRIES + [pytest.param(e, id=f"{e.cipher}-{e.variant}") for e in OTHERS])
 def test_the_matrix(entry):
-    result = dudect.matrix(entry.cipher, variant=entry.variant)
+    platform = "aarch64" if entry.variant == "neon" else None
+    result = dudect.matrix(entry.cipher, variant=entry.variant, platform=platform)
     assert len(result.builds) == 10
     assert {build.outcome for build in result.builds} == {"constant" if entry.constant_time else "address"}
 

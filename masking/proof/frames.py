@@ -17,6 +17,8 @@ from .terms import Term
 _GAP, _PRODUCTS = 4, 16
 #: The work of a cut grows with the forms that pass, so more of them make for longer frames.
 _FORMS_PER_PRODUCT = 64
+#: But the work of the checks grows faster than the frame, so this much of it brings the cut forward.
+_PRESSING_WORK = 100_000
 #: In a frame with more products than this, cuts are tried ever more rarely.
 _PATIENCE = 256
 _KEPT_FRAMES = 6
@@ -130,8 +132,12 @@ class Frames:
         oldest = min(term.last_use for term in terms)
         return self._frames[bisect_right(self._frames, oldest, key=lambda frame: frame.start) - 1]
 
+    def _is_due(self) -> bool:
+        pressing = self._frames[-1].algebra.work > _PRESSING_WORK and _PRODUCTS <= self._products <= _PATIENCE
+        return pressing or self._products >= self._due
+
     def _advance(self, term: Term) -> None:
-        if term.nonlinear and self._gap >= _GAP and self._products >= self._due:
+        if term.nonlinear and self._gap >= _GAP and self._is_due():
             self._live = [one for one in self._live if one.last_use >= term.born]
             if frame := self._frames[-1].cut(term.born, self._live):
                 self._frames.append(frame)

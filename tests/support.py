@@ -18,8 +18,14 @@ from masklab.firmware.platforms import get_platform
 from masklab.firmware.toolchain import gcc_name
 
 ROOT = Path(__file__).resolve().parent.parent
+
+
+def named(entries):
+    return [pytest.param(entry, id=f"{entry.cipher}-{entry.variant}") for entry in entries]
+
+
 #: What the broad, slow tests cover. test_catalogue.py covers all, and each other family has its own tests.
-ENTRIES = [pytest.param(e, id=f"{e.cipher}-{e.variant}") for e in fixslicing.ENTRIES if e.variant != "naive"]
+ENTRIES = named(entry for entry in fixslicing.ENTRIES if entry.variant != "naive")
 MASKED = [entry for entry in ENTRIES if entry.values[0].shares == 2]
 UNMASKED = [entry for entry in ENTRIES if entry.values[0].shares == 1]
 HARDENED = [entry for entry in MASKED if "pipeline" in entry.values[0].passes]

@@ -18,7 +18,7 @@ from controls import (
     guilty_line,
     write,
 )
-from support import KNOWN_ANSWERS, external_block_vectors, need, need_gcc
+from support import KNOWN_ANSWERS, external_block_vectors, named, need, need_gcc
 
 from masklab import capture, dudect, firmware
 from masklab.capture import emulated_core
@@ -39,7 +39,7 @@ ZEROS = bytes(16)
 
 
 def each(entries):
-    return pytest.mark.parametrize("entry", entries, ids=lambda entry: f"{entry.cipher}-{entry.variant}")
+    return pytest.mark.parametrize("entry", named(entries))
 
 
 @pytest.fixture(params=["gcc", "clang"])

@@ -133,7 +133,7 @@ def test_answers_as_students_write_them(cli):
     right = {
         "s0.txt": KEY.hex().upper().encode("utf-16"),
         "S 1.TXT": f"Key: {KEY.hex(' ')}.\r\n".encode(),
-        "s2/work/key.txt": f"I used 300 traces.\nthe key is 0x{KEY.hex()}\n".encode(),
+        "s2/homework/key.txt": f"I used 300 traces.\nthe key is 0x{KEY.hex()}\n".encode(),
         "s3.txt": str([hex(byte) for byte in KEY]).replace("'", "").encode(),
     }
     others = {

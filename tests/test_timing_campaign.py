@@ -2,20 +2,18 @@
 
 import pytest
 from controls import EARLY_EXIT, write
-from support import ENTRIES
+from support import ENTRIES, named
 
 from masklab import dudect
 from masklab.firmware.catalogue import forkae, skinny
 
 pytestmark = pytest.mark.timing
 RUNS = 20
-
-
 #: ForkAE's `portable` and GIFT on ARMv8 have theirs in `make campaign`.
 OTHERS = [*skinny.ENTRIES, *(entry for entry in forkae.ENTRIES if entry.variant == "neon")]
 
 
-@pytest.mark.parametrize("entry", ENTRIES + [pytest.param(e, id=f"{e.cipher}-{e.variant}") for e in OTHERS])
+@pytest.mark.parametrize("entry", ENTRIES + named(OTHERS))
 def test_the_matrix(entry):
     platform = "aarch64" if entry.variant == "neon" else None
     result = dudect.matrix(entry.cipher, variant=entry.variant, platform=platform)

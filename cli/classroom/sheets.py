@@ -41,7 +41,7 @@ def _lines(path: Path) -> list[tuple[int, str]]:
     text = read_text(path, _MOST_BYTES)
     if re.search(r"[\x00-\x08\x0e-\x1f]", text):
         raise MasklabError(f"{path} is not text; save it as .txt or .csv")
-    lines = [(number, line.strip(" \r")) for number, line in enumerate(text.split("\n"), 1)]
+    lines = [(number, line.strip(" ")) for number, line in enumerate(text.split("\n"), 1)]
     return [(n, line) for n, line in lines if not re.match(r'[\s,;"]*$|\s*#|sep=.$', line)]
 
 

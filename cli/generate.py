@@ -1,4 +1,4 @@
-"""The commands around the generator: verify and export."""
+"""`masklab verify`: a proof that masked code has no first-order leak, or a counterexample."""
 
 from __future__ import annotations
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 _SHOWN_FLAWS = 5
 _STEPPED = (options.WINDOW, options.DECRYPT, *options.LENGTHS)
-_CHOICES = (options.VARIANT, options.OPTIMIZE, options.SET, options.PLATFORM)
 
 
 def _listed(instruction: Instruction) -> str:
@@ -63,21 +62,3 @@ def verify(target: tuple[str, ...], **values: Any) -> int:
             say("", f"... and {len(flaws) - _SHOWN_FLAWS:,} more, which --json lists.")
         say("", "Assumptions:", *(f"  - {assumption}" for assumption in result.assumptions))
     return CHECK_STATUS[result.leak]
-
-
-@options.add(*_CHOICES, options.JSON)
-@click.command()
-@click.argument("cipher")
-@click.option("--out", required=True, metavar="DIR", help="A new or empty folder.")
-def export(cipher: str, out: str, **values: Any) -> None:
-    """Write CIPHER, or a .py circuit, as source files for your own project.
-
-    The header documents the functions. For masked code, add --variant masked.
-    """
-    from .. import firmware
-
-    files = [str(path) for path in firmware.export(cipher, out, **options.given(values, _CHOICES))]
-    if values["as_json"]:
-        print_json({"out": out, "files": files})
-    else:
-        say(*files)

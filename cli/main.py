@@ -16,7 +16,8 @@ from .course import assign, grade, labs
 from .demo import demo
 from .detect import snr, tvla
 from .doctor import doctor
-from .generate import export, verify
+from .export import export
+from .generate import verify
 from .operate import build, capture, list_catalogue, run
 from .terminal import FAILURE, INTERRUPTED, printable
 from .timing import dudect

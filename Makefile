@@ -10,7 +10,7 @@ HOST_C := $(wildcard capture/engine/*.[ch] analysis/kernels/*.[ch] core/native/*
 PACKAGE := pyproject.toml setup.py $(HOST_C)
 OTHER_C := $(wildcard firmware/src/*/*.[ch] dudect/src/*.[ch] notebooks/samples/*.c tests/*/*.c)
 
-.PHONY: demo test test-install test-catalogue test-notebooks test-hardware campaign campaign-nano campaign-rv32 campaign-timing campaign-hardened proofs bench lint format clean
+.PHONY: demo test test-install test-catalogue test-notebooks test-hardware campaign campaign-nano campaign-rv32 campaign-timing campaign-programs campaign-hardened proofs bench lint format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/masklab demo
@@ -38,6 +38,9 @@ campaign-nano: $(VENV)/.test
 
 campaign-timing: $(VENV)/.test
 	$(PYTEST) -m timing -s
+
+campaign-programs: $(VENV)/.test
+	$(PYTEST) -m programs -s
 
 campaign: $(VENV)/.test
 	$(PYTEST) -m campaign -s

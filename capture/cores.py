@@ -13,6 +13,7 @@ from unicorn import riscv_const as riscv
 from ..core.instruction import PC, REGISTER_SLOTS
 from ..core.riscv import SLOTS
 from ..firmware.platforms import Platform
+from .unicorns import new_unicorn
 
 #: Vendors' drivers read identifiers here on an Arm chip. Nothing runs here, so an interrupt returns to it.
 SYSTEM_MEMORY = range(0x1FFF_0000, 0x2000_0000)
@@ -87,7 +88,7 @@ class RiscVCore(Core):
     REGISTERS[PC] = riscv.UC_RISCV_REG_PC
 
     def _create(self, platform: Platform) -> Any:
-        return unicorn.Uc(unicorn.UC_ARCH_RISCV, unicorn.UC_MODE_RISCV32)
+        return new_unicorn(unicorn.UC_ARCH_RISCV, unicorn.UC_MODE_RISCV32)
 
 
 class ArmCore(Core):
@@ -106,11 +107,8 @@ class ArmCore(Core):
             self._map(_CORE_MEMORY, unicorn.UC_PROT_WRITE)
 
     def _create(self, platform: Platform) -> Any:
-        core = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB)
-        core.ctl_set_cpu_model(
-            arm.UC_CPU_ARM_CORTEX_M0 if platform.processor.narrow else arm.UC_CPU_ARM_CORTEX_M4
-        )
-        return core
+        model = arm.UC_CPU_ARM_CORTEX_M0 if platform.processor.narrow else arm.UC_CPU_ARM_CORTEX_M4
+        return new_unicorn(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB, model)
 
     def reset(self) -> int:
         super().reset()

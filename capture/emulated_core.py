@@ -15,6 +15,7 @@ from ..core.errors import MasklabError
 from ..core.source import Instruction
 from ..firmware import Image
 from .program import _shorten
+from .unicorns import new_unicorn
 
 #: A call that runs this many stretches of straight code, or this many instructions in detail, is given up.
 MAX_STRETCHES, MAX_DETAILED = 2_000_000, 4_000_000
@@ -81,8 +82,7 @@ class Core:
 
     def __init__(self, image: Image, detailed: bool = False, probe: Probe | None = None) -> None:
         self._image, self._detailed, platform = image, detailed, image.platform
-        self._core: Any = unicorn.Uc(unicorn.UC_ARCH_ARM64, unicorn.UC_MODE_ARM)
-        self._core.ctl_set_cpu_model(arm64.UC_CPU_ARM64_MAX)
+        self._core = new_unicorn(unicorn.UC_ARCH_ARM64, unicorn.UC_MODE_ARM, arm64.UC_CPU_ARM64_MAX)
         for region, rights in (
             (platform.flash, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC),
             (platform.ram, unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE),

@@ -1,0 +1,32 @@
+"""The one place that creates a Unicorn emulator.
+
+Left to itself, each reserves 1 GiB of address space for translated code, and ends the whole process with
+status 1 if it cannot have it.
+"""
+
+import mmap
+from typing import Any
+
+import unicorn
+
+#: A harness and a cipher fill about 2 MiB of this. If it is full, Unicorn empties it and goes on.
+TRANSLATION_BUFFER_BYTES = 32 << 20
+#: What else a new emulator allocates, with room to spare.
+_TABLES_BYTES = 16 << 20
+
+
+def new_unicorn(architecture: int, mode: int, model: int | None = None) -> Any:
+    """An emulator with no memory mapped. The arguments are Unicorn's UC_ARCH_, UC_MODE_ and UC_CPU_ values.
+
+    Raises MemoryError where Unicorn would end the process.
+    """
+    try:
+        mmap.mmap(-1, TRANSLATION_BUFFER_BYTES + _TABLES_BYTES).close()
+    except OSError:
+        raise MemoryError("no room for the emulator") from None
+    core = unicorn.Uc(architecture, mode)
+    if model is not None:
+        core.ctl_set_cpu_model(model)
+    core.ctl_set_tcg_buffer_size(TRANSLATION_BUFFER_BYTES)
+    core.ctl_get_tcg_buffer_size()  # which makes it take the buffer now, while there is room
+    return core

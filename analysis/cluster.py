@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any, TypeAlias
 
-from ..core.errors import MasklabError
+from ..core.errors import MasklabError, install_extra
 from ..core.parallel import choose_jobs
 from ..core.source import TraceSource
 
@@ -37,7 +37,7 @@ class Cluster:
         try:
             import distributed
         except ImportError:
-            raise MasklabError("--scheduler needs Dask: pip install 'masklab[cluster]'") from None
+            raise MasklabError(f"--scheduler needs Dask; {install_extra('cluster')}") from None
         self._dask: Any = distributed
         self._sent: tuple[TraceSource | None, Any] = None, None
         with ExitStack() as opened:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Array, Floats
-from ..core.errors import MasklabError
+from ..core.errors import MasklabError, install_extra
 from ..core.source import Batch, TraceSource
 from ..core.values import choose
 from .cluster import Scheduler
@@ -30,7 +30,7 @@ def import_lascar() -> Any:
     try:
         lascar = importlib.import_module("lascar")
     except ImportError as error:
-        raise MasklabError(f"lascar cannot be imported ({error}): pip install 'masklab[lascar]'") from None
+        raise MasklabError(f"lascar cannot be imported ({error}); {install_extra('lascar')}") from None
     finally:
         np.seterr(**modes)
         np.seterrcall(handler)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
-from ..core.errors import MasklabError
+from ..core.errors import MasklabError, install_extra
 from ..core.values import find_name
 from .scope_models import SCOPE_MODELS
 
@@ -32,7 +32,7 @@ def chipwhisperer() -> Any:
     except ImportError as error:
         raise MasklabError(
             f"a board needs the chipwhisperer package, which cannot be imported ({error}); "
-            'with Python 3.12 or older, run pip install ".[hardware]" in masklab\'s folder'
+            f"with Python 3.12 or older, {install_extra('hardware')}"
         ) from None
     except OSError as error:
         raise MasklabError(

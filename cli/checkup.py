@@ -22,7 +22,7 @@ from ..capture.rig import NO_CLOCK, NO_TRIGGER, BenchFailure
 from ..capture.rows import Schedule
 from ..capture.simpleserial import LinkError
 from ..capture.target import Target
-from ..core.errors import MasklabError
+from ..core.errors import MasklabError, install_extra
 from ..core.source import describe_tally
 from ..core.vector import PATHS, vector_path
 from ..firmware.cache import cache_folder
@@ -159,7 +159,7 @@ def _extras() -> Iterator[Check]:
         try:
             yield Check(package, "ok", f"version {importlib.metadata.version(package)}")
         except importlib.metadata.PackageNotFoundError:
-            yield Check(package, "absent", "not installed", f"pip install 'masklab[{extra}]'")
+            yield Check(package, "absent", "not installed", install_extra(extra))
 
 
 def _hardware(required: bool, scope: Any, platform: str | None, compiler: str | None) -> Iterator[Check]:

@@ -28,6 +28,7 @@ def labs(folder: str, solutions: bool, as_json: bool) -> None:
 
     No file is ever replaced, so it is safe to run again. Delete a notebook to get a fresh copy.
     """
+    from ..core.errors import install_extra
     from ..notebooks import copy_labs
 
     files = {str(path): state for path, state in copy_labs(folder, solutions=solutions).items()}
@@ -37,7 +38,7 @@ def labs(folder: str, solutions: bool, as_json: bool) -> None:
     say(*(f"{state:<10} {path}" for path, state in files.items()), "")
     if "kept" in files.values():
         say("A kept file differs from masklab's copy. Delete or rename it to get that.")
-    say("Open the folder with `jupyter lab`, which pip install 'masklab[notebooks]' brings.")
+    say(f"Open the folder with `jupyter lab`. To get that, {install_extra('notebooks')}.")
 
 
 @options.add(*_HOMEWORK, options.JSON)

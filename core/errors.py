@@ -1,4 +1,4 @@
-"""The one exception that masklab raises on purpose."""
+"""The one exception that masklab raises on purpose, and the cure for a missing extra."""
 
 
 class MasklabError(Exception):
@@ -12,3 +12,8 @@ class MasklabError(Exception):
         self.details = details
         if details and hasattr(self, "add_note"):
             self.add_note(details)
+
+
+def install_extra(name: str) -> str:
+    """How to get an optional dependency. masklab is on no package index, so pip needs its folder."""
+    return f'run pip install ".[{name}]" in masklab\'s folder'

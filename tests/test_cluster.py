@@ -108,6 +108,6 @@ def test_an_absent_scheduler_or_package_is_named(simulation, monkeypatch):
         with pytest.raises(MasklabError, match="no Dask scheduler answers"):
             analysis.tvla(simulation, scheduler=f"tcp://127.0.0.1:{reserved.getsockname()[1]}")
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(MasklabError, match=r"masklab\[cluster\]"):
+    with pytest.raises(MasklabError, match=r'pip install "\.\[cluster\]"'):
         analysis.tvla(simulation, scheduler="local")
     assert analysis.tvla(simulation).leak  # the default needs no cluster

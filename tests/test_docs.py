@@ -15,6 +15,8 @@ from masklab.cli.main import masklab
 FOLDERS = ("core", "masking", "firmware", "capture", "analysis", "dudect", "notebooks")
 SOURCES = [path for folder in FOLDERS for path in sorted((ROOT / folder).rglob("*.py"))]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+#: These commands succeed or fail, so their examples need not say that they end in status 0.
+WITHOUT_VERDICT = {"assign", "build", "capture", "convert", "doctor", "export", "grade", "labs", "list"}
 
 
 def blocks(page):
@@ -28,6 +30,23 @@ def test_docstring_examples(path):
     assert attempted and not failed
 
 
+def console_commands(page):
+    lines = [line for kind, text in blocks(page) if kind == "console" for line in text.splitlines()]
+    return [line.removeprefix("$ masklab ") for line in lines if line.startswith("$")]
+
+
+def claimed_statuses(command):
+    """What the comment after a command allows, as in `tvla gift64  # status 1: it is not masked`."""
+    claim = re.search(r"# status ([0-3])( or 3)?(:|$)", command)
+    if not claim:
+        assert command.split()[0] in WITHOUT_VERDICT, f"end this example in `# status N`: {command}"
+        return {0}
+    if not claim[2]:
+        return {int(claim[1])}
+    assert "--on host" in command, f"only a real clock may leave a verdict in doubt: {command}"
+    return {int(claim[1]), 3}
+
+
 def run(command, cli, request):
     """Returns what it printed, with single spaces."""
     if "--on usb" in command and "plug_in" not in request.fixturenames:
@@ -35,8 +54,8 @@ def run(command, cli, request):
     for name in re.findall(r"simpleserial-\S+\.elf", command):
         build_vendor_elf(Path()).replace(name)
     status, out, errors = cli(*shlex.split(command, comments=True))
-    verdicts = (0, 1, 3) if "--on host" in command else (0, 1)  # a real clock may leave it in doubt
-    assert status in verdicts and not errors, command
+    assert status in claimed_statuses(command), f"{command}\n{out}{errors}"
+    assert bool(errors) == (status == 2), f"{command}\n{errors}"
     return " ".join(str(out).split())
 
 
@@ -64,8 +83,29 @@ def test_examples_in_the_manual(page, cli, request):
 
 @pytest.mark.notebooks
 def test_the_readmes_table_of_commands(cli, request):
-    commands = re.findall(r"\| `masklab (.*)` \|", PAGES[0].read_text("utf-8"))
-    assert len(commands) == 4 and all(run(command, cli, request) for command in commands)
+    rows = re.findall(r"\| `masklab (.*)` \|(.*)", PAGES[0].read_text("utf-8"))
+    assert rows
+    for command, status in rows:
+        assert run(f"{command}  # status {status.strip(' |')}", cli, request)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_example_states_its_verdict(page):
+    for command in console_commands(page):
+        assert claimed_statuses(command)
+
+
+@pytest.mark.parametrize("command", ["tvla gift64", "verify x.c  # proved", "tvla gift64  # status 0 or 3"])
+def test_an_example_that_claims_no_verdict_is_refused(command):
+    with pytest.raises(AssertionError, match=r"status N|real clock"):
+        claimed_statuses(command)
+
+
+def test_nothing_tells_users_to_install_masklab_by_name():
+    """It is on no package index, so that command would fetch a stranger's package, or none."""
+    files = [*PAGES, *SOURCES, *(ROOT / "cli").rglob("*.py"), *(ROOT / "notebooks").rglob("*.ipynb")]
+    by_name = re.compile(r"""pip install [^.`\n]*masklab|masklab\[""")
+    assert not [path.name for path in files if by_name.search(path.read_text("utf-8"))]
 
 
 def test_no_command_is_in_a_block_that_is_not_run():

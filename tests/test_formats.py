@@ -248,7 +248,7 @@ def test_damaged_zarr_projects(monkeypatch):
     chunk.unlink()
     refused("p", "incomplete")
     monkeypatch.setitem(sys.modules, "zarr", None)
-    refused("p", r"masklab\[zarr\]")
+    refused("p", r'pip install "\.\[zarr\]"')
 
 
 def test_zarr_is_never_unpickled():

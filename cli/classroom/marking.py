@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ...core import MasklabError
+from ...core.errors import MasklabError, install_extra
 from ...core.formats.text import read_text
 from ...notebooks import EXERCISES, Mark
 from ...notebooks.checks.base import MEDIA_TYPE
@@ -24,7 +24,7 @@ def require_jupyter() -> None:
         import ipykernel  # noqa: F401
         import nbclient  # noqa: F401
     except ImportError:
-        raise MasklabError("running notebooks needs Jupyter: pip install 'masklab[notebooks]'") from None
+        raise MasklabError(f"running notebooks needs Jupyter; {install_extra('notebooks')}") from None
 
 
 def read_cells(path: Path) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..errors import MasklabError
+from ..errors import MasklabError, install_extra
 from .base import Contents, Format
 from .hdf5 import MAX_BAND_BYTES, MAX_CHUNK_BYTES
 from .spans import reading, stamp
@@ -36,7 +36,7 @@ def _open(path: Path) -> Any:
     try:
         import zarr
     except ImportError:
-        raise MasklabError(f"{path} is a Zarr project; to read it, pip install 'masklab[zarr]'") from None
+        raise MasklabError(f"{path} is a Zarr project; to read it, {install_extra('zarr')}") from None
     if marker.endswith("zarr.json") and zarr.__version__.startswith("2."):
         raise MasklabError(f"{path} needs version 3 of the zarr package, and that needs Python 3.11")
     store = str(path) if path.is_dir() else zarr.storage.ZipStore(str(path), mode="r")

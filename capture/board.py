@@ -10,7 +10,7 @@ from ..core.errors import MasklabError
 from ..core.instruction import PC
 from ..firmware.platforms import Platform
 from .chips import CHIPS
-from .chips.base import VTOR
+from .chips.base import VTOR, NotModelled
 from .cores import CORES, SYSTEM_MEMORY, ArmCore, Snapshot
 from .program import Program
 from .simpleserial import LinkError
@@ -53,12 +53,15 @@ class Board:
             self._core.mmio_map(
                 region.start, len(region), self._read, region.start, self._write, region.start
             )
+        unmapped = unicorn.UC_HOOK_MEM_READ_UNMAPPED | unicorn.UC_HOOK_MEM_WRITE_UNMAPPED
+        self._core.hook_add(unmapped, self._on_unmapped)
         self.reset()
 
     def reset(self) -> None:
         self.chip.reset()
         self._pc, self._halted = self._cpu.reset(), False
         self._pulse: Pulse | None = None
+        self._refusal: str | None = None
         self._run("start-up")
 
     def watch(self, address: int, callback: Callable[[Snapshot], None], halt: bool = False) -> None:
@@ -116,7 +119,12 @@ class Board:
     # Running
 
     def _read(self, core: Any, offset: int, size: int, base: int) -> int:
-        value = self.chip.read(base + (offset & ~3)) >> 8 * (offset & 3) & (1 << 8 * size) - 1
+        try:
+            word = self.chip.read(base + (offset & ~3))
+        except NotModelled as access:
+            self._refuse(str(access))
+            return 0
+        value = word >> 8 * (offset & 3) & (1 << 8 * size) - 1
         if self.chip.starved:
             core.emu_stop()
         if self._pulse:
@@ -125,7 +133,11 @@ class Board:
 
     def _write(self, core: Any, offset: int, size: int, value: int, base: int) -> None:
         chip, shift, was_high = self.chip, 8 * (offset & 3), self.chip.trigger_is_high
-        chip.write(base + (offset & ~3), value << shift, (1 << 8 * size) - 1 << shift)
+        try:
+            chip.write(base + (offset & ~3), value << shift, (1 << 8 * size) - 1 << shift)
+        except NotModelled as access:
+            self._refuse(str(access))
+            return
         if chip.trigger_is_high and not was_high and self.on_pulse:
             self._pulse = Pulse(self._snapshot(), [])
         if pulse := self._pulse:
@@ -135,12 +147,30 @@ class Board:
                 if self.on_pulse:
                     self.on_pulse(pulse)
 
+    def _on_unmapped(self, core: Any, access: int, address: int, *_: object) -> bool:
+        """Some peripherals lie far from all that are modelled. Any other such access is a crash."""
+        if name := self.chip.MEMORY_MAP.name(address):
+            verb = "reads" if access == unicorn.UC_MEM_READ_UNMAPPED else "writes"
+            self._refuse(f"{verb} {name} at {address:#010x}")
+        return False
+
+    def _refuse(self, access: str) -> None:
+        """Stop until the next reset, since whatever the code did next would rest on a made-up value."""
+        self._refusal = self._refusal or (
+            f"the code {access}, which masklab's {self._platform.name} does not model: "
+            f"{self._program.describe(self._cpu.pc)}; do without that peripheral, or measure a real board"
+        )
+        self._core.emu_stop()
+
     def _emulate(self, start: int, count: int, doing: str) -> int:
         try:
-            self._cpu.run(start, count)
+            if not self._refusal:
+                self._cpu.run(start, count)
         except unicorn.UcError as error:
-            where = self._program.describe(self._cpu.pc)
-            raise MasklabError(f"the code crashed during {doing}, near {where}: {error}") from None
+            crash = f"the code crashed during {doing}, near {self._program.describe(self._cpu.pc)}: {error}"
+            raise MasklabError(self._refusal or crash) from None
+        if self._refusal:
+            raise MasklabError(self._refusal)
         return self._cpu.pc
 
     def _run(self, doing: str) -> None:

@@ -35,6 +35,7 @@ class Lanes(ABC):
     ) -> None:
         self.lanes, self._program, processor = lanes, program, platform.processor
         chip = CHIPS[platform.chip]
+        self._memory_map = chip.MEMORY_MAP
         self.was_endless = False  # the last fault
         self.path = vector_path(_engine.BEST_PATH)
         self.engine = _engine.Engine(
@@ -101,6 +102,12 @@ class Lanes(ABC):
             )
         if fault == "TOO_MANY_CHECKS":
             return f"the inputs may decide over {_engine.MAX_CHECKS:,} branches and addresses, up to {where}"
+        if fault in ("BAD_READ", "BAD_WRITE") and (peripheral := self._memory_map.name(address)):
+            verb = "reads" if fault == "BAD_READ" else "writes"
+            return (
+                f"the code {verb} {peripheral} at {address:#010x}, which masklab does not model inside "
+                f"the measured call: {where}; do without it, and take any masks from the `random` argument"
+            )
         problems = {
             "BAD_JUMP": f"jumps to {address:#010x}, which is no code in flash",
             "BAD_READ": f"reads {address:#010x}, outside flash and RAM",

@@ -1,7 +1,7 @@
 """Models of the boards' peripherals, wired as on a ChipWhisperer.
 
 They are as strict as the chips: a peripheral whose clock is off ignores writes, and a wrong pin mode or baud
-divisor breaks the serial line or the trigger. A register that no model knows keeps what is written to it.
+divisor breaks the serial line or the trigger. A register that has no model is refused by name.
 """
 
 from .base import Chip

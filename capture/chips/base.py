@@ -5,19 +5,24 @@ from collections import deque
 from collections.abc import Mapping
 from typing import ClassVar
 
+from .memory_maps import BIT_BAND, MemoryMap, banded_bit
 from .timers import Timers
 
 VTOR = 0xE000_ED08
-#: Each word here is one bit of a peripheral's register.
-_BIT_BAND, _PERIPHERALS = range(0x4200_0000, 0x4400_0000), 0x4000_0000
 _BAUD_TOLERANCE = 0.03
 #: Vendors' drivers look at the status a few times between two bytes that they send.
 _IDLE_POLLS = 8
 
 
+class NotModelled(Exception):
+    """An access to a register that has no model. Its text says which, as in "reads TIM2 at 0x40000024"."""
+
+
 class Chip(ABC):
     """`clock_hz` is the scope's clock, or 0 if it supplies none. `seed` feeds a random generator."""
 
+    MEMORY_MAP: ClassVar[MemoryMap]
+    #: The addresses at which the core reaches this model, in order.
     PERIPHERALS: ClassVar[tuple[range, ...]] = (
         range(0x4000_0000, 0x6000_0000),
         range(0xE000_0000, 0xE010_0000),
@@ -69,10 +74,13 @@ class Chip(ABC):
             return self._READY | self._HAS_BYTE * bool(self.to_target)
         if address == self._RECEIVED:
             return self.to_target.popleft() if self.to_target else 0
-        if address in _BIT_BAND:
-            register, bit = _banded(address)
+        if address in BIT_BAND:
+            register, bit = banded_bit(address)
             return self.read(register) >> bit & 1
-        return self.timers.read(address) if address in Timers.REGISTERS else self._read(address)
+        if address in Timers.REGISTERS:
+            return self.timers.read(address)
+        self._require_model("reads", address)
+        return self._read(address)
 
     def write(self, address: int, value: int, mask: int = 0xFFFF_FFFF) -> None:
         """The bits under `mask` of an aligned word."""
@@ -82,16 +90,22 @@ class Chip(ABC):
                 self._can_send = not self._direction_fault(sending=True)
             if self._can_send:
                 self.to_host.append(value & 0xFF)
-        elif address in _BIT_BAND:
-            register, bit = _banded(address)
+        elif address in BIT_BAND:
+            register, bit = banded_bit(address)
             self.write(register, (value & 1) << bit, 1 << bit)
         elif address in Timers.REGISTERS:
             self.timers.write(address, value)
         else:
+            self._require_model("writes", address)
             self._write(address, self.get(address) & ~mask | value & mask)
             was_high, self.trigger_is_high = self.trigger_is_high, self._trigger_level()
             self.trigger_pulses += was_high and not self.trigger_is_high
             self._can_send = None
+
+    def _require_model(self, verb: str, address: int) -> None:
+        if not self.MEMORY_MAP.models(address):
+            name = self.MEMORY_MAP.name(address) or "an unknown peripheral"
+            raise NotModelled(f"{verb} {name} at {address:#010x}")
 
     def get(self, address: int) -> int:
         """What a register holds, with no effect on the chip."""
@@ -144,8 +158,3 @@ class Chip(ABC):
     @abstractmethod
     def _source(self) -> str:
         """The name of the core's clock."""
-
-
-def _banded(address: int) -> tuple[int, int]:
-    word, bit = divmod((address - _BIT_BAND.start) // 4, 32)
-    return _PERIPHERALS + 4 * word, bit

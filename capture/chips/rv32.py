@@ -3,13 +3,14 @@
 from abc import abstractmethod
 from typing import ClassVar
 
+from . import memory_maps
 from .base import Chip
 
 _TOP_BIT = 1 << 31
 
 
 class _Rv32Chip(Chip):
-    """Registers keep what is written. Each chip says for itself that no byte has come."""
+    """Modelled registers keep what is written. Each chip says for itself that no byte has come."""
 
     _RESET_VALUES: ClassVar = {}
     _GPIO_OUTPUT: ClassVar[int]
@@ -51,6 +52,7 @@ class _Rv32Chip(Chip):
 
 class Neorv32(_Rv32Chip):
     IS_SOFT = True
+    MEMORY_MAP = memory_maps.NEORV32
     PERIPHERALS = (range(0xFFFF_F000, 1 << 32),)
     _CONTROL, _CLOCK_HZ = 0xFFFF_FFA0, 0xFFFF_FFE0
     _RECEIVED = _TO_SEND = 0xFFFF_FFA4
@@ -74,6 +76,7 @@ class Neorv32(_Rv32Chip):
 
 class Ibex(_Rv32Chip):
     IS_SOFT = True
+    MEMORY_MAP = memory_maps.IBEX
     PERIPHERALS = (range(0x8000_0000, 0x8000_5000),)
     _RECEIVED, _TO_SEND, _UART_STATUS = 0x8000_1000, 0x8000_1004, 0x8000_1008
     _GPIO_OUTPUT, _TRIGGER_PIN = 0x8000_0000, 0
@@ -87,6 +90,7 @@ class Ibex(_Rv32Chip):
 
 
 class Fe310(_Rv32Chip):
+    MEMORY_MAP = memory_maps.FE310
     PERIPHERALS = (range(0x1000_0000, 0x1004_0000),)
     _RING, _CRYSTAL, _PLL, _PLL_DIVIDER = range(0x1000_8000, 0x1000_8010, 4)
     _OUTPUT_ENABLE, _GPIO_OUTPUT, _FUNCTION_ENABLE, _FUNCTION_SELECT = (

@@ -1,7 +1,8 @@
-"""The clocks, watchdog, PIO controller A and UART0 of the ATSAM4S."""
+"""The clocks, watchdog, PIO controllers and UART0 of the ATSAM4S."""
 
 from typing import ClassVar
 
+from . import memory_maps
 from .base import Chip
 
 _WDT_MR, _EEFC_FMR, _EEFC_FSR = 0x400E_1454, 0x400E_0A00, 0x400E_0A08
@@ -12,14 +13,17 @@ _PSR, _OSR, _ODSR, _PDSR, _ABCDSR1, _ABCDSR2, _OWSR = (
     0x400E_0E00 + at for at in (0x08, 0x18, 0x38, 0x3C, 0x70, 0x74, 0xA8)
 )
 _UART_CR, _UART_MR, _BRGR = 0x400E_0600, 0x400E_0604, 0x400E_0620
+#: How far the registers of PIOA, PIOB and PIOC lie from those of PIOA.
+_PORTS = (0, 0x200, 0x400)
 #: Each of these follows a register that sets its bits and one that clears them.
-_SET_AND_CLEARED = (_PCSR0, _PSR, _OSR, _ODSR, _OWSR)
+_SET_AND_CLEARED = (_PCSR0, *(at + port for at in (_PSR, _OSR, _ODSR, _OWSR) for port in _PORTS))
 _BYPASS, _SELECT, _KEY = 2, 1 << 24, 0x37
 _RX_PIN, _TX_PIN, _TRIGGER_PIN, _UART_CLOCK = 9, 10, 7, 8
 _SOURCES = ("the slow clock", "the internal oscillator", "PLL A", "PLL B")
 
 
 class Sam4s(Chip):
+    MEMORY_MAP = memory_maps.SAM4S
     TRIGGER_REGISTERS = (_ODSR - 8, _ODSR - 4, 0)
     _RESET_VALUES: ClassVar = {
         _WDT_MR: 0x3FFF_2FFF,
@@ -38,8 +42,10 @@ class Sam4s(Chip):
         self._enabled, self._watchdog_set = {False: False, True: False}, False  # by whether it sends
 
     def _read(self, address: int) -> int:
+        if address - _PDSR in _PORTS:  # nothing outside drives a pin
+            return self.get(address - _PDSR + _ODSR)
         if address != _PMC_SR:
-            return self.get(_ODSR if address == _PDSR else address)
+            return self.get(address)
         main = bool(self._main_hz())
         bits = {
             0: bool(self.get(_MOR) & _BYPASS),
@@ -57,8 +63,9 @@ class Sam4s(Chip):
             registers[address + 8] = self.get(address + 8) | value
         elif address + 4 in _SET_AND_CLEARED:
             registers[address + 4] = self.get(address + 4) & ~value
-        elif address == _ODSR:
-            registers[_ODSR] = self.get(_ODSR) & ~self.get(_OWSR) | value & self.get(_OWSR)
+        elif address - _ODSR in _PORTS:
+            writable = self.get(address - _ODSR + _OWSR)
+            registers[address] = self.get(address) & ~writable | value & writable
         elif address == _UART_CR:
             for sending, reset, enable, disable in ((False, 4, 0x10, 0x20), (True, 8, 0x40, 0x80)):
                 was = self._enabled[sending] and not value & reset

@@ -1,15 +1,17 @@
-"""The clocks, GPIO port A and USART1 of the STM32F030, F303 and F405, and the F405's random generator."""
+"""The clocks, GPIO ports and USART1 of the STM32F030, F303 and F405, and the F405's random generator."""
 
 import random
 from abc import abstractmethod
 from typing import ClassVar
 
+from . import memory_maps
 from .base import Chip
 from .timers import SYST_CSR
 
 _HSION, _HSEON, _HSERDY, _HSEBYP, _PLLON, _PLLRDY = (1 << bit for bit in (0, 16, 17, 18, 24, 25))
 _RE, _TE, _EIGHT_SAMPLES = 1 << 2, 1 << 3, 1 << 15
 _MODER, _IDR, _ODR, _BSRR, _AFRH, _GPIO_BRR = 0x00, 0x10, 0x14, 0x18, 0x24, 0x28
+_PORT_BYTES, _MOST_PORTS = 0x400, 9
 _TX_PIN, _RX_PIN = 9, 10
 _SOURCES = ("the internal oscillator", "the scope's clock", "the PLL")
 
@@ -41,12 +43,18 @@ class _Stm32(Chip):
         gate = self._GATES.get(address & ~0x3FF)
         return gate is None or bool(self.get(gate[1]) >> gate[2] & 1)
 
+    def _is_gpio(self, address: int, register: int) -> bool:
+        """Whether `address` is that register of any port."""
+        port, offset = divmod(address - self._GPIOA, _PORT_BYTES)
+        return 0 <= port < _MOST_PORTS and offset == register
+
     def _read(self, address: int) -> int:
-        register = self._GPIOA + _ODR if address == self._GPIOA + _IDR else address
-        return self.get(register) if self._clocked(address) else 0
+        if self._is_gpio(address, _IDR):  # nothing outside drives a pin
+            address += _ODR - _IDR
+        return self.get(address) if self._clocked(address) else 0
 
     def _write(self, address: int, value: int) -> None:
-        registers, output = self._registers, self._GPIOA + _ODR
+        registers = self._registers
         if not self._clocked(address):
             return
         if address == self._RCC_CR:
@@ -61,7 +69,8 @@ class _Stm32(Chip):
             registers[address] = value & ~0xC | ((value & 3) << 2 if ready else self.get(address) & 0xC)
         elif address in self._OSCILLATORS:
             registers[address] = value & ~2 | 2 * (value & 1)
-        elif address == self._GPIOA + _BSRR:
+        elif self._is_gpio(address, _BSRR):
+            output = address - _BSRR + _ODR
             registers[output] = self.get(output) & ~(value >> 16) | value & 0xFFFF
         else:
             registers[address] = value
@@ -123,6 +132,7 @@ class _Stm32(Chip):
 
 
 class Stm32f3(_Stm32):
+    MEMORY_MAP = memory_maps.STM32F0_F3
     _INTERNAL_HZ = 8_000_000
     _RCC_CR, _RCC_CFGR, _FLASH_ACR, _GPIOA = 0x4002_1000, 0x4002_1004, 0x4002_2000, 0x4800_0000
     _RCC_CFGR2, _RCC_CFGR3 = 0x4002_102C, 0x4002_1030
@@ -135,8 +145,8 @@ class Stm32f3(_Stm32):
     TRIGGER_REGISTERS = (_GPIOA + _BSRR, 0, 0)
 
     def _write(self, address: int, value: int) -> None:
-        if address == self._GPIOA + _GPIO_BRR:
-            address, value = self._GPIOA + _BSRR, value << 16
+        if self._is_gpio(address, _GPIO_BRR):
+            address, value = address - _GPIO_BRR + _BSRR, value << 16
         if address != self._BRR or not self.get(self._CR1) & self._UE:  # the divisor is locked while enabled
             super()._write(address, value)
 
@@ -160,6 +170,7 @@ class Stm32f0(Stm32f3):
 
 
 class Stm32f4(_Stm32):
+    MEMORY_MAP = memory_maps.STM32F4
     _INTERNAL_HZ = 16_000_000
     _RCC_CR, _RCC_CFGR, _FLASH_ACR, _GPIOA = 0x4002_3800, 0x4002_3808, 0x4002_3C00, 0x4002_0000
     _RCC_PLLCFGR, _RNG_CR, _RNG_SR, _RNG_DR = 0x4002_3804, 0x5006_0800, 0x5006_0804, 0x5006_0808

@@ -62,16 +62,10 @@ static Vector *zeros(Machine *m)
     return vector;
 }
 
-/* An access to a peripheral, and what it reads. It changes no memory. */
-static Word touch_peripheral(Machine *m, uint32_t address, int write)
+/* What the board's next access to a peripheral read. A store counts as one, and reads 0. */
+static Word replay_access(Machine *m)
 {
     const Replay *replay = &m->replay;
-    if (!replay->values) {
-        for (int i = 0; write && i < TRIGGER_REGISTERS; i++)
-            if (address == m->trigger[i])
-                return uniform(0);
-        fail(m, write ? FAULT_BAD_WRITE : FAULT_BAD_READ, address);
-    }
     if (m->predicated && !m->predicate.vector) /* its condition failed in every lane */
         return uniform(0);
     uint32_t access = m->group.accesses++;
@@ -80,6 +74,36 @@ static Word touch_peripheral(Machine *m, uint32_t address, int write)
         if (access < replay->counts[i])
             values->lane[i] = replay->values[(size_t)access * (size_t)m->lanes + (size_t)i];
     return narrow(m, varying(values));
+}
+
+static Word load_peripheral(Machine *m, uint32_t address)
+{
+    if (!m->replay.values)
+        fail(m, FAULT_BAD_READ, address);
+    Word value = replay_access(m);
+    drive_bus(m, EFFECT_LOAD_BUS, value);
+    return value;
+}
+
+static int is_trigger(const Machine *m, uint32_t address)
+{
+    for (int i = 0; i < TRIGGER_REGISTERS; i++)
+        if (address == m->trigger[i])
+            return 1;
+    return 0;
+}
+
+/* It changes no memory. With no board to replay, only a constant may go to the trigger's pin. */
+static Word store_peripheral(Machine *m, uint32_t address, uint32_t width, Word data)
+{
+    if (!m->replay.values) {
+        if (!is_trigger(m, address) || (data.vector && narrow(m, data).vector))
+            fail(m, FAULT_BAD_WRITE, address);
+        return uniform(0);
+    }
+    if (!is_trigger(m, address))
+        drive_bus(m, EFFECT_STORE_BUS, apply_constant(m, LANE_AND, data, low_bytes(width)));
+    return replay_access(m);
 }
 
 static inline int is_peripheral(const Machine *m, Word address)
@@ -133,11 +157,8 @@ static inline Word read_word(Machine *m, uint32_t address)
 Word load(Machine *m, Word address, uint32_t width, uint32_t alignment)
 {
     int scattered = is_scattered(m, &address);
-    if (is_peripheral(m, address)) {
-        Word value = touch_peripheral(m, address.value, 0);
-        drive_bus(m, EFFECT_LOAD_BUS, value);
-        return value;
-    }
+    if (is_peripheral(m, address))
+        return load_peripheral(m, address.value);
     if (scattered)
         return gather(m, address, width, alignment);
 
@@ -222,7 +243,7 @@ Word store(Machine *m, Word address, uint32_t width, uint32_t alignment, Word da
 {
     int scattered = is_scattered(m, &address);
     if (is_peripheral(m, address))
-        return touch_peripheral(m, address.value, 1);
+        return store_peripheral(m, address.value, width, data);
     if (scattered)
         return scatter(m, address, width, alignment, data);
 

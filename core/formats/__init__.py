@@ -16,9 +16,10 @@ from .base import Contents
 from .byte_lines import read_byte_lines
 from .catalogue import recognise, suffixes
 from .delimited import CSV, has_several_columns
-from .npy import NPY
+from .npy_sequence import NPY
 from .roles import assemble, pick
 from .spans import reading, whole_file
+from .suspicions import note_missing_keys, refuse_waveform
 from .traceset import TraceSet
 
 Loose: TypeAlias = str | os.PathLike[str] | Array
@@ -118,6 +119,9 @@ def open_traces(
             source.add(column, np.asarray(given), f"the array of {column}")
     if fixed is not None:
         source.add("groups", _GroupsByInput(source, fixed), "the classes")
+    if isinstance(traces, str | os.PathLike) and not isinstance(source, TraceSet):
+        refuse_waveform(source)
+    note_missing_keys(source)
     if source.ends_in_zeros():
         source.note(
             f"The last of {len(source):,} traces was all zeros, like a spare row; -n leaves such rows out."

@@ -7,7 +7,7 @@ from .cwp import CWP, CWP_ZIP
 from .delimited import CSV
 from .hdf5 import ETS, HDF5
 from .matlab import MATLAB
-from .npy import NPY
+from .npy_sequence import NPY
 from .npz import NPZ
 from .trs import TRS
 from .zarr_project import ZARR

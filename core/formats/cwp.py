@@ -25,6 +25,8 @@ from .text import read_text
 
 #: Finds a file by its path from the .cwp file's folder.
 _Find: TypeAlias = Callable[[str], Span | None]
+#: Its arrays by column, and how many of their rows are in use.
+_Segment: TypeAlias = tuple[dict[str, NpyFile], int]
 
 SEGMENT_ROWS = 10_000
 MAX_TEXT_BYTES = 4 << 20
@@ -58,9 +60,7 @@ def _section(span: Span, wanted: str) -> dict[str, str]:
     return settings
 
 
-def _segment(project: Span, find: _Find, name: str) -> tuple[dict[str, Table], int]:
-    """One segment's arrays and how many of their rows are in use."""
-
+def _segment(project: Span, find: _Find, name: str) -> _Segment:
     def require(name: str) -> Span:
         if span := find(name):
             return span
@@ -90,7 +90,17 @@ def _segment(project: Span, find: _Find, name: str) -> tuple[dict[str, Table], i
             raise MasklabError(
                 f"{file.span.name} has the shape {file.shape}, but {config.name} counts {count} traces"
             )
-    return dict(files), count
+    return files, count
+
+
+def _without_repeats(segments: list[_Segment], path: str) -> list[_Segment]:
+    """A segment may be listed twice, also under another spelling of its path or by a second .cfg file."""
+    distinct: dict[tuple[Path, int], _Segment] = {}
+    for files, count in segments:
+        span = files["traces"].span
+        if distinct.setdefault((span.path.resolve(), span.offset), (files, count))[1] != count:
+            raise MasklabError(f"{path} lists {span.name} twice, with different counts; disable one")
+    return list(distinct.values())
 
 
 def _read(project: Span, find: _Find) -> Contents:
@@ -115,6 +125,9 @@ def _read(project: Span, find: _Find) -> Contents:
         raise MasklabError(f"{path} has no enabled segment with traces in it")
     tables: dict[str, Table] = {}
     notes = [f"Disabled segments skipped: {disabled}."] if disabled else []
+    listed, segments = len(segments), _without_repeats(segments, path)
+    if len(segments) < listed:
+        notes.append(f"Segments listed again, and read only once: {listed - len(segments)}.")
     for column in ("traces", *_FILES):
         if all(column in files for files, _ in segments):
             if len({files[column].shape[1:] for files, _ in segments}) > 1:

@@ -16,14 +16,14 @@ from ..stored import MAX_SAMPLES
 from .base import Contents, Format
 from .byte_lines import ByteLines
 from .lines import Line, Lines
-from .roles import role_of
+from .titles import in_order, make_traces_columns, roles
 
 _HEAD_LINES = 200
+#: No sample counts 0, 1, 2 and so on down this many traces.
+_FEWEST_NUMBERED = 8
 _NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d[\d.,]*|[.,]\d+|nan|inf)(e[-+]?\d+)?", re.I)
 _PLAIN = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+|nan|inf)(e[-+]?\d+)?", re.I | re.A)
 _HEX = re.compile(r"(0x)?[0-9a-f]{2}([ :]?[0-9a-f]{2}){3,}", re.I)
-_COUNTER = re.compile(r"|#|n|no\.?|nr\.?|id|idx|index|row|trace|trace[ _]?(id|no\.?|number|index)|unnamed: 0")
-_TIME = re.compile(r"(time|seconds?|t|x|x-axis|sample)\s*([(\[].*)?")
 
 
 def _cells(text: str, delimiter: str | None) -> list[str]:
@@ -66,10 +66,18 @@ def _is_data(cells: list[str]) -> bool:
 
 
 def _counts_up(cells: list[str]) -> bool:
+    """Whether the cells are 0, 1, 2 and so on, or the same from 1, in that order or sorted as text."""
     filled = [cell.strip() for cell in (cells if cells[0].strip() else cells[1:])]
-    if len(filled) < 3 or not re.fullmatch("[0-9]{1,9}", filled[0]):
+    if len(filled) < 3 or filled[0] not in ("0", "1"):
         return False
-    return all(cell == str(number) for number, cell in enumerate(filled, int(filled[0])))
+    numbers = [str(int(filled[0]) + step) for step in range(len(filled))]
+    return filled in (numbers, sorted(numbers))
+
+
+def _numbers_the_columns(cells: list[str]) -> bool:
+    """Whether a row counts the samples, perhaps beside titles in words, as in `0,1,2,label`."""
+    numbers = [cell for cell in cells if _is_data([cell]) or not cell.strip()]
+    return bool(numbers) and _counts_up(numbers)
 
 
 @dataclass
@@ -158,23 +166,24 @@ def _titles(texts: list[str], delimiter: str | None, width: int, path: Path) -> 
     fitting = [row for row in rows if len(row) == width]
     if not fitting and rows and 1 < len(rows[-1]) == width - 1 and texts[-1].startswith('"'):
         fitting = [["", *rows[-1]]]  # R gives its row names no title
-    for row in fitting:
-        numbered = sum(bool(re.fullmatch(r"(trace|ch|channel)[ _]?\d+", title)) for title in row)
-        if (_TIME.fullmatch(row[0]) and width > 1) or numbered >= max(width - 1, 1):
-            raise MasklabError(
-                f"{path} looks transposed: its titles make each trace a column. Save one trace on each line"
-            )
+    if any(map(make_traces_columns, fitting)):
+        raise MasklabError(
+            f"{path} looks transposed: its titles make each trace a column. Save one trace on each line"
+        )
     return fitting[0] if fitting else []
 
 
-def _roles(titles: list[str]) -> dict[str, list[int]]:
-    """The columns that hold each kind of data, by their titles. `pt0`, `pt1` and so on are bytes."""
-    found: dict[str, list[int]] = {}
-    for index, title in enumerate(titles):
-        role = role_of(re.sub(r"[\W_]*\d+\W*$|\s*\(.*", "", title[:80])) or "traces"
-        if title in ("class", "label", "labels", "timestamp") or (not index and _COUNTER.fullmatch(title)):
-            role = title or "row number"
-        found.setdefault(role, []).append(index)
+def _columns(titles: list[str], rows: list[list[str]], path: Path) -> dict[str, list[int]]:
+    """The columns of each kind. Without titles all are samples, but for a first that numbers the rows."""
+    if not titles:
+        columns = list(range(len(rows[0])))
+        numbers = [row[0] for row in rows if row]
+        if len(columns) > 1 and len(numbers) >= _FEWEST_NUMBERED and _counts_up(numbers):
+            return {"row number": columns[:1], "traces": columns[1:]}
+        return {"traces": columns}
+    found = roles(titles, rows)
+    for role in found.keys() & {"traces", *COLUMNS}:
+        found[role] = in_order(found[role], titles, path, of_bytes=role != "traces")
     return found
 
 
@@ -183,7 +192,8 @@ def has_several_columns(path: Path) -> bool:
     head = Lines(path).head(_HEAD_LINES)
     delimiter = _delimiter(head)
     titles = [cell.strip().lower() for cell in _cells(head[0][1], delimiter)] if delimiter else []
-    return len(_roles(titles)) > 1 and not re.fullmatch("[0-9a-fx ]*", "".join(titles))  # `ad` is a byte too
+    are_bytes = re.fullmatch(r"[0-9a-fx\W]*", "".join(titles))  # `ad` is a byte too
+    return not are_bytes and len(roles(titles, [])) > 1
 
 
 def _read(path: Path, _: str | None) -> Contents:
@@ -194,21 +204,20 @@ def _read(path: Path, _: str | None) -> Contents:
     first = next((index for index, cells in enumerate(rows) if _is_data(cells)), None)
     if first is None:
         raise MasklabError(f"{path} does not start with rows of numbers, one for each trace")
-    numbered = _counts_up(rows[first]) and (rows[first][0].strip() or rows[first][1].strip()) in ("0", "1")
-    if numbered and rows[first + 1 :] and not _counts_up(rows[first + 1]):
+    if _numbers_the_columns(rows[first]) and rows[first + 1 :] and not _counts_up(rows[first + 1]):
         contents.notes.append(f"Line {head[first][0]} counts the columns, and is taken as their titles.")
         first += 1
     width = len(rows[first])
     if width > MAX_SAMPLES:
         raise MasklabError(f"{path} has {width:,} samples a trace; the limit is {MAX_SAMPLES:,}")
     titles = _titles(lines.before(head[first][0]), delimiter, width, path)
-    roles = _roles(titles) if titles else {"traces": list(range(width))}
-    columns = roles.pop("traces", [])
-    run = bool(columns) and columns[-1] - columns[0] == len(columns) - 1
+    kinds = _columns(titles, rows[first:], path)
+    columns = kinds.pop("traces", [])
+    run = bool(columns) and columns == list(range(columns[0], columns[-1] + 1))
     samples = _Samples(lines, delimiter, width, slice(columns[0], columns[-1] + 1) if run else columns, False)
     cells = [cell for line in head[first:] for cell in samples.chosen(line)]
     samples.comma = _has_decimal_commas(cells, delimiter, path)
-    for role, indices in roles.items():
+    for role, indices in kinds.items():
         if role in COLUMNS:
             contents.arrays[role] = ByteLines(lines, head[first:], role, partial(_joined, delimiter, indices))
         else:

@@ -61,6 +61,8 @@ def _read_version_5(whole: Span, order: str) -> Contents:
             inflated = min(8 + struct.unpack_from(f"{order}II", head)[1], size * MAX_RATIO)
             span = Packed(whole.name, whole.path, at + 8, inflated, size, zlib.MAX_WBITS, None)
         name, table = _variable(span, head, order)
+        if name in contents.arrays:
+            raise MasklabError(f"{whole.name} holds {name} twice; save it once, with all its rows")
         if table is not None:
             contents.arrays[name] = table
         elif name:

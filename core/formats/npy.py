@@ -14,7 +14,6 @@ from numpy.lib import format as npy_format
 from ..arrays import Array
 from ..errors import MasklabError
 from ..stored import Table
-from .base import Contents, Format, Rows
 from .spans import Span, whole_file
 from .strided import Strided
 
@@ -26,11 +25,12 @@ class PickledArray(MasklabError):
 
 
 class NpyFile(Strided):
-    """An array on disk, in a file of its own or in a zip."""
+    """An array on disk, in a file of its own or in a zip. With its header, it lies from `start` to `end`."""
 
-    def __init__(self, place: Path | Span) -> None:
+    def __init__(self, place: Path | Span, start: int = 0) -> None:
         span = whole_file(place) if isinstance(place, Path) else place
-        header, name = io.BytesIO(span.head(_MAX_HEADER_BYTES)), span.name
+        header = io.BytesIO(span.read(start, min(_MAX_HEADER_BYTES, span.size - start)).tobytes())
+        name = f"the array at byte {start:,} of {span.name}" if start else span.name
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # about headers written by Python 2
@@ -48,13 +48,16 @@ class NpyFile(Strided):
             raise PickledArray(f"{name} holds pickled objects, which are never loaded; save it as numbers")
         if min(shape, default=0) < 0:
             raise MasklabError(f"{name} has a damaged header: its shape is {shape}")
-        needed, held = math.prod(shape) * dtype.itemsize, span.size - header.tell()
+        offset = start + header.tell()
+        needed, held = math.prod(shape) * dtype.itemsize, span.size - offset
         if held < needed:
             raise MasklabError(
                 f"{name} is truncated: its shape {shape} needs {needed:,} bytes, "
                 f"but it holds {held:,}; copy it again"
             )
-        super().__init__(span, header.tell(), shape, dtype, fortran)
+        super().__init__(span, offset, shape, dtype, fortran)
+        self.start: int = start
+        self.end: int = offset + needed
 
     def map(self) -> Array:
         """The whole array, memory-mapped and read-only."""
@@ -111,16 +114,3 @@ class NpyWriter:
         text = repr(fields).ljust(_HEADER_BYTES - 11) + "\n"
         self.file.seek(0)
         self._write(npy_format.magic(1, 0) + struct.pack("<H", len(text)) + text.encode())
-
-
-def _write(rows: Rows, path: Path) -> list[str]:
-    writer = NpyWriter(path, rows.first.traces)
-    with writer.file:
-        for batch in rows.batches:
-            writer.append(batch.traces)
-    return []
-
-
-NPY = Format(
-    "npy", (".npy",), lambda path, _: Contents(NpyFile(path).arrays()), _write, holds=(), holds_meta=False
-)

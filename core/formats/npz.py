@@ -15,7 +15,8 @@ from numpy.lib import format as npy_format
 from ..arrays import Array
 from .archive import members
 from .base import Contents, Format, Rows
-from .npy import NpyFile, PickledArray
+from .npy import PickledArray
+from .npy_sequence import read_arrays
 from .roles import role_of
 from .spans import Span
 from .traceset import embedded_meta
@@ -29,7 +30,9 @@ def read_members(files: Mapping[str, Span], path: Path) -> Contents:
     for member, span in files.items():
         if (name := member.removesuffix(".npy")) != member:
             try:
-                contents.arrays |= NpyFile(span).arrays(name)
+                found = read_arrays(span, name)
+                contents.arrays |= found.arrays
+                contents.notes += found.notes
             except PickledArray as error:
                 if role_of(name) == "traces":
                     raise

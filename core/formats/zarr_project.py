@@ -1,8 +1,11 @@
 """ChipWhisperer 7's projects: a Zarr group, as a folder or a zip, whose `len` counts the rows in use."""
 
 import math
+import operator
 import posixpath
+import re
 import zipfile
+from collections import Counter
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,9 +16,14 @@ from ..arrays import Array
 from ..errors import MasklabError, install_extra
 from .base import Contents, Format
 from .hdf5 import MAX_BAND_BYTES, MAX_CHUNK_BYTES
+from .roles import role_of
 from .spans import reading, stamp
 
 _MARKERS = ("zarr.json", ".zgroup")
+#: A chunk's file is named by its place in the grid, as 3.0, 3/0 or c/3/0.
+_CHUNK_NAME = re.compile(r"(c[./])?[0-9]+([./][0-9]+)*")
+#: Projects may leave these unset, and Zarr then stores nothing for them.
+_OPTIONAL = ("keys", "outputs")
 
 
 def _marker(path: Path) -> str | None:
@@ -54,10 +62,10 @@ def _group(path: Path) -> Any:
 
 
 class _Rows:
-    """The first `count` rows of an array."""
+    """The first `count` rows of an array. With a `fault`, reading them is an error."""
 
-    def __init__(self, path: Path, name: str, array: Any, count: int) -> None:
-        self._path, self._name = path.absolute(), name
+    def __init__(self, path: Path, name: str, array: Any, count: int, fault: str | None) -> None:
+        self._path, self._name, self._fault = path.absolute(), name, fault
         self.shape: tuple[int, ...] = (count, *array.shape[1:])
         self.dtype: np.dtype[Any] = np.dtype(array.dtype)
         self.block_rows: int = array.chunks[0]
@@ -69,18 +77,50 @@ class _Rows:
             )
 
     def __getitem__(self, rows: slice, /) -> Array:
+        if self._fault:
+            raise MasklabError(self._fault)
         with reading(f"{self._name} in {self._path}", Exception):
             return np.asarray(_group(self._path)[self._name][slice(*rows.indices(self.shape[0]))])
 
 
-def _require_chunks(path: Path, traces: Any, count: int) -> None:
-    """Zarr would give zeros for a chunk that is lost."""
-    shape = (count, *traces.shape[1:])
-    needed = math.prod(-(-n // chunk) for n, chunk in zip(shape, traces.chunks, strict=True))
-    if (held := traces.nchunks_initialized) < needed:
-        raise MasklabError(
-            f"{path} is incomplete: its {count:,} traces need {needed:,} chunks, but it holds {held:,}"
+def _files_of(path: Path, name: str) -> list[str]:
+    """The files of one array, by their paths within it."""
+    if path.is_dir():
+        return [
+            file.relative_to(path / name).as_posix() for file in (path / name).rglob("*") if file.is_file()
+        ]
+    folder = posixpath.join(posixpath.dirname(_marker(path) or ""), name, "")
+    with zipfile.ZipFile(path) as archive:
+        return [file.removeprefix(folder) for file in archive.namelist() if file.startswith(folder)]
+
+
+def _first_gap(path: Path, name: str, array: Any, count: int) -> tuple[int | None, int, int]:
+    """The first row in use that lacks a chunk, if any does, and how many chunks are held and needed."""
+    chunk = getattr(array, "shards", None) or array.chunks
+    grid = [-(-length // step) for length, step in zip((count, *array.shape[1:]), chunk, strict=True)]
+    names = filter(_CHUNK_NAME.fullmatch, _files_of(path, name))
+    places = {tuple(map(int, re.findall("[0-9]+", file))) for file in names}
+    in_use = [place for place in places if len(place) == len(grid) and all(map(operator.lt, place, grid))]
+    in_band = Counter(place[0] for place in in_use)
+    gaps = (band * chunk[0] for band in range(grid[0]) if in_band[band] < math.prod(grid[1:]))
+    return next(gaps, None), len(in_use), math.prod(grid)
+
+
+def _add_array(contents: Contents, path: Path, name: str, array: Any, count: int) -> None:
+    """Zarr gives zeros for a chunk that is lost, and by default stores no chunk that is all zeros."""
+    (gap, held, needed), fault = _first_gap(path, name, array, count), None
+    if gap is not None:
+        if role_of(name) in _OPTIONAL:
+            before = np.asarray(array[max(gap - array.chunks[0], 0) : gap])
+            if not held or (gap and not before.reshape(len(before), -1).any(axis=1).all()):
+                contents.notes.append(f"The {name} are left out, since some or all rows have none.")
+                return
+        fault = (
+            f"{path} is incomplete: its {count:,} rows of {name} need {needed:,} chunks, but it holds "
+            f"{held:,}, and the first gap is at row {gap:,}. Copy it again or, if those rows are truly "
+            "zeros, save it with write_empty_chunks"
         )
+    contents.arrays[name] = _Rows(path, name, array, count, fault)
 
 
 def _require_plain(path: Path, name: str, array: Any) -> None:
@@ -110,9 +150,7 @@ def _read(path: Path, _: str | None) -> Contents:
                 raise MasklabError(
                     f"{path} gives {count!r} as its len, but {name} has {array.shape[0]:,} rows"
                 )
-            contents.arrays[name] = _Rows(path, name, array, count)
-            if name == "traces":
-                _require_chunks(path, array, count)
+            _add_array(contents, path, name, array, count)
     return contents
 
 

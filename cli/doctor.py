@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 from . import options
-from .terminal import DONE, FAILURE, print_json, say
+from .failures import FAILURE
+from .terminal import DONE, print_json, say
 
 _MARKS = {"ok": "ok", "absent": "--", "failed": "FAIL"}
 _CHOICES = (options.SCOPE, options.PLATFORM, options.COMPILER)

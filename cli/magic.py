@@ -14,7 +14,8 @@ from IPython.display import Image, display
 from ..core import MasklabError
 from ..firmware.cache import cache_folder, content_key
 from ..firmware.targets import SOURCE_SUFFIXES
-from .main import describe, dispatch
+from .commands import dispatch
+from .failures import describe
 
 _PLOTTED = ("tvla", "snr", "cpa", "template")
 _USAGE = "%%masklab [COMMAND] NAME.c|NAME.S|NAME.py [OPTIONS]"

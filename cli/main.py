@@ -1,92 +1,78 @@
-"""The entry point: the list of commands, and how every failure becomes one line and exit status 2."""
+"""The entry point. It loads the commands only where it can report a failure to load them."""
 
-import json
+import ctypes
 import os
 import sys
+import threading
+import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NoReturn
 
-import click
+from .failures import FAILURE, INTERRUPTED, describe, report
+from .supervisor import Crash, supervise
 
-from .assess import assess
-from .attack import cpa, template
-from .benchmark import bench
-from .convert import convert
-from .course import assign, grade, labs
-from .demo import demo
-from .detect import snr, tvla
-from .doctor import doctor
-from .export import export
-from .generate import verify
-from .operate import build, capture, list_catalogue, run
-from .terminal import FAILURE, INTERRUPTED, printable
-from .timing import dudect
-
-
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(package_name="masklab", prog_name="masklab")
-def masklab() -> None:
-    """Does this cipher code leak, and at which instruction?
-
-    Start with `masklab demo`. Exit status: 0 done or nothing found, 1 a leak or a rejected tag,
-    2 bad input or a failure, 3 inconclusive.
-    """
-
-
-for command in (demo, list_catalogue, run, build, capture, convert, verify, bench, export, doctor):
-    masklab.add_command(command)
-for command in (tvla, snr, cpa, template, dudect, assess, labs, assign, grade):
-    masklab.add_command(command)
-
-
-def describe(error: Exception) -> str:
-    if isinstance(error, click.ClickException):
-        return error.format_message()
-    from ..core.errors import MasklabError
-
-    if isinstance(error, MasklabError):
-        return str(error)
-    if isinstance(error, MemoryError):
-        return "out of memory; use fewer --jobs, or a narrower --window or --samples"
-    if isinstance(error, OSError):
-        return f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    return f"internal error, {type(error).__name__}: {error} (set MASKLAB_DEBUG=1 for the traceback)"
-
-
-def dispatch(arguments: Sequence[str]) -> int:
-    """Run one command line and return its exit status, or raise its failure."""
-    try:
-        with masklab.make_context("masklab", list(arguments) or ["--help"]) as context:
-            return int(masklab.invoke(context) or 0)
-    except click.exceptions.Exit as done:
-        return done.exit_code
+#: NumPy and SciPy need most of this to load, and OpenBLAS tries for ever to get its part.
+_LEAST_ADDRESS_SPACE = 256 << 20
+_THREAD_STACK_BYTES = 8 << 20
+_M_ARENA_MAX, _LIMITED_ARENAS = -8, 2  # the first is from glibc's <malloc.h>
 
 
 def invoke(arguments: Sequence[str]) -> int:
-    """`dispatch`, with a line and a status for each failure. None may look like a verdict."""
+    """Run one command line in this process, with a line and a status for each failure."""
     try:
+        from .commands import dispatch
+
         return dispatch(arguments)
     except KeyboardInterrupt:
-        click.echo("interrupted", err=True)
+        print("interrupted", file=sys.stderr)
         return INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILURE
-    except Exception as error:
+    except BaseException as error:  # SystemExit too, or a user's script could choose the verdict
         if os.environ.get("MASKLAB_DEBUG"):
-            import traceback
-
             traceback.print_exc()
-        message = " ".join(describe(error).splitlines())
-        click.echo(f"error: {printable(message)}", err=True)
-        if "--json" in arguments:
-            click.echo(json.dumps({"error": message}))
-        return FAILURE
+        return report(describe(error), arguments)
 
 
-def main() -> NoReturn:
+def _address_space() -> int | None:
+    """The bytes that `ulimit -v` allows, if it is set."""
+    if sys.platform != "linux":
+        return None
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return None if limit == resource.RLIM_INFINITY else limit
+
+
+def _spare_address_space() -> None:
+    """Keep it for data. Each thread would reserve a stack of `ulimit -s`, and 64 MiB for malloc."""
+    threading.stack_size(_THREAD_STACK_BYTES)
+    os.environ.setdefault("MALLOC_ARENA_MAX", str(_LIMITED_ARENAS))  # for the programs that we start
+    with suppress(AttributeError):  # only glibc has arenas
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, _LIMITED_ARENAS)
+
+
+def _run(arguments: Sequence[str]) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads would compete with --jobs
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    sys.exit(invoke(sys.argv[1:]))
+    if limit := _address_space():
+        if limit < _LEAST_ADDRESS_SPACE:
+            return report(f"out of memory: `ulimit -v` allows only {limit >> 20} MiB; raise it", arguments)
+        _spare_address_space()
+    return invoke(arguments)
+
+
+def main() -> NoReturn:
+    arguments, status = sys.argv[1:], FAILURE
+    with suppress(Exception):  # there may be nowhere to print, and Python's own status for that is 1
+        try:
+            status = supervise(lambda: _run(arguments)) if hasattr(os, "fork") else _run(arguments)
+        except Crash as crash:
+            report(str(crash), arguments)
+        except Exception as error:
+            report(describe(error), arguments)
+    sys.exit(status)

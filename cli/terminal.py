@@ -10,16 +10,13 @@ from typing import Any
 
 import click
 
-DONE, FOUND, FAILURE, INCONCLUSIVE, INTERRUPTED = 0, 1, 2, 3, 130
+from .failures import printable as printable
+
+DONE, FOUND, INCONCLUSIVE = 0, 1, 3
 #: The status of a check, by its `leak`.
 CHECK_STATUS = {True: FOUND, False: DONE, None: INCONCLUSIVE}
 _PIPE_WIDTH = 200
 LOG_SECONDS = 60.0
-
-
-def printable(text: str) -> str:
-    """File names and the like must not carry escape sequences to the terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def say(*lines: str) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import MasklabError
+from ..core.parallel import choose_jobs
 from .cache import cache_folder, content_key
 from .choices import (
     OPTIMIZE,
@@ -142,7 +143,7 @@ def _compile(
     own += [(source, cipher) for source in target.sources] + [("harness/string.c", harness)]
     with (
         tempfile.TemporaryDirectory(dir=cache_folder(), prefix="build-") as scratch,
-        ThreadPoolExecutor() as pool,
+        ThreadPoolExecutor(choose_jobs(None, 0)) as pool,
     ):
         work = _Build(toolchain, Path(scratch))
         jobs = [

@@ -152,8 +152,10 @@ class Clang(Toolchain):
         ]
 
     def link(self, objects: Sequence[Path], script: Path, output: Path, flags: Sequence[str]) -> None:
+        # A thread for each core would only take memory.
+        linker: list[str | Path] = [self.program, "ld.lld", "--threads=1"]
         try:
-            run_tool([self.program, "ld.lld", *self._linking, "-T", script, *objects, "-o", output], "link")
+            run_tool([*linker, *self._linking, "-T", script, *objects, "-o", output], "link")
         except MasklabError as error:
             if "undefined symbol: __" not in error.details:
                 raise

@@ -3,6 +3,7 @@
 import doctest
 import importlib
 import re
+import resource
 import shlex
 from pathlib import Path
 
@@ -10,11 +11,12 @@ import pytest
 from standin import build_vendor_elf
 from support import ROOT, need_module
 
-from masklab.cli.main import masklab
+from masklab.cli.commands import masklab
 
 FOLDERS = ("core", "masking", "firmware", "capture", "analysis", "dudect", "notebooks")
 SOURCES = [path for folder in FOLDERS for path in sorted((ROOT / folder).rglob("*.py"))]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ADDRESS_SPACE = 4 * 10**9
 #: These commands succeed or fail, so their examples need not say that they end in status 0.
 WITHOUT_VERDICT = {"assign", "build", "capture", "convert", "doctor", "export", "grade", "labs", "list"}
 
@@ -59,7 +61,17 @@ def run(command, cli, request):
     return " ".join(str(out).split())
 
 
+@pytest.fixture
+def limited_memory():
+    """As under `ulimit -v`, for this process and the programs that it starts."""
+    before = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (ADDRESS_SPACE, before[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_AS, before)
+
+
 @pytest.mark.notebooks
+@pytest.mark.usefixtures("limited_memory")
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_examples_in_the_manual(page, cli, request):
     """A block that begins with a file's name is saved. Output that a page shows must be printed."""
@@ -82,6 +94,7 @@ def test_examples_in_the_manual(page, cli, request):
 
 
 @pytest.mark.notebooks
+@pytest.mark.usefixtures("limited_memory")
 def test_the_readmes_table_of_commands(cli, request):
     rows = re.findall(r"\| `masklab (.*)` \|(.*)", PAGES[0].read_text("utf-8"))
     assert rows

@@ -52,6 +52,13 @@ class _Resampled(_Processed):
                 lengths = np.clip(lengths - first, 0, most) // factor
             yield replace(batch, traces=traces, lengths=lengths)
 
+    def follow_ups(self) -> Iterator[TraceSource]:
+        to_the_end = self._span.stop == self._source.samples
+        for source in self._source.follow_ups():
+            span = range(source.samples)[self._span.start : None if to_the_end else self._span.stop]
+            if len(span) >= self._factor:
+                yield _Resampled(source, span, self._factor)
+
     def explain(self, sample: int) -> Origin | None:
         return self._source.explain(self._span.start + sample) if self._factor == 1 else None
 
@@ -165,6 +172,9 @@ class _Aligned(_Processed):
             parts = (batch.traces[at : at + step] for at in range(0, len(batch), step))
             shifts = np.concatenate([self._matcher.match(part)[0] for part in parts])
             yield replace(batch, traces=_moved(batch.traces, shifts, batch.lengths, self._filler))
+
+    def follow_ups(self) -> Iterator[TraceSource]:
+        return (_Aligned(source, source, None, None) for source in self._source.follow_ups())
 
     def explain(self, sample: int) -> Origin | None:
         return None if self._ragged else self._source.explain(sample)

@@ -132,6 +132,18 @@ class TraceSource(ABC):
         """Traces that must leak if the plan varies anything in the window, if the source can make them."""
         return None
 
+    def follow_ups(self) -> Iterator[TraceSource]:
+        """Short captures of two classes that show what these traces can miss, if the source can make them.
+
+        They try other fixed values, other paths through the code, and what one call leaves for the next.
+        """
+        return iter(())
+
+    def gaps(self) -> list[str]:
+        """What the code can do that neither these traces nor their follow-ups show, each as a clause."""
+        listed = self.meta.get("gaps")
+        return [str(gap) for gap in listed] if isinstance(listed, list) else []
+
 
 class View(TraceSource):
     """Another source, changed as it is read. By default its rows and samples keep their meaning."""
@@ -151,6 +163,12 @@ class View(TraceSource):
 
     def divergences(self) -> list[Instruction]:
         return self._source.divergences()
+
+    def follow_ups(self) -> Iterator[TraceSource]:
+        return self._source.follow_ups()
+
+    def gaps(self) -> list[str]:
+        return self._source.gaps()
 
 
 class FirstRows(View):

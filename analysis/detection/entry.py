@@ -66,8 +66,7 @@ def tvla(
         sources = [source.by_effect() or source for source in sources]
     splits = [None if intermediate is None else Labeller(source, intermediate) for source in sources]
 
-    def probe(source: TraceSource, split: Labeller | None) -> Probe:
-        span = parse_samples(samples, source.samples)
+    def probe(source: TraceSource, split: Labeller | None, span: range) -> Probe:
         if split and len(split.questions()) > 1:
             if bivariate or chi_squared or lascar:
                 raise MasklabError(
@@ -78,10 +77,19 @@ def tvla(
             return (Pairs if bivariate else Histograms)(source, span, split)
         return (LascarUnivariate if lascar else Univariate)(source, span, split, degree)
 
-    probes = list(map(probe, sources, splits))
+    def further_probe(source: TraceSource) -> Probe | None:
+        """A follow-up may take another path, and so have another length."""
+        to_the_end = spans[0].stop == sources[0].samples
+        span = range(source.samples)[spans[0].start : None if to_the_end else spans[0].stop]
+        return probe(source, None, span) if span else None
+
+    spans = [parse_samples(samples, source.samples) for source in sources]
+    probes = list(map(probe, sources, splits, spans))
     with Streamer(1 if lascar else jobs, progress, sum(map(len, sources)), scheduler) as streamer:
         runs = [measure(*pair, streamer, len(sources)) for pair in zip(sources, probes, strict=True)]
-        return TvlaResult(**verdict(runs, streamer, splits[0].title if splits[0] else None))
+        if splits[0]:
+            return TvlaResult(**verdict(runs, streamer, splits[0].title))
+        return TvlaResult(**verdict(runs, streamer, None, further_probe))
 
 
 def snr(

@@ -14,6 +14,7 @@ from ..findings import Finding, collect, length_finding
 from ..provenance import count_traces, model_of, notes_of, setting, title_of
 from ..results import Checkpoint, OrderVerdict
 from ..streaming import Streamer
+from .follow_up import ProbeFor, follow_up
 from .runs import Measured, judge, measure
 from .two_classes import Univariate
 
@@ -148,18 +149,29 @@ def _notes(runs: list[Measured], uncontrolled: bool) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def verdict(runs: list[Measured], streamer: Streamer, subject: str | None) -> dict[str, Any]:
-    """The fields of a `TvlaResult`. `subject` names the intermediate, if the test is on one."""
+def verdict(
+    runs: list[Measured], streamer: Streamer, subject: str | None, further_probe: ProbeFor | None = None
+) -> dict[str, Any]:
+    """The fields of a `TvlaResult`. `subject` names the intermediate, if the test is on one.
+
+    With `further_probe`, runs that look clean are followed up.
+    """
     tests, first, probe = sum(run.tests for run in runs), runs[0], runs[0].probe
     weakest = min((run.values for run in runs), key=lambda evidence: evidence.traces.min())
     fewest = weakest.traces.min()
     threshold = float(thresholds.two_halves(tests, fewest))
     effect = probe.smallest_effect(threshold, weakest)
-    t, flagged = _strongest(runs, tests)
-    peak = int(np.abs(t).argmax())
 
     findings = _findings(runs, tests, streamer)
     doubt = None if findings else _doubt(runs, tests, int(fewest))
+    shown, shown_tests = runs, tests
+    if further_probe and not findings and not doubt:
+        leaked, further_tests, doubt = follow_up(runs, further_probe, streamer)
+        if leaked:
+            shown, shown_tests = [*runs, leaked], further_tests
+            findings = _findings([leaked], further_tests, streamer)
+    t, flagged = _strongest(shown, shown_tests)
+    peak = int(np.abs(t).argmax())
     control = None if findings or doubt else _control_fires(runs, streamer)
     if control is False:
         doubt = "the control is silent: even with the masks off, nothing in the window depends on the class"
@@ -193,14 +205,14 @@ def verdict(runs: list[Measured], streamer: Streamer, subject: str | None) -> di
         "model": model,
         "summed": not first.source.effects,
         "control": control,
-        "runs": tuple(run.describe() for run in runs),
+        "runs": tuple(run.describe() for run in shown),
         "history": _history(runs, leak),
         "orders": _orders(runs, OrderVerdict(probe.order, leak, float(abs(t[peak])))),
-        "notes": _notes(runs, control is None and leak is False),
+        "notes": _notes(shown, control is None and leak is False),
         "findings": findings,
         "t": t,
         "flagged": flagged,
-        "pairs": _pair_map(runs),
+        "pairs": _pair_map(shown),
         "first_sample": first.samples.start,
         "round_starts": tuple(first.source.round_starts()),
         "title": title_of(first.source),

@@ -151,7 +151,9 @@ def _compile(
         ]
         if generated := target.generated:
             adapter = {"exported.c": generated.adopt("harness/exported.c")} if target.variant else {}
-            marked = [*cipher, "-DMASKLAB_MARKS", f"-D{generated.name.upper()}_NO_NIST"]
+            # The harness sets the key from fresh shares for every call, so it has no round keys to refresh.
+            prefix = generated.name.upper()
+            marked = [*cipher, "-DMASKLAB_MARKS", f"-D{prefix}_NO_NIST", f"-D{prefix}_KEEP_KEY_SHARES"]
             for name in work.write_generated({**generated.files, **adapter}):
                 jobs.append(pool.submit(work.own_object, name, marked, generated=True))
         jobs += [pool.submit(work.own_object, *job) for job in own]

@@ -102,6 +102,8 @@ def _c_files(target: Target, platform: Platform) -> dict[str, str]:
         keeps_key=target.defines["HAS_KEY_SCHEDULE"],
         layout=layout,
         longest=cipher.longest_bytes if isinstance(cipher, ciphers.Aead) else None,
-        random_words=entry.random_words,
+        key_random_words=entry.random_words[0],
+        random_words=entry.random_words[1],
+        key_words=entry.key_words,
     )
     return {f"{name}.h": header, **{file: f"{preamble}\n{body}" for file, body in bodies.items()}}

@@ -40,9 +40,13 @@ def _rename(text: str, name: str) -> str:
 def render(template: str, name: str, **values: object) -> str:
     import jinja2
 
-    text = (_TEMPLATES / "export" / template).read_text("utf-8")
-    options = {"trim_blocks": True, "keep_trailing_newline": True, "undefined": jinja2.StrictUndefined}
-    return _rename(jinja2.Template(text, **options).render(values), name)  # type: ignore[arg-type]
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES / "export"),
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    return _rename(templates.get_template(template).render(values), name)
 
 
 @cache
@@ -86,7 +90,7 @@ def _generate(entry: Entry, optimize: str, settings: Mapping[str, str], cpu: str
     if aead:
         per_call = taken["same_tag"] + assembly.words.get("mask", 0)
     else:
-        per_call = max(taken["encrypt"], taken["decrypt"])
+        per_call = max(words for routine, words in taken.items() if routine != "expand_key")
     header = render(
         "header.h.j2",
         name,
@@ -105,7 +109,11 @@ def _generate(entry: Entry, optimize: str, settings: Mapping[str, str], cpu: str
         key_random_words=taken["expand_key"],
         random_words=per_call,
     )
-    parts = ("block.c", "cofb.c", "nist.c") if aead else ("block.c",)
+    parts = ["keys.c"]
+    if aead:
+        parts += ["cofb.c", "nist.c"]
+    elif entry.shares == 2:  # unmasked, the assembly is the interface
+        parts += ["block.c"]
     code = "\n".join(_rename((_TEMPLATES / "export" / part).read_text("utf-8"), name) for part in parts)
     files = {f"{name}.h": header, f"{name}.c": code, f"{name}_asm.S": assembly.text}
     return Generated(name, files, assembly.blocks, (taken["expand_key"], per_call))

@@ -13,7 +13,7 @@ from .backend.isa import InstructionSet
 from .backend.rv32 import Rv32
 from .backend.thumb1 import Thumb1
 from .backend.thumb2 import Thumb2
-from .ciphers import cofb
+from .ciphers import cofb, round_keys
 from .ciphers.base import Wish
 from .ciphers.families import family_of
 from .circuit import Circuit, Region, Role
@@ -123,7 +123,10 @@ def compile_circuit(
 def compile_cipher(
     name: str, variant: str, looped: bool, settings: Mapping[str, str], prefix: str, cpu: str = "cortex-m4"
 ) -> Assembly:
-    """`expand_key`, `encrypt` and `decrypt`, or for GIFT-COFB the cipher and the mode's steps."""
+    """`expand_key`, `encrypt` and `decrypt`, or for GIFT-COFB the cipher and the mode's steps.
+
+    Masked, the second and third are `encipher` and `decipher`, which the exported C calls after `remask`.
+    """
     reference, isa = ciphers.get(name), _instruction_set(cpu)
     block = reference.block_cipher if isinstance(reference, ciphers.Aead) else reference
     family = family_of(block.name)
@@ -141,7 +144,9 @@ def compile_cipher(
     routines = [routine("expand_key", circuits.key_schedule, None if circuits.linear_schedule else gadget)]
     encrypt, decrypt = (partial(circuits.crypt, decrypt=way) for way in (False, True))
     more: list[str] = []
-    if reference is block:
+    if reference is block and variant in MASKED_VARIANTS:
+        routines += [routine("encipher", encrypt, gadget), routine("decipher", decrypt, gadget)]
+    elif reference is block:
         routines += [routine("encrypt", encrypt, gadget), routine("decrypt", decrypt, gadget)]
     else:
         routines += [routine("encipher", encrypt, gadget), routine("same_tag", cofb.same_tag, FRESH_TOFFOLI)]
@@ -150,6 +155,9 @@ def compile_cipher(
             model = MASKED_VARIANTS.get(variant)
             routines = [replace(r, model=model) if r.name.endswith("_wipe") else r for r in routines]
         more = ["", *isa.function(f"{prefix}_copy", isa.copy_bytes(routines[0].scrub), public=True)]
+    if variant in MASKED_VARIANTS:  # always a loop, and assembled apart, so that the others need not be
+        define = partial(round_keys.remask, words=circuits.key_words)
+        more += Assembler(isa, prefix, [_routine(f"{prefix}_remask", define, variant, None, True)]).lines()
     title = f"{name}, {variant}, optimised for {'size' if looped else 'speed'}"
     return replace(
         _assemble(isa, title, prefix, routines, more),

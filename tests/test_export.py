@@ -11,7 +11,7 @@ from support import COFB_KAT_SHA256, KNOWN_ANSWERS, cofb_kat_text, need, random_
 from masklab import analysis, capture, firmware
 from masklab.capture.operation import Calls, Operation
 from masklab.capture.target import Target
-from masklab.core import ciphers
+from masklab.core import MasklabError, ciphers
 
 ENTRY = (
     "void masklab_target(uint8_t *output, const uint8_t *input, const uint8_t *key, const uint8_t *random)"
@@ -113,6 +113,7 @@ def test_the_nist_interface_gives_the_designers_file(variant, project, compiler)
         output_bytes=88,
         random_bytes=0,
         compiler=compiler,
+        defines="GIFT_COFB_MASKED_UNPROTECTED_NIST",
     )
     target = Target(capture.Simulator(image)._boot(), image.layout)
 
@@ -140,10 +141,11 @@ def test_the_nist_interface_gives_the_designers_file(variant, project, compiler)
 
 
 @pytest.mark.parametrize(
-    ("cipher", "variant"), [("gift-cofb", "masked"), ("aes128", "masked"), ("gift64", None)]
+    ("cipher", "variant"),
+    [("gift-cofb", "masked"), ("aes128", "masked"), ("gift64", None), ("gift128", "masked-c")],
 )
 @pytest.mark.parametrize("level", ["-O0", "-O2", "-Os"])
-def test_the_files_stand_alone_without_warnings(cipher, variant, level, tmp_path, cli):
+def test_the_files_stand_alone_without_warnings(cipher, variant, level, cli):
     need(shutil.which("arm-none-eabi-gcc"), "arm-none-eabi-gcc")
     status, out, _ = cli("export", cipher, "--out", "lib", *["--variant", variant] * bool(variant), "--json")
     header, *sources = out["files"]
@@ -154,8 +156,13 @@ def test_the_files_stand_alone_without_warnings(cipher, variant, level, tmp_path
     )
     subprocess.run(["arm-none-eabi-gcc", *options, "-fsyntax-only", "-x", "c++", header], check=True)
     missing = subprocess.check_output(["arm-none-eabi-nm", "-uj", "all.o"], text=True).split()
-    assert status == 0 and missing == ["masklab_random"] * (cipher == "gift-cofb")
-    assert ("UNPROTECTED" in (tmp_path / header).read_text()) == (cipher == "gift-cofb")
+    assert status == 0 and not missing
+
+
+@pytest.mark.parametrize("variant", ["masked", "masked-paper"])
+def test_a_masked_export_takes_a_plain_key_only_on_request(variant, project):
+    with pytest.raises(MasklabError, match="crypto_aead_encrypt"):
+        project("gift-cofb", variant, NIST_CALLER, NIST_RANDOM, input_bytes=35, output_bytes=88)
 
 
 def test_a_circuit_is_exported_under_its_own_name(source, project):

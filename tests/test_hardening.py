@@ -99,7 +99,7 @@ def both_verdicts(image):
 def test_verify_and_tvla_agree_on_mutations_of_masked_gift(tmp_path, source):
     header, code, assembly = firmware.export("giftb128", tmp_path / "out", variant="masked")
     caller, original = source(CALLER.replace("NAME", header.stem)), assembly.read_text().splitlines()
-    start = original.index(f"{header.stem}_encrypt:")
+    start = original.index(f"{header.stem}_encipher:")
     rounds = [at for at, line in enumerate(original) if at > start and "MARK(ROUND)" in line]
     leaks = []
     for seed in range(16):

@@ -41,6 +41,8 @@ class Entry:
     defines: Mapping[str, int] = field(default_factory=dict)
     shares: int = 1
     random_words: tuple[int, int, int] = (0, 0, 0)
+    #: In masked C, the words in one share of the round keys. Its export refreshes them.
+    key_words: int = 0
     passes: tuple[str, ...] = ()
     fails: tuple[str, ...] = ALL_MODELS
     choices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)

@@ -11,10 +11,14 @@ from .fixslicing_figures import find_figures
 _ROUND_KEYS = {"round-keys": ("precomputed", "on-the-fly")}
 
 
-def _masked(plain: Entry, random_words: tuple[int, int, int], gadgets: tuple[str, ...]) -> Iterator[Entry]:
+def _masked(
+    plain: Entry, random_words: tuple[int, int, int], key_words: int, gadgets: tuple[str, ...]
+) -> Iterator[Entry]:
     """`plain` is the cipher's `fixsliced-c`."""
     shared = replace(plain, shares=2, random_words=random_words)
-    yield replace(shared, variant="masked-c", passes=ALL_MODELS[:1], fails=ALL_MODELS[2:])
+    yield replace(
+        shared, variant="masked-c", key_words=key_words, passes=ALL_MODELS[:1], fails=ALL_MODELS[2:]
+    )
     generated = replace(shared, sources=(), defines={}, choices={"gadget": gadgets})
     if "bdlcu" in gadgets:
         yield replace(
@@ -34,7 +38,9 @@ def _gift(cipher: gift.Gift) -> Iterator[Entry]:
     yield replace(plain, variant="bitsliced", sources=("ciphers/gift_bitsliced.c",), choices=_ROUND_KEYS)
     yield plain
     yield Entry(cipher.name, "fixsliced", choices=_ROUND_KEYS)
-    yield from _masked(plain, (0, spare_words, 0), ("toffoli", "bdlcu", "fresh-toffoli", "isw", "pini"))
+    yield from _masked(
+        plain, (0, spare_words, 0), 2 * cipher.rounds, ("toffoli", "bdlcu", "fresh-toffoli", "isw", "pini")
+    )
 
 
 def _aes(cipher: aes.Aes) -> Iterator[Entry]:
@@ -46,7 +52,10 @@ def _aes(cipher: aes.Aes) -> Iterator[Entry]:
         yield Entry(cipher.name, variant, choices={"key-schedule": ("bitsliced", "table")})
     derived_keys = cipher.rounds + 1 - cipher.key_bytes // 16
     yield from _masked(
-        plain, (32 * derived_keys, 32 * cipher.rounds + 4, 0), ("fresh-toffoli", "isw", "pini")
+        plain,
+        (32 * derived_keys, 32 * cipher.rounds + 4, 0),
+        8 * (cipher.rounds + 1),
+        ("fresh-toffoli", "isw", "pini"),
     )
 
 

@@ -1,32 +1,23 @@
-#include "CIPHER_FILE.h"
-
-#if CIPHER_SHARES == 2 && !CIPHER_LINEAR_SCHEDULE
+#ifndef CIPHER_KEEP_KEY_SHARES
 
 /* In CIPHER_FILE_asm.S. */
-void cipher_expand_key(cipher_key *schedule, const uint8_t *key, const uint32_t *random);
+void cipher_encipher(uint8_t *output, const uint8_t *input, const cipher_key *schedule,
+                     const uint32_t *random);
+void cipher_decipher(uint8_t *output, const uint8_t *input, const cipher_key *schedule,
+                     const uint32_t *random);
 
-void cipher_set_key(cipher_key *schedule, const uint8_t *key, const uint32_t *random)
+void cipher_encrypt(uint8_t *output, const uint8_t *input, cipher_key *schedule,
+                    const uint32_t *random)
 {
-    cipher_expand_key(schedule, key, random);
+    refresh_keys(schedule, random);
+    cipher_encipher(output, input, schedule, random);
 }
 
-#else
-
-/* In CIPHER_FILE_asm.S. It expands one share. */
-void cipher_expand_key(uint32_t *keys, const uint8_t *key);
-
-#if CIPHER_SHARES == 2
-void cipher_set_key(cipher_key *schedule, const uint8_t *key, const uint32_t *random)
+void cipher_decrypt(uint8_t *output, const uint8_t *input, cipher_key *schedule,
+                    const uint32_t *random)
 {
-    (void)random;
-    cipher_expand_key(schedule->words[0], key);
-    cipher_expand_key(schedule->words[1], key + CIPHER_KEY_BYTES);
+    refresh_keys(schedule, random);
+    cipher_decipher(output, input, schedule, random);
 }
-#else
-void cipher_set_key(cipher_key *schedule, const uint8_t *key)
-{
-    cipher_expand_key(schedule->words[0], key);
-}
-#endif
 
 #endif

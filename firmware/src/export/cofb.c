@@ -20,6 +20,11 @@ void cipher_wipe(uint32_t *ten_words);
 #define EACH_SHARE(s) for (size_t s = 0; s < CIPHER_SHARES; s++)
 #define ALL 0xffffffffu
 #define OFFSET_RANDOM_WORDS (2 * (CIPHER_SHARES - 1))
+#if CIPHER_SHARES == 1
+#define CONST_IF_UNMASKED const
+#else
+#define CONST_IF_UNMASKED
+#endif
 
 /* Y is the cipher's latest output and L the offset. `block` holds a short or unaligned block. */
 typedef struct {
@@ -143,18 +148,20 @@ static uint32_t check_tag(chain *c, const cipher_call *call, size_t at)
                            CIPHER_SHARES == 2 ? call->random + OFFSET_RANDOM_WORDS : NULL);
 }
 
-void cipher_seal(const cipher_key *schedule, const cipher_call *call)
+void cipher_seal(CONST_IF_UNMASKED cipher_key *schedule, const cipher_call *call)
 {
     chain c;
+    refresh_keys(schedule, call->random);
     run(&c, schedule, call, 0);
     EACH_SHARE (s)
         cipher_copy(call->output[s] + call->message_bytes, c.y[s], 16, ALL);
     end(&c);
 }
 
-int cipher_open(const cipher_key *schedule, const cipher_call *call)
+int cipher_open(CONST_IF_UNMASKED cipher_key *schedule, const cipher_call *call)
 {
     chain c;
+    refresh_keys(schedule, call->random);
     run(&c, schedule, call, 1);
     uint32_t keep = check_tag(&c, call, call->message_bytes);
     EACH_SHARE (s)

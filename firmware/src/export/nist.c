@@ -1,5 +1,6 @@
-/* NIST's interface. Define CIPHER_NO_NIST to leave it out. */
-#ifndef CIPHER_NO_NIST
+/* NIST's interface. It takes the key in the clear, so masked code has it only on request. */
+#if (CIPHER_SHARES == 1 && !defined CIPHER_NO_NIST) ||                                             \
+    (CIPHER_SHARES == 2 && defined CIPHER_UNPROTECTED_NIST)
 
 typedef struct {
     uint32_t words[CIPHER_SHARES][4];
@@ -46,7 +47,7 @@ static int crypt_plain(const cipher_call *plain, const uint8_t *key, int opening
     struct {
         cipher_key schedule;
         shared_block block;
-        uint32_t random[CIPHER_RANDOM_WORDS];
+        uint32_t random[CIPHER_FIRST_RANDOM_WORDS];
     } s;
     uint8_t *first = (uint8_t *)s.block.words[0], *second = (uint8_t *)s.block.words[1];
     cipher_call call;

@@ -26,6 +26,10 @@ ANSWER_SECONDS, QUIET_SECONDS = 0.3, 0.02
 _MOST_NOISE = 4096
 #: Husky's complaints that leave the samples valid.
 _LEVEL_ERRORS = ("ADC clipped", "gain too low error")
+#: Its programmer miscounts pages, and so cannot fill the last of the 256.
+_SAM4S_MOST_BYTES = 255 * 512
+#: A Lite or a Pro needs this long to count a new sampling clock, and the package keeps the first count.
+_SETTLING_SECONDS = 0.2
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -86,11 +90,16 @@ class Instrument:
                 adc.bits_per_sample = self.model.bits
                 adc.segment_cycle_counter_en = False
                 adc.errors = False
-            if not scope.clock.adc_locked:
-                raise OSError("its sampling clock does not lock")
+            self._await_clock()
             self.buffer = min(self.model.buffer, int(adc.oa.hwMaxSamples))  # the setter has no limit
             self.clock_hz = float(scope.clock.clkgen_freq)
         scope.io.pdic = "high_z"  # when high, it starts the boot loader or erases the chip
+        scope.io.nrst = "high_z"  # if it were low, the programmers would put it back so after every step
+
+    def _await_clock(self) -> None:
+        time.sleep(_SETTLING_SECONDS)
+        if not self._scope.clock.adc_locked:
+            raise OSError("its sampling clock does not lock")
 
     def suit(self, image: Image) -> None:
         """Follow the target's ways of clocking and resetting."""
@@ -114,9 +123,7 @@ class Instrument:
             clock.adc_src = "clkgen_x1"
         clock.clkgen_freq = divider * platform.clock_hz
         clock.reset_adc()
-        time.sleep(self.reset_seconds)
-        if not clock.adc_locked:
-            raise OSError("its sampling clock does not lock")
+        self._await_clock()
         self.model = replace(self.model, samples_per_cycle=divider)
         self.clock_hz = float(clock.clkgen_freq) / divider
 
@@ -133,12 +140,22 @@ class Instrument:
                 f"the {image.platform.name} does not run this build, and can be programmed only over JTAG; "
                 "write the ELF with `masklab build` and the same options, load it with OpenOCD, and try again"
             )
+        name = str(image.platform.programmer)
+        if name == "SAM4SProgrammer" and len(image.flash) > _SAM4S_MOST_BYTES:
+            raise MasklabError(
+                f"the image has {len(image.flash):,} bytes, and ChipWhisperer's programmer for the SAM4S "
+                f"takes at most {_SAM4S_MOST_BYTES:,} bytes; make it smaller"
+            )
+        # The STM32's reads only HEX files, and the NEORV32's fails on them.
+        file, contents = (
+            ("firmware.bin", image.bin) if name == "NEORV32Programmer" else ("firmware.hex", image.hex)
+        )
         self._programs_for_reset = False
-        programmer = getattr(self._package.programmers, str(image.platform.programmer))
+        programmer = getattr(self._package.programmers, name)
         cure = f"check that the target is a {image.platform.name} (see --platform), and is powered and seated"
         with tempfile.TemporaryDirectory() as folder, calling_library("cannot program the target", cure):
-            path = Path(folder, "firmware.hex")
-            path.write_bytes(image.hex)
+            path = Path(folder, file)
+            path.write_bytes(contents)
             self._package.program_target(self._scope, programmer, str(path))
 
     @_over_usb

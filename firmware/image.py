@@ -106,6 +106,11 @@ class Image:
         return _intel_hex(self.platform.flash.start, self.flash)
 
     @property
+    def bin(self) -> bytes:
+        """The flash as a binary file. The NEORV32's boot loader takes only whole words."""
+        return self.flash + b"\xff" * (-len(self.flash) % 4)
+
+    @property
     def reference(self) -> Cipher | None:
         return ciphers.get(self.cipher) if self.cipher else None
 
@@ -152,7 +157,7 @@ class Image:
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write firmware.elf, .hex and .bin, and any generated sources, into a new or empty folder."""
-        files = {"firmware.elf": self.elf, "firmware.hex": self.hex, "firmware.bin": self.flash}
+        files = {"firmware.elf": self.elf, "firmware.hex": self.hex, "firmware.bin": self.bin}
         files |= {name: text.encode() for name, text in self.sources}
         return write_files(folder, files)
 

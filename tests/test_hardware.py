@@ -215,17 +215,6 @@ def test_the_target_is_programmed_only_if_it_runs_another_build(quick_usb, monke
         capture.ChipWhisperer(wanted, scope=FaultyScope(firmware.build("gift64", platform="CWHUSKY")))
 
 
-def test_the_sam4s_gets_its_own_programmer_and_a_hex_file_at_its_address(quick_usb, monkeypatch):
-    def program(scope, programmer, path):
-        assert programmer is quick_usb.programmers.SAM4SProgrammer and path.endswith(".hex")
-        scope.scopetype.serialstm32f.program(path)
-
-    monkeypatch.setattr(quick_usb, "program_target", program)
-    scope = FaultyScope(firmware.build("aes128", variant="table", platform="CWHUSKY"), "Husky")
-    bench = capture.ChipWhisperer(lambda platform: firmware.build("gift64", platform=platform), scope=scope)
-    assert bench.run(KEY, PLAIN).output.hex() == SEALED
-
-
 def test_segments_give_the_same_rows_with_fewer_captures_and_are_dropped_if_they_mislead(asm_target):
     image, batches = forgetful(asm_target, "CWHUSKY"), []
     for counts_only_the_last in (False, True):

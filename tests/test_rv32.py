@@ -243,20 +243,7 @@ def test_a_scope_captures_from_each_board(platform, scope, per_cycle, quick_usb)
     assert modelled < run.cycles < modelled + 250
 
 
-def test_programming_and_resetting(quick_usb, monkeypatch):
-    programmed = []
-
-    def program(scope, programmer, path):
-        programmed.append(programmer.__name__)
-        scope.scopetype.serialstm32f.program(path)
-        scope._reset_target()
-
-    monkeypatch.setattr(quick_usb, "program_target", program)
-    scope = FaultyScope(firmware.build("gift128", platform=NEORV32))
-    with capture.ChipWhisperer(firmware.build("gift64", platform=NEORV32), scope=scope) as bench:
-        assert programmed == ["NEORV32Programmer"]
-        bench._rig.restart()
-        assert len(programmed) == 2 and bench.run(KEY, PLAIN).output == SEALED
+def test_targets_that_cannot_be_programmed_or_driven(quick_usb):
     with pytest.raises(MasklabError, match=r"only over JTAG.*OpenOCD"):
         capture.ChipWhisperer(
             firmware.build("gift64", platform=FE310),

@@ -4,19 +4,25 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest
+MISSING := build/missing-tools.txt
 
 FOLDERS := core masking firmware capture analysis dudect notebooks cli
 HOST_C := $(wildcard capture/engine/*.[ch] analysis/kernels/*.[ch] core/native/*.h)
 PACKAGE := pyproject.toml setup.py $(HOST_C)
 OTHER_C := $(wildcard firmware/src/*/*.[ch] dudect/src/*.[ch] notebooks/samples/*.c tests/*/*.c)
 
-.PHONY: demo test test-install test-catalogue test-notebooks test-hardware campaign campaign-nano campaign-rv32 campaign-timing campaign-programs campaign-hardened proofs bench lint format clean
+.PHONY: demo test test-tools test-install test-catalogue test-notebooks test-hardware campaign campaign-nano campaign-rv32 campaign-timing campaign-programs campaign-hardened proofs bench lint format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/masklab demo
 
 test: $(VENV)/.test
-	$(PYTEST) -n auto
+	$(PYTEST) -n auto --list-missing=$(MISSING)
+
+# The tests that the last `make test` skipped for want of a tool. Now a missing one fails.
+test-tools: $(VENV)/.test
+	@test -s $(MISSING) || { echo "the last make test skipped nothing for want of a tool"; exit 2; }
+	MASKLAB_REQUIRE_TOOLS=1 $(PYTEST) -n auto @$(MISSING)
 
 test-install: $(VENV)/.test
 	$(PYTEST) -m install

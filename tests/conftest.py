@@ -3,11 +3,12 @@ import os
 import shutil
 import textwrap
 from itertools import count
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
-from support import need, need_module
+from support import MISSING, need, need_module
 
 from masklab import firmware
 from masklab.capture import instrument
@@ -20,6 +21,21 @@ os.environ["MASKLAB_WERROR"] = "1"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # for the parallel workers, which fill the cores as it is
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--list-missing", type=Path, metavar="FILE", help="list the tests that skip for want of a tool"
+    )
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    """The list has a test to a line, as `pytest @FILE` takes it."""
+    if path := config.getoption("--list-missing"):
+        skipped = terminalreporter.stats.get("skipped", [])
+        names = sorted({report.nodeid for report in skipped if report.longrepr[2].endswith(MISSING)})
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(f"{name}\n" for name in names), "utf-8")
 
 
 def pytest_collection_finish(session):

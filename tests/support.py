@@ -18,6 +18,8 @@ from masklab.firmware.platforms import get_platform
 from masklab.firmware.toolchain import gcc_name
 
 ROOT = Path(__file__).resolve().parent.parent
+#: How the reason ends when a test skips for want of a tool.
+MISSING = "is not installed"
 
 
 def named(entries):
@@ -111,9 +113,10 @@ def cofb_kat_text(seal):
 
 
 def need(present, what):
-    """A missing tool skips the test, except in CI, where it fails."""
+    """A missing tool skips the test. `make test-tools` runs those tests again, and there it fails."""
     if not present:
-        (pytest.fail if os.environ.get("MASKLAB_REQUIRE_TOOLS") else pytest.skip)(f"{what} is not installed")
+        stop = pytest.fail if os.environ.get("MASKLAB_REQUIRE_TOOLS") else pytest.skip
+        stop(f"{what} {MISSING}")
 
 
 def need_gcc(platform, compiler="gcc"):

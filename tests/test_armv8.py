@@ -292,7 +292,7 @@ def test_assembly_its_window_and_the_plans(assembly):
 
 def test_the_upper_half_of_a_vector_is_tracked_where_the_lower_is_named(assembly):
     code = "ldr x4, [x2]; mov v1.d[1], x4; fmov v2.4s, #1.875; fmlal2 v0.4s, v1.4h, v2.4h; fmov x5, d0"
-    assert check(assembly(f".arch armv8.4-a+fp16; {code}; cbz x5, 1f; nop; 1: nop")).leak
+    assert check(assembly(f".arch armv8.4-a+fp16+fp16fml; {code}; cbz x5, 1f; nop; 1: nop")).leak
 
 
 def test_the_matrix(source):

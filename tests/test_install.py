@@ -44,11 +44,18 @@ def packages(tmp_path_factory):
 
 @pytest.mark.parametrize("kind", ["wheel", "sdist", "git"])
 def test_the_demo_works(kind, packages, tmp_path):
+    """They share a cache, which starts empty. It holds generated code under a hash of the installed
+    generator, so an install that lacks any file of that must still generate its own.
+    """
     programs = tmp_path / "venv" / ("Scripts" if os.name == "nt" else "bin")
     run(sys.executable, "-m", "venv", programs.parent)
     run(programs / "python", "-m", "pip", "install", "-q", "--no-compile", packages[kind])
     (tmp_path / "analysis.py").write_text("raise SystemExit('the user has a file of this name')")
-    environment = {**os.environ, "PATH": str(programs), "MASKLAB_CACHE": str(tmp_path / "cache")}
+    environment = {
+        **os.environ,
+        "PATH": str(programs),
+        "MASKLAB_CACHE": str(packages["wheel"].parent / "cache"),
+    }
     report = json.loads(run(programs / "masklab", "demo", "--json", cwd=tmp_path, env=environment))
     assert {row["compiler"] for row in report["rows"]} == {"clang"}
     assert sum(row["cpa"]["confirmed"] for row in report["rows"]) >= 6

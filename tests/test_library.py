@@ -167,10 +167,9 @@ def test_a_notebooks_script_runs_with_one_line_changed(protocol, kind, name, qui
     assert not scope.capture() and bytes(target.simpleserial_read("r", 16)) == SEALED
     wave = scope.get_last_trace()
     assert wave.shape == (3000,) and wave.dtype == np.float64 and -0.5 <= wave.min() < wave.max() < 0.5
-    assert (
-        scope.adc.trig_count > 6000
-        and bytes(cw.capture_trace(scope, target, bytearray(PLAIN)).textout) == SEALED
-    )
+    cycles = capture.Simulator(image).run(KEY, PLAIN).cycles  # which depend on the compiler
+    assert cycles <= scope.adc.trig_count / (4 if name == "Lite" else 1) < cycles + 200
+    assert bytes(cw.capture_trace(scope, target, bytearray(PLAIN)).textout) == SEALED
     listed = target.get_simpleserial_commands()
     assert {b"k", b"p"} <= {bytes(c["cmd"]) for c in listed} if protocol == "1.1" else len(listed) == 10
     assert "simulated" in repr(scope)

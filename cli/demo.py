@@ -1,4 +1,4 @@
-"""`masklab demo`: unmasked ciphers fall, the published masking leaks, and the hardened builds hold."""
+"""`masklab demo`: unmasked ciphers fall, masking without hardening leaks, and hardened builds hold."""
 
 from __future__ import annotations
 
@@ -44,7 +44,14 @@ class Act:
 
 ACTS = (
     Act("unmasked", "Unmasked", "fixsliced", False, leaks=True, falls=True),
-    Act("published", "Masked as in the papers", "masked-paper", False, leaks=True, falls=None),
+    Act(
+        "unhardened",
+        "Masked with our rebuild of the published schemes, which is not the authors' code",
+        "masked-paper",
+        False,
+        leaks=True,
+        falls=None,
+    ),
     Act(
         "hardened",
         "Masked and hardened, under the same test and attack",
@@ -185,7 +192,7 @@ def demo(out: str | None, seed: int, compiler: str | None, jobs: int | None, as_
         if findings := by_act[1][0].tvla.findings:
             say(
                 "",
-                f"The strongest of the {len(findings)} leaking instructions in the published {CIPHERS[0]}:",
+                f"The strongest of the {len(findings)} leaking instructions in the unhardened {CIPHERS[0]}:",
             )
             print_findings(findings[:1])
         say(
@@ -194,5 +201,5 @@ def demo(out: str | None, seed: int, compiler: str | None, jobs: int | None, as_
         )
         say("Clean means that nothing was detected in these traces under that model.")
         say(f"Plots and figures: {', '.join(map(str, files[:3]))}")
-        say(f"Open {files[3]} for the report on the published {CIPHERS[0]}, and click a peak.")
+        say(f"Open {files[3]} for the report on the unhardened {CIPHERS[0]}, and click a peak.")
     return INCONCLUSIVE if surprises else DONE

@@ -22,7 +22,7 @@ VARIANTS = {
     "semi-fixsliced": "Generated AES whose rows catch up every second round",
     "barrel-shiftrows": "Generated AES on eight blocks at once",
     "masked-c": "Two shares in portable C: sound on values, transitions left to the compiler",
-    "masked-paper": "The papers' masking schemes, not hardened. Known to leak",
+    "masked-paper": "Our rebuild of the papers' masking schemes, not their code. Not hardened, and leaks",
     "masked": "Two shares, generated and hardened for pipeline. The recommended one",
     "masked-strict": "The same, hardened for strict",
 }

@@ -2,6 +2,7 @@
 
 From tables 3 to 7 of "Fixslicing: A New GIFT Representation" and tables 2 and 4 of "Fixslicing AES-like
 Ciphers": the Cortex-M3 where there is a choice, without the cost of randomness. Sizes include tables.
+All masked code, and GIFT-COFB's long messages, were measured on the Cortex-M4 alone.
 """
 
 from typing import TYPE_CHECKING
@@ -28,7 +29,8 @@ _ENCRYPT: dict[tuple[str, str], _Both] = {
     ("gift64", "masked-paper"): ((940, 6942, 64), (1051, 1834, 72)),
     ("giftb128", "masked-paper"): ((2815, 10266, 64), (3049, 1692, 72)),
     ("gift128", "masked-paper"): ((2972, 10906, 64), (3203, 2332, 72)),
-    ("gift-cofb", "masked-paper"): ((3079, 19808, 108, 10978), (0, 5256, 100, 11928)),
+    # Derived: table 7's slope of 3,079 includes making random words, which table 6 puts at 579 for 3 blocks.
+    ("gift-cofb", "masked-paper"): ((2886, 19808, 108, 10978), (0, 5256, 100, 11928)),
     ("aes128", "bitsliced"): ((1617, 12132, 108), ()),  # Schwabe and Stoffelen's assembly
     ("aes128", "fixsliced"): ((1273, 9184, 112), (1348, 2360, 116)),
     ("aes256", "fixsliced"): ((1745, 12656, 112), (1849, 2392, 116)),

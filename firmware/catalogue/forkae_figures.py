@@ -59,8 +59,23 @@ _CORTEX_M0: dict[tuple[str, ...], _Columns] = {
         (0, 0, 826, 958, 818, 826),
     ),
 }
-#: `neon` ran on a Cortex-A9, which has 32-bit instructions.
+#: `neon` and `portable` ran on a Cortex-A9, which has 32-bit instructions.
 _CORTEX_A9: dict[tuple[str, ...], _Columns] = {
+    ("portable", "encrypt"): (
+        (1669, 1072, 1074, 1408, 1075, 1076),
+        (3067, 3187, 3219, 3483, 3015, 3043),
+        (107, 161, 169, 189, 161, 169),
+    ),
+    ("portable", "decrypt", "on-the-fly"): (
+        (2596, 1397, 1393, 2001, 1398, 1397),
+        (3999, 3735, 3767, 4399, 3599, 3603),
+        (140, 210, 218, 254, 210, 218),
+    ),
+    ("portable", "decrypt", "precomputed"): (
+        (1684, 1165, 1162, 1491, 1166, 1164),
+        (2927, 3131, 3163, 3363, 2995, 2999),
+        (392, 810, 818, 950, 810, 818),
+    ),
     ("neon", "encrypt"): (
         (1184, 736, 737, 1026, 743, 743),
         (3235, 2619, 2651, 2863, 2491, 2519),
@@ -75,8 +90,8 @@ _CORTEX_A9: dict[tuple[str, ...], _Columns] = {
 
 
 def find_figures(image: "Image", operation: str) -> Figures:
-    """The Cortex-M0's are shown only beside a Cortex-M0."""
-    tables = _CORTEX_M0 if image.platform.cpu == "cortex-m0" else _CORTEX_A9
+    """The Cortex-M0's are shown only beside a Cortex-M0, and the Cortex-A9's beside ARMv8."""
+    tables = {"cortex-m0": _CORTEX_M0, "armv8-a": _CORTEX_A9}.get(image.platform.cpu, {})
     row = (image.variant or "", operation)
     columns = tables.get((*row, *dict(image.settings).values())) or tables.get(row)
     if not columns:

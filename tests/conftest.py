@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
-from support import MISSING, need, need_module
+from support import MISSING, is_sampled, need, need_module
 
 from masklab import firmware
 from masklab.capture import instrument
@@ -42,7 +42,8 @@ def pytest_collection_finish(session):
     """In a whole parallel run, each worker first generates its share of the catalogue for all to use."""
     worker, workers = os.environ.get("PYTEST_XDIST_WORKER"), os.environ.get("PYTEST_XDIST_WORKER_COUNT")
     if worker and len(session.items) > 1000:
-        entries = sorted((e for e in fixslicing.ENTRIES if not e.sources), key=lambda entry: entry.variant)
+        entries = [entry for entry in fixslicing.ENTRIES if not entry.sources and is_sampled(entry)]
+        entries.sort(key=lambda entry: entry.variant)
         for entry in entries[int(worker.removeprefix("gw")) :: int(workers)]:
             builtin_target(entry.cipher, entry.variant, "speed", {}, PLATFORMS["CWLITEARM"])
 

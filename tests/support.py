@@ -79,6 +79,17 @@ def slow_unless(quick, *values, **options):
     return pytest.param(*values, marks=() if quick else pytest.mark.catalogue, **options)
 
 
+def is_sampled(entry):
+    """Whether `make test` builds it. `masked-strict` is the slowest to generate, and is `masked` with more
+    clears, so one cipher of each shape stands for it there.
+    """
+    return entry.variant != "masked-strict" or entry.cipher in ("gift64", "giftb128", "gift-cofb", "aes128")
+
+
+def sampled(entries):
+    return [slow_unless(is_sampled(entry.values[0]), *entry.values, id=entry.id) for entry in entries]
+
+
 def builds(entries, quick=None):
     """Parametrises a test of behaviour. C needs both compilers, while assembly takes them in turn.
 

@@ -3,7 +3,7 @@
 from functools import cache
 
 import pytest
-from support import ENTRIES
+from support import ENTRIES, sampled
 
 from masklab import capture, firmware
 
@@ -19,7 +19,7 @@ GOALS = [
     ("aes128", "masked-paper", 2800),
     ("giftb64", "masked", 911),
     ("giftb128", "masked", 2815),
-    ("gift-cofb", "masked", 195 * 16),
+    ("gift-cofb", "masked", 2886),
     ("aes128", "masked", 5500),
     ("giftb128", "masked-strict", 3550),
 ]
@@ -66,7 +66,7 @@ def test_the_table_key_schedule_beats_the_papers(variant, optimize):
     check_against_the_paper(row)
 
 
-@pytest.mark.parametrize("entry", GENERATED)
+@pytest.mark.parametrize("entry", sampled(GENERATED))
 def test_the_catalogue_states_the_randomness_that_the_code_takes(entry):
     assert firmware.build(entry.cipher, variant=entry.variant).layout.random == entry.random_bytes
 

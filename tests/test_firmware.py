@@ -14,6 +14,7 @@ from support import (
     external_block_vectors,
     need,
     random_rows,
+    sampled,
     slow_unless,
 )
 
@@ -22,7 +23,7 @@ from masklab.capture.operation import Calls, Operation
 from masklab.capture.target import Target
 from masklab.core import MasklabError, ciphers
 
-BLOCK_ENTRIES = [entry for entry in ENTRIES if entry.values[0].cipher != "gift-cofb"]
+BLOCK_ENTRIES = sampled(entry for entry in ENTRIES if entry.values[0].cipher != "gift-cofb")
 VARIANTS = [entry.variant for entry in firmware.CATALOGUE if entry.cipher == "gift-cofb"]
 KEY = bytes(range(16))
 
@@ -108,7 +109,7 @@ def test_cofb_at_its_size_limits():
 
 
 @pytest.mark.parametrize("decrypt", [False, True])
-@pytest.mark.parametrize("entry", ENTRIES)
+@pytest.mark.parametrize("entry", sampled(ENTRIES))
 def test_agrees_with_the_reference_on_random_keys(entry, compiler, decrypt):
     image = firmware.build(entry.cipher, variant=entry.variant, compiler=compiler)
     source = capture.record(

@@ -27,6 +27,8 @@ SEEN_ADDRESS: int
 SEEN_CONDITION: int
 SEEN_LONG_PRODUCT: int
 MAX_CHECKS: int
+USE_KEPT: int
+USE_VARYING: int
 PATH_WIDTH: int
 MAX_LANES: int
 LANE_STEP: int
@@ -88,8 +90,8 @@ class Engine:
     def track(self, sources: Array, term_limit: int, /) -> None:
         """Track secrets until the next reset. See start_tracking in engine/tracking.c."""
 
-    def tracked(self) -> tuple[bytes, bytes, int]:
-        """The terms, the checks and the route so far. See engine/tracking.h."""
+    def tracked(self) -> tuple[bytes, bytes, bytes]:
+        """The terms, the checks and the use of each byte of RAM so far. See engine/tracking.h."""
 
 def add_noise(samples: Array, keys: Array, sigma: float, path: int, /) -> None:
     """Add Gaussian noise to int16 samples [cycle, lane], from uint32 keys [2, lane]."""

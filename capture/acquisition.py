@@ -1,7 +1,7 @@
 """Traces from a board, as a source that captures its rows as they are read."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +9,10 @@ import numpy as np
 
 from ..core.errors import MasklabError
 from ..core.source import CONTROL_TRACES, Batch, TraceSource
+from . import follow_ups
 from .calibration import MOST_SEGMENTS, Calibration, Setup
-from .rig import Tally, class_of
+from .follow_ups import Pair
+from .rig import Shots, Tally, class_of
 from .rows import Rows, Schedule
 
 if TYPE_CHECKING:
@@ -102,12 +104,14 @@ class Acquisition(TraceSource):
             self._next, self.meta = first + len(rows), self._describe()
             yield batch
 
+    def _shoot(self, rows: Rows, offset: int) -> Shots:
+        rig, setup = self._bench._rig, self._setup
+        return rig.shoot(self._schedule.operation, rows, offset, setup.samples, setup.segments, self._tally)
+
     def _capture(self, first: int, rows: Rows) -> Batch:
         rig, setup = self._bench._rig, self._setup
-        windows = [
-            rig.shoot(self._schedule.operation, rows, offset, setup.samples, setup.segments, self._tally)
-            for offset in range(setup.offset, setup.offset + self.samples, setup.samples)
-        ]
+        offsets = range(setup.offset, setup.offset + self.samples, setup.samples)
+        windows = [self._shoot(rows, offset) for offset in offsets]
         traces = np.hstack([shots.codes for shots in windows])
         triggers = np.max([shots.triggers for shots in windows], axis=0)
         lengths = setup.lengths(np.where(triggers > 0, triggers, setup.trigger))
@@ -117,7 +121,66 @@ class Acquisition(TraceSource):
             self._tally.clipped[class_of(rows, row)] += bool(within.min() <= 0 or within.max() >= highest)
         return rows.batch(first, traces, lengths, windows[0].outputs)
 
+    def follow_ups(self) -> Iterator[TraceSource]:
+        if self._bench._opened:
+            for pair in follow_ups.pairs(self._bench, self._schedule):
+                yield _PairAcquisition(self, pair)
+
+    def gaps(self) -> list[str]:
+        if self._bench._opened:
+            return follow_ups.gaps(self._bench, self._schedule, ())
+        return follow_ups.gaps_when_stored(self._bench, self._schedule, len(self))
+
     def control(self) -> "Acquisition | None":
         if (unmasked := self._schedule.without_masks()) is None:
             return None
         return Acquisition(self._bench, unmasked, CONTROL_TRACES, like=self._setup)
+
+
+class _PairAcquisition(Acquisition):
+    """A follow-up, with the first capture's gain. Its first rows can be read again, as alignment needs."""
+
+    def __init__(self, first: Acquisition, pair: Pair) -> None:
+        self._pair, count = pair, follow_ups.traces_for_a_pair(len(first))
+        super().__init__(first._bench, first._schedule, count, like=first._setup)
+        self._first_batch: Batch | None = None
+        # Another path may take longer.
+        rows, setup = list(pair.draw(0, 1)), self._setup
+        self._lead_up(rows, 0)
+        per_cycle = self._bench._rig.instrument.model.samples_per_cycle
+        extra = self._bench._call(self._schedule.operation, rows[-1].calls).cycles * per_cycle - setup.trigger
+        if extra > 2 * per_cycle and not self._bench._rig.instrument.model.is_nano:
+            self._setup = replace(setup, windows=setup.windows - (-extra // setup.samples))
+            self.samples = self._setup.windows * setup.samples
+
+    def _describe(self) -> dict[str, Any]:
+        return {**super()._describe(), **self._pair.describe()}
+
+    def _lead_up(self, calls: list[Rows], row: int) -> None:
+        rig = self._bench._rig
+        if self._pair.from_reset:
+            rig.persist(rig.restart)
+        for earlier in calls[:-1]:
+            self._bench._call(self._schedule.operation, earlier.calls[row : row + 1])
+
+    def _shoot(self, rows: Rows, offset: int) -> Shots:
+        parts = []
+        for row in range(len(rows)):
+            self._lead_up(self._calls, row)
+            operation, samples = self._schedule.operation, self._setup.samples
+            parts.append(
+                self._bench._rig.shoot(operation, rows[row : row + 1], offset, samples, 1, self._tally)
+            )
+        return Shots(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _batches(self, start: int, stop: int) -> Iterator[Batch]:
+        if self._setup.gain_db is not None:
+            self._bench._rig.instrument.set_gain(self._setup.gain_db)
+        for first in range(start - start % BATCH_ROWS, stop, BATCH_ROWS):
+            if first or self._first_batch is None:
+                self._calls = list(self._pair.draw(first, min(BATCH_ROWS, len(self) - first)))
+                batch = self._capture(first, self._calls[-1])
+                self._first_batch = self._first_batch if first else batch
+            else:
+                batch = self._first_batch
+            yield replace(batch.select(slice(max(start - first, 0), stop - first)), start=max(first, start))

@@ -13,6 +13,7 @@ from ..core.source import TraceSource
 from ..core.values import parse_hex
 from ..firmware import Image
 from ..firmware.window import Window
+from .coverage import Coverage
 from .operation import Calls, Operation
 from .rows import Schedule
 from .seeds import Randomness, Stream, choose_seed, generator
@@ -36,6 +37,8 @@ class RunResult:
 class Bench(ABC):
     #: Whether it is a real one: its traces cannot be made again, and its masks should be secret.
     _physical = False
+    #: How many calls it may make, one after another, for one trace of a follow-up.
+    _MOST_CALLS_FOR_A_TRACE = 4096
 
     def __init__(self, image: Image) -> None:
         if not isinstance(image, Image):
@@ -92,6 +95,10 @@ class Bench(ABC):
 
     def _window(self, text: str | None) -> Window:
         return self.image.window if text is None else Window.parse(text, self.image.rounds)
+
+    @abstractmethod
+    def _coverage(self, operation: Operation) -> Coverage | None:
+        """For a user's code, the paths that a test must take. Built-in code has only one."""
 
     @abstractmethod
     def _call(self, operation: Operation, calls: Calls) -> RunResult:

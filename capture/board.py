@@ -1,13 +1,12 @@
 """The simulated board: Unicorn runs the very image that would be flashed, from its reset vector."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import unicorn
 
 from ..core.errors import MasklabError
-from ..core.instruction import PC
 from ..firmware.platforms import Platform
 from .chips import CHIPS
 from .chips.base import VTOR, NotModelled
@@ -75,25 +74,6 @@ class Board:
 
         self._core.hook_add(unicorn.UC_HOOK_CODE, hook, begin=address, end=address)
         self._core.ctl_flush_tb()
-
-    def log(self, starts: Collection[int], stop: int, limit: int) -> list[tuple[int, ...]]:
-        """A list that receives the registers before each instruction, from any of `starts` until `stop`.
-
-        An instruction whose IT condition fails is left out. At `limit` entries the core stops for good.
-        """
-        states: list[tuple[int, ...]] = []
-
-        def hook(core: Any, address: int, *_: object) -> None:
-            if states or address in starts:
-                registers = self._cpu.registers()
-                states.append((*registers[:PC], address, *registers[PC + 1 :]))
-                if address == stop or len(states) >= limit:
-                    self._halted = True
-                    core.emu_stop()
-
-        self._core.hook_add(unicorn.UC_HOOK_CODE, hook)
-        self._core.ctl_flush_tb()
-        return states
 
     def feed(self, data: bytes) -> bytes:
         """Send bytes, run until the firmware waits for more, and return what it has sent."""

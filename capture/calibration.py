@@ -50,7 +50,7 @@ def _modelled_span(schedule: Schedule, rows: Rows) -> tuple[float, float, int]:
     """Where the model puts the window, as shares of the trigger, and the trigger's modelled cycles."""
     image, operation = schedule.image, schedule.operation
     session = Session(Simulator(image))
-    pulses = session.call(operation, rows.calls[:1])[0]
+    pulses = session.call(operation, rows.calls[:2])[0][1:]  # the first call after a reset may do more
     cycles = int(session.replay(pulses, _engine.LANE_STEP).run()[0])
     path, marks = session.replay(pulses, _engine.LANE_STEP).follow(0, 1, cycles), load_program(image).marks
     opening, _, first, last = window_marks(image, operation)

@@ -9,8 +9,9 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.ciphers import Aead
 from ..core.errors import MasklabError
-from ..core.execution import Step
 from ..core.instruction import SP
+from ..core.symbolic.concrete import first_call
+from ..core.symbolic.device import Step
 from ..firmware import Image
 from ..firmware.catalogue import Figures, find_entry
 from ..firmware.platforms import get_platform
@@ -126,14 +127,17 @@ def _memory(bench: Simulator, operation: str, length: int) -> tuple[int, int, in
     lengths = {"ad_bytes": length, "message_bytes": length} if image.layout.tag else {}
     execution = single_step(bench, window=window, decrypt=operation == "decrypt", **lengths)
     adapter = image.parsed.symbols[_ADAPTERS[operation]]
-    steps = [step for step in execution.steps if step.recorded and step.address not in adapter]
+    steps = [
+        step for step in first_call(execution.device).steps if step.recorded and step.address not in adapter
+    ]
     read = {step.address for step in steps} | _accesses(steps, "LOAD")
     touched = read | _accesses(steps, "STORE")
     used = [at for at in image.parsed.extents if not touched.isdisjoint(at)]
     code = sum(len(at) for at in used if at.start in image.platform.flash)
     harness = image.parsed.symbols.values()
     data = sum(len(at) for at in used if at.start in image.platform.ram and at not in harness)
-    stack = steps[0].registers[SP] - min(step.registers[SP] for step in steps)
+    pointers = [pointer for step in steps if isinstance(pointer := step.registers[SP], int)]
+    stack = pointers[0] - min(pointers)
     return code, stack, 4 * len({at // 4 for at in read if at in execution.random}), data
 
 

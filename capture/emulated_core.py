@@ -1,6 +1,6 @@
 """An AArch64 core under Unicorn. It runs one routine of an image at a time, and notes what that did."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
@@ -24,6 +24,7 @@ BUFFERS = ("output", "input", "key", "random", "nonce", "ad")
 _WIDEST_ACCESS = 16
 #: The stack may not come this near to the variables, so that an overflow is told from a write to them.
 _STACK_MARGIN = 4096
+_CALCULATOR_BYTES = 4 << 20
 _ARGUMENTS = (arm64.UC_ARM64_REG_X0, arm64.UC_ARM64_REG_X1, arm64.UC_ARM64_REG_X2, arm64.UC_ARM64_REG_X3)
 _NAMES = (*(f"X{n}" for n in range(31)), "SP", *(f"Q{n}" for n in range(32)), "NZCV", "XZR")
 REGISTERS = tuple(getattr(arm64, f"UC_ARM64_REG_{name}") for name in _NAMES)
@@ -148,7 +149,32 @@ class Core:
 
     def _explained(self, fault: "_Fault") -> MasklabError:
         problem, at = fault.args
-        return MasklabError(f"the code {problem} {listing_of(self._image).describe(at)}")
+        kind = TooLong if problem.startswith("seems to loop") else MasklabError
+        return kind(f"the code {problem} {listing_of(self._image).describe(at)}")
+
+
+class Calculator:
+    """Runs one instruction that touches no memory."""
+
+    def __init__(self) -> None:
+        self._core = new_unicorn(unicorn.UC_ARCH_ARM64, unicorn.UC_MODE_ARM, arm64.UC_CPU_ARM64_MAX)
+        self._core.mem_map(0, _CALCULATOR_BYTES)
+        self._core.reg_write(arm64.UC_ARM64_REG_CPACR_EL1, 3 << 20)  # NEON instructions trap without this
+        self._places: dict[int, int] = {}
+
+    def run(self, instruction: int, given: Mapping[int, int], wanted: Sequence[int]) -> list[int]:
+        """Registers are places in `REGISTERS`."""
+        if instruction not in self._places:
+            self._places[instruction] = 8 * len(self._places)
+            self._core.mem_write(self._places[instruction], instruction.to_bytes(4, "little"))
+        for number, value in given.items():
+            self._core.reg_write(REGISTERS[number], value)
+        self._core.emu_start(self._places[instruction], self._places[instruction] + 4)
+        return [self._core.reg_read(REGISTERS[number]) for number in wanted]
+
+
+class TooLong(MasklabError):
+    """A call ran more instructions than the emulator follows."""
 
 
 class _Fault(Exception):

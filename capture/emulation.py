@@ -57,6 +57,12 @@ def _recorded(image: Image, operation: Operation, routine: str, addresses: Array
     return np.asarray(states[at_mark.cumsum()])
 
 
+def request_of(operation: Operation) -> bytes:
+    """The `request` of harness.h."""
+    span = SPANS.index(operation.window.span)
+    return struct.pack("<4I", operation.decrypt, span, operation.ad_bytes, operation.message_bytes)
+
+
 def fill_blocks(image: Image, calls: Calls) -> Calls:
     """The first of the calls, with a row for each parallel block. The spare ones get random data."""
     calls = calls[np.zeros(image.layout.blocks, int)]
@@ -97,8 +103,7 @@ class Emulator:
             stream = generator(int.from_bytes(calls.seeds[0].tobytes(), "big"), Stream.MASKS)
             random = random_bytes(stream, 1, len(room)).tobytes()
         self.core.write(room.start, random)
-        span, lengths = SPANS.index(operation.window.span), (operation.ad_bytes, operation.message_bytes)
-        self.core.write(self.core.address("request"), struct.pack("<4I", operation.decrypt, span, *lengths))
+        self.core.write(self.core.address("request"), request_of(operation))
         self.core.write(self.core.address("rejected"), bytes(4))
 
     def execute(self, operation: Operation, calls: Calls) -> Emulated:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..firmware.platforms import PLATFORMS
 from ..firmware.window import Window
 from .acquisition import Acquisition
 from .bench import Bench, RunResult
+from .coverage import Coverage
 from .instrument import Instrument
 from .operation import Calls, Operation, find_wrong_outputs
 from .plans import Plan
@@ -21,6 +23,7 @@ from .rig import ATTEMPTS, Rig
 from .rows import Schedule
 from .scope import SimulatedScope
 from .simpleserial import BUFFER_BYTES, LinkError
+from .simulator import Simulator
 from .target import Firmware, Target, connect
 from .usb import open_scope
 
@@ -36,6 +39,7 @@ class ChipWhisperer(Bench):
     """
 
     _physical = True
+    _MOST_CALLS_FOR_A_TRACE = 8
 
     def __init__(
         self, image: Image | Callable[[str], Image], *, scope: Any = None, gain: float | None = None
@@ -132,6 +136,13 @@ class ChipWhisperer(Bench):
             return RunResult(output if accepted else None, cycles)
 
         return rig.persist(attempt)
+
+    @cached_property
+    def _model(self) -> Simulator:
+        return Simulator(self.image)
+
+    def _coverage(self, operation: Operation) -> Coverage | None:
+        return self._model._coverage(operation)
 
     def _describe(self) -> dict[str, Any]:
         instrument = self._rig.instrument

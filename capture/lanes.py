@@ -31,12 +31,20 @@ class Lanes(ABC):
     """`guard` is non-zero for each byte of RAM that is out of bounds."""
 
     def __init__(
-        self, platform: Platform, program: Program, lanes: int, ram: bytes, guard: bytes, stack_limit: int
+        self,
+        platform: Platform,
+        program: Program,
+        lanes: int,
+        ram: bytes,
+        guard: bytes,
+        stack_limit: int,
+        step_limit: int = INSTRUCTION_LIMIT,
     ) -> None:
         self.lanes, self._program, processor = lanes, program, platform.processor
         chip = CHIPS[platform.chip]
         self._memory_map = chip.MEMORY_MAP
-        self.was_endless = False  # the last fault
+        #: The name of the last fault, and its instruction's address.
+        self.fault: tuple[str, int] | None = None
         self.path = vector_path(_engine.BEST_PATH)
         self.engine = _engine.Engine(
             lanes=lanes,
@@ -55,7 +63,7 @@ class Lanes(ABC):
                 processor.taken_branch_cycles,
                 processor.load_use_cycles,
             ),
-            step_limit=INSTRUCTION_LIMIT,
+            step_limit=step_limit,
             decoder=program.packed,
         )
 
@@ -71,7 +79,7 @@ class Lanes(ABC):
         lengths = np.full(self.lanes, -1, np.int32)
         if fault := self._start(lengths, **recording):
             kind, instruction, address = fault
-            self.was_endless = _FAULTS[kind] in ("ENDLESS", "TOO_MANY_CHECKS")
+            self.fault = _FAULTS[kind], instruction
             raise MasklabError(self._explain(_FAULTS[kind], self._program.describe(instruction), address))
         return lengths
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..core.arrays import Array, Bytes
 from ..firmware import Image
 from . import _engine
-from .board import Snapshot
+from .board import INSTRUCTION_LIMIT, Snapshot
 from .lanes import Lanes
 from .operation import Calls, Operation
 from .program import Program
@@ -44,8 +44,14 @@ def load_program(image: Image, rules: str | None = None) -> Program:
 
 @lru_cache(maxsize=16)
 def _load_program(image: Image, rules: str) -> Program:
-    elf, region = image.parsed, image.platform.flash
-    marks: dict[int, int] = {}
+    region = image.platform.flash
+    flash = image.flash.ljust(len(region), b"\xff")
+    return Program(region.start, flash, marks_of(image), image.parsed.locate, image.platform.processor, rules)
+
+
+def marks_of(image: Image) -> dict[int, int]:
+    """The bits of `Mark` at each address that has any."""
+    elf, marks = image.parsed, dict[int, int]()
     for address, kind in elf.marks:
         mark = _MARK_KINDS.get(kind, Mark(0))  # of a BEGIN and an END at one address, the last decides
         undone = Mark.BEGIN | Mark.END if mark in (Mark.BEGIN, Mark.END) else Mark(0)
@@ -54,8 +60,20 @@ def _load_program(image: Image, rules: str) -> Program:
         if name in elf.symbols:
             address = elf.symbols[name].start & ~1
             marks[address] = marks.get(address, 0) | mark.value
-    flash = image.flash.ljust(len(region), b"\xff")
-    return Program(region.start, flash, marks, elf.locate, image.platform.processor, rules)
+    return marks
+
+
+def guards_of(image: Image) -> list[range]:
+    """The gaps around the buffers and above the measured stack, which no code may touch."""
+
+    def address(name: str) -> int:
+        return image.parsed.symbols[f"masklab_{name}"].start
+
+    above_stack = image.platform.ram.stop if image.platform.emulated else address("stack_guard_end")
+    buffers = sorted((image.buffer(name) for name in _BUFFERS), key=lambda buffer: buffer.start)
+    starts = [address("buffers_start"), *(buffer.stop for buffer in buffers), address("stack_top")]
+    stops = [*(buffer.start for buffer in buffers), address("buffers_end"), above_stack]
+    return [range(start, stop) for start, stop in zip(starts, stops, strict=True) if start < stop]
 
 
 def window_marks(image: Image, operation: Operation) -> tuple[int, int, int, int]:
@@ -75,26 +93,28 @@ class LockStep(Lanes):
     """Lanes that all start from one snapshot of the board, taken as it enters `masklab_execute`."""
 
     def __init__(
-        self, image: Image, snapshot: Snapshot, operation: Operation, lanes: int, rules: str | None = None
+        self,
+        image: Image,
+        snapshot: Snapshot,
+        operation: Operation,
+        lanes: int,
+        rules: str | None = None,
+        step_limit: int = INSTRUCTION_LIMIT,
     ) -> None:
         self._image, self._operation, self._symbols = image, operation, image.parsed.symbols
         self._registers = np.array(snapshot.words(0), np.uint32)
         self._stop, self._window = snapshot.registers[14] & ~1, window_marks(image, operation)
         program, stack_limit = load_program(image, rules), self._address("bss_end")
-        super().__init__(image.platform, program, lanes, snapshot.ram, self._guard(), stack_limit)
+        super().__init__(image.platform, program, lanes, snapshot.ram, self._guard(), stack_limit, step_limit)
 
     def _address(self, name: str) -> int:
         return self._symbols[f"masklab_{name}"].start
 
     def _guard(self) -> bytes:
-        """Marks the gaps around the buffers and above the measured stack."""
         ram = self._image.platform.ram
         guard = np.zeros(len(ram), np.uint8)
-        for start, end in (("buffers_start", "buffers_end"), ("stack_top", "stack_guard_end")):
-            guard[self._address(start) - ram.start : self._address(end) - ram.start] = 1
-        for name in _BUFFERS:
-            buffer = self._image.buffer(name)
-            guard[buffer.start - ram.start : buffer.stop - ram.start] = 0
+        for gap in guards_of(self._image):
+            guard[gap.start - ram.start : gap.stop - ram.start] = 1
         return guard.tobytes()
 
     def load(self, calls: Calls) -> None:

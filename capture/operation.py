@@ -25,6 +25,13 @@ class Operation:
     ad_bytes: int = 0
     message_bytes: int = 0
 
+    def widths(self, layout: Layout) -> dict[str, int]:
+        """The bytes of each buffer that a call reads."""
+        if not layout.tag:
+            return {"key": layout.key, "input": layout.input}
+        text = self.message_bytes + (layout.tag if self.decrypt else 0)
+        return {"key": layout.key, "input": text, "nonce": layout.nonce, "ad": self.ad_bytes}
+
     def output_bytes(self, layout: Layout) -> int:
         if not layout.tag:
             return layout.output
@@ -79,7 +86,7 @@ class Calls:
         masks = {name: draw(rows.shape[1], True) for name, rows in values.items() if layout.shares == 2}
         return cls(values, masks, draw(SEED_BYTES, layout.random))
 
-    def __getitem__(self, rows: slice | Array) -> "Calls":
+    def __getitem__(self, rows: slice | Array | list[int]) -> "Calls":
         values, masks = (
             {name: data[rows] for name, data in group.items()} for group in (self.values, self.masks)
         )

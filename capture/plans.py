@@ -115,8 +115,13 @@ class Plan:
         self._earlier_random: dict[int, list[int]] = {}
 
     @property
+    def varied(self) -> str:
+        """The buffer in which the classes differ."""
+        return "key" if self.name == "fixed-vs-random-key" else self._buffer
+
+    @property
     def fixed_bytes(self) -> int:
-        return self._widths["key" if self.name == "fixed-vs-random-key" else self._buffer]
+        return self._widths[self.varied]
 
     def _refuse_the_pointless(self, operation: Operation) -> None:
         window, problem = operation.window, None
@@ -174,9 +179,7 @@ class Plan:
     def draw(self, block: int, count: int, warm_up: bool = False) -> Block:
         """Block number `block` of `count` rows. Warm-up rows follow the plan but are never recorded."""
         random = generator(self.seed, Stream.DATA, block, warm_up)
-        values = {name: _rows(constant(b"", name, width), count) for name, width in self._widths.items()}
-        values["key"] = _rows(self.key, count)
-        varied = values[self._buffer] = random_bytes(random, count, self._widths[self._buffer])
+        values = self.usual_values(random, count)
         groups = None if self.name == "random" else self._classes(block, count, warm_up)
         if groups is not None:
             if self.name == "fixed-vs-random-key":
@@ -185,18 +188,24 @@ class Plan:
             if self._standard_aes and not warm_up:
                 self._use_standard_chains(values, rows, self._before(block, count))
             if self.name == "semi-fixed":
-                varied[rows[0]] = self._semi_fixed(block * count + rows[0])
+                values[self._buffer][rows[0]] = self._semi_fixed(block * count + rows[0])
             else:
-                values["key" if self.name == "fixed-vs-random-key" else self._buffer][rows[0]] = _rows(
-                    self.fixed, 1
-                )
-        if (
-            isinstance(self._cipher, Aead) and self._decrypt
-        ):  # every tag is right, so the verdict tells no class
-            values["input"] = self._cipher.encrypt(
-                values["key"], values["nonce"], values["ad"], values["input"]
-            )
-        return Block(values, groups)
+                values[self.varied][rows[0]] = _rows(self.fixed, 1)
+        return Block(self.sealed(values), groups)
+
+    def usual_values(self, random: np.random.PCG64, count: int) -> dict[str, Bytes]:
+        """Rows of no class: the plan's key, a random input, and constants for an AEAD's other buffers."""
+        values = {name: _rows(constant(b"", name, width), count) for name, width in self._widths.items()}
+        values["key"] = _rows(self.key, count)
+        values[self._buffer] = random_bytes(random, count, self._widths[self._buffer])
+        return values
+
+    def sealed(self, values: dict[str, Bytes]) -> dict[str, Bytes]:
+        """An AEAD that decrypts gets each message with its right tag, so that the verdict tells no class."""
+        if not (isinstance(self._cipher, Aead) and self._decrypt):
+            return values
+        arguments = (values[name] for name in ("key", "nonce", "ad", "input"))
+        return values | {"input": self._cipher.encrypt(*arguments)}
 
     def _use_standard_chains(
         self, values: dict[str, Bytes], rows: list[Array], before: tuple[int, int]

@@ -15,11 +15,14 @@ from ..core.source import Batch, Progress, TraceSource
 from ..core.values import choose, parse_count, parse_hex
 from ..firmware.cache import cache_folder
 from .bench import Bench
+from .follow_ups import gaps_when_stored
+from .keeping import Annotated, Kept
 from .operation import Operation
 from .plans import PLANS, VARIED, Plan
 from .resuming import require_same, require_same_rows
 from .rows import Schedule
 from .seeds import Stream, choose_seed, generator
+from .simulation import CHAIN
 
 DEFAULT_AEAD_BYTES = 16
 
@@ -124,7 +127,7 @@ def record(
         shutil.rmtree(folder, ignore_errors=True)
         raise
     weakref.finalize(stored, shutil.rmtree, folder, ignore_errors=True)
-    return stored
+    return Kept(stored, source)
 
 
 def _store(
@@ -150,6 +153,8 @@ def _store(
         if writer.count == count:
             return TraceSet(writer.path)
     source = bench._source(schedule, count, True, earlier if writer.count else None)
+    if gaps := gaps_when_stored(bench, schedule, count if bench._physical else 1 + CHAIN):
+        source = Annotated(source, gaps)
     try:
         return writer.write(source, {"firmware.elf": bench.image.elf}, jobs, progress, watch)
     except MasklabError as error:
@@ -181,7 +186,8 @@ def campaign(
     too if the window may hold a key schedule, as a user's code and ForkAE always may.
 
     On a board, which is slow, each plan runs with one fixed value unless `fixed` gives more. Its traces
-    are captured as they are read, so they can be read only once.
+    are captured as they are read, so they can be read only once. On any bench, a test that finds nothing
+    in them follows them up with other values and other paths.
     """
     secret_masks = bench._physical and seed is None
     count, seed = parse_count(n), choose_seed(seed)

@@ -10,7 +10,7 @@ from ..core.source import Batch
 from ..firmware import Image
 from .operation import Calls, Operation
 from .plans import Plan
-from .seeds import Stream, generator, random_keys
+from .seeds import Randomness, Stream, generator, random_keys
 
 #: Rows are drawn this many at a time, so that a seed gives the same data however they are captured.
 DRAWN_ROWS = 8192
@@ -56,9 +56,15 @@ class Schedule:
 
     def draw(self, index: int, count: int = DRAWN_ROWS, warm_up: bool = False) -> Rows:
         drawn, seed = self.plan.draw(index, count, warm_up), self.plan.seed
-        masks = secrets.token_bytes if self.secret_masks else generator(seed, Stream.MASKS, index, warm_up)
-        calls = Calls.protect(drawn.values, self.image.layout, None if self.operation.masks_off else masks)
+        masks = self.masks(generator(seed, Stream.MASKS, index, warm_up))
+        calls = Calls.protect(drawn.values, self.image.layout, masks)
         return Rows(calls, drawn.groups, random_keys(generator(seed, Stream.NOISE, index), count))
+
+    def masks(self, seeded: Randomness) -> Randomness | None:
+        """Where the masks come from, or None if they are off."""
+        if self.operation.masks_off:
+            return None
+        return secrets.token_bytes if self.secret_masks else seeded
 
     def pieces(self, start: int, stop: int, size: int) -> Iterator[tuple[int, Rows]]:
         """Those rows, `size` at a time or fewer, each piece with its first row's number."""

@@ -24,6 +24,8 @@ class Stream(IntEnum):
     NOISE = 4
     RUNS = 5
     CHIP = 6
+    PAIRS = 7
+    PAIR_ROWS = 8
 
 
 def choose_seed(seed: int | None) -> int:

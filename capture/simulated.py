@@ -3,6 +3,7 @@
 import copy
 import threading
 from abc import abstractmethod
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,8 @@ from ..core.arrays import Array
 from ..core.errors import MasklabError
 from ..core.leakage import MODELS, VALUE
 from ..core.source import CONTROL_TRACES, Instruction, Origin, TraceSource
-from . import _engine
+from . import _engine, follow_ups
+from .follow_ups import Pair
 from .lanes import Lanes, Path
 from .lockstep import load_program
 from .rows import Schedule
@@ -26,6 +28,10 @@ MAX_COLUMNS = 1_500_000
 _BATCH_BYTES = 32 << 20
 
 
+def _too_long(cycles: int) -> str:
+    return f"the window is {cycles:,} cycles long and the limit is {MAX_CYCLES:,}; narrow it"
+
+
 class Simulated(TraceSource):
     """`count` traces of one plan. Unless `check_all`, only the first batch's outputs are checked."""
 
@@ -37,14 +43,16 @@ class Simulated(TraceSource):
         self._seen: dict[int, int] = {}
         cycles = bench._call(schedule.operation, schedule.draw(0, 1, warm_up=True).calls).cycles
         if cycles > MAX_CYCLES:
-            raise MasklabError(
-                f"the window is {cycles:,} cycles long and the limit is {MAX_CYCLES:,}; narrow it"
-            )
+            raise MasklabError(_too_long(cycles))
         # Long windows get fewer lanes, to keep a batch small.
         self._lanes, trace_bytes = self._MOST_LANES, cycles * max(len(bench._weights), 2)
         while self._lanes > _engine.LANE_STEP and self._lanes * trace_bytes > _BATCH_BYTES:
             self._lanes //= 2
         self._measure()
+        if not self.samples:
+            raise MasklabError(
+                "the window is empty: no instruction runs between MASKLAB_BEGIN and MASKLAB_END"
+            )
         self.meta = {
             **schedule.describe(),
             "adc": {"scale": 1.0, "offset": 0.0, "bits": 16},
@@ -65,21 +73,37 @@ class Simulated(TraceSource):
         vars(self).update(state, _local=threading.local())
 
     @abstractmethod
-    def _first_calls(self) -> Lanes:
-        """An engine that is ready to run some calls of the plan, the same ones every time."""
+    def _probe(self) -> Iterator[Lanes]:
+        """Engines that are ready to make calls like the recorded ones, the same every time.
+
+        Each must have run before the next is asked for.
+        """
+
+    @abstractmethod
+    def _following_up(self, pair: Pair) -> "Simulated":
+        """A source of that pair's traces."""
+
+    def _begin_like(self, first: "Simulated", pair: Pair) -> None:
+        """Set a follow-up of `first` up. It shares that one's idle engines."""
+        self._bench, self._schedule, self._local = first._bench, first._schedule, first._local
+        self._count, self._check_all = follow_ups.traces_for_a_pair(len(first)), first._check_all
+        self._pair, self._lanes, self._seen = pair, first._lanes, {}
+        self.stride, self.meta = self._lanes, {**first.meta, **pair.describe()}
+        self._measure()
 
     def _measure(self) -> None:
         """Size the traces from the first calls, with room to spare if their lengths differ."""
-        engine = self._first_calls()
-        lengths = engine.run()
-        self._longest, self.samples = int(lengths.argmax()), int(lengths.max())
-        if not self.samples:
-            raise MasklabError(
-                "the window is empty: no instruction runs between MASKLAB_BEGIN and MASKLAB_END"
-            )
-        self._seen.update(engine.engine.take_seen())
+        #: For each engine of the probe, its longest trace and the lane that has it.
+        self._longest: list[tuple[int, int]] = []
+        for engine in self._probe():
+            lengths = engine.run()
+            self._longest.append((int(lengths.max()), int(lengths.argmax())))
+            self._seen.update(engine.engine.take_seen())
+        self.samples = max(self._longest)[0]
         if any(seen & ~_engine.SEEN_ADDRESS for seen in self._seen.values()):
             self.samples = min(self.samples + max(self.samples // 4, 32), MAX_CYCLES)
+        if self.samples > MAX_CYCLES:
+            raise MasklabError(_too_long(self.samples))
 
     def _record(self, engine: Lanes, noise_keys: Array) -> tuple[Array, Array]:
         samples, lengths = engine.record(self._bench._weights, self.samples, by_effect=bool(self.effects))
@@ -90,12 +114,20 @@ class Simulated(TraceSource):
         return samples.T, lengths
 
     @cached_property
+    def _paths(self) -> list[Path]:
+        """Where the samples come from, in the longest trace of each engine of the probe."""
+        pairs = zip(self._probe(), self._longest, strict=True)
+        return [engine.follow(lane, len(self._bench._weights), self.samples) for engine, (_, lane) in pairs]
+
+    @property
     def _path(self) -> Path:
-        """Where the samples come from, in the longest of the first traces."""
-        return self._first_calls().follow(self._longest, len(self._bench._weights), self.samples)
+        return max(self._paths, key=lambda path: len(path.addresses))
+
+    def _path_at(self, sample: int) -> Path:
+        return self._path
 
     def explain(self, sample: int) -> Origin | None:
-        path, program = self._path, load_program(self._bench.image, self._bench.rules)
+        path, program = self._path_at(sample), load_program(self._bench.image, self._bench.rules)
         if not 0 <= sample < len(path.addresses):
             return None
         writers = zip(MODELS[self._bench.model], path.writers[sample].tolist(), strict=False)
@@ -126,6 +158,16 @@ class Simulated(TraceSource):
                 f"on {MAX_COLUMNS // len(view.effects):,}; narrow it, or use --summed"
             )
         return view
+
+    def follow_ups(self) -> Iterator[TraceSource]:
+        for pair in follow_ups.pairs(self._bench, self._schedule):
+            source = self._following_up(pair)
+            if source.samples:  # a path may have no window
+                yield source
+
+    def gaps(self) -> list[str]:
+        parted = [address for address, seen in self._seen.items() if seen & _engine.SEEN_BRANCH]
+        return follow_ups.gaps(self._bench, self._schedule, parted)
 
     def control(self) -> "Simulated | None":
         if (unmasked := self._schedule.without_masks()) is None:

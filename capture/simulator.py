@@ -16,6 +16,8 @@ from ..firmware import Image
 from . import _engine
 from .bench import Bench, RunResult
 from .board import Board, Snapshot
+from .coverage import Coverage, cover
+from .devices import device_of
 from .emulation import Emulator, fill_blocks
 from .lockstep import LockStep, load_program
 from .operation import Calls, Operation, check_outputs
@@ -57,6 +59,10 @@ class Simulator(Bench):
             what = f"set of operand rules for the {processor.title}"
             self.rules = choose(rules or processor.default_rules, processor.rules, what)
         self._snapshots: dict[Operation, Snapshot] = {}
+        self._coverages: dict[Operation, Coverage] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_coverages": {}}
 
     def close(self) -> None:
         """There is nothing to release, so lazy traces stay readable afterwards."""
@@ -73,6 +79,13 @@ class Simulator(Bench):
     ) -> TraceSource:
         self.image.platform.require_model()
         return (SerialSimulation if self.image.stock else Simulation)(self, schedule, count, check_all)
+
+    def _coverage(self, operation: Operation) -> Coverage | None:
+        if self.image.variant or self.image.stock:
+            return None
+        if operation not in self._coverages:
+            self._coverages[operation] = cover(device_of(self, operation))
+        return self._coverages[operation]
 
     @property
     def _weights(self) -> bytes:

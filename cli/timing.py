@@ -65,9 +65,14 @@ def _print_result(result: DudectResult) -> None:
     say("")
     runs = [run.to_dict() for run in result.runs]
     if result.on == "sim":
-        unit = result.unit.split()[-1]
+        from ..dudect.results import ExactRun
+
         spans = [
-            " to ".join(f"{n:,}" for n in sorted({run[f"min_{unit}"], run[f"max_{unit}"]})) for run in runs
+            " to ".join(f"{n:,}" for n in sorted({min(run.lengths), max(run.lengths)}))
+            if run.lengths
+            else "too many"
+            for run in result.runs
+            if isinstance(run, ExactRun)
         ]
         rows = [(run["operation"], span, str(run["paths"])) for run, span in zip(runs, spans, strict=True)]
         print_table(("Operation", result.unit.capitalize(), "Paths"), rows, right=(1, 2))

@@ -68,7 +68,7 @@ class Flow(NamedTuple):
     step: Register | None = None
 
 
-def _registers(text: str) -> tuple[Register, ...]:
+def registers_in(text: str) -> tuple[Register, ...]:
     return tuple(
         Register(*_ALIASES[alias])
         if alias
@@ -87,18 +87,18 @@ def _transfer(mnemonic: str, operands: str) -> Flow:
     direction, structure, signed, part = match.groups()
     data, _, address = operands.partition(", [")
     inside, _, after = address.partition("]")
-    moved, one_lane = _registers(data), "}[" in data.replace(" ", "")
+    moved, one_lane = registers_in(data), "}[" in data.replace(" ", "")
     if part and not signed:
         moved = (moved[0]._replace(size=_BYTES[part]),)
     in_order = not (signed or one_lane or (structure and mnemonic[2:] != "1"))
-    step = next(iter(_registers(after)), None)
+    step = next(iter(registers_in(after)), None)
     if direction == "st":
-        return Flow(Kind.STORE, moved, _registers(inside), in_order, step=step)
-    return Flow(Kind.LOAD, _written(moved), _registers(inside), in_order, one_lane, step)
+        return Flow(Kind.STORE, moved, registers_in(inside), in_order, step=step)
+    return Flow(Kind.LOAD, _written(moved), registers_in(inside), in_order, one_lane, step)
 
 
 def _branch(mnemonic: str, operands: str) -> Flow:
-    sources = _registers(operands)
+    sources = registers_in(operands)
     if mnemonic.startswith("b."):
         return Flow(Kind.BRANCH, sources=(Register(FLAGS, 1),))
     if mnemonic in ("b", "br", "cbz", "cbnz", "tbz", "tbnz"):
@@ -111,7 +111,7 @@ def _branch(mnemonic: str, operands: str) -> Flow:
 
 
 def _operation(mnemonic: str, operands: str, is_simd: bool) -> Flow:
-    named, flags = _registers(operands), (Register(FLAGS, 1),)
+    named, flags = registers_in(operands), (Register(FLAGS, 1),)
     condition = flags * bool(_READS_FLAGS.fullmatch(mnemonic))
     if _COMPARES.fullmatch(mnemonic):
         return Flow(Kind.MIX, flags, named + condition)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..capture.emulated_core import Path
-from .a64_flow import FLAGS, LR, NOWHERE, Flow, Kind
+from .a64_flow import LR, NOWHERE, Flow, Kind
 from .request import SOURCES
 
 #: The label of what came through MASKLAB_PUBLIC: it varies with the input, and is no secret.
@@ -26,8 +26,6 @@ class Decision(NamedTuple):
     label: int
     #: The addresses of the calls that led here, innermost first.
     callers: tuple[int, ...]
-    #: The indices of the instructions that compared, or divided, the values that decide it.
-    compared: tuple[int, ...] = ()
 
 
 def _joined(labels: int) -> int:
@@ -63,7 +61,6 @@ class Tracker:
         transfers = dict(zip((indices + self._done).tolist(), spans, strict=True))
         registers, flow_at = self.registers, self._flow_at
         callers: tuple[int, ...] = ()
-        compared: tuple[int, ...] = ()
         for index, address in enumerate(path.addresses.tolist(), self._done):
             flow, labels = flow_at(address), 0
             for number, size in flow.sources:
@@ -72,10 +69,8 @@ class Tracker:
             if kind is Kind.MIX or kind is Kind.DIVIDE:
                 for number, size in flow.targets:
                     registers[number] = label * _ONES[size]
-                    if number == FLAGS:
-                        compared = (*compared[-7:], index) if flow.sources[-1].number == FLAGS else (index,)
                 if label and kind is Kind.DIVIDE:
-                    self.decisions[index] = Decision("variable-time", label, callers, (index,))
+                    self.decisions[index] = Decision("variable-time", label, callers)
             elif kind is Kind.COPY:
                 registers[flow.targets[0].number] = labels
             elif kind is Kind.LOAD or kind is Kind.STORE:
@@ -86,10 +81,7 @@ class Tracker:
                 self.unknown.add(address)
             elif kind is not Kind.IDLE:
                 if label:
-                    by_flags = flow.sources[0].number == FLAGS
-                    self.decisions[index] = Decision(
-                        "branch", label, callers, compared if by_flags else (index,)
-                    )
+                    self.decisions[index] = Decision("branch", label, callers)
                 if kind is Kind.CALL:
                     registers[LR], callers = 0, (address, *callers)
                 elif kind is Kind.RETURN:

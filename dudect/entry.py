@@ -65,6 +65,10 @@ def check(
     image = bench._image if isinstance(bench, Host) else bench.image
     request = Request(image, plan, key, fixed, window, decrypt, ad_bytes, message_bytes)
     budget, seed = Budget.read(n, seconds, progress), choose_seed(seed)
+    if isinstance(bench, Simulator) and (n, seconds) != (None, None):
+        raise MasklabError(
+            "-n and --seconds are for --on host and --on usb: the simulator's check has no budget"
+        )
     # Each is imported when it is needed, since the statistics take SciPy and the exact check is quick.
     if isinstance(bench, Simulator) and image.platform.emulated:
         from .on_emulator import check_on_emulator
@@ -148,6 +152,7 @@ def matrix(
         _installed(on, compiler, options.get("platform")),
     )
     cells, builds, refusal = [(name, level) for name in compilers for level in LEVELS], list[Build](), None
+    failures = list[str]()
     for name, level in cells:
         if progress:
             progress(len(builds), len(cells))
@@ -158,6 +163,10 @@ def matrix(
             builds.append(Build(name, level, None))
             refusal = error
         except MasklabError as error:
+            if any(build.leak for build in builds):  # a leak stays one, whatever happens later
+                builds.append(Build(name, level, None, "failed"))
+                failures.append(f"With {name} {level}, {error}.")
+                continue
             raise MasklabError(
                 f"with {name} {level}, {error}" if builds else str(error), error.details
             ) from None
@@ -165,4 +174,6 @@ def matrix(
         raise refusal
     leak = joint_verdict(build.leak for build in builds)
     absent = [f"{name} is not installed, so it was not tried." for name in COMPILERS if name not in compilers]
-    return MatrixResult(leak, _summary(builds, leak), tuple(builds), () if compiler else tuple(absent))
+    return MatrixResult(
+        leak, _summary(builds, leak), tuple(builds), (*failures, *(() if compiler else absent))
+    )

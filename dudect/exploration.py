@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..capture import _engine
-from ..capture.board import INSTRUCTION_LIMIT
 from ..core.arrays import Array, Bytes
-from ..core.errors import MasklabError
 from .tracked import LANES, Followed, Tracked
 
 if TYPE_CHECKING:
@@ -19,7 +17,7 @@ MAX_PATHS, PATHS_AFTER_A_FINDING = 400, 24
 MAX_TERMS = 4_000_000
 #: For each operation: the quick questions to the solver, the full ones, and those of them that it gives up.
 MAX_QUICK, MAX_FULL, MAX_UNDECIDED = 3000, 200, 3
-_EARLIER_DECISIONS, _PAIRS_OUTSIDE = 64, 8
+_EARLIER_DECISIONS = 64
 
 
 class Site(NamedTuple):
@@ -42,44 +40,50 @@ class Witness(NamedTuple):
 @dataclass
 class Exploration:
     subject: Tracked
+    #: The rows that are still to be run.
+    waiting: list[Bytes]
     found: dict[Site, Witness] = field(default_factory=dict)
     #: Secrets may decide these, and the budget ran out before they were examined.
     unproved: set[Site] = field(default_factory=set)
     #: Branches on public values whose other side was not reached, and long multiplies of secrets.
     one_sided: set[int] = field(default_factory=set)
     products: set[int] = field(default_factory=set)
-    #: What secrets decide outside the window.
-    outside: dict[Site, list[Witness]] = field(default_factory=lambda: defaultdict(list))
     paths: int = 0
-    complete: bool = True
+    #: The paths on which the engine reached a limit.
+    given_up: int = 0
+    #: Whether any state has settled, and only secrets in the window could decide anything. If none of
+    #: them does, every call is like one that was run.
+    is_plain: bool = True
     cycles: list[int] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._values: dict[Site, set[int]] = defaultdict(set)
         self._quick = self._full = self._undecided = 0
 
-    def explore(self, rows: Bytes) -> None:
-        waiting = list(rows)
+    def explore(self, only_while_plain: bool = False) -> None:
+        """Run the waiting rows. It can be resumed."""
         while (
-            waiting
-            and self.cycles.count(INSTRUCTION_LIMIT) < 2
+            self.waiting
+            and self.given_up < 2
             and self.paths < (PATHS_AFTER_A_FINDING if self.found else MAX_PATHS)
         ):
-            batch, self.paths = np.array(waiting[:LANES]), self.paths + 1
+            if only_while_plain and not (self.is_plain or self.found):
+                break
+            batch, self.paths = np.array(self.waiting[:LANES]), self.paths + 1
             followed = self._follow(batch)
-            self.cycles += followed.cycles[followed.cycles >= 0].tolist()
-            waiting = [*self._ask(batch[0], followed), *batch[followed.cycles < 0], *waiting[LANES:]]
-        self.complete = not waiting
+            stayed = followed.cycles >= 0
+            if followed.is_cut_short:
+                self.given_up += 1
+            else:
+                self.cycles += followed.cycles[stayed].tolist()
+            asked = [] if only_while_plain and not self.is_plain else self._ask(batch[0], followed)
+            self.waiting = [*asked, *batch[~stayed], *self.waiting[LANES:]]
         self.one_sided -= {site.address for site, values in self._values.items() if len(values) > 1}
-        if not max(self.cycles):
-            raise MasklabError(
-                "the window is empty: no instruction runs between MASKLAB_BEGIN and MASKLAB_END"
-            )
-        for site, pairs in self.outside.items():
-            for pair in pairs:
-                if len({self.subject.follow(row[None]).route for row in pair.rows}) > 1:
-                    self.found.setdefault(site, pair)
-                    break
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every input that was to be tried was run to its end."""
+        return not (self.waiting or self.given_up)
 
     def _follow(self, rows: Bytes) -> Followed:
         """Run the rows, and note each place where two of them part."""
@@ -88,17 +92,15 @@ class Exploration:
         for address, seen, value in np.unique(checks[["address", "seen", "value"]]).tolist():
             self._values[Site(address, seen)].add(value)
         products = checks["seen"] == _engine.SEEN_LONG_PRODUCT
-        self.products |= set(
-            checks["address"][products & (checks["secret"] > 0) & (checks["recorded"] > 0)].tolist()
-        )
+        in_window = (checks["secret"] > 0) & (checks["recorded"] > 0)
+        self.is_plain &= not followed.is_unsettled and bool((products | in_window).all())
+        self.products |= set(checks["address"][products & in_window].tolist())
         for check in checks[(checks["lane"] > 0) & ~products]:
             site, values = _site(check), (int(check["value"]), int(check["other"]))
             witness = _witness(check, (rows[0], rows[check["lane"] % len(rows)]), values)
             self._values[site].update(values)
             if check["secret"] and check["recorded"] and not (site in self.found and self.found[site].rows):
                 self.found[site] = witness
-            elif check["secret"] and not check["recorded"] and len(self.outside[site]) < _PAIRS_OUTSIDE:
-                self.outside[site].append(witness)
         return followed
 
     def _is_open(self, check: Any) -> bool:
@@ -122,7 +124,11 @@ class Exploration:
 
     def _ask(self, row: Bytes, followed: Followed) -> list[Bytes]:
         """Put each decision on which all lanes agreed to the solver. Returns the rows that it led to."""
-        if not len(followed.checks) or not self._open(followed.checks):
+        if (
+            (followed.is_cut_short and self.found)
+            or not len(followed.checks)
+            or not self._open(followed.checks)
+        ):
             return []
         from .solver import Solver
 

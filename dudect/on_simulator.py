@@ -1,26 +1,28 @@
 """The exact check: no secret may decide a branch, an address or an instruction's duration."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from ..capture import Simulator, _engine
 from ..capture.board import INSTRUCTION_LIMIT
+from ..capture.devices import device_of
 from ..capture.lockstep import load_program
 from ..capture.operation import Operation
 from ..capture.program import Program
 from ..core.source import Progress
+from .conclusion import Conclusion
 from .exploration import Exploration, Site, Witness
 from .request import INPUT_PLAN, Request, name_of
 from .results import DudectResult, ExactRun, TimingFinding
 from .samples import first_rows
 from .tracked import Foreign, Harnessed, Tracked
-from .wording import DECIDED, blame, listed, not_constant, unchecked_notes, varied
+from .wording import DECIDED, SKIPPED, blame, listed
 
 #: Each finding's kind, and what the secret decides.
 _KINDS = {
     _engine.SEEN_BRANCH: ("branch", DECIDED["branch"]),
     _engine.SEEN_ADDRESS: ("address", DECIDED["address"]),
     _engine.SEEN_DURATION: ("variable-time", DECIDED["variable-time"]),
-    _engine.SEEN_CONDITION: ("variable-time", "whether it runs, and a chip skips it in one cycle"),
+    _engine.SEEN_CONDITION: ("variable-time", SKIPPED),
 }
 _CONDITIONAL = (_engine.SEEN_BRANCH, _engine.SEEN_CONDITION)
 
@@ -28,8 +30,9 @@ _CONDITIONAL = (_engine.SEEN_BRANCH, _engine.SEEN_CONDITION)
 def _explore(bench: Simulator, request: Request, operation: Operation, seed: int) -> Exploration:
     plan, secret = request.chosen_plan, request.secrets(operation)
     subject = (Foreign if bench.image.stock else Harnessed)(bench, operation, secret)
-    exploration = Exploration(subject)
-    exploration.explore(first_rows(subject, request.constants(operation, plan or INPUT_PLAN), secret, seed))
+    rows = first_rows(subject, request.constants(operation, plan or INPUT_PLAN), secret, seed)
+    exploration = Exploration(subject, list(rows))
+    exploration.explore(only_while_plain=not bench.image.stock)
     return exploration
 
 
@@ -72,61 +75,54 @@ def _finding(program: Program, subject: Tracked, site: Site, witness: Witness) -
     )
 
 
-def _findings(program: Program, explorations: Iterable[Exploration]) -> list[TimingFinding]:
-    """One for each instruction and kind, with inputs if any operation found some. Branches come first."""
-    chosen: dict[Site, TimingFinding] = {}
-    for exploration in explorations:
-        for site, witness in exploration.found.items():
-            if site not in chosen or (witness.rows and not chosen[site].inputs):
-                chosen[site] = _finding(program, exploration.subject, site, witness)
-    return sorted(chosen.values(), key=lambda finding: (finding.kind == "address", not finding.inputs))
-
-
 def _notes(program: Program, explorations: list[Exploration], kinds: set[str]) -> Iterator[str]:
-    def places(addresses: Iterable[int]) -> str:
-        return listed(map(program.instruction, addresses))
-
     if kinds == {"address"}:
         yield "Addresses change the time only where there is a cache, as before the flash of an STM32F4."
-    if unproved := places(site.address for one in explorations for site in one.unproved - one.found.keys()):
-        yield f"A secret may decide what happens at {unproved}, which ran too often to examine."
-    yield from unchecked_notes(
-        places(address for one in explorations for address in one.one_sided),
-        places(site.address for one in explorations for site in one.outside.keys() - one.found.keys()),
-    )
-    if products := places(address for one in explorations for address in one.products):
+    if products := listed(program.instruction(address) for one in explorations for address in one.products):
         yield f"The long multiply at {products} would vary on a Cortex-M3; see --platform."
-    if any(INSTRUCTION_LIMIT in one.cycles for one in explorations):
-        yield f"Some inputs were given up after {INSTRUCTION_LIMIT:,} instructions."
-    if not kinds and not all(one.complete for one in explorations):
-        yield "Public values choose among more paths than were followed."
+    if kinds and any(one.given_up for one in explorations):
+        yield (
+            f"Some inputs were given up after {INSTRUCTION_LIMIT:,} instructions or {_engine.MAX_CHECKS:,} "
+            "decisions, so there may be more findings."
+        )
+
+
+def _doubts(program: Program, exploration: Exploration) -> Iterator[str]:
+    """What running inputs left open, where the code cannot be followed symbolically."""
+    if unproved := listed(program.instruction(site.address) for site in exploration.unproved):
+        yield f"a secret may decide what happens at {unproved}, which ran too often to examine"
+    if isinstance(exploration.subject, Foreign):
+        if one_sided := listed(map(program.instruction, exploration.one_sided)):
+            yield f"a public value took the branch at {one_sided} one way only"
+        if not exploration.is_complete:
+            yield "there are more paths than were followed"
 
 
 def check_on_simulator(
     bench: Simulator, request: Request, seed: int, progress: Progress | None
 ) -> DudectResult:
     image, operations, explorations = bench.image, request.operations(), list[Exploration]()
+    program = load_program(image, bench.rules)
+    conclusion = Conclusion(request, program.instruction)
     for done, operation in enumerate(operations):
         if progress:
             progress(done, len(operations))
-        explorations.append(_explore(bench, request, operation, seed))
-    program = load_program(image, bench.rules)
-    findings = _findings(program, explorations)
+        explorations.append(one := _explore(bench, request, operation, seed))
+        if not (one.found or conclusion.findings or image.stock or (one.is_plain and one.is_complete)):
+            outcome = conclusion.settle(operation, device_of(bench, operation, request.unvaried(operation)))
+            if outcome.doubts and not outcome.differences:  # the engine is quicker, and may yet find a leak
+                one.explore()
+            one.paths = max(one.paths, outcome.paths)
+        conclusion.add([_finding(program, one.subject, *found) for found in one.found.items()])
+        conclusion.doubts += _doubts(program, one)
+    conclusion.require_a_window(cycles for one in explorations for cycles in one.cycles)
     runs = tuple(
         ExactRun(name_of(image, one.subject.operation), one.paths, tuple(one.cycles)) for one in explorations
     )
     subject = f"{image.title} on a simulated {image.platform.name}"
-    leak = True if findings else None if any(one.unproved for one in explorations) else False
-    if leak:
-        summary = not_constant(subject, findings)
-    elif leak is None:
-        summary = f"Inconclusive: {subject} has branches or addresses that could not be examined."
-    else:
-        decided = "a branch, an address or a cycle count"
-        summary = f"Constant time: in {subject}, no {varied(request)} decides {decided}"
-        public = any(one.paths > 1 or one.one_sided for one in explorations)
-        summary += ", except through public values." if public else "."
-    notes = tuple(_notes(program, explorations, {finding.kind for finding in findings}))
+    summary = conclusion.summary(subject, "a branch, an address or a cycle count")
+    findings = tuple(conclusion.findings)
+    notes = (*_notes(program, explorations, {finding.kind for finding in findings}), *conclusion.notes())
     return DudectResult(
-        leak, summary, "sim", image.title, "modelled cycles", seed, tuple(findings), runs, notes
+        conclusion.leak, summary, "sim", image.title, "modelled cycles", seed, findings, runs, notes
     )

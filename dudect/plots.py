@@ -69,7 +69,7 @@ def figure(result: DudectResult, file: str | os.PathLike[str] | None) -> Figure:
         axes = page.add_subplot(rows, columns, number)
         if isinstance(run, TimedRun):
             _draw_timed(axes, run)
-        else:
+        elif run.lengths:
             _draw_exact(axes, run)
         axes.set_xlabel(f"Duration ({result.unit})")
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))

@@ -13,7 +13,6 @@ from ..core.ciphers import Aead
 from ..core.errors import MasklabError
 from ..core.values import choose, parse_hex
 from ..firmware import Image
-from ..firmware.image import Layout
 from ..firmware.window import Window
 
 INPUT_PLAN, KEY_PLAN, TAG_PLAN = PLANS = ("fixed-vs-random", "fixed-vs-random-key", "wrong-tag")
@@ -21,14 +20,6 @@ INPUT_PLAN, KEY_PLAN, TAG_PLAN = PLANS = ("fixed-vs-random", "fixed-vs-random-ke
 SOURCES = ("key", "input", "nonce", "ad", "random")
 #: Associated data and message: empty, whole, and several blocks with a short last one.
 _AEAD_LENGTHS = ((16, 16), (0, 0), (33, 47))
-
-
-def widths(layout: Layout, operation: Operation) -> dict[str, int]:
-    """The bytes of each buffer that a call reads."""
-    if not layout.tag:
-        return {"key": layout.key, "input": layout.input}
-    text = operation.message_bytes + layout.tag * operation.decrypt
-    return {"key": layout.key, "input": text, "nonce": layout.nonce, "ad": operation.ad_bytes}
 
 
 def name_of(image: Image, operation: Operation) -> str:
@@ -117,12 +108,17 @@ class Request:
 
     def secrets(self, operation: Operation) -> list[str]:
         """The buffers that vary in an exact check. A plan leaves only the key, or only the rest."""
-        names = list(widths(self.image.layout, operation))
+        names = list(operation.widths(self.image.layout))
         return {KEY_PLAN: names[:1], INPUT_PLAN: names[1:]}.get(self.chosen_plan or "", names)
+
+    def unvaried(self, operation: Operation) -> dict[str, bytes]:
+        """The values of the other buffers."""
+        values = self.constants(operation, self.chosen_plan or INPUT_PLAN)
+        return {name: value for name, value in values.items() if name not in self.secrets(operation)}
 
     def constants(self, operation: Operation, plan: str, first: bool = True) -> dict[str, bytes]:
         """The fixed class's values. `--fixed` belongs to the `first` plan of a check."""
-        sizes = widths(self.image.layout, operation)
+        sizes = operation.widths(self.image.layout)
         values = {name: bytes(size) for name, size in sizes.items()}
         if self.key is not None:
             values["key"] = parse_hex(self.key, "the key", sizes["key"])

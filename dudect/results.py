@@ -45,6 +45,8 @@ class TimingFinding:
     file: str | None = None
     line: int | None = None
     t: float | None = None
+    #: If it shows only after other calls: for each of the two inputs, those of the calls since a reset.
+    earlier_inputs: tuple[tuple[Mapping[str, str], ...], ...] = ()
 
     @property
     def place(self) -> str:
@@ -159,11 +161,12 @@ class DudectResult:
 
 @dataclass(frozen=True)
 class Build:
-    """One cell of the matrix. It has no `result` if the code does not fit the chip at that level."""
+    """One cell of the matrix. With no `result`, `failure` says why."""
 
     compiler: str
     level: str
     result: DudectResult | None
+    failure: str = "does not fit"
 
     @property
     def leak(self) -> bool | None:
@@ -172,7 +175,7 @@ class Build:
     @property
     def outcome(self) -> str:
         if self.result is None:
-            return "does not fit"
+            return self.failure
         kinds = dict.fromkeys(finding.kind for finding in self.result.findings)
         passed = "nothing detected" if self.leak is False and self.result.on != "sim" else VERDICTS[self.leak]
         return ", ".join(kinds) or passed

@@ -9,7 +9,6 @@ from ..capture.seeds import Randomness, Stream, generator, random_bytes
 from ..core.arrays import Bytes
 from ..core.ciphers import Aead
 from ..firmware import Image
-from .request import widths
 from .tracked import LANES, Tracked
 
 _FILLS = (0x00, 0xFF, 0x01, 0x80)
@@ -23,7 +22,7 @@ def first_values(
     random: Randomness,
 ) -> dict[str, Bytes]:
     """The first row is random. The last has the `given` values, as do all where they are not `varied`."""
-    sizes = widths(image.layout, operation)
+    sizes = operation.widths(image.layout)
     values = {name: random_bytes(random, LANES, width).copy() for name, width in sizes.items()}
     row = 1
     for fill in _FILLS:  # in all buffers, then in each alone

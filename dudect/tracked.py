@@ -2,25 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..capture import Simulator, _engine
-from ..capture.board import INSTRUCTION_LIMIT, Pulse
+from ..capture.board import Pulse
 from ..capture.lanes import Lanes
-from ..capture.lockstep import LockStep
+from ..capture.lockstep import LockStep, load_program
 from ..capture.operation import SEED_BYTES, Calls, Operation, check_outputs
 from ..capture.serial_simulation import Session
 from ..core.arrays import Array, Bytes
 from ..core.errors import MasklabError
-from .request import SOURCES, widths
+from .request import SOURCES
 
 LANES = 128
 TERM = np.dtype([(name, np.uint32) for name in _engine.TERM_FIELDS.split()])
 CHECK = np.dtype([(name, np.uint32) for name in _engine.CHECK_FIELDS.split()])
 _MASK = "_mask"
-_MANY_TURNS = 1000
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,12 @@ class Followed:
     cycles: Array
     checks: Array
     terms: Array
-    route: int
+    #: The engine's USE_ bits for each byte of RAM.
+    uses: Array
+    #: Whether later calls may find something in memory that these calls did not.
+    is_unsettled: bool = False
+    #: Whether the engine stopped at one of its limits.
+    is_cut_short: bool = False
 
 
 class Tracked(ABC):
@@ -38,7 +42,7 @@ class Tracked(ABC):
 
     def __init__(self, bench: Simulator, operation: Operation, secret: Collection[str]) -> None:
         self._bench, self.image, self.operation = bench, bench.image, operation
-        self.widths, layout = widths(bench.image.layout, operation), bench.image.layout
+        self.widths, layout = operation.widths(bench.image.layout), bench.image.layout
         sizes = self.widths | {name + _MASK: size for name, size in self.widths.items() if layout.shares == 2}
         self.fields: dict[str, range] = {}
         self._bits = np.zeros(0, np.uint8)  # the source of each column, or 0 if it is no secret
@@ -89,15 +93,31 @@ class Tracked(ABC):
     def follow(self, rows: Bytes, term_limit: int = 0) -> Followed:
         """Run up to `LANES` rows, along the path of the first."""
 
-    @staticmethod
-    def _result(engine: Lanes, cycles: Array) -> Followed:
-        terms, checks, route = engine.engine.tracked()
+    def _result(self, engine: Lanes, cycles: Array) -> Followed:
+        terms, checks, uses = engine.engine.tracked()
         engine.engine.take_seen()
-        return Followed(cycles, np.frombuffer(checks, CHECK), np.frombuffer(terms, TERM), route)
+        return Followed(
+            cycles, np.frombuffer(checks, CHECK), np.frombuffer(terms, TERM), np.frombuffer(uses, np.uint8)
+        )
+
+    def _run(self, engine: Lanes, count: int) -> Followed:
+        """What was seen before a limit is kept. A crash is an error, and so is a jump to itself."""
+        try:
+            return self._result(engine, engine.run())
+        except MasklabError as error:
+            kind, address = engine.fault or ("", 0)
+            op = load_program(self.image).decode(address)[0]
+            hangs = op is not None and op.kind in ("BRANCH", "JUMP") and op.immediate == address
+            if hangs or kind not in ("ENDLESS", "TOO_MANY_CHECKS"):
+                raise
+            followed = self._result(engine, np.array([0] + [-1] * (count - 1)))
+            if kind == "ENDLESS" and not (followed.checks["secret"] * followed.checks["recorded"]).any():
+                raise error
+            return replace(followed, is_cut_short=True)
 
 
 class Harnessed(Tracked):
-    """masklab's own harness. Each call is made twice, so that what one leaves for the next is tracked."""
+    """masklab's own harness. A call that keeps state is made twice, which often shows a leak at once."""
 
     def __init__(self, bench: Simulator, operation: Operation, secret: Collection[str]) -> None:
         super().__init__(bench, operation, secret)
@@ -112,6 +132,31 @@ class Harnessed(Tracked):
             self.columns |= {start + at: column for at, column in enumerate(columns)}
         for address, column in self.columns.items():
             self._sources[address - image.platform.ram.start] = self._bits[column]
+        #: The bytes of RAM that the host writes before each call, and a word that the harness only rewrites.
+        zero, ram = image.parsed.symbols["masklab_zero"].start, image.platform.ram
+        self._inputs, self._zero = (
+            np.array([*self.columns]) - ram.start,
+            np.arange(zero, zero + 4) - ram.start,
+        )
+
+    def _kept(self, followed: Followed) -> Array:
+        is_kept = followed.uses & _engine.USE_KEPT == _engine.USE_KEPT
+        is_kept[self._inputs] = is_kept[self._zero] = False
+        return is_kept
+
+    def _memory(self) -> Bytes:
+        """The first lane's."""
+        ram = self.image.platform.ram
+        rows = np.empty((LANES, len(ram)), np.uint8)
+        self._engine.engine.read(ram.start, rows)
+        return np.asarray(rows[0])
+
+    def _again(self, first: Followed) -> Followed:
+        """Make the call once more. If it leaves the same constants as the first, so will every later one."""
+        before, second = self._memory(), self._run(self._engine, LANES)
+        changes = (before != self._memory()) | ((first.uses | second.uses) & _engine.USE_VARYING > 0)
+        rewrites_inputs = (second.uses[self._inputs] & _engine.USE_KEPT == _engine.USE_KEPT).any()
+        return replace(second, is_unsettled=bool(rewrites_inputs or (changes & self._kept(second)).any()))
 
     def follow(self, rows: Bytes, term_limit: int = 0) -> Followed:
         engine, lanes = self._engine, np.resize(rows, (LANES, rows.shape[1]))
@@ -119,22 +164,15 @@ class Harnessed(Tracked):
         for name, start in self._starts.items():
             engine.engine.write(start, self._part(lanes, name))
         engine.engine.track(self._sources, term_limit)
-        try:
-            cycles = engine.run()
-        except MasklabError:
-            if (given_up := self._secret_loop(len(rows))) is None:
-                raise
-            return given_up
-        stayed = cycles >= 0
-        check_outputs(self.image, self.operation, self._calls(lanes[stayed]).values, engine.outputs()[stayed])
-        return self._result(engine, np.where(engine.run() >= 0, cycles, -1)[: len(rows)])
-
-    def _secret_loop(self, count: int) -> Followed | None:
-        """A loop whose count is a secret word may outlast the engine. That is a finding, and no hang."""
-        followed = self._result(self._engine, np.array([INSTRUCTION_LIMIT] + [-1] * (count - 1)))
-        checks = followed.checks
-        decided = (checks["secret"] > 0) & (checks["recorded"] > 0) & (checks["seen"] == _engine.SEEN_BRANCH)
-        return followed if self._engine.was_endless and decided.sum() >= _MANY_TURNS else None
+        followed = self._run(engine, LANES)
+        cycles, stayed = followed.cycles, followed.cycles >= 0
+        if not followed.is_cut_short:
+            check_outputs(
+                self.image, self.operation, self._calls(lanes[stayed]).values, engine.outputs()[stayed]
+            )
+            if self._kept(followed).any():
+                followed = self._again(followed)
+        return replace(followed, cycles=np.where(followed.cycles >= 0, cycles, -1)[: len(rows)])
 
 
 class Foreign(Tracked):
@@ -170,4 +208,5 @@ class Foreign(Tracked):
             self._memory(np.array(new))
         engine = self._session.replay([self._pulses[row.tobytes()] for row in rows], LANES)
         engine.engine.track(self._sources, term_limit)
-        return self._result(engine, engine.run()[: len(rows)])
+        followed = self._run(engine, LANES)
+        return replace(followed, cycles=followed.cycles[: len(rows)])

@@ -1,26 +1,21 @@
-"""One input on the emulated AArch64: what it ran, where its secrets went, and what else is worth a try."""
+"""One input on the emulated AArch64: what it ran, and where its secrets went."""
 
-import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass
 from functools import cache
-from itertools import product
-from typing import Literal
 
 import numpy as np
 
 from ..capture import emulation
+from ..capture.devices import buffers_of
 from ..capture.emulated_core import listing_of
 from ..capture.emulation import Emulated, Emulator, fill_blocks, marked
 from ..capture.operation import Calls, Operation
 from ..core.arrays import Array
 from ..firmware import Image
-from .a64_flow import FIRST_VECTOR, FLAGS, Flow, Kind, flow_of
-from .a64_tracking import Decision, Tracker
+from .a64_flow import Flow, Kind, flow_of
+from .a64_tracking import Tracker
 from .request import SOURCES
-
-_IMMEDIATE = re.compile(r"(?:cc?mp|subs) .*?, #(\w+)(, lsl #12)?")
-_ORDERS: tuple[Literal["little", "big"], ...] = ("little", "big")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +29,7 @@ class Trial:
     recorded: Array
     #: The address that it reads or writes, or 0.
     accessed: Array
-    #: The operands of each comparison and division.
+    #: The operands of each division.
     operands: dict[int, tuple[int, ...]]
 
     def describe(self, with_random: bool) -> dict[str, str]:
@@ -71,6 +66,19 @@ class Subject:
         random = emulator.core.read(self.image.buffer("random"))
         return Trial(calls, random, runs, addresses, recorded, accessed, operands)
 
+    def keeps_state(self, trial: Trial) -> bool:
+        """Whether the operation reads a byte of RAM, other than its inputs, that it also writes later."""
+        buffers = buffers_of(self.image, self.operation, {})
+        written = {start + at for buffer in buffers for start in buffer.shares for at in range(buffer.size)}
+        read = set[int]()
+        for stage in trial.runs[0].stages:
+            for _, address, size, stores in stage.path.accesses.tolist():
+                touched = set(range(address, address + size))
+                if stores and touched & read:
+                    return True
+                (written if stores else read).update(touched - written)
+        return False
+
     def track(self, trial: Trial) -> Tracker:
         image, masked = self.image, self.image.layout.shares == 2
         tracker = Tracker(image.platform.ram, self.flow_at, marked(image, emulation.PUBLIC))
@@ -82,41 +90,7 @@ class Subject:
                 tracker.follow(stage.path)
         return tracker
 
-    def _compared(self, trial: Trial, index: int) -> tuple[int, ...]:
-        """Both sides of a comparison. A lone register is held against its immediate, or else zero."""
-        values = trial.operands.get(index, ())
-        if len(values) != 1:
-            return values[:2]
-        match = _IMMEDIATE.match(self.listing.text(int(trial.addresses[index])))
-        return values[0], int(match[1], 0) << 12 * bool(match[2]) if match else 0
-
-    def guesses(self, trial: Trial, decision: Decision) -> Iterator[Calls]:
-        """Inputs that may decide a branch the other way, as one that waits for a magic number.
-
-        Where one side of a comparison is found in a buffer, the other side or a neighbour is put there.
-        """
-        pairs = [pair for index in decision.compared if (pair := self._compared(trial, index))]
-        before = {
-            name: rows[0].tobytes() for name, rows in trial.calls.values.items() if name in self._secret
-        }
-        seen = [before]
-        for order, nudge, side in product(_ORDERS, (0, 1, -1), (0, 1)):
-            after = dict(before)
-            for have, want in ((pair[side], pair[1 - side] + nudge) for pair in pairs):
-                for size, name in product((8, 4, 2, 1), before):
-                    fits = want >= 0 and max(have, want) >> 8 * size == 0
-                    if fits and (at := before[name].find(have.to_bytes(size, order))) >= 0:
-                        after[name] = after[name][:at] + want.to_bytes(size, order) + after[name][at + size :]
-                        break
-            if after not in seen:
-                seen.append(after)
-                rows = {name: np.frombuffer(data, np.uint8)[None] for name, data in after.items()}
-                yield replace(trial.calls[:1], values=trial.calls[:1].values | rows)
-
 
 def _probed(flow: Flow) -> list[tuple[int, int]]:
-    """The registers whose values show what a division or a comparison did."""
-    if flow.kind is Kind.DIVIDE:
-        return [*flow.sources]
-    compares = flow.kind is Kind.BRANCH or any(number == FLAGS for number, _ in flow.targets)
-    return [register for register in flow.sources if compares and register.number < FIRST_VECTOR]
+    """The registers whose values show what a division did."""
+    return [*flow.sources] if flow.kind is Kind.DIVIDE else []

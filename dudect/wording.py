@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from ..core.source import Instruction
 from ..firmware import Image
@@ -11,6 +11,7 @@ from .results import TimingFinding, counted
 
 #: What a secret decides, for each kind of finding.
 DECIDED = {"branch": "where it jumps", "address": "the address", "variable-time": "how long it takes"}
+SKIPPED = "whether it runs, and a chip skips it in one cycle"
 _NOUNS = {"branch": "branch", "address": "address", "variable-time": "variable-time instruction"}
 _BUFFERS = {"ad": "associated data", "random": "random bytes"}
 _LIBRARY = re.compile(r"masklab/firmware/src/harness/|/(libgcc|compiler_rt|newlib)\b|/ziglang/")
@@ -31,15 +32,6 @@ def blame(
 def listed(instructions: Iterable[Instruction]) -> str:
     places = list(dict.fromkeys(at.place for at in sorted(instructions, key=lambda at: at.address)))
     return ", ".join(places[:3]) + f" and {len(places) - 3} more" * (len(places) > 3)
-
-
-def unchecked_notes(one_sided: str, outside: str) -> Iterator[str]:
-    """Each argument is a `listed` set of places, which may be empty."""
-    if one_sided:
-        yield f"A public value took the branch at {one_sided} one way only. The other is unchecked."
-        yield "--key and --fixed add an input of your own, such as one with a right tag."
-    if outside:
-        yield f"Outside the window, a secret decides what happens at {outside}."
 
 
 def not_constant(subject: str, findings: Iterable[TimingFinding]) -> str:

@@ -291,5 +291,7 @@ int machine_run(Machine *m, const uint32_t *start, int for_each_lane, uint32_t s
         regroup(m);
         run_group(m, stop);
     }
+    if (m->tracker)
+        track_end_of_call(m);
     return FAULT_NONE;
 }

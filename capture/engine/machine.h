@@ -231,6 +231,8 @@ Word declassify(Machine *m, Word word);
 void track_check(Machine *m, Word word, uint32_t seen);
 uint32_t track_decision(Machine *m, Word word, uint32_t seen);
 Word track_address(Machine *m, Word address);
+void track_access(Machine *m, uint32_t address, uint32_t width, int write);
+void track_end_of_call(Machine *m);
 void track_step(Machine *m, const Instruction *in, uint32_t target, int taken);
 
 /* scalar.c */

@@ -25,6 +25,8 @@ static inline void check(Machine *m, uint32_t address, uint32_t width, uint32_t 
         for (uint32_t i = 0; i < width; i++)
             if (m->guard[address - m->ram_start + i])
                 fail(m, write ? FAULT_GUARD_WRITE : FAULT_GUARD_READ, address + i);
+        if (m->tracker)
+            track_access(m, address, width, write);
     } else if (write || !inside(address, width, m->flash_start, m->flash_size)) {
         fail(m, write ? FAULT_BAD_WRITE : FAULT_BAD_READ, address);
     }

@@ -280,10 +280,10 @@ static PyObject *engine_tracked(Engine *self, PyObject *unused)
     (void)unused;
     if (!require(t && t->checks, "nothing is being tracked"))
         return NULL;
-    return Py_BuildValue("y#y#K", (const char *)t->terms,
+    return Py_BuildValue("y#y#y#", (const char *)t->terms,
                          (Py_ssize_t)(t->term_count * sizeof *t->terms), (const char *)t->checks,
-                         (Py_ssize_t)(t->check_count * sizeof *t->checks),
-                         (unsigned long long)t->route);
+                         (Py_ssize_t)(t->check_count * sizeof *t->checks), (const char *)t->uses,
+                         (Py_ssize_t)self->machine.ram_size);
 }
 
 static PyObject *module_add_noise(PyObject *module, PyObject *args)
@@ -378,7 +378,8 @@ PyMODINIT_FUNC PyInit__engine(void)
          ADD_NUMBER(OLD_MEMORY) || ADD_NUMBER(MARK_ROUND) || ADD_NUMBER(MARK_PUBLIC) ||
          ADD_NUMBER(SEEN_BRANCH) || ADD_NUMBER(SEEN_DURATION) || ADD_NUMBER(SEEN_ADDRESS) ||
          ADD_NUMBER(SEEN_CONDITION) || ADD_NUMBER(SEEN_LONG_PRODUCT) || ADD_NUMBER(MAX_CHECKS) ||
-         ADD_NAMES(TERM_FIELDS) || ADD_NAMES(CHECK_FIELDS) ||
+         ADD_NUMBER(USE_KEPT) || ADD_NUMBER(USE_VARYING) || ADD_NAMES(TERM_FIELDS) ||
+         ADD_NAMES(CHECK_FIELDS) ||
          PyModule_AddStringConstant(module, "TERMS",
                                     LANE_OPERATIONS(AS_LANE_TEXT) OTHER_TERMS(AS_TEXT)) ||
          ADD_NUMBER(PATH_WIDTH) || ADD_NUMBER(MAX_LANES) || ADD_NUMBER(LANE_STEP) ||

@@ -16,10 +16,23 @@ static Taint taint_of(Word word)
     return word.vector ? word.vector->taint : (Taint){0, 0, 0, 0};
 }
 
-static void extend_route(Machine *m, uint32_t address)
+/* A load or a store that has been checked to lie in RAM. */
+void track_access(Machine *m, uint32_t address, uint32_t width, int write)
 {
-    if (m->group.recording)
-        m->tracker->route = (m->tracker->route ^ address) * 0x100000001b3u + 1;
+    uint8_t *uses = m->tracker->uses + (address - m->ram_start);
+    for (uint32_t i = 0; i < width; i++)
+        uses[i] |= write                       ? USE_WRITTEN | USE_WRITTEN_NOW
+                   : uses[i] & USE_WRITTEN_NOW ? 0
+                                               : USE_READ_FIRST;
+}
+
+void track_end_of_call(Machine *m)
+{
+    uint8_t *uses = m->tracker->uses;
+    for (uint32_t at = 0; at < m->ram_size; at++) {
+        int varies = (taint_of(m->ram[at / 4]).unknown >> 8 * (at % 4) & 0xff) != 0;
+        uses[at] = (uint8_t)((uses[at] & USE_KEPT) | (varies ? USE_VARYING : 0));
+    }
 }
 
 static uint32_t add_term(Tracker *t, Term term)
@@ -160,7 +173,6 @@ Word track_register(Machine *m, Word word)
 void track_step(Machine *m, const Instruction *in, uint32_t target, int taken)
 {
     Tracker *t = m->tracker;
-    extend_route(m, target);
     if (t->depth && t->returns[(t->depth - 1) % CALL_DEPTH] == target)
         t->depth--;
     if (in->traits & LINK && taken) {
@@ -220,7 +232,6 @@ Word track_address(Machine *m, Word address)
 {
     if (m->predicated)
         return address;
-    extend_route(m, in_lane(address, 0));
     if (!address.vector)
         return address;
     if (address.vector->taint.secret) {
@@ -233,7 +244,7 @@ Word track_address(Machine *m, Word address)
 void stop_tracking(Machine *m)
 {
     if (m->tracker)
-        free(m->tracker->terms), free(m->tracker->checks);
+        free(m->tracker->terms), free(m->tracker->checks), free(m->tracker->uses);
     free(m->tracker);
     m->tracker = NULL;
 }
@@ -246,6 +257,7 @@ int start_tracking(Machine *m, const uint8_t *sources, uint32_t term_limit)
     stop_tracking(m);
     Tracker *t = m->tracker = calloc(1, sizeof *t);
     if (!t || !(t->terms = malloc(((size_t)term_limit + 1) * sizeof *t->terms)) ||
+        !(t->uses = calloc(m->ram_size, 1)) ||
         !(t->checks = malloc(MAX_CHECKS * sizeof *t->checks)))
         fail(m, FAULT_NO_MEMORY, 0);
     t->term_limit = term_limit + 1;

@@ -40,6 +40,16 @@ typedef struct {
 
 enum { MAX_CHECKS = 1 << 20, CALL_DEPTH = 64 };
 
+/* A byte is kept if a call reads it before writing it, and a call writes it: it can carry something
+ * to a later call. It is varying if the inputs can change it as the last call left it. */
+enum {
+    USE_READ_FIRST = 1,
+    USE_WRITTEN = 2,
+    USE_KEPT = USE_READ_FIRST | USE_WRITTEN,
+    USE_WRITTEN_NOW = 4,
+    USE_VARYING = 8
+};
+
 /* The bits of a word that the inputs can change, and those of them that are secret. */
 typedef struct {
     uint32_t unknown, secret, sources, term;
@@ -50,7 +60,7 @@ typedef struct {
     Term *terms;
     Check *checks;
     uint32_t term_count, term_limit, check_count;
-    uint64_t route; /* a hash of the addresses of the window's instructions and accesses */
+    uint8_t *uses;                                          /* for each byte of RAM */
     uint32_t calls[CALL_DEPTH], returns[CALL_DEPTH], depth; /* the latest calls, in a ring */
     uint8_t member[MAX_LANES];
 } Tracker;

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 from ... import capture, dudect
 from ...capture import ChipWhisperer, Simulator
+from ...capture.keeping import Kept
 from ...core import MasklabError, TraceSource, open_traces, save_traces
 from ...core.known_answers import KNOWN_ANSWERS
 from ...core.source import CONTROL_TRACES
@@ -28,7 +29,8 @@ def _campaign(bench: Bench, values: options.Values, count: int, stack: ExitStack
     folder, stored = Path(stack.enter_context(TemporaryDirectory(prefix="traces-", dir=cache_folder()))), []
     for number, source in enumerate(sources):
         with progress_bar("Capturing", logged=True) as progress:
-            stored.append(open_traces(save_traces(source, folder / str(number), progress=progress).path))
+            path = save_traces(source, folder / str(number), progress=progress).path
+        stored.append(Kept(open_traces(path), source))
     return stored
 
 

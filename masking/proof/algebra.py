@@ -1,15 +1,18 @@
 """Bits as exact functions of masks and secrets, and the decision whether one depends on a secret.
 
 A *form* is an XOR of variables, kept as a Python integer with one bit for each. Bit 0 is the constant 1.
-A variable is a uniform mask, a secret, or the product of two earlier forms. Nothing is assumed about
-how secrets are distributed, only that the masks are independent of them.
+A variable is a uniform mask, a secret, a public bit, or the product of two earlier forms. Nothing is assumed
+about how secrets and public bits are distributed, only that the masks are independent of them.
 
-Each secret also carries a *witness*: its value on each of some real inputs, as the bits of an integer.
+Each of those also carries a *witness*: its value on each of some real inputs, as the bits of an integer.
+A secret has an *origin* too: the call's own inputs, or the addresses at which earlier calls left it.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
+
+import numpy as np
 
 WITNESSES = 64
 _ALL_WITNESSES = (1 << WITNESSES) - 1
@@ -17,6 +20,9 @@ _ALL_WITNESSES = (1 << WITNESSES) - 1
 MAX_ENUMERATED = 20
 #: The most products behind one bit.
 _MAX_PRODUCTS = 3000
+#: In an origin, the call's own inputs.
+INPUTS = -1
+_OWN = frozenset({INPUTS})
 
 
 def variables(form: int) -> Iterator[int]:
@@ -57,7 +63,7 @@ class Span:
 
 
 class Chances(NamedTuple):
-    """The probability that a bit is 1, for each value of the secret forms in `secrets`."""
+    """The probability that a bit is 1, for each value of the secret or public forms in `secrets`."""
 
     secrets: Sequence[int]
     table: Sequence[float]
@@ -65,6 +71,11 @@ class Chances(NamedTuple):
     @property
     def constant(self) -> bool:
         return len(self.table) == 1
+
+    def deciding(self) -> list[int]:
+        """Those of the forms that the probability really depends on."""
+        table = np.reshape(self.table, (2,) * len(self.secrets)).T
+        return [form for axis, form in enumerate(self.secrets) if np.diff(table, axis=axis).any()]
 
 
 _UNIFORM = Chances((), (0.5,))
@@ -74,7 +85,10 @@ class Algebra:
     def __init__(self) -> None:
         #: The variables made, and the factors looked at.
         self.size, self.work = 1, 0
-        self.masks = self.secrets = self.products = 0
+        self.masks = self.secrets = self.publics = self.products = 0
+        #: The secrets that are not just the call's own, and their origins.
+        self._inherited = 0
+        self._origins: dict[int, frozenset[int]] = {}
         self._factors: dict[int, tuple[int, int]] = {}
         self._product_of: dict[tuple[int, int], int] = {}
         self._partners: dict[int, Span] = {}
@@ -95,14 +109,28 @@ class Algebra:
         self.masks |= form
         return form
 
-    def secret(self, witness: int = 0) -> int:
-        self._witnesses[self.size] = witness
-        form = self._new()
+    def secret(self, witness: int = 0, origin: frozenset[int] = _OWN) -> int:
+        index, form = self.size, self._new()
+        self._witnesses[index] = witness
         self.secrets |= form
+        if origin != _OWN:
+            self._origins[index] = origin
+            self._inherited |= form
         return form
 
+    def public(self, witness: int) -> int:
+        self._witnesses[self.size] = witness & _ALL_WITNESSES
+        form = self._new()
+        self.publics |= form
+        return form
+
+    def origin(self, form: int) -> frozenset[int]:
+        """That of the secrets in a form. It is empty if there are none."""
+        own = _OWN if form & self.secrets & ~self._inherited else frozenset()
+        return own.union(*(self._origins[index] for index in variables(form & self._inherited)))
+
     def witness(self, form: int) -> int:
-        """The values of a form that holds only secrets."""
+        """The values of a form that holds only secrets and public bits."""
         found = 0
         for index in variables(form):
             found ^= self._witnesses[index]
@@ -156,7 +184,7 @@ class Algebra:
     def _new_product(self, p: int, q: int) -> int:
         self._factors[self.size] = p, q
         if p & self.secrets and q & self.secrets:
-            return self.secret(self.witness(p) & self.witness(q))
+            return self.secret(self.witness(p) & self.witness(q), self.origin(p | q))
         form = self._new()
         self.products |= form
         self._in_factors |= p | q
@@ -206,6 +234,10 @@ class Algebra:
             if kept == needed:
                 return kept
 
+    def depends_on_a_mask(self, form: int) -> bool:
+        """False only if it is sure not to."""
+        return any(one & self.masks for one in (form, *self._products_in(form, self.products)[1]))
+
     def covered(self, form: int, by: int) -> bool:
         """Whether the form is uniform thanks to one of the masks `by`, which it holds in no product."""
         candidates = form & by
@@ -249,7 +281,7 @@ class Algebra:
         if products.bit_count() > 4 * MAX_ENUMERATED:
             return None
         order = {index: at for at, index in enumerate(sorted(variables(products)))}
-        masks, secrets, free_secrets = Span(), Span(), self.secrets & ~products
+        masks, secrets, free_secrets = Span(), Span(), (self.secrets | self.publics) & ~products
 
         def reduce(form: int) -> tuple[int, int, int, int]:
             held = sum(1 << order[index] for index in variables(form & products))

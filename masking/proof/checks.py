@@ -1,12 +1,11 @@
 """The two questions that the verifier asks of a frame: does any one bit leak, and does a whole word?"""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
-from itertools import islice
 from operator import or_, xor
 from typing import NamedTuple
 
-from .algebra import WITNESSES, Algebra, Chances
+from .algebra import INPUTS, WITNESSES, Algebra, Chances
 from .frames import Frame
 from .terms import Term
 
@@ -17,30 +16,53 @@ _MAX_TRIES = 8
 
 
 class Failure(NamedTuple):
-    """Two witnesses on which `what` is 1 with different chances. With none, it is only unproved."""
+    """Two witnesses on which `what` is 1 with different chances. With none, it is only unproved.
+
+    `origin` is that of the secrets which it depends on, if that is known.
+    """
 
     what: str
     witnesses: tuple[int, ...] = ()
     chances: tuple[float, ...] = ()
+    origin: frozenset[int] = frozenset({INPUTS})
+
+    @property
+    def leftovers(self) -> frozenset[int]:
+        return self.origin - {INPUTS}
+
+    @property
+    def only_leftovers(self) -> bool:
+        """Whether it would do no harm if the leftovers told nothing."""
+        return INPUTS not in self.origin
 
 
-def _confirm(algebra: Algebra, what: str, chances: Chances | None) -> Failure:
+def _confirm(algebra: Algebra, what: str, chances: Chances | None) -> Failure | None:
     """The table takes its secrets to be free. Real inputs show whether they can differ so."""
     if chances is None:
         return Failure(what)
+    origin = algebra.origin(reduce(or_, chances.deciding(), 0))
+    if not origin:  # only public bits decide it
+        return None
+    if origin != {INPUTS}:
+        return Failure(what, origin=origin)
     columns = [algebra.witness(form) for form in chances.secrets]
     found = [chances.table[sum((c >> i & 1) << at for at, c in enumerate(columns))] for i in range(WITNESSES)]
     low, high = (found.index(extreme(found)) for extreme in (min, max))
     return Failure(what) if low == high else Failure(what, (low, high), (found[low], found[high]))
 
 
-def _worst(failures: Iterable[Failure]) -> Failure | None:
-    first = None
-    for failure in failures:
+def _worst(failures: Iterable[Failure | None]) -> Failure | None:
+    """A counterexample, or else something unproved, or else all that rests on leftovers."""
+    unproved, inherited = list[Failure](), list[Failure]()
+    for failure in filter(None, failures):
         if failure.witnesses:
             return failure
-        first = first or failure
-    return first
+        (inherited if failure.only_leftovers else unproved).append(failure)
+        if len(unproved) == _MAX_TRIES:
+            break
+    if unproved or not inherited:
+        return next(iter(unproved), None)
+    return inherited[0]._replace(origin=frozenset().union(*(failure.origin for failure in inherited)))
 
 
 def _free(frame: Frame, terms: Iterable[Term]) -> int:
@@ -82,13 +104,13 @@ def check_bits(frame: Frame, terms: Collection[Term]) -> Failure | None:
         lanes = list(zip(*map(frame.forms, operands), strict=True))
         doubtful = [bit for bit in doubtful if not _uniform(lanes[bit], frees)]
 
-    def failures() -> Iterator[Failure]:
+    def failures() -> Iterator[Failure | None]:
         for bit in doubtful:
             chances = algebra.chances(forms[bit])
             if chances is None or not chances.constant:
                 yield _confirm(algebra, f"bit {bit}", chances)
 
-    return _worst(islice(failures(), _MAX_TRIES))
+    return _worst(failures())
 
 
 def _independent(forms: Iterable[int], free: int) -> bool:
@@ -104,23 +126,28 @@ def _independent(forms: Iterable[int], free: int) -> bool:
     return True
 
 
-def check_word(frame: Frame, term: Term) -> Failure | None:
-    """Are the word's 32 bits, taken together, independent of the secrets?"""
-    algebra, forms = frame.algebra, frame.forms(term)
-    if _independent(forms, _free(frame, [term])):
+def check_words(frame: Frame, chosen: Mapping[Term, int]) -> Failure | None:
+    """Are the chosen bits of these words, all taken together, independent of the secrets?"""
+    algebra, words = frame.algebra, list(chosen)
+    forms = [form for word in words for bit, form in enumerate(frame.forms(word)) if chosen[word] >> bit & 1]
+    if _independent(forms, _free(frame, words)):
         return None
+    if (exposed := algebra.exposed_secrets(list(dict.fromkeys(forms)))) is not None:
+        what = "an XOR of its bits"
+        return _worst(_confirm(algebra, what, Chances((form,), (0.0, 1.0))) for form in exposed)
     # A function of words that show nothing together shows nothing either.
-    words, depth = [term], 0
-    while depth < _MAX_DEPTH:
-        exposed = algebra.exposed_secrets(frame.distinct(words))
-        if exposed == []:
-            return None
-        if exposed and depth == 0:
-            what = "an XOR of its bits"
-            return _worst(_confirm(algebra, what, Chances((form,), (0.0, 1.0))) for form in exposed)
+    for _ in range(_MAX_DEPTH):
         last = max(words, key=lambda word: word.born)
-        if exposed or last.born < frame.start or not last.inputs:
+        if last.born < frame.start or not last.inputs:
             break
         words = [word for word in dict.fromkeys([*words, *last.inputs]) if word.varying and word is not last]
-        depth += 1
+        if (exposed := algebra.exposed_secrets(frame.distinct(words))) == []:
+            return None
+        if exposed:
+            return Failure("the word as a whole", origin=algebra.origin(reduce(or_, exposed)))
     return Failure("the word as a whole")
+
+
+def holds_a_mask(frame: Frame, term: Term) -> bool:
+    """Whether a word may depend on any mask. If not, it is a function of the secrets alone."""
+    return any(map(frame.algebra.depends_on_a_mask, frame.forms(term)))

@@ -1,8 +1,9 @@
 """Cutting a long computation into frames, each with a small algebra of its own.
 
-A cut is made only where it is exact. The words that pass it must, taken together, be XORs of uniform masks
-and secrets once `Algebra.absorb` has removed their products. They are then rewritten over new variables
-with the same joint distribution. Where that fails the frame just goes on, so no cut is taken on trust.
+A cut is made only where it is exact. The words that pass it must, taken together, be XORs of uniform masks,
+secrets and public bits once `Algebra.absorb` has removed their products. They are then rewritten over new
+variables with the same joint distribution. Where that fails the frame just goes on, so no cut is taken on
+trust.
 """
 
 from bisect import bisect_right
@@ -71,6 +72,16 @@ class Frame:
                 forms = [algebra.mask() if term.varying >> bit & 1 else 0 for bit in range(32)]
             case "secret":
                 forms = [algebra.secret(witness) for witness in term.detail] + [0] * (32 - len(term.detail))
+            case "public":
+                forms = [
+                    algebra.public(-(term.detail[0] >> bit & 1))
+                    if term.varying >> bit & 1
+                    else term.constant >> bit & 1
+                    for bit in range(32)
+                ]
+            case "leftover":
+                origin = frozenset(term.detail)
+                forms = [algebra.secret(0, origin) if term.varying >> bit & 1 else 0 for bit in range(32)]
             case "route":
                 forms = [inputs[0][source] if source >= 0 else 0 for source in term.detail]
             case "xor":
@@ -95,17 +106,25 @@ class Frame:
         recent = (term for term in live if term.born >= self.start)
         if old.absorb(self.distinct(recent)) or old.absorb(forms := self.distinct(live)):
             return None
-        masks, secrets = Span(), Span()
+        masks, secrets, publics = Span(), Span(), Span()
         parts = [
-            (masks.coordinates(form & old.masks), secrets.coordinates(form & old.secrets)) for form in forms
+            (
+                masks.coordinates(form & old.masks),
+                secrets.coordinates(form & old.secrets),
+                publics.coordinates(form & old.publics),
+            )
+            for form in forms
         ]
         for _ in masks.basis:
             new.algebra.mask()
         for form in secrets.basis:
-            new.algebra.secret(old.witness(form))
+            new.algebra.secret(old.witness(form), old.origin(form))
+        for form in publics.basis:
+            new.algebra.public(old.witness(form))
+        first_secret = 1 + len(masks.basis)
         rewritten = {
-            form: form & 1 | mask << 1 | secret << 1 + len(masks.basis)
-            for form, (mask, secret) in zip(forms, parts, strict=True)
+            form: form & 1 | mask << 1 | (secret | public << len(secrets.basis)) << first_secret
+            for form, (mask, secret, public) in zip(forms, parts, strict=True)
         }
         new._forms = {term: [rewritten[form] for form in self._forms[term]] for term in live}
         return new

@@ -3,16 +3,19 @@
 It follows the same rules as the simulator's engine, and shares only the decoder and the tables with it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ...core.execution import Execution, Step
+from ...core.execution import Execution
 from ...core.instruction import LR, PC, Op, Trait
 from ...core.leakage import CROSS_PORT, MODELS, OVERWRITE, PIPELINE, VALUE, Effect
 from ...core.processor import Port
 from ...core.processors import RULES
+from ...core.symbolic.device import Step, transferred
+from ...core.symbolic.words import Expr
 from ..circuit import ONES
-from .memory import Memory
+from .memory import Leaf, Memory
+from .paths import Path
 from .terms import Term, Terms, constant, field_route, shift_route
 
 _A, _B, _RESULT, _SHIFTER, _LOAD_BUS, _STORE_BUS, _SHARED_BUS, _MEMORY = PIPELINE
@@ -46,11 +49,21 @@ class _Held(NamedTuple):
 
 
 class Machine:
-    """A public register holds no term of its own: its value is the one that the board had."""
+    """A public register holds no term of its own: the path's step gives its value, or its unknown bits."""
 
-    def __init__(self, execution: Execution) -> None:
+    def __init__(
+        self,
+        execution: Execution,
+        path: Path,
+        witnesses: Sequence[Mapping[str, bytes]],
+        published: Collection[Leaf] = (),
+    ) -> None:
         self.terms = Terms()
-        self.memory = Memory(execution, self.terms)
+        self.memory = Memory(execution, path, self.terms, witnesses, published)
+        #: The values that were declared public although they depend on shares.
+        self.declassified: list[Term] = []
+        self.declassifications = 0
+        self._model, self._publics = path.state.model, dict[Expr, Term]()
         self.observations: list[Observation] = []
         self.touched_a_share = False
         self._execution, self._forms = execution, RULES[execution.rules]
@@ -71,8 +84,9 @@ class Machine:
             return
         self._read_operands(op)
         if op.kind == "BRANCH_TABLE":
-            base, index = (self._public(number, "a jump") for number in (op.rn, op.rm))
-            self._load(base + index * op.width, op.width)
+            for number in (op.rn, op.rm):
+                self._public(number, "a jump")
+            self._load(self._execution.device.flash.start, op.width)
         elif op.kind.startswith(("BRANCH", "JUMP")):
             for number in (op.rn, op.rm):
                 self._public(number, "a branch")
@@ -89,12 +103,32 @@ class Machine:
         if number is None:
             return _PUBLIC
         term = self._held.get(number, _Held()).term
-        return term if term.varying else constant(self._step.registers[number])
+        if term.shared:
+            return term
+        word = self._step.registers[number]
+        if isinstance(word, int):
+            return constant(word)
+        if word not in self._publics:
+            self._publics[word] = self.terms.public(word.unknown, self._model.value(word))
+        return self._publics[word]
 
-    def _public(self, number: int | None, what: str) -> int:
-        if (term := self._register(number)).varying:
+    def _is_shared(self, number: int | None) -> bool:
+        return bool(self._held.get(number, _Held()).term.shared)
+
+    def _public(self, number: int | None, what: str) -> None:
+        if self._is_shared(number):
             raise Unsupported(f"{what} depends on a share")
-        return term.constant
+
+    def _number(self, number: int | None, what: str) -> int | None:
+        """A public register's value, or None if it can have several."""
+        self._public(number, what)
+        word = 0 if number is None else self._step.registers[number]
+        return word if isinstance(word, int) else None
+
+    def _unknown(self, number: int | None) -> Term:
+        """The result of shifting or multiplying a register by a public word that can have several values."""
+        self._public(number, "what a word of unknown value shifts or multiplies")
+        return self.terms.public(ONES, 0)
 
     def _require_public_flags(self, flags: str) -> None:
         if self._secret_flags.intersection(flags):
@@ -102,16 +136,16 @@ class Machine:
 
     def _show(self, effect: Effect, *held: _Held) -> None:
         """The last of `held` is the new value."""
-        self.touched_a_share |= self._step.recorded and bool(held[-1].term.varying)
+        self.touched_a_share |= self._step.recorded and bool(held[-1].term.shared)
         if self._step.recorded and effect in self._effects:
             terms: set[Term] = set()
             for one in held:
-                terms ^= {one.term} if one.term.varying else set()
+                terms ^= {one.term} if one.term.shared else set()
             if self._revealed <= terms:  # the two shares of a public value cancel
                 terms -= self._revealed
             if terms:
                 previous = next((one.writer for one in held if one.term in terms and one.writer), None)
-                word = held[-1].term if held[-1].term.varying and effect not in CROSS_PORT else None
+                word = held[-1].term if held[-1].term.shared and effect not in CROSS_PORT else None
                 self.observations.append(Observation(self._step, effect, frozenset(terms), previous, word))
 
     def _drive(self, effect: Effect, term: Term, place: object = None) -> None:
@@ -133,13 +167,13 @@ class Machine:
         numbers = {Port.PUBLIC: None, Port.RD: op.rd, Port.RN: op.rn, Port.RM: op.rm, Port.RA: op.ra}
         form = self._forms[op.form]
         a, b = (None if port is Port.KEEP else self._register(numbers[port]) for port in (form.a, form.b))
-        if self._step.reveals and a and b:
+        if self._step.declassifies and a and b and (op.operation == "EOR" or a is b):
             self._revealed = {a, b}
         self._drive_operands(a, b)
 
     def _write_register(self, number: int | None, term: Term) -> None:
         self._show(VALUE, _Held(term))
-        if number == PC and term.varying:
+        if number == PC and term.shared:
             raise Unsupported("a jump depends on a share")
         if number is not None:
             self._drive(OVERWRITE, term, number)
@@ -155,20 +189,28 @@ class Machine:
         if op.shift == "RRX":
             self._require_public_flags("c")
             self._public(op.rm, "a rotation through the carry")
+            term = self._unknown(op.rm)
+        elif (amount := op.amount or self._number(op.ra, "the amount of a shift")) is None:
+            term = self._unknown(op.rm)
         else:
-            amount = op.amount or self._public(op.ra, "the amount of a shift") & (31 if op.width else 255)
+            amount = op.amount or amount & (31 if op.width else 255)
             term = self.terms.route(term, shift_route(op.shift, amount))
         self._drive(_SHIFTER, term)
         return term
 
     def _compute(self, op: Op) -> None:
-        result = _PUBLIC if self._step.reveals else self._result(op)
+        result = self._result(op)
+        if self._step.declassifies:
+            if result.shared:
+                self.declassified.append(result)
+            self.declassifications += 1
+            result = _PUBLIC
         sets = Trait.SETS_FLAGS | Trait.SETS_FLAGS_OUTSIDE_IT.when(not self._step.in_it_block)
         if op.traits & sets:
             arithmetic = op.operation in ("ADD", "ADC", "SUB", "SBC", "RSB")
             flags = set("nzcv" if arithmetic else "nz")
-            self._secret_flags = self._secret_flags | flags if result.varying else self._secret_flags - flags
-            if (arithmetic or op.shift != "NONE") and any(self._register(n).varying for n in (op.rn, op.rm)):
+            self._secret_flags = self._secret_flags | flags if result.shared else self._secret_flags - flags
+            if (arithmetic or op.shift != "NONE") and any(map(self._is_shared, (op.rn, op.rm))):
                 self._secret_flags |= {"c", "v"} if arithmetic else {"c"}
         for number in (op.rd, op.ra)[: 1 + (Trait.DUAL in op.traits)]:
             self._drive(_RESULT, result)
@@ -193,8 +235,11 @@ class Machine:
                     swapped if op.shift == "NONE" else terms.route(swapped, shift_route(op.shift, op.amount))
                 )
             case "MULTIPLY":
-                shared, other = (op.rn, op.rm) if a.varying else (op.rm, op.rn)
-                product = terms.times(self._register(shared), self._public(other, "each factor"))
+                shared, other = (op.rn, op.rm) if a.shared else (op.rm, op.rn)
+                if (factor := self._number(other, "each factor")) is None:
+                    product = self._unknown(shared)
+                else:
+                    product = terms.times(self._register(shared), factor)
                 return (terms.subtract if Trait.NEGATE in op.traits else terms.add)(
                     self._register(op.ra), product
                 )
@@ -217,7 +262,7 @@ class Machine:
             return b
         if operation in ("ADC", "SBC", "LESS"):
             self._require_public_flags("" if operation == "LESS" else "c")
-            if a.varying or b.varying:
+            if a.shared or b.shared:
                 raise Unsupported("an instruction that the verifier lacks depends on a share")
             return _PUBLIC
         if operation == "RSB":
@@ -236,7 +281,7 @@ class Machine:
             raise Unsupported("the verifier lacks exclusive loads and stores")
         for number in (op.rn, op.rm):
             self._public(number, "an address")
-        moves = [(number, self._register(number), address) for number, address in self._step.transfers()]
+        moves = [(number, self._register(number), address) for number, address in self._places(op)]
         self._read_operands(op)
         if Trait.WRITEBACK in op.traits:
             self._write_register(op.rn, _PUBLIC)
@@ -247,11 +292,24 @@ class Machine:
                 self._pass_word(op, data, loaded)
                 extended = self.terms.route(loaded, field_route(0, 8 * width, Trait.SIGNED in op.traits))
                 self._write_register(number, extended)
-            elif self._execution.word(address & ~3) is None:
+            elif address not in self._execution.device.ram:
                 self._pass_word(op, data, _PUBLIC)
             else:
                 self._pass_word(op, data, self.memory.word(address & ~3))
                 self._store(address, width, data)
+
+    def _places(self, op: Op) -> list[tuple[int | None, int]]:
+        """Any word of flash stands for an entry of a public table whose index can have several values."""
+        place, device = self._step.place, self._execution.device
+        if place is None or not place.candidates:
+            return self._step.transfers()
+        size = (op.width or 4) * len(transferred(op))
+        words = {
+            at & ~3 for first in place.candidates for at in range(first, first + size) if at in device.ram
+        }
+        if any(self.memory.word(at).shared for at in words):
+            raise Unsupported("it reads a table beside a share")
+        return [(number, device.flash.start) for number in transferred(op)]
 
     def _pass_word(self, op: Op, register: Term, in_memory: Term) -> None:
         """What one transferred word puts on the operand latches."""
@@ -261,7 +319,8 @@ class Machine:
     def _load(self, address: int, width: int) -> Term:
         value = _PUBLIC
         for at, done, count in _pieces(address, width):
-            word = self.memory.read(at, count)
+            # Whatever lies in flash is public, and the next step has the value.
+            word = self.memory.word(at & ~3) if at in self._execution.device.ram else _PUBLIC
             for bus in (_LOAD_BUS, _SHARED_BUS):
                 self._drive(bus, word)
             value = self._insert(value, word, 8 * (at & 3), 8 * count, 8 * done)
@@ -275,7 +334,7 @@ class Machine:
             self._drive(_MEMORY, word, place)
             for bus in (_STORE_BUS, _SHARED_BUS):
                 self._drive(bus, word)
-            self.memory.write(at, count, word)
+            self.memory.write(at & ~3, word)
 
 
 def _pieces(address: int, width: int) -> Iterator[tuple[int, int, int]]:

@@ -1,29 +1,45 @@
-"""The verifier's picture of memory, in which shares and random words are made when first touched."""
+"""The verifier's picture of memory. Shares, random words and leftovers are made when first touched."""
 
 import random
-from collections.abc import Iterable
+from collections.abc import Collection, Mapping, Sequence
 from functools import reduce
 
-from ...core.execution import Execution, Step
+from ...core.execution import Execution
 from .algebra import WITNESSES
+from .paths import Path
 from .terms import Term, Terms, constant, field_route
+
+#: A mask or a secret: which of the two, its buffer (-1 for the random bytes) and its offset there.
+Leaf = tuple[str, int, int]
+
+
+def free_witnesses(execution: Execution) -> list[dict[str, bytes]]:
+    """Real inputs to try for a counterexample, where any input takes the path."""
+    generator, rows = random.Random(1), [dict[str, bytes]() for _ in range(WITNESSES)]
+    for name, size, _ in execution.secrets:
+        if name:
+            values = [bytes(size), b"\xff" * size, *(generator.randbytes(size) for _ in rows[2:])]
+            for row, value in zip(rows, values, strict=True):
+                row[name] = value
+    return rows
 
 
 class Memory:
-    """Aligned words. `witnesses` holds, for each secret buffer, the real values that are tried."""
+    """Aligned words. The masks in `published` are taken to be public values."""
 
-    def __init__(self, execution: Execution, terms: Terms) -> None:
-        self._execution, self._terms = execution, terms
+    def __init__(
+        self,
+        execution: Execution,
+        path: Path,
+        terms: Terms,
+        witnesses: Sequence[Mapping[str, bytes]],
+        published: Collection[Leaf],
+    ) -> None:
+        self._execution, self._path, self._terms = execution, path, terms
+        self._witnesses, self._published = witnesses, published
         self._words: dict[int, Term] = {}
-        self._leaves: dict[tuple[str, int, int], Term] = {}
-        generator = random.Random(1)
-        self.witnesses = [
-            [bytes(size), b"\xff" * size, *(generator.randbytes(size) for _ in range(WITNESSES - 2))]
-            if name
-            else [bytes(size)] * WITNESSES
-            for name, size, _ in execution.secrets
-        ]
-        #: For each byte that is not public: its buffer, its offset, and what it is the XOR of.
+        self.leaves: dict[Leaf, Term] = {}
+        #: For each byte that the host writes: its buffer, its offset, and what it is the XOR of.
         self._owners: dict[int, tuple[int, int, tuple[str, ...]]] = {
             at: (-1, offset, ("mask",)) for offset, at in enumerate(execution.random)
         }
@@ -31,39 +47,56 @@ class Memory:
             parts = [("secret", "mask"), ("mask",)] if shares[1:] else [("secret",)]
             for start, kinds in zip(shares, parts, strict=True):
                 self._owners |= {start + offset: (index, offset, kinds) for offset in range(size)}
-        self._written: set[int] = set()
-        self._inherited: set[int] = set()
 
     def _leaf(self, kind: str, buffer: int, offset: int, size: int) -> Term:
         """The variables for `size` bytes."""
-        if (kind, buffer, offset) not in self._leaves:
-            if kind == "mask":
-                leaf = self._terms.mask(8 * size)
-            else:
-                rows = [
-                    int.from_bytes(row[offset : offset + size], "little") for row in self.witnesses[buffer]
-                ]
-                leaf = self._terms.secret(
-                    [sum((row >> bit & 1) << i for i, row in enumerate(rows)) for bit in range(8 * size)]
-                )
-            self._leaves[kind, buffer, offset] = leaf
-        return self._leaves[kind, buffer, offset]
+        key = kind, buffer, offset
+        if key in self.leaves:
+            return self.leaves[key]
+        if key in self._published:
+            leaf = self._terms.public((1 << 8 * size) - 1, 0)
+        elif kind == "mask":
+            leaf = self._terms.mask(8 * size)
+        else:
+            name = self._execution.secrets[buffer].name or ""
+            rows = [
+                int.from_bytes(row.get(name, b"")[offset : offset + size], "little")
+                for row in self._witnesses
+            ]
+            leaf = self._terms.secret(
+                [sum((row >> bit & 1) << i for i, row in enumerate(rows)) for bit in range(8 * size)]
+            )
+        self.leaves[key] = leaf
+        return leaf
+
+    def inherited(self, address: int) -> int:
+        """The bits of an aligned word that the host does not write."""
+        return sum(255 << 8 * byte for byte in range(4) if address + byte not in self._owners)
+
+    def _left_behind(self, address: int) -> Term:
+        terms, shape, bits = self._terms, self._path.found(address), self.inherited(address)
+        if not shape.unknown & bits:
+            return constant(shape.value & bits)
+        kept = self._path.call.memory.kept.get(address, shape.value)
+        public = terms.public(
+            shape.unknown & ~shape.secret & bits, self._path.state.model.value(kept) & bits & ~shape.secret
+        )
+        return terms.xor(public, terms.leftover(shape.secret & bits, address))
 
     def _initial(self, address: int) -> Term:
         """Buffers of whole words have variables by the word, and others by the byte."""
-        terms, public = self._terms, self._execution.word(address) or 0
+        terms = self._terms
         pieces: dict[tuple[int, int], dict[Term, list[int]]] = {}
         for byte in range(4):
             if owner := self._owners.get(address + byte):
                 buffer, offset, kinds = owner
-                public &= ~(255 << 8 * byte)
                 size = 1 if buffer >= 0 and self._execution.secrets[buffer].size % 4 else 4
                 first = offset - offset % size
                 routes = pieces.setdefault((buffer, first), {})
                 for kind in kinds:
                     route = routes.setdefault(self._leaf(kind, buffer, first, size), [-1] * 32)
                     route[8 * byte : 8 * byte + 8] = field_route(8 * (offset - first), 8)[:8]
-        word = constant(public)
+        word = self._left_behind(address)
         for routes in pieces.values():
             parts = (terms.route(leaf, tuple(route)) for leaf, route in routes.items())
             word = terms.xor(word, reduce(terms.xor, parts))
@@ -74,23 +107,5 @@ class Memory:
             self._words[address] = self._initial(address)
         return self._words[address]
 
-    def read(self, address: int, count: int) -> Term:
-        """The aligned word around these bytes."""
-        self._inherited.update(set(range(address, address + count)) - self._written - self._owners.keys())
-        return self.word(address & ~3)
-
-    def write(self, address: int, count: int, word: Term) -> None:
-        """Replace the aligned word around these bytes."""
-        self._written.update(range(address, address + count))
-        self._words[address & ~3] = word
-
-    def may_keep_state(self, rest: Iterable[Step]) -> bool:
-        """The same, if the call's last steps cannot be followed. They might store a share anywhere."""
-        stored = (at for step in rest if step.op.kind.startswith("STORE") for _, at in step.transfers())
-        return self.keeps_state() or not {at & ~3 for at in self._inherited}.isdisjoint(
-            at & ~3 for at in stored
-        )
-
-    def keeps_state(self) -> bool:
-        """Whether the call leaves a share where it first read, so that the next call would start from it."""
-        return any(self._words[at & ~3].varying >> 8 * (at & 3) & 255 for at in self._inherited)
+    def write(self, address: int, word: Term) -> None:
+        self._words[address] = word

@@ -42,8 +42,10 @@ class VerifyResult:
     model: str
     rules: str
     window: str
-    #: The instructions in the window, the distinct words that were checked, and the cuts that were made.
+    #: The instructions in the window of the longest path, and the paths that cover all calls.
     instructions: int
+    paths: int
+    #: The distinct words that were checked, and the cuts that were made.
     checked: int
     cuts: int
     assumptions: tuple[str, ...] = field(repr=False)

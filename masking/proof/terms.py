@@ -8,15 +8,18 @@ from ..circuit import ONES
 #: For each bit of a result, the position that it comes from, or -1 for zero.
 Route = tuple[int, ...]
 IDENTITY: Route = tuple(range(32))
+#: A public word may have any value. A leftover is what an earlier call left at the address in its `detail`.
+LEAVES = ("mask", "secret", "public", "leftover")
 
 
 class Term:
-    """`op` is constant, mask, secret, route, xor, and, or add. The bits outside `varying` are `constant`.
+    """`op` is constant, one of the `LEAVES`, route, xor, and, or add.
 
+    The bits outside `varying` are `constant`, and those outside `shared` depend only on public values.
     Terms are numbered as they are made. `last_use` is the number of the last one made from this one.
     """
 
-    __slots__ = ("born", "constant", "detail", "inputs", "last_use", "op", "varying")
+    __slots__ = ("born", "constant", "detail", "inputs", "last_use", "op", "shared", "varying")
 
     def __init__(
         self,
@@ -26,9 +29,11 @@ class Term:
         constant: int = 0,
         detail: Sequence[int] = (),
         born: int = -1,
+        shared: int = 0,
     ) -> None:
         self.op, self.inputs, self.detail = op, inputs, detail
         self.varying, self.constant = varying, constant & ~varying & ONES
+        self.shared = shared & varying
         self.born = self.last_use = born
 
     @property
@@ -40,6 +45,15 @@ class Term:
 
 def constant(value: int) -> Term:
     return Term("constant", constant=value)
+
+
+def leaves_of(term: Term) -> set[Term]:
+    seen, waiting = {term}, [term]
+    while waiting:
+        new = set(waiting.pop().inputs) - seen
+        seen |= new
+        waiting += new
+    return {one for one in seen if one.op in LEAVES}
 
 
 @lru_cache(maxsize=1 << 14)
@@ -87,28 +101,42 @@ class Terms:
         self.made: list[Term] = []
 
     def _make(
-        self, op: str, inputs: tuple[Term, ...], varying: int, value: int, detail: Sequence[int] = ()
+        self,
+        op: str,
+        inputs: tuple[Term, ...],
+        varying: int,
+        shared: int,
+        value: int,
+        detail: Sequence[int] = (),
     ) -> Term:
         if not varying:
             return constant(value)
-        term = Term(op, inputs, varying, value, detail, len(self.made))
+        term = Term(op, inputs, varying, value, detail, len(self.made), shared)
         self.made.append(term)
         for source in inputs:
             source.last_use = term.born
         return term
 
     def mask(self, bits: int) -> Term:
-        return self._make("mask", (), (1 << bits) - 1, 0)
+        return self._make("mask", (), (1 << bits) - 1, ONES, 0)
 
     def secret(self, witnesses: Sequence[int]) -> Term:
         """`witnesses` holds, for each bit, its values on the algebra's real inputs."""
-        return self._make("secret", (), (1 << len(witnesses)) - 1, 0, witnesses)
+        return self._make("secret", (), (1 << len(witnesses)) - 1, ONES, 0, witnesses)
+
+    def public(self, bits: int, example: int) -> Term:
+        """Those bits may be anything. `example` gives the others, and a value that they really have."""
+        return self._make("public", (), bits, 0, example, (example,))
+
+    def leftover(self, bits: int, address: int) -> Term:
+        return self._make("leftover", (), bits, ONES, 0, (address,))
 
     def route(self, a: Term, route: Route) -> Term:
         if route == IDENTITY:
             return a
         a = _narrowed(a, _sources(route))
-        return self._make("route", (a,), _routed(a.varying, route), _routed(a.constant, route), route)
+        varying, shared, value = (_routed(bits, route) for bits in (a.varying, a.shared, a.constant))
+        return self._make("route", (a,), varying, shared, value, route)
 
     def xor(self, a: Term, b: Term) -> Term:
         if a is b:
@@ -116,7 +144,7 @@ class Terms:
         for one, other in ((a, b), (b, a)):
             if not (other.varying or other.constant):
                 return one
-        return self._make("xor", (a, b), a.varying | b.varying, a.constant ^ b.constant)
+        return self._make("xor", (a, b), a.varying | b.varying, a.shared | b.shared, a.constant ^ b.constant)
 
     def invert(self, a: Term) -> Term:
         return self.xor(a, constant(ONES))
@@ -125,7 +153,7 @@ class Terms:
         if a is b:
             return a
         varying = (a.varying | b.varying) & (a.varying | a.constant) & (b.varying | b.constant)
-        return self._make("and", (a, b), varying, a.constant & b.constant)
+        return self._make("and", (a, b), varying, a.shared | b.shared, a.constant & b.constant)
 
     def either(self, a: Term, b: Term) -> Term:
         if not (a.varying | a.constant) & (b.varying | b.constant):
@@ -136,7 +164,8 @@ class Terms:
         if not (a.varying | a.constant) & (b.varying | b.constant):
             return self.xor(a, b)
         lowest = (a.varying | b.varying) & -(a.varying | b.varying)
-        return self._make("add", (a, b), -lowest & ONES, a.constant + b.constant)
+        shared = a.shared | b.shared
+        return self._make("add", (a, b), -lowest & ONES, shared | -shared, a.constant + b.constant)
 
     def subtract(self, a: Term, b: Term) -> Term:
         return self.invert(self.add(self.invert(a), b))

@@ -1,131 +1,107 @@
-"""An exact first-order check of machine code. docs/verify.md gives the argument."""
+"""An exact first-order check of machine code, on every path of every call. See docs/verify.md."""
 
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 
 from ...core.errors import MasklabError
-from ...core.execution import Execution
-from ...core.leakage import MODELS, PIPELINE, Effect
+from ...core.execution import MAX_STEPS, Execution
 from ...core.source import Progress
-from .checks import Failure, check_bits, check_word
-from .frames import Frames, TooLarge
-from .machine import Machine, Observation, Unsupported
-from .results import Flaw, VerifyResult
-from .terms import Term
+from ...core.symbolic.calls import QUICK, Patience, Survey, joined, search, survey
+from ...core.symbolic.solving import Budget
+from .inquiry import MAX_FLAWS, Inquiry
+from .paths import Lister, paths_of
+from .results import VerifyResult
 
-#: The check stops once this many instructions leak, or are unproved.
-MAX_FLAWS = 20
-#: A rule that the simulator cannot measure: no word may hold both shares of anything.
-BIT_INTERACTION = Effect("bit-interaction", "the bits of one word together", 0)
-
-
-class _Check:
-    def __init__(self, execution: Execution) -> None:
-        self.execution, self.machine = execution, Machine(execution)
-        self.findings: dict[int, Flaw] = {}
-        self.unproved: dict[int, Flaw] = {}
-        self.answers: dict[frozenset[Term] | Term, Failure | None] = {}
-        self.frames = Frames(self.machine.terms.made)
-        self._joint = PIPELINE[0] in MODELS[execution.model]
-
-    def follow(self) -> None:
-        """What comes before an instruction that cannot be followed is still checked."""
-        steps = self.execution.steps
-        last = max(at for at, step in enumerate(steps) if step.recorded)
-        for at, step in enumerate(steps):
-            try:
-                self.machine.run(step)
-            except Unsupported as error:
-                if at <= last:
-                    self.give_up(step.address, f"the verifier stops here, since {error}")
-                elif self.machine.memory.may_keep_state(steps[at:]):
-                    reason = f"the code may keep a share for the next call, and after the window {error}"
-                    self.give_up(step.address, reason)
-                return
-        if self.machine.memory.keeps_state():
-            self.give_up(steps[last].address, "the code keeps a share from one call for the next")
-
-    def give_up(self, address: int, reason: str) -> None:
-        self.unproved[address] = Flaw(reason, self.execution.instruction(address))
-
-    def judge(self, progress: Progress | None) -> None:
-        observations = self.machine.observations
-        for done, observation in enumerate(observations):
-            if progress and done % 256 == 0:
-                progress(done, len(observations))
-            try:
-                for effect, failure in self._failures(observation):
-                    self._note(observation, effect, failure)
-            except TooLarge:
-                reason = "the expressions grow too large, since no cut with uniform shares was found"
-                return self.give_up(observation.step.address, reason)
-            following = observations[done + 1 : done + 2]
-            moves_on = following and following[0].step is not observation.step
-            if moves_on and max(len(self.findings), len(self.unproved)) >= MAX_FLAWS:
-                break
-        return None
-
-    def _failures(self, observation: Observation) -> Iterator[tuple[Effect, Failure]]:
-        terms, answers = observation.terms, self.answers
-        if terms not in answers:
-            answers[terms] = check_bits(self.frames.holding(terms), terms)
-        if failure := answers[terms]:
-            yield observation.effect, failure
-        elif self._joint and (word := observation.word) is not None:
-            if word not in answers:
-                answers[word] = check_word(self.frames.holding([word]), word)
-            if failure := answers[word]:
-                yield BIT_INTERACTION, failure
-
-    def _note(self, observation: Observation, effect: Effect, failure: Failure) -> None:
-        """One flaw for each instruction, with all its effects."""
-        step, instruction = observation.step, self.execution.instruction
-        flaws = self.findings if failure.witnesses else self.unproved
-        if step.address not in flaws:
-            named = list(zip(self.execution.secrets, self.machine.memory.witnesses, strict=True))
-            previous = None if effect is BIT_INTERACTION else observation.previous
-            flaws[step.address] = Flaw(
-                f"{effect.title}, {failure.what}" + f", in round {step.round}" * bool(step.round),
-                instruction(step.address),
-                None if previous is None else instruction(previous),
-                round=step.round or None,
-                inputs=tuple(
-                    {s.name: rows[i].hex() for s, rows in named if s.name} for i in failure.witnesses
-                ),
-                chances=failure.chances,
-            )
-        flaw = flaws[step.address]
-        flaws[step.address] = replace(flaw, effects=tuple(dict.fromkeys((*flaw.effects, effect.name))))
+#: The instructions that may be run to cover all calls, and to find a call that really leaks.
+_SURVEY_BUDGET, _SEARCH_BUDGET = 5 * MAX_STEPS, MAX_STEPS
+#: A call that is too long is refused, unless it leaks within this many instructions.
+_GLIMPSE = 4000
+#: A survey of more instructions than this is cut down to one call where it can be.
+_WORTH_JOINING = 3000
+#: In the search, one sequence of instructions is checked in this many calls.
+_TRIES_FOR_A_PATH = 4
 
 
-def _assumptions(execution: Execution) -> Iterator[str]:
+def _survey(execution: Execution, patience: Patience, progress: Progress | None) -> tuple[Inquiry, Survey]:
+    device, budget = execution.device, Budget(_GLIMPSE if execution.is_too_long else _SURVEY_BUDGET)
+    walker, inquiry = Lister(device, budget), Inquiry(execution, progress)
+    found = survey(walker, patience)
+    if patience is QUICK and walker.steps > _WORTH_JOINING:
+        found = joined(walker, found)
+    for gap in found.gaps:
+        inquiry.give_up(gap.address, f"the verifier stops here, since {gap.reason}", gap.variables)
+    inquiry.prove([path for call in found.calls for path in paths_of(call, device, found)])
+    return inquiry, found
+
+
+def _search(execution: Execution, suspects: set[int]) -> Inquiry:
+    """Check the calls after a reset in turn, where they run a suspect instruction."""
+    inquiry, tried = Inquiry(execution, None), Counter[tuple[int, ...]]()
+    for call in search(Lister(execution.device, Budget(_SEARCH_BUDGET))):
+        for path in paths_of(call, execution.device):
+            route = tuple(step.address for step in path.steps)
+            if tried[route] < _TRIES_FOR_A_PATH and not suspects.isdisjoint(route) and path.is_real:
+                tried[route] += 1
+                inquiry.check(path)
+        if inquiry.findings:
+            break
+    return inquiry
+
+
+def _inquire(execution: Execution, progress: Progress | None) -> Inquiry:
+    inquiry, found = _survey(execution, QUICK, progress)
+    if inquiry.findings or not inquiry.unproved or execution.is_too_long:
+        return inquiry
+    if patience := found.more_patience(inquiry.behind):
+        closer, survey_of_it = _survey(execution, patience, progress)
+        if closer.findings or not closer.unproved:
+            return closer
+        if not survey_of_it.is_unfinished:
+            inquiry = closer
+    if inquiry.suspects and found.live:
+        inquiry.findings = _search(execution, inquiry.suspects).findings
+    return inquiry
+
+
+def _assumptions(execution: Execution, inquiry: Inquiry) -> Iterator[str]:
     yield f"The processor leaks as the model {execution.model} says, with the rules {execution.rules}."
     yield "The attacker uses the mean of one sample. Variances and pairs of samples are not covered."
     yield "Every mask and random word is uniform, independent and fresh for each call, the key's included."
     yield "No register or latch holds a share when the call begins, and nothing interrupts it."
-    yield "Public values, such as lengths and addresses, are those of the one call that was followed."
-    if any(step.reveals for step in execution.steps):
-        yield "What the code marks as public is so, and has this call's value: a tag was accepted."
+    yield "Every call since the reset is one of this operation, with these lengths."
+    if inquiry.declassifies:
+        yield "What the code marks as public is so. Every value that it can have was followed."
 
 
-def _summary(check: _Check, instructions: int) -> str:
-    execution, leaks, open_ones = check.execution, len(check.findings), len(check.unproved)
+def _summary(execution: Execution, inquiry: Inquiry) -> str:
     subject = f"{execution.title} under model {execution.model}"
-    count = leaks or open_ones
-    some = f"{'at least ' * (count >= MAX_FLAWS)}{count} instruction{'s' * (count > 1)}"
-    if leaks:
-        unmasked = " The code is not masked." * all(len(secret.shares) == 1 for secret in execution.secrets)
-        return f"Counterexample: {subject} leaks in {some}.{unmasked}"
-    if open_ones:
-        return f"Unknown: {subject} could be neither proved nor refuted in {some}. Try `masklab tvla`."
+    count = len(inquiry.findings or inquiry.unproved)
+    some = "1 instruction" if count == 1 else f"{count} instructions"
+    if count >= MAX_FLAWS:
+        some = f"at least {some}"
+    if inquiry.findings:
+        summary = f"Counterexample: {subject} leaks in {some}."
+        return summary if inquiry.has_masks else f"{summary} The code is not masked."
+    if inquiry.unproved:
+        first = next(iter(inquiry.unproved.values()))
+        return (
+            f"Unknown: {subject} could be neither proved nor refuted in {some}. "
+            f"At {first.instruction.place}, {first.description}. Try `masklab tvla`."
+        )
+    scope = (
+        "for any key and input" if inquiry.paths == 1 else f"on {inquiry.paths} paths, for any key and input"
+    )
     return (
-        f"Proved: {subject} has no first-order leak in the {instructions:,} instructions of the window "
-        f"{execution.window}, for any key and input."
+        f"Proved: {subject} has no first-order leak in the {inquiry.instructions:,} instructions "
+        "of the window "
+        f"{execution.window}, {scope}."
     )
 
 
 def verify(execution: Execution, *, progress: Progress | None = None) -> VerifyResult:
     """Prove that no bit that the model exposes depends on any key or input, or show one that does.
+
+    A proof covers every path of every call, whatever earlier calls have left in memory.
 
     >>> from masklab import capture, firmware
     >>> bench = capture.Simulator(firmware.build("giftb64", variant="masked-paper"))
@@ -134,29 +110,24 @@ def verify(execution: Execution, *, progress: Progress | None = None) -> VerifyR
     """
     if not isinstance(execution, Execution):
         raise MasklabError("verify takes the execution that capture.single_step returns")
-    instructions = sum(step.recorded for step in execution.steps)
-    if not instructions:
+    inquiry = _inquire(execution, progress)
+    if execution.is_too_long and not inquiry.findings:
+        raise MasklabError(f"the call runs {MAX_STEPS:,} instructions or more, which is too many to follow")
+    if not inquiry.instructions and not inquiry.unproved:
         raise MasklabError("the window is empty: no instruction runs between MASKLAB_BEGIN and MASKLAB_END")
-    check = _Check(execution)
-    check.follow()
-    if not check.machine.touched_a_share and not check.unproved:
-        last = next(step for step in reversed(execution.steps) if step.recorded)
-        check.give_up(
-            last.address, "no instruction in the window touches a share, so there is nothing to prove"
-        )
-    check.judge(progress)
-    leak = True if check.findings else None if check.unproved else False
+    leak = True if inquiry.findings else None if inquiry.unproved else False
     return VerifyResult(
         leak,
         {True: "counterexample", False: "proved", None: "unknown"}[leak],
-        _summary(check, instructions),
+        _summary(execution, inquiry),
         execution.model,
         execution.rules,
         execution.window,
-        instructions,
-        len(check.answers),
-        check.frames.cuts,
-        tuple(_assumptions(execution)),
-        tuple(check.findings.values()),
-        tuple(check.unproved.values()),
+        inquiry.instructions,
+        inquiry.paths,
+        inquiry.checked,
+        inquiry.cuts,
+        tuple(_assumptions(execution, inquiry)),
+        tuple(inquiry.findings.values()),
+        tuple(flaw for address, flaw in inquiry.unproved.items() if address not in inquiry.findings),
     )

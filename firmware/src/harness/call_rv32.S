@@ -3,7 +3,7 @@
     .balign 4
 saved_sp:
     .space 4
-zero_word:
+masklab_zero:
     .space 4
 
 .macro each_saved transfer
@@ -29,7 +29,7 @@ masklab_call:
     la      a1, masklab_input
     la      a2, masklab_key
     la      a3, masklab_random_bytes
-    la      t0, zero_word
+    la      t0, masklab_zero
     lw      t1, 0(t0)               /* clears the load bus */
     sw      t1, 0(t0)               /* the store bus, and the one they share */
     .irp register, gp, tp, t0, t2, t3, t4, t5, t6, a4, a5, a6, a7

@@ -12,7 +12,7 @@
     .balign 4
 saved_sp:
     .space 4
-zero_word:
+masklab_zero:
     .space 4
 
     .text
@@ -44,7 +44,7 @@ masklab_call:
     ldr     r1, =masklab_input
     ldr     r2, =masklab_key
     ldr     r3, =masklab_random_bytes
-    ldr     r5, =zero_word
+    ldr     r5, =masklab_zero
     ldr     r4, [r5]                /* clears the load bus */
     str     r4, [r5]                /* the store bus, and the one they share */
     .irp register, r5, r6, r7, r8, r9, r10, r11, r12

@@ -1,0 +1,187 @@
+"""A firmware as symbolic execution sees it, and the state of one path through a call."""
+
+import copy
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
+
+from ..instruction import Op, Trait
+from ..source import Instruction
+from .solving import Fact, Model
+from .words import Variable, Word, Words
+
+if TYPE_CHECKING:
+    from .walker import Walker
+
+#: The buffer of random bytes, and what ends the name of another buffer's mask.
+RANDOM, MASK = "random", "_mask"
+
+#: Most flags are set and never read, so one may be a function that works it out.
+Flag: TypeAlias = Word | Callable[[], Word]
+
+
+class Decision(Enum):
+    """What a word can decide."""
+
+    BRANCH = auto()
+    #: Whether a load, a store or a division in an IT block runs.
+    CONDITION = auto()
+    ADDRESS = auto()
+    DURATION = auto()
+    #: Whether the window opens, and where.
+    OPENING = auto()
+
+
+class Place(NamedTuple):
+    """An address and, if it is an expression, every value that it may have."""
+
+    address: Word
+    candidates: tuple[int, ...] = ()
+
+
+class Step(NamedTuple):
+    """An instruction that ran, with the registers as it found them."""
+
+    address: int
+    op: Op
+    registers: tuple[Word, ...]
+    in_it_block: bool
+    #: Whether it is inside the window, and how many round marks came before it.
+    recorded: bool
+    round_marks: int
+    #: Whether the code says that its result is public.
+    declassifies: bool
+    #: Where it begins to load or store.
+    place: Place | None = None
+
+    def transfers(self) -> list[tuple[int | None, int]]:
+        """For a load or a store, each register, or None for zero, and the address that it goes with."""
+        first = self.place and self.place.address
+        assert isinstance(first, int)
+        return [(number, first + 4 * index) for index, number in enumerate(transferred(self.op))]
+
+
+def transferred(op: Op) -> list[int | None]:
+    """The registers that a load or a store moves, in order. None stands for zero."""
+    if op.kind.endswith("_MULTIPLE"):
+        return [number for number in range(16) if op.immediate >> number & 1]
+    return [op.rd, op.ra] if Trait.DUAL in op.traits else [op.rd]
+
+
+class Buffer(NamedTuple):
+    """Bytes that the host writes before each call. With a `fixed` value they are no secret.
+
+    With two `shares`, the second holds a mask, and the first the value XOR that mask.
+    """
+
+    name: str
+    size: int
+    shares: tuple[int, ...]
+    fixed: bytes | None = None
+
+
+class Marks(NamedTuple):
+    """The addresses at which the window opens and closes, a round begins, and a result is declared public."""
+
+    opening: Collection[int]
+    closing: Collection[int]
+    rounds: Collection[int]
+    declassifying: Collection[int]
+    #: The first and the last round of the window, if it is one of rounds.
+    recorded_rounds: tuple[int, int] | None = None
+
+
+class InstructionSet(Protocol):
+    words: Words
+
+    def step(self, walker: "Walker", state: "State") -> None:
+        """Run the instruction at `state.address`. Nothing may change before the walker's last decision."""
+
+
+@dataclass(frozen=True, eq=False)
+class Device:
+    """A firmware after its start-up. A call runs each of `routines` in turn, from `registers` to `stop`."""
+
+    instruction_set: InstructionSet
+    flash: range
+    ram: range
+    #: The contents of both, by their first address.
+    contents: Mapping[int, bytes] = field(repr=False)
+    #: The parts of RAM that are out of bounds, and the peripherals' registers that the harness writes.
+    guards: Sequence[range]
+    outputs: Collection[int]
+    routines: Sequence[int]
+    stop: int
+    registers: Sequence[int]
+    buffers: Sequence[Buffer]
+    marks: Marks
+    instruction: Callable[[int], Instruction]
+    #: The name of the variable at an address of RAM, as it stands in a sentence.
+    variable: Callable[[int], str]
+    #: The aligned words that the harness sets before each call.
+    renewed: Mapping[int, int] = field(default_factory=dict, repr=False)
+
+    def word(self, address: int) -> int:
+        """An aligned word of flash or RAM before the first call."""
+        if address in self.renewed:
+            return self.renewed[address]
+        region = self.ram if address in self.ram else self.flash
+        offset = address - region.start
+        return int.from_bytes(self.contents[region.start][offset : offset + 4], "little")
+
+    def variables(self, call: int) -> list[Variable]:
+        """The bytes of the plain inputs of one call."""
+        chosen = (one for one in self.buffers if one.name != RANDOM and one.fixed is None)
+        return [Variable(buffer.name, call, offset) for buffer in chosen for offset in range(buffer.size)]
+
+
+class State:
+    """The processor on one path. `facts` are the conditions of that path, and `model` meets them."""
+
+    def __init__(self, registers: Sequence[int], target: int, facts: tuple[Fact, ...], model: Model) -> None:
+        self.registers: list[Word] = list(registers)
+        #: N, Z, C and V, then one word for all other status bits.
+        self.flags: list[Flag] = [0] * 5
+        self.if_then = 0
+        #: The instruction that is running or ran last, where the next one is, and which routine this is.
+        self.address, self.routine = target, 0
+        self.target: Word = target
+        #: Where the current stretch of straight code began, and whether the next instruction begins one.
+        self.stretch, self.begins_stretch = target, False
+        #: The address and the return address of each call that led here.
+        self.callers: tuple[tuple[int, int], ...] = ()
+        #: The aligned words that this call has changed, and the bits of them that it is sure to have written.
+        self.memory: dict[int, Word] = {}
+        self.written: dict[int, int] = {}
+        #: The words that it has read as an earlier call left them.
+        self.read: set[int] = set()
+        self.recording, self.round_marks = False, 0
+        self.facts, self.model = facts, model
+        self.declassified: tuple[Word, ...] = ()
+        #: The decisions that the current instruction has made, before and after a fork started it again.
+        self.answers: list[int] = []
+        self.answered = 0
+        self.has_passed_marks = False
+        #: What a walker notes of the path.
+        self.steps: list[Step] = []
+        #: Once its steps are no longer listed, the words that it had changed by then.
+        self.unlisted_from: Mapping[int, Word] | None = None
+        self.sides: set[tuple[int, int]] = set()
+
+    @property
+    def is_listed(self) -> bool:
+        return self.unlisted_from is None
+
+    def flag(self, index: int) -> Word:
+        flag = self.flags[index]
+        if callable(flag):
+            flag = self.flags[index] = flag()
+        return flag
+
+    def copy(self) -> "State":
+        other = copy.copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, list | dict | set):
+                setattr(other, name, value.copy())
+        return other

@@ -1,0 +1,143 @@
+"""The memory of one call: what it finds there, and loads and stores at known and unknown addresses."""
+
+from collections.abc import Mapping
+from functools import cache
+
+from .device import MASK, Buffer, Device, Place, State
+from .solving import Model
+from .words import Expr, Shape, Variable, Word
+
+WORD = 0xFFFF_FFFF
+_SECRET_BYTE = Shape(0, 0xFF, 0xFF)
+
+
+@cache
+def _pieces(offset: int, size: int) -> tuple[tuple[int, int, int, int], ...]:
+    """An access from byte `offset` of a word, split by words.
+
+    Each piece is its word's distance in bytes, its lowest bit there, its bits, and the bits before it.
+    """
+    pieces, done = [], 0
+    while done < size:
+        inside = (offset + done) % 4
+        count = min(size - done, 4 - inside)
+        pieces.append((offset + done - inside, 8 * inside, 8 * count, 8 * done))
+        done += count
+    return tuple(pieces)
+
+
+class Usage:
+    """The bits of each word of RAM that any call has read before writing them, and may have written."""
+
+    def __init__(self) -> None:
+        self.read: dict[int, int] = {}
+        self.written: dict[int, int] = {}
+
+    def live(self) -> dict[int, int]:
+        """The bits through which one call can affect a later one."""
+        return {at: both for at, bits in self.read.items() if (both := bits & self.written.get(at, 0))}
+
+
+class Memory:
+    """`kept` holds the words that earlier calls changed. With `inputs`, the buffers hold those numbers."""
+
+    def __init__(
+        self, device: Device, call: int, kept: Mapping[int, Word], usage: Usage, inputs: Model | None = None
+    ) -> None:
+        self._device, self._words, self._usage, self._inputs = (
+            device,
+            device.instruction_set.words,
+            usage,
+            inputs,
+        )
+        self.call, self.kept = call, kept
+        self._found: dict[int, tuple[Word, int]] = {}
+        self._shares = [
+            (range(start, start + buffer.size), buffer, index)
+            for buffer in device.buffers
+            for index, start in enumerate(buffer.shares)
+        ]
+
+    def _bytes(self, name: str, offsets: range) -> Word:
+        """Up to four bytes of a buffer or of its mask, as one word."""
+        word: Word = 0
+        for index, offset in enumerate(offsets):
+            variable = Variable(name, self.call, offset)
+            byte = (
+                self._inputs[variable] & 0xFF
+                if self._inputs
+                else self._words.variable(variable, _SECRET_BYTE)
+            )
+            word = self._words.either(word, self._words.left(byte, 8 * index))
+        return word
+
+    def _input(self, buffer: Buffer, share: int, offsets: range) -> Word:
+        mask = self._bytes(buffer.name + MASK, offsets) if len(buffer.shares) > 1 else 0
+        if share:
+            return mask
+        if buffer.fixed is None:
+            return self._words.xor(self._bytes(buffer.name, offsets), mask)
+        return self._words.xor(int.from_bytes(buffer.fixed[offsets.start : offsets.stop], "little"), mask)
+
+    def _entry(self, address: int) -> tuple[Word, int]:
+        """An aligned word as the call finds it, and those of its bits that an earlier call can have left."""
+        if address not in self._found:
+            inherited = WORD if address in self._device.ram and address not in self._device.renewed else 0
+            word = self.kept[address] if inherited and address in self.kept else self._device.word(address)
+            for span, buffer, share in self._shares:
+                first, stop = max(address, span.start), min(address + 4, span.stop)
+                if first < stop:
+                    data = self._input(buffer, share, range(first - span.start, stop - span.start))
+                    lowest, width = 8 * (first - address), 8 * (stop - first)
+                    word = self._words.insert(word, data, lowest, width)
+                    inherited &= ~((1 << width) - 1 << lowest)
+            self._found[address] = word, inherited
+        return self._found[address]
+
+    def word(self, state: State, address: int) -> Word:
+        return state.memory[address] if address in state.memory else self._entry(address)[0]
+
+    def inherited(self, state: State, address: int) -> int:
+        """The bits of an aligned word that may still be as an earlier call left them."""
+        return self._entry(address)[1] & ~state.written.get(address, 0)
+
+    def allows(self, address: int, size: int, stores: bool) -> bool:
+        device, last = self._device, address + size - 1
+        if address in device.ram and last in device.ram:
+            return not any(address < guard.stop and last >= guard.start for guard in device.guards)
+        return address in device.outputs if stores else address in device.flash and last in device.flash
+
+    def load(self, state: State, place: Place, offset: int, size: int) -> Word:
+        """The `size` bytes that lie `offset` past the place, zero-extended."""
+        if isinstance(place.address, Expr):
+            table = {at: self.load(state, Place(at), offset, size) for at in place.candidates}
+            return self._words.look_up(place.address, table)
+        words, address, read = self._words, place.address + offset, self._usage.read
+        value: Word = 0
+        for distance, lowest, width, before in _pieces(address & 3, size):
+            at = (address & ~3) + distance
+            if bits := self.inherited(state, at) & (1 << width) - 1 << lowest:
+                read[at] = read.get(at, 0) | bits
+                state.read.add(at)
+            value = words.either(value, words.left(words.field(self.word(state, at), lowest, width), before))
+        return value
+
+    def store(self, state: State, place: Place, offset: int, size: int, data: Word) -> None:
+        if isinstance(place.address, int):
+            self._store(state, place.address + offset, size, data, 1)
+        for at in place.candidates:
+            self._store(state, at + offset, size, data, self._words.equal(place.address, at))
+
+    def _store(self, state: State, address: int, size: int, data: Word, happens: Word) -> None:
+        if address in self._device.outputs:
+            return
+        words, written = self._words, self._usage.written
+        for distance, lowest, width, before in _pieces(address & 3, size):
+            at, bits = (address & ~3) + distance, (1 << width) - 1 << lowest
+            old = self.word(state, at)
+            state.memory[at] = words.choose(
+                happens, words.insert(old, words.right(data, before), lowest, width), old
+            )
+            written[at] = written.get(at, 0) | bits
+            if happens == 1:
+                state.written[at] = state.written.get(at, 0) | bits

@@ -1,0 +1,374 @@
+"""Following every path through one call.
+
+A decision on an unknown word forks the path, once for each value that the word can have. Each copy starts
+the instruction again and is given its own answer. Subclasses say what a secret may decide.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from ..instruction import Op
+from .device import Device, Place, State, Step
+from .memory import Memory, Usage
+from .merging import forget, merged
+from .solving import Budget, Fact, Model, OutOfBudget, Solver
+from .words import KEPT, Expr, Word, behind, is_secret
+
+#: The most values of one word that are followed apart.
+MAX_VALUES = 256
+#: The most addresses that a load, and a store, may choose from.
+MAX_LOADED, MAX_STORED = 1 << 16, 1024
+#: So many addresses are found one by one. More are taken to fill a range.
+_FEW_ADDRESSES = 16
+#: A call may fork this often. A few forks are always allowed, and more only while the call is short.
+MAX_FORKS, _FEW_FORKS, _LONG_CALL = 600, 16, 400_000
+_NAMED_WORDS, _NAMED_VARIABLES = 64, 3
+TOO_MUCH = "the calls are too many or too long to follow"
+
+
+class Gap(NamedTuple):
+    """A place past which the code was not followed, and the words of RAM whose unknown values led there."""
+
+    address: int
+    reason: str
+    variables: tuple[int, ...] = ()
+
+
+class Stop(Exception):
+    """This path cannot be followed further. `words` are those that stand in the way."""
+
+    def __init__(self, reason: str, *words: Word) -> None:
+        self.reason, self.words = reason, words
+
+
+class TooManyPaths(Exception):
+    """The call forks too often for its paths to be followed one by one."""
+
+
+class _Fork(Exception):
+    def __init__(self, states: list[State], is_secret: bool) -> None:
+        self.states, self.is_secret = states, is_secret
+
+
+class _Covered(Exception):
+    """Another path has been here in a state that covers this one."""
+
+
+class _Region(NamedTuple):
+    """The paths that part at a secret decision, from the state `origin` until they meet again."""
+
+    origin: State
+    visited: set[Hashable]
+    #: Whether they stop before a result is declared public, and not only where the window opens.
+    meets_early: bool = True
+
+
+def _position(state: State) -> Hashable:
+    return state.target, state.if_then, state.round_marks
+
+
+def _grouped(states: Iterable[State], key: Callable[[State], Hashable]) -> list[list[State]]:
+    groups: dict[Hashable, list[State]] = {}
+    for state in states:
+        groups.setdefault(key(state), []).append(state)
+    return list(groups.values())
+
+
+def kept_behind(*words: Word) -> tuple[int, ...]:
+    """The addresses of the words, left by earlier calls, that these depend on."""
+    variables = (one.detail for one in behind(*words) if one.op == "variable")
+    return tuple(dict.fromkeys(variable.offset for variable in variables if variable.buffer == KEPT))
+
+
+def blamed(device: Device, addresses: Iterable[int]) -> str:
+    """The end of a sentence that names the first few of these words of RAM, if there are any."""
+    names = list(dict.fromkeys(map(device.variable, islice(addresses, _NAMED_WORDS))))[:_NAMED_VARIABLES]
+    return f"; this depends on what earlier calls left in {' and '.join(names)}" if names else ""
+
+
+class Walker:
+    """By default every decision forks, and an unknown address picks from a table."""
+
+    #: Whether paths may be told apart only by the shapes of their words, once there are too many.
+    may_forget = True
+
+    def __init__(self, device: Device, budget: Budget) -> None:
+        self.device, self.budget, self.words = device, budget, device.instruction_set.words
+        self.solver, self.usage = Solver(self.words, budget), Usage()
+        self.gaps: dict[int, Gap] = {}
+        #: Each branch with a way that it went, on any path.
+        self.sides: set[tuple[int, int]] = set()
+        #: The instructions that were run, on all paths.
+        self.steps = 0
+        self.memory: Memory
+        marks = device.marks
+        self._marked = {*marks.opening, *marks.closing, *marks.rounds}
+        #: The start of each stretch of straight code that ends in a fork, and what forked last.
+        self._forking_stretches: set[int] = set()
+        self._last_fork: Gap | None = None
+        self._forgets = False
+
+    # One call
+
+    def follow(self, memory: Memory, facts: tuple[Fact, ...], model: Model, exhaustive: bool) -> list[State]:
+        """The state at the end of each path. Unless `exhaustive`, there may be more paths than that."""
+        self.memory, ends = memory, list[State]()
+        #: The paths of this call that were given up.
+        self.unfinished: list[State] = []
+        self._forks, self._first_budget, self._visited = 0, self.budget.left, set[Hashable]()
+        start = State(self.device.registers, self.device.routines[0], facts, model)
+        try:
+            self._walk([start], ends, None)
+        except TooManyPaths:
+            if exhaustive and self.may_forget:
+                self._forgets = True
+                return self.follow(memory, facts, model, exhaustive)
+            self._give_up("the call has more paths than can be followed")
+        except OutOfBudget:
+            self._give_up(TOO_MUCH)
+        return ends
+
+    def _give_up(self, reason: str) -> None:
+        """The last fork is the likeliest cause."""
+        self.note((self._last_fork or Gap(self.unfinished[-1].address, ""))._replace(reason=reason))
+
+    def note(self, gap: Gap) -> None:
+        self.gaps.setdefault(gap.address, gap)
+
+    def _walk(self, waiting: list[State], ends: list[State], region: _Region | None) -> None:
+        while waiting:
+            state = waiting.pop()
+            try:
+                self._advance(state, region)
+                ends.append(state)
+            except _Fork as fork:
+                if fork.is_secret and region is None:
+                    waiting += self._reunite(state, fork.states)
+                    continue
+                for one in fork.states:  # a side that no path has taken goes first
+                    is_new = (one.address, one.answers[-1]) not in self.sides
+                    waiting.insert(len(waiting) if is_new or self._forgets else 0, one)
+            except Stop as stop:
+                variables = kept_behind(*stop.words, *(fact.condition for fact in reversed(state.facts)))
+                self.note(Gap(state.address, stop.reason, variables))
+                self.unfinished.append(state)
+            except _Covered:
+                pass
+            except (OutOfBudget, TooManyPaths):
+                self.unfinished.append(state)
+                raise
+
+    def _advance(self, state: State, region: _Region | None) -> None:
+        """Run to the end of the call or, in a region, to where its paths must have met."""
+        device, step, budget = self.device, self.device.instruction_set.step, self.budget
+        while True:
+            if not isinstance(state.target, int):
+                state.target = self.decide(state, state.target)
+                state.answers, state.answered = [], 0
+            target = state.target
+            if not state.has_passed_marks:
+                if region and self._is_meeting_point(state, target, region):
+                    return
+                if state.begins_stretch:
+                    self._begin_stretch(state, target, region)
+                if target in self._marked:
+                    self._pass_marks(state, target)
+                state.has_passed_marks = True
+            if target == device.stop:
+                if state.routine + 1 == len(device.routines):
+                    return
+                state.routine += 1
+                state.registers, state.flags = list(device.registers), [0] * len(state.flags)
+                state.target, state.has_passed_marks = device.routines[state.routine], False
+                continue
+            if target not in device.flash:
+                raise Stop(f"it may jump to {target:#010x}, which is no code")
+            state.address = target
+            budget.spend(1)
+            self.steps += 1
+            step(self, state)
+            state.has_passed_marks = False
+            if state.answers:
+                state.answers, state.answered = [], 0
+
+    def _records(self, state: State, address: int) -> bool:
+        """Whether the instruction that comes next, at `address`, is in the window."""
+        marks = self.device.marks
+        if marks.recorded_rounds and address in marks.rounds:
+            return marks.recorded_rounds[0] <= state.round_marks + 1 <= marks.recorded_rounds[1]
+        return address in marks.opening or (state.recording and address not in marks.closing)
+
+    def _pass_marks(self, state: State, address: int) -> None:
+        was_recording, state.recording = state.recording, self._records(state, address)
+        state.round_marks += address in self.device.marks.rounds
+        if state.recording and not was_recording:
+            self.opened(state, address)
+
+    def _begin_stretch(self, state: State, address: int, region: _Region | None) -> None:
+        state.stretch, state.begins_stretch = address, False
+        if self._forgets and address in self._forking_stretches:
+            self.budget.spend(len(state.memory) // 4)
+            visited = region.visited if region else self._visited
+            outline = forget(self.words, state, region.origin if region else None)
+            if outline in visited:
+                raise _Covered
+            visited.add(outline)
+
+    # Paths that part at a secret outside the window
+
+    def _is_meeting_point(self, state: State, address: int, region: _Region) -> bool:
+        declassifies = region.meets_early and address in self.device.marks.declassifying
+        return declassifies or address == self.device.stop or self._records(state, address)
+
+    def _reunite(self, origin: State, parted: list[State]) -> list[State]:
+        """Follow the paths until they meet, and join them. What then differs between them is secret."""
+        for meets_early in (True, False):
+            ends: list[State] = []
+            self._walk(parted, ends, _Region(origin, set(), meets_early))
+            if joined := self._joined_by_public_path(origin, ends):
+                return joined
+            groups = _grouped(ends, _position)
+            if len(groups) <= 1:
+                break
+            parted = ends
+        joined = [merged(self.words, self.memory, origin, group, self._forgets) for group in groups]
+        if len(joined) > 1:
+            self.kept_apart(origin, joined[0].facts[-1].condition)
+        else:
+            for state in joined:  # between them, the paths cover every case
+                state.facts, state.model = origin.facts, origin.model
+        return joined
+
+    def _joined_by_public_path(self, origin: State, ends: list[State]) -> list[State] | None:
+        """If public values parted the paths too, and alike whatever the secret, those are kept apart."""
+
+        def public_facts(end: State) -> tuple[Word, ...]:
+            return tuple(
+                fact.condition for fact in end.facts[len(origin.facts) :] if not is_secret(fact.condition)
+            )
+
+        if self._forgets or not any(map(public_facts, ends)):
+            return None
+        joined = []
+        for group in _grouped(ends, lambda end: (_position(end), public_facts(end))):
+            state = merged(self.words, self.memory, origin, group, False)
+            facts = (*origin.facts, *map(Fact, public_facts(group[0])))
+            if self.solver.find(self.words.xor(state.facts[-1].condition, 1), facts, state.model):
+                return None
+            state.facts = facts
+            joined.append(state)
+        return joined
+
+    # What an instruction asks
+
+    def decide(self, state: State, word: Word) -> int:
+        """The outcome of a branch's condition, or the target of a jump."""
+        value = word if isinstance(word, int) else self.fork(state, word, self.parts_at_secret(state, word))
+        self.sides.add((state.address, value))
+        return value
+
+    def fork(self, state: State, word: Expr, is_secret: bool = False) -> int:
+        """The word's value on this path. If it can have several, the path becomes as many."""
+        if state.answered == len(state.answers):
+            values = self.solver.values(word, state.facts, state.model, MAX_VALUES)
+            if values is None:
+                raise Stop(f"it depends on a word that may have over {MAX_VALUES} values", word)
+            if len(values) > 1:
+                self._count_fork(state, word, len(values))
+                raise _Fork([self._assuming(state, word, *pair) for pair in values.items()], is_secret)
+            state.answers += values
+        state.answered += 1
+        return state.answers[state.answered - 1]
+
+    def _count_fork(self, state: State, word: Expr, ways: int) -> None:
+        self._forking_stretches.add(state.stretch)
+        self._forks += ways - 1
+        if not self._last_fork or self._last_fork.address != state.address:
+            self._last_fork = Gap(state.address, "", kept_behind(word))
+        self.budget.spend(ways * (len(state.memory) + len(state.steps)) // 100)
+        is_long = self._forks > _FEW_FORKS and self._first_budget - self.budget.left > _LONG_CALL
+        if not self._forgets and (self._forks > MAX_FORKS or is_long):
+            raise TooManyPaths
+
+    def _assuming(self, state: State, word: Expr, value: int, model: Model) -> State:
+        other = state.copy()
+        other.facts, other.model = (*state.facts, Fact(self.words.equal(word, value))), model
+        other.answers, other.answered = [*state.answers, value], 0
+        return other
+
+    def locate(self, state: State, address: Word, size: int, stores: bool) -> Place:
+        """Where `size` bytes are about to be loaded or stored."""
+        if isinstance(address, int):
+            if not self.memory.allows(address, size, stores):
+                raise Stop(f"it may {'write' if stores else 'read'} {address:#010x}, which is out of bounds")
+            return Place(address)
+        candidates = self._candidates(state, address, MAX_STORED if stores else MAX_LOADED, stores)
+        self.budget.spend(len(candidates))
+        if wrong := [at for at in candidates if not self.memory.allows(at, size, stores)]:
+            raise Stop(
+                f"it may {'write' if stores else 'read'} {wrong[0]:#010x}, which is out of bounds", address
+            )
+        return Place(address, tuple(candidates))
+
+    def _candidates(self, state: State, address: Expr, most: int, stores: bool) -> Sequence[int]:
+        """Every address that the word may be. In RAM, no more than those: a neighbour may be a secret."""
+        stride, (lowest, highest) = address.unknown & -address.unknown, self.words.span(address)
+        is_index = address.op == "add" and isinstance(address.operands[1], int)
+        is_small = highest - lowest < most * stride
+        is_constant = not stores and lowest in self.device.flash and highest in self.device.flash
+        if not (is_small and (is_constant or (is_index and not state.facts))):
+            if few := self.solver.values(address, state.facts, state.model, _FEW_ADDRESSES):
+                return sorted(few)
+            if not (is_small and self._reaches(state, address, lowest, highest)):
+                if not (bounds := self.solver.bounds(address, state.facts, state.model, most * stride - 1)):
+                    raise Stop("its address is not known", address)
+                lowest, highest = bounds
+        return [at for at in range(lowest, highest + 1, stride) if at & ~address.unknown == address.value]
+
+    def _reaches(self, state: State, address: Expr, *values: int) -> bool:
+        return all(self.solver.find(self.words.equal(address, at), state.facts, state.model) for at in values)
+
+    def jump(self, state: State, target: Word, returns_to: int | None = None) -> None:
+        """Go to `target`. A call gives the address that it returns to."""
+        state.target, state.begins_stretch = target, True
+        if returns_to is not None:
+            state.callers = (*state.callers, (state.address, returns_to))
+        elif state.callers and state.callers[-1][1] == target:
+            state.callers = state.callers[:-1]
+
+    def declassify(self, state: State, word: Word) -> Word:
+        state.declassified = (*state.declassified, word)
+        return self.words.declassify(word)
+
+    def step_of(self, state: State, op: Op, place: Place | None) -> Step:
+        address, declassifies = state.address, state.address in self.device.marks.declassifying
+        registers, is_conditional = tuple(state.registers), bool(state.if_then)
+        return Step(
+            address, op, registers, is_conditional, state.recording, state.round_marks, declassifies, place
+        )
+
+    # What subclasses change
+
+    def parts_at_secret(self, state: State, word: Expr) -> bool:
+        """Whether the paths that part at a branch on this word are to be joined again."""
+        return False
+
+    def kept_apart(self, origin: State, first_way: Word) -> None:
+        """The paths from a secret decision do not meet. `first_way` is the condition of some that do."""
+
+    def predicate(self, state: State, condition: Word, is_slow: bool) -> Word:
+        """The condition of an instruction that is no branch. A slow one needs a number."""
+        return self.decide(state, condition) if is_slow or not is_secret(condition) else condition
+
+    def timed(self, state: State, operands: Iterable[Word]) -> None:
+        """The instruction takes a time that depends on these."""
+
+    def combining(self, state: State, numbers: Sequence[int | None], is_logic: bool) -> None:
+        """The instruction gates, multiplies or shifts one of these registers by another."""
+
+    def running(self, state: State, op: Op, place: Place | None = None) -> None:
+        """The instruction has made its decisions, and is about to change the state."""
+
+    def opened(self, state: State, address: int) -> None:
+        """The window opens at that address."""

@@ -7,6 +7,7 @@ from .chi_squared import ChiSquared, ChiSquaredResult
 from .correlation import Correlation
 from .detection.entry import snr, tvla
 from .findings import Finding
+from .health.faults import Fault
 from .intermediates import Intermediate
 from .lascar_bridge import to_lascar
 from .preprocessing import align, crop, decimate
@@ -23,6 +24,7 @@ __all__ = [
     "Correlation",
     "CpaResult",
     "DisclosureResult",
+    "Fault",
     "Finding",
     "Intermediate",
     "KeyRank",

@@ -5,6 +5,7 @@ from ..core.arrays import Array
 BEST_PATH: int
 CLASS_TILE: int
 DIGIT: int
+MAX_WATCHED: int
 ROW_PAIRS: int
 TERM_STEP: int
 
@@ -26,3 +27,18 @@ def walsh(tiles: Array, classes: int, path: int, /) -> None:
 
 def add_products(gram: Array, terms: Array, traces: Array, path: int, /) -> None:
     """Add the products of small int16 traces' terms to float64 `gram`. Only AVX-512 has it."""
+
+def take_vitals(
+    signs: Array,
+    fingerprints: Array,
+    suspect: Array,
+    traces: Array,
+    bounds: Array,
+    columns: Array,
+    centres: Array,
+    weights: Array,
+    limits: tuple[float, float, float],
+    path: int,
+    /,
+) -> None:
+    """Fill float32 `signs` [level or energy, trace] and the next two, as health/baseline.py explains."""

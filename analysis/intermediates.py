@@ -9,12 +9,15 @@ from ..core.ciphers import Aead, BlockCipher
 from ..core.errors import MasklabError
 from ..core.source import Batch, TraceSource
 from ..core.values import choose, find_name, parse_hex, whole_number
-from .provenance import cipher_of, decrypts
+from .health.answers import Claim
+from .provenance import cipher_of, decrypts, known_cipher
 
 #: The traces' own data, which need neither key nor cipher.
 _PUBLIC = {"input": "inputs", "output": "outputs"}
 #: A round's input XOR its output.
 _CHANGE = "round_change"
+#: The values that pass from one round to another, and where that round lies.
+_NEIGHBOUR = {"sbox_input": -1, "round_output": 1}
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,8 @@ class Labeller:
     def __init__(self, source: TraceSource, wanted: Intermediate | str) -> None:
         self._wanted = wanted = Intermediate(wanted) if isinstance(wanted, str) else wanted
         self._block: BlockCipher | None = None
+        self._claimed, self._decrypts = known_cipher(source, wanted.cipher), decrypts(source)
+        self._key: bytes | None = None
         if public := find_name(wanted.name, _PUBLIC):
             self._name = self.title = public
             self.classes = 256
@@ -72,13 +77,35 @@ class Labeller:
         cipher, wanted = cipher_of(source, self._wanted.cipher), self._wanted
         self._aead = cipher if isinstance(cipher, Aead) else None
         self._block = block = cipher.block_cipher if isinstance(cipher, Aead) else cipher
-        self._decrypts = decrypts(source)
         known = replace(block, rounds=1).intermediates(bytes(block.key_bytes), bytes(block.block_bytes))
         self._name = choose(wanted.name, [*known, _CHANGE, *_PUBLIC], f"intermediate of {cipher.name}")
         self._round = parse_round(wanted.round, block.rounds)
         self._key = None if wanted.key is None else parse_hex(wanted.key, "the key", cipher.key_bytes)
         self.classes = 1 << 8 * block.block_bytes // known["sbox_input"].shape[2]
         self.title = f"{self._name} of round {self._round}"
+
+    @property
+    def is_key(self) -> bool:
+        return self._name == "round_key"
+
+    @property
+    def is_public(self) -> bool:
+        return self._block is None
+
+    def rounds_that_hold_it(self) -> list[int] | None:
+        """Counted as they run, its own first. A value between two rounds is handled in both."""
+        if self._block is None:
+            if self._claimed is None or isinstance(self._claimed, Aead):
+                return None
+            return [1 if self._name == "input" else self._claimed.rounds]
+        rounds = [self._round, self._round + _NEIGHBOUR.get(self._name, 0)]
+        if self._decrypts and not self._aead:
+            return [self._block.rounds + 1 - number for number in rounds]
+        return rounds
+
+    def claim(self) -> Claim:
+        """What a test on it relies on."""
+        return Claim(self._claimed, self._decrypts, self._key, True, not self.is_public and self._key is None)
 
     def _all_cells(self, batch: Batch) -> Bytes:
         if self._block is None:

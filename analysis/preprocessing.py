@@ -69,6 +69,14 @@ class _Resampled(_Processed):
         ]
 
 
+def as_recorded(source: TraceSource, samples: range) -> tuple[TraceSource, range]:
+    """The source and the samples behind those of traces that were cropped or decimated."""
+    while isinstance(source, _Resampled):
+        samples = source._span[samples.start * source._factor : samples.stop * source._factor]
+        source = source._source
+    return source, samples
+
+
 def crop(traces: TraceSource, samples: str | slice) -> TraceSource:
     """Only a range of samples, such as "100:2000". They are numbered from 0 again."""
     return _Resampled(traces, parse_samples(samples, require_source(traces).samples), 1)

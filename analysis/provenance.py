@@ -43,5 +43,12 @@ def cipher_of(source: TraceSource, claimed: str | None) -> ciphers.Cipher:
     return cipher
 
 
+def known_cipher(source: TraceSource, claimed: str | None = None) -> ciphers.Cipher | None:
+    """The same, for work that can do without."""
+    if claimed:
+        return cipher_of(source, claimed)
+    return ciphers.CIPHERS.get(source.meta.get("cipher") or "")
+
+
 def decrypts(source: TraceSource) -> bool:
     return bool(setting(source, "operation", "decrypt"))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.arrays import Array, Floats
 from .findings import Finding
+from .health.faults import Fault
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,9 +22,19 @@ _PLOT_ONLY = {"plot": True}
 
 def _public_fields(result: Any) -> dict[str, Any]:
     """All but the fields that only plots need."""
-    return {
-        entry.name: getattr(result, entry.name) for entry in fields(result) if not entry.metadata.get("plot")
+    names = (entry.name for entry in fields(result) if not entry.metadata.get("plot"))
+    return {name: getattr(result, name) for name in names} | {
+        "health": [fault.to_dict() for fault in result.health]
     }
+
+
+def remarks(result: TvlaResult | CpaResult | DisclosureResult) -> list[str]:
+    """What is said after the summary: the faults of the traces that it does not tell, then the notes."""
+    faults = [
+        fault.see_rows() if fault.description[1:-1] in result.summary else f"Health: {fault}"
+        for fault in result.health
+    ]
+    return [*filter(None, faults), *result.notes]
 
 
 def _paragraphs(*texts: str) -> str:
@@ -100,6 +111,8 @@ class TvlaResult:
     orders: tuple[OrderVerdict, ...] = field(default=(), repr=False)
     #: For a bivariate test, the largest |t| on a grid over the pairs, indexed [later sample, earlier sample].
     pairs: Floats | None = field(default=None, repr=False, metadata=_PLOT_ONLY)
+    #: What is wrong with the traces. It is empty for a healthy set.
+    health: tuple[Fault, ...] = field(default=(), repr=False)
 
     @property
     def traces_to_detection(self) -> int | None:
@@ -128,7 +141,7 @@ class TvlaResult:
             "".join(f"<td style='text-align:left'>{html.escape(cell)}</td>" for cell in row) for row in rows
         )
         table = f"<table>{''.join(f'<tr>{row}</tr>' for row in cells)}</table>" if self.findings else ""
-        return _paragraphs(self.summary, *self.notes) + table
+        return _paragraphs(self.summary, *remarks(self)) + table
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -172,6 +185,9 @@ class CpaResult:
     order: int = 1
     #: The keys that were tried on the known pair.
     tried: int = 0
+    #: The parts of the round keys, one for each S-box, that stand out even if the key is not found.
+    exposed: int = 0
+    health: tuple[Fault, ...] = field(default=(), repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """What `masklab cpa --json` prints."""
@@ -184,7 +200,7 @@ class CpaResult:
         return key_figure(self, file)
 
     def _repr_html_(self) -> str:
-        return _paragraphs(self.summary, *self.notes)
+        return _paragraphs(self.summary, *remarks(self))
 
 
 @dataclass(frozen=True)
@@ -217,6 +233,11 @@ class DisclosureResult:
     points: tuple[RankPoint, ...] = field(repr=False)
     notes: tuple[str, ...] = field(repr=False)
     title: str = field(repr=False, metadata=_PLOT_ONLY)
+    #: By how many bits the rank at the last point is surely better than the worst that it could be.
+    gain: float = 0.0
+    #: The parts of the round keys whose true value comes first, by more than chance allows.
+    exposed: int = 0
+    health: tuple[Fault, ...] = field(default=(), repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """What `masklab cpa --rank --json` adds, as `disclosure`."""
@@ -229,4 +250,4 @@ class DisclosureResult:
         return rank_figure(self, file)
 
     def _repr_html_(self) -> str:
-        return _paragraphs(self.summary, *self.notes)
+        return _paragraphs(self.summary, *remarks(self))

@@ -1,7 +1,7 @@
 """The accumulators beside SCALib and lascar, on the same 12-bit traces in the same run.
 
 Each job feeds the traces and computes its result, which is compared with SCALib's. Times are the best of
-some rounds, in which the tools take turns.
+some rounds, in which the tools take turns. Last comes the health check's share of a test from disk.
 """
 
 import argparse
@@ -10,7 +10,10 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+from unittest import mock
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
@@ -19,7 +22,9 @@ from scalib import attacks, config, metrics
 
 from masklab import analysis
 from masklab.analysis import _kernels
+from masklab.analysis.detection import examined
 from masklab.analysis.lascar_bridge import import_lascar
+from masklab.core import open_traces
 from masklab.core.arrays import Array
 from masklab.core.ciphers.aes import SBOX
 from masklab.core.vector import PATHS
@@ -27,6 +32,9 @@ from masklab.core.vector import PATHS
 SAMPLES, PAIRED = 5000, 200
 WEIGHTS = np.array([int(value).bit_count() for value in SBOX], float)
 LASCAR_TRACES = 1000
+#: The health check is timed on as many values as the other jobs get, in traces of these lengths and types.
+HEALTH_SETS = ((SAMPLES, "int16"), (SAMPLES, "float32"), (1000, "int16"))
+HEALTH_TARGET, HEALTH_ROUNDS = 0.15, 5
 
 
 @dataclass(frozen=True)
@@ -70,11 +78,15 @@ def fitted(peer: Any, traces: Array, labels: Array) -> Any:
     return peer
 
 
-def jobs(count: int) -> Iterator[Job]:
-    random = np.random.default_rng(1)
-    traces = np.empty((count, SAMPLES), np.int16)
+def fill(traces: Array, random: np.random.Generator) -> Array:
     for rows in np.array_split(traces, 100):
         rows[:] = np.clip(2048 + 400 * random.standard_normal(rows.shape, np.float32), 0, 4095)
+    return traces
+
+
+def jobs(count: int) -> Iterator[Job]:
+    random = np.random.default_rng(1)
+    traces = fill(np.empty((count, SAMPLES), np.int16), random)
     groups = random.integers(0, 2, count, np.uint16)
     values = random.integers(0, 256, (count // 2, 16), np.uint16)
     for order in (1, 2, 3):
@@ -146,14 +158,42 @@ def compare(job: Job, threads: int, path: str, rounds: int) -> tuple[float, floa
     return min(ours), min(theirs)
 
 
+def tvla_seconds(path: Path, groups: Array, checks_health: bool) -> float:
+    """Processor time on one thread, the system's reading included, which other programs hardly disturb."""
+    with mock.patch.object(examined, "needs_examination", lambda source: checks_health):
+        start = time.process_time()
+        result = analysis.tvla(open_traces(path, groups=groups), jobs=1)
+        seconds = time.process_time() - start
+    assert result.leak is False and not result.health
+    return seconds
+
+
+def health_check(count: int, rounds: int) -> None:
+    print(f"The health check in a first-order TVLA from disk (target: {HEALTH_TARGET:.0%} more)")
+    random = np.random.default_rng(1)
+    for samples, dtype in HEALTH_SETS:
+        shape = (count * SAMPLES // samples, samples)
+        with TemporaryDirectory() as folder:
+            path, groups = Path(folder, "traces.npy"), random.integers(0, 2, shape[0], np.uint8)
+            fill(np.lib.format.open_memmap(path, "w+", dtype, shape), random)
+            times = [[tvla_seconds(path, groups, check) for check in (False, True)] for _ in range(rounds)]
+        without, checked = np.min(times, axis=0)
+        print(
+            f"  {shape[0]:,} x {samples:,} {dtype}: {without:.3f} s without and {checked:.3f} s with it, "
+            f"{checked / without - 1:.0%} more",
+            flush=True,
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--traces", type=int, default=100_000, help="CPA and SNR take half as many")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--without-lascar", action="store_true")
+    parser.add_argument("--only-health", action="store_true")
     arguments, best = parser.parse_args(), PATHS[_kernels.BEST_PATH]
     setups = dict.fromkeys([(1, best), (2, best), (1, PATHS[min(_kernels.BEST_PATH, 1)])])
-    for job in jobs(arguments.traces):
+    for job in () if arguments.only_health else jobs(arguments.traces):
         print(f"{job.name}, {len(job.traces):,} traces (target: {job.target} times SCALib on one thread)")
         times = {setup: compare(job, *setup, arguments.rounds) for setup in setups}
         for (threads, path), (ours, theirs) in times.items():
@@ -163,6 +203,7 @@ def main() -> None:
             print(
                 f"  lascar, scaled up, {seconds:.0f} s: {seconds / times[1, best][0]:.0f} times", flush=True
             )
+    health_check(arguments.traces, HEALTH_ROUNDS * arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -58,6 +58,7 @@ def _run(
     attack: Callable[..., CpaResult], source: TraceSource, values: options.Values, **settings: Any
 ) -> int:
     from .. import analysis
+    from ..analysis.results import remarks
 
     settings = {name: value for name, value in settings.items() if value is not None}
     settings |= options.given(values, (options.CIPHER, options.ROUND, options.SCHEDULER, options.JOBS))
@@ -77,7 +78,7 @@ def _run(
         )
     else:
         say(result.summary, *([ranks.summary] if ranks else []))
-        say(*dict.fromkeys([*result.notes, *(ranks.notes if ranks else ())]))
+        say(*dict.fromkeys([*remarks(result), *(ranks.notes if ranks else ())]))
         if result.model:
             say(f"Model {result.model}, seed {source.meta.get('seed')}.")
     return DONE if result.recovered else INCONCLUSIVE

@@ -48,6 +48,8 @@ def print_findings(findings: Sequence[Finding]) -> None:
 
 
 def _print_tvla(result: TvlaResult) -> None:
+    from ..analysis.results import remarks
+
     say(result.summary)
     if result.findings:
         say("")
@@ -74,7 +76,7 @@ def _print_tvla(result: TvlaResult) -> None:
         )
     if result.control:
         say("The control fired: with the masks off, the same window leaks.")
-    say(*result.notes)
+    say(*remarks(result))
 
 
 def _intermediate(values: options.Values, stored: bool, default: str | None = None) -> Intermediate | None:
@@ -102,7 +104,8 @@ def _sources(
     stack.enter_context(bench)
     if specific:
         return [record(bench, values, count)]
-    if values["on"] == "usb" and (values["align"] or values["scheduler"]):  # a board's rows come only once
+    reads_again = values["align"] or values["decimate"] or values["scheduler"]
+    if values["on"] == "usb" and reads_again:  # a board's rows come only once
         return [record(bench, values, count, plan=values["plan"] or "fixed-vs-random")]
     return list(
         capture.campaign(bench, n=count, fixed=values["fixed"], **options.given(values, options.PLAN))

@@ -68,6 +68,7 @@ def is_target(subject: Sequence[str], values: Values) -> bool:
 
 
 def open_stored(path: str, values: Values, takes_key: bool = False) -> TraceSource:
+    from ..analysis.provenance import cipher_of
     from ..core import open_traces
     from ..core.source import FirstRows
     from ..core.values import parse_count
@@ -75,6 +76,8 @@ def open_stored(path: str, values: Values, takes_key: bool = False) -> TraceSour
     unwanted = [option for option in _BENCH_ONLY if not (takes_key and option is options.KEY)]
     options.refuse(values, unwanted, f"the traces in {path} are already recorded")
     source = open_traces(path, fixed=options.one_fixed(values), **options.given(values, options.FILES))
+    if values.get("cipher"):  # with it, the health check can tell whether the outputs are right
+        source.meta = {**source.meta, "cipher": cipher_of(source, values["cipher"]).name}
     return source if values["n"] is None else FirstRows(source, parse_count(values["n"]))
 
 

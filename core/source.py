@@ -91,6 +91,24 @@ class TraceSource(ABC):
     #: When set, each sample is this many adjacent columns: one for each effect, without noise.
     effects: tuple[Effect, ...] = ()
 
+    @property
+    def only_once(self) -> bool:
+        """Whether the rows come in one stride, and so perhaps only once, as those from a board do."""
+        return self.stride >= len(self) > 1
+
+    @property
+    def seek_rows(self) -> int:
+        """About how many rows it takes to read any one."""
+        return self.stride
+
+    @property
+    def is_simulation(self) -> bool:
+        """Whether the traces are simulated as they are read."""
+        try:
+            return self.by_effect() is not None
+        except MasklabError:  # too long a window
+            return True
+
     @abstractmethod
     def __len__(self) -> int: ...
 
@@ -151,6 +169,14 @@ class View(TraceSource):
     def __init__(self, source: TraceSource) -> None:
         self._source, self.samples, self.meta = source, source.samples, source.meta
         self.stride, self.effects = source.stride, source.effects
+
+    @property
+    def seek_rows(self) -> int:
+        return self._source.seek_rows
+
+    @property
+    def is_simulation(self) -> bool:
+        return self._source.is_simulation
 
     def __len__(self) -> int:
         return len(self._source)

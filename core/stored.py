@@ -106,6 +106,11 @@ class StoredTraces(TraceSource):
     def __len__(self) -> int:
         return self._count
 
+    @property
+    def seek_rows(self) -> int:
+        traces = self.tables["traces"]
+        return len(self) if getattr(traces, "sequential", False) else getattr(traces, "block_rows", 1)
+
     def __repr__(self) -> str:
         return f"<{len(self):,} traces of {self.samples:,} samples from {self.names['traces']}>"
 

@@ -69,7 +69,7 @@ def test_alignment_brings_out_a_leak_and_invents_none(steady):
         traces = shape + random.normal(0, 20, (2000, 400))
         traces[:, 200] += size * groups
         source = open_traces(jittered(traces, 30, seed=2), groups=groups)
-        assert (analysis.tvla(source).leak, analysis.tvla(analysis.align(source)).leak) == (False, bool(size))
+        assert (analysis.tvla(source).leak, analysis.tvla(analysis.align(source)).leak) == (None, bool(size))
 
 
 def test_cropping_and_decimation(steady):

@@ -1,6 +1,7 @@
 """How an attack's rank of a known key falls as traces arrive."""
 
 import math
+from dataclasses import dataclass, replace
 from itertools import takewhile
 
 import numpy as np
@@ -17,7 +18,7 @@ from ..streaming import Streamer
 from .hypotheses import SelectionFunction
 from .measurements import FEWEST_TRACES, group_of
 from .plan import Plan
-from .search import Search, known_pairs
+from .search import CLEAR, EXPOSED, Search, known_pairs
 from .targets import RoundKeys
 
 #: The counts fall by the square root of two, this many times at most.
@@ -34,12 +35,15 @@ def _known_key(plan: Plan, key: bytes | str | None) -> bytes:
     if key is None:
         if first.keys is None:
             raise MasklabError("these traces hold no key, and a rank needs the true one; give --key HEX")
-        if (first.keys != first.keys[0]).any():
+        given = first.keys.any(axis=1)  # tools leave zeros where they were given no key
+        keys = first.keys[given] if given.any() else first.keys
+        if (keys != keys[0]).any():
             raise MasklabError("these traces have several keys, but a rank needs them to share one")
-        key = first.keys[0].tobytes()
+        key = keys[0].tobytes()
     known = parse_hex(key, "the key", target.block.key_bytes)
     if plan.known_pair and not any(
-        target.fits(np.frombuffer(known, np.uint8)[None], pair)[0] for pair in known_pairs(first)
+        target.fits(np.frombuffer(known, np.uint8)[None], pair)[0]
+        for pair in known_pairs(first, target.ends[1])
     ):
         raise MasklabError(
             "the key does not fit the traces' inputs and outputs, so its rank would mean nothing"
@@ -47,15 +51,31 @@ def _known_key(plan: Plan, key: bytes | str | None) -> bytes:
     return known
 
 
-def _rank(search: Search, method: str, round_keys: RoundKeys) -> KeyRank:
+@dataclass(frozen=True)
+class _Standing:
+    """Where one attack puts the true key. `gain` and `exposed` are as in a `DisclosureResult`."""
+
+    rank: KeyRank
+    gain: float
+    exposed: int
+
+
+def _standing(search: Search, method: str, round_keys: RoundKeys) -> _Standing:
     """Where the scores leave an offset open, the key is ranked under the offset that suits it."""
-    guesses, scores, true = search.measurements.target.guesses, [], []
+    target, scores, true, unknown_bits, exposed = search.measurements.target, [], [], 0.0, 0
+    # With few guesses, coming first says little by itself.
+    guesses, needed = target.guesses, EXPOSED if target.has_ghost_peaks else CLEAR
     for stage, round_key in enumerate(round_keys):
         ranking = search.ranking(round_keys[:stage], method)
         options = np.searchsorted(guesses, np.frombuffer(round_key, np.uint8) ^ ranking.offsets[:, None])
         scores.append(ranking.likelihoods)
         true.append(options[np.take_along_axis(scores[-1], options.T, axis=1).sum(axis=0).argmax()])
-    return key_rank(np.vstack(scores), np.concatenate(true))
+        unknown_bits += len(round_key) * math.log2(len(guesses)) - math.log2(len(ranking.offsets))
+        margins = ranking.margins(search.measurements.traces, target.has_ghost_peaks)
+        if target.has_ghost_peaks or method != "sliced":
+            exposed += int(((scores[-1].argmax(axis=1) == true[-1]) & (margins > needed)).sum())
+    rank = key_rank(np.vstack(scores), np.concatenate(true))
+    return _Standing(rank, max(unknown_bits - math.log2(rank.upper), 0.0), exposed)
 
 
 def _point(traces: int, ranks: list[KeyRank]) -> RankPoint:
@@ -69,7 +89,7 @@ def _best_span(plan: Plan, round_keys: RoundKeys, streamer: Streamer) -> range:
     ranks: dict[range, int] = {}
     for span in spans if len(spans) > 1 else ():
         search = plan.search(plan.source, span, streamer)
-        ranks[span] = min(_rank(search, method, round_keys).upper for method in plan.ranker.methods)
+        ranks[span] = min(_standing(search, method, round_keys).rank.upper for method in plan.ranker.methods)
         if ranks[span] == 1:
             break
     return min(ranks, key=ranks.__getitem__, default=spans[0])
@@ -113,7 +133,7 @@ def disclosure(
     source, round_keys = plan.source, plan.target.round_keys(_known_key(plan, key))
     size = len(source) // whole_number(repeats, "the number of repeats", 1, _MOST_REPEATS)
     fewest = 1 if profile is not None else FEWEST_TRACES
-    fewest = max(fewest, 4 * FEWEST_TRACES * (source.read(0, 1).groups is not None))
+    fewest = max(fewest, 4 * FEWEST_TRACES * (traces.read(0, 1).groups is not None))
     if size < fewest:
         raise MasklabError(
             f"each attack needs {fewest} traces, and would get {size}; take more, or fewer repeats"
@@ -124,17 +144,31 @@ def disclosure(
     ) as streamer:
         if profile is not None:
             plan.use_templates(profile, points, streamer)
+        source.settle(streamer)
+        plan.subtract_levels()
         span = _best_span(plan, round_keys, streamer)
         curves: dict[str, list[RankPoint]] = {method: [] for method in plan.ranker.methods}
         for count in counts:
             parts = (FirstRows(source, count, size * repeat) for repeat in range(repeats))
             searches = (plan.search(part, span, streamer) for part in parts)
-            ranks = [[_rank(search, method, round_keys) for method in curves] for search in searches]
-            for curve, attacks in zip(curves.values(), zip(*ranks, strict=True), strict=True):
-                curve.append(_point(count, list(attacks)))
+            try:
+                standings = [
+                    [_standing(search, method, round_keys) for method in curves] for search in searches
+                ]
+            except MasklabError:  # such as when all of the first few traces are left out
+                if count < size:
+                    continue
+                raise
+            for curve, attacks in zip(curves.values(), zip(*standings, strict=True), strict=True):
+                curve.append(_point(count, [attack.rank for attack in attacks]))
     # The best method is the one that ends lowest or, among those that reach rank 1, gets there soonest.
     method = min(curves, key=lambda name: [point.guessing_entropy for point in reversed(curves[name])])
-    return _describe(plan, curves[method], method, repeats)
+    return replace(
+        _describe(plan, curves[method], method, repeats),
+        gain=float(np.mean([[one.gain for one in attack] for attack in standings], axis=0).max()),
+        exposed=min(max(one.exposed for one in attack) for attack in standings),
+        health=tuple(plan.health(curves[method][-1].success_rate == 1)),
+    )
 
 
 def _describe(plan: Plan, points: list[RankPoint], method: str, repeats: int) -> DisclosureResult:

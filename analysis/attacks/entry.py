@@ -3,6 +3,7 @@
 from ...core.source import Progress, TraceSource
 from ...core.values import parse_count, whole_number
 from ..cluster import Scheduler
+from ..health.faults import Fault, obstacle
 from ..lascar_bridge import uses_lascar
 from ..provenance import count_traces, model_of, notes_of, title_of
 from ..ranks import MAX_KEYS
@@ -10,7 +11,8 @@ from ..results import CpaResult
 from ..streaming import Streamer
 from .hypotheses import SelectionFunction
 from .plan import Plan
-from .search import chance
+from .search import Candidate, Search
+from .support import chance
 
 NEAR_MISSES = 1 << 14
 
@@ -20,50 +22,77 @@ def _budget(near_misses: int | str) -> int:
     return whole_number(parse_count(near_misses, what), what, 1, MAX_KEYS)
 
 
-def _attack(plan: Plan, streamer: Streamer, budget: int) -> CpaResult:
-    source, target, tried = plan.source, plan.target, 0
+def _search(plan: Plan, streamer: Streamer, budget: int) -> tuple[Search, Candidate, bool, int]:
+    """The last search, its key, whether that is recovered, and how many keys were tried in all."""
+    tried = 0
     for span in plan.spans():
-        search = plan.search(source, span, streamer)
-        best, recovered = search.with_known_pair(budget) if plan.known_pair else search.without_known_pair()
+        search = plan.search(plan.source, span, streamer)
+        fitting = search.with_known_pair(budget) if plan.known_pair else None
         tried += search.tried
-        if recovered:
-            break
-    measurements = search.measurements
-    used, key = count_traces(source, measurements.traces), best.key.hex()
-    missing = target.ends[1]
+        if fitting:
+            return search, fitting, True, tried
+    best = search.best_guess(thorough=not plan.known_pair)
+    return search, best, best.supported and not plan.known_pair, tried
+
+
+def _summary(plan: Plan, search: Search, best: Candidate, recovered: bool, cause: str | None) -> str:
+    used, key, missing = (
+        count_traces(plan.source, search.measurements.traces),
+        best.key.hex(),
+        plan.target.ends[1],
+    )
+    if recovered and plan.known_pair:
+        return f"Key {key}, from {used}: confirmed on a known pair."
     if recovered:
-        check = (
-            "confirmed on a known pair"
-            if plan.known_pair
-            else f"not confirmed, since the traces have no {missing}"
-        )
-        summary = f"Key {key}, from {used}: {check}."
-    elif plan.known_pair:
+        return f"Key {key}, from {used}: not confirmed, since the traces have no {missing}."
+    if best.supported:
+        return f"The {used} point clearly to the key {key}, but it does not fit their {missing}."
+    if plan.known_pair:
         summary = f"No key from {used} fits the known pair. The best guess, which is wrong, is {key}."
     else:
         summary = f"No key stands out in {used}, which have no {missing}. The best guess is {key}."
+    if exposed := search.exposed():
+        parts = search.measurements.boxes * plan.target.stages
+        summary += f" Of its {parts} parts, the traces single out {exposed}."
+    return summary + (f" A likely cause: {cause}." if cause else "")
+
+
+def _attack(plan: Plan, streamer: Streamer, budget: int) -> CpaResult:
+    source, target = plan.source, plan.target
+    search, best, recovered, tried = _search(plan, streamer, budget)
+    exposed = 0 if recovered else search.exposed()
+    if not (recovered or best.supported) and plan.subtract_levels():
+        search, best, recovered, more = _search(plan, streamer, budget)
+        tried += more
+    measurements, health = search.measurements, plan.health(recovered)
+    if best.supported and not recovered:
+        text = (
+            f"The key that the traces show does not give their {target.ends[1]}. Check the cipher, and that "
+            "the rows of the inputs and the outputs are in step."
+        )
+        health.append(Fault("contradiction", text, blocking=True))
+    parts = measurements.boxes * target.stages
     explained = measurements.explained([(best.key, number) for number in target.rounds])
-    notes = [*notes_of(source), *plan.notes]
-    if measurements.traces < len(source):
-        notes.append("Only the class with one key and varying inputs was used.")
     return CpaResult(
         key=best.key,
         confirmed=recovered if plan.known_pair else None,
         recovered=recovered,
-        summary=summary,
+        summary=_summary(plan, search, best, recovered, obstacle(health)),
         cipher=target.cipher.name,
         traces=measurements.traces,
         method=best.method,
         model=model_of(source),
-        notes=tuple(notes),
+        notes=(*notes_of(source), *plan.notes),
         explained=dict(zip(target.rounds, explained, strict=True)),
         chance=chance(measurements, 1e-3),
-        first_sample=span.start,
+        first_sample=measurements.samples.start,
         round_starts=tuple(source.round_starts()),
         title=title_of(source) or target.cipher.name,
         round="last" if target.last else "first",
         order=plan.order,
         tried=tried,
+        exposed=parts if recovered or best.supported else max(exposed, search.exposed()),
+        health=tuple(health),
     )
 
 
@@ -86,7 +115,7 @@ def cpa(
     """Recover the master key by correlation, from the traces and their public data alone.
 
     It finds its own points of interest and, with no `hypothesis`, tries scores that suit table code and
-    sliced code. Stored keys are never read. `cipher` is needed when the traces do not say which it is.
+    sliced code. Stored keys play no part in it. `cipher` is needed when the traces do not say which it is.
     `round` is "first" or "last", by default the one that runs first. At `order` 2 it correlates products of
     samples up to `distance` apart (default 32). Up to `near_misses` keys are tried on a known pair.
 

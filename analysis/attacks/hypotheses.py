@@ -15,7 +15,7 @@ from ..class_sums import counts_of, spectra
 from ..correlation import correlations
 from ..lascar_bridge import LascarMoments
 from .measurements import Measurements, known_cells
-from .scoring import METHODS, Ranking, Scorer
+from .scoring import METHODS, Ranking, Scorer, sum_of_squares
 from .selection import Moments
 from .targets import RoundKeys, Target
 
@@ -105,7 +105,7 @@ class Selection:
         peaks = [self._peaks(measurements, partial(_predictions, f, target, earlier)) for f in self.functions]
         if len(peaks) == 1:
             return {self.methods[0]: Ranking(peaks[0], is_correlation=True)}
-        return {self.methods[0]: Ranking(np.square(peaks).sum(axis=0))}
+        return {self.methods[0]: sum_of_squares(np.square(peaks).sum(axis=0), len(peaks))}
 
 
 def _look_up(model: Array, known: Bytes, guess: int) -> Array:

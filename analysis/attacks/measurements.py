@@ -1,7 +1,7 @@
 """The passes over the traces that an attack makes."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,7 @@ from ...core.source import Batch, TraceSource
 from ..class_sums import TILE, ClassSums, counts_of
 from ..streaming import A, Streamer
 from .columns import Products, Samples
+from .screened import Screened
 from .selection import Moments
 from .targets import RoundKeys, Target
 
@@ -24,17 +25,35 @@ _BATCH_VALUES = 2 << 20
 _CENTRING_TRACES = 2048
 
 
-class Usable(TraceSource):
-    """The rows of one class, if there are classes, and the `samples` of each. Keys are left out unless
-    the traces are for profiling, which takes the random class. An attack takes the one with a single key.
+@dataclass(frozen=True)
+class Picker:
+    """Takes from a batch the rows of one class, if there are classes, and the `samples` of each.
 
-    Row numbers stay those of the source. Small sources are kept in memory after the first pass.
+    Profiling takes the random class. An attack takes the one with a single key, and never sees that key.
     """
 
-    def __init__(self, source: TraceSource, samples: range, profiling: bool = False) -> None:
+    target: Target
+    samples: range
+    group: int
+    profiling: bool
+    overused: Sequence[bytes]
+
+    def __call__(self, batch: Batch) -> Batch:
+        traces = batch.traces[:, self.samples.start : self.samples.stop]
+        batch = replace(batch, traces=traces, keys=batch.keys if self.profiling else None)
+        if batch.groups is not None:
+            batch = batch.select(np.flatnonzero(batch.groups == self.group))
+        for block in self.overused:
+            batch = batch.select((self.target.blocks(batch) != np.frombuffer(block, np.uint8)).any(axis=1))
+        return batch
+
+
+class Usable(TraceSource):
+    """What is picked from a source, whose row numbers stay. If small, it stays in memory once read."""
+
+    def __init__(self, source: TraceSource, samples: range, pick: Picker) -> None:
         self._source, self.samples, self.meta, self.stride = source, len(samples), source.meta, source.stride
-        self._columns, self._profiling = slice(samples.start, samples.stop), profiling
-        self._group = group_of(source, profiling)
+        self._pick = pick
         self._cache: dict[tuple[int, int], list[Batch]] = {}
 
     def __len__(self) -> int:
@@ -49,10 +68,7 @@ class Usable(TraceSource):
             return
         kept = []
         for whole in self._source.batches(start, stop):
-            rows = slice(None) if whole.groups is None else np.flatnonzero(whole.groups == self._group)
-            keys = whole.keys if self._profiling else None
-            batch = replace(whole, traces=whole.traces[:, self._columns], keys=keys).select(rows)
-            if len(batch):
+            if len(batch := self._pick(whole)):
                 if len(self) * self.samples * batch.traces.itemsize <= _CACHE_BYTES:
                     batch = replace(batch, traces=batch.traces.copy(order="C"))
                     kept.append(batch)
@@ -89,9 +105,13 @@ def known_cells(target: Target, earlier: RoundKeys, batch: Batch) -> Bytes:
     return target.before_key(target.blocks(batch), earlier)
 
 
+def output_bits(target: Target, key: bytes, number: int, blocks: Bytes) -> Array:
+    """Those of all S-boxes in one round, indexed [trace, bit]."""
+    return np.asarray(target.output_bits.T[target.sbox_inputs(key, blocks, number)]).reshape(len(blocks), -1)
+
+
 def _output_bits(target: Target, cases: Sequence[tuple[bytes, int]], batch: Batch) -> Array:
-    blocks, bits = target.blocks(batch), target.output_bits.T
-    return np.hstack([bits[target.sbox_inputs(key, blocks, at)].reshape(len(batch), -1) for key, at in cases])
+    return np.hstack([output_bits(target, key, number, target.blocks(batch)) for key, number in cases])
 
 
 class Measurements:
@@ -105,13 +125,15 @@ class Measurements:
         streamer: Streamer,
         distance: int | None = None,
         profiling: bool = False,
+        overused: Sequence[bytes] = (),
     ) -> None:
-        self.samples, self.target, self._streamer = samples, target, streamer
-        self._source, self.traces = Usable(source, samples, profiling), 0
+        self.samples, self.target, self._streamer, self._given = samples, target, streamer, source
+        self._pick = Picker(target, samples, group_of(source, profiling), profiling, overused)
+        self._source, self.traces = Usable(source, samples, self._pick), 0
         batches = self._source.batches()
         if (first := next(batches, None)) is None:
             kind = "random class" if profiling else "class with one key and varying inputs"
-            raise MasklabError(f"the {kind}, which this attack uses, is empty")
+            raise MasklabError(f"the {kind}, which this attack uses, is empty or holds only faulty traces")
         self.first, self.boxes = first, known_cells(target, (), first.select(slice(1))).shape[1]
         self.columns = Samples(range(len(samples)))
         if distance is not None:
@@ -125,6 +147,10 @@ class Measurements:
         return int(self.boxes * len(self.target.output_bits))
 
     def reduce(self, make: Callable[[], A], job_bytes: int = 0) -> A:
+        while isinstance(self._given, Screened) and self._given.is_pending:
+            self._source = Usable(self._given, self.samples, self._pick)  # with nothing in memory
+            if (sums := self._given.first_pass(self._streamer, self._pick, make, job_bytes)) is not None:
+                return sums
         return self._streamer.reduce(self._source, make, job_bytes)
 
     def feed(

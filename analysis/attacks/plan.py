@@ -1,14 +1,19 @@
 """An attack's settings, checked: its target, how it ranks guesses, and where it looks first."""
 
+from collections import Counter
 from collections.abc import Iterator
 
+from ...core.arrays import Bytes
 from ...core.errors import MasklabError
 from ...core.source import TraceSource
 from ...core.values import choose, parse_samples, whole_number
+from ..health.answers import Claim
+from ..health.faults import Fault
 from ..provenance import cipher_of, decrypts
 from ..streaming import Streamer, require_source
 from .hypotheses import Ranker, SelectionFunction, ranker_for
-from .measurements import Measurements
+from .measurements import Measurements, group_of
+from .screened import Screened
 from .search import KNOWN_PAIRS, Search
 from .targets import Target
 from .templates import Templates
@@ -17,6 +22,16 @@ from .templates import Templates
 _FIRST_SAMPLES, _FIRST_PAIRED_SAMPLES, _GROWTH = 4096, 256, 4
 DISTANCE, POINTS = 32, 32
 _MOST_DISTANCE, _MOST_POINTS = 4096, 512
+_OVERUSED_SHARE, _OVERUSED_TRACES, _FEWEST_VARYING = 0.05, 4, 16
+
+
+def _overused(blocks: Bytes) -> list[bytes]:
+    """The blocks that make up much of a set whose others vary, as an unlabelled fixed class does."""
+    counts = Counter(block.tobytes() for block in blocks)
+    if sum(count == 1 for count in counts.values()) < _FEWEST_VARYING:
+        return []
+    least = max(_OVERUSED_SHARE * len(blocks), _OVERUSED_TRACES)
+    return [block for block, count in counts.most_common() if count >= least]
 
 
 class Plan:
@@ -29,7 +44,7 @@ class Plan:
         order: int = 1,
         distance: int | None = None,
     ) -> None:
-        self.source = source = require_source(traces)
+        source = require_source(traces)
         decrypt, known = decrypts(source), cipher_of(source, cipher)
         self.target = Target.of(known, decrypt=decrypt)
         backwards = decrypt and self.target.block is known
@@ -47,8 +62,18 @@ class Plan:
             self._distance = whole_number(
                 DISTANCE if distance is None else distance, "the distance", 0, _MOST_DISTANCE
             )
-        self.known_pair = self.target.has_pair(source.read(0, min(len(source), KNOWN_PAIRS)))
+        self.source = Screened(source, self.samples, Claim(known, decrypt, uses_data=True))
+        self.profile: Screened | None = None
+        examination = self.source.examination
+        pilot = examination.pilot.batch if examination else source.read(0, min(len(source), KNOWN_PAIRS))
+        self.known_pair = self.target.has_pair(pilot)
         self.notes: list[str] = []
+        if pilot.groups is not None:
+            self.notes.append("Only the class with one key and varying inputs was used.")
+            pilot = pilot.select(pilot.groups == group_of(source))
+        self.overused = _overused(self.target.blocks(pilot))
+        if self.overused:
+            self.notes.append(f"Many traces share the block {self.overused[0].hex()}, and are left out.")
         self.ranker: Ranker = ranker_for(None, None, self.target, False)
 
     def use_hypothesis(
@@ -65,7 +90,11 @@ class Plan:
                 f"length as those attacked, of {self.source.samples:,}"
             )
         points = whole_number(POINTS if points is None else points, "the number of points", 1, _MOST_POINTS)
-        self.ranker = Templates(Measurements(profile, self.samples, target, streamer, profiling=True), points)
+        claim = Claim(target.cipher, target.decrypt, uses_data=True, uses_keys=True)
+        self.profile = Screened(profile, self.samples, claim)
+        self.ranker = Templates(
+            Measurements(self.profile, self.samples, target, streamer, profiling=True), points
+        )
         if self.ranker.one_key:
             self.notes.append(
                 "The profiling traces have one key, so the templates lean towards it. "
@@ -93,4 +122,19 @@ class Plan:
         yield self.samples
 
     def search(self, source: TraceSource, span: range, streamer: Streamer) -> Search:
-        return Search(Measurements(source, span, self.target, streamer, self._distance), self.ranker)
+        measurements = Measurements(
+            source, span, self.target, streamer, self._distance, overused=self.overused
+        )
+        return Search(measurements, self.ranker)
+
+    def subtract_levels(self) -> bool:
+        """Returns whether there was a need. Templates hold the level of their profile, so it must stay."""
+        if self.profile is not None or not self.source.subtract_levels():
+            return False
+        self.notes.append("Each trace's DC level was subtracted.")
+        return True
+
+    def health(self, has_key: bool) -> list[Fault]:
+        """It is known once a pass has been made."""
+        of_profile = self.profile.faults(has_key) if self.profile is not None else []
+        return [*self.source.faults(has_key), *(fault.found_in("the profile") for fault in of_profile)]

@@ -16,6 +16,9 @@ from .targets import Target
 
 METHODS = ("weight", "bits", "sliced")
 _FEWEST_POINTS, _MOST_POINTS, _DEVIATIONS, _STARTS = 8, 256, 4, 8
+#: The traces times r squared is twice a log-likelihood.
+_CORRELATION_SCATTER = 2.0
+_TAIL_GUESSES, _LEAST_LEAD = 64, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +34,34 @@ class Ranking:
     total: float = 0.0
     #: Whether the scores are values of |r|. Other scores add up across S-boxes as they are.
     is_correlation: bool = False
+    #: By about how much chance alone parts two `likelihoods`, times the number of traces.
+    scatter: float = _CORRELATION_SCATTER
+
+    def margins(self, traces: int, has_ghost_peaks: bool) -> Floats:
+        """How far each S-box's best guess leads the next, in units in which chance gives m with odds of e^-m.
+
+        The wrong guesses show what chance does, however the traces were made. Where some are ghosts of the
+        right one, theory must do.
+        """
+        scores = np.sort(self.likelihoods, axis=1)
+        lead = scores[:, -1] - scores[:, -2]
+        # Guesses that the inputs cannot tell apart differ by rounding alone.
+        lead[lead <= _LEAST_LEAD * (scores[:, -1] - np.median(scores, axis=1))] = 0
+        if has_ghost_peaks:
+            return np.asarray(lead * traces / self.scatter)
+        tail = scores[:, -_TAIL_GUESSES - 2 : -1]
+        scale = (tail[:, 1:] - tail[:, :1]).mean(axis=1)
+        return np.asarray(lead / np.where(scale > 0, scale, np.inf))
 
     @property
     def likelihoods(self) -> Floats:
         """Scores that add up across S-boxes, like log-likelihoods but for a common factor."""
         return -np.log1p(-np.minimum(self.scores**2, 1 - 1e-9)) if self.is_correlation else self.scores
+
+
+def sum_of_squares(scores: Floats, terms: int) -> Ranking:
+    """For scores that each add up so many values of r squared."""
+    return Ranking(scores, scatter=_CORRELATION_SCATTER * np.sqrt(terms))
 
 
 class Scorer:
@@ -96,7 +122,7 @@ class Scorer:
         bits = (self._peaks[:, 1:] ** 2).sum(axis=1)
         return {
             "weight": Ranking(self._peaks[:, 0], is_correlation=True),
-            "bits": Ranking(bits),
+            "bits": sum_of_squares(bits, self._peaks.shape[1] - 1),
             "sliced": self._sliced(),
         }
 
@@ -130,7 +156,10 @@ class Scorer:
             (settle(agreement[start].argmax(axis=1)) for start in starts), key=lambda found: found[0]
         )
         scores = np.stack([support(box, choice) for box in range(len(boxes))])
-        return Ranking(scores, self._guesses[self._rank_offsets(choice)], float(total))
+        # Each score sums products of two correlations, which the choice of points has made larger.
+        products = len(self._points) * np.count_nonzero(self._wanted) * (len(boxes) - 1)
+        offsets = self._guesses[self._rank_offsets(choice)]
+        return Ranking(scores, offsets, float(total), scatter=_CORRELATION_SCATTER * np.sqrt(products or 1))
 
     def _rank_offsets(self, choice: Array) -> Array:
         """By how well the output bits, pooled over all S-boxes, fit under each offset."""

@@ -1,48 +1,44 @@
 """From round keys, stage by stage, to a master key that is checked."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
 
-from ...core.arrays import Bytes
+from ...core.arrays import Bytes, Floats
 from ...core.source import Batch
 from ..ranks import likeliest_keys
 from .hypotheses import Ranker
 from .measurements import Measurements
 from .scoring import Ranking
+from .second_look import second_look
+from .support import FALSE_SUPPORT, beats_rivals, chance
 from .targets import RoundKeys
 
 _TRIED_OFFSETS, KNOWN_PAIRS = 4, 3
-_FALSE_SUPPORT = 1e-6
 _KEYS_AT_ONCE = 1 << 14
+#: The margin that each part of a key needs before the key is believed. Any one part that passes the second
+#: has fallen, and since there are many parts and methods, that takes more.
+CLEAR, EXPOSED = 10.0, 16.0
+#: An S-box that leaks nothing seldom scores such a share of what the others do, so then less margin will do.
+_COMPARABLE, _CLEAR_IF_COMPARABLE = 0.6, 6.5
+_WORTH_A_LOOK = 3.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Candidate:
     key: bytes
     method: str
-    #: Whether, at every stage and S-box, this guess stood well clear of all others.
-    clear: bool = False
+    #: Whether the traces alone leave no doubt about any part of it.
+    supported: bool = False
 
 
-def _stands_clear(ranking: Ranking) -> bool:
-    """Wrong guesses show the spread of chance, unless the S-box has ghost peaks."""
-    scores = np.sort(ranking.scores, axis=1)
-    leads = bool((scores[:, -1] - scores[:, -2] > scores[:, :-1].std(axis=1)).all())
-    return leads and len(ranking.offsets) == 1
-
-
-def known_pairs(batch: Batch) -> list[Batch]:
-    """The first few rows, each alone."""
-    return [batch.select(slice(row, row + 1)) for row in range(min(len(batch), KNOWN_PAIRS))]
-
-
-def chance(measurements: Measurements, probability: float) -> float:
-    """What the explained variance passes in any column with that probability, if the key is wrong."""
-    quantile = special.chdtri(measurements.predicted_bits, probability / len(measurements.columns))
-    return float(quantile / max(measurements.traces - 1, 1))
+def known_pairs(batch: Batch, column: str) -> list[Batch]:
+    """A few rows, each alone. They lie apart, and have more than zeros in the `column` if any has."""
+    rows = np.flatnonzero(batch.columns()[column].any(axis=1))
+    rows = rows if len(rows) else np.arange(len(batch))
+    chosen = np.unique(rows[np.linspace(0, len(rows) - 1, KNOWN_PAIRS).astype(int)])
+    return [batch.select(slice(row, row + 1)) for row in chosen]
 
 
 class Search:
@@ -87,35 +83,87 @@ class Search:
             cells = self._target.guesses[guesses[at : at + step], None] ^ shifts.T
             yield self._target.master_keys(cells.transpose(0, 2, 1).reshape(-1, len(scores)))
 
-    def with_known_pair(self, budget: int) -> tuple[Candidate, bool]:
-        """Every method's best key comes before any method's `budget` of near misses."""
-        pairs, methods = known_pairs(self.measurements.first), self._ranker.methods
+    def with_known_pair(self, budget: int) -> Candidate | None:
+        """The key that fits. Every method's best comes before any method's `budget` of near misses."""
+        pairs, methods = known_pairs(self.measurements.first, self._target.ends[1]), self._ranker.methods
         for count, offsets in ((1, None), (budget, _TRIED_OFFSETS))[: 1 + (budget > 1)]:
             for method in methods:
                 for keys in self._keys(method, count, offsets):
                     for pair in pairs:  # one corrupt output does no harm
                         if (fits := self._target.fits(keys, pair)).any():
                             self.tried += int(fits.argmax()) + 1
-                            return Candidate(keys[fits.argmax()].tobytes(), method), True
+                            return Candidate(keys[fits.argmax()].tobytes(), method)
                     self.tried += len(keys)
-        return Candidate(next(self._keys(methods[-1], 1, 1))[0].tobytes(), methods[-1]), False
+        return None
 
-    def without_known_pair(self) -> tuple[Candidate, bool]:
-        """Only the right key predicts a round in which every bit depends on the whole key."""
+    def _margins(self, method: str) -> Floats:
+        """For each S-box of each stage."""
+        rankings, ghosts = self._stages(method)[0], self._target.has_ghost_peaks
+        return np.concatenate([ranking.margins(self.measurements.traces, ghosts) for ranking in rankings])
+
+    def exposed(self) -> int:
+        """The most parts that one method singles out. Agreement between AES's S-boxes gives no byte away."""
+        unfit = ("template",) if self._target.has_ghost_peaks else ("template", "sliced")
+        methods = [method for method in self._ranker.methods if method not in unfit]
+        return max((int((self._margins(method) > EXPOSED).sum()) for method in methods), default=0)
+
+    def _best_method(self) -> str:
+        """That with the most clear parts, and then the largest margins.
+
+        `sliced` picks its guesses to agree, which gives it small margins out of nothing.
+        """
+
+        def merit(method: str) -> tuple[int, float]:
+            margins = self._margins(method)
+            if method == "sliced":
+                return int((margins > EXPOSED).sum()), 0.0
+            return int((margins > CLEAR).sum()), float(np.log1p(margins).sum())
+
+        return max(self._ranker.methods, key=merit)
+
+    def _stands_clear(self, method: str) -> bool:
+        """Whether the attacked rounds alone settle the key. A template can favour a wrong guess for ever."""
+        if method in ("template", "sliced") or self._target.has_ghost_peaks:
+            return False
+        margins, measurements = self._margins(method), self.measurements
+        peaks = np.concatenate([ranking.likelihoods.max(axis=1) for ranking in self._stages(method)[0]])
+        needed = np.where(peaks > _COMPARABLE * np.median(peaks), _CLEAR_IF_COMPARABLE, CLEAR)
+        if measurements.columns.each > 1 or margins.min() < _WORTH_A_LOOK:
+            return bool((margins > needed).all())
+        found = self._target.round_keys(next(self._keys(method, 1, 1))[0].tobytes())
+        for part in np.flatnonzero(margins <= needed).tolist():
+            stage, box = divmod(part, measurements.boxes)
+            ranking = second_look(measurements, found[:stage], box)
+            agrees = self._target.guesses[ranking.scores.argmax()] == found[stage][box]
+            if not agrees or ranking.margins(measurements.traces, False)[0] <= needed[part]:
+                return False
+        return True
+
+    def _best_fit(self, candidates: list[Candidate]) -> Candidate:
+        """A ghost peak can lead by any margin, but it predicts the rounds that follow less well."""
+        cases = [(candidate.key, number) for candidate in candidates for number in self._target.rounds]
+        peaks = self.measurements.explained(cases).max(axis=1)
+        return candidates[int(peaks.reshape(len(candidates), -1).sum(axis=1).argmax())]
+
+    def best_guess(self, thorough: bool) -> Candidate:
+        """Unless `thorough`, no further pass is made where no part of any key stands out."""
+        methods, best = self._ranker.methods, self._best_method()
         candidates = [
-            Candidate(
-                key.tobytes(),
-                method,
-                not (method == "template" or self._target.has_ghost_peaks)
-                and all(map(_stands_clear, self._stages(method)[0])),
-            )
-            for method in self._ranker.methods
+            Candidate(key.tobytes(), method)
+            for method in sorted(methods, key=lambda method: method != best)
             for key in next(self._keys(method, 1, _TRIED_OFFSETS))
         ]
-        cases = [(candidate.key, self._target.mixed_round) for candidate in candidates]
-        peaks = self.measurements.explained(cases).max(axis=1)
-        if peaks.max() > chance(self.measurements, _FALSE_SUPPORT / len(cases)):
-            return candidates[int(peaks.argmax())], True
-        return next(
-            ((candidate, True) for candidate in candidates if candidate.clear), (candidates[0], False)
-        )
+        if self._stands_clear(best):
+            return replace(candidates[0], supported=True)
+        stands_out = bool((self._margins(best) > CLEAR).any())
+        if not (thorough or stands_out):
+            return candidates[0]
+        # Only the right key predicts a round in which every bit depends on the whole key.
+        curves = self.measurements.explained([(one.key, self._target.mixed_round) for one in candidates])
+        index, sample = map(int, np.unravel_index(curves.argmax(), curves.shape))
+        if (peak := float(curves.max())) > chance(self.measurements, FALSE_SUPPORT / len(candidates)):
+            leader = candidates[index]
+            rankings = self._stages(leader.method)[0]
+            if beats_rivals(self.measurements, leader.key, rankings, sample, peak):
+                return replace(leader, supported=True)
+        return self._best_fit(candidates) if stands_out and self._target.has_ghost_peaks else candidates[0]

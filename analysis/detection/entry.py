@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from ...core.errors import MasklabError
 from ...core.source import Progress, TraceSource
 from ...core.values import parse_samples
@@ -12,11 +14,12 @@ from ..results import SnrResult, TvlaResult
 from ..streaming import Streamer, require_source
 from ..ttest import TTest
 from .evidence import Probe
+from .examined import examine
 from .lascar_probe import LascarUnivariate
-from .runs import measure
 from .specific import Bits, Cells
 from .two_classes import Histograms, Pairs, Univariate
 from .verdict import verdict
+from .window import require_in_window
 
 
 def tvla(
@@ -43,6 +46,8 @@ def tvla(
     each of its bits makes the classes. These three, and the `engine` lascar, test the noisy sum.
     `scheduler` is "local", or a Dask scheduler's address or client.
 
+    The result's `health` lists what is wrong with the traces, and which of them were left out.
+
     >>> from masklab import capture, firmware
     >>> bench = capture.Simulator(firmware.build("gift64"))
     >>> tvla(capture.record(bench, plan="fixed-vs-random", n=1000)).leak
@@ -67,6 +72,8 @@ def tvla(
     splits = [None if intermediate is None else Labeller(source, intermediate) for source in sources]
 
     def probe(source: TraceSource, split: Labeller | None, span: range) -> Probe:
+        if split:
+            require_in_window(source, span, split)
         if split and len(split.questions()) > 1:
             if bivariate or chi_squared or lascar:
                 raise MasklabError(
@@ -86,7 +93,10 @@ def tvla(
     spans = [parse_samples(samples, source.samples) for source in sources]
     probes = list(map(probe, sources, splits, spans))
     with Streamer(1 if lascar else jobs, progress, sum(map(len, sources)), scheduler) as streamer:
-        runs = [measure(*pair, streamer, len(sources)) for pair in zip(sources, probes, strict=True)]
+        runs = [
+            examine(source, probe, streamer, len(sources), split.claim() if split else None)
+            for source, probe, split in zip(sources, probes, splits, strict=True)
+        ]
         if splits[0]:
             return TvlaResult(**verdict(runs, streamer, splits[0].title))
         return TvlaResult(**verdict(runs, streamer, None, further_probe))
@@ -112,15 +122,20 @@ def snr(
     source = require_source(traces)
     labeller = Labeller(source, intermediate)
     probe = Cells(source, parse_samples(samples, source.samples), labeller)
+    require_in_window(source, probe.samples, labeller)
     with Streamer(jobs, progress, len(source), scheduler) as streamer:
-        run = measure(source, probe, streamer, 1)
+        run = examine(source, probe, streamer, 1, labeller.claim())
         fields = verdict([run], streamer, labeller.title)
-    assert run.values.statistic is not None
-    ratios = run.values.statistic.reshape(-1, probe.width).T
+    statistic = np.zeros(probe.columns) if run.values.statistic is None else run.values.statistic
+    ratios = statistic.reshape(-1, probe.width).T
     peaks = tuple(
         {"label": probe.label(cell), "snr": float(curve.max()), "sample": run.samples[int(curve.argmax())]}
         for cell, curve in enumerate(ratios)
     )
     return SnrResult(
-        **fields, max_snr=float(ratios.max()), floor=run.values.freedom / run.traces, peaks=peaks, snr=ratios
+        **fields,
+        max_snr=float(ratios.max()),
+        floor=run.values.freedom / max(run.traces, 1),
+        peaks=peaks,
+        snr=ratios,
     )

@@ -35,6 +35,11 @@ class Evidence:
     def of(cls, result: TTestResult) -> "Evidence":
         return cls(result.t, result.halves, result.fewest, result.varies, result.traces)
 
+    @classmethod
+    def empty(cls) -> "Evidence":
+        """That of a test with no traces to compare."""
+        return cls(np.zeros(0), np.zeros((2, 0)), np.zeros(0), np.zeros(0, bool), np.zeros((2, 2), np.int64))
+
     @property
     def max_t(self) -> float:
         return float(np.abs(self.t).max(initial=0))
@@ -44,9 +49,18 @@ class Evidence:
         flagged[flagged] = self._weaker_half[flagged] > thresholds.two_halves(tests, self._fewest[flagged])
         return flagged
 
-    def doubtful(self, tests: int) -> bool:
+    def withhold(self, tests: Array) -> None:
+        """These are never flagged, since something other than the data can explain them."""
+        self._weaker_half[tests] = 0
+
+    def high(self, tests: int) -> Array:
+        """Which tests pass the threshold for all traces together."""
         high = np.abs(self.t) > thresholds.LEAST_POOLED
-        return bool((np.abs(self.t[high]) > thresholds.pooled(tests, self._fewest[high])).any())
+        high[high] = np.abs(self.t[high]) > thresholds.pooled(tests, self._fewest[high])
+        return np.asarray(high)
+
+    def doubtful(self, tests: int) -> bool:
+        return bool(self.high(tests).any())
 
 
 class Sums(Protocol):

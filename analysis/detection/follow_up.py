@@ -2,12 +2,16 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
+from ...core.errors import MasklabError
 from ...core.source import TraceSource
+from ..health.faults import Fault
 from ..streaming import Streamer
+from .doubts import doubt_about
 from .evidence import Probe
-from .runs import Measured, judge, measure
+from .examined import examine
+from .runs import Measured, judge
 
 #: Each is judged as one of this many, so that together they raise no more false alarms than one run does.
 _FAMILY = 256
@@ -16,12 +20,30 @@ _FAMILY = 256
 ProbeFor = Callable[[TraceSource], Probe | None]
 
 
-class FollowUp(NamedTuple):
-    """The capture that leaked, with the number of tests that it was judged by, or else any doubt."""
+@dataclass
+class FollowUps:
+    """What the follow-up captures of one test showed."""
 
+    #: How many were tested.
+    count: int = 0
+    #: The one that leaked, and the number of tests that it was judged by.
     leaked: Measured | None = None
     tests: int = 0
-    doubt: str | None = None
+    #: Why they cannot be called clean, each as a clause, and the faults of the first capture in doubt.
+    doubts: list[str] = field(default_factory=list)
+    health: list[Fault] = field(default_factory=list)
+
+    def take(self, run: Measured) -> None:
+        self.count += 1
+        tests = _FAMILY * run.tests
+        if run.imbalance or judge(run.evidence, tests):
+            self.leaked, self.tests = run, tests
+        elif doubt := doubt_about([run], tests):
+            self.doubts.append(f"in a follow-up capture, {doubt}")
+            self.health = self.health or [fault.found_in("a follow-up capture") for fault in run.health]
+
+    def cut_short(self, error: MasklabError) -> None:
+        self.doubts.append(f"a follow-up capture was cut short: {str(error).removesuffix('.')}")
 
 
 def _distinct(runs: Sequence[Measured]) -> Iterator[TraceSource]:
@@ -34,17 +56,27 @@ def _distinct(runs: Sequence[Measured]) -> Iterator[TraceSource]:
             yield run.source
 
 
-def follow_up(runs: Sequence[Measured], probe_for: ProbeFor, streamer: Streamer) -> FollowUp:
-    doubt = None
-    for source in _distinct(runs):
-        for further in source.follow_ups():
+def _test_each(source: TraceSource, probe_for: ProbeFor, streamer: Streamer, found: FollowUps) -> None:
+    """Until one leaks. After a capture that fails, the next may still find a leak."""
+    for further in source.follow_ups():
+        try:
             further = (further.by_effect() or further) if source.effects else further
-            if (probe := probe_for(further)) is None:
-                continue
-            run = measure(further, probe, streamer)
-            if leak := judge(run.evidence, _FAMILY * run.tests):
-                return FollowUp(run, _FAMILY * run.tests)
-            if leak is None:
-                doubt = "a follow-up capture passes the threshold, but not in both halves; take more traces"
-        doubt = next(iter(source.gaps()), doubt)
-    return FollowUp(doubt=doubt)
+            if probe := probe_for(further):
+                found.take(examine(further, probe, streamer))
+        except MasklabError as error:
+            found.cut_short(error)
+        if found.leaked:
+            return
+
+
+def follow_up(runs: Sequence[Measured], probe_for: ProbeFor, streamer: Streamer) -> FollowUps:
+    found = FollowUps()
+    for source in _distinct(runs):
+        try:
+            _test_each(source, probe_for, streamer, found)
+            if found.leaked:
+                return replace(found, doubts=[], health=[])
+        except MasklabError as error:  # the bench could not start the next one
+            found.cut_short(error)
+    gaps = [gap for source in _distinct(runs) for gap in source.gaps()]
+    return replace(found, doubts=[*gaps, *found.doubts])

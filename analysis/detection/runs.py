@@ -1,7 +1,7 @@
 """One test on one source: the pass, and the evidence at each checkpoint."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -11,6 +11,8 @@ from ...core.errors import MasklabError
 from ...core.source import Batch, TraceSource
 from ..accumulator import checked_traces, feed, half_of
 from ..findings import Flag
+from ..health.faults import Fault
+from ..health.screen import Log, Screen
 from ..results import Checkpoint, Run
 from ..streaming import Streamer, checkpoints
 from ..thresholds import FEWEST_TRACES
@@ -22,28 +24,46 @@ _LENGTH_BATCHES = 32
 _FREE_COLUMNS, _LONG_RUN, _FEW_CHECKPOINTS, _MOST_CHECKPOINTS = 300_000, 2048, 3, 11
 
 
-class _Pass:
-    """A probe's sums, and the t-test of the trace lengths."""
+def _class_sizes(batch: Batch) -> tuple[int, int]:
+    random = len(batch) if batch.groups is None else int(np.count_nonzero(batch.groups))
+    return len(batch) - random, random
 
-    def __init__(self, probe: Probe, width: int, recorded: int) -> None:
+
+class _Pass:
+    """A probe's sums, the t-test of the trace lengths, and the health check's log."""
+
+    def __init__(self, probe: Probe, width: int, recorded: int, screen: Screen | None) -> None:
         self._probe, self._width, self._to_the_end = probe, width, probe.samples.stop == recorded
         self.sums, self._lengths = probe.start(), TTest()
         self.shortest, self.longest, self.cut_short, self.traces = len(probe.samples), 0, 0, 0
         self._waiting: list[tuple[Array, Array]] = []
+        self._screen, self.log = screen, Log()
+        #: The traces of each class that came, and that passed the screen.
+        self.offered, self._taken = np.zeros(2, np.int64), np.zeros(2, np.int64)
+        #: Other tests give no sign, so an offset between the classes is sought by a t-test beside them.
+        self.means = TTest() if screen and probe.by_group and probe.name != "t" else None
 
     def add(self, batch: Batch) -> None:
         first, stop = self._probe.samples.start, self._probe.samples.stop
         halves = half_of(np.arange(batch.start, batch.start + len(batch)))
-        columns = checked_traces(batch.traces[:, first * self._width : stop * self._width], batch.start)
-        batch = replace(batch, traces=columns)
+        tested = np.s_[:, first * self._width : stop * self._width]
+        checked_traces(batch.traces[tested], batch.start)
+        self.offered += _class_sizes(batch)
+        if self._screen:
+            batch, kept = self._screen.apply(batch, self.log)
+            halves = halves[kept]
+        self._taken += _class_sizes(batch)
+        batch = replace(batch, traces=batch.traces[tested])
         if not self._probe.by_group and batch.groups is not None:
             rows = np.flatnonzero(batch.groups)  # the fixed class would swamp its own values
             batch, halves = batch.select(rows), halves[rows]
-            if not len(batch):
-                return
+        if not len(batch):
+            return
         lengths = np.full(len(batch), stop) if batch.lengths is None else batch.lengths
         within = np.clip(lengths, first, stop) - first
         self._probe.add(self.sums, batch, halves, within)
+        if self.means:
+            feed(self.means, batch.traces, 2 * halves + groups_of(batch), within)
         if self._probe.by_group:
             self._waiting.append((lengths, 2 * halves + groups_of(batch)))
             if len(self._waiting) == _LENGTH_BATCHES:
@@ -66,8 +86,23 @@ class _Pass:
         other._flush()
         self.sums.merge(other.sums)
         self._lengths.merge(other._lengths)
+        self.log.merge(other.log)
+        if self.means and other.means:
+            self.means.merge(other.means)
+        self.offered += other.offered
+        self._taken += other._taken
         self.shortest, self.longest = min(self.shortest, other.shortest), max(self.longest, other.longest)
         self.cut_short, self.traces = self.cut_short + other.cut_short, self.traces + other.traces
+
+    @property
+    def has_left_out(self) -> bool:
+        return bool(self._taken.sum() < self.offered.sum())
+
+    def lost_a_class(self) -> bool:
+        """Whether the screen has left too few traces to make two classes of."""
+        if self._probe.by_group:
+            return bool(self.offered.all() and not self._taken.all())
+        return bool(self.traces < min(FEWEST_TRACES, self.offered[1]))
 
     def evidence(self) -> tuple[Evidence, Evidence | None]:
         """That of the samples, and that of the lengths."""
@@ -97,6 +132,23 @@ class Measured:
     cut_short: int
     ragged: bool
     history: list[Checkpoint]
+    #: Whether there was a fixed class, which a test on an intermediate does not use.
+    skipped_fixed_class: bool = False
+    #: The traces that the source promised and did not give.
+    missing: int = 0
+    #: The first-order test of the two classes, if it was made.
+    means: Evidence | None = None
+    log: Log = field(default_factory=Log)
+    health: tuple[Fault, ...] = ()
+    notes: tuple[str, ...] = ()
+    #: The normal score with which the traces that were left out depend on the class, if that is a leak.
+    imbalance: float | None = None
+    #: Why the traces that were kept could not be tested. With the others, perhaps they can.
+    failure: MasklabError | None = None
+
+    @property
+    def orders(self) -> list[Evidence]:
+        return [*self.lower_orders, self.values]
 
     @property
     def evidence(self) -> list[Evidence]:
@@ -141,24 +193,43 @@ def judge(evidence: list[Evidence], tests: int) -> bool | None:
     return None if few or any(entry.doubtful(tests) for entry in evidence) else False
 
 
-def measure(source: TraceSource, probe: Probe, streamer: Streamer, runs: int = 0) -> Measured:
-    """With `runs`, the number that share the verdict, it keeps a history."""
+def _without_traces(source: TraceSource, probe: Probe, sums: _Pass) -> Measured:
+    """Nothing can be tested if the traces left out were all of a class."""
+    nothing, size = Evidence.empty(), len(probe.samples)
+    return Measured(
+        source, probe, probe.samples, size, nothing, None, [], sums.traces, 0, False, [], log=sums.log
+    )
+
+
+def measure(
+    source: TraceSource, probe: Probe, streamer: Streamer, runs: int = 0, screen: Screen | None = None
+) -> Measured:
+    """With `runs`, the number that share the verdict, it keeps a history. A `screen` picks the traces."""
     earlier = _FREE_COLUMNS // probe.columns + len(source) // probe.checkpoint_traces
     earlier = min(max(earlier, _FEW_CHECKPOINTS * (len(source) > _LONG_RUN)), _MOST_CHECKPOINTS)
     counts = checkpoints(source, earlier if runs and probe.merges else 0)
-    make, history = partial(_Pass, probe, len(source.effects) or 1, source.samples), []
+    make, history = partial(_Pass, probe, len(source.effects) or 1, source.samples, screen), []
     for count, sums in zip(counts, streamer.scan(source, make, counts, probe.job_bytes), strict=True):
         try:
             values, lengths = sums.evidence()
-        except MasklabError:  # such as a class that has no trace yet
+        except MasklabError as error:  # such as a class that has no trace yet
             if count < len(source):
                 continue
+            if sums.lost_a_class():
+                return _without_traces(source, probe, sums)
+            if sums.has_left_out:
+                return replace(_without_traces(source, probe, sums), failure=error)
             raise
         evidence = _present(values, lengths)
         history.append(
             Checkpoint(count, values.max_t, judge(evidence, runs * sum(len(e.t) for e in evidence)))
         )
     tested = sums.longest if probe.takes_ragged else sums.shortest
+    lower_orders, means = probe.lower_orders(sums.sums) if runs or screen else [], None
+    if sums.means:
+        means = Evidence.of(sums.means.result())
+    elif probe.by_group and len(lower_orders) == probe.order - 1:
+        means = [*lower_orders, values][0]
     return Measured(
         source=source,
         probe=probe,
@@ -166,9 +237,13 @@ def measure(source: TraceSource, probe: Probe, streamer: Streamer, runs: int = 0
         reached=sums.shortest,
         values=values,
         lengths=lengths,
-        lower_orders=probe.lower_orders(sums.sums) if runs else [],
+        lower_orders=lower_orders,
         traces=sums.traces,
         cut_short=sums.cut_short,
         ragged=tested < sums.longest,
         history=history,
+        skipped_fixed_class=not probe.by_group and bool(sums.offered[0]),
+        missing=len(source) - int(sums.offered.sum()),
+        means=means,
+        log=sums.log,
     )

@@ -11,17 +11,24 @@ from ...core.leakage import Effect
 from ...core.source import FirstRows
 from .. import thresholds
 from ..findings import Finding, collect, length_finding
-from ..provenance import count_traces, model_of, notes_of, setting, title_of
+from ..provenance import count_traces, model_of, notes_of, title_of
 from ..results import Checkpoint, OrderVerdict
 from ..streaming import Streamer
-from .follow_up import ProbeFor, follow_up
+from .doubts import doubt_about, health_of
+from .examined import examine
+from .follow_up import FollowUps, ProbeFor, follow_up
 from .runs import Measured, judge, measure
 from .two_classes import Univariate
 
 #: Noise-free traces are so much more telling that this share of a noisy run names its effects.
 _ATTRIBUTION_SHARE, _ATTRIBUTION_LEAST = 64, 1024
 _PAIR_PIXELS = 400
+_UNEVEN = "whether a trace is constant or wild depends on its class"
 UNCONTROLLED = "No positive control was run. Show that the same set-up detects a known leak."
+_ONE_FIXED_VALUE = (
+    "With one fixed input, this test cannot show an unmasked value whose Hamming weight under that input "
+    "equals the mean."
+)
 
 
 def _attribute(run: Measured, streamer: Streamer) -> dict[int, tuple[Effect, ...]]:
@@ -53,7 +60,8 @@ def _findings(runs: list[Measured], tests: int, streamer: Streamer) -> tuple[Fin
         if run.lengths and run.lengths.flagged(tests).any():
             timing.append(length_finding(float(run.lengths.t[0]), run.source))
     timing.sort(key=lambda finding: -abs(finding.t))
-    return (*timing[:1], *sorted(collect(flags), key=lambda finding: -abs(finding.t)))
+    uneven = [Finding(run.imbalance, None, _UNEVEN) for run in runs if run.imbalance]
+    return (*timing[:1], *uneven[:1], *sorted(collect(flags), key=lambda finding: -abs(finding.t)))
 
 
 def _control_fires(runs: list[Measured], streamer: Streamer) -> bool | None:
@@ -62,7 +70,7 @@ def _control_fires(runs: list[Measured], streamer: Streamer) -> bool | None:
     for run in runs:
         if run.probe.by_group and (source := run.source.control()) is not None:
             samples = range(run.samples.start, min(run.samples.stop, source.samples))
-            control = measure(source, Univariate(source, samples), streamer) if samples else None
+            control = examine(source, Univariate(source, samples), streamer) if samples else None
             if fired := bool(control and control.values.flagged(control.tests).any()):
                 break
     return fired
@@ -92,28 +100,6 @@ def _pair_map(runs: list[Measured]) -> Floats | None:
     return pixels
 
 
-def _doubt(runs: list[Measured], tests: int, fewest: int) -> str | None:
-    """Why runs with no finding still cannot be called clean."""
-    least = thresholds.FEWEST_TRACES
-    if fewest < least:
-        if runs[0].probe.name == "snr":
-            return f"too few traces: each half needs {least} more than it has classes, and one has {fewest}"
-        return f"too few traces: each class needs {least} in each half, and one has {fewest}"
-    if any(evidence.doubtful(tests) for run in runs for evidence in run.evidence):
-        return (
-            "all traces together pass their threshold, but the two halves do not confirm it; take more traces"
-        )
-    if cut_short := sum(run.cut_short for run in runs):
-        return f"{cut_short:,} traces ran past the recorded samples, so their ends were not tested"
-    if ends := [run.samples.stop for run in runs if run.ragged]:
-        return f"the traces differ in length, and this test stops with the shortest, at sample {min(ends)}"
-    if any(setting(run.source, "bench", "aligned") is False for run in runs):
-        return "the first traces were not aligned, which hides leaks; try --align"
-    if not any(run.tests or run.source.effects for run in runs):
-        return "every trace is the same, so nothing was measured"
-    return None
-
-
 def _history(runs: list[Measured], leak: bool | None) -> tuple[Checkpoint, ...]:
     """The checkpoints that all runs share. The last holds the verdict itself."""
     by_count = [{point.traces: point for point in run.history[:-1]} for run in runs]
@@ -121,6 +107,8 @@ def _history(runs: list[Measured], leak: bool | None) -> tuple[Checkpoint, ...]:
     for count in sorted(set.intersection(*map(set, by_count))):
         leaks = [points[count].leak for points in by_count]
         verdict = True if True in leaks else None if None in leaks else False
+        if leak is None and any(fault.blocking for fault in health_of(runs)):
+            verdict = None
         history.append(Checkpoint(count, max(points[count].max_t for points in by_count), verdict))
     last = Checkpoint(min(len(run.source) for run in runs), max(run.values.max_t for run in runs), leak)
     return (*history, last)
@@ -129,22 +117,32 @@ def _history(runs: list[Measured], leak: bool | None) -> tuple[Checkpoint, ...]:
 def _orders(runs: list[Measured], last: OrderVerdict) -> tuple[OrderVerdict, ...]:
     """Each lower order is judged on its own samples. Only a leak lifts a doubt on the order asked."""
     verdicts = []
-    for order, evidence in enumerate(zip(*(run.lower_orders for run in runs), strict=True), 1):
+    for order, evidence in enumerate(zip(*(run.lower_orders for run in runs), strict=False), 1):
         leak = judge(list(evidence), sum(len(entry.t) for entry in evidence))
         leak = None if last.leak is None and not leak else leak
         verdicts.append(OrderVerdict(order, leak, max(entry.max_t for entry in evidence)))
     return (*verdicts, last)
 
 
-def _notes(runs: list[Measured], uncontrolled: bool) -> tuple[str, ...]:
-    notes = list(dict.fromkeys(note for run in runs for note in notes_of(run.source)))
+def _has_one_fixed_value(runs: list[Measured]) -> bool:
+    """Only a comparison of means is blind then: such a value still has less variance in the fixed class."""
+    probe, values = runs[0].probe, {str(run.source.meta.get("fixed")) for run in runs}
+    return probe.by_group and probe.name == "t" and probe.order == 1 and len(values) == 1
+
+
+def _notes(
+    runs: list[Measured], is_clean: bool, is_controlled: bool, is_followed_up: bool
+) -> tuple[str, ...]:
+    notes = list(dict.fromkeys(note for run in runs for note in (*notes_of(run.source), *run.notes)))
     if any(run.source.divergences() for run in runs):
         notes.append(
             "The timing varies, so later samples mix instructions. They are named after the longest trace."
         )
-    if any(run.traces < len(run.source) for run in runs):
+    if any(run.skipped_fixed_class for run in runs):
         notes.append("Only the random class was used.")
-    if uncontrolled:
+    if is_clean and not is_followed_up and _has_one_fixed_value(runs):
+        notes.append(_ONE_FIXED_VALUE)
+    if is_clean and not is_controlled:
         notes.append(UNCONTROLLED)
     return tuple(notes)
 
@@ -163,13 +161,14 @@ def verdict(
     effect = probe.smallest_effect(threshold, weakest)
 
     findings = _findings(runs, tests, streamer)
-    doubt = None if findings else _doubt(runs, tests, int(fewest))
-    shown, shown_tests = runs, tests
+    doubt = None if findings else doubt_about(runs, tests)
+    shown, shown_tests, further = runs, tests, FollowUps()
     if further_probe and not findings and not doubt:
-        leaked, further_tests, doubt = follow_up(runs, further_probe, streamer)
-        if leaked:
-            shown, shown_tests = [*runs, leaked], further_tests
-            findings = _findings([leaked], further_tests, streamer)
+        further = follow_up(runs, further_probe, streamer)
+        doubt = next(iter(further.doubts), None)
+        if further.leaked:
+            shown, shown_tests = [*runs, further.leaked], further.tests
+            findings = _findings([further.leaked], further.tests, streamer)
     t, flagged = _strongest(shown, shown_tests)
     peak = int(np.abs(t).argmax())
     control = None if findings or doubt else _control_fires(runs, streamer)
@@ -181,6 +180,8 @@ def verdict(
     how = probe.phrase + (f" on {subject}" if subject else "")
     if findings:
         summary = f"Leak {how} in {scope}: {len(findings):,} finding{'s' * (len(findings) > 1)}."
+        if any(fault.kind == "offset" for fault in health_of(shown)):
+            summary += " One class lies higher over the whole trace, so the set-up is the likely cause."
     elif doubt:
         summary = f"Inconclusive {how} in {scope}: {doubt}."
     else:
@@ -208,7 +209,8 @@ def verdict(
         "runs": tuple(run.describe() for run in shown),
         "history": _history(runs, leak),
         "orders": _orders(runs, OrderVerdict(probe.order, leak, float(abs(t[peak])))),
-        "notes": _notes(shown, control is None and leak is False),
+        "notes": _notes(shown, leak is False, control is not None, further.count > 0),
+        "health": (*health_of(shown), *further.health),
         "findings": findings,
         "t": t,
         "flagged": flagged,

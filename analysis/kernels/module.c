@@ -231,11 +231,69 @@ static PyObject *add_products(PyObject *module, PyObject *args)
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
+static int within(const int32_t *columns, size_t count, size_t width)
+{
+    for (size_t i = 0; i < count; i++)
+        if (columns[i] < 0 || (size_t)columns[i] >= width)
+            return 0;
+    return 1;
+}
+
+static PyObject *take_vitals(PyObject *module, PyObject *args)
+{
+    Py_buffer signs, fingerprints, suspect, traces = {0}, bounds, columns, centres, weights;
+    float limits[3];
+    PyObject *array;
+    Block block;
+    int path;
+    (void)module;
+
+    if (!PyArg_ParseTuple(args, "w*w*w*Oy*y*y*y*(fff)i", &signs, &fingerprints, &suspect, &array,
+                          &bounds, &columns, &centres, &weights, &limits[0], &limits[1], &limits[2],
+                          &path))
+        return NULL;
+    size_t watched = (size_t)columns.len / sizeof(int32_t), rows = (size_t)suspect.len;
+    int ok =
+        require_path(path) && PyObject_GetBuffer(array, &traces, PyBUF_RECORDS_RO) == 0 &&
+        describe(&block, &traces, 1) &&
+        require(rows == block.rows && (size_t)signs.len == 2 * rows * sizeof(float) &&
+                    (size_t)fingerprints.len == rows * sizeof(uint64_t) &&
+                    (size_t)bounds.len == 2 * block.columns * (size_t)traces.itemsize &&
+                    watched <= MAX_WATCHED && (size_t)centres.len == watched * sizeof(double) &&
+                    (size_t)weights.len == 2 * MAX_WATCHED * sizeof(float) &&
+                    within(columns.buf, watched, block.columns),
+                "the shapes do not fit");
+    if (ok) {
+        Vitals vitals = {
+            .low = bounds.buf,
+            .high = (const char *)bounds.buf + bounds.len / 2,
+            .watched = watched,
+            .columns = columns.buf,
+            .centres = centres.buf,
+            .level_weights = weights.buf,
+            .energy_weights = (const float *)weights.buf + MAX_WATCHED,
+            .limits = {limits[0], limits[1], limits[2]},
+            .levels = signs.buf,
+            .energies = (float *)signs.buf + rows,
+            .fingerprints = fingerprints.buf,
+            .suspect = suspect.buf,
+        };
+        PyThreadState *thread = PyEval_SaveThread();
+        sums_for(path)->take_vitals(&vitals, &block, (size_t)traces.itemsize);
+        PyEval_RestoreThread(thread);
+    }
+    PyBuffer_Release(&signs), PyBuffer_Release(&fingerprints), PyBuffer_Release(&suspect);
+    PyBuffer_Release(&traces), PyBuffer_Release(&bounds), PyBuffer_Release(&columns);
+    PyBuffer_Release(&centres), PyBuffer_Release(&weights);
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyMethodDef methods[] = {
     {"add_power_sums", add_power_sums, METH_VARARGS, NULL},
     {"add_class_sums", add_class_sums, METH_VARARGS, NULL},
     {"standardise", standardise, METH_VARARGS, NULL},
     {"add_products", add_products, METH_VARARGS, NULL},
+    {"take_vitals", take_vitals, METH_VARARGS, NULL},
     {"walsh", walsh, METH_VARARGS, NULL},
     {0},
 };
@@ -248,7 +306,8 @@ PyMODINIT_FUNC PyInit__kernels(void)
     if (module &&
         (PyModule_AddIntConstant(module, "BEST_PATH", best_path()) ||
          PyModule_AddIntMacro(module, CLASS_TILE) || PyModule_AddIntMacro(module, DIGIT) ||
-         PyModule_AddIntMacro(module, ROW_PAIRS) || PyModule_AddIntMacro(module, TERM_STEP)))
+         PyModule_AddIntMacro(module, ROW_PAIRS) || PyModule_AddIntMacro(module, TERM_STEP) ||
+         PyModule_AddIntMacro(module, MAX_WATCHED)))
         Py_CLEAR(module);
     return module;
 }

@@ -1,4 +1,4 @@
-/* Sums over traces: power sums for the t-test, and class sums for CPA. */
+/* Sums over traces: power sums for the t-test, class sums for CPA, and each trace's vital signs. */
 #ifndef SUMS_H
 #define SUMS_H
 
@@ -70,6 +70,26 @@ typedef struct {
     const double *mean, *scale;
 } Spread;
 
+#define MAX_WATCHED 64
+
+/* What the health check asks of each row, and where the answers go. analysis/health/baseline.py
+ * explains the terms. */
+typedef struct {
+    /* The bounds of every column, in the type of the samples. */
+    const void *low, *high;
+    /* The watched columns and their centres. The weights are padded with zeros to MAX_WATCHED. */
+    size_t watched;
+    const int32_t *columns;
+    const double *centres;
+    const float *level_weights, *energy_weights;
+    /* The lowest and the highest level, and the highest energy, that are usual. */
+    float limits[3];
+    float *levels, *energies;
+    uint64_t *fingerprints;
+    /* 0 if the row is surely within its bounds and limits, and surely not constant. */
+    uint8_t *suspect;
+} Vitals;
+
 typedef struct {
     /* Each row is contiguous. Only its first lengths[row] columns count. */
     void (*add_rows)(const Sums *sums, const Block *block, const int64_t *lengths);
@@ -86,6 +106,8 @@ typedef struct {
      * samples, and their squares' low and high digits. `size` is a multiple of TERM_STEP, and
      * `terms` is ROW_PAIRS * size zeros. Only AVX-512 has it. */
     void (*add_products)(double *gram, int32_t *terms, size_t size, const Block *block);
+    /* Each row is contiguous. */
+    void (*take_vitals)(const Vitals *vitals, const Block *block, size_t item_size);
 } SumKernels;
 
 extern const SumKernels portable_sums, avx2_sums, avx512_sums;

@@ -66,10 +66,12 @@ TARGET ALWAYS_INLINE void set_pivots(const Sums *s, const Block *b, int cell, si
 #include "columns.h"
 #include "narrow.h"
 #include "rows.h"
+#include "vitals.h"
 #ifdef pairs_multiply_add
 #include "products.h"
 #else
 #define add_products NULL
 #endif
 
-const SumKernels KERNELS = {add_rows, add_columns, add_classes, standardise, walsh, add_products};
+const SumKernels KERNELS = {add_rows, add_columns,  add_classes, standardise,
+                            walsh,    add_products, take_vitals};

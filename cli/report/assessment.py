@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from ...analysis import CpaResult, DisclosureResult, TvlaResult
+from ...analysis import CpaResult, DisclosureResult, Fault, TvlaResult
 from ...capture import Cost
 from ...core import TraceSource
 from ...dudect import DudectResult
@@ -76,6 +76,12 @@ class Assessment:
     def headline(self) -> str:
         return {True: "Leak found", False: "Nothing detected", None: "Inconclusive"}[self.leak]
 
+    @property
+    def health(self) -> list[Fault]:
+        """The faults of the traces that were tested or attacked, each once."""
+        of_results = [result.health for result in self.tvla] + [result.health for result in self.attacks]
+        return list({fault.description: fault for faults in of_results for fault in faults}.values())
+
     def _sentences(self) -> Iterator[str]:
         if self.leak is False:
             yield from (result.summary for result in self.tvla[: self.order])
@@ -100,6 +106,7 @@ class Assessment:
             "summary": self.summary,
             **{name: getattr(self, name) for name in ("title", "origin", "order", "command", "setup")},
             "checks": [asdict(check) for check in self.checks],
+            "health": [fault.to_dict() for fault in self.health],
             "known_answers": [asdict(answer) for answer in self.known_answers],
             "control": self.control and self.control.to_dict(),
             "tvla": [result.to_dict() for result in self.tvla],

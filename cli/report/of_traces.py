@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ...analysis.health.answers import expected_outputs
 from ...analysis.provenance import cipher_of, decrypts
-from ...core import Batch, MasklabError, TraceSource
-from ...core.arrays import Bytes
-from ...core.ciphers import Aead, Cipher
+from ...core import MasklabError, TraceSource
+from ...core.ciphers import Cipher
 from ...core.ciphers.base import as_rows
 from ...core.values import parse_hex
 from .. import options
@@ -27,16 +27,6 @@ def _survey(source: TraceSource) -> tuple[str, set[int]]:
     return digest.hexdigest(), lengths
 
 
-def _expected(cipher: Cipher, keys: Bytes, rows: Batch, decrypt: bool) -> Bytes:
-    """An AEAD with no array of nonces has them as its inputs."""
-    assert rows.inputs is not None
-    if not isinstance(cipher, Aead):
-        return (cipher.decrypt if decrypt else cipher.encrypt)(keys, rows.inputs)
-    nonces, text = (rows.inputs, b"") if rows.nonces is None else (rows.nonces, rows.inputs)
-    arguments = (keys, nonces, b"" if rows.ad is None else rows.ad, text)
-    return cipher.decrypt(*arguments)[0] if decrypt else cipher.encrypt(*arguments)
-
-
 def _add_known_answers(found: Assessment, cipher: Cipher | None, key: bytes | None) -> None:
     rows = found.source.read(0, min(len(found.source), _CHECKED_ROWS))
     keys, outputs = rows.keys if key is None else as_rows(key, "the key"), rows.outputs
@@ -45,7 +35,7 @@ def _add_known_answers(found: Assessment, cipher: Cipher | None, key: bytes | No
         found.note("known_answers", steps.KNOWN, "skipped", summary)
         return
     decrypt = decrypts(found.source)
-    expected = _expected(cipher, keys, rows, decrypt)
+    expected = expected_outputs(cipher, keys, rows, decrypt)
     wrong = [row for row in range(len(rows)) if expected[row].tobytes() != outputs[row].tobytes()]
     for row in wrong[:3] or [0]:
         data = (keys[row % len(keys)], rows.inputs[row], expected[row], outputs[row])

@@ -7,18 +7,28 @@ from datetime import datetime, timezone
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
+
 from ... import analysis
-from ...analysis import TvlaResult
+from ...analysis import CpaResult, DisclosureResult, TvlaResult
+from ...analysis.attacks.measurements import group_of
+from ...analysis.attacks.targets import Target
 from ...analysis.detection.verdict import UNCONTROLLED
-from ...analysis.provenance import model_of
+from ...analysis.detection.window import recorded_rounds
+from ...analysis.provenance import cipher_of, decrypts, model_of
 from ...analysis.ttest import MAX_ORDER
 from ...core import MasklabError, TraceSource, open_traces
+from ...core.ciphers import Aead
+from ...core.values import parse_samples
 from .. import options
 from ..subjects import preprocessed, samples_left
 from ..terminal import progress_bar
 from .assessment import OUTCOMES, Assessment, Outcome
 
 CONTROL, KNOWN = "Positive control", "Known answers"
+#: Chance gives a rank that is so many bits better than the worst once in a million times.
+FAR_BETTER_BITS = 20
+_GLANCED_ROWS = 64
 
 
 def describe_setup(source: TraceSource) -> dict[str, Any]:
@@ -45,12 +55,23 @@ def has_classes(source: TraceSource) -> bool:
     return source.read(0, 1).groups is not None
 
 
+def _first_round(source: TraceSource, values: options.Values) -> int:
+    """The lowest round of an encryption that the tested samples hold, as far as the traces tell."""
+    rounds = recorded_rounds(source, parse_samples(samples_left(values), source.samples))
+    cipher = cipher_of(source, values["cipher"])
+    if rounds and decrypts(source) and not isinstance(cipher, Aead):
+        return cipher.rounds + 1 - max(rounds)
+    return min(rounds or [1])
+
+
 def run_test(sources: Sequence[TraceSource], values: options.Values, order: int = 1) -> TvlaResult:
     """Fixed against random or, for traces with no classes, each bit of the first S-boxes' outputs."""
     specific = None
     if not has_classes(sources[0]):
         specific = analysis.Intermediate(
-            "sbox_output", **options.given(values, (options.CIPHER, options.KEY))
+            "sbox_output",
+            _first_round(sources[0], values),
+            **options.given(values, (options.CIPHER, options.KEY)),
         )
     with progress_bar(f"Testing at order {order}") as progress:
         result = analysis.tvla(
@@ -64,6 +85,13 @@ def run_test(sources: Sequence[TraceSource], values: options.Values, order: int 
     return replace(result, notes=tuple(note for note in result.notes if note != UNCONTROLLED))
 
 
+def _note_health(found: Assessment) -> None:
+    """One line for all the faults so far. The checks that they put in doubt set the verdict."""
+    found.checks = [check for check in found.checks if check.section != "health"]
+    if found.health:
+        found.note("health", "Health of the traces", "shown", " ".join(map(str, found.health)))
+
+
 def add_tests(found: Assessment, sources: Sequence[TraceSource], values: options.Values) -> None:
     """The orders that count and, between fixed and random, the next one too."""
     sources = [preprocessed(source, values) for source in sources]
@@ -72,6 +100,7 @@ def add_tests(found: Assessment, sources: Sequence[TraceSource], values: options
         found.tvla.append(result := run_test(sources, values, order))
         outcome: Outcome = OUTCOMES[result.leak] if order <= found.order else "shown"
         found.note("tvla", f"TVLA at order {order}", outcome, result.summary)
+    _note_health(found)
 
 
 def add_control(found: Assessment, result: TvlaResult, what: str) -> None:
@@ -105,9 +134,52 @@ def add_given_control(found: Assessment, control: TraceSource | None, values: op
         found.note("control", CONTROL, "skipped", f"Nothing shows that this set-up can see a leak. {cure}")
 
 
+def _has_several_keys(source: TraceSource) -> bool:
+    rows = source.read(0, min(len(source), _GLANCED_ROWS))
+    if rows.keys is None:
+        return False
+    keys = rows.keys if rows.groups is None else rows.keys[rows.groups == group_of(source)]
+    return 2 * len(np.unique(keys, axis=0)) > max(len(keys), 2)
+
+
+def _why_no_attack(source: TraceSource, values: options.Values) -> str | None:
+    """An attack that could not succeed on any code must not count as passed."""
+    if _has_several_keys(source):
+        return "The key changes from trace to trace, so there is none to find."
+    rounds = recorded_rounds(source, parse_samples(samples_left(values), source.samples))
+    if rounds is None:
+        return None
+    try:
+        target = Target.of(cipher_of(source, values["cipher"]))
+    except MasklabError as error:
+        return sentence(error)
+    attacked = (
+        range(1, target.stages + 1) if decrypts(source) and target.cipher is target.block else target.rounds
+    )
+    if rounds.isdisjoint(attacked):
+        return f"The tested samples do not hold round {attacked[0]}, where the attack starts."
+    return None
+
+
+def _judge_attack(result: CpaResult, ranks: DisclosureResult | None) -> tuple[Outcome, str]:
+    """An attack need not end with the whole key to succeed. Returns any reason that no summary gives."""
+    if result.recovered or result.exposed:
+        return "failed", ""
+    if ranks and ranks.exposed:
+        return "failed", f" Parts of the key that come first by far: {ranks.exposed}."
+    if ranks and ranks.gain > FAR_BETTER_BITS:
+        return "failed", f" That is {ranks.gain:.0f} bits better than chance."
+    if any(fault.blocking for fault in result.health):
+        return "inconclusive", ""
+    return "passed", ""
+
+
 def add_attacks(found: Assessment, source: TraceSource, values: options.Values) -> None:
     """CPA at each order that counts, until one gives the key. Where the key is known, its rank too."""
     source, settings = preprocessed(source, values), _shared(values) | options.given(values, [options.CIPHER])
+    if reason := _why_no_attack(source, values):
+        found.note("attacks", "CPA", "skipped", reason)
+        return
     for order in range(1, min(found.order, 2) + 1):
         title = f"CPA at order {order}"
         try:
@@ -117,16 +189,21 @@ def add_attacks(found: Assessment, source: TraceSource, values: options.Values) 
             found.note("attacks", title, "skipped", sentence(error))
             return
         found.attacks.append(result)
-        summary = result.summary
-        if order == 1 and (values["key"] or source.read(0, 1).keys is not None):
+        summary, ranks = result.summary, None
+        is_known = values["key"] or source.read(0, 1).keys is not None
+        if is_known and (order == 1 or not result.recovered):
             try:
                 with progress_bar("Ranking") as progress:
-                    ranks = analysis.disclosure(source, key=values["key"], progress=progress, **settings)
+                    ranks = analysis.disclosure(
+                        source, key=values["key"], order=order, progress=progress, **settings
+                    )
                 found.ranks.append(ranks)
                 summary += f" {ranks.summary}"
             except MasklabError as error:
                 summary += f" The true key was not ranked: {error}."
-        found.note("attacks", title, OUTCOMES[result.recovered], summary)
+        outcome, reason = _judge_attack(result, ranks)
+        found.note("attacks", title, outcome, summary + reason)
+        _note_health(found)
         if result.recovered:
             return
 

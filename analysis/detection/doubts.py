@@ -1,0 +1,38 @@
+"""Why runs with no finding still cannot be called clean."""
+
+from collections.abc import Sequence
+
+from ..health.faults import Fault, obstacle
+from ..provenance import setting
+from ..thresholds import FEWEST_TRACES
+from .runs import Measured
+
+
+def health_of(runs: Sequence[Measured]) -> tuple[Fault, ...]:
+    return tuple(dict.fromkeys(fault for run in runs for fault in run.health))
+
+
+def doubt_about(runs: Sequence[Measured], tests: int) -> str | None:
+    """The first reason, as a clause. `tests` is the number that share the false alarms."""
+    if cause := obstacle(health_of(runs)):
+        return cause
+    if missing := sum(run.missing for run in runs):
+        return f"the capture ended early, and {missing:,} of its traces never came"
+    fewest, least = min(int(run.values.traces.min()) for run in runs), FEWEST_TRACES
+    if fewest < least:
+        if runs[0].probe.name == "snr":
+            return f"too few traces: each half needs {least} more than it has classes, and one has {fewest}"
+        return f"too few traces: each class needs {least} in each half, and one has {fewest}"
+    if any(evidence.doubtful(tests) for run in runs for evidence in run.evidence):
+        return (
+            "all traces together pass their threshold, but the two halves do not confirm it; take more traces"
+        )
+    if cut_short := sum(run.cut_short for run in runs):
+        return f"{cut_short:,} traces ran past the recorded samples, so their ends were not tested"
+    if ends := [run.samples.stop for run in runs if run.ragged]:
+        return f"the traces differ in length, and this test stops with the shortest, at sample {min(ends)}"
+    if any(setting(run.source, "bench", "aligned") is False for run in runs):
+        return "the first traces were not aligned, which hides leaks; try --align"
+    if not any(run.tests or run.source.effects for run in runs):
+        return "every trace is the same, so nothing was measured"
+    return None

@@ -1,0 +1,230 @@
+"""One test on one source, with its health check.
+
+Healthy traces take one pass. Where a fault could have hidden a leak, or made one, a further pass tells.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from ...core.arrays import Array, Floats
+from ...core.source import Batch, TraceSource, View
+from .. import thresholds
+from ..health.answers import Claim
+from ..health.examination import Examination, needs_examination
+from ..health.faults import Fault
+from ..health.screen import Screen, Status
+from ..provenance import decrypts, known_cipher
+from ..streaming import Streamer
+from .evidence import Evidence, Probe
+from .runs import Measured, judge, measure
+
+#: The classes are offset if, of enough samples, this share lean one way, and their median |t| is this.
+_OFFSET_SAMPLES, _OFFSET_SHARE, _OFFSET_T = 8, 0.9, 2.5
+#: Drift is sought at the samples whose |t| passes the first figure, and believed at that probability.
+_TELLING_T, _DRIFT_PROBABILITY = 3.0, 0.01
+#: A steady drift parts two blocks twice as far as it parts their halves. A leak must stand clear of that,
+#: and far clearer where a sample surely drifts, since it need not do so steadily.
+_DRIFT_FACTOR, _SURE_DRIFT_FACTOR, _DRIFT_MARGIN = 3.0, 8.0, 12.0
+_IN_TURN = "The classes were taken in turn, not mixed, so any change in the set-up between them counts too."
+_MIX = "Capture again with each trace's class drawn at random."
+
+
+class _Relabelled(View):
+    def __init__(self, source: TraceSource, groups: Array) -> None:
+        super().__init__(source)
+        self._groups = groups
+
+    def _batches(self, start: int, stop: int) -> Iterator[Batch]:
+        for batch in self._source.batches(start, stop):
+            yield replace(batch, groups=self._groups[batch.start : batch.start + len(batch)])
+
+
+def _leaks(run: Measured) -> bool:
+    """In the samples, at the order asked or a lower one."""
+    return any(evidence.flagged(len(evidence.t)).any() for evidence in run.orders)
+
+
+def _may_leak(run: Measured) -> bool:
+    return _leaks(run) or any(evidence.doubtful(len(evidence.t)) for evidence in run.orders)
+
+
+def _offset(run: Measured) -> Fault | None:
+    if run.means is None or len(run.means.t) < _OFFSET_SAMPLES:
+        return None
+    typical = float(np.median(run.means.t))
+    if abs(typical) < _OFFSET_T or np.mean(run.means.t * typical > 0) < _OFFSET_SHARE:
+        return None
+    text = (
+        f"The {'fixed' if typical > 0 else 'random'} class lies higher over the whole trace, so the set-up "
+        "is the likely cause. Check that both classes are captured, and their data sent, in the same way."
+    )
+    return Fault("offset", text)
+
+
+def _at(evidence: Evidence, columns: Array) -> Floats:
+    t = np.zeros(max(evidence.columns.max(initial=0), columns.max(initial=0)) + 1)
+    t[evidence.columns] = evidence.t
+    return np.asarray(t[columns])
+
+
+def _explained_by_drift(classes: Evidence, time: Evidence) -> Array:
+    """Which flagged tests drift can explain. `time` compares the early and late half of each block."""
+    flagged, drift = classes.flagged(len(classes.t)), _at(time, classes.columns)
+    flagged = flagged if flagged.any() else classes.high(len(classes.t))
+    factor = np.where(np.abs(drift) > thresholds.CUSTOMARY, _SURE_DRIFT_FACTOR, _DRIFT_FACTOR)
+    doubtful = flagged & (np.abs(classes.t) < factor * np.abs(drift) + _DRIFT_MARGIN)
+    telling = np.abs(classes.t) > _TELLING_T
+    if not doubtful.any() or time.doubtful(len(time.t)):
+        return np.asarray(doubtful)
+    t, drift = classes.t[telling], drift[telling]
+    in_step = abs(t @ drift) / np.sqrt(t @ t)
+    probability = min(2 * special.ndtr(-in_step), special.chdtrc(len(drift), drift @ drift))
+    # Weak signs of drift count only where no test stands clear of them.
+    if probability < _DRIFT_PROBABILITY and (doubtful == flagged).all():
+        return np.asarray(doubtful)
+    return np.zeros(len(doubtful), bool)
+
+
+class _Inquiry:
+    """`run` is the pass that the verdict will rest on."""
+
+    def __init__(
+        self, source: TraceSource, probe: Probe, streamer: Streamer, runs: int, claim: Claim
+    ) -> None:
+        self._probe, self._streamer, self._runs = probe, streamer, runs
+        self.examination = Examination(source, probe.samples, claim)
+        if probe.by_group:
+            self.examination.refuse_class_column()
+        self.faults: list[Fault] = []
+        self.notes: list[str] = []
+        self.run = self._measure(self.examination.screen)
+        while self.examination.review(self.run.log):
+            self.run = self._measure(self.examination.screen)
+        self.history = self.examination.history
+
+    def _measure(self, screen: Screen) -> Measured:
+        return measure(self.examination.source, self._probe, self._streamer, self._runs, screen)
+
+    def _withhold(self, fault: Fault) -> None:
+        self.faults.append(replace(fault, blocking=True))
+        for evidence in self.run.orders:
+            evidence.withhold(np.ones(len(evidence.t), bool))
+
+    def try_wild_rows(self) -> None:
+        """A leak that shows only for rare data makes traces that look wild."""
+        wild = self.history.rows(Status.WILD, Status.JUMPED)
+        if _leaks(self.run) or len(wild) < thresholds.FEWEST_TRACES or not self.examination.can_repeat:
+            return
+        if self._probe.by_group and self.history.in_turn:
+            return
+        odd = self.history.scattered(wild)
+        if len(odd) >= thresholds.FEWEST_TRACES and _leaks(
+            whole := self._measure(self.examination.keeping(odd))
+        ):
+            self.run = whole
+            self.examination.keep(odd)
+            self.notes.append(f"{len(odd):,} traces lie far from the others. They are kept, since they leak.")
+
+    def _levelled(self) -> Measured:
+        return self._measure(replace(self.examination.screen, levelled=True))
+
+    def _adopt(self, levelled: Measured) -> None:
+        self.run, self.examination.screen = levelled, replace(self.examination.screen, levelled=True)
+        self.notes.append("Each trace's DC level was subtracted.")
+
+    def try_steady_levels(self) -> None:
+        """A DC level that wanders can drown a leak, which shows once each trace's level is subtracted."""
+        if not (fault := self.examination.wandering) or (_leaks(self.run) and not fault.blocking):
+            return
+        if not self.examination.can_repeat:
+            if fault.blocking:
+                cure = "If the traces are stored first, it can be subtracted."
+                self.faults.append(replace(fault, description=f"{fault.description} {cure}"))
+            return
+        if self.history.are_many(jumped := self.history.rows(Status.JUMPED)):
+            self.examination.keep(jumped)
+        levelled = self._levelled()
+        before, after = (judge(run.evidence, run.tests) for run in (self.run, levelled))
+        # What shows only with the levels in is a finding or a doubt all the same.
+        if after is True or (before is False and (after is None or fault.blocking)):
+            self._adopt(levelled)
+        if fault.blocking or self.run is levelled:
+            self.faults.append(replace(fault, blocking=False))
+
+    def try_without_drift(self) -> None:
+        """A DC level that drifts can make a leak, unless the classes are mixed."""
+        # The order of an intermediate's values is not known, and may well be that of a counter.
+        in_turn = self.history.in_turn or not self._probe.by_group
+        if self.examination.screen.levelled or not (
+            in_turn and _may_leak(self.run) and self.examination.drifts()
+        ):
+            return
+        if not self.examination.can_repeat or not _leaks(levelled := self._levelled()):
+            self._withhold(self._drift_fault())
+        elif _offset(self.run) or not _leaks(self.run):
+            self._adopt(levelled)
+            self.faults.append(replace(self._drift_fault(), kind="drift"))
+
+    def _drift_fault(self) -> Fault:
+        if self._probe.by_group and not self.history.drifts_within_classes():
+            text = (
+                "The classes were taken in turn and one lies higher as a whole, "
+                "so the set-up is the likely cause."
+            )
+            return Fault("offset", f"{text} {_MIX}")
+        text = "The DC level drifts while the classes are taken in turn, which looks like a leak."
+        return Fault("drift", f"{text} {_MIX}")
+
+    def try_time_as_class(self) -> None:
+        """Drift need not move the level. If the classes came in blocks, see what time alone does."""
+        if not (self._probe.by_group and self.history.in_turn and _may_leak(self.run)):
+            return
+        if not _leaks(self.run) and any(fault.blocking for fault in self.faults):
+            return
+        self.notes.append(_IN_TURN)
+        if not self.examination.can_repeat:
+            self._withhold(
+                Fault("drift", f"The classes were taken in turn, so drift looks like a leak. {_MIX}")
+            )
+            return
+        halves = _Relabelled(self.examination.source, self.history.late_in_block())
+        time = measure(halves, self._probe, self._streamer, 0, self.examination.screen)
+        explained = [_explained_by_drift(*pair) for pair in zip(self.run.orders, time.orders, strict=True)]
+        for evidence, tests in zip(self.run.orders, explained, strict=True):
+            evidence.withhold(tests)
+        if any(tests.any() for tests in explained):
+            text = "The traces drift while the classes are taken in turn, which looks like a leak."
+            self.faults.append(Fault("drift", f"{text} {_MIX}", blocking=True))
+
+
+def examine(
+    source: TraceSource, probe: Probe, streamer: Streamer, runs: int = 0, claim: Claim | None = None
+) -> Measured:
+    """`measure`, with the `health` of the traces. By default the `claim` is what they say of themselves."""
+    if not needs_examination(source):
+        return measure(source, probe, streamer, runs)
+    inquiry = _Inquiry(source, probe, streamer, runs, claim or Claim(known_cipher(source), decrypts(source)))
+    inquiry.try_wild_rows()
+    if inquiry.run.failure:
+        raise inquiry.run.failure
+    if inquiry.run.tests:
+        inquiry.try_steady_levels()
+        inquiry.try_without_drift()
+        inquiry.try_time_as_class()
+    imbalance = inquiry.history.imbalance() if probe.by_group else None
+    faults = [*inquiry.faults, *inquiry.examination.faults(_leaks(inquiry.run))]
+    if imbalance:
+        faults.append(imbalance.fault)
+    is_noisy = inquiry.examination.screen.baseline.texture.is_noisy
+    if is_noisy and not inquiry.history.in_turn and (offset := _offset(inquiry.run)):
+        faults.append(offset)
+    return replace(
+        inquiry.run,
+        source=source,
+        health=tuple(faults),
+        notes=tuple(inquiry.notes),
+        imbalance=imbalance.score if imbalance else None,
+    )

@@ -1,0 +1,131 @@
+"""Whether traces line up. Jitter smears a leak over many samples, and adds the trace's own shape as noise."""
+
+import numpy as np
+from scipy import fft
+
+from ...core.arrays import Array
+from .faults import Fault, first_rows
+from .pilot import Pilot
+
+_TINY = 1e-20
+_ROWS, _WINDOW, _FEWEST_SAMPLES, _FEWEST_ROWS = 24, 2048, 24, 8
+#: So many traces must be out of step with the others. Each is, by chance, about once in 2,000 times.
+_FEWEST_MOVED = 3
+#: How well a shifted trace must fit, in standard errors. Unshifted, it must fit under this share as well,
+#: since code that loops fits itself a round later too.
+_CLEAR_FIT, _UNSHIFTED_FIT = 5.0, 0.4
+#: The shift must also remove this share of what the two traces differ by beyond noise.
+_EXCESS_REMOVED = 0.6
+#: A smooth shape fits too broadly for that test. A shift must then remove this share of the difference from
+#: the mean trace, if that has a shape: an energy of at least the second share of the difference.
+_REMOVED_FROM_MEAN, _MEAN_SHAPE = 0.5, 0.4
+#: If not, it must remove this share of the difference from one trace. Smooth noise can do that too,
+#: but it leaves no such share of all traces alike.
+_REMOVED_FROM_TRACE, _ALIKE_SHARE = 0.75, 0.9
+#: The mean's slope is of use if two halves of the traces share this much of it, over so many samples.
+_SLOPE_SHARED, _SLOPE_SAMPLES = 0.5, 8
+_DECOYS = 12
+#: A scope that samples on its own clock scatters by less than this, and no shift by whole samples helps.
+_JITTER_SAMPLES = 0.7
+
+
+def _busiest_window(traces: Array) -> Array:
+    """The samples that vary most, which under jitter are those with the most shape. Levels are removed."""
+    rows = (traces - traces[:, :1].astype(np.promote_types(traces.dtype, np.float32))).astype(np.float32)
+    rows /= np.abs(rows).max() or 1
+    if rows.shape[1] > _WINDOW:
+        running = np.cumsum((rows - rows.mean(axis=1, keepdims=True)).var(axis=0), dtype=np.float64)
+        start = int((running[_WINDOW:] - running[:-_WINDOW]).argmax())
+        rows = rows[:, start : start + _WINDOW]
+    return np.asarray(rows - rows.mean(axis=1, keepdims=True))
+
+
+def _whitened(rows: Array) -> Array:
+    """Spectra in which every frequency counts alike, so that no clock or coloured noise stands out."""
+    spectra = fft.rfft(np.diff(rows, prepend=rows[:, :1]))
+    power = np.square(np.abs(spectra)).mean(axis=0)
+    return np.asarray(spectra / np.sqrt(power + _TINY))
+
+
+def _correlate(spectra: Array, references: Array, width: int) -> Array:
+    """The product of each row with its reference at every circular shift."""
+    return np.asarray(fft.irfft(spectra * references.conj(), width))
+
+
+class _Comparison:
+    """Some traces against references, which `mixture` makes of them: a row of weights for each trace."""
+
+    def __init__(self, rows: Array, mixture: Array) -> None:
+        self._rows, self._mixture, spectra = rows, mixture, fft.rfft(rows)
+        products = _correlate(spectra, mixture @ spectra, rows.shape[1])
+        #: The squared difference from the reference, and what each shift takes off it.
+        self.mismatch = np.square(rows - mixture @ rows).sum(axis=1)
+        self.gains = 2 * (products - products[:, :1])
+
+    def sharp_shifts(self, white: Array, noise: float) -> Array:
+        """Those that the fine detail shows, or 0. `noise` is what two aligned traces would differ by."""
+        references, width = self._mixture @ white, self._rows.shape[1]
+        error = np.sqrt(2 * np.square(np.abs(white * references)).sum(axis=1, keepdims=True)) / width
+        fits = _correlate(white, references, width) / (error + _TINY)
+        best, fit = fits.argmax(axis=1), fits.max(axis=1)
+        is_clear = (fit > _CLEAR_FIT) & (fits[:, 0] < _UNSHIFTED_FIT * fit)
+        helps = self.gains[np.arange(len(best)), best] > _EXCESS_REMOVED * np.maximum(
+            self.mismatch - noise, 0
+        )
+        return np.where(is_clear & helps, best, 0)
+
+    def broad_shifts(self, share: float) -> Array:
+        """Those that remove that share of the mismatch, or 0."""
+        helps = self.gains.max(axis=1) > share * np.maximum(self.mismatch, np.median(self.mismatch)) + _TINY
+        return np.where(helps, self.gains.argmax(axis=1), 0)
+
+
+def _out_of_step(rows: Array) -> Array:
+    """The traces that clearly fit the others better when shifted.
+
+    The mean is the better reference if few traces moved, and one trace if so many did that it is a blur.
+    """
+    (count, width), white, energies = rows.shape, _whitened(rows), np.square(rows).sum(axis=1)
+    identity, noise = np.eye(count, dtype=np.float32), width * float(np.median(rows.var(axis=0)))
+    with_mean, with_first = _Comparison(rows, (1 - identity) / (count - 1)), _Comparison(rows, identity[:1])
+    found = [with_mean.sharp_shifts(white, noise), with_first.sharp_shifts(white, 2 * noise)]
+    left = with_first.mismatch - with_first.gains.max(axis=1)
+    if np.square(rows.mean(axis=0)).sum() > _MEAN_SHAPE * np.median(with_mean.mismatch):
+        found.append(with_mean.broad_shifts(_REMOVED_FROM_MEAN))
+    elif np.mean(left < 2 * (1 - _REMOVED_FROM_TRACE) * energies) >= _ALIKE_SHARE:
+        found.append(with_first.broad_shifts(_REMOVED_FROM_TRACE))
+    return max((np.flatnonzero(shifts != np.bincount(shifts).argmax()) for shifts in found), key=len)
+
+
+def _delays(rows: Array) -> Array | None:
+    """Each trace's delay as the slope of the mean trace tells it, if they scatter by most of a sample.
+
+    This sees a jitter that is too small, or a shape that is too weak, for any one trace to show it.
+    """
+    halves = [np.gradient(half.mean(axis=0)) for half in (rows[::2], rows[1::2])]
+    slope, shared = (halves[0] + halves[1]) / 2, float(halves[0] @ halves[1])
+    energy = float(slope @ slope)
+    if shared <= _SLOPE_SHARED * energy or energy**2 < _SLOPE_SAMPLES * float(np.sum(slope**4)):
+        return None
+    # The same slope, put where it does not belong, shows what noise alone does.
+    places = np.linspace(0, len(slope), _DECOYS + 1, endpoint=False).astype(int) + np.arange(_DECOYS + 1)
+    delays = rows @ np.stack([np.roll(slope, place) for place in places], axis=1) / energy
+    variance, noise = delays[:, 0].var(), np.quantile(delays[:, 1:].var(axis=0), 0.25)
+    is_significant = variance > noise * (1 + _CLEAR_FIT * np.sqrt(2 / len(rows))) ** 2
+    if not is_significant or variance - noise < _JITTER_SAMPLES**2:
+        return None
+    return np.asarray(delays[:, 0] - np.median(delays[:, 0]))
+
+
+def find_misalignment(pilot: Pilot, samples: range) -> list[Fault]:
+    if len(samples) < _FEWEST_SAMPLES or len(pilot.rows) < _FEWEST_ROWS:
+        return []
+    rows = _busiest_window(pilot.batch.traces[:, samples.start : samples.stop])
+    chosen = np.unique(np.linspace(0, len(rows) - 1, _ROWS).astype(int))
+    moved = chosen[_out_of_step(rows[chosen])]
+    if len(moved) < _FEWEST_MOVED:
+        if (delays := _delays(rows)) is None:
+            return []
+        moved = np.flatnonzero(np.abs(delays) > delays.std())
+    text = "The traces are not aligned, which hides leaks. Try --align, or trigger closer to the operation."
+    return [Fault("misaligned", text, first_rows(pilot.rows[moved]), blocking=True)]

@@ -1,0 +1,125 @@
+"""Whether the data beside the traces hold together: no blanks, and outputs that the key really gives."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...core.arrays import Array, Bytes
+from ...core.ciphers import Aead, Cipher
+from ...core.errors import MasklabError
+from ...core.source import Batch
+from .faults import Fault, first_rows
+from .pilot import Pilot
+from .texture import first_of_each
+
+#: No random block or key of so many bytes is all zeros.
+_LONG_BYTES = 8
+#: If this share of the outputs is wrong, the fault is the key's or the cipher's, and not that of some rows.
+_MOSTLY = 0.75
+
+
+def expected_outputs(cipher: Cipher, keys: Bytes, rows: Batch, decrypt: bool) -> Bytes:
+    """An AEAD with no array of nonces has them as its inputs."""
+    assert rows.inputs is not None
+    if not isinstance(cipher, Aead):
+        return (cipher.decrypt if decrypt else cipher.encrypt)(keys, rows.inputs)
+    nonces, text = (rows.inputs, b"") if rows.nonces is None else (rows.nonces, rows.inputs)
+    arguments = (keys, nonces, b"" if rows.ad is None else rows.ad, text)
+    return cipher.decrypt(*arguments)[0] if decrypt else cipher.encrypt(*arguments)
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What the traces are said to be, and what a test or an attack relies on."""
+
+    cipher: Cipher | None = None
+    decrypt: bool = False
+    #: A key that the user gave in place of the stored ones.
+    key: bytes | None = None
+    #: Whether each row's data are used, and not only its class, and whether its stored key is.
+    uses_data: bool = False
+    uses_keys: bool = False
+
+    def wrong_outputs(self, batch: Batch) -> Array | None:
+        """Which rows have an output that their key does not give, or None if that cannot be told."""
+        keys = batch.keys if self.key is None else np.frombuffer(self.key, np.uint8)[None]
+        if self.cipher is None or keys is None or batch.inputs is None or batch.outputs is None:
+            return None
+        keys = keys if (keys != keys[0]).any() else keys[:1]
+        try:
+            expected = expected_outputs(self.cipher, keys, batch, self.decrypt)
+        except MasklabError:  # data of other sizes, which whatever needs them will refuse
+            return None
+        if expected.shape != batch.outputs.shape:
+            return None
+        wrong = (expected != batch.outputs).any(axis=1) & batch.outputs.any(axis=1)
+        # Tools leave zeros for a key that they were not given. The user's own key means what it says.
+        return np.asarray(wrong & keys.any(axis=1) if self.key is None else wrong)
+
+
+@dataclass(frozen=True)
+class DataCheck:
+    """What is asked of each row's data: that the columns `required` are not zero, and a right output."""
+
+    claim: Claim
+    required: tuple[str, ...] = ()
+    checks_outputs: bool = False
+
+    def blank(self, batch: Batch) -> Array:
+        """The fixed class may well be zeros."""
+        blank = np.zeros(len(batch), bool)
+        for name in self.required:
+            blank |= ~batch.columns()[name].any(axis=1)
+        return blank if batch.groups is None else blank & (batch.groups == 1)
+
+    def contradictory(self, batch: Batch) -> Array:
+        wrong = self.claim.wrong_outputs(batch) if self.checks_outputs else None
+        return np.zeros(len(batch), bool) if wrong is None else wrong
+
+
+def _required(pilot: Batch, claim: Claim) -> tuple[str, ...]:
+    random = pilot if pilot.groups is None else pilot.select(pilot.groups == 1)
+    required = []
+    if claim.uses_keys and random.keys is not None and random.keys.any():
+        required.append("keys")
+    # The standard's random class starts with one input of zeros.
+    if pilot.groups is not None and random.inputs is not None and random.inputs.shape[1] >= _LONG_BYTES:
+        given = random.inputs[random.inputs.any(axis=1)]
+        if 1 < len(given) < len(random) - 1 and first_of_each(given).all():
+            required.append("inputs")
+    return tuple(required)
+
+
+def _other_stored_key(pilot: Pilot, key: bytes) -> list[Fault]:
+    stored = pilot.batch.keys
+    if stored is None or stored.shape[1] != len(key):
+        return []
+    differs = stored.any(axis=1) & (stored != np.frombuffer(key, np.uint8)).any(axis=1)
+    if pilot.batch.groups is not None:
+        differs &= pilot.batch.groups == 1
+    if not differs.any():
+        return []
+    text = "The key given is not the one stored with the traces, and no outputs tell which is right."
+    return [
+        Fault("contradiction", f"{text} Give the right one, or none.", first_rows(pilot.rows[differs]), True)
+    ]
+
+
+def plan_data_check(pilot: Pilot, claim: Claim, is_small: bool) -> tuple[DataCheck, list[Fault]]:
+    """The check for each row, and the faults of the whole set.
+
+    Running the cipher on every row would cost a test of two classes too much, unless the set `is_small`.
+    """
+    check = DataCheck(claim, _required(pilot.batch, claim))
+    wrong, outputs = claim.wrong_outputs(pilot.batch), pilot.batch.outputs
+    if wrong is None or outputs is None or not outputs.any():
+        return check, [] if claim.key is None else _other_stored_key(pilot, claim.key)
+    assert claim.cipher
+    if wrong.sum() >= _MOSTLY * outputs.any(axis=1).sum():
+        key = "the stored key" if claim.key is None else "the key given"
+        text = (
+            f"The outputs are not those of {claim.cipher.name} under {key}. Check the key and the cipher, "
+            "and that the rows of the inputs and the outputs are in step with the traces."
+        )
+        return check, [Fault("contradiction", text, first_rows(pilot.rows[wrong]), blocking=True)]
+    return replace(check, checks_outputs=claim.uses_data or is_small or bool(wrong.any())), []

@@ -1,0 +1,173 @@
+"""The health check of one source, from its pilot to its list of faults."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.errors import MasklabError
+from ...core.source import TraceSource
+from ..preprocessing import as_recorded
+from ..provenance import setting
+from ..thresholds import FEWEST_TRACES
+from .alignment import find_misalignment
+from .answers import Claim, plan_data_check
+from .baseline import learn_baseline
+from .clipping import find_clipping
+from .faults import Fault, first_rows
+from .history import History
+from .noise import find_noisier
+from .pilot import Pilot, Replayed, is_cheap_to_sample, pilot_size, read_pieces, spread_pieces
+from .screen import Log, Screen, Status
+
+#: A trace is judged on the tested samples, and on enough of their neighbours to make this many.
+_CONTEXT_SAMPLES = 512
+#: In a set of up to so many traces, every output is checked.
+_SMALL_SET = 4096
+#: The level drowns leaks once it adds this share to the variance of a typical sample. In a trace of fewer
+#: samples than the second figure, more is natural.
+_DROWNING, _SHARED_NOISE_SAMPLES = 0.5, 1024
+
+
+def needs_examination(source: TraceSource) -> bool:
+    """A running simulation has no bench to go wrong, and one without noise repeats itself by nature."""
+    return not (source.is_simulation or source.effects or setting(source, "bench", "noise") == 0)
+
+
+def _with_context(samples: range, recorded: int) -> range:
+    missing = max(_CONTEXT_SAMPLES - len(samples), 0)
+    start = max(min(samples.start - missing // 2, recorded - len(samples) - missing), 0)
+    return range(start, min(start + len(samples) + missing, recorded))
+
+
+class Examination:
+    """A pass reads `source` through `screen`, and hands its log to `review`. Then `faults` are known."""
+
+    def __init__(self, source: TraceSource, samples: range, claim: Claim) -> None:
+        self.source, self._samples, self._claim = source, samples, claim
+        self._history: History | None = None
+        self.screen: Screen
+        if is_cheap_to_sample(source) or pilot_size(source) == len(source):
+            self._learn(read_pieces(source, spread_pieces(source)))
+        else:
+            self._learn(read_pieces(source, [range(pilot_size(source))]))
+            self.screen = replace(self.screen, collects=np.concatenate(spread_pieces(source)))
+        if source.only_once:
+            self.source, self.screen = Replayed(source, self.pilot.batch), replace(self.screen, seen=set())
+
+    def _learn(self, pilot: Pilot) -> None:
+        context = _with_context(self._samples, self.source.samples)
+        baseline = learn_baseline(pilot.batch, context, len(self.source))
+        data, self._data_faults = plan_data_check(pilot, self._claim, len(self.source) <= _SMALL_SET)
+        self.pilot, self.screen = pilot, Screen(baseline, data)
+
+    @property
+    def can_repeat(self) -> bool:
+        return not self.source.only_once
+
+    @property
+    def is_settled(self) -> bool:
+        return self._history is not None
+
+    def _misjudged(self, first: Screen, history: History) -> bool:
+        """Whether the screen that the first rows gave differs in effect from the one that all give."""
+        pilot, second = self.pilot.batch, self.screen
+        return bool(
+            len(history.rows(Status.WILD, Status.JUMPED))
+            or second.statuses(pilot, second.baseline.vitals(pilot.traces)).any()
+            or first.data != second.data
+            or replace(first.baseline.texture, step=0) != replace(second.baseline.texture, step=0)
+            or first.baseline.has_levels != second.baseline.has_levels
+        )
+
+    def review(self, log: Log) -> bool:
+        """Take in the log of a pass. If this returns True, make the pass again, with the new screen."""
+        if self.is_settled:
+            return False
+        screen = self.screen
+        history = History(log, self.can_repeat and screen.baseline.texture.never_repeats)
+        if log.collected and self.can_repeat:
+            self._learn(Pilot.join(log.collected))
+            if self._misjudged(screen, history):
+                return True
+        elif log.collected:
+            self.pilot = Pilot.join(log.collected)
+        self._history = history
+        self.screen = replace(self.screen, left_out=np.flatnonzero(~history.kept), collects=None, seen=None)
+        return history.has_new_repeats
+
+    @property
+    def history(self) -> History:
+        assert self._history, "no pass has been reviewed"
+        return self._history
+
+    def keeping(self, rows: Array) -> Screen:
+        """The screen, if it let these rows through too."""
+        return replace(self.screen, left_out=np.setdiff1d(np.flatnonzero(~self.history.kept), rows))
+
+    def keep(self, rows: Array) -> None:
+        self.screen = self.keeping(rows)
+        self.history.restore(rows)
+
+    @cached_property
+    def wandering(self) -> Fault | None:
+        """The fault if the level changes by enough to drown a leak. It is blocking if no healthy set would:
+        a few neighbouring samples share much of their noise, and so have a level of their own."""
+        baseline = self.screen.baseline
+        if not baseline.has_levels or (variance := self.history.level_variance(baseline.noise)) <= _DROWNING:
+            return None
+        text = (
+            f"The DC level jumps or wanders from trace to trace, by {variance**0.5:.2g} times the noise, "
+            "which drowns leaks. AC coupling avoids it."
+        )
+        natural = _DROWNING * max(_SHARED_NOISE_SAMPLES / len(baseline.samples), 1)
+        return Fault("level", text, first_rows(self.history.jumps()), blocking=variance > natural)
+
+    def drifts(self) -> bool:
+        baseline = self.screen.baseline
+        return baseline.has_levels and self.history.drifts(baseline.noise)
+
+    def _clipping(self, kept: Pilot) -> list[Fault]:
+        """A mean of samples hides that one is clipped, so it is sought in those that were recorded."""
+        baseline, (recorded, samples) = self.screen.baseline, as_recorded(self.source, self._samples)
+        if len(samples) > len(self._samples) and self.can_repeat:
+            pilot = read_pieces(recorded, spread_pieces(recorded))
+            kept = pilot.select(self.history.kept[pilot.rows])
+            baseline = learn_baseline(pilot.batch, samples, len(recorded))
+            return find_clipping(kept, samples, baseline.texture, baseline.noise)
+        return find_clipping(kept, self._samples, baseline.texture, baseline.noise)
+
+    def faults(self, has_finding: bool) -> list[Fault]:
+        """All but those that take the classes, or another pass, to tell. Causes come before their effects.
+
+        A strong leak can itself make one class quieter than the other, so with a finding that is no fault.
+        """
+        history, baseline = self.history, self.screen.baseline
+        statuses = history.statuses[self.pilot.rows]
+        kept = compared = self.pilot.select(statuses == Status.KEPT)
+        if history.are_many(history.rows(Status.WILD)):
+            compared = self.pilot.select((statuses == Status.KEPT) | (statuses == Status.WILD))
+        misaligned = find_misalignment(compared, baseline.samples) if baseline.texture.is_noisy else []
+        noisier = [] if misaligned or has_finding else find_noisier(kept, baseline)
+        return [*misaligned, *self._data_faults, *history.left_out(), *noisier, *self._clipping(kept)]
+
+    def refuse_class_column(self) -> None:
+        """A column of labels that was saved beside the samples would be a certain leak."""
+        batch, samples = self.pilot.batch, self._samples
+        if batch.groups is None or "bench" in self.source.meta or self.source.samples == 1:
+            return
+        if (
+            not self.screen.baseline.texture.is_noisy
+            or np.bincount(batch.groups, minlength=2).min() < FEWEST_TRACES
+        ):
+            return
+        traces = batch.traces[:, samples.start : samples.stop]
+        labels = traces[[batch.groups.argmin(), batch.groups.argmax()]]
+        for column in np.flatnonzero((labels[0] != labels[1]) & np.isin(labels, (-1, 0, 1, 2)).all(axis=0)):
+            if (traces[:, column] == labels[batch.groups, column]).all():
+                raise MasklabError(
+                    f"sample {samples[column]} is {labels[0, column]:g} in the fixed class and "
+                    f"{labels[1, column]:g} in the random one, so it is a label and no measurement; "
+                    "leave it out with --samples"
+                )

@@ -1,0 +1,187 @@
+"""What the log of a whole pass tells: the rows left out, the course of the level, and the classes' order."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from ...core.arrays import Array
+from ..tails import normal_score
+from ..thresholds import ALPHA
+from .faults import Fault, first_rows
+from .screen import Log, Status
+
+#: With more than this share left out, what remains may not stand for the whole.
+MOST_LEFT_OUT = 0.1
+#: So many bad rows in a run are one mishap, such as an array made larger than needed.
+_STRETCH = 8
+#: Bad rows that split between the classes with less than this probability are a doubt.
+_SUSPICIOUS = 0.01
+_BLOCKS = 16
+_RUN_DEVIATIONS = 4.0
+
+#: For each status: the kind of fault, what such a trace is, and what to do if there are many.
+_WORDING = {
+    Status.CONSTANT: ("constant", "constant, as after a failed capture", "Mend the capture, or delete them."),
+    Status.WILD: (
+        "wild",
+        "far from all others, as after a glitch or a missed trigger",
+        "Check the probe, the trigger and the supply, and capture again.",
+    ),
+    Status.JUMPED: ("level", "at another DC level", "Capture again with AC coupling."),
+    Status.REPEATED: (
+        "repeated",
+        "equal to an earlier one, and so no new evidence",
+        "Check that the scope is armed anew each time, and that no file was joined twice.",
+    ),
+    Status.BLANK: ("blank", "stored with zeros for a key or an input", "Give --key, or the missing data."),
+    Status.CONTRADICTORY: (
+        "contradiction",
+        "stored with an output that the key and the input do not give",
+        "Check the key, and that all arrays are in step with the traces.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Imbalance:
+    """Bad rows that favour one class. `score` is the normal score of that, if it proves a leak."""
+
+    fault: Fault
+    score: float | None
+
+
+def _mark_repeats(statuses: Array, fingerprints: Array) -> None:
+    ordered = np.sort(fingerprints)
+    if len(twice := np.unique(ordered[1:][ordered[1:] == ordered[:-1]])):
+        rows = np.flatnonzero(np.isin(fingerprints, twice) & (statuses != Status.CONSTANT))
+        firsts = np.unique(fingerprints[rows], return_index=True)[1]
+        statuses[np.delete(rows, firsts)] = Status.REPEATED
+
+
+def _runs(values: Array) -> tuple[Array, Array]:
+    """The start and the length of each run of equal values."""
+    starts = np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]]))
+    return starts, np.diff(starts, append=len(values))
+
+
+def _come_in_turn(groups: Array) -> bool:
+    """Wald and Wolfowitz's test of runs, which must also find under half the changes that chance makes."""
+    random = np.count_nonzero(groups)
+    expected = 2 * random * (len(groups) - random) / max(len(groups), 1)
+    lacking = expected - np.count_nonzero(groups[1:] != groups[:-1])
+    return bool(lacking > expected * max(0.5, _RUN_DEVIATIONS / math.sqrt(len(groups) or 1)))
+
+
+class History:
+    """`has_new_repeats` tells that the pass took in rows that it should have left out."""
+
+    def __init__(self, log: Log, finds_repeats: bool) -> None:
+        self.statuses, self.levels, self.groups = map(log.take, ("statuses", "levels", "groups"))
+        kept = np.count_nonzero(self.statuses == Status.KEPT)
+        if finds_repeats:
+            _mark_repeats(self.statuses, log.take("fingerprints"))
+        self.kept = self.statuses == Status.KEPT
+        self.has_new_repeats = np.count_nonzero(self.kept) < kept
+
+    def rows(self, *statuses: Status) -> Array:
+        bad = np.flatnonzero(~self.kept)
+        return bad[np.isin(self.statuses[bad], statuses)]
+
+    def scattered(self, rows: Array) -> Array:
+        """Those that are not part of a long run of consecutive ones."""
+        if not len(rows):
+            return rows
+        _, lengths = _runs(rows - np.arange(len(rows)))
+        return np.asarray(rows[np.repeat(lengths, lengths) < _STRETCH])
+
+    def restore(self, rows: Array) -> None:
+        self.statuses[rows], self.kept[rows] = Status.KEPT, True
+
+    def are_many(self, rows: Array) -> bool:
+        return len(rows) > max(MOST_LEFT_OUT * len(self.kept), 1)
+
+    def left_out(self) -> list[Fault]:
+        """The commonest fault comes first."""
+        total, faults = len(self.kept), []
+        too_many = self.are_many(np.flatnonzero(~self.kept))
+        for status in sorted(_WORDING, key=lambda status: -len(self.rows(status))):
+            if len(rows := self.rows(status)):
+                (kind, what, cure), verb = _WORDING[status], "is" if len(rows) == 1 else "are"
+                text = f"{len(rows):,} of {total:,} traces {verb} {what}, and {verb} left out."
+                if too_many:
+                    text += f" That is too many to call the rest clean. {cure}"
+                faults.append(Fault(kind, text, first_rows(rows), too_many))
+        return faults
+
+    @cached_property
+    def in_turn(self) -> bool:
+        """Whether the classes were taken in blocks, and not mixed."""
+        return _come_in_turn(self.groups[self.kept])
+
+    def late_in_block(self) -> Array:
+        """For each row, 1 if it lies in the later half of its class's block."""
+        late, (starts, lengths) = np.zeros(len(self.kept), np.uint8), _runs(self.groups[self.kept])
+        late[self.kept] = np.arange(lengths.sum()) >= np.repeat(starts + lengths // 2, lengths)
+        return late
+
+    def _imbalance(self, statuses: tuple[Status, ...], can_leak: bool) -> Imbalance | None:
+        bad = self.rows(*statuses)
+        if not len(rows := self.scattered(bad)):
+            return None
+        elsewhere = np.delete(self.groups, np.setdiff1d(bad, rows))
+        random, share = np.count_nonzero(self.groups[rows]), float(elsewhere.mean())
+        tails = special.bdtr(random, len(rows), share), special.bdtr(len(rows) - random, len(rows), 1 - share)
+        probability = min(2 * float(min(tails)), 1.0)
+        if probability >= _SUSPICIOUS:
+            return None
+        text = (
+            f"The traces left out fall unevenly on the classes: {len(rows) - random:,} fixed and {random:,} "
+            "random. Find out why the capture or the target behaves differently for one class."
+        )
+        is_leak = can_leak and probability < ALPHA and not _come_in_turn(elsewhere)
+        score = float(normal_score(np.log([max(probability, 1e-300)]))[0])
+        return Imbalance(Fault("uneven", text, first_rows(rows), blocking=True), score if is_leak else None)
+
+    def imbalance(self) -> Imbalance | None:
+        """Odd traces come from the target, and so can leak. Copies come from the handling of files."""
+        odd = (Status.CONSTANT, Status.WILD, Status.JUMPED)
+        found = [self._imbalance(statuses, True) for statuses in (odd, *((status,) for status in odd))]
+        found.append(self._imbalance((Status.REPEATED,), False))
+        return max(filter(None, found), key=lambda imbalance: imbalance.score or 0, default=None)
+
+    def _at_any_level(self) -> Array:
+        """The rows that are kept and, if many jumped, those too."""
+        if self.are_many(self.rows(Status.JUMPED)):
+            return np.asarray(self.kept | (self.statuses == Status.JUMPED))
+        return np.asarray(self.kept)
+
+    def level_variance(self, noise: float) -> float:
+        """Within the classes, as a share of the variance of the noise."""
+        usable = self._at_any_level()
+        by_class = [self.levels[usable & (self.groups == group)] / np.float32(noise) for group in (0, 1)]
+        return sum(float(part.var()) * len(part) for part in by_class if len(part)) / max(
+            int(usable.sum()), 1
+        )
+
+    def jumps(self) -> Array:
+        """The rows at which the level changes most."""
+        rows = np.flatnonzero(self._at_any_level())
+        steps = np.abs(np.diff(self.levels[rows]))
+        return np.asarray(rows[1:][steps > steps.max(initial=0) / 2])
+
+    def drifts(self, noise: float) -> bool:
+        """Whether the level moves, over the whole set, by enough to change a t-value by two."""
+        levels = self.levels[self.kept]
+        if len(levels) < _BLOCKS:
+            return False
+        means = [float(block.mean()) for block in np.array_split(levels, _BLOCKS)]
+        return max(means) - min(means) > 2 * noise * math.sqrt(4 / len(levels))
+
+    def drifts_within_classes(self) -> bool:
+        """Whether the level also moves within a class, by a good part of the distance between the two."""
+        parts = [self.levels[self.kept & (self.groups == group)] for group in (0, 1)]
+        quarters = [[float(q.mean()) for q in np.array_split(part, 4) if len(q)] for part in parts]
+        return bool(max(map(np.ptp, quarters)) > abs(parts[0].mean() - parts[1].mean()) / 4)

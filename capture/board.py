@@ -1,6 +1,7 @@
 """The simulated board: Unicorn runs the very image that would be flashed, from its reset vector."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +12,10 @@ from ..firmware.platforms import Platform
 from .chips import CHIPS
 from .chips.base import VTOR, NotModelled
 from .cores import CORES, SYSTEM_MEMORY, ArmCore, Snapshot
+from .journal import Journal
 from .program import Program
 from .simpleserial import LinkError
+from .unicorns import forget_it_state
 
 __all__ = ["INSTRUCTION_LIMIT", "Board", "Pulse", "Snapshot"]
 
@@ -46,6 +49,7 @@ class Board:
         self.chip = CHIPS[platform.chip](platform.clock_hz * clocked, baud, seed)
         #: If this is set, it gets each pulse of the trigger as that ends.
         self.on_pulse: Callable[[Pulse], None] | None = None
+        self._journal: Journal | None = None
         self._cpu = CORES[platform.architecture](platform, program.flash)
         self._core, self._snapshot = self._cpu.unicorn, self._cpu.snapshot
         for region in self.chip.PERIPHERALS:
@@ -75,6 +79,37 @@ class Board:
         self._core.hook_add(unicorn.UC_HOOK_CODE, hook, begin=address, end=address)
         self._core.ctl_flush_tb()
 
+    @contextmanager
+    def writing(self, journal: Journal) -> Iterator[None]:
+        """Note what the firmware does meanwhile. That slows it a hundredfold."""
+
+        def on_instruction(core: Any, address: int, *_: object) -> None:
+            if self._journal:
+                journal.addresses.append(address)
+                if journal.only is not None:
+                    journal.snapshots.append(self._snapshot())
+
+        def on_store(core: Any, access: int, address: int, *_: object) -> None:
+            if isinstance(self._cpu, ArmCore):
+                forget_it_state(core)
+            if self._journal:
+                journal.stores[address & ~3].append(journal.now)
+
+        core, ram = self._core, self._platform.ram
+        code = self._platform.flash if journal.only is None else [journal.only]
+        hooks = [
+            core.hook_add(unicorn.UC_HOOK_CODE, on_instruction, begin=code[0], end=code[-1]),
+            core.hook_add(unicorn.UC_HOOK_MEM_WRITE, on_store, begin=ram[0], end=ram[-1]),
+        ]
+        core.ctl_flush_tb()
+        self._journal = journal
+        try:
+            yield
+        finally:
+            self._journal = None
+            for hook in hooks:
+                core.hook_del(hook)
+
     def feed(self, data: bytes) -> bytes:
         """Send bytes, run until the firmware waits for more, and return what it has sent."""
         self.chip.receive(data)
@@ -99,6 +134,7 @@ class Board:
     # Running
 
     def _read(self, core: Any, offset: int, size: int, base: int) -> int:
+        waiting = len(self.chip.to_target)
         try:
             word = self.chip.read(base + (offset & ~3))
         except NotModelled as access:
@@ -109,15 +145,27 @@ class Board:
             core.emu_stop()
         if self._pulse:
             self._pulse.accesses.append(value)
+        if journal := self._journal:
+            journal.readings[base + offset, self.chip.trigger_is_high].add(value)
+            journal.last_reading = journal.now
+            if len(self.chip.to_target) < waiting:
+                journal.received = journal.now
         return value
 
     def _write(self, core: Any, offset: int, size: int, value: int, base: int) -> None:
         chip, shift, was_high = self.chip, 8 * (offset & 3), self.chip.trigger_is_high
+        answered = len(chip.to_host)
         try:
             chip.write(base + (offset & ~3), value << shift, (1 << 8 * size) - 1 << shift)
         except NotModelled as access:
             self._refuse(str(access))
             return
+        if journal := self._journal:
+            if len(chip.to_host) > answered:
+                journal.sent.append(journal.now)
+            if chip.trigger_is_high != was_high:
+                journal.edges.append(journal.now)
+                journal.trigger[base + offset, value & (1 << 8 * size) - 1] = chip.trigger_is_high
         if chip.trigger_is_high and not was_high and self.on_pulse:
             self._pulse = Pulse(self._snapshot(), [])
         if pulse := self._pulse:
@@ -176,4 +224,6 @@ class Board:
 
         assert isinstance(self._cpu, ArmCore)
         self.chip.timers.advance(period)
+        journal, self._journal = self._journal, None
         self._cpu.interrupt(self.chip.get(VTOR), _SYSTICK_VECTOR, run)
+        self._journal = journal

@@ -44,6 +44,8 @@ class Operation:
             raise MasklabError("--decrypt is for built-in ciphers; your own code has only masklab_target")
         if self.masks_off and image.stock and layout.shares == 1:
             raise MasklabError(f"--masks-off does not apply: any masks in {image.name} are its own")
+        if image.stock and self.window != image.window:
+            raise MasklabError(f"--window does not apply: {image.name} raises its own trigger")
         mode = image.reference
         if self.window.span == "key-schedule" and isinstance(mode, Aead) and not mode.has_key_schedule:
             raise MasklabError(

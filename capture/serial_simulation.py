@@ -3,7 +3,7 @@
 One board makes all the calls in order, so a generator of the firmware's own runs on as it would on a chip.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,7 @@ from ..core.errors import MasklabError
 from ..core.source import Batch
 from .board import Board, Pulse
 from .follow_ups import Pair
+from .journal import Journal
 from .lockstep import load_program
 from .operation import Calls, Operation, check_outputs
 from .replay import Replay
@@ -58,6 +59,19 @@ class Session:
             output[:] = np.frombuffer(self._target.receive(len(output)), np.uint8)
         check_outputs(image, operation, calls.values, outputs)
         return firsts, outputs
+
+    def journals(
+        self, operation: Operation, calls: Calls, only: Sequence[int | None] = (None, None)
+    ) -> list[list[Journal]]:
+        """Make each call. For any key command and then the other, a journal of each, with that `only`."""
+        rows = range(len(calls.seeds))
+        keys, executions = [Journal(only[0]) for _ in rows], [Journal(only[-1]) for _ in rows]
+        for row in rows:
+            with self._board.writing(keys[row]):
+                self._target.send(calls[row : row + 1])
+            with self._board.writing(executions[row]):
+                self._target.execute(operation)
+        return [keys, executions] if self._bench.image.layout.key else [executions]
 
     def replay(self, pulses: list[Pulse], lanes: int) -> Replay:
         if self._replay is None:

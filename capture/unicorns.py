@@ -9,11 +9,13 @@ import mmap
 from typing import Any
 
 import unicorn
+from unicorn import arm_const
 
 #: If this is full, Unicorn empties it and goes on.
 TRANSLATION_BUFFER_BYTES = 32 << 20
 #: What else a new emulator allocates, with room to spare.
 _TABLES_BYTES = 16 << 20
+_IT_BITS = 0x0600_FC00
 
 
 def _has_room() -> bool:
@@ -39,3 +41,13 @@ def new_unicorn(architecture: int, mode: int, model: int | None = None) -> Any:
     core.ctl_set_tcg_buffer_size(TRANSLATION_BUFFER_BYTES)
     core.ctl_get_tcg_buffer_size()  # which makes it take the buffer now, while there is room
     return core
+
+
+def forget_it_state(core: Any) -> None:
+    """Call this in each hook on a memory access of Thumb code.
+
+    For such a hook, Unicorn 2.1 writes the state of an IT block to the CPSR and leaves it there. The first
+    instructions after the next branch would then be conditional.
+    """
+    if (status := core.reg_read(arm_const.UC_ARM_REG_CPSR)) & _IT_BITS:
+        core.reg_write(arm_const.UC_ARM_REG_CPSR, status & ~_IT_BITS)

@@ -90,12 +90,14 @@ class Conclusion:
 
         Of a call that seems endless, only the beginning is searched.
         """
-        self.outcomes.append(
-            outcome := Outcome(differences(device)) if is_endless else check_every_call(device)
-        )
+        outcome = Outcome(differences(device)) if is_endless else check_every_call(device)
         self.add([finding_of(self.request.image, operation, device, one) for one in outcome.differences])
-        self.doubts += outcome.doubts
+        self.accept(outcome)
         return outcome
+
+    def accept(self, outcome: Outcome) -> None:
+        self.outcomes.append(outcome)
+        self.doubts += outcome.doubts
 
     def require_a_window(self, lengths: Iterable[int]) -> None:
         """`lengths` are those of the window on the inputs that were run."""
@@ -135,7 +137,5 @@ class Conclusion:
                 "MASKLAB_PUBLIC, or give an input that gets there with --key and --fixed."
             )
         if outside := self._outside():
-            yield (
-                f"Outside the window, a secret decides what happens at {outside}. "
-                "--window all checks that too."
-            )
+            cure = "An earlier trigger" if self.request.image.stock else "--window all"
+            yield f"Outside the window, a secret decides what happens at {outside}. {cure} checks that too."

@@ -5,16 +5,18 @@ for two sequences of inputs that agree on all that is declared public and differ
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import NamedTuple
 
+from ..capture.handlers import Handler
 from ..core.symbolic.calls import QUICK, Patience, Survey, search, survey
 from ..core.symbolic.concrete import Event, Runner, inputs_of
 from ..core.symbolic.device import Decision, Device, Place, State
 from ..core.symbolic.memory import Usage
 from ..core.symbolic.solving import Budget, Fact, Model, OutOfBudget
 from ..core.symbolic.walker import Gap, Walker, blamed, kept_behind
-from ..core.symbolic.words import Expr, Word, behind
+from ..core.symbolic.words import Expr, Shape, Word, behind, shape_of
 
 #: The instructions that may be run to cover all calls, and to find two that differ.
 SURVEY_BUDGET, SEARCH_BUDGET = 1_500_000, 350_000
@@ -22,6 +24,8 @@ SURVEY_BUDGET, SEARCH_BUDGET = 1_500_000, 350_000
 _TRIES_IN_A_CALL = 3
 #: Two runs are compared for this many instructions past the suspect.
 _SPARE_STEPS = 2000
+#: Two commands are followed in turn at most this often, until neither leaves the other anything new.
+_TURNS = 4
 
 
 class Site(NamedTuple):
@@ -196,13 +200,13 @@ def differences(device: Device, usage: Usage | None = None) -> list[Difference]:
 
 
 def _doubts(walker: _Timer, gaps: Iterable[Gap]) -> Iterator[str]:
-    device = walker.device
+    device, lines = walker.device, dict[tuple[str, str], list[int]]()
     for site, (suspect, *_) in walker.suspects.items():
-        variables = suspect.variables
         what = "whether the window opens" if site.decision is Decision.OPENING else "what happens"
-        place = device.instruction(site.address).place
+        lines.setdefault((what, device.instruction(site.address).place), []).extend(suspect.variables)
+    for (what, place), kept in lines.items():
         yield f"a secret may decide {what} at {place}, though no inputs were found that show it" + blamed(
-            device, variables
+            device, kept
         )
     for address, reason, variables in gaps:
         yield f"the code was not followed past {device.instruction(address).place}, since {reason}" + blamed(
@@ -215,20 +219,71 @@ def _surveyed(device: Device, patience: Patience) -> tuple[_Timer, Survey]:
     return walker, survey(walker, patience)
 
 
-def check_every_call(device: Device) -> Outcome:
+def _closely_surveyed(device: Device) -> tuple[_Timer, Survey]:
     walker, found = _surveyed(device, QUICK)
     behind = [suspects[0].variables for suspects in walker.suspects.values()]
     if (behind or found.gaps) and (patience := found.more_patience(behind)):
         closer = _surveyed(device, patience)
         if not closer[1].is_unfinished:
-            walker, found = closer
-    doubts = list(_doubts(walker, found.gaps))
+            return closer
+    return walker, found
+
+
+def _outcome(walker: _Timer, found: Survey) -> Outcome:
     return Outcome(
-        differences(device, walker.usage) if doubts else [],
-        doubts,
+        [],
+        list(_doubts(walker, found.gaps)),
         walker.outside,
         walker.public,
         paths=max(len(call.ends) for call in found.calls),
         keeps_state=any(call.memory.kept for call in found.calls),
         opens=walker.opens,
     )
+
+
+def check_every_call(device: Device) -> Outcome:
+    walker, found = _closely_surveyed(device)
+    outcome = _outcome(walker, found)
+    return replace(outcome, differences=differences(device, walker.usage)) if outcome.doubts else outcome
+
+
+def _left_unknown(found: Survey) -> Iterator[tuple[int, Shape]]:
+    """The words that calls may leave with more than one value, each as a secret."""
+    ends = [(call.memory, end) for call in found.calls for end in call.ends]
+    for address in {address for _, end in ends for address in end.memory}:
+        shape = reduce(Shape.join, (shape_of(memory.word(end, address)) for memory, end in ends))
+        if shape.unknown:
+            yield address, shape._replace(secret=shape.unknown)
+
+
+def check_every_command(handlers: Sequence[Handler]) -> Outcome:
+    """For others' firmware. Its inputs are only unknown bytes here, so there are doubts but no findings."""
+    if any(one.stops_early for one in handlers):
+        return Outcome(doubts=["the command cannot be followed to its end, since it also waits for the UART"])
+    devices, surveys = [one.device for one in handlers], dict[int, tuple[_Timer, Survey]]()
+    for _ in range(_TURNS):
+        for index, device in enumerate(devices):
+            if index not in surveys:
+                surveys[index] = _closely_surveyed(device)
+            for other in {*range(len(devices))} - {index}:
+                varying = dict(devices[other].varying)
+                for address, shape in _left_unknown(surveys[index][1]):
+                    if address not in handlers[other].framing:
+                        varying[address] = shape.join(varying.get(address, shape))
+                changed = {at for at, shape in varying.items() if shape != devices[other].varying.get(at)}
+                if other in surveys and not changed.isdisjoint(surveys[other][0].usage.read):
+                    del surveys[other]
+                devices[other] = replace(devices[other], varying=varying)
+        if len(surveys) == len(devices):
+            break
+    else:
+        return Outcome(doubts=["what its commands leave for each other does not settle"])
+    for walker, _ in surveys.values():  # a frame that is refused opens no window, and is never sent
+        walker.suspects = {
+            s: them for s, them in walker.suspects.items() if s.decision is not Decision.OPENING
+        }
+    *others, outcome = (_outcome(*surveys[index]) for index in range(len(devices)))
+    outcome.doubts += (doubt for one in others for doubt in one.doubts)
+    if not outcome.opens and not outcome.doubts:
+        outcome.doubts.append("the command could not be followed as far as its trigger")
+    return outcome

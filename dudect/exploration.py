@@ -45,8 +45,7 @@ class Exploration:
     found: dict[Site, Witness] = field(default_factory=dict)
     #: Secrets may decide these, and the budget ran out before they were examined.
     unproved: set[Site] = field(default_factory=set)
-    #: Branches on public values whose other side was not reached, and long multiplies of secrets.
-    one_sided: set[int] = field(default_factory=set)
+    #: The long multiplies of secrets.
     products: set[int] = field(default_factory=set)
     paths: int = 0
     #: The paths on which the engine reached a limit.
@@ -58,6 +57,8 @@ class Exploration:
 
     def __post_init__(self) -> None:
         self._values: dict[Site, set[int]] = defaultdict(set)
+        #: Branches on public values whose other side was looked for in vain.
+        self._one_sided: set[int] = set()
         self._quick = self._full = self._undecided = 0
 
     def explore(self, only_while_plain: bool = False) -> None:
@@ -78,7 +79,6 @@ class Exploration:
                 self.cycles += followed.cycles[stayed].tolist()
             asked = [] if only_while_plain and not self.is_plain else self._ask(batch[0], followed)
             self.waiting = [*asked, *batch[~stayed], *self.waiting[LANES:]]
-        self.one_sided -= {site.address for site, values in self._values.items() if len(values) > 1}
 
     @property
     def is_complete(self) -> bool:
@@ -111,7 +111,7 @@ class Exploration:
         return (
             site.seen == _engine.SEEN_BRANCH
             and len(self._values[site]) == 1
-            and site.address not in self.one_sided
+            and site.address not in self._one_sided
         )
 
     def _open(self, checks: Array) -> list[int]:
@@ -165,7 +165,7 @@ class Exploration:
         if matters:
             self.found.setdefault(site, _witness(check))
         elif self._is_open(check):
-            self.one_sided.add(site.address)
+            self._one_sided.add(site.address)
         return other
 
     def _try(self, row: Bytes, changes: dict[int, int]) -> Bytes | None:

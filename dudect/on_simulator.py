@@ -10,6 +10,7 @@ from ..capture.operation import Operation
 from ..capture.program import Program
 from ..core.source import Progress
 from .conclusion import Conclusion
+from .every_call import SURVEY_BUDGET, Outcome, check_every_command
 from .exploration import Exploration, Site, Witness
 from .request import INPUT_PLAN, Request, name_of
 from .results import DudectResult, ExactRun, TimingFinding
@@ -25,6 +26,8 @@ _KINDS = {
     _engine.SEEN_CONDITION: ("variable-time", SKIPPED),
 }
 _CONDITIONAL = (_engine.SEEN_BRANCH, _engine.SEEN_CONDITION)
+#: Others' firmware is watched for this many of the last rows, which are random.
+_WATCHED_CALLS = 18
 
 
 def _explore(bench: Simulator, request: Request, operation: Operation, seed: int) -> Exploration:
@@ -34,6 +37,15 @@ def _explore(bench: Simulator, request: Request, operation: Operation, seed: int
     exploration = Exploration(subject, list(rows))
     exploration.explore(only_while_plain=not bench.image.stock)
     return exploration
+
+
+def _check_commands(subject: Foreign, request: Request, seed: int, cycles: int) -> Outcome:
+    if cycles > SURVEY_BUDGET:
+        return Outcome(doubts=["the command is too long to follow on all its paths"])
+    operation = subject.operation
+    given = request.constants(operation, request.chosen_plan or INPUT_PLAN)
+    rows = first_rows(subject, given, request.secrets(operation), seed)
+    return check_every_command(subject.handlers(rows[-1 - _WATCHED_CALLS : -1]))
 
 
 def _observed(program: Program, site: Site, value: int) -> str:
@@ -88,14 +100,9 @@ def _notes(program: Program, explorations: list[Exploration], kinds: set[str]) -
 
 
 def _doubts(program: Program, exploration: Exploration) -> Iterator[str]:
-    """What running inputs left open, where the code cannot be followed symbolically."""
+    """What running inputs left open."""
     if unproved := listed(program.instruction(site.address) for site in exploration.unproved):
         yield f"a secret may decide what happens at {unproved}, which ran too often to examine"
-    if isinstance(exploration.subject, Foreign):
-        if one_sided := listed(map(program.instruction, exploration.one_sided)):
-            yield f"a public value took the branch at {one_sided} one way only"
-        if not exploration.is_complete:
-            yield "there are more paths than were followed"
 
 
 def check_on_simulator(
@@ -108,7 +115,10 @@ def check_on_simulator(
         if progress:
             progress(done, len(operations))
         explorations.append(one := _explore(bench, request, operation, seed))
-        if not (one.found or conclusion.findings or image.stock or (one.is_plain and one.is_complete)):
+        is_open = not (one.found or conclusion.findings)
+        if is_open and isinstance(one.subject, Foreign):
+            conclusion.accept(_check_commands(one.subject, request, seed, max(one.cycles, default=0)))
+        elif is_open and not (one.is_plain and one.is_complete):
             outcome = conclusion.settle(operation, device_of(bench, operation, request.unvaried(operation)))
             if outcome.doubts and not outcome.differences:  # the engine is quicker, and may yet find a leak
                 one.explore()

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..capture import Simulator, _engine
 from ..capture.board import Pulse
+from ..capture.handlers import Handler, handlers_of
 from ..capture.lanes import Lanes
 from ..capture.lockstep import LockStep, load_program
 from ..capture.operation import SEED_BYTES, Calls, Operation, check_outputs
@@ -189,6 +190,9 @@ class Foreign(Tracked):
         pulses = self._session.call(self.operation, self._calls(rows))[0]
         self._pulses |= {row.tobytes(): pulse for row, pulse in zip(rows, pulses, strict=True)}
         return np.array([np.frombuffer(pulse.start.ram, np.uint8) for pulse in pulses])
+
+    def handlers(self, rows: Bytes) -> list[Handler]:
+        return handlers_of(self._bench, self.operation, self._calls(rows))
 
     def _locate_secrets(self, rows: Bytes) -> None:
         self._memory(rows[:2])  # the first calls may find its memory in another state

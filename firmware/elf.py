@@ -164,13 +164,14 @@ class Elf:
     def function_at(self, address: int) -> str | None:
         return next((_text(name) for name, addresses in self._symbols if address in addresses), None)
 
-    def variables_in(self, addresses: range) -> list[str]:
-        """The names of what lies at these addresses. A label without a size reaches to the next."""
+    def variables_in(self, addresses: range, exactly: bool = False) -> list[str]:
+        """The names of what lies there. Unless `exactly`, a label without a size reaches to the next."""
         named = [
             (at, _text(name)) for name, at in self._symbols if name and not name.startswith((b"$", b".L"))
         ]
         names = [name for at, name in named if at and at.start < addresses.stop and addresses.start < at.stop]
-        if not names and (before := [(at.start, name) for at, name in named if at.start <= addresses.start]):
+        before = [(at.start, name) for at, name in named if at.start <= addresses.start]
+        if before and not (names or exactly):
             names = [max(before, key=lambda label: (label[0], not label[1].startswith("masklab_")))[1]]
         # Compilers add a function's name or a number to that of a static variable in it.
         return [re.sub(r"^masklab_target\.|\.\d+$", "", name) for name in names]

@@ -19,7 +19,7 @@ import unicorn
 from programs import ONES
 from unicorn import arm64_const, arm_const, riscv_const
 
-from masklab.capture.unicorns import new_unicorn
+from masklab.capture.unicorns import forget_it_state, new_unicorn
 
 BEGIN, END = 1, 2
 #: Unicorn's and Capstone's names for the architecture, its constants, and the registers of a call.
@@ -101,6 +101,8 @@ class Device:
             self.route.append(address)
 
     def access(self, core, kind, address, size, value, _):
+        if self.is_thumb:
+            forget_it_state(core)
         if self.recording:
             self.addresses.append(address)
 

@@ -22,7 +22,7 @@ from masklab import capture, dudect, firmware
 from masklab.capture import _engine
 from masklab.capture.operation import Operation
 from masklab.core import MasklabError
-from masklab.dudect import exploration, solver
+from masklab.dudect import every_call, exploration, solver
 from masklab.dudect.tracked import LANES, Harnessed
 from masklab.firmware.window import Window
 
@@ -126,7 +126,9 @@ def test_a_secret_kept_for_the_next_call_is_tracked(c_target):
     result = check(
         c_target(f"{WORDS} static volatile uint32_t last; if (last == 0xabcdef01) {DELAY} last = k[0];")
     )
-    assert result.leak and result.findings[0].inputs[1]["key"].startswith("01efcdab")
+    (finding,) = result.findings
+    assert "in call 2" in finding.description
+    assert sorted(calls[0]["key"].startswith("01efcdab") for calls in finding.earlier_inputs) == [False, True]
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
@@ -146,13 +148,16 @@ def test_what_only_looks_secret_passes(body, level, c_target):
     assert check(c_target(body, cflags=level)).leak is False
 
 
-def test_too_many_doubtful_branches_are_inconclusive(c_target, monkeypatch):
-    monkeypatch.setattr(exploration, "MAX_QUICK", 3)
-    monkeypatch.setattr(exploration, "MAX_FULL", 3)
+def test_branches_past_the_budget_are_inconclusive(c_target, monkeypatch):
     identity = f"volatile uint32_t a = key[i], b = a + x[0]; if (b - x[0] != a) {DELAY}"
     body = f"{WORDS} for (int i = 0; i < 16; i++) {{ {identity} }}"
-    result = check(c_target(body))
-    assert result.leak is None and "too often" in result.notes[0]
+    image = c_target(body)
+    assert check(image).leak is False
+    monkeypatch.setattr(exploration, "MAX_QUICK", 3)
+    monkeypatch.setattr(exploration, "MAX_FULL", 3)
+    monkeypatch.setattr(every_call, "SURVEY_BUDGET", 50)
+    result = check(image)
+    assert result.leak is None and "too often" in result.summary
 
 
 @pytest.mark.parametrize("platform", ["CWLITEARM", "CWNANO"])
@@ -178,11 +183,16 @@ def test_what_lies_behind_a_public_branch_is_checked(c_target):
     assert finding.depends_on == ("key",)
 
 
-def test_a_side_that_cannot_be_reached_is_noted_and_can_be_given(c_target, monkeypatch):
-    monkeypatch.setattr(exploration, "MAX_UNDECIDED", 0)
-    gate = f"{WORDS} uint32_t v = x[0]; MASKLAB_PUBLIC(v); if (v == 0x44332211)"
+def test_a_side_that_no_input_was_found_for_is_still_followed(c_target):
+    mixing = "uint32_t h = x[0]; for (int i = 0; i < 60; i++) h = (h ^ h >> 15) * (h | 1) + 7;"
+    digest = 0x44332211
+    for _ in range(60):
+        digest = ((digest ^ digest >> 15) * (digest | 1) + 7) % 2**32
+    gate = f"{WORDS} {mixing} MASKLAB_PUBLIC(h); if (h == {digest}u)"
+    assert check(c_target(f"{gate} {DELAY}")).leak is False
     image = c_target(f"{gate} {{ if (key[9] & 1) {DELAY} }}")
-    assert "one way only" in check(image).notes[0]
+    result = check(image)
+    assert result.leak is None and "target.c:4" in result.summary
     assert check(image, fixed="11223344" * 4).leak
 
 
@@ -255,6 +265,21 @@ def test_others_firmware(tmp_path):
     image = firmware.build(build_vendor_elf(tmp_path), cipher="aes128")
     result = check(image)
     assert {(f.kind, f.file.rsplit("/")[-1]) for f in result.findings} == {("address", "aes_table.c")}
+
+
+@pytest.mark.parametrize(
+    ("chip", "condition"),
+    [("F3", "0"), ("F0", "0"), ("F3", "calls==100000"), ("F0", "!memcmp(data,data+4,4)&&data[0]==77")],
+)
+def test_others_firmware_passes_only_if_no_call_can_make_a_later_one_slow(chip, condition, tmp_path):
+    result = check(firmware.build(build_vendor_elf(tmp_path, chip, 1, f"SLOW_AFTER={condition}")))
+    assert result.leak is (False if condition == "0" else None)
+    assert ("`is_slow`" in result.summary) is (condition != "0")
+
+
+def test_others_firmware_has_no_window_but_its_trigger(tmp_path):
+    with pytest.raises(MasklabError, match="raises its own trigger"):
+        check(firmware.build(build_vendor_elf(tmp_path)), window="all")
 
 
 @pytest.mark.parametrize(

@@ -68,8 +68,6 @@ static Vector *zeros(Machine *m)
 static Word replay_access(Machine *m)
 {
     const Replay *replay = &m->replay;
-    if (m->predicated && !m->predicate.vector) /* its condition failed in every lane */
-        return uniform(0);
     uint32_t access = m->group.accesses++;
     Vector *values = zeros(m);
     EACH_LANE (m, i)
@@ -110,6 +108,8 @@ static Word store_peripheral(Machine *m, uint32_t address, uint32_t width, Word 
 
 static inline int is_peripheral(const Machine *m, Word address)
 {
+    if (m->predicated && !m->predicate.vector) /* its condition failed in every lane */
+        return 0;
     return !address.vector && address.value >= m->first_peripheral &&
            address.value <= m->last_peripheral;
 }

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 from ..instruction import Op, Trait
 from ..source import Instruction
 from .solving import Fact, Model
-from .words import Variable, Word, Words
+from .words import Shape, Variable, Word, Words
 
 if TYPE_CHECKING:
     from .walker import Walker
@@ -90,6 +90,8 @@ class Marks(NamedTuple):
     declassifying: Collection[int]
     #: The first and the last round of the window, if it is one of rounds.
     recorded_rounds: tuple[int, int] | None = None
+    #: If the window is a pulse of the trigger, the level after a store, by its address and value.
+    trigger: Mapping[tuple[int, Word], bool] | None = None
 
 
 class InstructionSet(Protocol):
@@ -113,7 +115,7 @@ class Device:
     outputs: Collection[int]
     routines: Sequence[int]
     stop: int
-    registers: Sequence[int]
+    registers: Sequence[Word]
     buffers: Sequence[Buffer]
     marks: Marks
     instruction: Callable[[int], Instruction]
@@ -121,6 +123,18 @@ class Device:
     variable: Callable[[int], str]
     #: The aligned words that the harness sets before each call.
     renewed: Mapping[int, int] = field(default_factory=dict, repr=False)
+    flags: Sequence[Word] = (0,) * 5
+    #: The aligned words that a call may find as any word of this shape.
+    varying: Mapping[int, Shape] = field(default_factory=dict, repr=False)
+    #: Stores to these change nothing. A load gives a secret, unless `readings` has its address and
+    #: the level of the trigger.
+    peripherals: Sequence[range] = ()
+    readings: Mapping[tuple[int, bool], int] = field(default_factory=dict, repr=False)
+    #: The functions that are taken to return at once, outside the window.
+    skipped: Collection[int] = ()
+
+    def is_peripheral(self, address: int) -> bool:
+        return any(address in region for region in self.peripherals)
 
     def word(self, address: int) -> int:
         """An aligned word of flash or RAM before the first call."""
@@ -139,10 +153,11 @@ class Device:
 class State:
     """The processor on one path. `facts` are the conditions of that path, and `model` meets them."""
 
-    def __init__(self, registers: Sequence[int], target: int, facts: tuple[Fact, ...], model: Model) -> None:
-        self.registers: list[Word] = list(registers)
+    def __init__(self, device: Device, facts: tuple[Fact, ...], model: Model) -> None:
+        target = device.routines[0]
+        self.registers: list[Word] = list(device.registers)
         #: N, Z, C and V, then one word for all other status bits.
-        self.flags: list[Flag] = [0] * 5
+        self.flags: list[Flag] = list(device.flags)
         self.if_then = 0
         #: The instruction that is running or ran last, where the next one is, and which routine this is.
         self.address, self.routine = target, 0
@@ -156,7 +171,7 @@ class State:
         self.written: dict[int, int] = {}
         #: The words that it has read as an earlier call left them.
         self.read: set[int] = set()
-        self.recording, self.round_marks = False, 0
+        self.recording, self.trigger_is_high, self.round_marks = False, False, 0
         self.facts, self.model = facts, model
         self.declassified: tuple[Word, ...] = ()
         #: The decisions that the current instruction has made, before and after a fork started it again.

@@ -5,7 +5,7 @@ from functools import cache
 
 from .device import MASK, Buffer, Device, Place, State
 from .solving import Model
-from .words import Expr, Shape, Variable, Word
+from .words import KEPT, Expr, Shape, Variable, Word, shape_of
 
 WORD = 0xFFFF_FFFF
 _SECRET_BYTE = Shape(0, 0xFF, 0xFF)
@@ -84,6 +84,9 @@ class Memory:
         if address not in self._found:
             inherited = WORD if address in self._device.ram and address not in self._device.renewed else 0
             word = self.kept[address] if inherited and address in self.kept else self._device.word(address)
+            if address in self._device.varying:
+                shape = self._device.varying[address].join(shape_of(word))
+                word = self._words.variable(Variable(KEPT, 0, address), shape)
             for span, buffer, share in self._shares:
                 first, stop = max(address, span.start), min(address + 4, span.stop)
                 if first < stop:
@@ -105,6 +108,8 @@ class Memory:
         device, last = self._device, address + size - 1
         if address in device.ram and last in device.ram:
             return not any(address < guard.stop and last >= guard.start for guard in device.guards)
+        if device.is_peripheral(address):
+            return True
         return address in device.outputs if stores else address in device.flash and last in device.flash
 
     def load(self, state: State, place: Place, offset: int, size: int) -> Word:
@@ -113,6 +118,9 @@ class Memory:
             table = {at: self.load(state, Place(at), offset, size) for at in place.candidates}
             return self._words.look_up(place.address, table)
         words, address, read = self._words, place.address + offset, self._usage.read
+        if self._device.peripherals and self._device.is_peripheral(address):
+            anything = Shape(0, (1 << 8 * size) - 1, (1 << 8 * size) - 1)
+            return self._device.readings.get((address, state.trigger_is_high), words.anything(anything))
         value: Word = 0
         for distance, lowest, width, before in _pieces(address & 3, size):
             at = (address & ~3) + distance
@@ -129,9 +137,12 @@ class Memory:
             self._store(state, at + offset, size, data, self._words.equal(place.address, at))
 
     def _store(self, state: State, address: int, size: int, data: Word, happens: Word) -> None:
-        if address in self._device.outputs:
+        device, words, written = self._device, self._words, self._usage.written
+        if device.marks.trigger and happens == 1:
+            store = address, words.field(data, 0, 8 * size)
+            state.trigger_is_high = device.marks.trigger.get(store, state.trigger_is_high)
+        if address in device.outputs or (device.peripherals and device.is_peripheral(address)):
             return
-        words, written = self._words, self._usage.written
         for distance, lowest, width, before in _pieces(address & 3, size):
             at, bits = (address & ~3) + distance, (1 << width) - 1 << lowest
             old = self.word(state, at)

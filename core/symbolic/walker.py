@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from ..instruction import Op
+from ..instruction import LR, Op
 from .device import Device, Place, State, Step
 from .memory import Memory, Usage
 from .merging import forget, merged
@@ -83,7 +83,8 @@ def kept_behind(*words: Word) -> tuple[int, ...]:
 
 def blamed(device: Device, addresses: Iterable[int]) -> str:
     """The end of a sentence that names the first few of these words of RAM, if there are any."""
-    names = list(dict.fromkeys(map(device.variable, islice(addresses, _NAMED_WORDS))))[:_NAMED_VARIABLES]
+    named = filter(None, map(device.variable, islice(addresses, _NAMED_WORDS)))
+    names = list(dict.fromkeys(named))[:_NAMED_VARIABLES]
     return f"; this depends on what earlier calls left in {' and '.join(names)}" if names else ""
 
 
@@ -117,7 +118,7 @@ class Walker:
         #: The paths of this call that were given up.
         self.unfinished: list[State] = []
         self._forks, self._first_budget, self._visited = 0, self.budget.left, set[Hashable]()
-        start = State(self.device.registers, self.device.routines[0], facts, model)
+        start = State(self.device, facts, model)
         try:
             self._walk([start], ends, None)
         except TooManyPaths:
@@ -172,15 +173,19 @@ class Walker:
                     return
                 if state.begins_stretch:
                     self._begin_stretch(state, target, region)
-                if target in self._marked:
+                if target in self._marked or device.marks.trigger:
                     self._pass_marks(state, target)
                 state.has_passed_marks = True
             if target == device.stop:
                 if state.routine + 1 == len(device.routines):
                     return
                 state.routine += 1
-                state.registers, state.flags = list(device.registers), [0] * len(state.flags)
+                state.registers, state.flags = list(device.registers), list(device.flags)
                 state.target, state.has_passed_marks = device.routines[state.routine], False
+                continue
+            if target in device.skipped and not state.recording:
+                self.jump(state, self.words.both(state.registers[LR], self.words.ones - 1))
+                state.has_passed_marks = False
                 continue
             if target not in device.flash:
                 raise Stop(f"it may jump to {target:#010x}, which is no code")
@@ -195,6 +200,8 @@ class Walker:
     def _records(self, state: State, address: int) -> bool:
         """Whether the instruction that comes next, at `address`, is in the window."""
         marks = self.device.marks
+        if marks.trigger:
+            return state.trigger_is_high
         if marks.recorded_rounds and address in marks.rounds:
             return marks.recorded_rounds[0] <= state.round_marks + 1 <= marks.recorded_rounds[1]
         return address in marks.opening or (state.recording and address not in marks.closing)

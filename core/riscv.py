@@ -132,7 +132,7 @@ def _multiply_or_divide(m: int, n: int, k: int, d: int) -> Op:
             rd=d,
             rn=n,
             rm=m,
-            immediate=int(k == 2),
+            immediate=int(k == 2 and m != 0),  # in place of x0, it would be taken for the factor
         )
     return _op(
         "SCALAR",

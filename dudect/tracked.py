@@ -145,17 +145,19 @@ class Harnessed(Tracked):
         is_kept[self._inputs] = is_kept[self._zero] = False
         return is_kept
 
-    def _memory(self) -> Bytes:
-        """The first lane's."""
-        ram = self.image.platform.ram
-        rows = np.empty((LANES, len(ram)), np.uint8)
-        self._engine.engine.read(ram.start, rows)
-        return np.asarray(rows[0])
+    def _memory(self, offsets: Array) -> Bytes:
+        """These bytes of the first lane's RAM. The offsets are in order."""
+        rows = np.empty((LANES, offsets[-1] + 1 - offsets[0]), np.uint8)
+        self._engine.engine.read(self.image.platform.ram.start + int(offsets[0]), rows)
+        return np.asarray(rows[0, offsets - offsets[0]])
 
     def _again(self, first: Followed) -> Followed:
         """Make the call once more. If it leaves the same constants as the first, so will every later one."""
-        before, second = self._memory(), self._run(self._engine, LANES)
-        changes = (before != self._memory()) | ((first.uses | second.uses) & _engine.USE_VARYING > 0)
+        kept = np.flatnonzero(self._kept(first))
+        before, second = self._memory(kept), self._run(self._engine, LANES)
+        changes = np.ones(len(first.uses), bool)
+        changes[kept] = before != self._memory(kept)
+        changes |= (first.uses | second.uses) & _engine.USE_VARYING > 0
         rewrites_inputs = (second.uses[self._inputs] & _engine.USE_KEPT == _engine.USE_KEPT).any()
         return replace(second, is_unsettled=bool(rewrites_inputs or (changes & self._kept(second)).any()))
 

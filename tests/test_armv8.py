@@ -257,14 +257,14 @@ def test_controls_are_caught_at_their_line(body, kind, level, compiler, c_target
     ],
     ids=["one value", "left for the next call"],
 )
-def test_a_branch_that_no_tried_input_takes_is_never_a_pass(body, c_target):
-    result = check(c_target(body, **ARM))
-    assert result.leak is None and "target.c" in result.notes[0]
+def test_a_branch_that_no_tried_input_takes_is_found(body, c_target):
+    (finding,) = check(c_target(body, **ARM)).findings
+    assert finding.kind == "branch" and len(set(finding.observed)) == 2
 
 
 def test_what_cannot_be_tracked_is_inconclusive(assembly):
     result = check(assembly("ldr x4, [x2]; msr tpidr_el0, x4"))
-    assert result.leak is None and "msr" in result.notes[0]
+    assert result.leak is None and "target.S:5" in result.summary
 
 
 def test_public_marks_a_verdict_and_frees_nothing_else(c_target, compiler):
@@ -285,7 +285,7 @@ def test_assembly_its_window_and_the_plans(assembly):
     for given, observed in zip(finding.inputs, finding.observed, strict=True):
         assert observed == ("not taken" if bytes.fromhex(given["key"])[3] & 1 else "taken")
     outside = check(assembly(f"ldr w4, [x2]; {branch}; MASKLAB_BEGIN; nop"))
-    assert outside.leak is False and "inputs tried" in outside.summary and "Outside" in outside.notes[0]
+    assert outside.leak is False and "in the window only" in outside.summary and "Outside" in outside.notes[0]
     steering = "ldr w4, [x2]; tbz w4, #0, 1f; add x0, x0, #1; 1: MASKLAB_BEGIN; strb wzr, [x0]"
     assert check(assembly(steering)).leak
 

@@ -177,6 +177,12 @@ def check_decoding(code):
         assert 0 <= op.amount <= 32 and 0 <= op.width <= 32
 
 
+@pytest.mark.parametrize("access", ["ldreq r2, [r1]", "streq r2, [r1]"])
+def test_an_access_that_is_skipped_may_have_any_address(access, asm_target):
+    image = asm_target(f"ldr r1, =0xd1470000; movs r2, #7; it eq; {access}; str r2, [r0]")
+    assert capture.Simulator(image).run(bytes(16), bytes(16)).output[0] == 7
+
+
 def test_every_narrow_encoding_decodes_or_is_refused():
     for halfword in range(0xE800):
         check_decoding(halfword.to_bytes(2, "little"))

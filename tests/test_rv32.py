@@ -26,6 +26,7 @@ from masklab.capture.operation import Calls, Operation
 from masklab.capture.program import Program
 from masklab.core import MasklabError, riscv, rv32
 from masklab.core.instruction import LR, PC, REGISTER_SLOTS
+from masklab.core.symbolic.concrete import first_call
 from masklab.firmware.image import Command
 
 NEORV32, IBEX, FE310 = BOARDS = ("CW308_NEORV32", "CW312_IBEX", "CW308_FE310")
@@ -172,6 +173,11 @@ def test_the_operand_rules_in_the_engine_and_the_verifier(code, leaking, rules, 
     assert analysis.tvla(traces).leak is verify(image, rules=rules).leak is (rules in leaking)
 
 
+def test_a_high_product_with_the_zero_register_is_zero(rv_target):
+    image = rv_target("li t0, -1; mulhsu t0, t0, zero; sw t0, 0(a0)", platform=FE310)
+    assert capture.Simulator(image).run(bytes(16), bytes(16)).output[:4] == bytes(4)
+
+
 def test_plain_rv32i_refuses_the_extensions(rv_target):
     with pytest.raises(MasklabError, match="RV32I lacks `mul"):
         capture.Simulator(rv_target(".4byte 0x027302b3", NEORV32)).run(KEY, KEY)
@@ -312,8 +318,8 @@ def test_compressing_hardened_code_changes_no_operand(compiler):
         image = firmware.build(
             "gift64", variant="masked", platform=platform, compiler=compiler, optimize="size"
         )
-        steps = capture.single_step(capture.Simulator(image)).steps
-        return [step.op for step in steps if step.round and step.op.form == "alu register"]
+        steps = first_call(capture.single_step(capture.Simulator(image)).device).steps
+        return [step.op for step in steps if step.round_marks and step.op.form == "alu register"]
 
     plain = operations(NEORV32)
     assert operations(FE310) == plain and any(op.rd == op.rm != op.rn for op in plain)

@@ -5,14 +5,20 @@ import random
 
 import numpy as np
 import pytest
-from support import SHARES_IN_REGISTERS, SINGLE_EFFECTS, verify
+from support import SHARES_IN_REGISTERS, SINGLE_EFFECTS, random_rows, verify
 
 from masklab import analysis, capture, firmware, masking
+from masklab.capture.operation import Calls, Operation
 from masklab.core import MasklabError
+from masklab.core.instruction import PC
 from masklab.core.leakage import MODELS
+from masklab.core.symbolic.calls import search
+from masklab.core.symbolic.solving import Budget
 from masklab.masking.proof.algebra import Algebra
 from masklab.masking.proof.frames import Frame
 from masklab.masking.proof.machine import Machine
+from masklab.masking.proof.memory import free_witnesses
+from masklab.masking.proof.paths import Lister, paths_of
 
 
 @pytest.fixture
@@ -102,12 +108,12 @@ def random_code(seed, count, instructions=INSTRUCTIONS):
     return "; ".join(lines)
 
 
-def evaluate(machine, execution):
-    """A function that gives any term's number, for the shares and random words of the real call."""
+def evaluate(machine, execution, word_at):
+    """A function that gives any term's number, for the shares and random words of a real call."""
     values = {}
-    for (kind, buffer, offset), leaf in machine.memory._leaves.items():
+    for (kind, buffer, offset), leaf in machine.memory.leaves.items():
         starts = [execution.random.start] if buffer < 0 else execution.secrets[buffer].shares
-        words = [execution.word(start + offset) for start in starts]
+        words = [word_at(start + offset) for start in starts]
         values[leaf] = words[-1] if kind == "mask" else words[0] ^ words[1]
     frame = Frame(0)
     frame._forms = {leaf: [value >> bit & 1 for bit in range(32)] for leaf, value in values.items()}
@@ -118,16 +124,29 @@ def evaluate(machine, execution):
 def test_terms_have_the_values_that_unicorn_computes(seed, asm_target):
     code = random_code(seed, 120, INSTRUCTIONS + ARITHMETIC)
     image = asm_target(f"movs r2, #11; {SHARES_IN_REGISTERS}; {code}", shares=2)
-    execution = capture.single_step(capture.Simulator(image))
-    machine, held = Machine(execution), []
-    for step in execution.steps:
+    bench, snapshots = capture.Simulator(image), []
+    execution = capture.single_step(bench)
+    device = execution.device
+    (path,) = paths_of(next(search(Lister(device, Budget(10_000)))), device)
+    board = bench._boot()
+    for address in {step.address for step in path.steps}:
+        board.watch(address, snapshots.append)
+    values = {name: random_rows(seed + len(name), 1, 16) for name in ("key", "input")}
+    target = bench._target(board)
+    target.send(Calls.protect(values, image.layout, np.random.PCG64(seed)))
+    target.execute(Operation(image.window))
+
+    registers = {one.registers[PC] & ~1: one.registers for one in snapshots}
+    ram = np.frombuffer(snapshots[0].ram, "<u4")
+    machine, held = Machine(execution, path, free_witnesses(execution)), []
+    for step in path.steps:
         held += [
-            (term, step.registers[r])
+            (term, registers[step.address][r])
             for r in range(13)
-            if r in machine._held and (term := machine._held[r].term).varying
+            if r in machine._held and (term := machine._held[r].term).shared
         ]
         machine.run(step)
-    number = evaluate(machine, execution)
+    number = evaluate(machine, execution, lambda address: int(ram[(address - device.ram.start) // 4]))
     assert len(held) > 300
     for term, value in held:
         assert number(term) == value and value & ~term.varying == term.constant
@@ -143,13 +162,17 @@ def test_each_effect_is_refuted_in_exactly_the_models_that_have_it(name, model, 
         assert {effect for flaw in result.findings for effect in flaw.effects} == {name.split()[0]}
 
 
-def test_verify_and_tvla_agree_on_random_instructions(gadget):
-    """TVLA sums a word's bits, so a lone bit can hide from it. It must never see more than `verify`."""
-    verdicts = []
+def test_verify_and_tvla_agree_on_random_instructions(asm_target):
+    """TVLA sums a word's bits, so a lone bit can hide from it. It must never see more than `verify`.
+
+    The output is cleared first, since a counterexample lists only the effects within one call.
+    """
+    verdicts, clearing = [], "; ".join(f"str r2, [r0, #{offset}]" for offset in range(0, 32, 4))
     for seed, (model, rules) in zip(
         range(60), itertools.cycle(itertools.product(["pipeline", "strict"], ["maps", "uelmo", "wide-loads"]))
     ):
-        bench = capture.Simulator(gadget(random_code(seed, 5) + "; str r4, [r0]"), model=model, rules=rules)
+        code = f"{clearing}; {SHARES_IN_REGISTERS}; {random_code(seed, 5)}; str r4, [r0]; MASKLAB_END"
+        bench = capture.Simulator(asm_target(code, shares=2), model=model, rules=rules)
         exact = masking.verify(capture.single_step(bench))
         tested = analysis.tvla(capture.campaign(bench, n=20_000, seed=1))
         seen = {(finding.address, effect) for finding in tested.findings for effect in finding.effects}
@@ -187,17 +210,17 @@ def test_both_shares_in_one_word_break_a_rule_that_tvla_cannot_see(gadget):
 @pytest.mark.parametrize(
     ("code", "reason"),
     [
-        ("cmp r4, #0; beq 1f; nop; 1:", "a flag that depends on a share"),
-        ("lsls r6, r4, #1; movs r7, #1; it cs; movcs r7, #2", "a flag that depends on a share"),
+        ("cmp r4, #0; beq 1f; nop; 1:", "a branch depends on a share"),
+        ("lsls r6, r4, #1; movs r7, #1; it cs; movcs r7, #2", "a condition depends on a share"),
         ("cbz r4, 1f; nop; nop; 1:", "a branch depends on a share"),
         ("and r9, r4, #4; ldr r9, [r3, r9]", "an address depends on a share"),
         ("clz r9, r4", "an instruction that the verifier lacks"),
         ("mul r9, r4, r6", "each factor"),
         ("lsl.w r9, r2, r6", "the amount of a shift"),
-        ("ldr r9, =masklab_output; ldr r10, [r9]; str r4, [r9]", "keeps a share from one call for the next"),
+        ("ldr r9, =masklab_output; ldr r10, [r9]; MASKLAB_END; eor r4, r5; str r4, [r9]", "earlier calls"),
         (
             "ldr r9, =masklab_output; ldr r10, [r9]; eor r8, r4, r6; MASKLAB_END; clz r8, r4; str r4, [r9]",
-            "may keep a share for the next call",
+            "what earlier calls left in the output buffer",
         ),
         ("nop", "nothing to prove"),
     ],

@@ -69,9 +69,9 @@ def run_assessment(subject: Sequence[str], **given: Any) -> Assessment:
 def assess(subject: tuple[str, ...], out: str, as_json: bool, **values: Any) -> int:
     """Assess TARGET or stored TRACES, and write a report to hand over.
 
-    It checks known answers, runs TVLA with a positive control, attacks with CPA and checks the timing.
-    TARGET gives -n traces (default 10k) for each run. The report is one page that loads nothing, and from the
-    simulator it holds the source code.
+    It checks known answers, runs TVLA with a positive control, verifies masked code, attacks with CPA and
+    checks the timing. TARGET gives -n traces (default 10k) for each run. The report is one page that loads
+    nothing, and from the simulator it holds the source code.
     """
     from .report.page import check_report, write_report
 

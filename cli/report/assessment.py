@@ -9,6 +9,7 @@ from ...capture import Cost
 from ...core import TraceSource
 from ...dudect import DudectResult
 from ...firmware import Image
+from ...masking import VerifyResult
 
 #: `shown` is for information, and `skipped` was not run. Neither changes the verdict.
 Outcome = Literal["passed", "failed", "inconclusive", "shown", "skipped"]
@@ -57,6 +58,7 @@ class Assessment:
     known_answers: list[Answer] = field(default_factory=list)
     control: TvlaResult | None = None
     tvla: list[TvlaResult] = field(default_factory=list)
+    verify: VerifyResult | None = None
     attacks: list[CpaResult] = field(default_factory=list)
     ranks: list[DisclosureResult] = field(default_factory=list)
     timing: DudectResult | None = None
@@ -110,6 +112,7 @@ class Assessment:
             "known_answers": [asdict(answer) for answer in self.known_answers],
             "control": self.control and self.control.to_dict(),
             "tvla": [result.to_dict() for result in self.tvla],
+            "verify": self.verify and self.verify.to_dict(),
             "attacks": [result.to_dict() for result in self.attacks],
             "ranks": [result.to_dict() for result in self.ranks],
             "timing": self.timing and self.timing.to_dict(),

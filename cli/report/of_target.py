@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ... import capture, dudect
+from ... import capture, dudect, masking
 from ...capture import ChipWhisperer, Simulator
 from ...capture.keeping import Kept
 from ...core import MasklabError, TraceSource, open_traces, save_traces
@@ -19,6 +19,7 @@ from . import steps
 from .assessment import OUTCOMES, Answer, Assessment
 
 Bench = Simulator | ChipWhisperer
+_PROOF = "Proof of the masking"
 
 
 def _campaign(bench: Bench, values: options.Values, count: int, stack: ExitStack) -> list[TraceSource]:
@@ -62,6 +63,24 @@ def _add_control(
         if result.leak:
             break
     steps.add_control(found, result, "the same code with its masks set to zero")
+
+
+def _add_proof(found: Assessment, bench: Bench, values: options.Values) -> None:
+    """A board's firmware is verified under the default model."""
+    if bench.image.stock or values["masks_off"]:
+        why = "The masks are off." if values["masks_off"] else "It needs the source files."
+        found.note("verify", _PROOF, "skipped", why)
+        return
+    simulator = bench if isinstance(bench, Simulator) else Simulator(bench.image)
+    chosen = options.given(values, (options.WINDOW, options.DECRYPT, *options.LENGTHS))
+    execution = capture.single_step(simulator, **chosen)
+    try:
+        with progress_bar("Verifying") as progress:
+            found.verify = result = masking.verify(execution, progress=progress)
+    except MasklabError as error:
+        found.note("verify", _PROOF, "inconclusive", steps.sentence(error))
+        return
+    found.note("verify", _PROOF, OUTCOMES[result.leak], result.summary)
 
 
 def _add_attacks(found: Assessment, bench: Bench, values: options.Values, count: int) -> None:
@@ -108,6 +127,8 @@ def assess_target(bench: Bench, values: options.Values, count: int, command: str
             _add_control(found, bench, values, count, stack)
         else:
             steps.add_given_control(found, given, values)
+        if has_masks:
+            _add_proof(found, bench, values)
         _add_attacks(found, bench, values, count)
         _add_timing(found, bench, values)
         _add_cost(found, bench)

@@ -58,9 +58,10 @@ def noisy(capture, strength, rng):
     capture.traces[rows] += rng.normal(0, deviations * capture.noise, capture.traces[rows].shape)
 
 
-def spike(capture, deviations, rng):
+def spike(capture, strength, rng):
     """In a few traces, right on the leak."""
-    rows = capture.some(0.005, rng)
+    share, deviations = strength
+    rows = capture.some(share, rng)
     capture.traces[rows, capture.sample] += (
         deviations * capture.traces[capture.groups == 0, capture.sample].std()
     )
@@ -118,7 +119,7 @@ FAULTS = [
     (spare_rows, (0.02, 1), False),
     (noisy, ((0.001, 1000), (0.02, 10), (0.02, 100), (0.2, 3), (0.2, 30), (0.5, 30), (0.8, 30)), False),
     (noisy, ((0.02, 100), (0.3, 10)), True),
-    (spike, (5, 20, 1000), False),
+    (spike, ((0.005, 5), (0.005, 20), (0.005, 1000), (0.05, 100), (0.08, 1000)), False),
     (stale, (0.01, 0.2, 0.6), False),
     (copied, (2, 5), False),
     (clipped, (0.05, 0.3, 0.7, 0.97, 1), False),

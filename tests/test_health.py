@@ -144,6 +144,38 @@ def test_a_few_bad_rows_are_left_out_and_named(kind, coding):
         np.testing.assert_allclose(result.t, expected, rtol=1e-6, atol=1e-9)
 
 
+@pytest.mark.parametrize("rows", [range(8), range(10, 55), range(0, 600, 12)])
+def test_spikes_that_the_pilot_takes_for_usual_hide_no_leak(rows, tmp_path, monkeypatch):
+    monkeypatch.setattr(pilot, "_SMALL_SET", 0)
+    monkeypatch.setattr(pilot, "_MOST_ROWS", 64)
+    for size in (0, 1.5):
+        traces, groups = made(size, count=600)
+        traces = np.hstack([traces, np.random.default_rng(2).normal(0, 1, (600, 500))])
+        traces[rows, LEAK] += 300
+        np.savez_compressed(tmp_path / "t.npz", traces=traces.astype("f4"), groups=groups)
+        for result in (tvla(traces, groups), analysis.tvla(open_traces(tmp_path / "t.npz"))):
+            assert result.leak is bool(size)
+            assert not size or result.health[0].rows == tuple(rows[:10])
+        result = analysis.tvla(Board(traces, groups))
+        assert result.leak is not (not size) and result.health[0].rows[0] == rows[0]
+
+
+def test_one_spike_hides_no_leak_in_few_traces():
+    rng, groups = np.random.default_rng(1), np.arange(50) % 2
+    traces = rng.normal(0, 1, (50, 3000)) * np.where(np.arange(3000) % 10 == 5, 4, 1)
+    assert (tvla(traces, groups).leak, kinds(tvla(traces, groups))) == (False, [])
+    traces[:, LEAK] += 6 * groups
+    traces[20, LEAK] += 14
+    result = tvla(traces, groups)
+    assert (result.leak, result.health[0].rows) == (True, (20,))
+
+
+def test_a_short_capture_gets_a_second_pass_like_a_file():
+    traces, groups = made(2, count=300)
+    result = analysis.tvla(Board(traces + 40 * (np.arange(300) // 50 % 2)[:, None], groups))
+    assert (result.leak, kinds(result)) == (True, ["level"])
+
+
 def leaking_everywhere():
     """Each test finds its own kind of leak at one sample: in the mean, the spread, the skew and the tails."""
     (traces, groups), inputs = made(count=12_000), random_rows(1, 12_000, 1)
@@ -334,7 +366,9 @@ def test_a_board_that_clips_is_told_so(asm_target):
 
 
 @pytest.mark.parametrize("on_board", [False, True])
-def test_no_fault_at_any_strength_gives_a_wrong_verdict(on_board):
+def test_no_fault_at_any_strength_gives_a_wrong_verdict(on_board, monkeypatch):
+    if on_board:
+        monkeypatch.setattr(pilot, "_MOST_ROWS", 128)
     for name, spoilt, leaks in faults.trials(made(count=300)[0], np.random.default_rng(1), size=2):
         source = Board(spoilt.traces, spoilt.groups) if on_board else spoilt.open()
         assert analysis.tvla(source).leak is not (not leaks), name
@@ -392,16 +426,44 @@ def test_real_sets_are_healthy_but_for_the_one_with_jitter():
 
 
 @pytest.mark.campaign
+@pytest.mark.parametrize("on_board", [False, True])
 @pytest.mark.parametrize("seed", range(3))
-def test_faults_in_real_sets(seed):
+def test_faults_in_real_sets(seed, on_board):
     rng, wrong, tally = np.random.default_rng(seed), [], Counter()
     for title, traces in real_sets():
         # A leak that gives t = 16, or more where few traces raise the threshold.
         size = (16 if len(traces) > 500 else 26) * 2 / np.sqrt(len(traces))
         for name, spoilt, leaks in faults.trials(traces, rng, size):
-            found = analysis.tvla(spoilt.open()).leak
+            found = analysis.tvla(Board(spoilt.traces, spoilt.groups) if on_board else spoilt.open()).leak
             tally[leaks, found] += 1
             if found is (not leaks):
                 wrong.append((title, name, leaks))
     print(f"By whether there is a leak, and the verdict: {dict(tally)}")
     assert wrong == []
+
+
+@pytest.mark.campaign
+def test_contradictions_in_real_sets():
+    if not (folder := os.environ.get("MASKLAB_CWTRACES")):
+        pytest.skip("MASKLAB_CWTRACES does not name the folder of NewAE's cwtraces package")
+    traces, inputs, key = (
+        np.load(f"{folder}/sca101/lab4_1_{name}.npy") for name in ("traces", "textin", "key")
+    )
+    inputs, keys = inputs.astype(np.uint8), np.broadcast_to(key, inputs.shape).astype(np.uint8)
+    sound = {"inputs": inputs, "keys": keys, "outputs": ciphers.get("aes128").encrypt(keys, inputs)}
+    rng, tally = np.random.default_rng(1), Counter()
+
+    def test(columns):
+        return analysis.tvla(
+            open_traces(traces, **columns), intermediate=Intermediate(cell=0, cipher="aes128")
+        )
+
+    assert (test(sound).leak, kinds(test(sound))) == (True, [])
+    for name, column in sound.items():
+        for share in (0.002, 0.05, 0.3, 0.7, 0.9, 1):
+            spoilt, rows = column.copy(), rng.permutation(len(column))[: round(share * len(column))]
+            spoilt[rows] = rng.integers(0, 256, 16 if name == "keys" else (len(rows), 16))
+            result = test(sound | {name: spoilt})
+            tally[result.leak] += 1
+            assert result.leak is not False and "contradiction" in kinds(result), (name, share)
+    print(f"By verdict: {dict(tally)}")

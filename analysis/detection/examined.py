@@ -15,6 +15,7 @@ from .. import thresholds
 from ..health.answers import Claim
 from ..health.examination import Examination, needs_examination
 from ..health.faults import Fault
+from ..health.history import History
 from ..health.screen import Screen, Status
 from ..provenance import decrypts, known_cipher
 from ..streaming import Streamer
@@ -100,10 +101,17 @@ class _Inquiry:
             self.examination.refuse_class_column()
         self.faults: list[Fault] = []
         self.notes: list[str] = []
-        self.run = self._measure(self.examination.screen)
-        while self.examination.review(self.run.log):
-            self.run = self._measure(self.examination.screen)
-        self.history = self.examination.history
+        self.run = self._settle(self.examination)
+
+    @property
+    def history(self) -> History:
+        return self.examination.history
+
+    def _settle(self, examination: Examination) -> Measured:
+        run = self._measure(examination.screen)
+        while examination.review(run.log):
+            run = self._measure(examination.screen)
+        return run
 
     def _measure(self, screen: Screen) -> Measured:
         return measure(self.examination.source, self._probe, self._streamer, self._runs, screen)
@@ -153,6 +161,15 @@ class _Inquiry:
             self._adopt(levelled)
         if fault.blocking or self.run is levelled:
             self.faults.append(replace(fault, blocking=False))
+
+    def try_without_spikes(self) -> None:
+        """Spikes within the bounds can drown a leak, which shows once their traces are left out."""
+        is_drowned = self.examination.spiking is not None
+        if _leaks(self.run) or not (stricter := self.examination.without_spikes()):
+            return
+        run = self._settle(stricter)
+        if _may_leak(run) or (is_drowned and judge(run.evidence, run.tests) is None):
+            self.examination, self.run = stricter, run
 
     def try_without_drift(self) -> None:
         """A DC level that drifts can make a leak, unless the classes are mixed."""
@@ -212,6 +229,7 @@ def examine(
         raise inquiry.run.failure
     if inquiry.run.tests:
         inquiry.try_steady_levels()
+        inquiry.try_without_spikes()
         inquiry.try_without_drift()
         inquiry.try_time_as_class()
     imbalance = inquiry.history.imbalance() if probe.by_group else None

@@ -79,6 +79,13 @@ class Baseline:
     def part(self, traces: Array) -> Array:
         return traces[:, self.samples.start : self.samples.stop]
 
+    def has_usual_length(self, lengths: Array) -> Array:
+        shortest, longest = self.length_range
+        return np.asarray((lengths >= shortest) & (lengths <= longest))
+
+    def bounded_by(self, low: Floats, high: Floats) -> "Baseline":
+        return replace(self, low=low, high=high, narrow_bounds=_in_type(low, high, self.narrow_bounds.dtype))
+
     def vitals(self, traces: Array) -> Vitals:
         rows, count = kernel_rows(self.part(traces)), len(traces)
         bounds = self.narrow_bounds
@@ -126,7 +133,7 @@ def _extremes(values: Array) -> Floats:
     return np.array([least[count // 2], greatest[(count - 1) // 2]], np.float64)
 
 
-def _floored(spreads: Floats, least: float) -> Floats:
+def floored(spreads: Floats, least: float) -> Floats:
     """No sample counts as quieter than the typical one, since a small pilot can flatter it."""
     typical = np.median(spreads[spreads > 0]) if spreads.any() else 1.0
     return np.asarray(np.maximum(spreads, max(typical, least)))
@@ -174,7 +181,7 @@ def _tame(rough: Baseline, pilot: Batch) -> tuple[Batch, Floats]:
     levels = np.median(values, axis=1)
     values -= levels[:, None]
     values = np.abs(values - np.median(values, axis=0))
-    energies = np.square(values / _floored(np.median(values, axis=0), texture.step)).mean(axis=1)
+    energies = np.square(values / floored(np.median(values, axis=0), texture.step)).mean(axis=1)
     tame = energies <= _highest_energy(energies, pilot, len(rough.watched))
     return pilot.select(tame), levels[tame] - np.median(levels[tame])
 
@@ -186,8 +193,9 @@ def _reach(watched: Floats, low: Floats, high: Floats, spreads: Floats) -> float
     return spreads_out * (1 + FEWEST_ROWS / len(watched))
 
 
-def _classes(pilot: Batch, apart: bool) -> list[Array | slice]:
-    if not apart or pilot.groups is None or np.bincount(pilot.groups, minlength=2).min() < FEWEST_ROWS:
+def classes_of(pilot: Batch) -> list[Array | slice]:
+    """The rows of each class, or all as one if a class has too few."""
+    if pilot.groups is None or np.bincount(pilot.groups, minlength=2).min() < FEWEST_ROWS:
         return [slice(None)]
     return [pilot.groups == 0, pilot.groups == 1]
 
@@ -196,22 +204,19 @@ def _fitted(rough: Baseline, pilot: Batch, levels: Floats, is_whole_set: bool) -
     texture, watched, traces = rough.texture, rough.watched, rough.part(pilot.traces)
     levelled = traces - levels[:, None].astype(np.promote_types(traces.dtype, np.float32))
     # In a small set a leak must be large to show, and so large a gap between the classes would hide a spike.
-    extremes = np.array([_extremes(levelled[rows]) for rows in _classes(pilot, is_whole_set)])
+    classes = classes_of(pilot) if is_whole_set else [slice(None)]
+    extremes = np.array([_extremes(levelled[rows]) for rows in classes])
     low, high = extremes[:, 0].min(axis=0), extremes[:, 1].max(axis=0)
     least = 2 * texture.step if texture.is_noisy else float(high.max() - low.min()) / 2
-    spreads = _floored((extremes[:, 1] - extremes[:, 0]).max(axis=0), least)
+    spreads = floored((extremes[:, 1] - extremes[:, 0]).max(axis=0), least)
     # A sample that seldom depends on the data looks quiet in a pilot, until it moves as far as others do.
     widened = np.maximum(spreads, _LOUD_SHARE * np.quantile(spreads, _LOUD_QUANTILE))
     reach = _reach(levelled[:, watched], low[watched], high[watched], widened[watched])
-    low, high = low - reach * widened, high + reach * widened
     has_levels = texture.is_noisy and len(watched) >= FEWEST_SAMPLES
     fitted = replace(
-        rough,
+        rough.bounded_by(low - reach * widened, high + reach * widened),
         centres=np.median(levelled[:, watched], axis=0).astype(np.float64),
         weights=_weights(spreads[watched], has_levels),
-        low=low,
-        high=high,
-        narrow_bounds=_in_type(low, high, rough.narrow_bounds.dtype),
         noise=float(spreads.min()) / _SPREAD_DEVIATIONS,
     )
     if not has_levels:

@@ -1,5 +1,6 @@
 """The health check of one source, from its pilot to its list of faults."""
 
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
@@ -20,6 +21,7 @@ from .history import History
 from .noise import find_noisier
 from .pilot import Pilot, Replayed, is_cheap_to_sample, pilot_size, read_pieces, spread_pieces
 from .screen import Log, Screen, Status
+from .spikes import Spikes, find_spikes
 
 #: A trace is judged on the tested samples, and on enough of their neighbours to make this many.
 _CONTEXT_SAMPLES = 512
@@ -47,6 +49,7 @@ class Examination:
     def __init__(self, source: TraceSource, samples: range, claim: Claim) -> None:
         self.source, self._samples, self._claim = source, samples, claim
         self._history: History | None = None
+        self._spikes: Spikes | None = None
         self.screen: Screen
         if is_cheap_to_sample(source) or pilot_size(source) == len(source):
             self._learn(read_pieces(source, spread_pieces(source)))
@@ -54,7 +57,9 @@ class Examination:
             self._learn(read_pieces(source, [range(pilot_size(source))]))
             self.screen = replace(self.screen, collects=np.concatenate(spread_pieces(source)))
         if source.only_once:
-            self.source, self.screen = Replayed(source, self.pilot.batch), replace(self.screen, seen=set())
+            self.source = Replayed(source, self.pilot.batch)
+        if not self.can_repeat:
+            self.screen = replace(self.screen, seen=set())
 
     def _learn(self, pilot: Pilot) -> None:
         context = _with_context(self._samples, self.source.samples)
@@ -76,6 +81,7 @@ class Examination:
         return bool(
             len(history.rows(Status.WILD, Status.JUMPED))
             or second.statuses(pilot, second.baseline.vitals(pilot.traces)).any()
+            or self.spiking
             or first.data != second.data
             or replace(first.baseline.texture, step=0) != replace(second.baseline.texture, step=0)
             or first.baseline.has_levels != second.baseline.has_levels
@@ -87,12 +93,16 @@ class Examination:
             return False
         screen = self.screen
         history = History(log, self.can_repeat and screen.baseline.texture.never_repeats)
+        spread = Pilot.join(log.collected) if log.collected else self.pilot
+        # Spikes in most of the first rows show only beside rows from all over the set.
+        both = spread.including(self.pilot)
+        both = both.select(history.kept[both.rows])
+        self._spikes = find_spikes(both, np.isin(both.rows, spread.rows), screen.baseline)
         if log.collected and self.can_repeat:
-            self._learn(Pilot.join(log.collected))
+            self._learn(spread)
             if self._misjudged(screen, history):
                 return True
-        elif log.collected:
-            self.pilot = Pilot.join(log.collected)
+        self.pilot = spread
         self._history = history
         self.screen = replace(self.screen, left_out=np.flatnonzero(~history.kept), collects=None, seen=None)
         return history.has_new_repeats
@@ -101,6 +111,25 @@ class Examination:
     def history(self) -> History:
         assert self._history, "no pass has been reviewed"
         return self._history
+
+    @property
+    def spiking(self) -> Fault | None:
+        """The fault if spikes that were let through drown leaks."""
+        return self._spikes.fault if self._spikes else None
+
+    def without_spikes(self) -> "Examination | None":
+        """A new one that shuts out the spikes which this one let through, if any. It settles their doubt."""
+        if not (self._spikes and self.can_repeat):
+            return None
+        # A healthy set has slight ones, which are worth a pass only if it is small.
+        if not self.spiking and len(self.pilot.rows) < len(self.source):
+            return None
+        stricter = copy(self)
+        stricter.screen = replace(
+            self.screen, baseline=self._spikes.strict, spiked=self._spikes.rows, left_out=None
+        )
+        stricter._history = self._spikes = None
+        return stricter
 
     def keeping(self, rows: Array) -> Screen:
         """The screen, if it let these rows through too."""
@@ -150,6 +179,8 @@ class Examination:
             compared = self.pilot.select((statuses == Status.KEPT) | (statuses == Status.WILD))
         misaligned = find_misalignment(compared, baseline.samples) if baseline.texture.is_noisy else []
         noisier = [] if misaligned or has_finding else find_noisier(kept, baseline)
+        if self.spiking and not (misaligned or noisier or has_finding):
+            noisier = [self.spiking]
         return [*misaligned, *self._data_faults, *history.left_out(), *noisier, *self._clipping(kept)]
 
     def refuse_class_column(self) -> None:

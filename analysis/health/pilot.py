@@ -36,6 +36,10 @@ class Pilot:
     def select(self, chosen: Array) -> "Pilot":
         return Pilot(self.rows[chosen], self.batch.select(chosen))
 
+    def including(self, other: "Pilot") -> "Pilot":
+        new = ~np.isin(other.rows, self.rows)
+        return Pilot.join([self, other.select(new)]) if new.any() else self
+
 
 def pilot_size(source: TraceSource) -> int:
     wanted = min(max(_VALUES // source.samples, _FEWEST_ROWS), _MOST_ROWS)
@@ -67,11 +71,16 @@ def is_cheap_to_sample(source: TraceSource) -> bool:
 
 
 class Replayed(View):
-    """A source that gives each row only once, with the first rows that were already taken from it."""
+    """A source that gives each row only once, with the first rows that were already taken from it.
+
+    If those are all its rows, it can be read again like a stored set.
+    """
 
     def __init__(self, source: TraceSource, first: Batch) -> None:
         super().__init__(source)
         self._first = first
+        if len(first) == len(source):
+            self.stride = 1
 
     def _batches(self, start: int, stop: int) -> Iterator[Batch]:
         taken = len(self._first)

@@ -78,6 +78,8 @@ class Screen:
     collects: Array | None = None
     #: For a source that cannot be read again, the fingerprints so far. Others' repeats are found later.
     seen: set[int] | None = field(default=None, repr=False)
+    #: Rows that are known to be wild, though they may lie within the bounds.
+    spiked: Array | None = None
     #: Once a pass has settled it, the rows to leave out.
     left_out: Array | None = None
     #: Whether each trace's level is subtracted from it.
@@ -89,8 +91,7 @@ class Screen:
         statuses[(levels < lowest) | (levels > highest)] = Status.JUMPED
         statuses[baseline.is_wild(batch.traces, levels, energies, _tolerance(batch))] = Status.WILD
         if batch.lengths is not None:
-            shortest, longest = baseline.length_range
-            statuses[(batch.lengths < shortest) | (batch.lengths > longest)] = Status.KEPT
+            statuses[~baseline.has_usual_length(batch.lengths)] = Status.KEPT
         if baseline.texture.never_flat:
             statuses[is_flat(baseline.part(batch.traces))] = Status.CONSTANT
         return statuses
@@ -100,6 +101,9 @@ class Screen:
         if np.count_nonzero(vitals.suspect):
             rows = np.flatnonzero(vitals.suspect)
             statuses[rows] = self._odd_traces(batch.select(rows), vitals.levels[rows], vitals.energies[rows])
+        if self.spiked is not None:
+            known = _among(self.spiked, batch)
+            statuses[known] = np.maximum(statuses[known], Status.WILD)
         if self.data.required:
             statuses[self.data.blank(batch) & (statuses == Status.KEPT)] = Status.BLANK
         if self.data.checks_outputs:

@@ -1,0 +1,83 @@
+"""Spikes that the bounds let through, as when the pilot held several and took them for a sample's spread.
+
+They drown a leak at that sample. Yet a sample that seldom depends on the data looks the same, so their
+traces are left out only where that brings a leak to light.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...core.arrays import Array, Floats
+from .baseline import FEWEST_ROWS, Baseline, classes_of, floored
+from .faults import Fault, first_rows
+from .history import MOST_LEFT_OUT
+from .pilot import Pilot
+
+#: A spike lies so many interquartile ranges beyond the quartiles: for normal noise, seven deviations out.
+_SPIKE_RANGES = 5.0
+#: For that, no range counts as less than this share of the typical one.
+_QUIETEST = 0.5
+#: Spikes drown leaks once their root mean square over all traces is so many ranges, and as many typical ones.
+_DROWNING_RANGES = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Spikes:
+    #: The pilot's rows that have them, and the baseline with bounds that shut them out elsewhere.
+    rows: Array
+    strict: Baseline
+    #: If they drown leaks, the doubt that they leave until a pass is made without them.
+    fault: Fault | None
+
+
+def _quartiles(values: Array) -> Floats:
+    quarter = len(values) // 4
+    return np.sort(values, axis=0)[[quarter, -1 - quarter]]
+
+
+def _worst_few(is_spike: Array, sizes: Floats) -> Array:
+    """The columns with the largest spikes, for as long as those lie in few traces."""
+    order, chosen = np.argsort(-sizes), np.zeros(len(sizes), bool)
+    chosen[order] = np.logical_or.accumulate(is_spike[:, order], axis=1).mean(axis=0) <= MOST_LEFT_OUT
+    return chosen
+
+
+def _describe(sample: int, rows: Array) -> Fault:
+    text = (
+        f"Sample {sample} has spikes that drown what leaks there. "
+        "Find their source and capture again, or delete those traces."
+    )
+    return Fault("wild", text, first_rows(rows), blocking=True)
+
+
+def find_spikes(pilot: Pilot, typical: Array, baseline: Baseline) -> Spikes | None:
+    """`pilot` holds only traces that were kept, and its `typical` ones stand for the whole set."""
+    if pilot.batch.lengths is not None:
+        usual = baseline.has_usual_length(pilot.batch.lengths)
+        pilot, typical = pilot.select(usual), typical[usual]
+    if not baseline.texture.is_noisy or typical.sum() < FEWEST_ROWS or not np.isfinite(baseline.low).all():
+        return None
+    batch, step = pilot.batch, baseline.texture.step
+    levelled = baseline.part(batch.traces) - baseline.vitals(batch.traces).levels[:, None]
+    classes = classes_of(batch.select(typical))
+    lower, upper = np.stack([_quartiles(levelled[typical][rows]) for rows in classes], axis=1)
+    own_ranges = (upper - lower).max(axis=0).astype(np.float64)
+    ranges = floored(own_ranges, step)
+    reach = _SPIKE_RANGES * np.maximum(own_ranges, max(_QUIETEST * ranges.min(), step))
+    # Each trace is held against its own class, or the gap that a strong leak makes would hide a spike.
+    own = batch.groups if batch.groups is not None and len(classes) > 1 else np.zeros(len(batch), int)
+    heights = np.maximum(levelled - upper[own], lower[own] - levelled)
+    if not len(columns := np.flatnonzero(heights.max(axis=0) > reach)):
+        return None
+    is_spike = heights[:, columns] > reach[columns]
+    sizes = np.sqrt(np.square(heights[:, columns] * is_spike, dtype=np.float64).mean(axis=0))
+    harm = sizes / ranges[columns]
+    chosen = (harm >= _DROWNING_RANGES) | _worst_few(is_spike, sizes / reach[columns])
+    low, high, tightened = baseline.low.copy(), baseline.high.copy(), columns[chosen]
+    low[tightened] = (lower.min(axis=0) - reach)[tightened]
+    high[tightened] = (upper.max(axis=0) + reach)[tightened]
+    fault = None
+    if harm[worst := int(harm.argmax())] >= _DROWNING_RANGES:
+        fault = _describe(baseline.samples[int(columns[worst])], pilot.rows[is_spike[:, worst]])
+    return Spikes(np.sort(pilot.rows[is_spike[:, chosen].any(axis=1)]), baseline.bounded_by(low, high), fault)

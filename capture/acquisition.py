@@ -129,6 +129,9 @@ class Acquisition(TraceSource):
     def gaps(self) -> list[str]:
         if self._bench._opened:
             return follow_ups.gaps(self._bench, self._schedule, ())
+        return self.gaps_when_stored()
+
+    def gaps_when_stored(self) -> list[str]:
         return follow_ups.gaps_when_stored(self._bench, self._schedule, len(self))
 
     def control(self) -> "Acquisition | None":

@@ -1,23 +1,9 @@
-"""Captures on their way into a trace set, and back out of it."""
+"""A capture that was stored only so that it can be read again."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from ..core.source import Batch, TraceSource, View
-
-
-class Annotated(View):
-    """A capture on its way to a trace set, with `gaps` added to what it says of itself."""
-
-    def __init__(self, source: TraceSource, gaps: list[str]) -> None:
-        self._source, self._gaps, self.samples, self.stride = source, gaps, source.samples, source.stride
-
-    @property
-    def meta(self) -> Mapping[str, Any]:  # type: ignore[override]
-        return {**self._source.meta, "gaps": self._gaps}
-
-    def _batches(self, start: int, stop: int) -> Iterator[Batch]:
-        return self._source.batches(start, stop)
 
 
 class Kept(View):

@@ -15,14 +15,12 @@ from ..core.source import Batch, Progress, TraceSource
 from ..core.values import choose, parse_count, parse_hex
 from ..firmware.cache import cache_folder
 from .bench import Bench
-from .follow_ups import gaps_when_stored
-from .keeping import Annotated, Kept
+from .keeping import Kept
 from .operation import Operation
 from .plans import PLANS, VARIED, Plan
 from .resuming import require_same, require_same_rows
 from .rows import Schedule
 from .seeds import Stream, choose_seed, generator
-from .simulation import CHAIN
 
 DEFAULT_AEAD_BYTES = 16
 
@@ -153,8 +151,6 @@ def _store(
         if writer.count == count:
             return TraceSet(writer.path)
     source = bench._source(schedule, count, True, earlier if writer.count else None)
-    if gaps := gaps_when_stored(bench, schedule, count if bench._physical else 1 + CHAIN):
-        source = Annotated(source, gaps)
     try:
         return writer.write(source, {"firmware.elf": bench.image.elf}, jobs, progress, watch)
     except MasklabError as error:

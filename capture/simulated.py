@@ -169,6 +169,9 @@ class Simulated(TraceSource):
         parted = [address for address, seen in self._seen.items() if seen & _engine.SEEN_BRANCH]
         return follow_ups.gaps(self._bench, self._schedule, parted)
 
+    def gaps_when_stored(self) -> list[str]:
+        return follow_ups.gaps_when_stored(self._bench, self._schedule, len(self))
+
     def control(self) -> "Simulated | None":
         if (unmasked := self._schedule.without_masks()) is None:
             return None

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.source import Batch
-from .follow_ups import Pair
+from .follow_ups import Pair, gaps_when_stored
 from .lanes import Path
 from .lockstep import LockStep
 from .operation import check_outputs
@@ -94,6 +94,9 @@ class Simulation(Simulated):
             return self._path
         reaching = [pair for pair in self._contrasts if sample < len(pair[0].addresses)]
         return max(reaching, key=lambda pair: pair[1][sample], default=(self._path,))[0]
+
+    def gaps_when_stored(self) -> list[str]:
+        return gaps_when_stored(self._bench, self._schedule, 1 + CHAIN)
 
     def _following_up(self, pair: Pair) -> "PairSimulation":
         return PairSimulation(self, pair)

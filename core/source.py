@@ -162,6 +162,10 @@ class TraceSource(ABC):
         listed = self.meta.get("gaps")
         return [str(gap) for gap in listed] if isinstance(listed, list) else []
 
+    def gaps_when_stored(self) -> list[str]:
+        """The same for a trace set of these traces, which has no follow-ups."""
+        return self.gaps()
+
 
 class View(TraceSource):
     """Another source, changed as it is read. By default its rows and samples keep their meaning."""
@@ -195,6 +199,9 @@ class View(TraceSource):
 
     def gaps(self) -> list[str]:
         return self._source.gaps()
+
+    def gaps_when_stored(self) -> list[str]:
+        return self._source.gaps_when_stored()
 
 
 class FirstRows(View):

@@ -1,6 +1,7 @@
 """The verdict on the runs of one test, with its findings, its doubts and its control."""
 
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -68,11 +69,13 @@ def _control_fires(runs: list[Measured], streamer: Streamer) -> bool | None:
     """Whether any run leaks once its masks are off, or None if no run can tell."""
     fired = None
     for run in runs:
-        if run.probe.by_group and (source := run.source.control()) is not None:
-            samples = range(run.samples.start, min(run.samples.stop, source.samples))
-            control = examine(source, Univariate(source, samples), streamer) if samples else None
-            if fired := bool(control and control.values.flagged(control.tests).any()):
-                break
+        if run.probe.by_group and (first := run.source.control()) is not None:
+            fired = False
+            for source in chain([first], first.follow_ups()):  # its fixed value may be a blind one too
+                samples = range(run.samples.start, min(run.samples.stop, source.samples))
+                control = examine(source, Univariate(source, samples), streamer) if samples else None
+                if control and control.values.flagged(control.tests).any():
+                    return True
     return fired
 
 

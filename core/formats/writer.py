@@ -47,6 +47,11 @@ def _require_space(folder: Path, first: Batch, count: int) -> None:
         )
 
 
+def _meta_of(source: TraceSource) -> Mapping[str, Any]:
+    gaps = source.gaps_when_stored()
+    return {**source.meta, "gaps": gaps} if gaps else source.meta
+
+
 class TraceSetWriter:
     """The one writer of a set. With `resume`, `earlier` is the meta.json of any rows that are there."""
 
@@ -105,7 +110,7 @@ class TraceSetWriter:
                 self._begin(source, attachments)
             for batch in chain([first], batches):
                 with self._writing():
-                    self._append(batch, source.meta, last=batch.start + len(batch) == len(source))
+                    self._append(batch, _meta_of(source), last=batch.start + len(batch) == len(source))
                 if watch:
                     watch(batch)
                 if progress:
@@ -119,7 +124,7 @@ class TraceSetWriter:
             check_folder(self.path, resume=False)  # another writer may have come and gone
         if self.count:
             return
-        self._commit(source.meta, sync=False)
+        self._commit(_meta_of(source), sync=False)
         for name in ("traces", *COLUMNS):
             (self.path / f"{name}.npy").unlink(missing_ok=True)
         if origins := describe_origins(source):

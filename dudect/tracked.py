@@ -143,7 +143,7 @@ class Harnessed(Tracked):
     def _kept(self, followed: Followed) -> Array:
         is_kept = followed.uses & _engine.USE_KEPT == _engine.USE_KEPT
         is_kept[self._inputs] = is_kept[self._zero] = False
-        return is_kept
+        return np.asarray(is_kept)
 
     def _memory(self, offsets: Array) -> Bytes:
         """These bytes of the first lane's RAM. The offsets are in order."""

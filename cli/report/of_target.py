@@ -27,7 +27,8 @@ def _campaign(bench: Bench, values: options.Values, count: int, stack: ExitStack
     sources = capture.campaign(bench, n=count, fixed=values["fixed"], **options.given(values, options.PLAN))
     if isinstance(bench, Simulator):
         return sources
-    folder, stored = Path(stack.enter_context(TemporaryDirectory(prefix="traces-", dir=cache_folder()))), []
+    folder = Path(stack.enter_context(TemporaryDirectory(prefix="traces-", dir=cache_folder())))
+    stored: list[TraceSource] = []
     for number, source in enumerate(sources):
         with progress_bar("Capturing", logged=True) as progress:
             path = save_traces(source, folder / str(number), progress=progress).path

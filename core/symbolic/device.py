@@ -91,7 +91,7 @@ class Marks(NamedTuple):
     #: The first and the last round of the window, if it is one of rounds.
     recorded_rounds: tuple[int, int] | None = None
     #: If the window is a pulse of the trigger, the level after a store, by its address and value.
-    trigger: Mapping[tuple[int, Word], bool] | None = None
+    trigger: Mapping[tuple[int, int], bool] | None = None
 
 
 class InstructionSet(Protocol):

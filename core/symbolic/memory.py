@@ -138,9 +138,8 @@ class Memory:
 
     def _store(self, state: State, address: int, size: int, data: Word, happens: Word) -> None:
         device, words, written = self._device, self._words, self._usage.written
-        if device.marks.trigger and happens == 1:
-            store = address, words.field(data, 0, 8 * size)
-            state.trigger_is_high = device.marks.trigger.get(store, state.trigger_is_high)
+        if device.marks.trigger and happens == 1 and isinstance(value := words.field(data, 0, 8 * size), int):
+            state.trigger_is_high = device.marks.trigger.get((address, value), state.trigger_is_high)
         if address in device.outputs or (device.peripherals and device.is_peripheral(address)):
             return
         for distance, lowest, width, before in _pieces(address & 3, size):

@@ -57,13 +57,14 @@ def forget(words: Words, state: State, origin: State | None) -> Hashable:
 
     outline: list[Hashable] = [state.target, state.if_then, state.recording, state.round_marks, state.routine]
     for number, word in enumerate(state.registers):
-        state.registers[number], left = vague(word, origin and origin.registers[number])
+        state.registers[number], left = vague(word, origin.registers[number] if origin else None)
         outline.append(left)
     for index in range(len(state.flags)):
         state.flags[index], left = vague(state.flag(index), None)
         outline.append(left)
     for address in sorted(state.memory):
-        state.memory[address], left = vague(state.memory[address], origin and origin.memory.get(address))
+        before = origin.memory.get(address) if origin else None
+        state.memory[address], left = vague(state.memory[address], before)
         outline += address, left, state.written.get(address)
     state.facts = origin.facts if origin else ()
     return tuple(outline)

@@ -1,5 +1,8 @@
 """When an attack may claim a key, when `assess` fails one that falls short, and tests outside the window."""
 
+from collections import Counter
+
+import faults
 import numpy as np
 import pytest
 from support import external, random_rows, weight
@@ -7,7 +10,7 @@ from support import external, random_rows, weight
 from masklab import analysis, capture, firmware
 from masklab.analysis import Intermediate
 from masklab.cli.assess import run_assessment
-from masklab.cli.report.steps import FAR_BETTER_BITS
+from masklab.cli.report.steps import FAR_BETTER_BITS, _judge_attack
 from masklab.core import MasklabError, ciphers, open_traces
 from masklab.core.ciphers.aes import SBOX
 from masklab.core.source import FirstRows
@@ -87,6 +90,15 @@ def test_levels_and_repeats_do_not_stop_an_attack():
     result = cpa(traces[again], inputs[again])
     assert (result.key, result.recovered, result.traces) == (KEY.tobytes(), True, 300)
     assert [fault.kind for fault in result.health] == ["repeated", "level"]
+
+
+def test_spikes_that_stop_an_attack_are_its_likely_cause():
+    inputs = random_rows(1, 300, 16)
+    traces = np.hstack([leaking(inputs, 1), np.random.default_rng(2).normal(0, 1, (300, 1000))])
+    assert not cpa(traces, inputs).health
+    traces[::8, 4] += 300
+    result = cpa(traces, inputs)
+    assert not result.recovered and "sample 4 has spikes" in result.summary
 
 
 def test_a_profile_is_checked_too():
@@ -195,3 +207,21 @@ def test_so_is_one_outside_the_chosen_samples(tmp_path):
     found = run_assessment([str(tmp_path / "late")], samples=":200")
     assert found.tvla[0].intermediate == "sbox_output of round 3"
     assert [check.outcome for check in found.checks if check.section == "attacks"] == ["skipped"]
+
+
+@pytest.mark.campaign
+def test_no_fault_in_real_traces_gives_a_wrong_key_or_a_pass(attack_outcomes):
+    batch = open_traces(external("traces/newae-projects/Tutorial_B5.cwp")).read()
+    rng, tally = np.random.default_rng(1), Counter()
+    for name, spoilt, leaks in faults.trials(batch.traces[:, :2500], rng, size=0):
+        if leaks:  # the same again, since these traces leak by themselves
+            continue
+        arrays = {"traces": spoilt.traces, "inputs": np.resize(batch.inputs, (len(spoilt.traces), 16))}
+        result = cpa(**arrays)
+        assert not result.recovered or result.key == batch.keys[0].tobytes(), name
+        outcome, _ = _judge_attack(result, None)
+        if outcome == "passed":  # only then does the rank matter, which takes long
+            (outcome,) = attack_outcomes(arrays | {"keys": np.resize(batch.keys, arrays["inputs"].shape)})
+        tally[result.recovered, outcome] += 1
+        assert outcome != "passed", name
+    print(f"By whether the key is recovered, and the outcome of assess: {dict(tally)}")

@@ -31,7 +31,7 @@ def test_clean_traces_say_what_would_have_shown():
         50,
     )
     assert "nothing detected in 4,000 traces; effects above d = 0.29 would have shown" in result.summary
-    assert "No positive control" in result.notes[0]
+    assert "No positive control" in result.notes[-1]
 
 
 def test_an_effect_of_the_stated_size_shows_about_nineteen_times_in_twenty():

@@ -123,7 +123,7 @@ class Acquisition(TraceSource):
 
     def follow_ups(self) -> Iterator[TraceSource]:
         if self._bench._opened:
-            for pair in follow_ups.pairs(self._bench, self._schedule):
+            for pair in follow_ups.pairs(self._bench, self._schedule, len(self)):
                 yield _PairAcquisition(self, pair)
 
     def gaps(self) -> list[str]:
@@ -144,8 +144,8 @@ class _PairAcquisition(Acquisition):
     """A follow-up, with the first capture's gain. Its first rows can be read again, as alignment needs."""
 
     def __init__(self, first: Acquisition, pair: Pair) -> None:
-        self._pair, count = pair, follow_ups.traces_for_a_pair(len(first))
-        super().__init__(first._bench, first._schedule, count, like=first._setup)
+        self._pair = pair
+        super().__init__(first._bench, first._schedule, pair.traces, like=first._setup)
         self._first_batch: Batch | None = None
         # Another path may take longer.
         rows, setup = list(pair.draw(0, 1)), self._setup

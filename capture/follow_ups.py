@@ -1,7 +1,8 @@
 """Short captures that compare two fixed values, on any bench. They show what fixed against random can miss.
 
 - An unmasked word of average Hamming weight under the fixed value looks like the random class. Two arbitrary
-  values give a byte the same weight one time in five, so eight pairs all miss it twice in a million.
+  values give a byte the same weight one time in five, so eight pairs all miss it three times in a million.
+  The first pair's values are complements, so that any lone bit differs.
 - The calls before each trace are of its own class, so what a call leaves behind shows in the next.
 - A `Scenario` holds inputs on a path that the plan seldom takes, or never.
 """
@@ -15,8 +16,8 @@ import numpy as np
 
 from ..core.arrays import Bytes
 from ..core.ciphers import Aead
-from ..core.symbolic.solving import Budget, Model, OutOfBudget, Solver
-from ..core.symbolic.words import Variable
+from ..core.symbolic.solving import Budget, Fact, Model, OutOfBudget, Solver
+from ..core.symbolic.words import Variable, is_secret
 from .coverage import Coverage, Scenario
 from .operation import Calls
 from .rows import Rows, Schedule
@@ -29,6 +30,10 @@ if TYPE_CHECKING:
 PAIRS, PAIRS_ON_A_PATH = 8, 5
 #: The pairs share the plan's traces between them, within these bounds for each.
 _FEWEST_TRACES, _MOST_TRACES = 128, 4096
+#: In the simulator, a pair on another path has as many traces as the plan, up to this many paths.
+_FULLY_TESTED_PATHS = 8
+#: A late call gets fewer traces, so that a pair makes at most this many calls.
+_MOST_CALLS = 8_000_000
 _SOLVING_BUDGET = 200_000
 
 #: Bytes that a path needs, by call and then by buffer and offset.
@@ -44,16 +49,22 @@ class Pair:
 
     schedule: Schedule
     number: int
+    traces: int
     calls: int = 2
     pins: tuple[Pins, Pins] = ({}, {})
     #: Whether the calls must follow a reset, and whether an AEAD is given wrong tags.
     from_reset: bool = False
     rejected: bool = False
+    #: Whether one class's value is the complement of the other's.
+    is_opposite: bool = False
+    #: Whether the plan's own traces may lack its path, so that its size limits what a pass is worth.
+    is_other_path: bool = False
 
     def _varied(self, call: int) -> Bytes:
         """A row for each class."""
         plan = self.schedule.plan
-        return random_bytes(generator(plan.seed, Stream.PAIRS, self.number, call), 2, plan.fixed_bytes)
+        values = random_bytes(generator(plan.seed, Stream.PAIRS, self.number, call), 2, plan.fixed_bytes)
+        return np.stack([values[0], ~values[0]]) if self.is_opposite else values
 
     def draw(self, first: int, count: int) -> Iterator[Rows]:
         """For `count` traces from number `first`, each call in turn."""
@@ -87,7 +98,8 @@ class Pair:
             note += f", in call {self.calls:,} after a reset"
         if self.calls > 1:
             note += ". The calls before each trace were of its own class"
-        return {**self.schedule.describe(), "plan": "fixed-vs-fixed", "fixed": first, "notes": [f"{note}."]}
+        own = {"plan": "fixed-vs-fixed", "fixed": first, "notes": [f"{note}."]}
+        return {**self.schedule.describe(), **own, "is_other_path": self.is_other_path}
 
 
 def _pins(scenario: Scenario, model: Model, names: Sequence[str]) -> Pins:
@@ -98,42 +110,69 @@ def _pins(scenario: Scenario, model: Model, names: Sequence[str]) -> Pins:
     return pins
 
 
-def _on_a_path(schedule: Schedule, coverage: Coverage, scenario: Scenario) -> Iterator[tuple[Pins, Pins]]:
-    """Inputs for both classes that take the path. They differ only in the buffer that the plan varies."""
+def _on_a_path(template: Pair, coverage: Coverage, scenario: Scenario) -> Iterator[Pair]:
+    """Pairs whose inputs take the path. The classes differ only in the buffer that the plan varies."""
+    schedule = template.schedule
     names = list(schedule.operation.widths(schedule.image.layout))
     solver = Solver(coverage.device.instruction_set.words, Budget(_SOLVING_BUDGET), schedule.plan.seed)
     pinned: list[Variable] = [one for fact in scenario.facts for one in fact.variables if one.buffer in names]
-    for _ in range(PAIRS_ON_A_PATH):
+    varied = [one for one in pinned if one.buffer == schedule.plan.varied]
+
+    def pins_of_classes(second_class_meets: Sequence[Fact]) -> tuple[Pins, Pins]:
         first = second = scenario.model
         with suppress(OutOfBudget):
             first = second = solver.vary(scenario.facts, scenario.model, pinned)
-            second = solver.vary(
-                scenario.facts, first, [one for one in pinned if one.buffer == schedule.plan.varied]
-            )
-        yield _pins(scenario, first, names), _pins(scenario, second, names)
+            second = solver.vary(second_class_meets, first, varied)
+        return _pins(scenario, first, names), _pins(scenario, second, names)
+
+    for number in range(PAIRS_ON_A_PATH):
+        yield replace(template, pins=pins_of_classes(scenario.facts), is_opposite=number == 0)
+
+    # Where a secret chose the path, taking it tells of that secret: in this call, or by what it leaves.
+    public = [fact for fact in scenario.facts if not is_secret(fact.condition)]
+    if varied and len(public) < len(scenario.facts):
+        first, second = pins_of_classes(public)
+        yield replace(template, pins=(first, second))
+        if coverage.keeps_state:
+            last = scenario.calls - 1
+            first, second = ({**pins, last + 1: pins.get(last, {})} for pins in (first, second))
+            yield replace(template, pins=(first, second), calls=scenario.calls + 1)
 
 
 def _feasible(bench: "Bench", coverage: Coverage) -> list[Scenario]:
     return [one for one in coverage.scenarios if one.calls <= bench._MOST_CALLS_FOR_A_TRACE]
 
 
-def pairs(bench: "Bench", schedule: Schedule) -> Iterator[Pair]:
-    """A plan that fixes a middle state does so to hide the input, so no two inputs are compared for it."""
+def _traces_on_a_path(bench: "Bench", count: int, scenario: Scenario, paths: int) -> int:
+    affordable = min(count * _FULLY_TESTED_PATHS // paths, _MOST_CALLS // scenario.calls, count)
+    return _traces_for_a_pair(count) if bench._physical else max(affordable, _FEWEST_TRACES)
+
+
+def _traces_for_a_pair(count: int) -> int:
+    return int(np.clip(count // PAIRS, _FEWEST_TRACES, _MOST_TRACES))
+
+
+def pairs(bench: "Bench", schedule: Schedule, count: int) -> Iterator[Pair]:
+    """The follow-ups of `count` traces.
+
+    A plan that fixes a middle state does so to hide the input, so no two inputs are compared for it.
+    """
     if schedule.plan.name not in ("fixed-vs-random", "fixed-vs-random-key"):
         return
-    made = [Pair(schedule, number) for number in range(PAIRS)]
+    traces = _traces_for_a_pair(count)
+    made = [Pair(schedule, number, traces, is_opposite=number == 0) for number in range(PAIRS)]
     if isinstance(schedule.image.reference, Aead) and schedule.operation.decrypt:
         made += [replace(pair, number=pair.number + PAIRS, rejected=True) for pair in made[:PAIRS_ON_A_PATH]]
     yield from made
     if coverage := bench._coverage(schedule.operation):
-        number = len(made)
-        for scenario in _feasible(bench, coverage):
-            for pins in _on_a_path(schedule, coverage, scenario):
-                yield Pair(schedule, number := number + 1, scenario.calls, pins, coverage.keeps_state)
-
-
-def traces_for_a_pair(count: int) -> int:
-    return int(np.clip(count // PAIRS, _FEWEST_TRACES, _MOST_TRACES))
+        number, scenarios = len(made), _feasible(bench, coverage)
+        for scenario in scenarios:
+            traces = _traces_on_a_path(bench, count, scenario, len(scenarios))
+            template = Pair(
+                schedule, 0, traces, scenario.calls, from_reset=coverage.keeps_state, is_other_path=True
+            )
+            for pair in _on_a_path(template, coverage, scenario):
+                yield replace(pair, number=(number := number + 1))
 
 
 def gaps(bench: "Bench", schedule: Schedule, parted: Sequence[int]) -> list[str]:

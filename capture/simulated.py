@@ -86,7 +86,7 @@ class Simulated(TraceSource):
     def _begin_like(self, first: "Simulated", pair: Pair) -> None:
         """Set a follow-up of `first` up. It shares that one's idle engines."""
         self._bench, self._schedule, self._local = first._bench, first._schedule, first._local
-        self._count, self._check_all = follow_ups.traces_for_a_pair(len(first)), first._check_all
+        self._count, self._check_all = pair.traces, first._check_all
         self._pair, self._lanes, self._seen = pair, first._lanes, {}
         self.stride, self.meta = self._lanes, {**first.meta, **pair.describe()}
         self._measure()
@@ -160,7 +160,7 @@ class Simulated(TraceSource):
         return view
 
     def follow_ups(self) -> Iterator[TraceSource]:
-        for pair in follow_ups.pairs(self._bench, self._schedule):
+        for pair in follow_ups.pairs(self._bench, self._schedule, len(self)):
             source = self._following_up(pair)
             if source.samples:  # a path may have no window
                 yield source

@@ -60,6 +60,18 @@ POWER = {
         "value",
         "",
     ),
+    "one bit, on one public value": (
+        f"{PUBLIC_INPUT} MASKLAB_BEGIN; sink = KEEP(K(0) ^ KEEP(R(0) & KEEP({{}}))) ^ K(1);",
+        ("~(uint32_t)(p == 77777)", "~0u"),
+        "value",
+        "",
+    ),
+    "a flag that a rare key sets for the next call": (
+        f"MASKLAB_BEGIN; sink = K(0); sink = ready; MASKLAB_END; if ({{}}) {{{{ ready = 1; {DELAY} }}}}",
+        ("(K(0) ^ K(1)) == 0xdeadbeef", "calls++ == 3"),
+        "value",
+        "ready",
+    ),
     "a mask that is published": (
         "MASKLAB_BEGIN; sink = K(0); MASKLAB_END; uint32_t m = {}; MASKLAB_PUBLIC(m); sink = m;",
         ("K(1)", "X(0) ^ X(1)"),
@@ -112,6 +124,10 @@ def test_harmless_state_passes_every_check(body, masked):
     image = masked(body)
     assert verify(image, "value").leak is timing(image).leak is False
     assert tvla(capture.Simulator(image, model="value")).leak is False
+
+
+def test_a_mask_from_the_call_before_is_missing_in_the_first(masked):
+    assert verify(masked("sink = KEEP(K(0) ^ stored) ^ K(1); stored = R(0);"), "value").leak
 
 
 def test_a_stored_set_says_what_it_lacks(masked, tmp_path):

@@ -29,6 +29,8 @@ class FollowUps:
     #: The one that leaked, and the number of tests that it was judged by.
     leaked: Measured | None = None
     tests: int = 0
+    #: Of those on other paths through the code, the one with the fewest traces.
+    smallest: Measured | None = None
     #: Why they cannot be called clean, each as a clause, and the faults of the first capture in doubt.
     doubts: list[str] = field(default_factory=list)
     health: list[Fault] = field(default_factory=list)
@@ -36,6 +38,10 @@ class FollowUps:
     def take(self, run: Measured) -> None:
         self.count += 1
         tests = _FAMILY * run.tests
+        if run.source.meta.get("is_other_path") and not (
+            self.smallest and self.smallest.traces <= run.traces
+        ):
+            self.smallest = run
         if run.imbalance or judge(run.evidence, tests):
             self.leaked, self.tests = run, tests
         elif doubt := doubt_about([run], tests):

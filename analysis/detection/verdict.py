@@ -169,6 +169,8 @@ def verdict(
     if further_probe and not findings and not doubt:
         further = follow_up(runs, further_probe, streamer)
         doubt = next(iter(further.doubts), None)
+        if further.smallest:  # a pass is worth only what its least tested path is
+            effect = max(effect, probe.smallest_effect(threshold, further.smallest.values))
         if further.leaked:
             shown, shown_tests = [*runs, further.leaked], further.tests
             findings = _findings([further.leaked], further.tests, streamer)

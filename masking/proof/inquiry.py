@@ -165,9 +165,8 @@ class Inquiry:
         """One flaw for each instruction, with all its effects."""
         step, device, path = observation.step, self._execution.device, judge.path
         is_shown = bool(failure.witnesses) and not judge.published and path.is_real
-        if not is_shown and not failure.leftovers:
-            self.suspects.add(step.address)
         if not is_shown:
+            self.suspects.add(step.address)
             self.behind.add(frozenset(path.variables if failure.leftovers else path.call.memory.kept))
         flaws = self.findings if is_shown else self.unproved
         if step.address not in flaws:

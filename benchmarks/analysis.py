@@ -158,31 +158,45 @@ def compare(job: Job, threads: int, path: str, rounds: int) -> tuple[float, floa
     return min(ours), min(theirs)
 
 
-def tvla_seconds(path: Path, groups: Array, checks_health: bool) -> float:
-    """Processor time on one thread, the system's reading included, which other programs hardly disturb."""
+def evict(path: Path) -> None:
+    """Drop a file from the system's cache, so that it is next read from the disk."""
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def tvla_seconds(path: Path, groups: Array, checks_health: bool, from_disk: bool) -> float:
+    """On one thread. For a cached file this is processor time, which other programs hardly disturb."""
+    clock = time.perf_counter if from_disk else time.process_time
+    if from_disk:
+        evict(path)
     with mock.patch.object(examined, "needs_examination", lambda source: checks_health):
-        start = time.process_time()
+        start = clock()
         result = analysis.tvla(open_traces(path, groups=groups), jobs=1)
-        seconds = time.process_time() - start
+        seconds = clock() - start
     assert result.leak is False and not result.health
     return seconds
 
 
 def health_check(count: int, rounds: int) -> None:
-    print(f"The health check in a first-order TVLA from disk (target: {HEALTH_TARGET:.0%} more)")
+    print(f"The health check in a first-order TVLA (target: {HEALTH_TARGET:.0%} more, from disk)")
     random = np.random.default_rng(1)
     for samples, dtype in HEALTH_SETS:
         shape = (count * SAMPLES // samples, samples)
         with TemporaryDirectory() as folder:
             path, groups = Path(folder, "traces.npy"), random.integers(0, 2, shape[0], np.uint8)
             fill(np.lib.format.open_memmap(path, "w+", dtype, shape), random)
-            times = [[tvla_seconds(path, groups, check) for check in (False, True)] for _ in range(rounds)]
-        without, checked = np.min(times, axis=0)
-        print(
-            f"  {shape[0]:,} x {samples:,} {dtype}: {without:.3f} s without and {checked:.3f} s with it, "
-            f"{checked / without - 1:.0%} more",
-            flush=True,
-        )
+            for place, from_disk in (("from disk", True), ("cached", False)):
+                times = [
+                    [tvla_seconds(path, groups, checks, from_disk) for checks in (False, True)]
+                    for _ in range(rounds)
+                ]
+                without, checked = np.min(times, axis=0)
+                print(
+                    f"  {shape[0]:,} x {samples:,} {dtype}, {place}: {without:.3f} s without and "
+                    f"{checked:.3f} s with it, {checked / without - 1:.0%} more",
+                    flush=True,
+                )
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 """Alignment, cropping and decimation. Each is a source that changes another's traces as they are read."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import fft
@@ -207,3 +207,30 @@ def align(
     [10, 10, 10]
     """
     return _Aligned(traces, require_source(traces if like is None else like), samples, max_shift)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preprocessing:
+    """The steps to take before an analysis of `samples`: first alignment, and then decimation."""
+
+    samples: str | None = None
+    align: bool = False
+    max_shift: int | None = None
+    decimate: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.max_shift is not None and not self.align:
+            raise MasklabError("--max-shift goes with --align")
+
+    def apply(self, source: TraceSource, like: TraceSource | None = None) -> TraceSource:
+        """The traces after these steps. With `like`, they are aligned to that source's reference."""
+        if self.align:
+            source = align(source, samples=self.samples, max_shift=self.max_shift, like=like)
+        if self.decimate is not None:
+            source = decimate(crop(source, self.samples or ":"), self.decimate)
+        return source
+
+    @property
+    def samples_left(self) -> str | None:
+        """The range that is still to be picked after `apply`. Decimation has picked it already."""
+        return self.samples if self.decimate is None else None

@@ -128,9 +128,9 @@ class TvlaResult:
 
     def plot(self, file: str | os.PathLike[str] | None = None) -> Figure:
         """The test against time and against the trace count. With `file`, it is saved there too."""
-        from .plots.detection import figure
+        from .plots.detection import tvla_figure
 
-        return figure(self, file)
+        return tvla_figure(self, file)
 
     def _repr_html_(self) -> str:
         rows = [("t", "Where", "Instruction", "What leaks")]
@@ -155,6 +155,12 @@ class SnrResult(TvlaResult):
     peaks: tuple[dict[str, Any], ...] = field(repr=False)
     #: Indexed [cell, sample from `first_sample`].
     snr: Floats = field(repr=False, metadata=_PLOT_ONLY)
+
+    def plot(self, file: str | os.PathLike[str] | None = None) -> Figure:
+        """The SNR of each cell against time. With `file`, it is saved there too."""
+        from .plots.detection import snr_figure
+
+        return snr_figure(self, file)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,8 @@
 """Benches, input plans and recording."""
 
 from .bench import RunResult
-from .costs import Cost, costs
+from .cost_result import Cost
+from .costs import costs
 from .hardware import ChipWhisperer
 from .recording import campaign, record
 from .scope import SimulatedScope

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +12,9 @@ from ..core.source import CONTROL_TRACES, Batch, TraceSource
 from . import follow_ups
 from .calibration import MOST_SEGMENTS, Calibration, Setup
 from .follow_ups import Pair
+from .physical_device import PhysicalDevice
 from .rig import Shots, Tally, class_of
 from .rows import Rows, Schedule
-
-if TYPE_CHECKING:
-    from .hardware import ChipWhisperer
 
 #: About a second's work, and the most that an interrupted capture loses.
 BATCH_ROWS = MOST_SEGMENTS
@@ -30,19 +28,19 @@ class Acquisition(TraceSource):
 
     def __init__(
         self,
-        bench: "ChipWhisperer",
+        device: PhysicalDevice,
         schedule: Schedule,
         count: int,
         earlier: Mapping[str, Any] | None = None,
         like: Setup | None = None,
     ) -> None:
-        self._bench, self._schedule, self._count, self.stride = bench, schedule, count, count
+        self._device, self._schedule, self._count, self.stride = device, schedule, count, count
         self._next, self._tally, self._notes = 0, Tally(), list[str]()
-        calibration = Calibration(bench._rig, schedule)
+        calibration = Calibration(device.rig, schedule)
         if earlier:
             self._setup = self._continue(calibration, earlier)
         else:
-            self._setup = like or calibration.choose(bench.gain)
+            self._setup = like or calibration.choose(device.gain)
             self._aligned, self._notes = calibration.aligned, calibration.notes
         self.samples = self._setup.windows * self._setup.samples
         self.meta = self._describe()
@@ -54,12 +52,12 @@ class Acquisition(TraceSource):
             self._tally, self._notes = Tally.read(earlier["tally"]), list(earlier["notes"])
         except (KeyError, TypeError, ValueError, AttributeError):
             raise MasklabError("cannot resume: the set's meta.json lacks the scope's settings") from None
-        if self._bench.gain not in (None, setup.gain_db):
+        if self._device.gain not in (None, setup.gain_db):
             raise MasklabError(
-                f"cannot resume with --gain {self._bench.gain:g}: the set has {setup.gain_db:g}"
+                f"cannot resume with --gain {self._device.gain:g}: the set has {setup.gain_db:g}"
             )
         trigger = int(calibration.measure_trigger().max())
-        moved = abs(trigger - setup.trigger) > self._bench._rig.instrument.model.samples_per_cycle
+        moved = abs(trigger - setup.trigger) > self._device.rig.instrument.model.samples_per_cycle
         if moved and self._schedule.image.variant:  # built-in code takes the same cycles every time
             raise MasklabError(
                 f"cannot resume: the trigger now lasts {trigger:,} samples and did last {setup.trigger:,}; "
@@ -73,20 +71,20 @@ class Acquisition(TraceSource):
         return self._count
 
     def __repr__(self) -> str:
-        return f"<{len(self):,} traces of {self.samples:,} samples, to come from {self._bench!r}>"
+        return f"<{len(self):,} traces of {self.samples:,} samples, to come from {self._device!r}>"
 
     def __reduce__(self) -> Any:
         raise MasklabError("traces that are still to come from a board cannot be pickled; record them first")
 
     @cached_property
     def _constant_meta(self) -> dict[str, Any]:
-        model, masks = self._bench._rig.instrument.model, "system" if self._schedule.secret_masks else "seed"
+        model, masks = self._device.rig.instrument.model, "system" if self._schedule.secret_masks else "seed"
         return {
             **self._schedule.describe(),
             "adc": {"scale": 2.0**-model.bits, "offset": -0.5, "bits": model.bits},
             "samples_per_cycle": model.samples_per_cycle,
             "masks": masks,
-            "bench": {**self._bench._describe(), "setup": asdict(self._setup), "aligned": self._aligned},
+            "bench": {**self._device.describe(), "setup": asdict(self._setup), "aligned": self._aligned},
             "notes": self._notes,
         }
 
@@ -97,7 +95,7 @@ class Acquisition(TraceSource):
         if start < self._next:
             raise MasklabError("a board gives each trace only once; store them with capture.record")
         if self._setup.gain_db is not None:  # another capture on this bench may have changed it
-            self._bench._rig.instrument.set_gain(self._setup.gain_db)
+            self._device.rig.instrument.set_gain(self._setup.gain_db)
         size = BATCH_ROWS - BATCH_ROWS % self._setup.segments
         for first, rows in self._schedule.pieces(start, stop, size):
             batch = self._capture(first, rows)
@@ -105,11 +103,11 @@ class Acquisition(TraceSource):
             yield batch
 
     def _shoot(self, rows: Rows, offset: int) -> Shots:
-        rig, setup = self._bench._rig, self._setup
+        rig, setup = self._device.rig, self._setup
         return rig.shoot(self._schedule.operation, rows, offset, setup.samples, setup.segments, self._tally)
 
     def _capture(self, first: int, rows: Rows) -> Batch:
-        rig, setup = self._bench._rig, self._setup
+        rig, setup = self._device.rig, self._setup
         offsets = range(setup.offset, setup.offset + self.samples, setup.samples)
         windows = [self._shoot(rows, offset) for offset in offsets]
         traces = np.hstack([shots.codes for shots in windows])
@@ -122,22 +120,22 @@ class Acquisition(TraceSource):
         return rows.batch(first, traces, lengths, windows[0].outputs)
 
     def follow_ups(self) -> Iterator[TraceSource]:
-        if self._bench._opened:
-            for pair in follow_ups.pairs(self._bench, self._schedule, len(self)):
+        if self._device.is_open:
+            for pair in follow_ups.pairs(self._device, self._schedule, len(self)):
                 yield _PairAcquisition(self, pair)
 
     def gaps(self) -> list[str]:
-        if self._bench._opened:
-            return follow_ups.gaps(self._bench, self._schedule, ())
+        if self._device.is_open:
+            return follow_ups.gaps(self._device, self._schedule, ())
         return self.gaps_when_stored()
 
     def gaps_when_stored(self) -> list[str]:
-        return follow_ups.gaps_when_stored(self._bench, self._schedule, len(self))
+        return follow_ups.gaps_when_stored(self._device, self._schedule, len(self))
 
     def control(self) -> "Acquisition | None":
         if (unmasked := self._schedule.without_masks()) is None:
             return None
-        return Acquisition(self._bench, unmasked, CONTROL_TRACES, like=self._setup)
+        return Acquisition(self._device, unmasked, CONTROL_TRACES, like=self._setup)
 
 
 class _PairAcquisition(Acquisition):
@@ -145,14 +143,14 @@ class _PairAcquisition(Acquisition):
 
     def __init__(self, first: Acquisition, pair: Pair) -> None:
         self._pair = pair
-        super().__init__(first._bench, first._schedule, pair.traces, like=first._setup)
+        super().__init__(first._device, first._schedule, pair.traces, like=first._setup)
         self._first_batch: Batch | None = None
         # Another path may take longer.
         rows, setup = list(pair.draw(0, 1)), self._setup
         self._lead_up(rows, 0)
-        per_cycle = self._bench._rig.instrument.model.samples_per_cycle
-        extra = self._bench._call(self._schedule.operation, rows[-1].calls).cycles * per_cycle - setup.trigger
-        if extra > 2 * per_cycle and not self._bench._rig.instrument.model.is_nano:
+        per_cycle = self._device.rig.instrument.model.samples_per_cycle
+        extra = self._device.call(self._schedule.operation, rows[-1].calls).cycles * per_cycle - setup.trigger
+        if extra > 2 * per_cycle and not self._device.rig.instrument.model.is_nano:
             self._setup = replace(setup, windows=setup.windows - (-extra // setup.samples))
             self.samples = self._setup.windows * setup.samples
 
@@ -160,11 +158,11 @@ class _PairAcquisition(Acquisition):
         return {**super()._describe(), **self._pair.describe()}
 
     def _lead_up(self, calls: list[Rows], row: int) -> None:
-        rig = self._bench._rig
+        rig = self._device.rig
         if self._pair.from_reset:
             rig.persist(rig.restart)
         for earlier in calls[:-1]:
-            self._bench._call(self._schedule.operation, earlier.calls[row : row + 1])
+            self._device.call(self._schedule.operation, earlier.calls[row : row + 1])
 
     def _shoot(self, rows: Rows, offset: int) -> Shots:
         parts = []
@@ -172,13 +170,13 @@ class _PairAcquisition(Acquisition):
             self._lead_up(self._calls, row)
             operation, samples = self._schedule.operation, self._setup.samples
             parts.append(
-                self._bench._rig.shoot(operation, rows[row : row + 1], offset, samples, 1, self._tally)
+                self._device.rig.shoot(operation, rows[row : row + 1], offset, samples, 1, self._tally)
             )
         return Shots(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _batches(self, start: int, stop: int) -> Iterator[Batch]:
         if self._setup.gain_db is not None:
-            self._bench._rig.instrument.set_gain(self._setup.gain_db)
+            self._device.rig.instrument.set_gain(self._setup.gain_db)
         for first in range(start - start % BATCH_ROWS, stop, BATCH_ROWS):
             if first or self._first_batch is None:
                 self._calls = list(self._pair.draw(first, min(BATCH_ROWS, len(self) - first)))

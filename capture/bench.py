@@ -12,7 +12,6 @@ from ..core.errors import MasklabError
 from ..core.source import TraceSource
 from ..core.values import parse_hex
 from ..firmware import Image
-from ..firmware.window import Window
 from .coverage import Coverage
 from .operation import Calls, Operation
 from .rows import Schedule
@@ -34,11 +33,31 @@ class RunResult:
     instructions: int | None = None
 
 
-class Bench(ABC):
-    #: Whether it is a real one: its traces cannot be made again, and its masks should be secret.
-    _physical = False
+class BenchDevice(ABC):
+    """The chip behind a bench, simulated or real. This is what masklab's own modules use of a bench."""
+
+    #: A real one cannot make a trace again, and its masks should be secret.
+    is_physical = False
     #: How many calls it may make, one after another, for one trace of a follow-up.
-    _MOST_CALLS_FOR_A_TRACE = 4096
+    most_calls_for_a_trace = 4096
+
+    @abstractmethod
+    def call(self, operation: Operation, calls: Calls) -> RunResult:
+        """Make the first of the calls, and check its output."""
+
+    @abstractmethod
+    def coverage(self, operation: Operation) -> Coverage | None:
+        """For a user's code, the paths that a test must take. Built-in code has only one."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """What a trace set records of the bench, and what a resumed capture must find unchanged."""
+
+
+class Bench(ABC):
+    """A capture set-up that runs one firmware image: the simulator, or a scope with its target."""
+
+    device: BenchDevice
 
     def __init__(self, image: Image) -> None:
         if not isinstance(image, Image):
@@ -53,6 +72,12 @@ class Bench(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    @abstractmethod
+    def trace_source(
+        self, schedule: Schedule, count: int, check_all: bool, earlier: Mapping[str, Any] | None = None
+    ) -> TraceSource:
+        """The traces behind `record` and `campaign`. `earlier` is the meta.json of a set to be continued."""
 
     def run(
         self,
@@ -84,32 +109,11 @@ class Bench(ABC):
             }
         elif nonce is not None or ad is not None:
             raise MasklabError(f"{self.image.name} is no AEAD, so it takes no nonce or associated data")
-        operation = Operation(self._window(window), decrypt, masks_off, **lengths).check(self.image)
+        operation = Operation(self.image.window_named(window), decrypt, masks_off, **lengths).check(
+            self.image
+        )
         values = {name: np.frombuffer(value, np.uint8)[None] for name, value in data.items()}
         random: Randomness = generator(choose_seed(seed), Stream.MASKS)
-        if self._physical and seed is None:
+        if self.device.is_physical and seed is None:
             random = secrets.token_bytes
-        return self._call(operation, Calls.protect(values, layout, None if masks_off else random))
-
-    # The rest serves the other modules of this package.
-
-    def _window(self, text: str | None) -> Window:
-        return self.image.window if text is None else Window.parse(text, self.image.rounds)
-
-    @abstractmethod
-    def _coverage(self, operation: Operation) -> Coverage | None:
-        """For a user's code, the paths that a test must take. Built-in code has only one."""
-
-    @abstractmethod
-    def _call(self, operation: Operation, calls: Calls) -> RunResult:
-        """Make the first of the calls, and check its output."""
-
-    @abstractmethod
-    def _describe(self) -> dict[str, Any]:
-        """What a trace set records of the bench, and what a resumed capture must find unchanged."""
-
-    @abstractmethod
-    def _source(
-        self, schedule: Schedule, count: int, check_all: bool, earlier: Mapping[str, Any] | None = None
-    ) -> TraceSource:
-        """`earlier` is the meta.json of a trace set that these traces are to continue."""
+        return self.device.call(operation, Calls.protect(values, layout, None if masks_off else random))

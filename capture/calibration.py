@@ -15,9 +15,8 @@ from .lockstep import Mark, load_program, window_marks
 from .rig import Rig, Tally
 from .rows import Rows, Schedule
 from .scope_models import DEFAULT_GAIN_DB
-from .serial_simulation import Session
+from .session import Session
 from .simpleserial import LinkError
-from .simulator import Simulator
 
 FIRST_TRACES, MOST_SEGMENTS = 16, 64
 _PROBE_SAMPLES, _LEAST_SAMPLES, _GAIN_ROUNDS = 120, 12, 6
@@ -49,7 +48,7 @@ class Setup:
 def _modelled_span(schedule: Schedule, rows: Rows) -> tuple[float, float, int]:
     """Where the model puts the window, as shares of the trigger, and the trigger's modelled cycles."""
     image, operation = schedule.image, schedule.operation
-    session = Session(Simulator(image))
+    session = Session(image)
     pulses = session.call(operation, rows.calls[:2])[0][1:]  # the first call after a reset may do more
     cycles = int(session.replay(pulses, _engine.LANE_STEP).run()[0])
     path, marks = session.replay(pulses, _engine.LANE_STEP).follow(0, 1, cycles), load_program(image).marks

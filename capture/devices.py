@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from ..core.instruction import LR, PC
 from ..core.symbolic.concrete import first_call
@@ -11,11 +10,9 @@ from ..core.symbolic.device import RANDOM, Buffer, Device, Marks
 from ..core.symbolic.instructions import ThumbOrRv32
 from ..firmware import Image
 from .chips import CHIPS
+from .cores import Snapshot
 from .lockstep import Mark, guards_of, load_program, marks_of, window_marks
 from .operation import Operation
-
-if TYPE_CHECKING:
-    from .simulator import Simulator
 
 
 def buffers_of(image: Image, operation: Operation, fixed: Mapping[str, bytes]) -> Iterator[Buffer]:
@@ -65,10 +62,14 @@ def variable_at(image: Image, address: int) -> str:
     return " or ".join(f"`{name}`" for name in names) or f"the word at {address:#010x}"
 
 
-def device_of(bench: "Simulator", operation: Operation, fixed: Mapping[str, bytes] | None = None) -> Device:
-    """A call runs from its first routine to the end of `masklab_execute`. What precedes never varies."""
-    image, platform, snapshot = bench.image, bench.image.platform, bench._snapshot(operation)
-    program = load_program(image)
+def device_of(
+    image: Image, snapshot: Snapshot, operation: Operation, fixed: Mapping[str, bytes] | None = None
+) -> Device:
+    """A call runs from its first routine to the end of `masklab_execute`, where `snapshot` begins.
+
+    What precedes that routine never varies.
+    """
+    platform, program = image.platform, load_program(image)
     whole = Device(
         instruction_set=ThumbOrRv32(platform.processor, program.decode),
         flash=platform.flash,

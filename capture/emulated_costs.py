@@ -7,7 +7,7 @@ from ..core.errors import MasklabError
 from ..firmware import Image
 from ..firmware.catalogue import Figures, find_entry
 from ..firmware.window import Window
-from .costs import Cost
+from .cost_result import Cost
 from .emulation import Emulator, Stage, fill_blocks
 from .operation import Calls, Operation
 from .seeds import Stream, generator, random_bytes

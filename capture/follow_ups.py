@@ -10,7 +10,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,13 +18,11 @@ from ..core.arrays import Bytes
 from ..core.ciphers import Aead
 from ..core.symbolic.solving import Budget, Fact, Model, OutOfBudget, Solver
 from ..core.symbolic.words import Variable, is_secret
+from .bench import BenchDevice
 from .coverage import Coverage, Scenario
 from .operation import Calls
 from .rows import Rows, Schedule
 from .seeds import Stream, generator, random_bytes, random_keys
-
-if TYPE_CHECKING:
-    from .bench import Bench
 
 #: The pairs for the plan's own path, and for each other.
 PAIRS, PAIRS_ON_A_PATH = 8, 5
@@ -139,20 +137,20 @@ def _on_a_path(template: Pair, coverage: Coverage, scenario: Scenario) -> Iterat
             yield replace(template, pins=(first, second), calls=scenario.calls + 1)
 
 
-def _feasible(bench: "Bench", coverage: Coverage) -> list[Scenario]:
-    return [one for one in coverage.scenarios if one.calls <= bench._MOST_CALLS_FOR_A_TRACE]
+def _feasible(device: BenchDevice, coverage: Coverage) -> list[Scenario]:
+    return [one for one in coverage.scenarios if one.calls <= device.most_calls_for_a_trace]
 
 
-def _traces_on_a_path(bench: "Bench", count: int, scenario: Scenario, paths: int) -> int:
+def _traces_on_a_path(device: BenchDevice, count: int, scenario: Scenario, paths: int) -> int:
     affordable = min(count * _FULLY_TESTED_PATHS // paths, _MOST_CALLS // scenario.calls, count)
-    return _traces_for_a_pair(count) if bench._physical else max(affordable, _FEWEST_TRACES)
+    return _traces_for_a_pair(count) if device.is_physical else max(affordable, _FEWEST_TRACES)
 
 
 def _traces_for_a_pair(count: int) -> int:
     return int(np.clip(count // PAIRS, _FEWEST_TRACES, _MOST_TRACES))
 
 
-def pairs(bench: "Bench", schedule: Schedule, count: int) -> Iterator[Pair]:
+def pairs(device: BenchDevice, schedule: Schedule, count: int) -> Iterator[Pair]:
     """The follow-ups of `count` traces.
 
     A plan that fixes a middle state does so to hide the input, so no two inputs are compared for it.
@@ -164,10 +162,10 @@ def pairs(bench: "Bench", schedule: Schedule, count: int) -> Iterator[Pair]:
     if isinstance(schedule.image.reference, Aead) and schedule.operation.decrypt:
         made += [replace(pair, number=pair.number + PAIRS, rejected=True) for pair in made[:PAIRS_ON_A_PATH]]
     yield from made
-    if coverage := bench._coverage(schedule.operation):
-        number, scenarios = len(made), _feasible(bench, coverage)
+    if coverage := device.coverage(schedule.operation):
+        number, scenarios = len(made), _feasible(device, coverage)
         for scenario in scenarios:
-            traces = _traces_on_a_path(bench, count, scenario, len(scenarios))
+            traces = _traces_on_a_path(device, count, scenario, len(scenarios))
             template = Pair(
                 schedule, 0, traces, scenario.calls, from_reset=coverage.keeps_state, is_other_path=True
             )
@@ -175,16 +173,16 @@ def pairs(bench: "Bench", schedule: Schedule, count: int) -> Iterator[Pair]:
                 yield replace(pair, number=(number := number + 1))
 
 
-def gaps(bench: "Bench", schedule: Schedule, parted: Sequence[int]) -> list[str]:
+def gaps(device: BenchDevice, schedule: Schedule, parted: Sequence[int]) -> list[str]:
     """What a user's code can do that no capture shows. `parted` are the branches at which traces differed."""
-    if (coverage := bench._coverage(schedule.operation)) is None:
+    if (coverage := device.coverage(schedule.operation)) is None:
         return []
-    return [*coverage.gaps, *coverage.unreached(_feasible(bench, coverage), parted)]
+    return [*coverage.gaps, *coverage.unreached(_feasible(device, coverage), parted)]
 
 
-def gaps_when_stored(bench: "Bench", schedule: Schedule, calls: int) -> list[str]:
+def gaps_when_stored(device: BenchDevice, schedule: Schedule, calls: int) -> list[str]:
     """The same for a stored set: it has no follow-ups, and comes from so many calls in a row."""
-    if schedule.plan.name == "random" or (coverage := bench._coverage(schedule.operation)) is None:
+    if schedule.plan.name == "random" or (coverage := device.coverage(schedule.operation)) is None:
         return []
     usual = [one for one in coverage.scenarios if one.calls <= calls and one.is_usual]
     return [

@@ -7,7 +7,6 @@ to the next wait for a byte. Whatever differed between the calls at that point i
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,10 +20,7 @@ from .cores import Snapshot
 from .journal import Journal
 from .lockstep import Mark, load_program, marks_of
 from .operation import Calls, Operation
-from .serial_simulation import Session
-
-if TYPE_CHECKING:
-    from .simulator import Simulator
+from .session import Session
 
 #: The first calls after a reset may find memory in another state, and are not used.
 WARM_UP = 2
@@ -121,13 +117,13 @@ def _handler(
     return Handler(device, framing, stops_early)
 
 
-def handlers_of(bench: "Simulator", operation: Operation, calls: Calls) -> list[Handler]:
+def handlers_of(image: Image, operation: Operation, calls: Calls) -> list[Handler]:
     """That of any key command, and that of the command which raises the trigger. `calls` are random."""
-    image, whole = bench.image, Session(bench).journals(operation, calls)
+    whole = Session(image).journals(operation, calls)
     whole = [journals[WARM_UP:] for journals in whole]
     starts = [[_start(image, one) for one in journals] for journals in whole]
     entries = [them[0].addresses[at[0]] for them, at in zip(whole, starts, strict=True)]
-    watched = Session(bench).journals(operation, calls, entries)
+    watched = Session(image).journals(operation, calls, entries)
     handlers = []
     for journals, positions, entry, visits in zip(whole, starts, entries, watched, strict=True):
         snapshots = [

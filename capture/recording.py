@@ -40,9 +40,9 @@ def choose_operation(
             raise MasklabError(
                 f"{bench.image.name} is no AEAD, so --vary, --ad-bytes and --message-bytes do not apply"
             )
-        return Operation(bench._window(window), decrypt, masks_off).check(bench.image), None
+        return Operation(bench.image.window_named(window), decrypt, masks_off).check(bench.image), None
     lengths = (DEFAULT_AEAD_BYTES if length is None else length for length in (ad_bytes, message_bytes))
-    operation = Operation(bench._window(window), decrypt, masks_off, *lengths).check(bench.image)
+    operation = Operation(bench.image.window_named(window), decrypt, masks_off, *lengths).check(bench.image)
     return operation, choose(vary or "nonce", VARIED, "thing to vary")
 
 
@@ -106,12 +106,14 @@ def record(
 
     def schedule_for(chosen_seed: int | None) -> Schedule:
         chosen = _plan(bench, plan, operation, choose_seed(chosen_seed), vary, key, fixed)
-        return Schedule(bench.image, operation, chosen, secret_masks=bench._physical and seed is None)
+        return Schedule(
+            bench.image, operation, chosen, secret_masks=bench.device.is_physical and seed is None
+        )
 
     if out is None and resume:
         raise MasklabError("only a stored set can be resumed; give its folder as `out`")
-    if out is None and not bench._physical:
-        return bench._source(schedule_for(seed), count, check_all=bench.image.variant is None)
+    if out is None and not bench.device.is_physical:
+        return bench.trace_source(schedule_for(seed), count, check_all=bench.image.variant is None)
     if out is not None:
         with TraceSetWriter(out, resume) as writer:
             schedule = schedule_for((writer.earlier or {}).get("seed") if seed is None else seed)
@@ -119,7 +121,7 @@ def record(
     folder = tempfile.mkdtemp(prefix="traces-", dir=cache_folder())
     try:
         with TraceSetWriter(folder) as writer:
-            source = bench._source(schedule_for(seed), count, check_all=True)
+            source = bench.trace_source(schedule_for(seed), count, check_all=True)
             stored = writer.write(source, {}, jobs, progress, watch)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
@@ -139,7 +141,7 @@ def _store(
 ) -> TraceSet:
     earlier = writer.earlier
     if earlier:
-        require_same(writer.path, {**schedule.describe(), "bench": bench._describe()}, earlier)
+        require_same(writer.path, {**schedule.describe(), "bench": bench.device.describe()}, earlier)
         schedule = replace(schedule, secret_masks=earlier.get("masks") == "system")
     if writer.count:
         require_same_rows(writer.path, schedule, count)
@@ -150,7 +152,7 @@ def _store(
             progress(writer.count, count)
         if writer.count == count:
             return TraceSet(writer.path)
-    source = bench._source(schedule, count, True, earlier if writer.count else None)
+    source = bench.trace_source(schedule, count, True, earlier if writer.count else None)
     try:
         return writer.write(source, {"firmware.elf": bench.image.elf}, jobs, progress, watch)
     except MasklabError as error:
@@ -185,7 +187,7 @@ def campaign(
     are captured as they are read, so they can be read only once. On any bench, a test that finds nothing
     in them follows them up with other values and other paths.
     """
-    secret_masks = bench._physical and seed is None
+    secret_masks = bench.device.is_physical and seed is None
     count, seed = parse_count(n), choose_seed(seed)
     operation, vary = choose_operation(bench, window, decrypt, masks_off, vary, ad_bytes, message_bytes)
     given: list[bytes | str | None] = [fixed] if isinstance(fixed, bytes | str) else list(fixed)
@@ -199,10 +201,12 @@ def campaign(
         raise MasklabError("TVLA compares two classes, and the plan random has none; use fixed-vs-random")
     plans: list[Plan] = []
     for name in names:
-        values = given if given and name == names[0] else [None] * (1 if bench._physical else 3)
+        values = given if given and name == names[0] else [None] * (1 if bench.device.is_physical else 3)
         for choice, value in enumerate(values):
             own_seed = int(generator(seed, Stream.RUNS, len(plans)).random_raw()) >> 16 if plans else seed
             plans.append(
                 _plan(bench, name, operation, own_seed, vary, key, value, choice if value is None else 0)
             )
-    return [bench._source(Schedule(bench.image, operation, p, secret_masks), count, own_code) for p in plans]
+    return [
+        bench.trace_source(Schedule(bench.image, operation, p, secret_masks), count, own_code) for p in plans
+    ]

@@ -45,14 +45,19 @@ class SimulatedScope:
     ) -> None:
         if name is not None and window is not None:
             raise MasklabError("a named scope records from the trigger; give the window to firmware.build")
-        self._bench, self._operation = bench, Operation(bench._window(window))
+        self.simulator, self._operation = bench, Operation(bench.image.window_named(window))
         self._model = _IDEAL if name is None else get_scope_model(name)
         self._platform, self._program = bench.image.platform, load_program(bench.image, bench.rules)
         self._seed = choose_seed(seed)
         self._random = np.random.Generator(generator(self._seed, Stream.NOISE))
-        self._serial = Serial(self, baud_rate(bench.image), None if name is None else _SERIAL_BUFFER)
-        self.io, self.trigger = Pins(self, self._platform.clock_hz), SimpleNamespace(triggers="tio4")
-        self.scopetype = SimpleNamespace(serialstm32f=BootLoader(self))
+        self._serial = Serial(self._feed, baud_rate(bench.image), None if name is None else _SERIAL_BUFFER)
+        self.io, self.trigger = (
+            Pins(self._reset_target, self._platform.clock_hz),
+            SimpleNamespace(triggers="tio4"),
+        )
+        self.scopetype = SimpleNamespace(
+            serialstm32f=BootLoader(self._platform.chip, self._load, self._reset_target)
+        )
         limits = SimpleNamespace(
             hwMaxSamples=self._model.buffer, hwMaxSegmentSamples=self._model.segment_buffer
         )
@@ -115,7 +120,7 @@ class SimulatedScope:
     @property
     def _is_exact(self) -> bool:
         """Whether traces are windows of masklab's own harness, which needs the image's symbols."""
-        bench = self._bench
+        bench = self.simulator
         return self._model is _IDEAL and not bench.image.stock and self._program.marks != {}
 
     @property
@@ -126,7 +131,9 @@ class SimulatedScope:
             self._booted = Board(self._platform, self._program, baud, self._seed, clocked)
             self._booted.on_pulse = self._on_pulse
             if self._is_exact:
-                self._booted.watch(self._bench.image.parsed.symbols["masklab_execute"].start, self._on_call)
+                self._booted.watch(
+                    self.simulator.image.parsed.symbols["masklab_execute"].start, self._on_call
+                )
         return self._booted
 
     def _feed(self, data: bytes) -> bytes:
@@ -144,7 +151,7 @@ class SimulatedScope:
         self._serial.write(b"")  # any greeting
 
     def _load(self, address: int, contents: bytes) -> None:
-        flash, bench = self._platform.flash, self._bench
+        flash, bench = self._platform.flash, self.simulator
         if address != flash.start or len(contents) > len(flash):
             raise OSError(f"the file does not suit the flash of the {self._platform.name}")
         self._program, contents = load_program(bench.image, bench.rules), contents.ljust(len(flash), b"\xff")
@@ -166,7 +173,7 @@ class SimulatedScope:
         engine: Lanes
         if self._is_exact and self._call:
             engine = LockStep(
-                self._bench.image, self._call, self._operation, _engine.LANE_STEP, self._bench.rules
+                self.simulator.image, self._call, self._operation, _engine.LANE_STEP, self.simulator.rules
             )
         else:
             engine = self._replay = self._replay or Replay(self._platform, self._program, pulse)
@@ -174,7 +181,7 @@ class SimulatedScope:
         offset = 0 if self._model.is_nano else adc.offset
         wanted = offset - adc.presamples + adc.decimate * np.arange(min(adc.samples, self._model.buffer))
         cycles = min(int(wanted.max(initial=0)) // per_cycle + 1, MAX_CYCLES)
-        sums, lengths = engine.record(self._bench._weights, cycles)
+        sums, lengths = engine.record(self.simulator.device.weights, cycles)
         adc.trig_count += per_cycle * int(lengths[0])
         self._board.chip.timers.advance(int(lengths[0]))
         cycle, phase = np.divmod(wanted, per_cycle)
@@ -192,7 +199,7 @@ class SimulatedScope:
         )
 
     def _convert(self, current: Array) -> Array:
-        level: Array = current + self._bench.noise * self._random.standard_normal(len(current))
+        level: Array = current + self.simulator.device.noise * self._random.standard_normal(len(current))
         codes = 1 << self.adc.bits_per_sample
         if self._model is _IDEAL:
             level += _IDEAL_ZERO

@@ -1,13 +1,11 @@
 """The objects inside a `SimulatedScope`, under the names that `chipwhisperer` 6.0 gives them."""
 
 import importlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .scope_models import DEFAULT_GAIN_DB
-
-if TYPE_CHECKING:
-    from .scope import SimulatedScope
 
 _LOW = ("low", "gpio_low", False)
 
@@ -72,8 +70,8 @@ class Clock:
 
 
 class Pins:
-    def __init__(self, scope: "SimulatedScope", clock_hz: float) -> None:
-        self._scope, self.clkout = scope, clock_hz
+    def __init__(self, reset_target: Callable[[], None], clock_hz: float) -> None:
+        self._reset_target, self.clkout = reset_target, clock_hz
         self._nrst: object = "high_z"
         self.tio1, self.tio2, self.hs2 = "serial_rx", "serial_tx", "clkgen"
         self.tio3 = self.tio4 = self.pdic = self.pdid = "high_z"
@@ -86,7 +84,7 @@ class Pins:
     def nrst(self, level: object) -> None:
         was_low, self._nrst = self.holds_reset, level
         if was_low and not self.holds_reset:
-            self._scope._reset_target()
+            self._reset_target()
 
     @property
     def holds_reset(self) -> bool:
@@ -103,15 +101,15 @@ class Serial:
 
     xonxoff = currently_xoff = False
 
-    def __init__(self, scope: "SimulatedScope", baud: int, limit: int | None) -> None:
-        self._scope, self._usb, self._baud, self._limit = scope, Features(), baud, limit
+    def __init__(self, feed: Callable[[bytes], bytes], baud: int, limit: int | None) -> None:
+        self._feed, self._usb, self._baud, self._limit = feed, Features(), baud, limit
         self._received = bytearray()
 
     def init(self, baud: int = 115200, stopbits: int = 1, parity: str = "none") -> None:
         self._baud = baud
 
     def write(self, data: str | bytes | bytearray | list[int]) -> None:
-        self._take(self._scope._feed(data.encode("latin-1") if isinstance(data, str) else bytes(data)))
+        self._take(self._feed(data.encode("latin-1") if isinstance(data, str) else bytes(data)))
 
     def _take(self, data: bytes) -> None:
         self._received += data
@@ -133,11 +131,13 @@ class Serial:
 class BootLoader:
     """What `cw.programmers.STM32FProgrammer` calls. It loads the file, with no serial protocol."""
 
-    def __init__(self, scope: "SimulatedScope") -> None:
-        self._owner = scope
+    def __init__(
+        self, chip: str, load: Callable[[int, bytes], None], reset_target: Callable[[], None]
+    ) -> None:
+        self._chip, self._load, self._reset_target = chip, load, reset_target
 
     def open_port(self, baud: int = 115200) -> None:
-        if not self._owner._platform.chip.startswith("stm32"):
+        if not self._chip.startswith("stm32"):
             raise OSError("Could not detect STM32F")
 
     def find(self) -> tuple[None, None]:
@@ -148,10 +148,10 @@ class BootLoader:
 
     def program(self, filename: str, memtype: str = "flash", verify: bool = True) -> None:
         contents = importlib.import_module("chipwhisperer.capture.utils.IntelHex").IntelHex(filename)
-        self._owner._load(contents.minaddr(), bytes(contents.tobinarray(start=contents.minaddr())))
+        self._load(contents.minaddr(), bytes(contents.tobinarray(start=contents.minaddr())))
 
     def close_port(self) -> None:
         """The serial port was never changed."""
 
     def releaseChip(self) -> None:
-        self._owner._reset_target()
+        self._reset_target()

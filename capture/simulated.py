@@ -5,7 +5,7 @@ import threading
 from abc import abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +18,7 @@ from .follow_ups import Pair
 from .lanes import Lanes, Path
 from .lockstep import load_program
 from .rows import Schedule
-
-if TYPE_CHECKING:
-    from .simulator import Simulator
+from .simulated_device import SimulatedDevice
 
 MAX_CYCLES = 1_000_000
 #: The longest window, in cycles times effects, that can be tested effect by effect.
@@ -37,15 +35,15 @@ class Simulated(TraceSource):
 
     _MOST_LANES = _engine.MAX_LANES
 
-    def __init__(self, bench: "Simulator", schedule: Schedule, count: int, check_all: bool) -> None:
-        self._bench, self._schedule, self._count = bench, schedule, count
+    def __init__(self, device: SimulatedDevice, schedule: Schedule, count: int, check_all: bool) -> None:
+        self._device, self._schedule, self._count = device, schedule, count
         self._check_all, self._local = check_all, threading.local()
         self._seen: dict[int, int] = {}
-        cycles = bench._call(schedule.operation, schedule.draw(0, 1, warm_up=True).calls).cycles
+        cycles = device.call(schedule.operation, schedule.draw(0, 1, warm_up=True).calls).cycles
         if cycles > MAX_CYCLES:
             raise MasklabError(_too_long(cycles))
         # Long windows get fewer lanes, to keep a batch small.
-        self._lanes, trace_bytes = self._MOST_LANES, cycles * max(len(bench._weights), 2)
+        self._lanes, trace_bytes = self._MOST_LANES, cycles * max(len(device.weights), 2)
         while self._lanes > _engine.LANE_STEP and self._lanes * trace_bytes > _BATCH_BYTES:
             self._lanes //= 2
         self._measure()
@@ -57,14 +55,14 @@ class Simulated(TraceSource):
             **schedule.describe(),
             "adc": {"scale": 1.0, "offset": 0.0, "bits": 16},
             "samples_per_cycle": 1,
-            "bench": bench._describe(),
+            "bench": device.describe(),
         }
 
     def __len__(self) -> int:
         return self._count
 
     def __repr__(self) -> str:
-        return f"<{len(self):,} simulated traces of {self.samples:,} samples from {self._bench.image.title}>"
+        return f"<{len(self):,} simulated traces of {self.samples:,} samples from {self._device.image.title}>"
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_local": None}
@@ -85,7 +83,7 @@ class Simulated(TraceSource):
 
     def _begin_like(self, first: "Simulated", pair: Pair) -> None:
         """Set a follow-up of `first` up. It shares that one's idle engines."""
-        self._bench, self._schedule, self._local = first._bench, first._schedule, first._local
+        self._device, self._schedule, self._local = first._device, first._schedule, first._local
         self._count, self._check_all = pair.traces, first._check_all
         self._pair, self._lanes, self._seen = pair, first._lanes, {}
         self.stride, self.meta = self._lanes, {**first.meta, **pair.describe()}
@@ -106,9 +104,9 @@ class Simulated(TraceSource):
             raise MasklabError(_too_long(self.samples))
 
     def _record(self, engine: Lanes, noise_keys: Array) -> tuple[Array, Array]:
-        samples, lengths = engine.record(self._bench._weights, self.samples, by_effect=bool(self.effects))
+        samples, lengths = engine.record(self._device.weights, self.samples, by_effect=bool(self.effects))
         if not self.effects:
-            engine.add_noise(samples, noise_keys, self._bench.noise)
+            engine.add_noise(samples, noise_keys, self._device.noise)
             if lengths.min() < self.samples:
                 samples[np.arange(self.samples)[:, None] >= lengths] = 0
         return samples.T, lengths
@@ -117,7 +115,7 @@ class Simulated(TraceSource):
     def _paths(self) -> list[Path]:
         """Where the samples come from, in the longest trace of each engine of the probe."""
         pairs = zip(self._probe(), self._longest, strict=True)
-        return [engine.follow(lane, len(self._bench._weights), self.samples) for engine, (_, lane) in pairs]
+        return [engine.follow(lane, len(self._device.weights), self.samples) for engine, (_, lane) in pairs]
 
     @property
     def _path(self) -> Path:
@@ -127,54 +125,55 @@ class Simulated(TraceSource):
         return self._path
 
     def explain(self, sample: int) -> Origin | None:
-        path, program = self._path_at(sample), load_program(self._bench.image, self._bench.rules)
+        path, program = self._path_at(sample), load_program(self._device.image, self._device.rules)
         if not 0 <= sample < len(path.addresses):
             return None
-        writers = zip(MODELS[self._bench.model], path.writers[sample].tolist(), strict=False)
+        writers = zip(MODELS[self._device.model], path.writers[sample].tolist(), strict=False)
         previous = {effect: program.instruction(at) for effect, at in writers if at and effect != VALUE}
         instruction = program.instruction(int(path.addresses[sample]))
-        return Origin(instruction, self._bench.image.round_after(int(path.rounds[sample])) or None, previous)
+        return Origin(instruction, self._device.image.round_after(int(path.rounds[sample])) or None, previous)
 
     def round_starts(self) -> list[tuple[int, int]]:
         marks = self._path.rounds.astype(np.int64)
         return [
-            (int(at), self._bench.image.round_after(int(marks[at])))
+            (int(at), self._device.image.round_after(int(marks[at])))
             for at in np.flatnonzero(np.diff(marks, prepend=0))
         ]
 
     def divergences(self) -> list[Instruction]:
-        program = load_program(self._bench.image, self._bench.rules)
+        program = load_program(self._device.image, self._device.rules)
         return [
             program.instruction(at) for at, seen in sorted(self._seen.items()) if seen & ~_engine.SEEN_ADDRESS
         ]
 
     def by_effect(self) -> "Simulated":
         view = copy.copy(self)
-        view.effects = MODELS[self._bench.model]
+        view.effects = MODELS[self._device.model]
         if self.samples * len(view.effects) > MAX_COLUMNS:
             raise MasklabError(
                 f"the window is {self.samples:,} cycles long, "
-                f"and {self._bench.model} can be tested effect by effect "
+                f"and {self._device.model} can be tested effect by effect "
                 f"on {MAX_COLUMNS // len(view.effects):,}; narrow it, or use --summed"
             )
         return view
 
     def follow_ups(self) -> Iterator[TraceSource]:
-        for pair in follow_ups.pairs(self._bench, self._schedule, len(self)):
+        for pair in follow_ups.pairs(self._device, self._schedule, len(self)):
             source = self._following_up(pair)
             if source.samples:  # a path may have no window
                 yield source
 
     def gaps(self) -> list[str]:
         parted = [address for address, seen in self._seen.items() if seen & _engine.SEEN_BRANCH]
-        return follow_ups.gaps(self._bench, self._schedule, parted)
+        return follow_ups.gaps(self._device, self._schedule, parted)
 
     def gaps_when_stored(self) -> list[str]:
-        return follow_ups.gaps_when_stored(self._bench, self._schedule, len(self))
+        return follow_ups.gaps_when_stored(self._device, self._schedule, len(self))
 
     def control(self) -> "Simulated | None":
         if (unmasked := self._schedule.without_masks()) is None:
             return None
-        bench = type(self._bench)(self._bench.image, model="pipeline", noise=0)
-        control = type(self)(bench, unmasked, CONTROL_TRACES, False)
-        return control.by_effect() if control.samples * len(MODELS[bench.model]) <= MAX_COLUMNS else control
+        image = self._device.image
+        device = SimulatedDevice(image, "pipeline", image.platform.processor.default_rules, noise=0)
+        control = type(self)(device, unmasked, CONTROL_TRACES, False)
+        return control.by_effect() if control.samples * len(MODELS[device.model]) <= MAX_COLUMNS else control

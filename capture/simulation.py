@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,9 +14,7 @@ from .lockstep import LockStep
 from .operation import check_outputs
 from .rows import DRAWN_ROWS, Rows, Schedule
 from .simulated import Simulated
-
-if TYPE_CHECKING:
-    from .simulator import Simulator
+from .simulated_device import SimulatedDevice
 
 #: What a call leaves in memory affects the next. So each lane makes one call unrecorded, then these.
 CHAIN = 16
@@ -26,19 +23,19 @@ CHAIN = 16
 class Simulation(Simulated):
     """With L lanes, rows r, r + L, r + 2L... of a block form one chain."""
 
-    def __init__(self, bench: "Simulator", schedule: Schedule, count: int, check_all: bool) -> None:
-        super().__init__(bench, schedule, count, check_all)
+    def __init__(self, device: SimulatedDevice, schedule: Schedule, count: int, check_all: bool) -> None:
+        super().__init__(device, schedule, count, check_all)
         self.stride = CHAIN * self._lanes
         self.meta["bench"].update(lanes=self._lanes, chain=CHAIN)
 
     def _engine(self) -> LockStep:
         """One as the board is after its start-up. Idle ones are kept, since each has decoded the code."""
         idle: list[LockStep] = vars(self._local).setdefault("idle", [])
-        bench, operation = self._bench, self._schedule.operation
+        device, operation = self._device, self._schedule.operation
         engine = (
             idle.pop()
             if idle
-            else LockStep(bench.image, bench._snapshot(operation), operation, self._lanes, bench.rules)
+            else LockStep(device.image, device.snapshot(operation), operation, self._lanes, device.rules)
         )
         engine.engine.reset()
         return engine
@@ -56,7 +53,7 @@ class Simulation(Simulated):
     @cached_property
     def _probed_rows(self) -> list[Rows]:
         """Built-in code does the same in every call. A user's is tried at each place in a chain."""
-        places = 1 if self._bench.image.variant else CHAIN
+        places = 1 if self._device.image.variant else CHAIN
         return [self._schedule.draw(place, self._lanes, warm_up=True) for place in range(places)]
 
     def _probe(self) -> Iterator[LockStep]:
@@ -73,7 +70,7 @@ class Simulation(Simulated):
         ways: dict[bytes, tuple[Path, list[Array], list[Array]]] = {}
         for engine, rows, path in zip(self._probe(), self._probed_rows, self._paths, strict=True):
             _, traces, groups = ways.setdefault(path.addresses.tobytes(), (path, [], []))
-            traces.append(engine.record(self._bench._weights, self.samples)[0])
+            traces.append(engine.record(self._device.weights, self.samples)[0])
             groups.append(np.arange(len(rows)) % 2 if rows.groups is None else rows.groups)
         contrasts = []
         for path, traces, groups in ways.values():
@@ -96,7 +93,7 @@ class Simulation(Simulated):
         return max(reaching, key=lambda pair: pair[1][sample], default=(self._path,))[0]
 
     def gaps_when_stored(self) -> list[str]:
-        return gaps_when_stored(self._bench, self._schedule, 1 + CHAIN)
+        return gaps_when_stored(self._device, self._schedule, 1 + CHAIN)
 
     def _following_up(self, pair: Pair) -> "PairSimulation":
         return PairSimulation(self, pair)
@@ -123,7 +120,7 @@ class Simulation(Simulated):
         traces, lengths = self._record(engine, rows.noise_keys)
         outputs = engine.outputs()
         if self._check_all or first == 0:
-            check_outputs(self._bench.image, self._schedule.operation, rows.calls.values, outputs)
+            check_outputs(self._device.image, self._schedule.operation, rows.calls.values, outputs)
         return rows.batch(first, traces, lengths, outputs)
 
 

@@ -2,29 +2,18 @@
 
 import math
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
-from ..core.arrays import Array, Bytes
 from ..core.errors import MasklabError
-from ..core.leakage import DEFAULT_MODEL, DEFAULT_NOISE, MODEL_REVISION, MODELS
+from ..core.leakage import DEFAULT_MODEL, DEFAULT_NOISE, MODELS
 from ..core.source import TraceSource
 from ..core.values import choose
 from ..firmware import Image
-from . import _engine
-from .bench import Bench, RunResult
-from .board import Board, Snapshot
-from .coverage import Coverage, cover
-from .devices import device_of
-from .emulation import Emulator, fill_blocks
-from .lockstep import LockStep, load_program
-from .operation import Calls, Operation, check_outputs
+from .bench import Bench
 from .rows import Schedule
-from .serial_simulation import SerialSimulation, Session
+from .serial_simulation import SerialSimulation
+from .simulated_device import SimulatedDevice
 from .simulation import Simulation
-from .target import Target, baud_rate
 
 MAX_NOISE = 2000
 
@@ -52,17 +41,27 @@ class Simulator(Bench):
         super().__init__(image)
         if not (math.isfinite(noise) and 0 <= noise <= MAX_NOISE):
             raise MasklabError(f"the noise must be from 0 to {MAX_NOISE} ADC codes, not {noise}")
-        self.model, self.noise = choose(model, MODELS, "leakage model"), float(noise)
-        self.rules = ""
+        model = choose(model, MODELS, "leakage model")
         if rules or not image.platform.emulated:
             processor = image.platform.processor
             what = f"set of operand rules for the {processor.title}"
-            self.rules = choose(rules or processor.default_rules, processor.rules, what)
-        self._snapshots: dict[Operation, Snapshot] = {}
-        self._coverages: dict[Operation, Coverage] = {}
+            rules = choose(rules or processor.default_rules, processor.rules, what)
+        self.device: SimulatedDevice = SimulatedDevice(image, model, rules or "", float(noise))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_coverages": {}}
+    @property
+    def model(self) -> str:
+        """The name of the leakage model."""
+        return self.device.model
+
+    @property
+    def rules(self) -> str:
+        """The name of the operand rules. It is empty on `aarch64`."""
+        return self.device.rules
+
+    @property
+    def noise(self) -> float:
+        """The standard deviation of the noise, in ADC codes."""
+        return self.device.noise
 
     def close(self) -> None:
         """There is nothing to release, so lazy traces stay readable afterwards."""
@@ -72,92 +71,8 @@ class Simulator(Bench):
             return f"<emulated {self.image.platform.name} running {self.image.title}>"
         return f"<simulated {self.image.platform.name} running {self.image.title}, model {self.model}>"
 
-    # The rest serves the other modules of this package.
-
-    def _source(
+    def trace_source(
         self, schedule: Schedule, count: int, check_all: bool, earlier: Mapping[str, Any] | None = None
     ) -> TraceSource:
         self.image.platform.require_model()
-        return (SerialSimulation if self.image.stock else Simulation)(self, schedule, count, check_all)
-
-    def _coverage(self, operation: Operation) -> Coverage | None:
-        if self.image.variant or self.image.stock:
-            return None
-        if operation not in self._coverages:
-            self._coverages[operation] = cover(device_of(self, operation))
-        return self._coverages[operation]
-
-    @property
-    def _weights(self) -> bytes:
-        return bytes(effect.weight for effect in MODELS[self.model])
-
-    def _describe(self) -> dict[str, Any]:
-        weights = {effect.name: effect.weight for effect in MODELS[self.model]}
-        return {
-            "kind": "simulator",
-            "model": self.model,
-            "rules": self.rules,
-            "revision": MODEL_REVISION,
-            "weights": weights,
-            "noise": self.noise,
-        }
-
-    def _boot(self, seed: int = 0) -> Board:
-        return Board(self.image.platform, load_program(self.image), baud_rate(self.image), seed)
-
-    def _target(self, board: Board) -> Target:
-        assert self.image.protocol
-        return Target(board, self.image.layout, self.image.protocol)
-
-    def _snapshot(self, operation: Operation) -> Snapshot:
-        """The state in which a fresh board begins its first call, but for the data."""
-        if operation not in self._snapshots:
-            board, taken = self._boot(), list[Snapshot]()
-            board.watch(self.image.parsed.symbols["masklab_execute"].start, taken.append, halt=True)
-            target = self._target(board)
-            target.command("S", bytes(16))
-            with suppress(MasklabError):  # the halted board cannot acknowledge
-                target.execute(operation)
-            if not taken:
-                raise MasklabError(f"{self.image.title} did not start the operation")
-            self._snapshots[operation] = taken[0]
-        return self._snapshots[operation]
-
-    def _call(self, operation: Operation, calls: Calls) -> RunResult:
-        if self.image.platform.emulated:
-            done = Emulator(self.image).execute(operation, fill_blocks(self.image, calls))
-            return RunResult(done.outputs[0].tobytes() if done.accepted else None, None, done.instructions)
-        if not self.image.stock:
-            return self._rehearse(operation, calls)
-        session = Session(self)
-        pulses, outputs = session.call(operation, calls[:1])
-        return RunResult(outputs.tobytes(), int(session.replay(pulses, _engine.LANE_STEP).run()[0]))
-
-    def _rehearse(self, operation: Operation, calls: Calls) -> RunResult:
-        """Make one call in both engines, which must agree. Lock-step goes first, as it knows the bounds."""
-        engine = LockStep(self.image, self._snapshot(operation), operation, _engine.LANE_STEP)
-
-        def spread(rows: dict[str, Bytes]) -> dict[str, Bytes]:
-            return {name: np.repeat(data[:1], engine.lanes, axis=0) for name, data in rows.items()}
-
-        engine.load(
-            Calls(spread(calls.values), spread(calls.masks), np.repeat(calls.seeds[:1], engine.lanes, axis=0))
-        )
-        cycles = int(engine.run()[0])
-        board = self._boot()
-        target = self._target(board)
-        target.send(calls)
-        accepted = target.execute(operation)
-        output = target.receive(operation.output_bytes(self.image.layout))
-        if not board.chip.trigger_pulses:
-            raise MasklabError(f"the simulated scope saw no trigger: {board.chip.trigger_fault()}")
-        if fault := board.chip.setup_fault():
-            raise MasklabError(f"the firmware sets the board up wrongly: {fault}")
-        outputs: Array = engine.outputs()[:1]
-        if output != outputs.tobytes():
-            raise MasklabError(
-                f"the board gave {output.hex()} but the lock-step engine {outputs.tobytes().hex()}; "
-                "does the code read memory that it never wrote?"
-            )
-        check_outputs(self.image, operation, calls[:1].values, outputs)
-        return RunResult(output if accepted else None, cycles)
+        return (SerialSimulation if self.image.stock else Simulation)(self.device, schedule, count, check_all)

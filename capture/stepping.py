@@ -33,13 +33,13 @@ def single_step(
     operation, vary = choose_operation(bench, window, decrypt, False, None, ad_bytes, message_bytes)
     values = Plan("random", image, operation, 1, vary=vary).draw(0, _engine.LANE_STEP).values
     calls = Calls.protect(values, image.layout, generator(1, Stream.MASKS))
-    bench._rehearse(operation, calls)  # code that crashes or never ends gets its usual message
+    bench.device.cross_check(operation, calls)  # code that crashes or never ends gets its usual message
     return Execution(
         image.title,
         str(operation.window),
         bench.model,
         bench.rules,
-        device_of(bench, operation),
+        device_of(image, bench.device.snapshot(operation), operation),
         list(_secrets(image, calls)),
         image.buffer("random"),
         image.round_after,
@@ -49,7 +49,7 @@ def single_step(
 
 def _is_too_long(bench: Simulator, operation: Operation, calls: Calls) -> bool:
     engine = LockStep(
-        bench.image, bench._snapshot(operation), operation, _engine.LANE_STEP, step_limit=MAX_STEPS
+        bench.image, bench.device.snapshot(operation), operation, _engine.LANE_STEP, step_limit=MAX_STEPS
     )
     engine.load(calls)
     try:

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from . import options
-from .detect import TVLA_TRACES
-from .subjects import count_of, is_target, open_bench, open_stored
-from .terminal import CHECK_STATUS, print_json, print_table, say
+from .subjects import is_target, open_bench, open_stored
+from .terminal import exit_status, print_json, print_table, say, step_progress
 
 if TYPE_CHECKING:
     from .report.assessment import Assessment
@@ -27,6 +26,15 @@ _OWN = (
     click.Option(["--control"], metavar="TRACES", help="Traces of a known leak, from the same set-up."),
 )
 _RECORDED = (*_OWN, *(option for option in options.ANALYSIS if option not in (options.PLOT, options.JSON)))
+_FOR_ANY_SUBJECT = (
+    *_OWN,
+    *options.PREPROCESSING,
+    options.SAMPLES,
+    options.KEY,
+    options.FIXED,
+    options.JOBS,
+    options.SCHEDULER,
+)
 
 
 def _command(subject: Sequence[str], values: options.Values) -> str:
@@ -41,25 +49,25 @@ def _command(subject: Sequence[str], values: options.Values) -> str:
 
 def run_assessment(subject: Sequence[str], **given: Any) -> Assessment:
     """`given` are the command's options. Any that is left out has its default."""
-    from ..capture.seeds import choose_seed
-    from .report.of_target import assess_target
-    from .report.of_traces import assess_traces
+    from .report.api import assess as run_checks
 
-    values: dict[str, Any] = {
-        str(o.name): () if o.multiple else False if o.is_flag else None for o in _RECORDED
-    }
+    values: dict[str, Any] = {str(option.name): () if option.multiple else None for option in _RECORDED}
     values |= given
-    settled = {"order": values["order"] or 1}
-    if not is_target(subject, values):
-        source = open_stored(subject[0], values, takes_key=True)
-        return assess_traces(subject[0], source, values | settled, _command(subject, values))
-    count = count_of(values, TVLA_TRACES)
-    with open_bench(subject, values) as bench:
-        if values["on"] != "usb":  # a board's masks stay secret unless the user gives a seed
-            values["seed"] = choose_seed(values["seed"])
-        if not bench.image.stock:
-            values["compiler"] = bench.image.compiler
-        return assess_target(bench, values | settled, count, _command(subject, values))
+    shared = options.given(values, _FOR_ANY_SUBJECT)
+    with step_progress() as progress:
+        if not is_target(subject, values):
+            source = open_stored(subject[0], values, takes_key=True)
+            found = run_checks(source, title=subject[0], cipher=values["cipher"], progress=progress, **shared)
+        else:
+            with open_bench(subject, values) as bench:
+                chosen = shared | options.given(values, (*options.PLAN, options.COUNT))
+                found = run_checks(bench, progress=progress, **chosen)
+                if not bench.image.stock:
+                    values["compiler"] = bench.image.compiler
+                if not bench.device.is_physical:  # a board's masks stay secret unless the user gives a seed
+                    values["seed"] = found.source.meta["seed"]
+    found.command = _command(subject, values)
+    return found
 
 
 @options.add(*_RECORDED, options.JSON)
@@ -84,4 +92,4 @@ def assess(subject: tuple[str, ...], out: str, as_json: bool, **values: Any) -> 
         say(found.summary, "")
         print_table(("Check", "Outcome", ""), ((c.title, c.outcome, c.summary) for c in found.checks))
         say("", f"Report: {paths[0]}, and as JSON {paths[1]}")
-    return CHECK_STATUS[found.leak]
+    return exit_status(found.leak)

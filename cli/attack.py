@@ -17,11 +17,10 @@ from .subjects import (
     is_target,
     open_bench,
     open_stored,
-    preprocessed,
+    preprocessing,
     record,
-    samples_left,
 )
-from .terminal import DONE, INCONCLUSIVE, print_json, progress_bar, say
+from .terminal import exit_status, print_json, progress_bar, say
 
 if TYPE_CHECKING:
     from ..analysis import CpaResult
@@ -62,7 +61,7 @@ def _run(
 
     settings = {name: value for name, value in settings.items() if value is not None}
     settings |= options.given(values, (options.CIPHER, options.ROUND, options.SCHEDULER, options.JOBS))
-    settings["samples"], ranks = samples_left(values), None
+    settings["samples"], ranks = preprocessing(values).samples_left, None
     if values["rank"]:
         with progress_bar("Ranking") as progress:
             ranks = analysis.disclosure(
@@ -81,7 +80,7 @@ def _run(
         say(*dict.fromkeys([*remarks(result), *(ranks.notes if ranks else ())]))
         if result.model:
             say(f"Model {result.model}, seed {source.meta.get('seed')}.")
-    return DONE if result.recovered else INCONCLUSIVE
+    return exit_status(False if result.recovered else None)  # without a key, nothing is settled
 
 
 def _check(values: options.Values) -> None:
@@ -120,7 +119,7 @@ def cpa(subject: tuple[str, ...], hypothesis: str | None, **values: Any) -> int:
             source = record(bench, values, count)
     else:
         source = open_stored(subject[0], values, takes_key=values["rank"])
-    return _run(analysis.cpa, preprocessed(source, values), values, **settings)
+    return _run(analysis.cpa, preprocessing(values).apply(source), values, **settings)
 
 
 @options.add(*_shared)
@@ -157,5 +156,8 @@ def template(subject: tuple[str, ...], profile: str | None, points: int | None, 
         source = open_stored(subject[0], values, takes_key=values["rank"])
     if learning is None:
         raise click.UsageError("stored traces need --profile TRACES: others like them, whose keys are known")
-    source, learning = preprocessed(source, values, like=learning), preprocessed(learning, values)
+    source, learning = (
+        preprocessing(values).apply(source, like=learning),
+        preprocessing(values).apply(learning),
+    )
     return _run(analysis.template, source, values, profile=learning, points=points)

@@ -121,7 +121,7 @@ def bench(cipher: str | None, **values: Any) -> None:
     row for each choice that --set leaves open. On aarch64 it counts instructions, not cycles.
     """
     from .. import capture, firmware
-    from ..capture.costs import with_gains
+    from ..capture.cost_result import with_gains
     from ..firmware.catalogue import select_entries
     from ..firmware.choices import read_settings
     from ..firmware.fit import TooLarge

@@ -90,7 +90,7 @@ def _software() -> Iterator[Check]:
 
 def _link(bench: capture.ChipWhisperer) -> str:
     """With no second tries, unlike a capture."""
-    target, generator, faults = bench._rig.target, random.Random(1), Counter[str]()
+    target, generator, faults = bench.device.rig.target, random.Random(1), Counter[str]()
     assert isinstance(target, Target)
     for _ in range(ECHOES):
         data = generator.randbytes(target.framing.piece)
@@ -98,7 +98,7 @@ def _link(bench: capture.ChipWhisperer) -> str:
             faults["corrupt reply"] += target.command("Q", data, len(data)) != data
         except LinkError as error:
             faults[error.cause] += 1
-            bench._rig.persist(bench._rig.restart)
+            bench.device.rig.persist(bench.device.rig.restart)
     if faults.total():
         causes = ", ".join(+faults)
         raise MasklabError(
@@ -108,7 +108,7 @@ def _link(bench: capture.ChipWhisperer) -> str:
 
 
 def _trigger(bench: capture.ChipWhisperer) -> str:
-    image, rig, operation = bench.image, bench._rig, Operation(bench.image.window)
+    image, rig, operation = bench.image, bench.device.rig, Operation(bench.image.window)
     schedule = Schedule(image, operation, Plan("random", image, operation, 1))
     counted = Calibration(rig, schedule).measure_trigger() / rig.instrument.model.samples_per_cycle
     modelled = capture.Simulator(image).run(bytes(16), bytes(16)).cycles
@@ -148,7 +148,7 @@ def _board(scope: Any, platform: str | None, compiler: str | None) -> Iterator[C
             yield _failure(failed, error)
             return
         yield _try("link", lambda: _link(bench))
-        megahertz = bench._rig.instrument.clock_hz / 1e6
+        megahertz = bench.device.rig.instrument.clock_hz / 1e6
         yield Check("clock", "ok", f"the target runs from the scope's {megahertz:.2f} MHz")
         yield _try("trigger", lambda: _trigger(bench))
         yield _try("known leak", lambda: _known_leak(bench))

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from . import options
-from .subjects import preprocessed, samples_left
+from .subjects import preprocessing
 from .terminal import print_json, progress_bar, say
 
 _FILES = (
@@ -38,9 +38,11 @@ def convert(traces: str, out: str, layout: str | None, **values: Any) -> None:
     if values["n"] is not None:
         source = FirstRows(source, parse_count(values["n"]))
     if options.given(values, options.PREPROCESSING):
-        source = preprocessed(source, values)
+        source = preprocessing(values).apply(source)
     with progress_bar("Converting", logged=True) as progress:
-        saved = save_traces(source, out, layout, samples=samples_left(values), progress=progress)
+        saved = save_traces(
+            source, out, layout, samples=preprocessing(values).samples_left, progress=progress
+        )
     notes = [*map(str, source.meta.get("notes") or ()), *saved.notes]
     if values["as_json"]:
         fields = {name: value for name, value in asdict(saved).items() if name != "path"}

@@ -58,7 +58,7 @@ def assign(target: tuple[str, ...], roster: str, out: str, **values: Any) -> Non
     students, folder = sheets.read_roster(roster), require_empty(out)
     count = count_of(values, HOMEWORK_TRACES)
     with open_bench(target, values) as bench, progress_bar("Recording", logged=True) as progress:
-        handouts = homework.assign(bench, students, folder, values, count, progress)
+        handouts = homework.assign(bench, students, folder, values["window"], count, progress)
     if values["as_json"]:
         print_json({"keys": str(folder / "keys.csv"), "students": [asdict(one) for one in handouts]})
         return

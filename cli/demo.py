@@ -16,7 +16,7 @@ import click
 from . import options
 from .assess import run_assessment
 from .detect import print_findings
-from .terminal import DONE, INCONCLUSIVE, print_json, print_table, progress_bar, say
+from .terminal import exit_status, print_json, print_table, progress_bar, say
 
 if TYPE_CHECKING:
     from ..analysis import CpaResult, TvlaResult
@@ -202,4 +202,4 @@ def demo(out: str | None, seed: int, compiler: str | None, jobs: int | None, as_
         say("Clean means that nothing was detected in these traces under that model.")
         say(f"Plots and figures: {', '.join(map(str, files[:3]))}")
         say(f"Open {files[3]} for the report on the unhardened {CIPHERS[0]}, and click a peak.")
-    return INCONCLUSIVE if surprises else DONE
+    return exit_status(None if surprises else False)

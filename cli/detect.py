@@ -18,11 +18,10 @@ from .subjects import (
     is_target,
     open_bench,
     open_stored,
-    preprocessed,
+    preprocessing,
     record,
-    samples_left,
 )
-from .terminal import CHECK_STATUS, print_json, progress_bar, say
+from .terminal import exit_status, print_json, progress_bar, say
 
 if TYPE_CHECKING:
     from ..analysis import Finding, Intermediate, TvlaResult
@@ -30,7 +29,6 @@ if TYPE_CHECKING:
 
 TVLA_TRACES = 10_000
 _SHOWN_FINDINGS, _SHOWN_EFFECTS = 8, 2
-_VERDICTS = {True: "leak", False: "nothing detected", None: "inconclusive"}
 
 
 def print_findings(findings: Sequence[Finding]) -> None:
@@ -49,6 +47,7 @@ def print_findings(findings: Sequence[Finding]) -> None:
 
 def _print_tvla(result: TvlaResult) -> None:
     from ..analysis.results import remarks
+    from ..core.verdict import Verdict
 
     say(result.summary)
     if result.findings:
@@ -62,7 +61,7 @@ def _print_tvla(result: TvlaResult) -> None:
         f"{score} {result.max_t:,.2f} at sample {result.max_sample}, over {result.samples:,} samples. "
         f"Threshold {result.threshold:.2f} in each half."
     )
-    say(*(f"Order {v.order}: {_VERDICTS[v.leak]}, max |t| {v.max_t:,.2f}." for v in result.orders[:-1]))
+    say(*(f"Order {v.order}: {Verdict(v.leak).of_test}, max |t| {v.max_t:,.2f}." for v in result.orders[:-1]))
     if result.traces_to_detection and len(result.history) > 1:
         say(f"The leak shows at every checkpoint from {result.traces_to_detection:,} traces on.")
     if result.runs[0].plan:
@@ -120,7 +119,7 @@ def _report(result: TvlaResult, values: options.Values, *more: str) -> int:
     else:
         _print_tvla(result)
         say(*more)
-    return CHECK_STATUS[result.leak]
+    return exit_status(result.leak)
 
 
 @options.add(options.SUMMED, options.INTERMEDIATE, *options.PARTS, options.ENGINE, *options.ANALYSIS)
@@ -146,11 +145,15 @@ def tvla(subject: tuple[str, ...], **values: Any) -> int:
     settings |= options.given(values, (options.ENGINE, options.SCHEDULER, options.JOBS))
     with ExitStack() as stack:
         sources = [
-            preprocessed(s, values) for s in _sources(subject, values, intermediate is not None, stack)
+            preprocessing(values).apply(s) for s in _sources(subject, values, intermediate is not None, stack)
         ]
         progress = stack.enter_context(progress_bar("Testing", logged=values["on"] == "usb"))
         result = analysis.tvla(
-            sources, intermediate=intermediate, samples=samples_left(values), progress=progress, **settings
+            sources,
+            intermediate=intermediate,
+            samples=preprocessing(values).samples_left,
+            progress=progress,
+            **settings,
         )
     if values["noise"] is not None and not result.summed:
         result = replace(result, notes=(*result.notes, "--noise had no effect: only --summed adds noise."))
@@ -173,10 +176,14 @@ def snr(subject: tuple[str, ...], **values: Any) -> int:
     assert intermediate
     settings = options.given(values, (options.SCHEDULER, options.JOBS))
     with ExitStack() as stack:
-        source = preprocessed(_sources(subject, values, True, stack)[0], values)
+        source = preprocessing(values).apply(_sources(subject, values, True, stack)[0])
         progress = stack.enter_context(progress_bar("Testing"))
         result = analysis.snr(
-            source, intermediate=intermediate, samples=samples_left(values), progress=progress, **settings
+            source,
+            intermediate=intermediate,
+            samples=preprocessing(values).samples_left,
+            progress=progress,
+            **settings,
         )
     peak = max(result.peaks, key=lambda peak: peak["snr"])
     return _report(

@@ -9,7 +9,7 @@ import click
 
 from . import options
 from .failures import FAILURE
-from .terminal import DONE, print_json, say
+from .terminal import print_json, say
 
 _MARKS = {"ok": "ok", "absent": "--", "failed": "FAIL"}
 _CHOICES = (options.SCOPE, options.PLATFORM, options.COMPILER)
@@ -41,4 +41,4 @@ def doctor(**values: Any) -> int:
             "",
             f"Failed: {', '.join(failed)}." if failed else "Nothing failed. What is marked -- is optional.",
         )
-    return FAILURE if failed else DONE
+    return FAILURE if failed else 0

@@ -9,7 +9,7 @@ import click
 
 from . import options
 from .subjects import open_simulator
-from .terminal import CHECK_STATUS, print_json, progress_bar, say
+from .terminal import exit_status, print_json, progress_bar, say
 
 if TYPE_CHECKING:
     from ..core.source import Instruction
@@ -61,4 +61,4 @@ def verify(target: tuple[str, ...], **values: Any) -> int:
         if flaws[_SHOWN_FLAWS:]:
             say("", f"... and {len(flaws) - _SHOWN_FLAWS:,} more, which --json lists.")
         say("", "Assumptions:", *(f"  - {assumption}" for assumption in result.assumptions))
-    return CHECK_STATUS[result.leak]
+    return exit_status(result.leak)

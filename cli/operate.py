@@ -10,7 +10,7 @@ import click
 
 from . import options
 from .subjects import check_plot, open_bench
-from .terminal import DONE, FOUND, print_json, print_table, printable, progress_bar, say
+from .terminal import exit_status, print_json, print_table, printable, progress_bar, say
 
 if TYPE_CHECKING:
     from ..capture import RunResult
@@ -224,7 +224,7 @@ def run(
             say(f"{result.cycles:,} modelled cycles")
         elif result.cycles:
             say(f"{result.cycles:,} cycles with the trigger high")
-    return FOUND if output is None else DONE
+    return exit_status(output is None)  # a rejected tag is a finding
 
 
 @options.add(

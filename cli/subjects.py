@@ -13,9 +13,9 @@ from .options import Values
 from .terminal import progress_bar
 
 if TYPE_CHECKING:
+    from ..analysis.preprocessing import Preprocessing
     from ..capture import ChipWhisperer, Simulator
     from ..core import TraceSource
-    from ..firmware import Image
 
 _BENCH_ONLY = (
     *(option for option in options.BUILD if option is not options.CIPHER),
@@ -96,36 +96,10 @@ def record(bench: Simulator | ChipWhisperer, values: Values, count: int, **setti
         return capture.record(bench, n=count, progress=progress, **settings)
 
 
-def attack_window(image: Image, window: str | None) -> str | None:
-    """The given window, or by default the rounds that CPA needs. It is an error if CPA does not apply."""
-    from ..analysis.attacks.targets import Target
-    from ..core import MasklabError
-    from ..firmware.window import Window
+def preprocessing(values: Values) -> Preprocessing:
+    from ..analysis.preprocessing import Preprocessing
 
-    if image.reference is None:
-        raise MasklabError("the code claims to be no cipher; see --cipher")
-    if window is not None and Window.parse(window, image.rounds).span == "key-schedule":
-        raise MasklabError("the key schedule sees no input to correlate with")
-    stages = Target.of(image.reference).stages
-    return f"rounds:1-{stages + 2}" if window is None and image.rounds else window
-
-
-def preprocessed(source: TraceSource, values: Values, like: TraceSource | None = None) -> TraceSource:
-    """The traces aligned and decimated, as asked. Decimation also takes care of --samples."""
-    from .. import analysis
-
-    if values["align"]:
-        source = analysis.align(source, samples=values["samples"], max_shift=values["max_shift"], like=like)
-    elif values["max_shift"] is not None:
-        raise click.UsageError("--max-shift goes with --align")
-    if values["decimate"] is not None:
-        source = analysis.decimate(analysis.crop(source, values["samples"] or ":"), values["decimate"])
-    return source
-
-
-def samples_left(values: Values) -> str | None:
-    """The range still to be picked from `preprocessed` traces."""
-    return values["samples"] if values["decimate"] is None else None
+    return Preprocessing(**options.given(values, (options.SAMPLES, *options.PREPROCESSING)))
 
 
 def check_plot(values: Values) -> None:

@@ -4,7 +4,7 @@ import json
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from typing import Any
 
@@ -12,11 +12,15 @@ import click
 
 from .failures import printable as printable
 
-DONE, FOUND, INCONCLUSIVE = 0, 1, 3
-#: The status of a check, by its `leak`.
-CHECK_STATUS = {True: FOUND, False: DONE, None: INCONCLUSIVE}
 _PIPE_WIDTH = 200
 LOG_SECONDS = 60.0
+
+
+def exit_status(leak: bool | None) -> int:
+    """The status for a result's `leak`."""
+    from ..core.verdict import Verdict
+
+    return Verdict(leak).exit_status
 
 
 def say(*lines: str) -> None:
@@ -101,3 +105,19 @@ def progress_bar(
         yield lambda done, total: bar.update(
             task, completed=done, total=total, description=pace.describe(done, total)
         )
+
+
+@contextmanager
+def step_progress() -> Iterator[Callable[[str, int, int], None]]:
+    """Yields a callback for work in named steps. Each step gets a bar in place of the last one's."""
+    with ExitStack() as shown:
+        bars: dict[str, Callable[[int, int], None]] = {}
+
+        def report(step: str, done: int, total: int) -> None:
+            if step not in bars:
+                shown.close()
+                bars.clear()
+                bars[step] = shown.enter_context(progress_bar(step, logged=True))
+            bars[step](done, total)
+
+        yield report

@@ -9,7 +9,7 @@ import click
 
 from . import options
 from .subjects import check_plot
-from .terminal import CHECK_STATUS, print_json, print_table, progress_bar, say
+from .terminal import exit_status, print_json, print_table, progress_bar, say
 
 if TYPE_CHECKING:
     from ..dudect import DudectResult, MatrixResult, TimingFinding
@@ -65,7 +65,7 @@ def _print_result(result: DudectResult) -> None:
     say("")
     runs = [run.to_dict() for run in result.runs]
     if result.on == "sim":
-        from ..dudect.results import ExactRun
+        from ..dudect.runs import ExactRun
 
         spans = [
             " to ".join(f"{n:,}" for n in sorted({min(run.lengths), max(run.lengths)}))
@@ -137,4 +137,4 @@ def dudect(target: tuple[str, ...], **values: Any) -> int:
         _print_result(result)
     else:
         _print_matrix(table)
-    return CHECK_STATUS[(result or table).leak]
+    return exit_status((result or table).leak)

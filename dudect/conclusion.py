@@ -8,6 +8,7 @@ from ..core.errors import MasklabError
 from ..core.source import Instruction
 from ..core.symbolic.concrete import Event
 from ..core.symbolic.device import RANDOM, Decision, Device
+from ..core.verdict import Verdict
 from ..firmware import Image
 from .every_call import Difference, Outcome, check_every_call, differences
 from .request import Request, name_of
@@ -108,7 +109,7 @@ class Conclusion:
 
     @property
     def leak(self) -> bool | None:
-        return True if self.findings else None if self.doubts else False
+        return Verdict.decide(has_findings=bool(self.findings), has_doubts=bool(self.doubts)).leak
 
     def _outside(self) -> str:
         return listed(self.instruction(address) for outcome in self.outcomes for address in outcome.outside)

@@ -9,7 +9,9 @@ from ..capture import ChipWhisperer, Simulator
 from ..capture.seeds import choose_seed
 from ..core.errors import MasklabError
 from ..core.source import Progress
+from ..core.text import counted
 from ..core.values import choose
+from ..core.verdict import Verdict
 from ..firmware.builder import image_or_recipe
 from ..firmware.choices import PathLike, as_list, split_flags
 from ..firmware.fit import TooLarge
@@ -17,7 +19,7 @@ from ..firmware.platforms import DEFAULT_PLATFORM, get_platform
 from ..firmware.toolchain import gcc_name
 from .host import Host, host_compilers, is_harness
 from .request import Request
-from .results import Build, DudectResult, MatrixResult, counted, joint_verdict
+from .results import Build, DudectResult, MatrixResult
 from .timed import Budget
 
 COMPILERS, LEVELS = ("gcc", "clang"), ("-O0", "-O1", "-O2", "-O3", "-Os")
@@ -117,12 +119,8 @@ def _summary(builds: Sequence[Build], leak: bool | None) -> str:
     elif leak is not False:
         which += f": {', '.join(chosen)}"
     exact = all(build.result and build.result.on == "sim" for build in builds)
-    verdict = {
-        True: "Not constant time",
-        None: "Inconclusive",
-        False: "Constant time" if exact else "Nothing detected",
-    }
-    return f"{verdict[leak]} in {which}."
+    verdict = Verdict(leak).of_timing(is_exact=exact).replace("constant", "constant time")
+    return f"{verdict.capitalize()} in {which}."
 
 
 def matrix(
@@ -172,7 +170,7 @@ def matrix(
             ) from None
     if refusal and not any(build.result for build in builds):
         raise refusal
-    leak = joint_verdict(build.leak for build in builds)
+    leak = Verdict.worst(build.leak for build in builds).leak
     absent = [f"{name} is not installed, so it was not tried." for name in COMPILERS if name not in compilers]
     return MatrixResult(
         leak, _summary(builds, leak), tuple(builds), (*failures, *(() if compiler else absent))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..capture import ChipWhisperer, SimulatedScope
+from ..capture import ChipWhisperer
 from ..capture.operation import Calls
 from ..capture.rig import Tally
 from ..capture.rows import Rows
@@ -13,7 +13,8 @@ from ..capture.seeds import Stream, generator, random_bytes
 from ..core.arrays import Array
 from ..core.errors import MasklabError
 from .request import Classes, Request, name_of
-from .results import DudectResult, TimedRun, TimingFinding
+from .results import DudectResult, TimingFinding
+from .runs import TimedRun
 from .statistics import FEWEST, THRESHOLD, Durations
 from .timed import Allowance, Budget, conclude, statistical_finding
 
@@ -41,7 +42,7 @@ class _Timer:
         )
 
     def _cycles(self, rows: Rows) -> Array:
-        rig = self._bench._rig
+        rig = self._bench.device.rig
         triggers = rig.shoot(self._classes.operation, rows, 0, _SAMPLES, 1, self._tally).triggers
         return np.asarray(np.rint(triggers / rig.instrument.model.samples_per_cycle), np.int64)
 
@@ -75,7 +76,11 @@ class _Timer:
 
 
 def check_on_board(bench: ChipWhisperer, request: Request, budget: Budget, seed: int) -> DudectResult:
-    image, instrument, budget = bench.image, bench._rig.instrument, budget.otherwise(count=DEFAULT_COUNT)
+    image, instrument, budget = (
+        bench.image,
+        bench.device.rig.instrument,
+        budget.otherwise(count=DEFAULT_COUNT),
+    )
     if instrument.model.is_nano and image.stock:
         raise MasklabError(
             "a Nano cannot time the trigger of others' firmware; give the source files, or use --on sim"
@@ -96,5 +101,5 @@ def check_on_board(bench: ChipWhisperer, request: Request, budget: Budget, seed:
         notes.append("Within each plan, every call took the same number.")
     if retries := sum(tally.causes.values()):
         notes.append(f"{retries:,} calls failed and were made again.")
-    where = f"on a {'simulated ' * isinstance(bench._scope, SimulatedScope)}{image.platform.name}"
+    where = f"on a {'simulated ' * bench.device.is_simulated}{image.platform.name}"
     return conclude("usb", where, image.title, _UNIT, seed, runs, findings, notes)

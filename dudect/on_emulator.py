@@ -10,7 +10,8 @@ from .a64_symbolic import a64_device
 from .comparison import Comparison, Site, Witness
 from .conclusion import Conclusion
 from .request import INPUT_PLAN, SOURCES, Request, name_of
-from .results import DudectResult, ExactRun, TimingFinding
+from .results import DudectResult, TimingFinding
+from .runs import ExactRun
 from .samples import first_values
 from .trials import Subject, Trial
 from .wording import DECIDED, blame

@@ -17,7 +17,8 @@ from ..firmware.window import SPANS
 from .host import Host
 from .process import Report, reports
 from .request import Classes, Request, name_of
-from .results import DudectResult, TimedRun
+from .results import DudectResult
+from .runs import TimedRun
 from .statistics import THRESHOLD, Durations
 from .timed import Allowance, Budget, conclude, statistical_finding
 

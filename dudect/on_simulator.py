@@ -13,7 +13,8 @@ from .conclusion import Conclusion
 from .every_call import SURVEY_BUDGET, Outcome, check_every_command
 from .exploration import Exploration, Site, Witness
 from .request import INPUT_PLAN, Request, name_of
-from .results import DudectResult, ExactRun, TimingFinding
+from .results import DudectResult, TimingFinding
+from .runs import ExactRun
 from .samples import first_rows
 from .tracked import Foreign, Harnessed, Tracked
 from .wording import DECIDED, SKIPPED, blame, listed
@@ -119,7 +120,10 @@ def check_on_simulator(
         if is_open and isinstance(one.subject, Foreign):
             conclusion.accept(_check_commands(one.subject, request, seed, max(one.cycles, default=0)))
         elif is_open and not (one.is_plain and one.is_complete):
-            outcome = conclusion.settle(operation, device_of(bench, operation, request.unvaried(operation)))
+            device = device_of(
+                image, bench.device.snapshot(operation), operation, request.unvaried(operation)
+            )
+            outcome = conclusion.settle(operation, device)
             if outcome.doubts and not outcome.differences:  # the engine is quicker, and may yet find a leak
                 one.explore()
             one.paths = max(one.paths, outcome.paths)

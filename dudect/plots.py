@@ -1,6 +1,7 @@
 """The distributions behind a constant-time verdict."""
 
 import os
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,7 +10,8 @@ from matplotlib.ticker import MaxNLocator
 
 from ..analysis.plots.frames import BLUE, PLAIN, VERMILION, Page, save
 from ..core.arrays import Array
-from .results import VERDICTS, DudectResult, ExactRun, TimedRun
+from ..core.verdict import Verdict
+from .runs import ExactRun, TimedRun
 
 _MOST_BINS, _TAIL = 80, 0.01
 
@@ -30,7 +32,7 @@ def _edges(durations: Array, counts: Array) -> Array:
 
 
 def _draw_timed(axes: Axes, run: TimedRun) -> None:
-    verdict = "nothing detected" if run.leak is False else VERDICTS[run.leak]
+    verdict = Verdict(run.leak).of_timing(is_exact=False)
     axes.set_title(f"{run.plan}: {verdict}\n|t| = {run.max_t:,.1f}, {run.test}", loc="left", fontsize=10)
     if not run.measurements:
         return
@@ -61,8 +63,15 @@ def _draw_exact(axes: Axes, run: ExactRun) -> None:
     axes.set_title(run.operation.replace(" and ", " and\n"), loc="left", fontsize=10)
 
 
-def figure(result: DudectResult, file: str | os.PathLike[str] | None) -> Figure:
-    runs = result.runs[:6]
+def figure(
+    runs: Sequence[TimedRun | ExactRun],
+    *,
+    title: str,
+    on: str,
+    unit: str,
+    file: str | os.PathLike[str] | None,
+) -> Figure:
+    runs = runs[:6]
     columns, rows = min(len(runs), 3), -(-len(runs) // 3)
     page = Page(figsize=(max(4.3 * columns, 7), 0.4 + 3.3 * rows), layout="constrained")
     for number, run in enumerate(runs, 1):
@@ -71,9 +80,9 @@ def figure(result: DudectResult, file: str | os.PathLike[str] | None) -> Figure:
             _draw_timed(axes, run)
         elif run.lengths:
             _draw_exact(axes, run)
-        axes.set_xlabel(f"Duration ({result.unit})")
+        axes.set_xlabel(f"Duration ({unit})")
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         axes.xaxis.set_major_formatter(PLAIN)
-    where = {"sim": "in the simulator", "host": "on the host", "usb": "on a board"}[result.on]
-    page.suptitle(f"{result.title} {where}", x=0.01, ha="left", fontsize=11, parse_math=False)
+    where = {"sim": "in the simulator", "host": "on the host", "usb": "on a board"}[on]
+    page.suptitle(f"{title} {where}", x=0.01, ha="left", fontsize=11, parse_math=False)
     return save(page, file)

@@ -9,21 +9,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from ..core.arrays import Array
+from ..core.verdict import Verdict
+from .runs import ExactRun, TimedRun
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-VERDICTS = {True: "not constant", False: "constant", None: "inconclusive"}
-
-
-def joint_verdict(verdicts: Iterable[bool | None]) -> bool | None:
-    found = set(verdicts)
-    return True if True in found else None if None in found else False
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun[-1] in 'sh' else 's'}"
 
 
 @dataclass(frozen=True)
@@ -53,60 +43,6 @@ class TimingFinding:
         if self.file:
             return f"{PurePath(self.file).name}:{self.line}"
         return "" if self.address is None else f"{self.address:#010x}"
-
-
-@dataclass(frozen=True, eq=False)
-class TimedRun:
-    """Two classes of inputs that were timed. `test` has the largest |t|, on `test_measurements` of them.
-
-    `tau` is t / sqrt(test_measurements), and `needed` the count at which that test's t would reach 5.
-    """
-
-    plan: str
-    operation: str
-    leak: bool | None
-    #: Why it is inconclusive, if it is.
-    reason: str | None
-    measurements: int
-    test: str
-    max_t: float
-    test_measurements: int
-    tau: float
-    needed: int | None
-    #: In standard deviations of all the durations.
-    smallest_effect: float | None
-    classes: tuple[str, str]
-    medians: tuple[int, ...]
-    #: Each duration that occurred, how often in each class, and the deciding test's limit if it has one.
-    durations: Array = field(repr=False)
-    counts: Array = field(repr=False)
-    limit: int | None
-
-    def to_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("durations", "counts")}
-
-
-@dataclass(frozen=True, eq=False)
-class ExactRun:
-    """One operation in the simulator: the paths that were followed, and each input's modelled cycles.
-
-    Under emulation there are no `cycles`, and each input's `instructions` are given.
-    """
-
-    operation: str
-    paths: int
-    cycles: tuple[int, ...] = field(repr=False)
-    instructions: tuple[int, ...] = field(default=(), repr=False)
-
-    @property
-    def lengths(self) -> tuple[int, ...]:
-        return self.cycles or self.instructions
-
-    def to_dict(self) -> dict[str, Any]:
-        spread = {"min_cycles": min(self.cycles, default=None), "max_cycles": max(self.cycles, default=None)}
-        if self.instructions:
-            spread |= {"min_instructions": min(self.instructions), "max_instructions": max(self.instructions)}
-        return {"operation": self.operation, "paths": self.paths, "inputs": len(self.lengths), **spread}
 
 
 def _page(summary: str, findings: Iterable[TimingFinding], notes: Iterable[str]) -> str:
@@ -153,7 +89,7 @@ class DudectResult:
         """Both classes' durations or, from the simulator, the length of each input that was tried."""
         from .plots import figure
 
-        return figure(self, file)
+        return figure(self.runs, title=self.title, on=self.on, unit=self.unit, file=file)
 
     def _repr_html_(self) -> str:
         return _page(self.summary, self.findings[:10], self.notes)
@@ -177,7 +113,7 @@ class Build:
         if self.result is None:
             return self.failure
         kinds = dict.fromkeys(finding.kind for finding in self.result.findings)
-        passed = "nothing detected" if self.leak is False and self.result.on != "sim" else VERDICTS[self.leak]
+        passed = Verdict(self.leak).of_timing(is_exact=self.result.on == "sim")
         return ", ".join(kinds) or passed
 
 

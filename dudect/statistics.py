@@ -7,7 +7,8 @@ import numpy as np
 
 from ..analysis.ttest import welch
 from ..core.arrays import Array, Floats
-from .results import TimedRun
+from ..core.verdict import Verdict
+from .runs import TimedRun
 
 #: dudect's threshold. A t between the two is more than chance gives, and leaves the check inconclusive.
 THRESHOLD, DOUBT = 10.0, 7.0
@@ -108,7 +109,7 @@ class Durations:
         return TimedRun(
             plan=plan,
             operation=operation,
-            leak=True if t > THRESHOLD else None if reason else False,
+            leak=Verdict.decide(has_findings=t > THRESHOLD, has_doubts=bool(reason)).leak,
             reason=reason,
             measurements=len(self),
             test=test.name,

@@ -8,7 +8,9 @@ from dataclasses import dataclass, replace
 from ..core.errors import MasklabError
 from ..core.source import Progress
 from ..core.values import parse_count
-from .results import DudectResult, TimedRun, TimingFinding, joint_verdict
+from ..core.verdict import Verdict
+from .results import DudectResult, TimingFinding
+from .runs import TimedRun
 
 MAX_SECONDS = 7 * 86_400
 
@@ -68,7 +70,7 @@ def conclude(
     findings: Sequence[TimingFinding],
     notes: Sequence[str],
 ) -> DudectResult:
-    leak = joint_verdict(run.leak for run in runs)
+    leak = Verdict.worst(run.leak for run in runs).leak
     result = DudectResult(leak, "", on, title, unit, seed, tuple(findings), tuple(runs), tuple(notes))
     run = result.deciding
     assert run is not None

@@ -12,7 +12,7 @@ from ..capture.handlers import Handler, handlers_of
 from ..capture.lanes import Lanes
 from ..capture.lockstep import LockStep, load_program
 from ..capture.operation import SEED_BYTES, Calls, Operation, check_outputs
-from ..capture.serial_simulation import Session
+from ..capture.session import Session
 from ..core.arrays import Array, Bytes
 from ..core.errors import MasklabError
 from .request import SOURCES
@@ -123,7 +123,7 @@ class Harnessed(Tracked):
     def __init__(self, bench: Simulator, operation: Operation, secret: Collection[str]) -> None:
         super().__init__(bench, operation, secret)
         image = bench.image
-        self._engine = LockStep(image, bench._snapshot(operation), operation, LANES, bench.rules)
+        self._engine = LockStep(image, bench.device.snapshot(operation), operation, LANES, bench.rules)
         self._starts = {}
         for name, columns in self.fields.items():
             buffer = name.removesuffix(_MASK)
@@ -186,7 +186,7 @@ class Foreign(Tracked):
 
     def __init__(self, bench: Simulator, operation: Operation, secret: Collection[str]) -> None:
         super().__init__(bench, operation, secret)
-        self._session, self._pulses = Session(bench), dict[bytes, Pulse]()
+        self._session, self._pulses = Session(bench.image, bench.rules), dict[bytes, Pulse]()
 
     def _memory(self, rows: Bytes) -> Bytes:
         pulses = self._session.call(self.operation, self._calls(rows))[0]
@@ -194,7 +194,7 @@ class Foreign(Tracked):
         return np.array([np.frombuffer(pulse.start.ram, np.uint8) for pulse in pulses])
 
     def handlers(self, rows: Bytes) -> list[Handler]:
-        return handlers_of(self._bench, self.operation, self._calls(rows))
+        return handlers_of(self.image, self.operation, self._calls(rows))
 
     def _locate_secrets(self, rows: Bytes) -> None:
         self._memory(rows[:2])  # the first calls may find its memory in another state

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from ..core.source import Instruction
+from ..core.text import counted
 from ..firmware import Image
 from .request import INPUT_PLAN, KEY_PLAN, Request
-from .results import TimingFinding, counted
+from .results import TimingFinding
 
 #: What a secret decides, for each kind of finding.
 DECIDED = {"branch": "where it jumps", "address": "the address", "variable-time": "how long it takes"}

@@ -92,6 +92,10 @@ class Image:
     def flash(self) -> bytes:
         return self.parsed.flash(self.platform.flash)
 
+    def window_named(self, text: str | None) -> Window:
+        """The window that `text` describes, or by default the one that the image was built with."""
+        return self.window if text is None else Window.parse(text, self.rounds)
+
     @property
     def build_hash(self) -> str:
         """What the info command reports, in hex. For others' firmware, it is a hash of the flash."""

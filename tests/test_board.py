@@ -22,7 +22,7 @@ OK = "03 65 01 02 eb 00"
 
 
 def boot(target="aes128", **options):
-    return capture.Simulator(firmware.build(target, **options))._boot()
+    return capture.Simulator(firmware.build(target, **options)).device.boot()
 
 
 def ask(board, command, subcommand=0, payload=b""):
@@ -66,7 +66,7 @@ def test_payloads_of_every_length_round_trip(c_target):
         output_bytes=256,
         random_bytes=0,
     )
-    board = capture.Simulator(image)._boot()
+    board = capture.Simulator(image).device.boot()
     for length in range(248):
         data = (bytes(length), b"\xff" * length, random.Random(length).randbytes(length))[length % 3]
         assert ask(board, ord("W"), 1, bytes(2) + data) == (b"", 0)
@@ -107,7 +107,7 @@ def test_fuzzed_replies_decode_or_get_a_message(frame):
 
 def test_masked_firmware_never_falls_back_to_zero_masks():
     image = firmware.build("aes128", variant="masked-c")
-    board, states = capture.Simulator(image)._boot(), []
+    board, states = capture.Simulator(image).device.boot(), []
     board.watch(image.parsed.symbols["masklab_execute"].start, states.append)
     assert [ask(board, *request)[1] for request in ((1, 2, KEY), (1, 1, PLAIN), (ord("X"), 0, bytes(7)))] == [
         0x10
@@ -125,7 +125,7 @@ def test_the_generator_is_chacha20(c_target):
     image = c_target(
         "memcpy(output, random, 150);", "#include <string.h>", output_bytes=150, random_bytes=150
     )
-    target, seed = Target(capture.Simulator(image)._boot(), image.layout), bytes(range(32))
+    target, seed = Target(capture.Simulator(image).device.boot(), image.layout), bytes(range(32))
     target.command("S", seed)
     for _ in range(2):
         stream = Cipher(algorithms.ChaCha20(seed, bytes(16)), None).encryptor().update(bytes(64 + 150))
@@ -139,7 +139,7 @@ def test_the_generator_is_chacha20(c_target):
 )
 def test_the_trigger_spans_the_window(window, calls):
     image = firmware.build("aes128", window=window)
-    board, levels = capture.Simulator(image)._boot(), []
+    board, levels = capture.Simulator(image).device.boot(), []
     board.watch(
         image.parsed.symbols["masklab_call"].start, lambda _: levels.append(board.chip.trigger_is_high)
     )

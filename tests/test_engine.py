@@ -65,7 +65,7 @@ def compare_with_board(image, decrypt, monkeypatch):
         symbols["masklab_bss_start"].start - ram.start, symbols["masklab_stack_top"].start - ram.start
     )
     for lane in (0, 37):
-        board, seen = bench._boot(), []
+        board, seen = bench.device.boot(), []
         board.watch(symbols["masklab_execute"].start, seen.append)
         board.watch(symbols["masklab_returned"].start, seen.append)
         target = Target(board, image.layout)
@@ -152,7 +152,7 @@ def test_everyday_c_with_branches_and_library_calls(c_target, compiler, level):
     bench = capture.Simulator(image)
     batch = capture.record(bench, n=1500, seed=2).read(1400)
     assert len(set(batch.lengths.tolist())) > 5
-    target = Target(bench._boot(), image.layout)
+    target = Target(bench.device.boot(), image.layout)
     for row in range(len(batch)):
         values = {"key": batch.keys[row : row + 1], "input": batch.inputs[row : row + 1]}
         target.send(Calls.protect(values, image.layout, None))

@@ -115,7 +115,7 @@ def test_the_nist_interface_gives_the_designers_file(variant, project, compiler)
         compiler=compiler,
         defines="GIFT_COFB_MASKED_UNPROTECTED_NIST",
     )
-    target = Target(capture.Simulator(image)._boot(), image.layout)
+    target = Target(capture.Simulator(image).device.boot(), image.layout)
 
     def call(message, ad, flipped=0):
         values = {"key": bytes(range(16)), "input": bytes([len(message), len(ad), flipped, *range(32)])}

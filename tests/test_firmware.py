@@ -33,7 +33,7 @@ class Session:
 
     def __init__(self, cipher, variant, compiler):
         self.image = firmware.build(cipher, variant=variant, compiler=compiler)
-        self.target = Target(capture.Simulator(self.image)._boot(), self.image.layout)
+        self.target = Target(capture.Simulator(self.image).device.boot(), self.image.layout)
         self.random = np.random.PCG64(1)
 
     def call(self, decrypt, **data):

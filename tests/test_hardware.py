@@ -105,7 +105,7 @@ def test_long_messages_pass_through_the_128_byte_buffer(protocol):
     assert bench.run(KEY, sealed, nonce=KEY, ad=ad, decrypt=True).output == message and max(sizes) <= 126
     assert bench.run(KEY, sealed[:-1] + b"?", nonce=KEY, ad=ad, decrypt=True).output is None
     with pytest.raises(MasklabError, match="breaks off"):  # the control: a longer reply overflows
-        bench._rig.target.command("Q", bytes(200), 200)
+        bench.device.rig.target.command("Q", bytes(200), 200)
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -161,7 +161,7 @@ def test_retries_and_clipping_are_counted_by_class(asm_target):
 def test_the_gain_avoids_clipping_unless_it_is_given(name):
     for gain, clips in ((None, False), (50, True)):
         bench, scope = bench_on(name, gain=gain)
-        scope._bench.noise = 600  # too loud for the default gain
+        scope.simulator.device.noise = 600  # too loud for the default gain
         meta = capture.record(bench, n=20, seed=1).meta
         assert (meta["tally"]["clipped"]["random"] == 20) is clips and not meta["tally"]["causes"]
         assert meta["bench"]["setup"]["gain_db"] == 50 if clips else meta["bench"]["setup"]["gain_db"] < 22

@@ -107,7 +107,7 @@ class Devices:
         random_bytes = 4096 if cipher.startswith("aes") else 1024
         self.image = build(cipher, variant, DEVICE, keep, platform, random_bytes=random_bytes, **sizes)
         self.bench, operation = capture.Simulator(self.image, model=model), Operation(self.image.window)
-        self.engine = LockStep(self.image, self.bench._snapshot(operation), operation, len(key_shares))
+        self.engine = LockStep(self.image, self.bench.device.snapshot(operation), operation, len(key_shares))
         for _ in range(FIRST_CALLS + 1):
             self._load()
             self.cycles = int(self.engine.run().max())
@@ -131,7 +131,7 @@ class Devices:
     def trace(self, by_effect=False):
         """Every device's next call, without noise, as [device, sample]."""
         self._load()
-        samples, _ = self.engine.record(self.bench._weights, self.cycles, by_effect)
+        samples, _ = self.engine.record(self.bench.device.weights, self.cycles, by_effect)
         if self.calls < 8:
             self._check()
         return samples.T

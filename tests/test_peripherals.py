@@ -52,7 +52,7 @@ def request(address, writes):
 
 def call_on_board(bench, board, data):
     """With no rehearsal in the lock-step engine."""
-    target = bench._target(board)
+    target = bench.device.client(board)
     values = {"key": np.zeros((1, 16), np.uint8), "input": np.frombuffer(data, np.uint8)[None]}
     target.send(Calls.protect(values, bench.image.layout, None))
     target.execute(Operation(bench.image.window))
@@ -63,7 +63,7 @@ def call_on_board(bench, board, data):
 def test_each_chip_refuses_what_it_does_not_model(platform, c_target):
     image = c_target(ACCESS, platform=platform, input_bytes=8, output_bytes=4, random_bytes=0)
     bench, (modelled, others) = capture.Simulator(image), REGISTERS[platform]
-    board = bench._boot()
+    board = bench.device.boot()
     for address, name in others.items():
         for writes, verb in enumerate(("reads", "writes")):
             refusal = rf"the code {verb} {name}\b.* does not model.*target\.c:[5-9]"

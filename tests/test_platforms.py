@@ -31,7 +31,7 @@ def test_each_platform_gives_the_known_answer_and_says_what_it_is(platform, comp
     )
     bench = capture.Simulator(image)
     assert bench.run(KEY, PLAIN).output == SEALED and bench.run(KEY, SEALED, decrypt=True).output == PLAIN
-    target = bench._target(bench._boot())
+    target = bench.device.client(bench.device.boot())
     assert target.info() == ("aes128 masked-c", image.build_hash, True, platform == "CW308_STM32F4", False)
     target.command("S", bytes(16))
     assert target._ask(ENCRYPT, PLAIN, 16) == (0, SEALED)
@@ -47,7 +47,7 @@ def test_each_platform_gives_the_known_answer_and_says_what_it_is(platform, comp
 def test_without_the_scopes_clock_the_board_still_answers_and_says_so(platform):
     image = firmware.build("gift64", variant="table", platform=platform)
     board = Board(image.platform, load_program(image), 230_400, clocked=False)
-    assert not capture.Simulator(image)._target(board).info().scope_clock
+    assert not capture.Simulator(image).device.client(board).info().scope_clock
     assert "from the internal oscillator" in board.chip.setup_fault()
 
 
@@ -55,15 +55,15 @@ def test_the_f4_seeds_itself_and_stops_its_generator_again():
     image, masks = firmware.build("aes128", variant="masked-c", platform="CW308_STM32F4"), set()
     bench = capture.Simulator(image)
     for seed in (1, 2):
-        board = bench._boot(seed)
-        assert bench._target(board)._ask(ENCRYPT, PLAIN, 16) == (0, SEALED)
+        board = bench.device.boot(seed)
+        assert bench.device.client(board)._ask(ENCRYPT, PLAIN, 16) == (0, SEALED)
         masks.add(bytes(board._core.mem_read(image.buffer("key").start + 16, 16)))
         assert not board.chip.get(0x4002_3800) >> 24 & 1
     assert len(masks - {bytes(16)}) == 2
-    board = bench._boot()
+    board = bench.device.boot()
     board.chip._random.getrandbits = lambda bits: 7  # a stuck generator
     with pytest.raises(LinkError, match="no seed"):
-        bench._target(board)._ask(ENCRYPT, PLAIN, 16)
+        bench.device.client(board)._ask(ENCRYPT, PLAIN, 16)
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_a_faulty_hal_fails_as_a_board_would(platform, file, right, wrong, messa
     bench = capture.Simulator(firmware.build("giftb64", variant=variant, platform=platform, optimize="size"))
     with pytest.raises(MasklabError, match=message):
         bench.run(bytes(16), bytes(8))
-        bench._target(bench._boot())._ask(ENCRYPT, bytes(8), 8)
+        bench.device.client(bench.device.boot())._ask(ENCRYPT, bytes(8), 8)
 
 
 def test_a_build_that_does_not_fit_says_by_how_much_and_what_would(c_target):
@@ -277,7 +277,7 @@ def test_the_nanos_one_stack_leaves_the_serial_code_out_of_the_traces():
     bench = capture.Simulator(nano("aes128", "masked"), noise=0)
     source = capture.record(bench, n=5, window="all", seed=1)
     scope, lanes = capture.SimulatedScope(bench, window="all"), source.meta["bench"]["lanes"]
-    scope.adc.samples, target = source.samples, bench._target(scope._board)
+    scope.adc.samples, target = source.samples, bench.device.client(scope._board)
     for calls in (source._schedule.draw(0, lanes, warm_up=True).calls, source._schedule.draw(0).calls):
         target.send(calls)
         scope.arm()

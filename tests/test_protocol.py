@@ -33,7 +33,7 @@ def payloads():
 @both_protocols
 def test_frames_of_every_length_round_trip(protocol):
     bench = capture.Simulator(firmware.build("gift64", variant="table", protocol=protocol, platform="CWNANO"))
-    target = bench._target(bench._boot())
+    target = bench.device.client(bench.device.boot())
     for payload in payloads():
         assert target.command("Q", payload, len(payload)) == payload
 
@@ -48,7 +48,7 @@ def test_our_frames_are_newaes_for_every_length():
 
 
 def test_version_1_answers_as_the_stock_firmware_does():
-    board = capture.Simulator(firmware.build("aes128", protocol="1.1"))._boot()
+    board = capture.Simulator(firmware.build("aes128", protocol="1.1")).device.boot()
     assert board.feed(b"x" * 24) == b"" and board.feed(b"v\n") == b"z01\n"
     assert board.feed(b"k" + KEY.hex().encode() + b"\n") == b"z00\n"
     for request in (PLAIN.hex() + "\n", PLAIN.hex().upper() + "\r", PLAIN.hex() + "\r\n"):
@@ -228,7 +228,7 @@ def test_the_stm32f4_image_boots_on_qemu_and_answers_newaes_classes(protocol, ki
             port.write(framing.encode(Command(ord("Q"), None), b"the end"))
             heard = b""
             while not heard.endswith(
-                capture.Simulator(image)._boot().feed(framing.encode(Command(81, None), b"the end"))
+                capture.Simulator(image).device.boot().feed(framing.encode(Command(81, None), b"the end"))
             ):
                 heard += (byte := port.read(1))
                 assert byte, "QEMU does not answer"

@@ -188,7 +188,7 @@ def test_everyday_c_agrees_between_the_engines(platform, level, c_target):
     need_gcc(platform)
     image = c_target(EVERYDAY_C, "#include <string.h>", platform=platform, cflags=level)
     bench = capture.Simulator(image)
-    batch, target = capture.record(bench, n=100, seed=2).read(), bench._target(bench._boot())
+    batch, target = capture.record(bench, n=100, seed=2).read(), bench.device.client(bench.device.boot())
     for row in range(len(batch)):
         values = {"key": batch.keys[row : row + 1], "input": batch.inputs[row : row + 1]}
         target.send(Calls.protect(values, image.layout, None))
@@ -207,7 +207,7 @@ def test_everyday_c_agrees_between_the_engines(platform, level, c_target):
     ],
 )
 def test_the_boards_are_as_strict_as_the_chips(platform, address, value, fault):
-    chip = capture.Simulator(firmware.build("gift64", platform=platform))._boot().chip
+    chip = capture.Simulator(firmware.build("gift64", platform=platform)).device.boot().chip
     assert chip.serial_fault() is chip.setup_fault() is chip.trigger_fault() is None
     chip.write(address, value)
     assert fault in chip.serial_fault()
@@ -216,7 +216,7 @@ def test_the_boards_are_as_strict_as_the_chips(platform, address, value, fault):
 def test_an_fe310_without_the_scopes_clock_says_so():
     image = firmware.build("gift64", platform=FE310)
     board = Board(image.platform, load_program(image), 230_400, clocked=False)
-    assert not capture.Simulator(image)._target(board).info().scope_clock
+    assert not capture.Simulator(image).device.client(board).info().scope_clock
 
 
 def test_the_fe310_image_runs_on_qemu(compiler, tmp_path):
@@ -228,7 +228,7 @@ def test_the_fe310_image_runs_on_qemu(compiler, tmp_path):
     command += ["-device", f"loader,file={image.save(tmp_path / 'f')[0]},cpu-num=0"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         try:
-            target = capture.Simulator(image)._target(Qemu(process))
+            target = capture.Simulator(image).device.client(Qemu(process))
             assert target.info().build_hash == image.build_hash
             target.command("S", os.urandom(16))
             target._ask(Command(ord("k"), None), KEY, 0)

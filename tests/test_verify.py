@@ -128,11 +128,11 @@ def test_terms_have_the_values_that_unicorn_computes(seed, asm_target):
     execution = capture.single_step(bench)
     device = execution.device
     (path,) = paths_of(next(search(Lister(device, Budget(10_000)))), device)
-    board = bench._boot()
+    board = bench.device.boot()
     for address in {step.address for step in path.steps}:
         board.watch(address, snapshots.append)
     values = {name: random_rows(seed + len(name), 1, 16) for name in ("key", "input")}
-    target = bench._target(board)
+    target = bench.device.client(board)
     target.send(Calls.protect(values, image.layout, np.random.PCG64(seed)))
     target.execute(Operation(image.window))
 

@@ -10,6 +10,7 @@ from ...core.arrays import Array, Floats
 from ...core.errors import MasklabError
 from ...core.leakage import Effect
 from ...core.source import FirstRows
+from ...core.verdict import Verdict
 from .. import thresholds
 from ..findings import Finding, collect, length_finding
 from ..provenance import count_traces, model_of, notes_of, title_of
@@ -109,7 +110,7 @@ def _history(runs: list[Measured], leak: bool | None) -> tuple[Checkpoint, ...]:
     history = []
     for count in sorted(set.intersection(*map(set, by_count))):
         leaks = [points[count].leak for points in by_count]
-        verdict = True if True in leaks else None if None in leaks else False
+        verdict = Verdict.worst(leaks).leak
         if leak is None and any(fault.blocking for fault in health_of(runs)):
             verdict = None
         history.append(Checkpoint(count, max(points[count].max_t for points in by_count), verdict))
@@ -179,7 +180,7 @@ def verdict(
     control = None if findings or doubt else _control_fires(runs, streamer)
     if control is False:
         doubt = "the control is silent: even with the masks off, nothing in the window depends on the class"
-    leak = True if findings else None if doubt else False
+    leak = Verdict.decide(has_findings=bool(findings), has_doubts=bool(doubt)).leak
     model, count = model_of(first.source), min(run.traces for run in runs)
     scope = count_traces(first.source, count) + (f" under model {model}" if model else "")
     how = probe.phrase + (f" on {subject}" if subject else "")

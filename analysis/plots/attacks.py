@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ...core.arrays import Array
-from ..results import CpaResult, DisclosureResult
+from .fields import AttackCurves, RankCurves
 from .frames import (
     BLUE,
     GREEN,
@@ -35,7 +35,7 @@ def _interesting(explained: Mapping[int, Array], chance: float) -> range:
     return range(max(int(clear[0]) - 2 * margin, 0), min(int(clear[-1]) + margin, len(highest)))
 
 
-def draw_cpa(axes: Axes, result: CpaResult) -> None:
+def draw_cpa(axes: Axes, result: AttackCurves) -> None:
     shown = _interesting(result.explained, result.chance)
     first = result.first_sample + shown.start
     for (number, curve), colour in zip(
@@ -60,11 +60,11 @@ def draw_cpa(axes: Axes, result: CpaResult) -> None:
     )
 
 
-def key_figure(result: CpaResult, file: str | os.PathLike[str] | None) -> Figure:
+def key_figure(result: AttackCurves, file: str | os.PathLike[str] | None) -> Figure:
     return single(draw_cpa, result, file)
 
 
-def rank_figure(result: DisclosureResult, file: str | os.PathLike[str] | None) -> Figure:
+def rank_figure(result: RankCurves, file: str | os.PathLike[str] | None) -> Figure:
     page = Page(figsize=(9, 3.6), layout="constrained")
     entropy, success = page.subplots(1, 2, width_ratios=(2, 1))
     counts, middle, lower, upper, rate = (

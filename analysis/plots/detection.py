@@ -6,29 +6,26 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..results import SnrResult, TvlaResult
+from ...core.verdict import Verdict
+from .fields import SnrCurves, TestCurves
 from .frames import BLUE, GREY, PLAIN, VERMILION, Page, count_axis, envelope, frame, save, title_for
 
-_VERDICTS = {
-    True: ("leak", VERMILION, "^"),
-    False: ("nothing detected", BLUE, "o"),
-    None: ("inconclusive", GREY, "s"),
-}
+_MARKERS = {Verdict.LEAK: (VERMILION, "^"), Verdict.CLEAN: (BLUE, "o"), Verdict.INCONCLUSIVE: (GREY, "s")}
 
 
-def _measure(result: TvlaResult) -> str:
+def _measure(result: TestCurves) -> str:
     if result.test in ("chi-squared", "snr"):
         return f"Normal score of the {'F' if result.test == 'snr' else result.test} test"
     strongest = "" if result.summed else ", strongest effect"
     return f"|t|, order {result.order}" + (", strongest bit" if result.intermediate else strongest)
 
 
-def _title(result: TvlaResult) -> str:
+def _title(result: TestCurves) -> str:
     subject = f" on {result.intermediate}" if result.intermediate else ""
-    return title_for(result, _VERDICTS[result.leak][0] + subject)
+    return title_for(result, Verdict(result.leak).of_test + subject)
 
 
-def draw_tvla(axes: Axes, result: TvlaResult) -> None:
+def draw_tvla(axes: Axes, result: TestCurves) -> None:
     size = np.abs(result.t)
     at, peaks = envelope(size, result.first_sample)
     _, flagged = envelope(result.flagged, 0)
@@ -56,7 +53,7 @@ def draw_tvla(axes: Axes, result: TvlaResult) -> None:
     )
 
 
-def _draw_pairs(axes: Axes, result: TvlaResult) -> None:
+def _draw_pairs(axes: Axes, result: TestCurves) -> None:
     assert result.pairs is not None
     ends = result.first_sample - 0.5, result.first_sample + result.samples - 0.5
     pixels = np.where(np.tri(len(result.pairs), dtype=bool), result.pairs, np.nan)
@@ -79,7 +76,7 @@ def _draw_pairs(axes: Axes, result: TvlaResult) -> None:
     axes.set(xlabel="Earlier sample", ylabel="Later sample")
 
 
-def _draw_snr(axes: Axes, result: SnrResult) -> None:
+def _draw_snr(axes: Axes, result: SnrCurves) -> None:
     for cell, curve in enumerate(result.snr):
         label = None if cell else f"each of {len(result.snr)} cells" if len(result.snr) > 1 else "SNR"
         axes.plot(*envelope(curve, result.first_sample), linewidth=0.7, label=label)
@@ -94,10 +91,11 @@ def _draw_snr(axes: Axes, result: SnrResult) -> None:
     )
 
 
-def draw_history(axes: Axes, result: TvlaResult) -> None:
+def draw_history(axes: Axes, result: TestCurves) -> None:
     counts = [point.traces for point in result.history]
     axes.plot(counts, [point.max_t for point in result.history], color=GREY, linewidth=0.8)
-    for leak, (label, colour, marker) in _VERDICTS.items():
+    for verdict, (colour, marker) in _MARKERS.items():
+        leak, label = verdict.leak, verdict.of_test
         if points := [(point.traces, point.max_t) for point in result.history if point.leak is leak]:
             axes.plot(*np.transpose(points), marker, markersize=5, color=colour, label=label, clip_on=False)
     axes.axhline(result.threshold, color="black", linestyle="--", linewidth=1)
@@ -109,12 +107,24 @@ def draw_history(axes: Axes, result: TvlaResult) -> None:
     axes.legend(loc="upper left", fontsize=8, frameon=False)
 
 
-def figure(result: TvlaResult, file: str | os.PathLike[str] | None) -> Figure:
+def _page(result: TestCurves) -> tuple[Figure, Axes]:
+    """A page with the history at its side, and the empty main axes."""
     page = Page(figsize=(11, 5 if result.pairs is not None else 3.6), layout="constrained")
     main, side = page.subplots(1, 2, width_ratios=(3, 1))
-    if isinstance(result, SnrResult):
-        _draw_snr(main, result)
-    else:
-        (draw_tvla if result.pairs is None else _draw_pairs)(main, result)
     draw_history(side, result)
+    return page, main
+
+
+def tvla_figure(result: TestCurves, file: str | os.PathLike[str] | None) -> Figure:
+    page, axes = _page(result)
+    if result.pairs is None:
+        draw_tvla(axes, result)
+    else:
+        _draw_pairs(axes, result)
+    return save(page, file)
+
+
+def snr_figure(result: SnrCurves, file: str | os.PathLike[str] | None) -> Figure:
+    page, axes = _page(result)
+    _draw_snr(axes, result)
     return save(page, file)

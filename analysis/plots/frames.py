@@ -16,7 +16,7 @@ from ...core.arrays import Array
 from ...core.errors import MasklabError
 from ...core.source import TraceSource
 from ..provenance import count_traces, title_of
-from ..results import CpaResult, TvlaResult
+from .fields import Curves
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, VERMILION, GREEN, PURPLE, GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#666666"
@@ -112,7 +112,7 @@ def heading(*parts: str | None) -> str:
     return ", ".join(part for part in parts if part)
 
 
-def title_for(result: TvlaResult | CpaResult, outcome: str) -> str:
+def title_for(result: Curves, outcome: str) -> str:
     subject = heading(result.title or "Recorded traces", result.model and f"model {result.model}")
     return f"{subject}\n{result.traces:,} {'simulated ' if result.model else ''}traces: {outcome}"
 

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ... import analysis
+from ... import analysis, capture
 from ...capture import ChipWhisperer, Simulator
 from ...core import Batch, MasklabError, TraceSource, open_traces, save_traces
 from ...core.folders import create_empty
 from ...core.source import Progress, View
-from .. import options
-from ..subjects import attack_window, record
+from ..attack_window import attack_window
 from .sheets import folder_name, write_sheet
 
 
@@ -49,17 +48,17 @@ def assign(
     bench: Simulator | ChipWhisperer,
     students: Sequence[str],
     out: Path,
-    values: options.Values,
+    window: str | None,
     count: int,
     progress: Progress,
 ) -> list[Handout]:
     """The keys are saved before the first set, so that no set is ever without its key."""
     image, handouts = bench.image, list[Handout]()
-    window = attack_window(image, values["window"])
+    window = attack_window(image, window)
     keys = {student: secrets.token_bytes(image.layout.key) for student in students}
     for student, key in keys.items():
         progress(len(handouts), len(keys))
-        traces = record(bench, {**values, "fixed": ()}, count, key=key, window=window)
+        traces = capture.record(bench, n=count, key=key, window=window)
         if not handouts:
             rows = [(name, "0x" + one.hex(), folder_name(name)) for name, one in keys.items()]
             write_sheet(create_empty(out) / "keys.csv", [("student", "key", "folder"), *rows])

@@ -2,19 +2,23 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from ...analysis import CpaResult, DisclosureResult, Fault, TvlaResult
 from ...capture import Cost
 from ...core import TraceSource
+from ...core.verdict import Verdict
 from ...dudect import DudectResult
 from ...firmware import Image
 from ...masking import VerifyResult
 
 #: `shown` is for information, and `skipped` was not run. Neither changes the verdict.
 Outcome = Literal["passed", "failed", "inconclusive", "shown", "skipped"]
-OUTCOMES: dict[bool | None, Outcome] = {False: "passed", True: "failed", None: "inconclusive"}
 FORMAT = 1
+
+
+def outcome_of(leak: bool | None) -> Outcome:
+    return cast(Outcome, Verdict(leak).of_check)
 
 
 @dataclass(frozen=True)
@@ -72,11 +76,17 @@ class Assessment:
 
     @property
     def leak(self) -> bool | None:
-        return True if self._titles("failed") else None if self._titles("inconclusive") else False
+        return Verdict.decide(
+            has_findings=bool(self._titles("failed")), has_doubts=bool(self._titles("inconclusive"))
+        ).leak
 
     @property
     def headline(self) -> str:
-        return {True: "Leak found", False: "Nothing detected", None: "Inconclusive"}[self.leak]
+        return Verdict(self.leak).headline
+
+    @property
+    def outcome(self) -> Outcome:
+        return outcome_of(self.leak)
 
     @property
     def health(self) -> list[Fault]:
@@ -88,7 +98,7 @@ class Assessment:
         if self.leak is False:
             yield from (result.summary for result in self.tvla[: self.order])
         else:
-            yield f"{'Failed' if self.leak else 'In doubt'}: {'; '.join(self._titles(OUTCOMES[self.leak]))}."
+            yield f"{'Failed' if self.leak else 'In doubt'}: {'; '.join(self._titles(self.outcome))}."
         if self.leak is not True and (skipped := self._titles("skipped")):
             yield f"Not run: {'; '.join(skipped)}."
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,26 +13,24 @@ from ...core import MasklabError, TraceSource, open_traces, save_traces
 from ...core.known_answers import KNOWN_ANSWERS
 from ...core.source import CONTROL_TRACES
 from ...firmware.cache import cache_folder
-from .. import options
-from ..subjects import attack_window, preprocessed, record
-from ..terminal import progress_bar
+from ..attack_window import attack_window
 from . import steps
-from .assessment import OUTCOMES, Answer, Assessment
+from .assessment import Answer, Assessment, outcome_of
+from .options import AssessmentOptions
 
 Bench = Simulator | ChipWhisperer
 _PROOF = "Proof of the masking"
 
 
-def _campaign(bench: Bench, values: options.Values, count: int, stack: ExitStack) -> list[TraceSource]:
+def _campaign(bench: Bench, options: AssessmentOptions, count: int, stack: ExitStack) -> list[TraceSource]:
     """A board gives each trace once, and each order needs a pass, so its traces are kept for the while."""
-    sources = capture.campaign(bench, n=count, fixed=values["fixed"], **options.given(values, options.PLAN))
+    sources = capture.campaign(bench, n=count, fixed=options.fixed, **options.capture)
     if isinstance(bench, Simulator):
         return sources
     folder = Path(stack.enter_context(TemporaryDirectory(prefix="traces-", dir=cache_folder())))
     stored: list[TraceSource] = []
     for number, source in enumerate(sources):
-        with progress_bar("Capturing", logged=True) as progress:
-            path = save_traces(source, folder / str(number), progress=progress).path
+        path = save_traces(source, folder / str(number), progress=options.progress_of("Capturing")).path
         stored.append(Kept(open_traces(path), source))
     return stored
 
@@ -55,50 +54,51 @@ def _add_known_answers(found: Assessment, bench: Bench) -> None:
 
 
 def _add_control(
-    found: Assessment, bench: Bench, values: options.Values, count: int, stack: ExitStack
+    found: Assessment, bench: Bench, options: AssessmentOptions, count: int, stack: ExitStack
 ) -> None:
     """The same test with the masks off, on few traces if they are enough."""
     for traces in sorted({min(count, CONTROL_TRACES), count}):
-        sources = _campaign(bench, {**values, "masks_off": True}, traces, stack)
-        result = steps.run_test([preprocessed(source, values) for source in sources], values)
+        sources = _campaign(bench, replace(options, masks_off=True), traces, stack)
+        result = steps.run_test([options.preprocessing.apply(source) for source in sources], options)
         if result.leak:
             break
     steps.add_control(found, result, "the same code with its masks set to zero")
 
 
-def _add_proof(found: Assessment, bench: Bench, values: options.Values) -> None:
+def _add_proof(found: Assessment, bench: Bench, options: AssessmentOptions) -> None:
     """A board's firmware is verified under the default model."""
-    if bench.image.stock or values["masks_off"]:
-        why = "The masks are off." if values["masks_off"] else "It needs the source files."
+    if bench.image.stock or options.masks_off:
+        why = "The masks are off." if options.masks_off else "It needs the source files."
         found.note("verify", _PROOF, "skipped", why)
         return
     simulator = bench if isinstance(bench, Simulator) else Simulator(bench.image)
-    chosen = options.given(values, (options.WINDOW, options.DECRYPT, *options.LENGTHS))
-    execution = capture.single_step(simulator, **chosen)
+    execution = capture.single_step(simulator, **options.call)
     try:
-        with progress_bar("Verifying") as progress:
-            found.verify = result = masking.verify(execution, progress=progress)
+        found.verify = result = masking.verify(execution, progress=options.progress_of("Verifying"))
     except MasklabError as error:
         found.note("verify", _PROOF, "inconclusive", steps.sentence(error))
         return
-    found.note("verify", _PROOF, OUTCOMES[result.leak], result.summary)
+    found.note("verify", _PROOF, outcome_of(result.leak), result.summary)
 
 
-def _add_attacks(found: Assessment, bench: Bench, values: options.Values, count: int) -> None:
+def _add_attacks(found: Assessment, bench: Bench, options: AssessmentOptions, count: int) -> None:
     try:
-        window = attack_window(bench.image, values["window"])
+        window = attack_window(bench.image, options.window)
     except MasklabError as error:
         found.note("attacks", "CPA", "skipped", steps.sentence(error))
         return
-    attacked = record(bench, {**values, "fixed": ()}, count, plan="random", vary=None, window=window)
-    steps.add_attacks(found, attacked, {**values, "samples": None})
+    settings = replace(options, plan="random", vary=None, window=window).capture
+    attacked = capture.record(bench, n=count, progress=options.progress_of("Capturing"), **settings)
+    # The user's range of samples is one of the tested window, which may not be this one.
+    steps.add_attacks(
+        found, attacked, replace(options, preprocessing=replace(options.preprocessing, samples=None))
+    )
 
 
-def _add_timing(found: Assessment, bench: Bench, values: options.Values) -> None:
-    chosen = options.given(values, (options.WINDOW, options.DECRYPT, *options.LENGTHS, options.SEED))
-    with progress_bar("Timing") as progress:
-        found.timing = result = dudect.check(bench, progress=progress, **chosen)
-    found.note("timing", "Constant time", OUTCOMES[result.leak], result.summary)
+def _add_timing(found: Assessment, bench: Bench, options: AssessmentOptions) -> None:
+    progress = options.progress_of("Timing")
+    found.timing = result = dudect.check(bench, seed=options.seed, progress=progress, **options.call)
+    found.note("timing", "Constant time", outcome_of(result.leak), result.summary)
 
 
 def _add_cost(found: Assessment, bench: Bench) -> None:
@@ -113,24 +113,24 @@ def _add_cost(found: Assessment, bench: Bench) -> None:
     found.note("cost", "Cost", "shown", summary)
 
 
-def assess_target(bench: Bench, values: options.Values, count: int, command: str) -> Assessment:
-    image, given = bench.image, steps.open_control(values)
+def assess_target(bench: Bench, options: AssessmentOptions, command: str) -> Assessment:
+    image, count, given = bench.image, options.traces, steps.open_control(options)
     with ExitStack() as stack:
-        sources: Sequence[TraceSource] = _campaign(bench, values, count, stack)
+        sources: Sequence[TraceSource] = _campaign(bench, options, count, stack)
         first = sources[0]
         setup, origin = steps.describe_setup(first), steps.origin_of(first)
-        title = image.title + " with its masks off" * values["masks_off"]
-        found = Assessment(title, origin, values["order"], command, setup, first, image)
+        title = image.title + " with its masks off" * options.masks_off
+        found = Assessment(title, origin, options.order, command, setup, first, image)
         _add_known_answers(found, bench)
-        steps.add_tests(found, sources, values)
+        steps.add_tests(found, sources, options)
         has_masks = image.layout.shares > 1 or (image.layout.random and not image.stock)
         if given is None and has_masks:
-            _add_control(found, bench, values, count, stack)
+            _add_control(found, bench, options, count, stack)
         else:
-            steps.add_given_control(found, given, values)
+            steps.add_given_control(found, given, options)
         if has_masks:
-            _add_proof(found, bench, values)
-        _add_attacks(found, bench, values, count)
-        _add_timing(found, bench, values)
+            _add_proof(found, bench, options)
+        _add_attacks(found, bench, options, count)
+        _add_timing(found, bench, options)
         _add_cost(found, bench)
     return found

@@ -1,5 +1,6 @@
 """Assessing stored traces."""
 
+import copy
 import hashlib
 from typing import Any
 
@@ -11,9 +12,9 @@ from ...core import MasklabError, TraceSource
 from ...core.ciphers import Cipher
 from ...core.ciphers.base import as_rows
 from ...core.values import parse_hex
-from .. import options
 from . import steps
 from .assessment import Answer, Assessment
+from .options import AssessmentOptions
 
 _CHECKED_ROWS = 1000
 
@@ -59,11 +60,14 @@ def _add_timing(found: Assessment, lengths: set[int]) -> None:
         found.note("timing", "Trace length", "shown", f"{spread} A fixed-vs-random test compares that too.")
 
 
-def assess_traces(path: str, source: TraceSource, values: options.Values, command: str) -> Assessment:
-    cipher = cipher_of(source, values["cipher"]) if values["cipher"] or source.meta.get("cipher") else None
+def assess_traces(path: str, source: TraceSource, options: AssessmentOptions, command: str) -> Assessment:
+    cipher = cipher_of(source, options.cipher) if options.cipher or source.meta.get("cipher") else None
+    if cipher and options.cipher:  # with it, the health check can tell whether the outputs are right
+        source = copy.copy(source)
+        source.meta = {**source.meta, "cipher": cipher.name}
     length = cipher.key_bytes if cipher else None
-    key = None if values["key"] is None else parse_hex(values["key"], "the key", length)
-    control, first = steps.open_control(values), source.read(0, 1)
+    key = None if options.key is None else parse_hex(options.key, "the key", length)
+    control, first = steps.open_control(options), source.read(0, 1)
     if first.groups is None and (cipher is None or (first.inputs is None and first.outputs is None)):
         raise MasklabError(
             f"there is nothing to test in {path}: give the classes by --groups or --fixed, "
@@ -71,14 +75,14 @@ def assess_traces(path: str, source: TraceSource, values: options.Values, comman
         )
     digest, lengths = _survey(source)
     setup: dict[str, Any] = {**steps.describe_setup(source), "file": {"path": path, "samples_sha256": digest}}
-    found = Assessment(path, steps.origin_of(source), values["order"], command, setup, source)
+    found = Assessment(path, steps.origin_of(source), options.order, command, setup, source)
     _add_known_answers(found, cipher, key)
     if first.groups is not None or (first.inputs is not None and (key or first.keys is not None)):
-        steps.add_tests(found, [source], values)
+        steps.add_tests(found, [source], options)
     else:
         found.note("tvla", "TVLA", "inconclusive", "It needs two classes, or the inputs and the key.")
-    steps.add_given_control(found, control, values)
-    steps.add_attacks(found, source, values)
+    steps.add_given_control(found, control, options)
+    steps.add_attacks(found, source, options)
     _add_timing(found, lengths)
     found.note("cost", "Cost", "shown", "Stored traces do not tell it.")
     return found

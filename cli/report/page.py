@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from ...core.folders import require_new
 from ...core.source import Instruction
-from ..terminal import printable
+from ...core.text import printable
 from . import pictures
 from .assessment import Assessment
 from .listing import SHADES, instructions_behind, make_listing

@@ -20,10 +20,8 @@ from ...analysis.ttest import MAX_ORDER
 from ...core import MasklabError, TraceSource, open_traces
 from ...core.ciphers import Aead
 from ...core.values import parse_samples
-from .. import options
-from ..subjects import preprocessed, samples_left
-from ..terminal import progress_bar
-from .assessment import OUTCOMES, Assessment, Outcome
+from .assessment import Assessment, Outcome, outcome_of
+from .options import AssessmentOptions
 
 CONTROL, KNOWN = "Positive control", "Known answers"
 #: Chance gives a rank that is so many bits better than the worst once in a million times.
@@ -47,41 +45,37 @@ def origin_of(source: TraceSource) -> str:
     return "simulated" if model_of(source) else "measured" if source.meta.get("bench") else "recorded"
 
 
-def _shared(values: options.Values) -> dict[str, Any]:
-    return {"samples": samples_left(values), **options.given(values, (options.SCHEDULER, options.JOBS))}
-
-
 def has_classes(source: TraceSource) -> bool:
     return source.read(0, 1).groups is not None
 
 
-def _first_round(source: TraceSource, values: options.Values) -> int:
+def _first_round(source: TraceSource, options: AssessmentOptions) -> int:
     """The lowest round of an encryption that the tested samples hold, as far as the traces tell."""
-    rounds = recorded_rounds(source, parse_samples(samples_left(values), source.samples))
-    cipher = cipher_of(source, values["cipher"])
+    rounds = recorded_rounds(source, parse_samples(options.preprocessing.samples_left, source.samples))
+    cipher = cipher_of(source, options.cipher)
     if rounds and decrypts(source) and not isinstance(cipher, Aead):
         return cipher.rounds + 1 - max(rounds)
     return min(rounds or [1])
 
 
-def run_test(sources: Sequence[TraceSource], values: options.Values, order: int = 1) -> TvlaResult:
+def run_test(sources: Sequence[TraceSource], options: AssessmentOptions, order: int = 1) -> TvlaResult:
     """Fixed against random or, for traces with no classes, each bit of the first S-boxes' outputs."""
     specific = None
     if not has_classes(sources[0]):
         specific = analysis.Intermediate(
             "sbox_output",
-            _first_round(sources[0], values),
-            **options.given(values, (options.CIPHER, options.KEY)),
+            _first_round(sources[0], options),
+            cipher=options.cipher,
+            key=options.key,
         )
-    with progress_bar(f"Testing at order {order}") as progress:
-        result = analysis.tvla(
-            sources,
-            order=order,
-            intermediate=specific,
-            summed=values["summed"],
-            progress=progress,
-            **_shared(values),
-        )
+    result = analysis.tvla(
+        sources,
+        order=order,
+        intermediate=specific,
+        summed=options.summed,
+        progress=options.progress_of(f"Testing at order {order}"),
+        **options.analysis,
+    )
     return replace(result, notes=tuple(note for note in result.notes if note != UNCONTROLLED))
 
 
@@ -92,13 +86,13 @@ def _note_health(found: Assessment) -> None:
         found.note("health", "Health of the traces", "shown", " ".join(map(str, found.health)))
 
 
-def add_tests(found: Assessment, sources: Sequence[TraceSource], values: options.Values) -> None:
+def add_tests(found: Assessment, sources: Sequence[TraceSource], options: AssessmentOptions) -> None:
     """The orders that count and, between fixed and random, the next one too."""
-    sources = [preprocessed(source, values) for source in sources]
+    sources = [options.preprocessing.apply(source) for source in sources]
     found.tested = sources[0]
     for order in range(1, min(found.order + has_classes(sources[0]), MAX_ORDER) + 1):
-        found.tvla.append(result := run_test(sources, values, order))
-        outcome: Outcome = OUTCOMES[result.leak] if order <= found.order else "shown"
+        found.tvla.append(result := run_test(sources, options, order))
+        outcome: Outcome = outcome_of(result.leak) if order <= found.order else "shown"
         found.note("tvla", f"TVLA at order {order}", outcome, result.summary)
     _note_health(found)
 
@@ -111,22 +105,20 @@ def add_control(found: Assessment, result: TvlaResult, what: str) -> None:
         found.note("control", CONTROL, "inconclusive", f"It is silent: {what} shows no leak.")
 
 
-def open_control(values: options.Values) -> TraceSource | None:
-    if values["control"] is None:
+def open_control(options: AssessmentOptions) -> TraceSource | None:
+    if options.control is None:
         return None
-    control = open_traces(values["control"])
-    if not has_classes(control) and values["fixed"]:
-        control = open_traces(values["control"], fixed=values["fixed"][0])
+    control = open_traces(options.control)
+    if not has_classes(control) and options.fixed:
+        control = open_traces(options.control, fixed=options.fixed[0])
     if not has_classes(control):
-        raise MasklabError(
-            f"the control {values['control']} has no classes; store its groups, or give --fixed"
-        )
+        raise MasklabError(f"the control {options.control} has no classes; store its groups, or give --fixed")
     return control
 
 
-def add_given_control(found: Assessment, control: TraceSource | None, values: options.Values) -> None:
+def add_given_control(found: Assessment, control: TraceSource | None, options: AssessmentOptions) -> None:
     if control is not None:
-        add_control(found, run_test([preprocessed(control, values)], values), values["control"])
+        add_control(found, run_test([options.preprocessing.apply(control)], options), str(options.control))
     elif any(result.leak for result in found.tvla[: found.order]):
         found.note("control", CONTROL, "passed", "None was needed, since the test itself fired.")
     else:
@@ -142,15 +134,15 @@ def _has_several_keys(source: TraceSource) -> bool:
     return 2 * len(np.unique(keys, axis=0)) > max(len(keys), 2)
 
 
-def _why_no_attack(source: TraceSource, values: options.Values) -> str | None:
+def _why_no_attack(source: TraceSource, options: AssessmentOptions) -> str | None:
     """An attack that could not succeed on any code must not count as passed."""
     if _has_several_keys(source):
         return "The key changes from trace to trace, so there is none to find."
-    rounds = recorded_rounds(source, parse_samples(samples_left(values), source.samples))
+    rounds = recorded_rounds(source, parse_samples(options.preprocessing.samples_left, source.samples))
     if rounds is None:
         return None
     try:
-        target = Target.of(cipher_of(source, values["cipher"]))
+        target = Target.of(cipher_of(source, options.cipher))
     except MasklabError as error:
         return sentence(error)
     attacked = (
@@ -174,29 +166,29 @@ def _judge_attack(result: CpaResult, ranks: DisclosureResult | None) -> tuple[Ou
     return "passed", ""
 
 
-def add_attacks(found: Assessment, source: TraceSource, values: options.Values) -> None:
+def add_attacks(found: Assessment, source: TraceSource, options: AssessmentOptions) -> None:
     """CPA at each order that counts, until one gives the key. Where the key is known, its rank too."""
-    source, settings = preprocessed(source, values), _shared(values) | options.given(values, [options.CIPHER])
-    if reason := _why_no_attack(source, values):
+    source = options.preprocessing.apply(source)
+    settings: dict[str, Any] = {**options.analysis, "cipher": options.cipher}
+    if reason := _why_no_attack(source, options):
         found.note("attacks", "CPA", "skipped", reason)
         return
     for order in range(1, min(found.order, 2) + 1):
         title = f"CPA at order {order}"
         try:
-            with progress_bar(title) as progress:
-                result = analysis.cpa(source, order=order, progress=progress, **settings)
+            result = analysis.cpa(source, order=order, progress=options.progress_of(title), **settings)
         except MasklabError as error:
             found.note("attacks", title, "skipped", sentence(error))
             return
         found.attacks.append(result)
         summary, ranks = result.summary, None
-        is_known = values["key"] or source.read(0, 1).keys is not None
+        is_known = options.key or source.read(0, 1).keys is not None
         if is_known and (order == 1 or not result.recovered):
             try:
-                with progress_bar("Ranking") as progress:
-                    ranks = analysis.disclosure(
-                        source, key=values["key"], order=order, progress=progress, **settings
-                    )
+                progress = options.progress_of("Ranking")
+                ranks = analysis.disclosure(
+                    source, key=options.key, order=order, progress=progress, **settings
+                )
                 found.ranks.append(ranks)
                 summary += f" {ranks.summary}"
             except MasklabError as error:

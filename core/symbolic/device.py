@@ -4,15 +4,12 @@ import copy
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from ..instruction import Op, Trait
 from ..source import Instruction
 from .solving import Fact, Model
 from .words import Shape, Variable, Word, Words
-
-if TYPE_CHECKING:
-    from .walker import Walker
 
 #: The buffer of random bytes, and what ends the name of another buffer's mask.
 RANDOM, MASK = "random", "_mask"
@@ -97,7 +94,7 @@ class Marks(NamedTuple):
 class InstructionSet(Protocol):
     words: Words
 
-    def step(self, walker: "Walker", state: "State") -> None:
+    def step(self, walker: Any, state: "State") -> None:
         """Run the instruction at `state.address`. Nothing may change before the walker's last decision."""
 
 

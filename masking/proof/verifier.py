@@ -8,6 +8,7 @@ from ...core.execution import MAX_STEPS, Execution
 from ...core.source import Progress
 from ...core.symbolic.calls import QUICK, Patience, Survey, joined, search, survey
 from ...core.symbolic.solving import Budget
+from ...core.verdict import Verdict
 from .inquiry import MAX_FLAWS, Inquiry
 from .paths import Lister, paths_of
 from .results import VerifyResult
@@ -115,10 +116,10 @@ def verify(execution: Execution, *, progress: Progress | None = None) -> VerifyR
         raise MasklabError(f"the call runs {MAX_STEPS:,} instructions or more, which is too many to follow")
     if not inquiry.instructions and not inquiry.unproved:
         raise MasklabError("the window is empty: no instruction runs between MASKLAB_BEGIN and MASKLAB_END")
-    leak = True if inquiry.findings else None if inquiry.unproved else False
+    verdict = Verdict.decide(has_findings=bool(inquiry.findings), has_doubts=bool(inquiry.unproved))
     return VerifyResult(
-        leak,
-        {True: "counterexample", False: "proved", None: "unknown"}[leak],
+        verdict.leak,
+        verdict.of_proof,
         _summary(execution, inquiry),
         execution.model,
         execution.rules,

@@ -11,7 +11,7 @@ from ..core.errors import MasklabError
 from ..core.stored import MAX_SAMPLES
 from . import _engine
 from .alignment import find_shifts
-from .lockstep import Mark, load_program, window_marks
+from .markers import Mark, load_program, window_marks
 from .rig import Rig, Tally
 from .rows import Rows, Schedule
 from .scope_models import DEFAULT_GAIN_DB

@@ -11,7 +11,7 @@ from ..core.symbolic.instructions import ThumbOrRv32
 from ..firmware import Image
 from .chips import CHIPS
 from .cores import Snapshot
-from .lockstep import Mark, guards_of, load_program, marks_of, window_marks
+from .markers import Mark, guards_of, load_program, marks_of, window_marks
 from .operation import Operation
 
 

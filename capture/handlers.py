@@ -18,7 +18,7 @@ from ..firmware import Image
 from .chips import CHIPS
 from .cores import Snapshot
 from .journal import Journal
-from .lockstep import Mark, load_program, marks_of
+from .markers import Mark, load_program, marks_of
 from .operation import Calls, Operation
 from .session import Session
 

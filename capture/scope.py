@@ -10,7 +10,8 @@ from . import _engine
 from .board import Board, Pulse, Snapshot
 from .chips import CHIPS
 from .lanes import Lanes
-from .lockstep import LockStep, load_program
+from .lockstep import LockStep
+from .markers import load_program
 from .operation import Operation
 from .program import Program
 from .replay import Replay

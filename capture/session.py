@@ -9,7 +9,7 @@ from ..core.errors import MasklabError
 from ..firmware import Image
 from .board import Board, Pulse
 from .journal import Journal
-from .lockstep import load_program
+from .markers import load_program
 from .operation import Calls, Operation, check_outputs
 from .replay import Replay
 from .seeds import Stream, generator

@@ -16,7 +16,7 @@ from ..core.source import CONTROL_TRACES, Instruction, Origin, TraceSource
 from . import _engine, follow_ups
 from .follow_ups import Pair
 from .lanes import Lanes, Path
-from .lockstep import load_program
+from .markers import load_program
 from .rows import Schedule
 from .simulated_device import SimulatedDevice
 

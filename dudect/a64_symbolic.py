@@ -12,7 +12,7 @@ from functools import cache, partial
 from ..capture.devices import buffers_of, routines_of, variable_at, window_of
 from ..capture.emulated_core import Calculator, Core, listing_of
 from ..capture.emulation import request_of
-from ..capture.lockstep import guards_of
+from ..capture.markers import guards_of
 from ..capture.operation import Operation
 from ..core.symbolic.device import Device, State
 from ..core.symbolic.instructions import C, N, V, Z, difference_flags, holds, sum_flags

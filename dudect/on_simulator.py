@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..capture import Simulator, _engine
 from ..capture.board import INSTRUCTION_LIMIT
 from ..capture.devices import device_of
-from ..capture.lockstep import load_program
+from ..capture.markers import load_program
 from ..capture.operation import Operation
 from ..capture.program import Program
 from ..core.source import Progress

@@ -10,7 +10,8 @@ from ..capture import Simulator, _engine
 from ..capture.board import Pulse
 from ..capture.handlers import Handler, handlers_of
 from ..capture.lanes import Lanes
-from ..capture.lockstep import LockStep, load_program
+from ..capture.lockstep import LockStep
+from ..capture.markers import load_program
 from ..capture.operation import SEED_BYTES, Calls, Operation, check_outputs
 from ..capture.session import Session
 from ..core.arrays import Array, Bytes

@@ -9,7 +9,7 @@ from support import KNOWN_ANSWERS, need_gcc, verify
 
 from masklab import analysis, capture, firmware
 from masklab.capture.board import Board
-from masklab.capture.lockstep import load_program
+from masklab.capture.markers import load_program
 from masklab.capture.serial_simulation import SerialSimulation
 from masklab.capture.simpleserial import LinkError
 from masklab.core import MasklabError, ciphers

@@ -12,16 +12,17 @@ import oracle
 import pytest
 import unicorn
 from controls import DIVISION, EARLY_EXIT, RARE_BRANCH, TAG_CHECK, guilty_line
+from everyday_c import EVERYDAY_C
+from qemu import Qemu
+from random_rv32 import CODE, DATA, LANES, SIZE, random_instruction
 from standin import FaultyScope, bench_on
 from support import KNOWN_ANSWERS, need, need_gcc, verify
-from test_engine import EVERYDAY_C
-from test_protocol import Qemu
 from unicorn import riscv_const
 
 from masklab import analysis, capture, dudect, firmware
 from masklab.capture import _engine
 from masklab.capture.board import Board
-from masklab.capture.lockstep import load_program
+from masklab.capture.markers import load_program
 from masklab.capture.operation import Calls, Operation
 from masklab.capture.program import Program
 from masklab.core import MasklabError, riscv, rv32
@@ -32,20 +33,6 @@ from masklab.firmware.image import Command
 NEORV32, IBEX, FE310 = BOARDS = ("CW308_NEORV32", "CW312_IBEX", "CW308_FE310")
 KEY, PLAIN, SEALED = map(bytes.fromhex, KNOWN_ANSWERS[0][1:])
 NOP = bytes([1, 0])
-CODE, DATA, LANES, SIZE = 0x2000_0000, 0x8000_0000, 64, 8192
-
-
-def random_instruction(dice):
-    """Any bits that the decoder accepts, so that no assembler limits what is tried."""
-    while True:
-        word = dice.getrandbits(32)
-        if dice.random() < 0.5:
-            opcode = dice.choice([0x03, 0x13, 0x13, 0x17, 0x23, 0x33, 0x33, 0x33, 0x37, 0x63, 0x67, 0x6F])
-            word = word & ~0x7F | opcode
-            word = word & 0x01FF_FFFF | dice.choice([0, 1, 32]) << 25 if dice.random() < 0.7 else word
-        op, size = riscv.decode(struct.pack("<I", word), CODE + SIZE // 2)
-        if op and op.kind != "NOTHING":
-            return struct.pack("<I", word)[:size], op
 
 
 @pytest.mark.parametrize("seed", range(2))

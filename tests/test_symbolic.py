@@ -6,7 +6,7 @@ from dataclasses import replace
 import oracle
 import pytest
 import unicorn
-from test_rv32 import random_instruction
+from random_rv32 import random_instruction
 from unicorn import arm64_const, arm_const, riscv_const
 
 from masklab import firmware

@@ -6,10 +6,10 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest
 MISSING := build/missing-tools.txt
 
-FOLDERS := core masking firmware capture analysis dudect notebooks cli
-HOST_C := $(wildcard capture/engine/*.[ch] analysis/kernels/*.[ch] core/native/*.h)
+FOLDERS := core masking firmware capture analysis dudect notebooks workflows cli
+HOST_C := $(wildcard capture/engine/src/*.[ch] analysis/kernels/*.[ch] core/native/*.h)
 PACKAGE := pyproject.toml setup.py $(HOST_C)
-OTHER_C := $(wildcard firmware/src/*/*.[ch] dudect/src/*.[ch] notebooks/samples/*.c tests/*/*.c)
+OTHER_C := $(wildcard firmware/src/*/*.[ch] dudect/src/*.[ch] notebooks/samples/*.c tests/support/*/*.c)
 
 .PHONY: demo test test-tools test-install test-catalogue test-notebooks test-hardware campaign campaign-nano campaign-rv32 campaign-timing campaign-programs campaign-hardened proofs bench lint format clean
 

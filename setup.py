@@ -5,7 +5,7 @@ from pathlib import Path
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-FOLDERS = ["core", "masking", "firmware", "capture", "analysis", "dudect", "notebooks", "cli"]
+FOLDERS = ["core", "masking", "firmware", "capture", "analysis", "dudect", "notebooks", "workflows", "cli"]
 
 
 def extension(name: str, folder: str) -> Extension:
@@ -42,12 +42,12 @@ setup(
         "": ["py.typed", "*.pyi"],
         "masklab.firmware": ["src/**/*"],
         "masklab.dudect": ["src/*"],
-        "masklab.cli.report": ["report.*"],
+        "masklab.workflows.report": ["report.*"],
         "masklab.notebooks": ["*.ipynb", "labs/*.ipynb", "samples/*"],
     },
     include_package_data=False,
     ext_modules=[
-        extension("masklab.capture._engine", "capture/engine"),
+        extension("masklab.capture._engine", "capture/engine/src"),
         extension("masklab.analysis._kernels", "analysis/kernels"),
     ],
     cmdclass={"build_ext": BuildExtensions},

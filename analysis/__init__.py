@@ -1,20 +1,20 @@
 """Leakage tests, key recovery and preprocessing, on any `TraceSource`."""
 
+from .accumulators.bivariate import BivariateResult, BivariateTTest
+from .accumulators.chi_squared import ChiSquared, ChiSquaredResult
+from .accumulators.correlation import Correlation
+from .accumulators.snr import Snr
+from .accumulators.ttest import TTest, TTestResult
+from .attacks.api import cpa, template
 from .attacks.disclosure import disclosure
-from .attacks.entry import cpa, template
-from .bivariate import BivariateResult, BivariateTTest
-from .chi_squared import ChiSquared, ChiSquaredResult
-from .correlation import Correlation
-from .detection.entry import snr, tvla
+from .attacks.ranks import KeyRank, key_rank, likeliest_keys
+from .detection.api import snr, tvla
+from .detection.intermediates import Intermediate
 from .findings import Finding
 from .health.faults import Fault
-from .intermediates import Intermediate
-from .lascar_bridge import to_lascar
+from .passes.lascar_bridge import to_lascar
 from .preprocessing import align, crop, decimate
-from .ranks import KeyRank, key_rank, likeliest_keys
 from .results import CpaResult, DisclosureResult, SnrResult, TvlaResult
-from .signal_to_noise import Snr
-from .ttest import TTest, TTestResult
 
 __all__ = [
     "BivariateResult",

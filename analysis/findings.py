@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import PurePath
 
 from ..core.leakage import Effect
-from ..core.source import Instruction, Origin, TraceSource
+from ..core.traces.source import Instruction, Origin, TraceSource
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from scipy import fft
 
 from ..core.arrays import Array, Floats
 from ..core.errors import MasklabError
-from ..core.source import Batch, Origin, TraceSource, View
-from ..core.values import parse_samples, whole_number
-from .streaming import require_source
+from ..core.parsing import parse_samples, whole_number
+from ..core.traces.source import Batch, Origin, TraceSource, View
+from .passes.streaming import require_source
 
 #: The reference is made from this many first traces, or fewer if they are very long.
 _REFERENCE_TRACES, _REFERENCE_VALUES, _CANDIDATES = 64, 4 << 20, 8

@@ -23,11 +23,11 @@ from scalib import attacks, config, metrics
 from masklab import analysis
 from masklab.analysis import _kernels
 from masklab.analysis.detection import examined
-from masklab.analysis.lascar_bridge import import_lascar
+from masklab.analysis.passes.lascar_bridge import import_lascar
 from masklab.core import open_traces
 from masklab.core.arrays import Array
 from masklab.core.ciphers.aes import SBOX
-from masklab.core.vector import PATHS
+from masklab.core.simd import PATHS
 
 SAMPLES, PAIRED = 5000, 200
 WEIGHTS = np.array([int(value).bit_count() for value in SBOX], float)

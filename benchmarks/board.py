@@ -17,7 +17,7 @@ import chipwhisperer as cw
 import numpy as np
 
 from masklab import capture, firmware
-from masklab.capture.simpleserial import crc8
+from masklab.capture.simpleserial.framing import crc8
 
 PEER_TRACES = 2000
 ACKNOWLEDGEMENT = bytes.fromhex("03 65 01 02 eb 00")

@@ -21,7 +21,7 @@ from rainbow.generics import rainbow_cortexm
 
 from masklab import analysis, capture, firmware
 from masklab.capture import _engine
-from masklab.core.vector import PATHS
+from masklab.core.simd import PATHS
 
 PEER_CALLS = 12
 FIXED = "da39a3ee5e6b4b0d3255bfef95601890"

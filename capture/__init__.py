@@ -1,12 +1,12 @@
 """Benches, input plans and recording."""
 
 from .bench import RunResult
-from .cost_result import Cost
-from .costs import costs
-from .hardware import ChipWhisperer
+from .cost.cycles import costs
+from .cost.result import Cost
+from .hardware.bench import ChipWhisperer
+from .hardware.simulated_scope import SimulatedScope
 from .recording import campaign, record
-from .scope import SimulatedScope
-from .simulator import Simulator
+from .simulator.bench import Simulator
 from .stepping import single_step
 
 __all__ = [

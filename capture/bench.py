@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..core.errors import MasklabError
-from ..core.source import TraceSource
-from ..core.values import parse_hex
+from ..core.parsing import parse_hex
+from ..core.traces.source import TraceSource
 from ..firmware import Image
-from .coverage import Coverage
-from .operation import Calls, Operation
-from .rows import Schedule
-from .seeds import Randomness, Stream, choose_seed, generator
+from .inputs.calls import Calls, Operation
+from .inputs.schedule import Schedule
+from .inputs.seeds import Randomness, Stream, choose_seed, generator
+from .symbolic.coverage import Coverage
 
 B = TypeVar("B", bound="Bench")
 

@@ -19,10 +19,10 @@ from ..core.ciphers import Aead
 from ..core.symbolic.solving import Budget, Fact, Model, OutOfBudget, Solver
 from ..core.symbolic.words import Variable, is_secret
 from .bench import BenchDevice
-from .coverage import Coverage, Scenario
-from .operation import Calls
-from .rows import Rows, Schedule
-from .seeds import Stream, generator, random_bytes, random_keys
+from .inputs.calls import Calls
+from .inputs.schedule import Rows, Schedule
+from .inputs.seeds import Stream, generator, random_bytes, random_keys
+from .symbolic.coverage import Coverage, Scenario
 
 #: The pairs for the plan's own path, and for each other.
 PAIRS, PAIRS_ON_A_PATH = 8, 5

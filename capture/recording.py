@@ -10,17 +10,17 @@ from dataclasses import replace
 from ..core.ciphers import Aead
 from ..core.errors import MasklabError
 from ..core.formats.traceset import TraceSet
-from ..core.formats.writer import TraceSetWriter
-from ..core.source import Batch, Progress, TraceSource
-from ..core.values import choose, parse_count, parse_hex
+from ..core.formats.traceset_writer import TraceSetWriter
+from ..core.parsing import choose, parse_count, parse_hex
+from ..core.traces.source import Batch, Progress, TraceSource
 from ..firmware.cache import cache_folder
 from .bench import Bench
-from .keeping import Kept
-from .operation import Operation
-from .plans import PLANS, VARIED, Plan
+from .inputs.calls import Operation
+from .inputs.plans import PLANS, VARIED, Plan
+from .inputs.schedule import Schedule
+from .inputs.seeds import Stream, choose_seed, generator
 from .resuming import require_same, require_same_rows
-from .rows import Schedule
-from .seeds import Stream, choose_seed, generator
+from .stored_capture import Kept
 
 DEFAULT_AEAD_BYTES = 16
 

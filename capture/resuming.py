@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.errors import MasklabError
 from ..core.formats.traceset import TraceSet
-from .rows import Schedule
+from .inputs.schedule import Schedule
 
 #: The file's hash and the flags hold local paths. The build's hash covers what they do to the code.
 _IGNORED = ("firmware.sha256", "firmware.flags")

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 
 from ..core.errors import MasklabError
-from ..core.execution import MAX_STEPS, Execution, Secret
+from ..core.symbolic.execution import MAX_STEPS, Execution, Secret
 from ..firmware import Image
 from . import _engine
-from .devices import device_of
-from .lockstep import LockStep
-from .operation import Calls, Operation
-from .plans import Plan
+from .engine.harness_runner import LockStep
+from .inputs.calls import Calls, Operation
+from .inputs.plans import Plan
+from .inputs.seeds import Stream, generator
 from .recording import choose_operation
-from .seeds import Stream, generator
-from .simulator import Simulator
+from .simulator.bench import Simulator
+from .symbolic.harness import device_of
 
 
 def single_step(

@@ -12,9 +12,9 @@ from IPython.core.error import UsageError
 from IPython.display import Image, display
 
 from ..core import MasklabError
+from ..firmware.build_spec import SOURCE_SUFFIXES
 from ..firmware.cache import cache_folder, content_key
-from ..firmware.targets import SOURCE_SUFFIXES
-from .commands import dispatch
+from .dispatch import dispatch
 from .failures import describe
 
 _PLOTTED = ("tvla", "snr", "cpa", "template")

@@ -21,7 +21,7 @@ _M_ARENA_MAX, _LIMITED_ARENAS = -8, 2  # the first is from glibc's <malloc.h>
 def invoke(arguments: Sequence[str]) -> int:
     """Run one command line in this process, with a line and a status for each failure."""
     try:
-        from .commands import dispatch
+        from .dispatch import dispatch
 
         return dispatch(arguments)
     except KeyboardInterrupt:

@@ -5,6 +5,6 @@ from .errors import MasklabError
 from .formats import open_traces
 from .formats.saving import save_traces
 from .formats.traceset import TraceSet
-from .source import Batch, TraceSource
+from .traces.source import Batch, TraceSource
 
 __all__ = ["Batch", "MasklabError", "TraceSet", "TraceSource", "ciphers", "open_traces", "save_traces"]

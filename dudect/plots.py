@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..analysis.plots.frames import BLUE, PLAIN, VERMILION, Page, save
+from ..analysis.plots.common import BLUE, PLAIN, VERMILION, Page, save
 from ..core.arrays import Array
 from ..core.verdict import Verdict
 from .runs import ExactRun, TimedRun

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..capture.operation import Operation
-from ..capture.plans import DEVICE_KEY, constant
+from ..capture.inputs.calls import Operation
+from ..capture.inputs.plans import DEVICE_KEY, constant
 from ..capture.recording import DEFAULT_AEAD_BYTES
 from ..core.arrays import Bytes
 from ..core.ciphers import Aead
 from ..core.errors import MasklabError
-from ..core.values import choose, parse_hex
+from ..core.parsing import choose, parse_hex
 from ..firmware import Image
 from ..firmware.window import Window
 

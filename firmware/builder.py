@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import MasklabError
-from ..core.parallel import choose_jobs
-from .cache import cache_folder, content_key
-from .choices import (
+from ..core.traces.read_ahead import choose_jobs
+from .build_options import (
     OPTIMIZE,
     PathLike,
     Settings,
@@ -24,12 +23,13 @@ from .choices import (
     read_settings,
     user_flags,
 )
-from .fit import TooLarge, memory_script, require_fit
-from .identity import stamp
+from .build_spec import Target
+from .build_stamp import stamp
+from .cache import cache_folder, content_key
+from .external_elf import load_elf
 from .image import Image, Layout
 from .platforms import DEFAULT_PLATFORM, DEFAULT_PROTOCOL, Platform, get_platform, get_protocol
-from .prebuilt import load_elf
-from .targets import Target
+from .size_check import TooLarge, memory_script, require_fit
 from .toolchain import Toolchain, find_toolchain
 from .window import SPANS, Window
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from ..core import ciphers
 from ..core.errors import MasklabError
-from ..core.folders import require_empty, write_files
-from ..core.values import find_name
+from ..core.output_paths import require_empty, write_files
+from ..core.parsing import find_name
+from .build_options import PathLike, Settings, choose_goal, is_cipher_name, read_settings
+from .build_spec import Target, builtin_target, circuit_target
 from .builder import SOURCE_FOLDER
 from .catalogue import CATALOGUE, find_entry
-from .choices import PathLike, Settings, choose_goal, is_cipher_name, read_settings
-from .generated import render
+from .codegen import render
 from .platforms import DEFAULT_PLATFORM, PLATFORMS, Platform, get_platform
-from .targets import Target, builtin_target, circuit_target
 
 _INCLUDE = re.compile(r'#include (?:"(.+)"|<masklab\.h>)')
 _PROTOTYPE = re.compile(r"^(?:void|int|uint32_t) (\w+)\([^;{]*\);", re.M)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ..core import ciphers
 from ..core.ciphers import Aead, Cipher
-from ..core.folders import write_files
+from ..core.output_paths import write_files
 from .elf import Elf
 from .platforms import DEFAULT_PROTOCOL, Platform
 from .window import Window

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from ..core.errors import MasklabError
-from ..core.processor import Processor
-from ..core.processors import PROCESSORS
-from ..core.values import choose
+from ..core.isa.processor import Processor
+from ..core.isa.registry import PROCESSORS
+from ..core.parsing import choose
 
 #: Each version of SimpleSerial and its baud rate. The first is the default.
 PROTOCOLS = {"2.1": 230_400, "1.1": 38_400}

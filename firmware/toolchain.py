@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.errors import MasklabError
-from ..core.values import choose
+from ..core.parsing import choose
 from .platforms import Platform
 
 TIME_LIMIT_SECONDS = 300

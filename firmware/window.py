@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from ..core.errors import MasklabError
-from ..core.values import find_name
+from ..core.parsing import find_name
 
 #: In the order of the harness's SPAN_ constants: the calls during which the trigger is high.
 SPANS = ("cipher", "key-schedule", "all")

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from itertools import groupby
 
-from .ciphers.aes_sbox import GATES
+from .ciphers.aes.sbox import GATES
 
 #: Each operation's result and operands.
 Program = list[tuple[str, tuple[str, ...]]]

@@ -15,7 +15,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple, NoReturn
 
 from ..core.errors import MasklabError
-from ..core.values import whole_number
+from ..core.parsing import whole_number
 
 ONES = 0xFFFF_FFFF
 MAX_GATES = 200_000

@@ -6,20 +6,20 @@ from functools import partial
 
 from ..core import ciphers
 from ..core.errors import MasklabError
-from ..core.processors import PROCESSORS
-from ..core.values import choose
-from .backend.assembler import Assembler, Routine
-from .backend.isa import InstructionSet
-from .backend.rv32 import Rv32
-from .backend.thumb1 import Thumb1
-from .backend.thumb2 import Thumb2
+from ..core.isa.registry import PROCESSORS
+from ..core.parsing import choose
+from .backend.emit import Assembler, Routine
+from .backend.interface import InstructionSet
+from .backend.rv32.isa import Rv32
+from .backend.thumb1.isa import Thumb1
+from .backend.thumb2.isa import Thumb2
 from .ciphers import cofb, round_keys
 from .ciphers.base import Wish
-from .ciphers.families import family_of
+from .ciphers.registry import family_of
 from .circuit import Circuit, Region, Role
 from .gadgets import FRESH_TOFFOLI, GADGETS, PINI, TWO_BITS, Gadget
 from .sharing import Sharing
-from .two_bits import TwoBitSharing
+from .two_bit_sharing import TwoBitSharing
 
 Definition = Callable[[Circuit], object]
 #: Each masked variant, and the leakage model that it is hardened for.

@@ -6,6 +6,6 @@ from .checks import EXERCISES, check
 from .checks.base import Mark
 from .handout import copy_labs
 from .material import sample
-from .oracle import TagOracle
+from .tag_oracle import TagOracle
 
 __all__ = ["EXERCISES", "Mark", "TagOracle", "check", "copy_labs", "open_bench", "plots", "sample"]

@@ -7,15 +7,15 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from helpers import MISSING, is_sampled, need, need_module
 from hypothesis import settings
-from support import MISSING, is_sampled, need, need_module
 
 from masklab import firmware
-from masklab.capture import instrument
+from masklab.capture.hardware import scope
 from masklab.cli.main import invoke
+from masklab.firmware.build_spec import builtin_target
 from masklab.firmware.catalogue import fixslicing
 from masklab.firmware.platforms import PLATFORMS
-from masklab.firmware.targets import builtin_target
 
 os.environ["MASKLAB_WERROR"] = "1"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # for the parallel workers, which fill the cores as it is
@@ -108,13 +108,13 @@ def cli(capsys, tmp_path, monkeypatch):
 def quick_usb(monkeypatch):
     """A stand-in answers at once or never, so the bench need not wait. Returns the package."""
     package = need_module("chipwhisperer")
-    monkeypatch.setattr(instrument, "time", SimpleNamespace(monotonic=count(0, 0.25).__next__, sleep=abs))
+    monkeypatch.setattr(scope, "time", SimpleNamespace(monotonic=count(0, 0.25).__next__, sleep=abs))
     return package
 
 
 @pytest.fixture
 def plug_in(quick_usb, monkeypatch):
     """Plugs in a scope, whose target runs other firmware, and returns it."""
-    from standin import usb_port
+    from faulty_scopes import usb_port
 
     return usb_port(quick_usb, monkeypatch)

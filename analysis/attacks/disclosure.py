@@ -7,19 +7,19 @@ from itertools import takewhile
 import numpy as np
 
 from ...core.errors import MasklabError
-from ...core.source import FirstRows, Progress, TraceSource
-from ...core.values import parse_hex, whole_number
-from ..cluster import Scheduler
-from ..lascar_bridge import uses_lascar
-from ..provenance import count_traces, model_of, notes_of, title_of
-from ..ranks import KeyRank, key_rank
+from ...core.parsing import parse_hex, whole_number
+from ...core.traces.metadata import count_traces, model_of, notes_of, title_of
+from ...core.traces.source import FirstRows, Progress, TraceSource
+from ..passes.dask_cluster import Scheduler
+from ..passes.lascar_bridge import uses_lascar
+from ..passes.streaming import Streamer
 from ..results import DisclosureResult, RankPoint
-from ..streaming import Streamer
+from .attack_point import RoundKeys
 from .hypotheses import SelectionFunction
 from .measurements import FEWEST_TRACES, group_of
-from .plan import Plan
+from .ranks import KeyRank, key_rank
 from .search import CLEAR, EXPOSED, Search, known_pairs
-from .targets import RoundKeys
+from .settings import Plan
 
 #: The counts fall by the square root of two, this many times at most.
 _STEPS = 14

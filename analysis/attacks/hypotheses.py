@@ -9,15 +9,15 @@ import numpy as np
 
 from ...core.arrays import Array, Bytes, Floats
 from ...core.errors import MasklabError
-from ...core.source import Batch
-from ...core.values import choose, whole_number
-from ..class_sums import counts_of, spectra
-from ..correlation import correlations
-from ..lascar_bridge import LascarMoments
+from ...core.parsing import choose, whole_number
+from ...core.traces.source import Batch
+from ..accumulators.class_sums import counts_of, spectra
+from ..accumulators.correlation import correlations
+from ..passes.lascar_bridge import LascarMoments
+from .attack_point import RoundKeys, Target
 from .measurements import Measurements, known_cells
+from .pearson import Moments
 from .scoring import METHODS, Ranking, Scorer, sum_of_squares
-from .selection import Moments
-from .targets import RoundKeys, Target
 
 #: Takes each S-box's input but for the key, [trace, S-box], and a guess. Returns predictions of that shape.
 SelectionFunction: TypeAlias = Callable[[Bytes, int], Array]

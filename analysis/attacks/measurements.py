@@ -9,13 +9,13 @@ import numpy as np
 
 from ...core.arrays import Array, Bytes, Floats
 from ...core.errors import MasklabError
-from ...core.source import Batch, TraceSource
-from ..class_sums import TILE, ClassSums, counts_of
-from ..streaming import A, Streamer
+from ...core.traces.source import Batch, TraceSource
+from ..accumulators.class_sums import TILE, ClassSums, counts_of
+from ..passes.streaming import A, Streamer
+from .attack_point import RoundKeys, Target
 from .columns import Products, Samples
+from .pearson import Moments
 from .screened import Screened
-from .selection import Moments
-from .targets import RoundKeys, Target
 
 FEWEST_TRACES = 8
 _CACHE_BYTES = 128 << 20

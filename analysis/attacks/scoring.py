@@ -10,9 +10,9 @@ import numpy as np
 from scipy.linalg import hadamard
 
 from ...core.arrays import Array, Bytes, Floats
-from ..class_sums import walsh
-from ..correlation import inverse_deviation
-from .targets import Target
+from ..accumulators.class_sums import walsh
+from ..accumulators.correlation import inverse_deviation
+from .attack_point import Target
 
 METHODS = ("weight", "bits", "sliced")
 _FEWEST_POINTS, _MOST_POINTS, _DEVIATIONS, _STARTS = 8, 256, 4, 8

@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Generic
 
-from ...core.source import Batch, TraceSource, View
+from ...core.traces.source import Batch, TraceSource, View
 from ..health.answers import Claim
 from ..health.examination import Examination, needs_examination
 from ..health.faults import Fault
 from ..health.screen import Log, Screen, Status
-from ..streaming import A, Streamer
+from ..passes.streaming import A, Streamer
 
 #: Picks from a batch what an attack uses.
 Pick = Callable[[Batch], Batch]

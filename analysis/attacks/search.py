@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...core.arrays import Bytes, Floats
-from ...core.source import Batch
-from ..ranks import likeliest_keys
+from ...core.traces.source import Batch
+from .attack_point import RoundKeys
 from .hypotheses import Ranker
 from .measurements import Measurements
+from .ranks import likeliest_keys
 from .scoring import Ranking
 from .second_look import second_look
 from .support import FALSE_SUPPORT, beats_rivals, chance
-from .targets import RoundKeys
 
 _TRIED_OFFSETS, KNOWN_PAIRS = 4, 3
 _KEYS_AT_ONCE = 1 << 14

@@ -10,11 +10,11 @@ from functools import partial
 import numpy as np
 
 from ...core.arrays import Array, Floats
-from ...core.source import Batch
+from ...core.traces.source import Batch
+from .attack_point import RoundKeys, Target
 from .measurements import Measurements, known_cells
+from .pearson import Moments
 from .scoring import Ranking
-from .selection import Moments
-from .targets import RoundKeys, Target
 
 #: A sample that shares more of its variance with the first has nothing to add.
 _SAME_SAMPLE = 0.999

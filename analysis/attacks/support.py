@@ -8,12 +8,12 @@ import numpy as np
 from scipy import special
 
 from ...core.arrays import Array, Bytes
-from ...core.source import Batch
+from ...core.traces.source import Batch
+from .attack_point import Target
 from .columns import Samples
 from .measurements import Measurements, output_bits
+from .pearson import Moments
 from .scoring import Ranking
-from .selection import Moments
-from .targets import Target
 
 #: The probability with which a wrong key may seem to predict a later round.
 FALSE_SUPPORT = 1e-6

@@ -8,12 +8,12 @@ from scipy import linalg
 
 from ...core.arrays import Array, Bytes, Floats
 from ...core.errors import MasklabError
-from ...core.source import Batch
-from ..class_sums import counts_of, samples_of, tiles_of
-from ..signal_to_noise import ratio
+from ...core.traces.source import Batch
+from ..accumulators.class_sums import counts_of, samples_of, tiles_of
+from ..accumulators.snr import ratio
+from .attack_point import RoundKeys, Target
 from .measurements import Measurements, known_cells
 from .scoring import Ranking
-from .targets import RoundKeys, Target
 
 #: Each class needs about this many profiling traces.
 _TRACES_PER_CLASS = 4

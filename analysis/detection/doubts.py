@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from ...core.traces.metadata import setting
 from ..health.faults import Fault, obstacle
-from ..provenance import setting
 from ..thresholds import FEWEST_TRACES
 from .runs import Measured
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from ...core.arrays import Array, Floats
 from ...core.errors import MasklabError
-from ...core.source import Batch, TraceSource
+from ...core.traces.source import Batch, TraceSource
 from .. import thresholds
-from ..ttest import TTestResult
+from ..accumulators.ttest import TTestResult
 
 
 class Evidence:

@@ -10,15 +10,15 @@ import numpy as np
 from scipy import special
 
 from ...core.arrays import Array, Floats
-from ...core.source import Batch, TraceSource, View
+from ...core.traces.metadata import decrypts, known_cipher
+from ...core.traces.source import Batch, TraceSource, View
 from .. import thresholds
 from ..health.answers import Claim
 from ..health.examination import Examination, needs_examination
 from ..health.faults import Fault
 from ..health.history import History
 from ..health.screen import Screen, Status
-from ..provenance import decrypts, known_cipher
-from ..streaming import Streamer
+from ..passes.streaming import Streamer
 from .evidence import Evidence, Probe
 from .runs import Measured, judge, measure
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...core.errors import MasklabError
-from ...core.source import TraceSource
+from ...core.traces.source import TraceSource
 from ..health.faults import Fault
-from ..streaming import Streamer
+from ..passes.streaming import Streamer
 from .doubts import doubt_about
 from .evidence import Probe
 from .examined import examine

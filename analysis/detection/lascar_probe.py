@@ -4,9 +4,9 @@ import numpy as np
 
 from ...core.arrays import Array, Floats
 from ...core.errors import MasklabError
-from ...core.source import Batch
-from ..accumulator import CERTAIN
-from ..lascar_bridge import Driven, import_lascar
+from ...core.traces.source import Batch
+from ..accumulators.base import CERTAIN
+from ..passes.lascar_bridge import Driven, import_lascar
 from .evidence import Evidence
 from .two_classes import Univariate
 

@@ -8,15 +8,15 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import MasklabError
-from ...core.source import Batch, TraceSource
-from ..accumulator import checked_traces, feed, half_of
+from ...core.traces.source import Batch, TraceSource
+from ..accumulators.base import checked_traces, feed, half_of
+from ..accumulators.ttest import TTest
 from ..findings import Flag
 from ..health.faults import Fault
 from ..health.screen import Log, Screen
+from ..passes.streaming import Streamer, checkpoints
 from ..results import Checkpoint, Run
-from ..streaming import Streamer, checkpoints
 from ..thresholds import FEWEST_TRACES
-from ..ttest import TTest
 from .evidence import Evidence, Probe, groups_of
 
 _LENGTH_BATCHES = 32

@@ -6,15 +6,15 @@ import numpy as np
 
 from ...core.arrays import Array, Floats
 from ...core.errors import MasklabError
-from ...core.source import Batch, TraceSource
+from ...core.traces.source import Batch, TraceSource
 from .. import thresholds
-from ..class_sums import ClassSums, counts_of, tiles_together
-from ..intermediates import Labeller
-from ..memory import require_room
-from ..signal_to_noise import ratio
-from ..tails import normal_score, snr_log_p
-from ..ttest import shifted, t_values
+from ..accumulators.class_sums import ClassSums, counts_of, tiles_together
+from ..accumulators.memory_limit import require_room
+from ..accumulators.p_values import normal_score, snr_log_p
+from ..accumulators.snr import ratio
+from ..accumulators.ttest import shifted, t_values
 from .evidence import Evidence, Probe
+from .intermediates import Labeller
 
 _CONSTANT = (
     "the intermediate is the same in every trace; it needs the plan random, and for an AEAD --vary nonce"

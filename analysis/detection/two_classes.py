@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.source import Batch, TraceSource
-from ..accumulator import TwoClassTest, feed
-from ..bivariate import PAIR_BYTES, BivariateTTest
-from ..chi_squared import BINS, ChiSquared
-from ..intermediates import Labeller
-from ..memory import require_room
-from ..tails import normal_score
-from ..ttest import TTest
+from ...core.traces.source import Batch, TraceSource
+from ..accumulators.base import TwoClassTest, feed
+from ..accumulators.bivariate import PAIR_BYTES, BivariateTTest
+from ..accumulators.chi_squared import BINS, ChiSquared
+from ..accumulators.memory_limit import require_room
+from ..accumulators.p_values import normal_score
+from ..accumulators.ttest import TTest
 from .evidence import Evidence, Probe, groups_of
+from .intermediates import Labeller
 
 
 class TwoClasses(Probe):

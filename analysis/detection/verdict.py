@@ -9,13 +9,13 @@ import numpy as np
 from ...core.arrays import Array, Floats
 from ...core.errors import MasklabError
 from ...core.leakage import Effect
-from ...core.source import FirstRows
+from ...core.traces.metadata import count_traces, model_of, notes_of, title_of
+from ...core.traces.source import FirstRows
 from ...core.verdict import Verdict
 from .. import thresholds
 from ..findings import Finding, collect, length_finding
-from ..provenance import count_traces, model_of, notes_of, title_of
+from ..passes.streaming import Streamer
 from ..results import Checkpoint, OrderVerdict
-from ..streaming import Streamer
 from .doubts import doubt_about, health_of
 from .examined import examine
 from .follow_up import FollowUps, ProbeFor, follow_up

@@ -3,9 +3,9 @@
 import re
 
 from ...core.errors import MasklabError
-from ...core.source import TraceSource
-from ..intermediates import Labeller
+from ...core.traces.source import TraceSource
 from ..preprocessing import as_recorded
+from .intermediates import Labeller
 
 
 def recorded_rounds(source: TraceSource, samples: range) -> set[int] | None:

@@ -7,7 +7,7 @@ import numpy as np
 from ...core.arrays import Array, Bytes
 from ...core.ciphers import Aead, Cipher
 from ...core.errors import MasklabError
-from ...core.source import Batch
+from ...core.traces.source import Batch
 from .faults import Fault, first_rows
 from .pilot import Pilot
 from .texture import first_of_each

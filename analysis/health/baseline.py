@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array, Floats
-from ...core.source import Batch
-from ...core.vector import vector_path
+from ...core.simd import vector_path
+from ...core.traces.source import Batch
 from .. import _kernels
-from ..accumulator import kernel_rows
+from ..accumulators.base import kernel_rows
 from .texture import Texture, commonest, first_of_each, is_flat, texture_of
 
 #: With fewer rows nothing is wild, and with fewer samples a level is no different from a leak.

@@ -8,9 +8,9 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import MasklabError
-from ...core.source import TraceSource
+from ...core.traces.metadata import setting
+from ...core.traces.source import TraceSource
 from ..preprocessing import as_recorded
-from ..provenance import setting
 from ..thresholds import FEWEST_TRACES
 from .alignment import find_misalignment
 from .answers import Claim, plan_data_check

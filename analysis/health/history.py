@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from ...core.arrays import Array
-from ..tails import normal_score
+from ..accumulators.p_values import normal_score
 from ..thresholds import ALPHA
 from .faults import Fault, first_rows
 from .screen import Log, Status

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.source import Batch, TraceSource, View
+from ...core.traces.source import Batch, TraceSource, View
 
 #: A pilot has about this many samples in all, within these numbers of rows.
 _VALUES, _FEWEST_ROWS, _MOST_ROWS = 320_000, 48, 512

@@ -8,7 +8,7 @@ from enum import IntEnum
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.source import Batch
+from ...core.traces.source import Batch
 from .answers import DataCheck
 from .baseline import Baseline, Vitals
 from .pilot import Pilot

@@ -8,8 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ...core.arrays import Array
-from .fields import AttackCurves, RankCurves
-from .frames import (
+from .common import (
     BLUE,
     GREEN,
     PURPLE,
@@ -23,6 +22,7 @@ from .frames import (
     single,
     title_for,
 )
+from .fields import AttackCurves, RankCurves
 
 
 def _interesting(explained: Mapping[int, Array], chance: float) -> range:

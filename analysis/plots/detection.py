@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ...core.verdict import Verdict
+from .common import BLUE, GREY, PLAIN, VERMILION, Page, count_axis, envelope, frame, save, title_for
 from .fields import SnrCurves, TestCurves
-from .frames import BLUE, GREY, PLAIN, VERMILION, Page, count_axis, envelope, frame, save, title_for
 
 _MARKERS = {Verdict.LEAK: (VERMILION, "^"), Verdict.CLEAN: (BLUE, "o"), Verdict.INCONCLUSIVE: (GREY, "s")}
 

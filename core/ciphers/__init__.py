@@ -1,6 +1,6 @@
 """Reference ciphers in NumPy, vectorised over traces. They are oracles, not protected code."""
 
-from ..values import choose
+from ..parsing import choose
 from . import forkae, skinny
 from .aes import AES128, AES256
 from .base import Aead, BlockCipher, Cipher

@@ -9,16 +9,16 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import MasklabError
-from ..source import TraceSource
-from ..stored import Stacked, StoredTraces, Table
-from ..values import parse_hex
+from ..fileio.byte_range import reading, whole_file
+from ..parsing import parse_hex
+from ..traces.source import TraceSource
+from ..traces.stored import Stacked, StoredTraces, Table
 from .base import Contents
-from .byte_lines import read_byte_lines
-from .catalogue import recognise, suffixes
-from .delimited import CSV, has_several_columns
+from .column_names import assemble, pick
+from .csv_traces import CSV, has_several_columns
+from .hex_lines import read_byte_lines
 from .npy_sequence import NPY
-from .roles import assemble, pick
-from .spans import reading, whole_file
+from .registry import recognise, suffixes
 from .suspicions import note_missing_keys, refuse_waveform
 from .traceset import TraceSet
 

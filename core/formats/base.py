@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..source import COLUMNS, Batch
-from ..stored import Table
+from ..traces.source import COLUMNS, Batch
+from ..traces.stored import Table
 
 
 @dataclass

@@ -14,14 +14,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..errors import MasklabError
-from ..source import Batch
-from ..stored import Stacked, Table
-from .archive import members
+from ..fileio.byte_range import Span, reading, whole_file
+from ..fileio.text import read_text
+from ..fileio.zip_members import members
+from ..traces.source import Batch
+from ..traces.stored import Stacked, Table
 from .base import Contents, Format, Rows
 from .npy import NpyFile, NpyWriter, PickledArray
 from .npz import read_members
-from .spans import Span, reading, whole_file
-from .text import read_text
 
 #: Finds a file by its path from the .cwp file's folder.
 _Find: TypeAlias = Callable[[str], Span | None]

@@ -10,10 +10,10 @@ import numpy as np
 from ..arrays import Array
 from ..ciphers.aes import SBOX
 from ..errors import MasklabError
-from ..stored import Stacked, Table
+from ..fileio.byte_range import reading, whole_file
+from ..traces.stored import Stacked, Table
 from .base import Contents, Format, Rows
-from .roles import COMMON_NAMES
-from .spans import reading, whole_file
+from .column_names import COMMON_NAMES
 from .traceset import embedded_meta
 
 #: A compressed chunk is inflated whole, and again for each block of the rows that it spans.

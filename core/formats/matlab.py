@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import MasklabError
+from ..fileio.byte_range import MAX_RATIO, Packed, Span, reading, whole_file
+from ..fileio.strided import Strided
 from .base import Contents, Format
 from .hdf5 import MAX_DATASETS, read_datasets
-from .spans import MAX_RATIO, Packed, Span, reading, whole_file
-from .strided import Strided
 
 _HEADER_BYTES, _VARIABLE_HEADER_BYTES = 128, 1024
 _MATRIX, _COMPRESSED, _COMPLEX = 14, 15, 0x800

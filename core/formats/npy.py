@@ -13,9 +13,9 @@ from numpy.lib import format as npy_format
 
 from ..arrays import Array
 from ..errors import MasklabError
-from ..stored import Table
-from .spans import Span, whole_file
-from .strided import Strided
+from ..fileio.byte_range import Span, whole_file
+from ..fileio.strided import Strided
+from ..traces.stored import Table
 
 _HEADER_BYTES, _MAX_HEADER_BYTES = 128, 1 << 14
 

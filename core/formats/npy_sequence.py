@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import MasklabError
-from ..stored import Stacked, Table
+from ..fileio.byte_range import Span, whole_file
+from ..fileio.strided import Strided
+from ..traces.stored import Stacked, Table
 from .base import Contents, Format, Rows
 from .npy import NpyFile, NpyWriter
-from .spans import Span, whole_file
-from .strided import Strided
 
 MAX_ARRAYS = 100_000
 _MAGIC = b"\x93NUMPY"

@@ -13,12 +13,12 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from ..arrays import Array
-from .archive import members
+from ..fileio.byte_range import Span
+from ..fileio.zip_members import members
 from .base import Contents, Format, Rows
+from .column_names import role_of
 from .npy import PickledArray
 from .npy_sequence import read_arrays
-from .roles import role_of
-from .spans import Span
 from .traceset import embedded_meta
 
 #: The record of the capture is the zip's comment, where NumPy does not meet it.

@@ -9,12 +9,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..errors import MasklabError
-from ..source import Batch, Origin, Progress, TraceSource, View
-from ..values import choose, parse_samples
+from ..parsing import choose, parse_samples
+from ..traces.source import Batch, Origin, Progress, TraceSource, View
 from .base import Format, Rows
-from .catalogue import by_suffix, suffixes
+from .registry import by_suffix, suffixes
 from .traceset import TraceSet
-from .writer import TraceSetWriter
+from .traceset_writer import TraceSetWriter
 
 
 @dataclass(frozen=True)

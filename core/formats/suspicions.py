@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..errors import MasklabError
-from ..stored import StoredTraces
+from ..traces.stored import StoredTraces
 
 _GLANCED_ROWS, _FEWEST_ROWS = 64, 8
 #: A scope's export has a column for each channel, and up to two for the index and the time.

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from ..errors import MasklabError
-from .roles import role_of
+from .column_names import role_of
 
 _COUNTER = re.compile(r"|#|n|no\.?|nr\.?|id|idx|index|row|trace|trace[ _]?(id|no\.?|number|index)|unnamed: 0")
 _TIME = re.compile(r"(time|seconds?|t|x|x-axis|sample)\s*([(\[].*)?")

@@ -10,10 +10,10 @@ from typing import Any
 
 from ..arrays import Array
 from ..errors import MasklabError
-from ..source import COLUMNS, Instruction, Origin, TraceSource
-from ..stored import StoredTraces
+from ..fileio.text import read_text
+from ..traces.source import COLUMNS, Instruction, Origin, TraceSource
+from ..traces.stored import StoredTraces
 from .npy import NpyFile
-from .text import read_text
 
 FORMAT = 1
 MAX_JSON_BYTES = 64 << 20

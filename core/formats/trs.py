@@ -11,10 +11,10 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import MasklabError
+from ..fileio.byte_range import reading, whole_file
+from ..fileio.strided import Strided
 from .base import Contents, Format, Rows
-from .roles import role_of
-from .spans import reading, whole_file
-from .strided import Strided
+from .column_names import role_of
 from .traceset import embedded_meta
 
 MAX_HEADER_BYTES = 16 << 20

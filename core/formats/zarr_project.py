@@ -14,10 +14,10 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import MasklabError, install_extra
+from ..fileio.byte_range import reading, stamp
 from .base import Contents, Format
+from .column_names import role_of
 from .hdf5 import MAX_BAND_BYTES, MAX_CHUNK_BYTES
-from .roles import role_of
-from .spans import reading, stamp
 
 _MARKERS = ("zarr.json", ".zgroup")
 #: A chunk's file is named by its place in the grid, as 3.0, 3/0 or c/3/0.

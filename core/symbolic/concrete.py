@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..instruction import Op
+from ..isa.instruction import Op
 from .device import MASK, Decision, Device, Place, State
 from .memory import Memory
 from .solving import Budget, Model

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from ..instruction import Op, Trait
-from ..source import Instruction
+from ..isa.instruction import Op, Trait
+from ..traces.source import Instruction
 from .solving import Fact, Model
 from .words import Shape, Variable, Word, Words
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from functools import cache
 
-from ..instruction import ALWAYS, LR, PC, Op, Trait
-from ..processor import Processor
+from ..isa.instruction import ALWAYS, LR, PC, Op, Trait
+from ..isa.processor import Processor
 from .device import Flag, State, transferred
 from .walker import Stop, Walker
 from .words import Word, Words

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from ..instruction import LR, Op
+from ..isa.instruction import LR, Op
 from .device import Device, Place, State, Step
 from .memory import Memory, Usage
 from .merging import forget, merged

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ...core import ciphers
 from ...core.errors import MasklabError
-from ...core.values import choose, find_name
+from ...core.parsing import choose, find_name
 from . import fixslicing, forkae, gift_armv8, skinny
 from .entry import Entry, Figures
 

@@ -10,9 +10,9 @@ from functools import lru_cache
 from typing import Any
 
 from ...core.errors import MasklabError
+from ..algebra import Algebra
 from ..circuit import ONES, Place, Role, ror
-from ..proof.algebra import Algebra
-from .isa import Instruction, Selection, Value
+from .interface import Instruction, Selection, Value
 
 #: A value is a temporary's number, or one of these. What an earlier stage left is `UNKNOWN` or below.
 PUBLIC, UNKNOWN = -1, -2

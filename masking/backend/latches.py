@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import combinations
 from typing import NamedTuple
 
-from ...core.processor import Port
+from ...core.isa.processor import Port
 from .hazards import PUBLIC, UNKNOWN, Hazards
 
 Operands = tuple[tuple[int, int], ...]

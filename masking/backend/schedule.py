@@ -13,11 +13,11 @@ from heapq import nsmallest
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from ...core.processor import Port
+from ...core.isa.processor import Port
+from ..algebra import variables
 from ..circuit import Place, Role
-from ..proof.algebra import variables
 from .hazards import PUBLIC, UNKNOWN, Hazards
-from .isa import LOADS, MEMORY, STORES, Instruction, InstructionSet, Placed
+from .interface import LOADS, MEMORY, STORES, Instruction, InstructionSet, Placed
 from .latches import Latches, Transitions
 from .spilling import conflict
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..circuit import ONES, Gate, Place, Region, ror, swap_bytes
-from .isa import Instruction, Selection, Value
+from .interface import Instruction, Selection, Value
 
 
 class Selector(ABC):

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..circuit import ONES, Gate, Place, ror
-from .isa import Selection, Value
+from .interface import Selection, Value
 from .select import Selector
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ..circuit import Role
-from .isa import LOADS, MEMORY, STORES, Instruction
+from .interface import LOADS, MEMORY, STORES, Instruction
 
 _NEVER = 1 << 30
 

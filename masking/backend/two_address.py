@@ -10,7 +10,7 @@ from functools import cached_property
 
 from ..circuit import Place
 from .hazards import PUBLIC, UNKNOWN
-from .isa import LOADS, STORES, Instruction, Placed
+from .interface import LOADS, STORES, Instruction, Placed
 from .latches import Latches
 from .schedule import CYCLE, Scheduler, State
 

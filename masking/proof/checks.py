@@ -5,8 +5,8 @@ from functools import reduce
 from operator import or_, xor
 from typing import NamedTuple
 
-from .algebra import INPUTS, WITNESSES, Algebra, Chances
-from .frames import Frame
+from ..algebra import INPUTS, WITNESSES, Algebra, Chances
+from .cuts import Frame
 from .terms import Term
 
 #: How many operations of a word are undone before it is given up.

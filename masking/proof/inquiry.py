@@ -3,20 +3,20 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from ...core.execution import Execution
 from ...core.leakage import Effect
-from ...core.source import Progress
 from ...core.symbolic.concrete import inputs_of
+from ...core.symbolic.execution import Execution
 from ...core.symbolic.solving import Budget, OutOfBudget, Solver
 from ...core.symbolic.walker import blamed
-from .algebra import WITNESSES
+from ...core.traces.source import Progress
+from ..algebra import WITNESSES
 from .checks import Failure
-from .frames import TooLarge
+from .cuts import TooLarge
 from .judging import BIT_INTERACTION, Judge
-from .machine import Observation
 from .memory import free_witnesses
 from .paths import Path
 from .results import Flaw
+from .symbolic_cpu import Observation
 
 #: The check stops once this many instructions leak, or are unproved.
 MAX_FLAWS = 20

@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from ...core.execution import Execution
 from ...core.leakage import MODELS, PIPELINE, Effect
+from ...core.symbolic.execution import Execution
 from ...core.symbolic.words import is_secret
 from .checks import Failure, check_bits, check_words, holds_a_mask
-from .frames import Frames, TooLarge
-from .machine import Machine, Observation, Unsupported
+from .cuts import Frames, TooLarge
 from .memory import Leaf
 from .paths import Path
+from .symbolic_cpu import Machine, Observation, Unsupported
 from .terms import Term, leaves_of
 
 #: A rule that the simulator cannot measure: no word may hold both shares of anything.

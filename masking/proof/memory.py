@@ -4,8 +4,8 @@ import random
 from collections.abc import Collection, Mapping, Sequence
 from functools import reduce
 
-from ...core.execution import Execution
-from .algebra import WITNESSES
+from ...core.symbolic.execution import Execution
+from ..algebra import WITNESSES
 from .paths import Path
 from .terms import Term, Terms, constant, field_route
 

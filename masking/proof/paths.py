@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ...core.instruction import Op
+from ...core.isa.instruction import Op
 from ...core.symbolic.calls import Call, Survey, is_possible
 from ...core.symbolic.device import Device, Place, State, Step
 from ...core.symbolic.walker import Stop, Walker, kept_behind

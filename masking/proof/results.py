@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ...core.source import Instruction
+from ...core.traces.source import Instruction
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ...core.errors import MasklabError
-from ...core.execution import MAX_STEPS, Execution
-from ...core.source import Progress
 from ...core.symbolic.calls import QUICK, Patience, Survey, joined, search, survey
+from ...core.symbolic.execution import MAX_STEPS, Execution
 from ...core.symbolic.solving import Budget
+from ...core.traces.source import Progress
 from ...core.verdict import Verdict
 from .inquiry import MAX_FLAWS, Inquiry
 from .paths import Lister, paths_of

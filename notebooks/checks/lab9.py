@@ -3,7 +3,7 @@
 from typing import Any
 
 from ... import capture, firmware
-from ..oracle import TAG_BYTES, TagOracle
+from ..tag_oracle import TAG_BYTES, TagOracle
 from .base import Array, Function, call, exercise, numbers, require
 from .code import Task, require_constant_time, source
 

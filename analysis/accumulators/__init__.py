@@ -1,0 +1,1 @@
+"""Statistics that take traces batch by batch, and that can be merged."""

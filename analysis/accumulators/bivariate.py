@@ -1,0 +1,141 @@
+"""The second-order t-test on every pair of samples, from one matrix product for each batch."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ...core.arrays import Array, Floats
+from ...core.simd import PATHS, vector_path
+from .. import _kernels
+from .base import ROUNDING, TwoClassTest, aligned_zeros
+from .memory_limit import require_room
+from .ttest import welch
+
+#: For each of samples squared: the sums take 128 bytes, and a result and its verdict the rest.
+PAIR_BYTES = 320
+_BLOCK_VALUES, _FEWEST_ROWS = 1 << 21, 512
+
+
+def _shifted(gram: Floats, distance: Floats) -> Floats:
+    """From the sums of all products of (1, x, x^2) to those with x + distance in place of x."""
+    size, d = len(distance), distance[:, None]
+    gram = gram.copy()
+    for side in (gram, gram.T):
+        side[1 + size :] += d * (2 * side[1 : 1 + size] + d * side[0])
+        side[1 : 1 + size] += d * side[0]
+    return gram
+
+
+def _real_gram(traces: Array, pivot: Floats) -> Floats:
+    size = len(pivot)
+    terms = np.empty((len(traces), 2 * size + 1))
+    terms[:, 0] = 1
+    np.square(np.subtract(traces, pivot, out=terms[:, 1 : 1 + size]), out=terms[:, 1 + size :])
+    return terms.T @ terms
+
+
+def _whole_gram(traces: Array, pivot: Floats) -> Floats | None:
+    """`_real_gram` in integers, where that is faster: for many short traces, within 12 bits of the pivot."""
+    size, path, digit = len(pivot), vector_path(_kernels.BEST_PATH), _kernels.DIGIT
+    if (
+        PATHS[path] != "avx512"
+        or traces.dtype.kind == "f"
+        or traces.itemsize > 2
+        or len(traces) < max(4 * size, _FEWEST_ROWS)
+    ):
+        return None
+    if (pivot % 1).any() or max(
+        (traces.max(axis=0) - pivot).max(), (pivot - traces.min(axis=0)).max()
+    ) >= digit:
+        return None
+    small = traces.astype(np.int16, order="C")
+    small -= pivot.astype(np.int64).astype(np.int16)  # both may wrap, but their difference is small
+    width = -(-(3 * size + 1) // _kernels.TERM_STEP) * _kernels.TERM_STEP
+    gram, terms = (
+        aligned_zeros((width, width), np.float64),
+        aligned_zeros((_kernels.ROW_PAIRS, width), np.int32),
+    )
+    _kernels.add_products(gram, terms, small, path)
+    gram = np.where(np.tri(width, dtype=bool), gram.T, gram)
+    for side in (gram, gram.T):
+        side[1 + size : 1 + 2 * size] += digit * side[1 + 2 * size : 1 + 3 * size]
+    return gram[: 1 + 2 * size, : 1 + 2 * size]
+
+
+@dataclass(frozen=True, eq=False)
+class BivariateResult:
+    """Class 0 minus class 1, for each pair of samples."""
+
+    #: The traces of each class in each half, indexed [half, class].
+    traces: Array
+    #: The two samples of each pair, earlier and later, indexed [2, pair].
+    pairs: Array = field(repr=False)
+    t: Floats = field(repr=False)
+    #: t on each half of the rows alone, indexed [half, pair].
+    halves: Floats = field(repr=False)
+    #: False where the product never varies.
+    varies: Array = field(repr=False)
+
+
+class BivariateTTest(TwoClassTest):
+    """Accumulates Welch's t on (x - mean x) * (y - mean y), with each class's own means, for all pairs.
+
+    A sample is paired with itself too. Only samples that every trace reaches are tested.
+
+    >>> share = np.arange(40) // 2 % 2
+    >>> groups = np.arange(40) % 2
+    >>> test = BivariateTTest()
+    >>> test.update(np.stack([share, share ^ groups], axis=1), groups)
+    >>> test.result().t
+    array([      0., 1000000.,       0.])
+    """
+
+    def _allocate(self, samples: int) -> None:
+        require_room("a bivariate test", range(samples), lambda count: PAIR_BYTES * count**2)
+        self._grams, self._pivots = np.zeros((4, 2 * samples + 1, 2 * samples + 1)), np.zeros((4, samples))
+        self._shortest = samples
+
+    def _add(self, traces: Array, cells: Array, lengths: Array) -> None:
+        self._shortest = min(self._shortest, int(lengths.min()))
+        for cell, (gram, pivot) in enumerate(zip(self._grams, self._pivots, strict=True)):
+            rows = np.flatnonzero(cells == cell)
+            if len(rows) and not gram[0, 0]:
+                pivot[:] = traces[rows[0]]
+            for at in range(0, len(rows), step := max(_BLOCK_VALUES // self._samples, _FEWEST_ROWS)):
+                chosen = traces[rows[at : at + step]]
+                exact = _whole_gram(chosen, pivot)
+                with np.errstate(all="ignore"):  # overflow is caught by value
+                    gram += _real_gram(chosen, pivot) if exact is None else exact
+
+    def _merge(self, other: "BivariateTTest") -> None:
+        self._shortest = min(self._shortest, other._shortest)
+        for cell, gram in enumerate(self._grams):
+            if not gram[0, 0]:
+                self._pivots[cell] = other._pivots[cell]
+            gram += _shifted(other._grams[cell], other._pivots[cell] - self._pivots[cell])
+
+    def _moments(self, cells: tuple[int, ...], pairs: Array) -> tuple[Floats, Floats]:
+        """Over these cells together, the mean and the variance of each pair's centred product."""
+        size, fullest = self._samples, max(cells, key=lambda cell: self._grams[cell, 0, 0])
+        gram = self._grams[fullest]
+        for cell in set(cells) - {fullest}:
+            gram = gram + _shifted(self._grams[cell], self._pivots[cell] - self._pivots[fullest])
+        count = max(gram[0, 0], 1)
+        gram = _shifted(gram, -gram[0, 1 : 1 + size] / count)
+        mean, square = (gram[at + pairs[0], at + pairs[1]] / count for at in (1, 1 + size))
+        variance = square - mean**2
+        return mean, np.where(variance <= ROUNDING * square, 0, variance)
+
+    def _welch(self, halves: tuple[int, ...], pairs: Array) -> tuple[Floats, Array]:
+        moments = [self._moments(tuple(2 * half + group for half in halves), pairs) for group in (0, 1)]
+        mean, variance = np.stack(moments, axis=1)
+        t = welch(mean, variance, self._traces[list(halves)].sum(axis=0)[:, None])
+        return t, variance.any(axis=0) | (t != 0)
+
+    def result(self) -> BivariateResult:
+        self._require_both_classes()
+        pairs = np.array(np.triu_indices(self._shortest), np.int32)
+        with np.errstate(all="ignore"):
+            t, varies = self._welch((0, 1), pairs)
+            halves = np.stack([self._welch((half,), pairs)[0] for half in (0, 1)])
+        return BivariateResult(self._traces.copy(), pairs, t, halves, varies)

@@ -1,0 +1,65 @@
+"""Pearson's correlation for all guesses at once, where the model is a function of value XOR guess."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import hadamard
+
+from ...core.arrays import Array, Floats
+from ...core.errors import MasklabError
+from .class_sums import TILE, ClassSums, counts_of, samples_of, spectra, walsh
+
+_MOST_CLASSES = 4096
+
+
+def inverse_deviation(functions: Floats, frequencies: Floats) -> Floats:
+    """For functions [..., value] of each variable as it was observed, indexed [..., variable]."""
+    squares = functions**2 @ frequencies.T
+    variance = squares - (functions @ frequencies.T) ** 2
+    varies = variance > 1e-9 * squares
+    return np.asarray(varies / np.sqrt(np.where(varies, variance, 1)))
+
+
+def correlations(sums: ClassSums, model: Array) -> Iterator[Array]:
+    """Tile by tile, r [variable, guess, TILE]. The covariances are an XOR convolution."""
+    size, counts, model = sums.classes, counts_of(sums), np.asarray(model)
+    if model.shape != (size,) or model.dtype.kind not in "biuf" or not np.isfinite(model).all():
+        raise MasklabError(f"the model must be {size} finite numbers, one for each value")
+    model = model - model.mean(dtype=np.float64)
+    model /= np.abs(model).max() or 1
+    predictions = model[np.arange(size)[:, None] ^ np.arange(size)]
+    scale = inverse_deviation(predictions, counts / counts[0].sum()).T[:, :, None].astype(np.float32)
+    spectrum = (hadamard(size, float) @ model / size).astype(np.float32)[:, None]
+    # NumPy multiplies whole arrays faster than it broadcasts along short rows.
+    scale, spectrum = np.repeat(scale, TILE, axis=2), np.repeat(spectrum, TILE, axis=1)
+    for tile in spectra(sums):
+        for part, part_scale in zip(tile, scale, strict=True):
+            part *= spectrum
+            np.multiply(walsh(part), part_scale, out=part)
+        yield tile
+
+
+class Correlation(ClassSums):
+    """Accumulates r between each sample and model[value XOR guess], for each variable and every guess.
+
+    `classes` is a power of two. The model is only needed at the end, so one pass serves many.
+
+    >>> values = np.arange(64) % 4
+    >>> cpa = Correlation(classes=4)
+    >>> cpa.update(np.array([[0], [1], [1], [5]])[values ^ 2], values)
+    >>> int(cpa.result([0, 1, 1, 5])[0, :, 0].argmax())
+    2
+    """
+
+    def __init__(self, classes: int = 256) -> None:
+        super().__init__(classes)
+        if self.classes & (self.classes - 1) or self.classes > _MOST_CLASSES:
+            raise MasklabError(f"the number of classes must be a power of two up to {_MOST_CLASSES}")
+
+    def result(self, model: Array) -> Array:
+        """r as float32, indexed [variable, guess, sample]. It is 0 where either side is constant."""
+        r = np.empty((*counts_of(self).shape, samples_of(self)), np.float32)
+        for index, tile in enumerate(correlations(self, model)):
+            part = r[:, :, index * TILE : (index + 1) * TILE]
+            part[:] = tile[:, :, : part.shape[2]]
+        return r

@@ -1,0 +1,37 @@
+"""The signal-to-noise ratio: the variance of the class means over the mean variance within a class."""
+
+import numpy as np
+
+from ...core.arrays import Array, Floats
+from .base import CERTAIN, ROUNDING
+from .class_sums import ClassSums, counts_of, samples_of, spread_of, tiles_of
+
+
+def ratio(tile: Array, squares: Floats, counts: Array) -> Floats:
+    """The SNR [variable, sample] from sums [variable, class, sample], with classes weighted by their size."""
+    count, total = int(counts[0].sum()), tile[0].sum(axis=0, dtype=np.float64)
+    spread = spread_of(total, squares, count)
+    between = (1 / np.maximum(counts, 1))[:, None] @ np.square(tile, dtype=np.float64)
+    signal = between[:, 0] - total**2 / max(count, 1)
+    noise = spread - signal
+    noisy = noise > ROUNDING * squares
+    return np.asarray(
+        np.clip(np.where(noisy, signal / np.where(noisy, noise, 1), CERTAIN), 0, CERTAIN) * (spread > 0)
+    )
+
+
+class Snr(ClassSums):
+    """Accumulates the SNR of each sample for each variable. With no leak it is about (classes - 1) / traces.
+
+    A constant sample gets 0, and one that the value explains without noise gets 1,000,000.
+
+    >>> snr = Snr(classes=2)
+    >>> snr.update(np.array([[1], [3], [5], [7]]), np.array([0, 0, 1, 1]))
+    >>> snr.result()
+    array([[4.]])
+    """
+
+    def result(self) -> Floats:
+        """Indexed [variable, sample]."""
+        counts = counts_of(self)
+        return np.hstack([ratio(*tile, counts) for tile in tiles_of(self)])[:, : samples_of(self)]

@@ -1,0 +1,159 @@
+"""Welch's t-test of any order in one pass, after Schneider and Moradi (CHES 2015)."""
+
+from dataclasses import dataclass, field
+from math import comb
+
+import numpy as np
+
+from ...core.arrays import Array, Floats
+from ...core.errors import MasklabError
+from ...core.parsing import whole_number
+from ...core.simd import vector_path
+from .. import _kernels
+from .base import CERTAIN, ROUNDING, TwoClassTest, kernel_rows
+
+MAX_ORDER = 4
+_CHUNK = 1 << 12
+_TOO_LARGE = "the samples are too large for a test of this order; scale them down"
+_COLUMN_TYPES = {np.dtype(np.uint8), np.dtype(np.int16), np.dtype(np.float64)}
+
+
+def shifted(sums: Floats, distance: Floats) -> Floats:
+    """Sums of (x + distance)^k from sums of x^k, where k indexes the last axis but one."""
+    result = sums.copy()
+    power = np.ones_like(distance)
+    for step in range(1, sums.shape[-2]):
+        power = power * distance
+        for k in range(step, sums.shape[-2]):
+            result[..., k, :] += comb(k, step) * power * sums[..., k - step, :]
+    return result
+
+
+def _combined(first: Floats, second: Floats) -> Floats:
+    """Two sets of totals [..., pivot and sums, sample] as one, about the first's pivot if it has one."""
+    pivot = np.where(first[..., 1, :] > 0, first[..., 0, :], second[..., 0, :])
+    sums = first[..., 1:, :] + shifted(second[..., 1:, :], second[..., 0, :] - pivot)
+    return np.concatenate([pivot[..., None, :], sums], axis=-2)
+
+
+def _statistic(totals: Floats, order: int) -> tuple[Floats, Floats]:
+    """The tested moment of each class, and the variance of one trace's contribution to it."""
+    raw = totals[..., 1:, :] / np.maximum(totals[..., 1:2, :], 1)
+    mean = raw[..., 1, :]
+    if order == 1:
+        return totals[..., 0, :] - totals[..., :1, 0, :] + mean, np.maximum(raw[..., 2, :] - mean**2, 0)
+    m = np.moveaxis(shifted(raw, -mean), -2, 0)
+    if order == 2:
+        variance = m[4] - m[2] ** 2
+        return m[2], np.where(variance > ROUNDING * m[4], variance, 0)
+    varies = m[2] > ROUNDING * raw[..., 2, :]
+    scale = varies / np.sqrt(np.where(varies, m[2], 1))
+    power = np.ones_like(scale)
+    for k in range(1, len(m)):
+        m[k] *= (power := power * scale)
+    # The usual variance ignores that the mean and deviation are estimated too. That is cautious for
+    # bell-shaped data but rash for a sample with two or three values, so take the larger of the two.
+    d, by_mean, by_square = order, order * m[order - 1], order * m[order] / 2
+    exact = m[2 * d] - m[d] ** 2 + by_mean**2 + by_square**2 * (m[4] - 1)
+    exact += 2 * (by_mean * by_square * m[3] - by_mean * m[d + 1] - by_square * (m[d + 2] - m[d]))
+    variance = np.maximum(m[2 * d] - m[d] ** 2, exact)
+    return m[d], np.where(variance > ROUNDING * m[2 * d], variance, 0)
+
+
+def welch(moment: Floats, variance: Floats, counts: Floats, rounding: float = ROUNDING) -> Floats:
+    """t from arrays [..., class, sample]. Samples where a class has under two traces get 0."""
+    difference = moment[..., 0, :] - moment[..., 1, :]
+    error = np.sqrt((variance / np.maximum(counts - 1, 1)).sum(axis=-2))
+    if not (np.isfinite(difference).all() and np.isfinite(error).all()):
+        raise MasklabError(_TOO_LARGE)
+    differs = np.abs(difference) > rounding * np.abs(moment).max(axis=-2)
+    t = np.where(
+        error > 0, difference / np.where(error > 0, error, 1), CERTAIN * np.sign(difference) * differs
+    )
+    return np.where(counts.min(axis=-2) >= 2, np.clip(t, -CERTAIN, CERTAIN), 0)
+
+
+def _welch(totals: Floats, order: int) -> Floats:
+    """t for totals [..., class, field, sample]."""
+    if not np.isfinite(totals).all():
+        raise MasklabError(_TOO_LARGE)
+    return welch(*_statistic(totals, order), totals[..., 1, :], ROUNDING * (order > 1))
+
+
+@dataclass(frozen=True, eq=False)
+class TTestResult:
+    """Class 0 minus class 1, for each sample."""
+
+    order: int
+    #: The traces of each class in each half, indexed [half, class].
+    traces: Array
+    t: Floats = field(repr=False)
+    #: t on each half of the rows alone, indexed [half, sample].
+    halves: Floats = field(repr=False)
+    #: The fewest traces that any class has in either half, which can fall where traces end early.
+    fewest: Array = field(repr=False)
+    #: False where all traces have one value.
+    varies: Array = field(repr=False)
+
+
+def t_values(totals: Floats, order: int, traces: Array) -> TTestResult:
+    """The test on totals [half, class, field, sample]. Field 0 is a pivot, and field 1 + k the sum of the
+    kth powers about it."""
+    samples = totals.shape[-1]
+    t, halves, varies = np.empty(samples), np.empty((2, samples)), np.empty(samples, bool)
+    with np.errstate(all="ignore"):  # overflow is caught by value
+        for at in range(0, samples, _CHUNK):
+            part = np.s_[..., at : at + _CHUNK]
+            apart = totals[:, :, : 2 * order + 2][part]
+            pooled = _combined(*apart)
+            t[part], halves[part] = _welch(pooled, order), _welch(apart, order)
+            varies[part] = pooled[:, 3].any(axis=0) | (t[part] != 0)
+    fewest = totals[:, :, 1].min(axis=(0, 1)).astype(np.int64)
+    return TTestResult(order, traces.copy(), t, halves, fewest, varies)
+
+
+class TTest(TwoClassTest):
+    """Accumulates t = (m0 - m1) / sqrt(v0/n0 + v1/n1), with variances over n - 1 as in SciPy.
+
+    Order 1 compares means, order 2 variances, order 3 skewness and order 4 kurtosis. It pickles, and its
+    result does not depend on batching, beyond rounding.
+
+    >>> test = TTest(order=1)
+    >>> test.update(np.array([[1], [2], [5], [6]]), np.array([0, 0, 1, 1]))
+    >>> test.result().t.round(2)
+    array([-5.66])
+    """
+
+    def __init__(self, order: int = 1) -> None:
+        super().__init__()
+        self.order = whole_number(order, "the order", 1, MAX_ORDER)
+
+    def _allocate(self, samples: int) -> None:
+        self._totals = np.zeros((2, 2, 2 * self.order + 2, samples))
+
+    def _add(self, traces: Array, cells: Array, lengths: Array) -> None:
+        path, powers, shortest = vector_path(_kernels.BEST_PATH), 2 * self.order, int(lengths.min())
+        by_columns = traces.strides[0] == traces.itemsize and traces.strides[1] > 0 and traces.flags.aligned
+        if by_columns and traces.dtype in _COLUMN_TYPES and min(lengths.max(), self._samples) <= shortest:
+            _kernels.add_power_sums(self._totals, powers, traces[:, :shortest], cells, path)
+        else:
+            _kernels.add_power_sums(
+                self._totals, powers, kernel_rows(traces), cells, path, lengths.astype(np.int64)
+            )
+
+    def merge(self, other: "TTest") -> None:
+        """Add all that another accumulator of the same order has seen."""
+        if isinstance(other, TTest) and other.order != self.order:
+            raise MasklabError(f"cannot merge a test of order {other.order} into one of order {self.order}")
+        super().merge(other)
+
+    def _merge(self, other: "TTest") -> None:
+        for at in range(0, self._samples, _CHUNK):
+            part = np.s_[..., at : at + _CHUNK]
+            self._totals[part] = _combined(self._totals[part], other._totals[part])
+
+    def result(self, order: int | None = None) -> TTestResult:
+        """The test at the accumulator's own order, or from the same sums at any lower one."""
+        self._require_both_classes()
+        order = self.order if order is None else whole_number(order, "the order", 1, self.order)
+        return t_values(self._totals, order, self._traces)

@@ -1,0 +1,155 @@
+"""What CPA needs to know about a cipher: which S-boxes to attack, and the public data that feed them."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from ...core.arrays import Array, Bytes
+from ...core.ciphers import Aead, Cipher, aes, gift, skinny
+from ...core.ciphers.base import Rows
+from ...core.errors import MasklabError
+from ...core.traces.source import Batch
+
+#: The round keys found so far, each with one byte for each S-box.
+RoundKeys: TypeAlias = tuple[bytes, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """Each stage finds one round key, at the S-boxes that follow it, in `rounds`.
+
+    `guesses` are the values that a round key can add to one S-box's input. They form a group under
+    XOR. By `mixed_round`, every bit of the state depends on the whole key. An attack on the `last` rounds
+    sees the cipher backwards: its `sbox` is the inverse, and its blocks are the ciphertexts.
+    """
+
+    cipher: Cipher
+    block: gift.Gift | aes.Aes | skinny.Skinny
+    sbox: Bytes
+    guesses: Bytes
+    rounds: range
+    mixed_round: int
+    last: bool = False
+    #: Whether the traces are of decryptions.
+    decrypt: bool = False
+
+    @classmethod
+    def of(cls, cipher: Cipher, last: bool = False, decrypt: bool = False) -> "Target":
+        block = cipher.block_cipher if isinstance(cipher, Aead) else cipher
+        if isinstance(block, aes.Aes):
+            sbox, guesses = aes.SBOX, np.arange(256, dtype=np.uint8)
+            first, stages, mixing = 1, block.key_bytes // 16, 1
+        elif isinstance(block, gift.Gift):  # the first S-box layer holds no key
+            sbox, guesses = gift.SBOX, (np.arange(4) << min(block.keyed_slices)).astype(np.uint8)
+            first, stages, mixing = 2, 64 // block.cells, 4
+        elif isinstance(block, skinny.Skinny):  # nor does this one, and a round key has half a block
+            sbox, guesses = skinny.SBOX, np.arange(256, dtype=np.uint8)
+            first, stages, mixing = 2, block.key_bytes // 8, 6
+        else:
+            raise MasklabError(f"there is no CPA for {cipher.name}")
+        if last and cipher is not block:
+            raise MasklabError(f"{cipher.name} hides its block cipher's outputs; attack --round first")
+        order = range(block.rounds, 0, -1) if last else range(first, block.rounds + 1)
+        sbox = np.argsort(sbox).astype(np.uint8) if last else sbox
+        return cls(cipher, block, sbox, guesses, order[:stages], order[stages + mixing], last, decrypt)
+
+    @property
+    def stages(self) -> int:
+        return len(self.rounds)
+
+    @property
+    def cells(self) -> slice:
+        """Which of a round's S-boxes are attacked."""
+        return self.block.keyed_cells(self.last) if isinstance(self.block, skinny.Skinny) else slice(None)
+
+    @property
+    def has_ghost_peaks(self) -> bool:
+        """Whether a wrong guess can predict much of the S-box's output, and so lead at any trace count."""
+        return not isinstance(self.block, aes.Aes)
+
+    @property
+    def ends(self) -> tuple[str, str]:
+        """The column that the attack starts from, and the one that completes a known pair."""
+        from_outputs = self.cipher is self.block and self.last != self.decrypt
+        return ("outputs", "inputs") if from_outputs else ("inputs", "outputs")
+
+    @property
+    def output_bits(self) -> Array:
+        """Indexed [bit, S-box input]."""
+        return np.stack([self.sbox >> bit & 1 for bit in range(len(self.sbox).bit_length() - 1)])
+
+    @property
+    def output_parities(self) -> Array:
+        """The `output_bits`, and for Skinny the XOR of each two, as one slice leaks when it follows another.
+
+        Its S-box is so light that a guess one bit off still predicts up to six of the bits exactly.
+        """
+        bits = self.output_bits
+        first, second = np.triu_indices(len(bits) * isinstance(self.block, skinny.Skinny), 1)
+        return np.vstack([bits, bits[first] ^ bits[second]])
+
+    def blocks(self, batch: Batch) -> Bytes:
+        """The known end of the first cipher call. An AEAD with no array of nonces has them as its inputs."""
+        name = self.ends[0]
+        blocks = batch.nonces if isinstance(self.cipher, Aead) else None
+        blocks = batch.columns().get(name) if blocks is None else blocks
+        if blocks is None:
+            raise MasklabError(f"these traces have no {name}, which this attack needs; give --{name} FILE")
+        if blocks.shape[1] != self.block.block_bytes:
+            raise MasklabError(
+                f"the {name} are {blocks.shape[1]} bytes long, "
+                f"but {self.cipher.name} takes {self.block.block_bytes}"
+            )
+        return blocks
+
+    def before_key(self, blocks: Bytes, earlier: RoundKeys) -> Bytes:
+        """Each S-box's input but for the next round key, indexed [trace, S-box]."""
+        step = self.block.before_last_key if self.last else self.block.before_round_key
+        state = step(blocks, [np.frombuffer(key, np.uint8) for key in earlier])
+        return np.ascontiguousarray(state[:, self.cells])
+
+    def sbox_inputs(self, keys: Rows, blocks: Bytes, number: int) -> Bytes:
+        """What enters `sbox` in that round, indexed [trace, S-box]."""
+        if not self.last:
+            return np.ascontiguousarray(self.block.sbox_inputs(keys, blocks, number)[:, self.cells])
+        cells = self.block.sbox_inputs(keys, self.block.decrypt(keys, blocks), number)
+        return np.asarray(np.argsort(self.sbox)[cells[:, self.cells]], np.uint8)
+
+    def round_keys(self, key: bytes) -> RoundKeys:
+        """What the stages should find."""
+        found: RoundKeys = ()
+        block = np.zeros((1, self.block.block_bytes), np.uint8)
+        for number in self.rounds:
+            found = (*found, (self.before_key(block, found) ^ self.sbox_inputs(key, block, number)).tobytes())
+        return found
+
+    def master_keys(self, cells: Bytes) -> Bytes:
+        """From rows that each hold all stages' round keys."""
+        return self.block.master_keys(np.hsplit(cells, self.stages), self.last)
+
+    def has_pair(self, batch: Batch) -> bool:
+        """Tools that record only one end often leave zeros for the other."""
+        other = batch.columns().get(self.ends[1])
+        return other is not None and (bool(other.any()) or not other.size)
+
+    def fits(self, keys: Bytes, pair: Batch) -> Array:
+        """Which keys turn the one row of `pair` into its output."""
+        cipher, empty = self.cipher, np.zeros((1, 0), np.uint8)
+        assert pair.outputs is not None
+        accepted: Array | bool = True
+        if isinstance(cipher, Aead):
+            text = empty if pair.nonces is None or pair.inputs is None else pair.inputs
+            arguments = (keys, self.blocks(pair), empty if pair.ad is None else pair.ad, text)
+            outputs, accepted = (
+                cipher.decrypt(*arguments) if self.decrypt else (cipher.encrypt(*arguments), True)
+            )
+        else:
+            assert pair.inputs is not None
+            outputs = (cipher.decrypt if self.decrypt else cipher.encrypt)(keys, pair.inputs)
+        if outputs.shape[1] != pair.outputs.shape[1]:
+            raise MasklabError(
+                f"the outputs are {pair.outputs.shape[1]} bytes long, "
+                f"but {cipher.name} gives {outputs.shape[1]}"
+            )
+        return np.asarray((outputs == pair.outputs).all(axis=1) & accepted)

@@ -1,0 +1,154 @@
+"""Named values inside a cipher, worked out for each trace from its key and its data."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ...core.arrays import Array, Bytes
+from ...core.ciphers import Aead, BlockCipher
+from ...core.errors import MasklabError
+from ...core.parsing import choose, find_name, parse_hex, whole_number
+from ...core.traces.metadata import cipher_of, decrypts, known_cipher
+from ...core.traces.source import Batch, TraceSource
+from ..health.answers import Claim
+
+#: The traces' own data, which need neither key nor cipher.
+_PUBLIC = {"input": "inputs", "output": "outputs"}
+#: A round's input XOR its output.
+_CHANGE = "round_change"
+#: The values that pass from one round to another, and where that round lies.
+_NEIGHBOUR = {"sbox_input": -1, "round_output": 1}
+
+
+@dataclass(frozen=True)
+class Intermediate:
+    """A value in round `round`, from 1, of an encryption or of an AEAD's first cipher call.
+
+    `name` is one of the cipher's intermediates, `round_change`, `input` or `output`. `cell` picks one S-box's
+    worth, and `bit` one bit of each cell. With `value`, the question is whether a cell equals it. `cipher`
+    and `key` are needed when the traces do not hold them.
+    """
+
+    name: str = "sbox_output"
+    round: int | str = 1
+    cell: int | None = None
+    bit: int | None = None
+    value: int | None = None
+    cipher: str | None = None
+    key: bytes | str | None = field(default=None, repr=False)
+
+
+def parse_round(value: int | str, rounds: int) -> int:
+    """A round's number, `first` or `last`."""
+    if isinstance(value, str):
+        text = value.strip()
+        if not (text.isascii() and text.isdigit() and len(text) < 9):
+            return 1 if choose(text, ("first", "last"), "round") == "first" else rounds
+        value = int(text)
+    return whole_number(value, "the round", 1, rounds)
+
+
+class Labeller:
+    """An `Intermediate` that has been checked against a source."""
+
+    def __init__(self, source: TraceSource, wanted: Intermediate | str) -> None:
+        self._wanted = wanted = Intermediate(wanted) if isinstance(wanted, str) else wanted
+        self._block: BlockCipher | None = None
+        self._claimed, self._decrypts = known_cipher(source, wanted.cipher), decrypts(source)
+        self._key: bytes | None = None
+        if public := find_name(wanted.name, _PUBLIC):
+            self._name = self.title = public
+            self.classes = 256
+        else:
+            self._name_in_cipher(source)
+        cells = self._all_cells(source.read(0, 1)).shape[1]
+        self.cells, bits = range(cells), self.classes.bit_length() - 1
+        if wanted.cell is not None:
+            self.cells = self.cells[whole_number(wanted.cell, "the cell", 0, cells - 1) :][:1]
+        if wanted.bit is not None and wanted.value is not None:
+            raise MasklabError("give --bit or --value, not both")
+        self._bits = range(bits) if wanted.bit is None else [whole_number(wanted.bit, "the bit", 0, bits - 1)]
+        self._questions = [f"bit {bit}" for bit in self._bits]
+        if wanted.value is not None:
+            self._questions = [f"equal to {whole_number(wanted.value, 'the value', 0, self.classes - 1):#x}"]
+        self.is_binary = wanted.bit is not None or wanted.value is not None
+
+    def _name_in_cipher(self, source: TraceSource) -> None:
+        cipher, wanted = cipher_of(source, self._wanted.cipher), self._wanted
+        self._aead = cipher if isinstance(cipher, Aead) else None
+        self._block = block = cipher.block_cipher if isinstance(cipher, Aead) else cipher
+        known = replace(block, rounds=1).intermediates(bytes(block.key_bytes), bytes(block.block_bytes))
+        self._name = choose(wanted.name, [*known, _CHANGE, *_PUBLIC], f"intermediate of {cipher.name}")
+        self._round = parse_round(wanted.round, block.rounds)
+        self._key = None if wanted.key is None else parse_hex(wanted.key, "the key", cipher.key_bytes)
+        self.classes = 1 << 8 * block.block_bytes // known["sbox_input"].shape[2]
+        self.title = f"{self._name} of round {self._round}"
+
+    @property
+    def is_key(self) -> bool:
+        return self._name == "round_key"
+
+    @property
+    def is_public(self) -> bool:
+        return self._block is None
+
+    def rounds_that_hold_it(self) -> list[int] | None:
+        """Counted as they run, its own first. A value between two rounds is handled in both."""
+        if self._block is None:
+            if self._claimed is None or isinstance(self._claimed, Aead):
+                return None
+            return [1 if self._name == "input" else self._claimed.rounds]
+        rounds = [self._round, self._round + _NEIGHBOUR.get(self._name, 0)]
+        if self._decrypts and not self._aead:
+            return [self._block.rounds + 1 - number for number in rounds]
+        return rounds
+
+    def claim(self) -> Claim:
+        """What a test on it relies on."""
+        return Claim(self._claimed, self._decrypts, self._key, True, not self.is_public and self._key is None)
+
+    def _all_cells(self, batch: Batch) -> Bytes:
+        if self._block is None:
+            return _column(batch, _PUBLIC[self._name])
+        blocks = batch.nonces if self._aead and batch.nonces is not None else _column(batch, "inputs")
+        keys: Array | bytes | None = self._key
+        if keys is None:
+            if batch.keys is None:
+                raise MasklabError(f"these traces hold no keys, which {self._name} needs; give --key HEX")
+            keys = batch.keys if (batch.keys != batch.keys[:1]).any() else batch.keys[:1]
+        if self._aead:
+            text = None if batch.nonces is None else batch.inputs
+            ad, message = (b"" if rows is None else rows for rows in (batch.ad, text))
+            keys, blocks = self._aead.first_call(keys, blocks, ad, message, self._decrypts)
+        elif self._decrypts:
+            blocks = self._block.decrypt(keys, blocks)
+        # One round more is kept, since a cipher's last round may differ from the others.
+        shorter = replace(self._block, rounds=min(self._round + 1, self._block.rounds))
+        values = {
+            name: rounds[self._round - 1] for name, rounds in shorter.intermediates(keys, blocks).items()
+        }
+        values[_CHANGE] = values["sbox_input"] ^ values["round_output"]
+        return np.asarray(values[self._name])
+
+    def values(self, batch: Batch) -> Bytes:
+        """The chosen cells, indexed [trace, cell]."""
+        return self._all_cells(batch)[:, self.cells.start : self.cells.stop]
+
+    def answers(self, batch: Batch) -> Bytes:
+        """The chosen bits of the chosen cells, or whether they equal the value, indexed [trace, question]."""
+        cells, value = self.values(batch), self._wanted.value
+        if value is not None:
+            return np.asarray(cells == value, np.uint8)
+        return np.asarray(cells[:, :, None] >> np.array(self._bits, np.uint8) & 1).reshape(len(cells), -1)
+
+    def cell_names(self) -> list[str]:
+        return [f"{self.title}, cell {cell}" for cell in self.cells]
+
+    def questions(self) -> list[str]:
+        return [f"{cell}, {question}" for cell in self.cell_names() for question in self._questions]
+
+
+def _column(batch: Batch, name: str) -> Bytes:
+    if (column := batch.columns().get(name)) is None or not column.shape[1]:
+        raise MasklabError(f"these traces have no {name}, which this test needs; give --{name} FILE")
+    return column

@@ -1,0 +1,1 @@
+"""Running accumulators over a source: on threads, on a Dask cluster or in lascar."""

@@ -1,0 +1,136 @@
+"""Passes over a source, shared among threads or a cluster. The engine and the kernels release the
+interpreter lock."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from dataclasses import replace
+from typing import Any, Protocol, TypeVar
+
+from ...core.errors import MasklabError
+from ...core.traces.read_ahead import choose_jobs
+from ...core.traces.source import Batch, Progress, TraceSource
+from .dask_cluster import Cluster, Scheduler
+
+_SHORTEST_SHARE = 1024
+_FIRST_CHECKPOINT = 32
+
+
+class Accumulator(Protocol):
+    def add(self, batch: Batch) -> None: ...
+
+    def merge(self, other: Any) -> None: ...
+
+
+A = TypeVar("A", bound=Accumulator)
+
+
+def require_source(traces: object) -> TraceSource:
+    if not isinstance(traces, TraceSource):
+        raise MasklabError(
+            f"expected traces from capture.record or core.open_traces, not {type(traces).__name__}"
+        )
+    return traces
+
+
+def _granule(source: TraceSource) -> int:
+    return source.stride * -(-_SHORTEST_SHARE // source.stride)
+
+
+def checkpoints(source: TraceSource, earlier: int) -> list[int]:
+    """All the traces, after up to `earlier` counts that roughly halve and are cheap to stop at."""
+    granule, halved = _granule(source), (len(source) >> step for step in range(1, earlier + 1))
+    counts = {count - count % granule or count for count in halved if count >= _FIRST_CHECKPOINT}
+    return sorted({*counts, len(source)})
+
+
+def _shares(source: TraceSource, rows: range, parts: int) -> list[range]:
+    granule = _granule(source)
+    share = granule * -(-len(rows) // (granule * parts))
+    return [rows[start : start + share] for start in range(0, len(rows), share)]
+
+
+class Streamer:
+    """Makes passes, and reports them as one stretch of progress. Close it if it has a scheduler."""
+
+    def __init__(
+        self, jobs: int | None, progress: Progress | None, expected: int, scheduler: Scheduler = None
+    ) -> None:
+        choose_jobs(jobs, 0)
+        self._jobs, self._cluster = jobs, None if scheduler is None else Cluster(scheduler, jobs)
+        self._progress, self._done, self._expected = progress, 0, expected
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Streamer:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._cluster:
+            self._cluster.close()
+
+    def advance(self, rows: int) -> None:
+        if self._progress:
+            with self._lock:
+                self._done += rows
+                self._progress(self._done, max(self._expected, self._done))
+
+    def reduce(self, source: TraceSource, make: Callable[[], A], job_bytes: int = 0) -> A:
+        """Feed each range of rows to an accumulator of its own, and merge them in order."""
+        self._expected = max(self._expected, self._done + len(source))
+        return self._extend(make(), source, range(len(source)), make, job_bytes)
+
+    def scan(
+        self, source: TraceSource, make: Callable[[], A], counts: Sequence[int], job_bytes: int = 0
+    ) -> Iterator[A]:
+        """One pass that yields the one growing accumulator after each of the rising `counts` of rows."""
+        self._expected = max(self._expected, self._done + counts[-1])
+        total, done = make(), 0
+        # A simulation makes a whole stride at once, so the counts within the first share it.
+        early = [count for count in counts if count <= _granule(source)]
+        for batch in source.batches(0, max(early, default=0)):
+            while len(batch):
+                part = batch.select(slice(early[0] - done))
+                total.add(part)
+                self.advance(len(part))
+                done += len(part)
+                batch = replace(batch.select(slice(len(part), None)), start=done)
+                if done == early[0]:
+                    del early[0]
+                    yield total
+        for count in counts:
+            if count > done:
+                yield self._extend(total, source, range(done, count), make, job_bytes)
+                done = count
+
+    def _extend(self, total: A, source: TraceSource, rows: range, make: Callable[[], A], job_bytes: int) -> A:
+        if self._cluster:
+            shares = _shares(source, rows, self._cluster.tasks)
+            for share, part in zip(shares, self._cluster.map(source, make, shares), strict=True):
+                total.merge(part)
+                self.advance(len(share))
+            return total
+        stop = threading.Event()
+
+        def work(share: range) -> A:
+            accumulator = total if share.start == rows.start else make()
+            for batch in source.batches(share.start, share.stop):
+                if stop.is_set():
+                    break
+                accumulator.add(batch)
+                self.advance(len(batch))
+            return accumulator
+
+        shares = _shares(source, rows, choose_jobs(self._jobs, job_bytes))
+        if len(shares) == 1:
+            return work(rows)
+        with ThreadPoolExecutor(len(shares)) as pool:
+            try:
+                futures = [pool.submit(work, share) for share in shares]
+                wait(futures, return_when=FIRST_EXCEPTION)
+            finally:
+                stop.set()
+        for other in [future.result() for future in futures][1:]:
+            total.merge(other)
+        return total

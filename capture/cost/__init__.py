@@ -1,0 +1,1 @@
+"""What a built-in cipher costs in cycles, code, stack and randomness."""

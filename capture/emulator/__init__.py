@@ -1,0 +1,1 @@
+"""Boards and processors under Unicorn. They compute outputs, and never traces."""

@@ -1,0 +1,122 @@
+"""Whole operations on the emulated AArch64: what the harness does on a board, and the window."""
+
+import struct
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...core.arrays import Array, Bytes
+from ...firmware import Image
+from ...firmware.window import SPANS
+from ..inputs.calls import Calls, Operation, check_outputs
+from ..inputs.seeds import Stream, generator, random_bytes
+from .aarch64_cpu import Core, Path, Probe
+
+#: The kinds of mark in masklab.h.
+BEGIN, END, ROUND, PUBLIC = range(1, 5)
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """One routine's run. `recorded` says which of its instructions lie in the window."""
+
+    routine: str
+    path: Path
+    recorded: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Emulated:
+    """One operation: any key schedule, then the call. `outputs` has a row for each parallel block."""
+
+    stages: tuple[Stage, ...]
+    outputs: Bytes
+    accepted: bool
+
+    @property
+    def instructions(self) -> int:
+        """Those in the window."""
+        return sum(int(stage.recorded.sum()) for stage in self.stages)
+
+
+def marked(image: Image, kind: int) -> list[int]:
+    return [at for at, its_kind in image.parsed.marks if its_kind == kind and at in image.platform.flash]
+
+
+def _recorded(image: Image, operation: Operation, routine: str, addresses: Array) -> Array:
+    window, schedules = operation.window, routine == "key_schedule"
+    if schedules or window.span != "cipher":
+        return np.full(len(addresses), window.span in ("all", "key-schedule" if schedules else "all"))
+    if window.rounds:
+        rounds = np.isin(addresses, marked(image, ROUND)).cumsum()
+        return np.asarray((window.rounds[0] <= rounds) & (rounds <= window.rounds[1]))
+    # Of a BEGIN and an END at one address, the last decides.
+    opens = {at: kind == BEGIN for at, kind in image.parsed.marks if kind in (BEGIN, END)}
+    at_mark = np.isin(addresses, list(opens))
+    states = np.array([not marked(image, BEGIN), *(opens[at] for at in addresses[at_mark].tolist())])
+    return np.asarray(states[at_mark.cumsum()])
+
+
+def request_of(operation: Operation) -> bytes:
+    """The `request` of harness.h."""
+    span = SPANS.index(operation.window.span)
+    return struct.pack("<4I", operation.decrypt, span, operation.ad_bytes, operation.message_bytes)
+
+
+def fill_blocks(image: Image, calls: Calls) -> Calls:
+    """The first of the calls, with a row for each parallel block. The spare ones get random data."""
+    calls = calls[np.zeros(image.layout.blocks, int)]
+    for number, rows in enumerate(group["input"] for group in (calls.values, calls.masks) if group):
+        if rows[0].any() or not number:  # masks that are off stay off
+            random = generator(int.from_bytes(rows[0].tobytes(), "big"), Stream.DATA, number)
+            rows[1:] = random_bytes(random, len(rows) - 1, rows.shape[1])
+    return calls
+
+
+class Emulator:
+    """Runs operations one after another on one core, so each finds what the last left in memory."""
+
+    def __init__(self, image: Image, detailed: bool = False, probe: Probe | None = None) -> None:
+        self.image, self.core = image, Core(image, detailed, probe)
+
+    def places(self, name: str) -> list[list[int]]:
+        """Where each share of each block of a buffer starts."""
+        layout, start = self.image.layout, self.image.buffer(name).start
+        blocks = layout.blocks if name in ("input", "output") else 1
+        return [
+            [
+                start + (block * layout.shares + share) * getattr(layout, name)
+                for share in range(layout.shares)
+            ]
+            for block in range(blocks)
+        ]
+
+    def _load(self, operation: Operation, calls: Calls) -> None:
+        for name in calls.values:
+            shares = calls.shares(name)
+            for block, places in enumerate(self.places(name)):
+                for place, share in zip(places, shares, strict=True):
+                    self.core.write(place, share[block].tobytes())
+        room = self.image.buffer("random")
+        random = bytes(len(room))
+        if room and not operation.masks_off:
+            stream = generator(int.from_bytes(calls.seeds[0].tobytes(), "big"), Stream.MASKS)
+            random = random_bytes(stream, 1, len(room)).tobytes()
+        self.core.write(room.start, random)
+        self.core.write(self.core.address("request"), request_of(operation))
+        self.core.write(self.core.address("rejected"), bytes(4))
+
+    def execute(self, operation: Operation, calls: Calls) -> Emulated:
+        """`calls` has a row for each parallel block. Every output is checked against the reference."""
+        image, core, stages = self.image, self.core, []
+        self._load(operation, calls)
+        for routine in ("key_schedule", "inverse" if operation.decrypt else "target"):
+            if f"masklab_{routine}" in image.parsed.symbols:
+                path = core.call(routine)
+                stages.append(Stage(routine, path, _recorded(image, operation, routine, path.addresses)))
+        count = operation.output_bytes(image.layout)
+        shares = [[list(core.read(range(at, at + count))) for at in block] for block in self.places("output")]
+        outputs = np.bitwise_xor.reduce(np.array(shares, np.uint8), axis=1)
+        check_outputs(image, operation, calls.values, outputs)
+        rejected = core.address("rejected")
+        return Emulated(tuple(stages), outputs, not any(core.read(range(rejected, rejected + 4))))

@@ -1,0 +1,229 @@
+"""The simulated board: Unicorn runs the very image that would be flashed, from its reset vector."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import unicorn
+
+from ...core.errors import MasklabError
+from ...firmware.platforms import Platform
+from ..simpleserial.framing import LinkError
+from .chips import CHIPS
+from .chips.base import VTOR, NotModelled
+from .cpu import CORES, SYSTEM_MEMORY, ArmCore, Snapshot
+from .journal import Journal
+from .program import Program
+from .unicorn_setup import forget_it_state
+
+__all__ = ["INSTRUCTION_LIMIT", "Board", "Pulse", "Snapshot"]
+
+#: A call or a start-up that runs longer than this is taken to loop for ever.
+INSTRUCTION_LIMIT = 30_000_000
+#: The core runs in slices of instructions. SysTick interrupts between them, so its slices are shorter.
+_SLICE, _LONGEST_TICK = 200_000, 8_000
+_SYSTICK_VECTOR = 15
+
+
+@dataclass(frozen=True)
+class Pulse:
+    """The state at the store that raised the trigger, and what each access to a peripheral read until it
+    fell. Stores count, and read 0.
+    """
+
+    start: Snapshot
+    accesses: list[int]
+
+
+class Board:
+    """A board just after reset, waiting for the host. `program` is its flash.
+
+    Without `clocked`, the scope supplies no clock. `seed` feeds the chip's random generator.
+    """
+
+    def __init__(
+        self, platform: Platform, program: Program, baud: int, seed: int = 0, clocked: bool = True
+    ) -> None:
+        self._platform, self._program = platform, program
+        self.chip = CHIPS[platform.chip](platform.clock_hz * clocked, baud, seed)
+        #: If this is set, it gets each pulse of the trigger as that ends.
+        self.on_pulse: Callable[[Pulse], None] | None = None
+        self._journal: Journal | None = None
+        self._cpu = CORES[platform.architecture](platform, program.flash)
+        self._core, self._snapshot = self._cpu.unicorn, self._cpu.snapshot
+        for region in self.chip.PERIPHERALS:
+            self._core.mmio_map(
+                region.start, len(region), self._read, region.start, self._write, region.start
+            )
+        unmapped = unicorn.UC_HOOK_MEM_READ_UNMAPPED | unicorn.UC_HOOK_MEM_WRITE_UNMAPPED
+        self._core.hook_add(unmapped, self._on_unmapped)
+        self.reset()
+
+    def reset(self) -> None:
+        self.chip.reset()
+        self._pc, self._halted = self._cpu.reset(), False
+        self._pulse: Pulse | None = None
+        self._refusal: str | None = None
+        self._run("start-up")
+
+    def watch(self, address: int, callback: Callable[[Snapshot], None], halt: bool = False) -> None:
+        """Call back each time that the core reaches `address`. With `halt`, it then stops for good."""
+
+        def hook(core: Any, *_: object) -> None:
+            callback(self._snapshot())
+            if halt:
+                self._halted = True
+                core.emu_stop()
+
+        self._core.hook_add(unicorn.UC_HOOK_CODE, hook, begin=address, end=address)
+        self._core.ctl_flush_tb()
+
+    @contextmanager
+    def writing(self, journal: Journal) -> Iterator[None]:
+        """Note what the firmware does meanwhile. That slows it a hundredfold."""
+
+        def on_instruction(core: Any, address: int, *_: object) -> None:
+            if self._journal:
+                journal.addresses.append(address)
+                if journal.only is not None:
+                    journal.snapshots.append(self._snapshot())
+
+        def on_store(core: Any, access: int, address: int, *_: object) -> None:
+            if isinstance(self._cpu, ArmCore):
+                forget_it_state(core)
+            if self._journal:
+                journal.stores[address & ~3].append(journal.now)
+
+        core, ram = self._core, self._platform.ram
+        code = self._platform.flash if journal.only is None else [journal.only]
+        hooks = [
+            core.hook_add(unicorn.UC_HOOK_CODE, on_instruction, begin=code[0], end=code[-1]),
+            core.hook_add(unicorn.UC_HOOK_MEM_WRITE, on_store, begin=ram[0], end=ram[-1]),
+        ]
+        core.ctl_flush_tb()
+        self._journal = journal
+        try:
+            yield
+        finally:
+            self._journal = None
+            for hook in hooks:
+                core.hook_del(hook)
+
+    def feed(self, data: bytes) -> bytes:
+        """Send bytes, run until the firmware waits for more, and return what it has sent."""
+        self.chip.receive(data)
+        self._run("command")
+        answer = bytes(self.chip.to_host)
+        self.chip.to_host.clear()
+        return answer
+
+    # The board as a `Line`
+
+    def exchange(self, request: bytes, count: int, meanwhile: Callable[[], None] | None = None) -> bytes:
+        answer = self.feed(request)
+        if not answer and (fault := self.chip.serial_fault()):
+            raise LinkError("timeout", f"the simulated board does not answer: {fault}")
+        return answer
+
+    def restart(self, baud: int) -> None:
+        self.chip.set_host_baud(baud)
+        self.reset()
+        self.chip.to_host.clear()
+
+    # Running
+
+    def _read(self, core: Any, offset: int, size: int, base: int) -> int:
+        waiting = len(self.chip.to_target)
+        try:
+            word = self.chip.read(base + (offset & ~3))
+        except NotModelled as access:
+            self._refuse(str(access))
+            return 0
+        value = word >> 8 * (offset & 3) & (1 << 8 * size) - 1
+        if self.chip.starved:
+            core.emu_stop()
+        if self._pulse:
+            self._pulse.accesses.append(value)
+        if journal := self._journal:
+            journal.readings[base + offset, self.chip.trigger_is_high].add(value)
+            journal.last_reading = journal.now
+            if len(self.chip.to_target) < waiting:
+                journal.received = journal.now
+        return value
+
+    def _write(self, core: Any, offset: int, size: int, value: int, base: int) -> None:
+        chip, shift, was_high = self.chip, 8 * (offset & 3), self.chip.trigger_is_high
+        answered = len(chip.to_host)
+        try:
+            chip.write(base + (offset & ~3), value << shift, (1 << 8 * size) - 1 << shift)
+        except NotModelled as access:
+            self._refuse(str(access))
+            return
+        if journal := self._journal:
+            if len(chip.to_host) > answered:
+                journal.sent.append(journal.now)
+            if chip.trigger_is_high != was_high:
+                journal.edges.append(journal.now)
+                journal.trigger[base + offset, value & (1 << 8 * size) - 1] = chip.trigger_is_high
+        if chip.trigger_is_high and not was_high and self.on_pulse:
+            self._pulse = Pulse(self._snapshot(), [])
+        if pulse := self._pulse:
+            pulse.accesses.append(0)
+            if not chip.trigger_is_high:
+                self._pulse = None
+                if self.on_pulse:
+                    self.on_pulse(pulse)
+
+    def _on_unmapped(self, core: Any, access: int, address: int, *_: object) -> bool:
+        """Some peripherals lie far from all that are modelled. Any other such access is a crash."""
+        if name := self.chip.MEMORY_MAP.name(address):
+            verb = "reads" if access == unicorn.UC_MEM_READ_UNMAPPED else "writes"
+            self._refuse(f"{verb} {name} at {address:#010x}")
+        return False
+
+    def _refuse(self, access: str) -> None:
+        """Stop until the next reset, since whatever the code did next would rest on a made-up value."""
+        self._refusal = self._refusal or (
+            f"the code {access}, which masklab's {self._platform.name} does not model: "
+            f"{self._program.describe(self._cpu.pc)}; do without that peripheral, or measure a real board"
+        )
+        self._core.emu_stop()
+
+    def _emulate(self, start: int, count: int, doing: str) -> int:
+        try:
+            if not self._refusal:
+                self._cpu.run(start, count)
+        except unicorn.UcError as error:
+            crash = f"the code crashed during {doing}, near {self._program.describe(self._cpu.pc)}: {error}"
+            raise MasklabError(self._refusal or crash) from None
+        if self._refusal:
+            raise MasklabError(self._refusal)
+        return self._cpu.pc
+
+    def _run(self, doing: str) -> None:
+        budget = 2 * INSTRUCTION_LIMIT
+        while not self._halted and not self.chip.starved:
+            if budget <= 0:
+                raise MasklabError(
+                    f"the code never finished its {doing}: "
+                    f"it seems to loop for ever near {self._program.describe(self._pc)}"
+                )
+            period = self.chip.timers.interrupt_period
+            count = min(max(period, 1000), _LONGEST_TICK) if period else _SLICE
+            self._pc, budget = self._emulate(self._pc, count, doing), budget - count
+            if period and not (self._halted or self.chip.starved or self._pulse):
+                self._tick(period)
+
+    def _tick(self, period: int) -> None:
+        def run(handler: int) -> None:
+            if (stopped := self._emulate(handler, _SLICE, "SysTick's interrupt")) != SYSTEM_MEMORY.start:
+                raise MasklabError(
+                    f"SysTick's handler does not return: it is at {self._program.describe(stopped)}"
+                )
+
+        assert isinstance(self._cpu, ArmCore)
+        self.chip.timers.advance(period)
+        journal, self._journal = self._journal, None
+        self._cpu.interrupt(self.chip.get(VTOR), _SYSTICK_VECTOR, run)
+        self._journal = journal

@@ -1,0 +1,137 @@
+"""Unicorn as each architecture's core: its registers, its reset and its own memories."""
+
+import struct
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import unicorn
+from unicorn import arm_const as arm
+from unicorn import riscv_const as riscv
+
+from ...core.isa.instruction import PC, REGISTER_SLOTS
+from ...core.isa.rv32_decode import SLOTS
+from ...firmware.platforms import Platform
+from .unicorn_setup import new_unicorn
+
+#: Vendors' drivers read identifiers here on an Arm chip. Nothing runs here, so an interrupt returns to it.
+SYSTEM_MEMORY = range(0x1FFF_0000, 0x2000_0000)
+_CORE_MEMORY = range(0x1000_0000, 0x1001_0000)
+_PAGE, _THUMB = 4096, 1 << 24
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The registers, numbered as in an `Op`, the APSR and all of RAM."""
+
+    registers: tuple[int, ...]
+    status: int
+    ram: bytes
+
+    def words(self, status: int) -> list[int]:
+        """The state as the lock-step engine starts from it."""
+        words = [*self.registers, *[0] * (REGISTER_SLOTS - len(self.registers))]
+        words[PC + 1] = status
+        return words
+
+
+class Core(ABC):
+    #: Unicorn's name for each register, and what it needs added to an address to run from.
+    REGISTERS: ClassVar[list[int]]
+    _MODE_BIT = 0
+
+    def __init__(self, platform: Platform, flash: bytes) -> None:
+        self._platform, self._flash, self.unicorn = platform, flash, self._create(platform)
+        self._map(platform.flash, unicorn.UC_PROT_EXEC)
+        self._map(platform.ram, unicorn.UC_PROT_WRITE)
+        self.unicorn.mem_write(platform.flash.start, flash)
+        self.unicorn.mem_write(platform.ram.start, b"\xa5" * len(platform.ram))  # RAM wakes up dirty
+        self._first_state = self.unicorn.context_save()
+
+    @abstractmethod
+    def _create(self, platform: Platform) -> Any: ...
+
+    def _map(self, region: range, protection: int) -> None:
+        self.unicorn.mem_map(
+            region.start, -(-len(region) // _PAGE) * _PAGE, unicorn.UC_PROT_READ | protection
+        )
+
+    @property
+    def pc(self) -> int:
+        return int(self.unicorn.reg_read(self.REGISTERS[PC]))
+
+    def reset(self) -> int:
+        """Returns the first address."""
+        self.unicorn.context_restore(self._first_state)
+        return self._platform.entry or 0
+
+    def run(self, start: int, count: int) -> None:
+        self.unicorn.emu_start(start | self._MODE_BIT, SYSTEM_MEMORY.start, count=count)
+
+    def registers(self) -> tuple[int, ...]:
+        return tuple(self.unicorn.reg_read_batch(self.REGISTERS))
+
+    def snapshot(self) -> Snapshot:
+        ram = self._platform.ram
+        return Snapshot(self.registers(), self._status(), bytes(self.unicorn.mem_read(ram.start, len(ram))))
+
+    def _status(self) -> int:
+        return 0
+
+
+class RiscVCore(Core):
+    _NUMBERS: ClassVar = {slot: x for x, slot in SLOTS.items()}
+    REGISTERS: ClassVar = [
+        riscv.UC_RISCV_REG_X0 + x for x in map(_NUMBERS.get, range(REGISTER_SLOTS), [0] * REGISTER_SLOTS)
+    ]
+    REGISTERS[PC] = riscv.UC_RISCV_REG_PC
+
+    def _create(self, platform: Platform) -> Any:
+        return new_unicorn(unicorn.UC_ARCH_RISCV, unicorn.UC_MODE_RISCV32)
+
+
+class ArmCore(Core):
+    REGISTERS: ClassVar = [
+        *range(arm.UC_ARM_REG_R0, arm.UC_ARM_REG_R12 + 1),
+        arm.UC_ARM_REG_SP,
+        arm.UC_ARM_REG_LR,
+        arm.UC_ARM_REG_PC,
+    ]
+    _MODE_BIT = 1
+
+    def __init__(self, platform: Platform, flash: bytes) -> None:
+        super().__init__(platform, flash)
+        self._map(SYSTEM_MEMORY, unicorn.UC_PROT_EXEC)
+        if platform.chip in ("stm32f3", "stm32f4"):
+            self._map(_CORE_MEMORY, unicorn.UC_PROT_WRITE)
+
+    def _create(self, platform: Platform) -> Any:
+        model = arm.UC_CPU_ARM_CORTEX_M0 if platform.processor.narrow else arm.UC_CPU_ARM_CORTEX_M4
+        return new_unicorn(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB, model)
+
+    def reset(self) -> int:
+        super().reset()
+        stack, start = struct.unpack_from("<II", self._flash)
+        self.unicorn.reg_write(arm.UC_ARM_REG_SP, stack & ~3)
+        return int(start)
+
+    def _status(self) -> int:
+        return int(self.unicorn.reg_read(arm.UC_ARM_REG_XPSR) & 0xF80F_0000)
+
+    def interrupt(self, table: int, vector: int, run: Callable[[int], None]) -> None:
+        """Run a handler as the core would, on the same stack, and leave no mark on the registers."""
+        core, flash = self.unicorn, self._platform.flash
+        if core.reg_read(arm.UC_ARM_REG_PRIMASK):
+            return
+        table = table if table in flash or table in self._platform.ram else flash.start
+        (handler,) = struct.unpack("<I", core.mem_read((table & ~0x7F) + 4 * vector, 4))
+        interrupted = core.context_save()
+        core.reg_write(arm.UC_ARM_REG_SP, core.reg_read(arm.UC_ARM_REG_SP) - 32 & ~7)
+        core.reg_write(arm.UC_ARM_REG_LR, SYSTEM_MEMORY.start | 1)
+        core.reg_write(arm.UC_ARM_REG_XPSR, _THUMB)
+        run(handler)
+        core.context_restore(interrupted)
+
+
+CORES: dict[str, type[Core]] = {"thumb": ArmCore, "rv32": RiscVCore}

@@ -1,0 +1,56 @@
+"""The lock-step engine, set up to repeat pulses of the trigger that the board has run.
+
+It needs no symbol and no harness, so it makes the traces of any firmware.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...firmware.platforms import Platform
+from .. import _engine
+from ..emulator.board import Pulse
+from ..emulator.program import Program
+from .runner import Lanes
+
+_NOWHERE = 0xFFFF_FFFE
+
+
+class Replay(Lanes):
+    """A trace runs from the store that raises the trigger through the one that lowers it."""
+
+    def __init__(
+        self, platform: Platform, program: Program, first: Pulse, lanes: int = _engine.LANE_STEP
+    ) -> None:
+        ram = platform.ram
+        super().__init__(platform, program, lanes, first.start.ram, bytes(len(ram)), ram.start)
+        self._ram_start, self._first_ram = ram.start, np.frombuffer(first.start.ram, np.uint32)
+        self.load([first])
+
+    def load(self, pulses: Sequence[Pulse]) -> None:
+        """Give each lane its pulse. Spare lanes repeat the last. Each run needs a load before it."""
+        lane_of = np.minimum(np.arange(self.lanes), len(pulses) - 1)
+        starts = [pulse.start for pulse in pulses]
+        states = [s.words(s.status | self._program.if_then_state(s.registers[15])) for s in starts]
+        self._registers = np.array(states, np.uint32)[lane_of]
+
+        replay = np.zeros((1 + max(len(pulse.accesses) for pulse in pulses), len(pulses)), np.uint32)
+        for column, pulse in zip(replay.T, pulses, strict=True):
+            column[: 1 + len(pulse.accesses)] = len(pulse.accesses), *pulse.accesses
+        self._replay = np.ascontiguousarray(replay[:, lane_of])
+
+        self.engine.reset()
+        rams = [np.frombuffer(start.ram, np.uint32) for start in starts]
+        changed = np.zeros(len(self._first_ram) + 2, bool)
+        for ram in rams:
+            changed[1:-1] |= ram != self._first_ram
+        for first, stop in np.flatnonzero(changed[1:] != changed[:-1]).reshape(-1, 2).tolist():
+            words = np.array([ram[first:stop] for ram in rams])[lane_of]
+            self.engine.write(self._ram_start + 4 * first, words.view(np.uint8))
+
+    def _start(self, lengths: Array, **recording: Any) -> tuple[int, int, int] | None:
+        return self.engine.run(
+            self._registers, _NOWHERE, (0, 0, 0, 0), lengths, replay=self._replay, **recording
+        )

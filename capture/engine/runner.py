@@ -1,0 +1,126 @@
+"""The lock-step engine as Python drives it: running, recording, and putting its faults into words."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.errors import MasklabError
+from ...core.simd import vector_path
+from ...firmware.platforms import Platform
+from .. import _engine
+from ..emulator.board import INSTRUCTION_LIMIT
+from ..emulator.chips import CHIPS
+from ..emulator.program import Program
+
+_FAULTS = _engine.FAULTS.split()
+
+
+@dataclass(frozen=True)
+class Path:
+    """For each sample of one trace: its instruction, the round marks passed, and each effect's old writer."""
+
+    addresses: Array
+    rounds: Array
+    writers: Array
+
+
+class Lanes(ABC):
+    """`guard` is non-zero for each byte of RAM that is out of bounds."""
+
+    def __init__(
+        self,
+        platform: Platform,
+        program: Program,
+        lanes: int,
+        ram: bytes,
+        guard: bytes,
+        stack_limit: int,
+        step_limit: int = INSTRUCTION_LIMIT,
+    ) -> None:
+        self.lanes, self._program, processor = lanes, program, platform.processor
+        chip = CHIPS[platform.chip]
+        self._memory_map = chip.MEMORY_MAP
+        #: The name of the last fault, and its instruction's address.
+        self.fault: tuple[str, int] | None = None
+        self.path = vector_path(_engine.BEST_PATH)
+        self.engine = _engine.Engine(
+            lanes=lanes,
+            path=self.path,
+            flash_start=program.start,
+            flash=program.flash,
+            ram_start=platform.ram.start,
+            ram=ram,
+            guard=guard,
+            peripherals=(chip.PERIPHERALS[0].start, chip.PERIPHERALS[-1][-1]),
+            trigger=chip.TRIGGER_REGISTERS,
+            stack_limit=stack_limit,
+            timing=(
+                processor.overlap_cycles,
+                processor.interlock_cycles,
+                processor.taken_branch_cycles,
+                processor.load_use_cycles,
+            ),
+            step_limit=step_limit,
+            decoder=program.packed,
+        )
+
+    @abstractmethod
+    def _start(self, lengths: Array, **recording: Any) -> tuple[int, int, int] | None:
+        """Call the engine's `run`."""
+
+    def run(self, **recording: Any) -> Array:
+        """Make the call in every lane, and return each window's length in cycles.
+
+        While secrets are tracked, a lane that did not stay with the first gets -1.
+        """
+        lengths = np.full(self.lanes, -1, np.int32)
+        if fault := self._start(lengths, **recording):
+            kind, instruction, address = fault
+            self.fault = _FAULTS[kind], instruction
+            raise MasklabError(self._explain(_FAULTS[kind], self._program.describe(instruction), address))
+        return lengths
+
+    def record(self, weights: bytes, cycles: int, by_effect: bool = False) -> tuple[Array, Array]:
+        """Run, and return the samples without noise, [cycle or cycle and effect, lane], and the lengths."""
+        if by_effect:
+            samples: Array = np.empty((cycles * len(weights), self.lanes), np.uint8)
+            return samples, self.run(weights=weights, capacity=cycles, effects=samples)
+        samples = np.empty((cycles, self.lanes), np.int16)
+        return samples, self.run(weights=weights, capacity=cycles, sums=samples)
+
+    def add_noise(self, samples: Array, keys: Array, sigma: float) -> None:
+        """`keys` holds a uint64 for each lane, which alone decides that lane's noise."""
+        if sigma > 1e-3:  # anything less rounds to nothing
+            halves = np.stack([keys.astype(np.uint32), (keys >> np.uint64(32)).astype(np.uint32)])
+            _engine.add_noise(samples, halves, sigma, self.path)
+
+    def follow(self, lane: int, effects: int, cycles: int) -> Path:
+        """Run, and return where each of one lane's samples came from."""
+        log = np.zeros((cycles, _engine.PATH_WIDTH), np.uint32)
+        length = self.run(weights=bytes(effects), capacity=cycles, path=log, followed=lane)[lane]
+        return Path(log[:length, 0], log[:length, 1], log[:length, 2:])
+
+    def _explain(self, fault: str, where: str, address: int) -> str:
+        if fault == "ENDLESS":
+            return (
+                f"the code seems to loop for ever: after {INSTRUCTION_LIMIT:,} instructions it is at {where}"
+            )
+        if fault == "TOO_MANY_CHECKS":
+            return f"the inputs may decide over {_engine.MAX_CHECKS:,} branches and addresses, up to {where}"
+        if fault in ("BAD_READ", "BAD_WRITE") and (peripheral := self._memory_map.name(address)):
+            verb = "reads" if fault == "BAD_READ" else "writes"
+            return (
+                f"the code {verb} {peripheral} at {address:#010x}, which masklab does not model inside "
+                f"the measured call: {where}; do without it, and take any masks from the `random` argument"
+            )
+        problems = {
+            "BAD_JUMP": f"jumps to {address:#010x}, which is no code in flash",
+            "BAD_READ": f"reads {address:#010x}, outside flash and RAM",
+            "BAD_WRITE": f"writes {address:#010x}, outside RAM",
+            "UNALIGNED": f"needs an aligned address but has {address:#010x}",
+            "STACK_OVERFLOW": "overflows the stack",
+        }
+        return f"the code crashed: {where} {problems[fault]}"

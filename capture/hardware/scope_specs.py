@@ -1,0 +1,52 @@
+"""The capture boards, as NewAE's documentation and the `chipwhisperer` package describe them."""
+
+from dataclasses import dataclass
+
+from ...core.parsing import choose
+from ...firmware.platforms import Platform
+
+
+@dataclass(frozen=True)
+class ScopeModel:
+    """`name` is what `cw.scope` takes, and `code` its own name. `platform` is its usual target."""
+
+    name: str
+    code: str
+    product_id: int
+    platform: str
+    bits: int
+    #: The samples that are safe to ask for at once, and in all segments together.
+    buffer: int
+    segment_buffer: int = 0
+    #: The least and the most gain in dB.
+    gains: tuple[float, float] = (-6.5, 56)
+    samples_per_cycle: int = 4
+
+    @property
+    def is_nano(self) -> bool:
+        """The Nano has no gain, no offset and no count of the trigger."""
+        return self.name == "Nano"
+
+    @property
+    def is_husky(self) -> bool:
+        return bool(self.segment_buffer)
+
+
+_ALL = (
+    ScopeModel("Nano", "cwnano", 0xACE0, "CWNANO", 8, 50_000, samples_per_cycle=1),
+    ScopeModel("Lite", "cwlite", 0xACE2, "CWLITEARM", 10, 24_400),
+    ScopeModel("Pro", "cw1200", 0xACE3, "CWLITEARM", 10, 96_000),
+    ScopeModel("Husky", "cwhusky", 0xACE5, "CWHUSKY", 12, 131_070, 98_352, (-15, 65)),
+    ScopeModel("HuskyPlus", "cwhuskyplus", 0xACE6, "CWHUSKY", 12, 327_000, 295_056, (-15, 65)),
+)
+SCOPE_MODELS = {model.name: model for model in _ALL}
+DEFAULT_GAIN_DB = 25.0
+
+
+def get_scope_model(name: str) -> ScopeModel:
+    return SCOPE_MODELS[choose(name, SCOPE_MODELS, "scope")]
+
+
+def clock_divider(platform: Platform) -> int:
+    """The scope's cycles for each of the target's. Ibex's bitstream halves the clock that it is given."""
+    return 2 if platform.chip == "ibex" else 1

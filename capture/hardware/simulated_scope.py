@@ -1,0 +1,210 @@
+"""A stand-in for a ChipWhisperer scope, so that the `chipwhisperer` package can drive the simulated board."""
+
+from types import SimpleNamespace
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.errors import MasklabError
+from .. import _engine
+from ..emulator.board import Board, Pulse, Snapshot
+from ..emulator.chips import CHIPS
+from ..emulator.markers import load_program
+from ..emulator.program import Program
+from ..engine.harness_runner import LockStep
+from ..engine.replay_runner import Replay
+from ..engine.runner import Lanes
+from ..inputs.calls import Operation
+from ..inputs.seeds import Stream, choose_seed, generator
+from ..simpleserial.client import baud_rate
+from ..simulator.bench import Simulator
+from ..simulator.traces import MAX_CYCLES
+from .scope_specs import DEFAULT_GAIN_DB, ScopeModel, clock_divider, get_scope_model
+from .simulated_scope_parts import Adc, BootLoader, Clock, Features, Gain, Pins, Serial, StrictAdc
+
+#: The simulator's codes span this much of a converter at the default gain.
+_FULL_SCALE = 4096
+#: The ideal scope has one sample per cycle, no limits, and its zero at a quarter of its range.
+_IDEAL, _IDEAL_ZERO = ScopeModel("ideal", "ideal", 0, "", 12, MAX_CYCLES, samples_per_cycle=1), 1024
+#: A real input is AC-coupled and inverts. Each cycle's current dies away over its samples.
+_MEAN_LEVEL, _DECAY = 400, 0.5
+_SERIAL_BUFFER = 128
+
+
+class SimulatedScope:
+    """Use it in place of `cw.scope()`. Every command runs on the board model.
+
+    By default it is an ideal scope, whose trace is exactly the window that the image was built with, unless
+    `window` is given. With the `name` Nano, Lite, Pro, Husky or HuskyPlus, it has that model's limits, and
+    its trace starts at the trigger.
+    """
+
+    sn = "simulated"
+
+    def __init__(
+        self, bench: Simulator, *, window: str | None = None, seed: int | None = None, name: str | None = None
+    ) -> None:
+        if name is not None and window is not None:
+            raise MasklabError("a named scope records from the trigger; give the window to firmware.build")
+        self.simulator, self._operation = bench, Operation(bench.image.window_named(window))
+        self._model = _IDEAL if name is None else get_scope_model(name)
+        self._platform, self._program = bench.image.platform, load_program(bench.image, bench.rules)
+        self._seed = choose_seed(seed)
+        self._random = np.random.Generator(generator(self._seed, Stream.NOISE))
+        self._serial = Serial(self._feed, baud_rate(bench.image), None if name is None else _SERIAL_BUFFER)
+        self.io, self.trigger = (
+            Pins(self._reset_target, self._platform.clock_hz),
+            SimpleNamespace(triggers="tio4"),
+        )
+        self.scopetype = SimpleNamespace(
+            serialstm32f=BootLoader(self._platform.chip, self._load, self._reset_target)
+        )
+        limits = SimpleNamespace(
+            hwMaxSamples=self._model.buffer, hwMaxSegmentSamples=self._model.segment_buffer
+        )
+        self.adc, self.gain = (
+            (StrictAdc if name else Adc)(bits_per_sample=self._model.bits, oa=limits),
+            Gain(),
+        )
+        self.clock = Clock(self._platform.clock_hz, self._model.samples_per_cycle)
+        # A real scope gives the target no clock until it is set up.
+        self._clocked = self._booted_with_clock = name is None or CHIPS[self._platform.chip].IS_SOFT
+        self._booted: Board | None = None
+        self._replay: Replay | None = None
+        self._call: Snapshot | None = None
+        self._segments: list[Array] | None = None
+        self._codes: Array = np.zeros(0, np.int16)
+
+    def __repr__(self) -> str:
+        return f"<simulated {self._model.name} scope with a {self._platform.name}>"
+
+    def default_setup(self, verbose: bool = True) -> None:
+        """Like the real one, it leaves decimation and presamples alone."""
+        self.adc.samples, self.adc.offset, self.adc.segments = Adc.samples, 0, 1
+        self.gain.db, self.clock.adc_mul, self._clocked = DEFAULT_GAIN_DB, self._model.samples_per_cycle, True
+
+    def dis(self) -> bool:
+        return True
+
+    def reset_clock_phase(self) -> None:
+        """Its clocks have only one phase."""
+
+    def arm(self) -> None:
+        self._segments, self._call, self.adc.trig_count = [], None, 0
+
+    def capture(self, poll_done: bool = False) -> bool:
+        """True on failure, as on the real scope: too few triggers since `arm`, or too many samples."""
+        adc, model = self.adc, self._model
+        segments, self._segments = self._segments or [], None
+        limit = model.buffer if adc.segments == 1 else model.segment_buffer
+        if len(segments) < adc.segments or adc.samples * adc.segments > limit:
+            return True
+        self._codes = np.concatenate(segments)
+        if model.is_husky and (self._codes.min() == 0 or self._codes.max() == (1 << adc.bits_per_sample) - 1):
+            adc.errors = "ADC clipped, "
+        return False
+
+    def get_last_trace(self, as_int: bool = False) -> Array:
+        return self._codes if as_int else self._codes / 2**self.adc.bits_per_sample - 0.5
+
+    def _getCWType(self) -> str:
+        return self._model.code
+
+    def _get_usart(self) -> Serial:
+        return self._serial
+
+    def _getNAEUSB(self) -> Features:
+        return Features()
+
+    # The target
+
+    @property
+    def _is_exact(self) -> bool:
+        """Whether traces are windows of masklab's own harness, which needs the image's symbols."""
+        bench = self.simulator
+        return self._model is _IDEAL and not bench.image.stock and self._program.marks != {}
+
+    @property
+    def _board(self) -> Board:
+        """It boots when it is first needed, but with the clock that it had at its reset."""
+        if self._booted is None:
+            baud, clocked = self._serial._baud, self._booted_with_clock
+            self._booted = Board(self._platform, self._program, baud, self._seed, clocked)
+            self._booted.on_pulse = self._on_pulse
+            if self._is_exact:
+                self._booted.watch(
+                    self.simulator.image.parsed.symbols["masklab_execute"].start, self._on_call
+                )
+        return self._booted
+
+    def _feed(self, data: bytes) -> bytes:
+        if self.io.holds_reset:
+            return b""
+        self._board.chip.set_host_baud(self._serial._baud)
+        return self._board.feed(data)
+
+    def _reset_target(self) -> None:
+        if self._booted and self._booted_with_clock == self._clocked:
+            self._booted.chip.set_host_baud(self._serial._baud)
+            self._booted.reset()
+        else:
+            self._booted, self._booted_with_clock = None, self._clocked
+        self._serial.write(b"")  # any greeting
+
+    def _load(self, address: int, contents: bytes) -> None:
+        flash, bench = self._platform.flash, self.simulator
+        if address != flash.start or len(contents) > len(flash):
+            raise OSError(f"the file does not suit the flash of the {self._platform.name}")
+        self._program, contents = load_program(bench.image, bench.rules), contents.ljust(len(flash), b"\xff")
+        if contents != self._program.flash:
+            self._program = Program(
+                flash.start, contents, {}, processor=self._platform.processor, rules=bench.rules
+            )
+        self._booted = self._replay = None
+
+    # The converter
+
+    def _on_call(self, snapshot: Snapshot) -> None:
+        self._call = snapshot
+
+    def _on_pulse(self, pulse: Pulse) -> None:
+        adc, per_cycle = self.adc, self._samples_per_cycle
+        if self._segments is None or len(self._segments) >= adc.segments:
+            return
+        engine: Lanes
+        if self._is_exact and self._call:
+            engine = LockStep(
+                self.simulator.image, self._call, self._operation, _engine.LANE_STEP, self.simulator.rules
+            )
+        else:
+            engine = self._replay = self._replay or Replay(self._platform, self._program, pulse)
+            engine.load([pulse])
+        offset = 0 if self._model.is_nano else adc.offset
+        wanted = offset - adc.presamples + adc.decimate * np.arange(min(adc.samples, self._model.buffer))
+        cycles = min(int(wanted.max(initial=0)) // per_cycle + 1, MAX_CYCLES)
+        sums, lengths = engine.record(self.simulator.device.weights, cycles)
+        adc.trig_count += per_cycle * int(lengths[0])
+        self._board.chip.timers.advance(int(lengths[0]))
+        cycle, phase = np.divmod(wanted, per_cycle)
+        current = np.where((cycle >= 0) & (cycle < cycles), sums[np.clip(cycle, 0, cycles - 1), 0], 0)
+        self._segments.append(self._convert(current * _DECAY**phase))
+
+    @property
+    def _samples_per_cycle(self) -> int:
+        if self._model is _IDEAL:
+            return self.clock.adc_mul
+        return (
+            max(round(self.adc.clk_freq / 7.5e6), 1)
+            if self._model.is_nano
+            else self.clock.adc_mul * clock_divider(self._platform)
+        )
+
+    def _convert(self, current: Array) -> Array:
+        level: Array = current + self.simulator.device.noise * self._random.standard_normal(len(current))
+        codes = 1 << self.adc.bits_per_sample
+        if self._model is _IDEAL:
+            level += _IDEAL_ZERO
+        else:
+            gain = 1 if self._model.is_nano else 10 ** ((self.gain.db - DEFAULT_GAIN_DB) / 20)
+            level = codes * (0.5 - gain * (level - _MEAN_LEVEL) / _FULL_SCALE)
+        return np.asarray(np.clip(np.rint(level), 0, codes - 1), np.int16)

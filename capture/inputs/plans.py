@@ -1,0 +1,233 @@
+"""Input plans: which key and input each trace gets, and to which class it belongs.
+
+Any block of rows can be drawn alone, and depends only on the seed and its place.
+"""
+
+import hashlib
+import threading
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from ...core.arrays import Array, Bytes
+from ...core.ciphers import Aead, BlockCipher, Cipher, aes
+from ...core.errors import MasklabError
+from ...firmware import Image
+from .. import _engine
+from .calls import Operation
+from .seeds import Stream, generator, random_bytes
+
+PLANS = ("random", "fixed-vs-random", "semi-fixed", "fixed-vs-random-key")
+#: What an AEAD can vary, and the buffer that holds it.
+VARIED = {"nonce": "nonce", "ad": "ad", "message": "input"}
+
+# The constants of the TVLA derived test requirements for AES. Other ciphers borrow the fixed ones.
+DEVICE_KEY = bytes.fromhex("0123456789abcdef123456789abcdef023456789abcdef013456789abcdef012")
+FIXED_INPUT = bytes.fromhex("da39a3ee5e6b4b0d3255bfef95601890")
+FIXED_INPUT_AES256 = bytes.fromhex("da39a3ee5e6b4b0d3255bfef95601895")
+FIXED_KEY = bytes.fromhex("811e3731b0120a7842781e22b25cddf9")
+MIDDLE_STATE = bytes.fromhex("8b8a490bdf7c00bdd7e6066c")
+GENERATOR_KEY = bytes.fromhex("123456789abcdef123456789abcde0f0")
+
+
+def constant(start: bytes, label: str, length: int) -> bytes:
+    """`start`, cut to `length` or continued with SHAKE-128 of a label."""
+    return (start + hashlib.shake_128(f"masklab {label}".encode()).digest(length))[:length]
+
+
+class _Chain:
+    """The standard varying AES blocks: each is the last one's encryption under the generator key."""
+
+    _SPACING = 1024
+
+    def __init__(self, first: int) -> None:
+        self._round_keys = aes.AES128.round_keys(np.frombuffer(GENERATOR_KEY, np.uint8)[None])
+        self._checkpoints, self._lock = [bytes([first]) * 16], threading.Lock()
+
+    def _from(self, start: bytes, count: int) -> Bytes:
+        blocks = np.empty((count, 16), np.uint8)
+        blocks[0] = np.frombuffer(start, np.uint8)
+        _engine.aes_chain(blocks, self._round_keys, aes.SBOX)
+        return blocks
+
+    def take(self, start: int, count: int) -> Bytes:
+        index, skip = divmod(start, self._SPACING)
+        with self._lock:
+            while len(self._checkpoints) <= index:
+                self._checkpoints.append(self._from(self._checkpoints[-1], self._SPACING + 1)[-1].tobytes())
+            blocks = self._from(self._checkpoints[index], skip + count + 1)
+            passed = blocks[(len(self._checkpoints) - index) * self._SPACING :: self._SPACING]
+            self._checkpoints += [block.tobytes() for block in passed]
+        return blocks[skip:-1]
+
+
+_chain = lru_cache(maxsize=None)(_Chain)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows of a plan: each buffer's plain values, and the classes if the plan has any."""
+
+    values: dict[str, Bytes]
+    groups: Bytes | None
+
+
+class Plan:
+    """One plan for one firmware and operation.
+
+    `fixed` is the fixed class's input, middle state or key. By default it is the `choice`-th of three
+    constants: the standard one, zeros, and an arbitrary one.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        image: Image,
+        operation: Operation,
+        seed: int,
+        *,
+        vary: str | None = None,
+        key: bytes | None = None,
+        fixed: bytes | None = None,
+        choice: int = 0,
+    ) -> None:
+        self.name, self.seed, self.vary = name, seed, vary
+        self._cipher: Cipher | None = image.reference
+        self._decrypt, self._buffer = operation.decrypt, VARIED[vary or "message"]
+        layout = image.layout
+        self._widths = {"key": layout.key, "input": layout.input}
+        if layout.tag:
+            self._widths |= {
+                "input": operation.message_bytes,
+                "nonce": layout.nonce,
+                "ad": operation.ad_bytes,
+            }
+        self._standard_aes = isinstance(self._cipher, aes.Aes) and name != "random"
+        self._refuse_the_pointless(operation)
+
+        if key is None and name == "random":
+            key = random_bytes(generator(seed, Stream.KEY), 1, layout.key).tobytes()
+        elif key is not None and name == "fixed-vs-random-key" and fixed is None and choice == 0:
+            fixed = key
+        self.key = constant(DEVICE_KEY, "key", layout.key) if key is None else key
+        self.fixed = self._default_fixed(choice) if fixed is None else fixed
+        self._earlier_random: dict[int, list[int]] = {}
+
+    @property
+    def varied(self) -> str:
+        """The buffer in which the classes differ."""
+        return "key" if self.name == "fixed-vs-random-key" else self._buffer
+
+    @property
+    def fixed_bytes(self) -> int:
+        return self._widths[self.varied]
+
+    def _refuse_the_pointless(self, operation: Operation) -> None:
+        window, problem = operation.window, None
+        mode = self._cipher if isinstance(self._cipher, Aead) else None
+        if self.name == "semi-fixed" and mode and not mode.encrypts_nonce:
+            raise MasklabError(
+                f"semi-fixed works a nonce out from a middle state, but {mode.name} does not encrypt its "
+                "nonce; use --plan fixed-vs-random"
+            )
+        if self.name == "semi-fixed" and (self._cipher is None or (self.vary or "nonce") != "nonce"):
+            raise MasklabError(
+                "semi-fixed runs a cipher backwards: it needs --cipher, and for an AEAD --vary nonce"
+            )
+        if not self.fixed_bytes:
+            problem = "what it varies is 0 bytes long"
+        elif self.name in ("fixed-vs-random", "semi-fixed"):
+            if window.span == "key-schedule":
+                problem = "the key schedule sees no input; use --plan fixed-vs-random-key"
+            elif (
+                window.rounds
+                and mode
+                and (self.vary or "nonce") not in (seen := mode.first_call_sees(operation.ad_bytes))
+            ):
+                problem = (
+                    f"the first cipher call sees only the {' and the '.join(seen)}; "
+                    f"use --vary {' or '.join(seen)}"
+                )
+        if problem:
+            raise MasklabError(f"the plan {self.name} varies nothing in the window {window}: {problem}")
+
+    def _default_fixed(self, choice: int) -> bytes:
+        standard = {"fixed-vs-random-key": FIXED_KEY, "semi-fixed": MIDDLE_STATE}.get(self.name, FIXED_INPUT)
+        if standard is FIXED_INPUT and self._cipher is aes.AES256:
+            standard = FIXED_INPUT_AES256
+        length = self.fixed_bytes
+        return (constant(standard, "fixed 1", length), bytes(length), constant(b"", "fixed 3", length))[
+            choice
+        ]
+
+    def _classes(self, block: int, count: int, warm_up: bool) -> Bytes:
+        return np.asarray(
+            random_bytes(generator(self.seed, Stream.CLASSES, block, warm_up), count, 1)[:, 0] & 1, np.uint8
+        )
+
+    def _before(self, block: int, count: int) -> tuple[int, int]:
+        """How many rows of each class come before a block."""
+        totals = self._earlier_random.get(count, [0])
+        if len(totals) <= block:
+            totals = list(totals)  # other threads may be reading the old list
+            for earlier in range(len(totals) - 1, block + len(totals) // 8):
+                totals.append(totals[-1] + int(self._classes(earlier, count, False).sum()))
+            self._earlier_random[count] = totals
+        return block * count - totals[block], totals[block]
+
+    def draw(self, block: int, count: int, warm_up: bool = False) -> Block:
+        """Block number `block` of `count` rows. Warm-up rows follow the plan but are never recorded."""
+        random = generator(self.seed, Stream.DATA, block, warm_up)
+        values = self.usual_values(random, count)
+        groups = None if self.name == "random" else self._classes(block, count, warm_up)
+        if groups is not None:
+            if self.name == "fixed-vs-random-key":
+                values["key"] = random_bytes(random, count, self._widths["key"])
+            rows = [np.flatnonzero(groups == group) for group in (0, 1)]
+            if self._standard_aes and not warm_up:
+                self._use_standard_chains(values, rows, self._before(block, count))
+            if self.name == "semi-fixed":
+                values[self._buffer][rows[0]] = self._semi_fixed(block * count + rows[0])
+            else:
+                values[self.varied][rows[0]] = _rows(self.fixed, 1)
+        return Block(self.sealed(values), groups)
+
+    def usual_values(self, random: np.random.PCG64, count: int) -> dict[str, Bytes]:
+        """Rows of no class: the plan's key, a random input, and constants for an AEAD's other buffers."""
+        values = {name: _rows(constant(b"", name, width), count) for name, width in self._widths.items()}
+        values["key"] = _rows(self.key, count)
+        values[self._buffer] = random_bytes(random, count, self._widths[self._buffer])
+        return values
+
+    def sealed(self, values: dict[str, Bytes]) -> dict[str, Bytes]:
+        """An AEAD that decrypts gets each message with its right tag, so that the verdict tells no class."""
+        if not (isinstance(self._cipher, Aead) and self._decrypt):
+            return values
+        arguments = (values[name] for name in ("key", "nonce", "ad", "input"))
+        return values | {"input": self._cipher.encrypt(*arguments)}
+
+    def _use_standard_chains(
+        self, values: dict[str, Bytes], rows: list[Array], before: tuple[int, int]
+    ) -> None:
+        if self.name != "fixed-vs-random-key":
+            values["input"][rows[1]] = _chain(0x00).take(before[1], len(rows[1]))
+            return
+        for group, first in enumerate((0xAA, 0xCC)):
+            values["input"][rows[group]] = _chain(first).take(before[group], len(rows[group]))
+        blocks = self._widths["key"] // 16
+        keys = _chain(0x53).take(blocks * before[1], blocks * len(rows[1]))
+        values["key"][rows[1]] = keys.reshape(-1, 16 * blocks)
+
+    def _semi_fixed(self, rows: Array) -> Bytes:
+        """Inputs whose middle state is fixed but for its last quarter, which counts the rows."""
+        assert self._cipher is not None
+        cipher: BlockCipher = self._cipher.block_cipher if isinstance(self._cipher, Aead) else self._cipher
+        state, counter = _rows(self.fixed, len(rows)), cipher.block_bytes // 4
+        state[:, -counter:] = rows.astype(">u8")[:, None].view(np.uint8)[:, -counter:]
+        blocks = cipher.decrypt(self.key, state, rounds=cipher.rounds // 2)
+        return cipher.encrypt(self.key, blocks) if self._decrypt and cipher is self._cipher else blocks
+
+
+def _rows(value: bytes, count: int) -> Bytes:
+    return np.frombuffer(bytearray(value * count), np.uint8).reshape(count, len(value))

@@ -1,0 +1,101 @@
+"""The rows of a capture, which are the same on any bench, and how they are described and handed on."""
+
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ...core.arrays import Array, Bytes
+from ...core.traces.source import Batch
+from ...firmware import Image
+from .calls import Calls, Operation
+from .plans import Plan
+from .seeds import Randomness, Stream, generator, random_keys
+
+#: Rows are drawn this many at a time, so that a seed gives the same data however they are captured.
+DRAWN_ROWS = 8192
+
+
+@dataclass(frozen=True)
+class Rows:
+    calls: Calls
+    groups: Array | None
+    noise_keys: Array
+
+    def __len__(self) -> int:
+        return len(self.noise_keys)
+
+    def __getitem__(self, rows: slice | Array) -> "Rows":
+        return Rows(
+            self.calls[rows], None if self.groups is None else self.groups[rows], self.noise_keys[rows]
+        )
+
+    def batch(self, start: int, traces: Array, lengths: Array, outputs: Bytes) -> Batch:
+        values = self.calls.values
+        return Batch(
+            start,
+            traces,
+            lengths=lengths,
+            inputs=values["input"],
+            outputs=outputs,
+            keys=values["key"],
+            groups=self.groups,
+            nonces=values.get("nonce"),
+            ad=values.get("ad"),
+        )
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """All that decides the rows. With `secret_masks`, they come from the system and not from the seed."""
+
+    image: Image
+    operation: Operation
+    plan: Plan
+    secret_masks: bool = False
+
+    def draw(self, index: int, count: int = DRAWN_ROWS, warm_up: bool = False) -> Rows:
+        drawn, seed = self.plan.draw(index, count, warm_up), self.plan.seed
+        masks = self.masks(generator(seed, Stream.MASKS, index, warm_up))
+        calls = Calls.protect(drawn.values, self.image.layout, masks)
+        return Rows(calls, drawn.groups, random_keys(generator(seed, Stream.NOISE, index), count))
+
+    def masks(self, seeded: Randomness) -> Randomness | None:
+        """Where the masks come from, or None if they are off."""
+        if self.operation.masks_off:
+            return None
+        return secrets.token_bytes if self.secret_masks else seeded
+
+    def pieces(self, start: int, stop: int, size: int) -> Iterator[tuple[int, Rows]]:
+        """Those rows, `size` at a time or fewer, each piece with its first row's number."""
+        for index in range(start // DRAWN_ROWS, -(-stop // DRAWN_ROWS)):
+            drawn, base = self.draw(index), index * DRAWN_ROWS
+            for first in range(max(start, base), min(stop, base + DRAWN_ROWS), size):
+                yield first, drawn[first - base : min(first + size, stop) - base]
+
+    def without_masks(self) -> "Schedule | None":
+        """For a positive control, or None if any masks are the firmware's own."""
+        if self.image.stock and self.image.layout.shares == 1:
+            return None
+        return replace(self, operation=replace(self.operation, masks_off=True))
+
+    def describe(self) -> dict[str, Any]:
+        """The part of a trace set's meta.json that does not depend on the bench."""
+        operation, plan = self.operation, self.plan
+        settings: dict[str, Any] = {"decrypt": operation.decrypt}
+        if self.image.layout.tag:
+            settings |= {
+                "vary": plan.vary,
+                "ad_bytes": operation.ad_bytes,
+                "message_bytes": operation.message_bytes,
+            }
+        return {
+            "cipher": self.image.cipher,
+            "plan": plan.name,
+            "fixed": None if plan.name == "random" else plan.fixed.hex(),
+            "seed": plan.seed,
+            "window": str(operation.window),
+            "masks_off": operation.masks_off,
+            "operation": settings,
+            "firmware": self.image.describe(),
+        }

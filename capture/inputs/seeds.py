@@ -1,0 +1,49 @@
+"""All randomness of a capture, from one seed."""
+
+import secrets
+from collections.abc import Callable
+from enum import IntEnum
+from typing import TypeAlias
+
+import numpy as np
+
+from ...core.arrays import Array, Bytes
+from ...core.parsing import whole_number
+
+#: A seeded generator, or a function that gives that many bytes.
+Randomness: TypeAlias = np.random.PCG64 | Callable[[int], bytes]
+
+
+class Stream(IntEnum):
+    """What a stream is for. The numbers are part of what a seed means."""
+
+    KEY = 0
+    CLASSES = 1
+    DATA = 2
+    MASKS = 3
+    NOISE = 4
+    RUNS = 5
+    CHIP = 6
+    PAIRS = 7
+    PAIR_ROWS = 8
+
+
+def choose_seed(seed: int | None) -> int:
+    """The given seed, or a fresh one that is short enough to type again."""
+    return secrets.randbits(48) if seed is None else whole_number(seed, "the seed", 0, 2**64 - 1)
+
+
+def generator(seed: int, stream: Stream, *place: int) -> np.random.PCG64:
+    """An independent generator for each purpose and place. NumPy keeps its raw output the same for ever."""
+    return np.random.PCG64(np.random.SeedSequence(seed, spawn_key=(int(stream), *place)))
+
+
+def random_keys(random: np.random.PCG64, count: int) -> Array:
+    return np.asarray(random.random_raw(count), "<u8")
+
+
+def random_bytes(random: Randomness, count: int, width: int) -> Bytes:
+    if callable(random):
+        return np.frombuffer(random(count * width), np.uint8).reshape(count, width)
+    words = random_keys(random, -(-count * width // 8))
+    return words.view(np.uint8)[: count * width].reshape(count, width)

@@ -1,0 +1,1 @@
+"""`Simulator`, the bench that needs no hardware, and its trace sources."""

@@ -1,0 +1,96 @@
+"""The traces of anyone's SimpleSerial firmware. Every call goes through the simulated board's UART.
+
+One board makes all the calls in order, so a generator of the firmware's own runs on as it would on a chip.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ...core.arrays import Bytes
+from ...core.traces.source import Batch
+from ..emulator.board import Pulse
+from ..engine.replay_runner import Replay
+from ..engine.serial_session import Session
+from ..follow_ups import Pair
+from ..inputs.schedule import Rows, Schedule
+from .device import SimulatedDevice
+from .traces import Simulated
+
+#: The traces that size the others: of a plan, and of a follow-up.
+_PROBED_CALLS, _PROBED_PAIRS = 32, 8
+
+
+class SerialSimulation(Simulated):
+    """Rows are cheap only in order, so there is one stride, and one job."""
+
+    _MOST_LANES = 128
+
+    def __init__(self, device: SimulatedDevice, schedule: Schedule, count: int, check_all: bool) -> None:
+        super().__init__(device, schedule, count, check_all)
+        self.stride = count
+
+    def _start(self, calls: int) -> tuple[Session, list[Pulse]]:
+        schedule = self._schedule
+        session = Session(self._device.image, self._device.rules, schedule.plan.seed)
+        return session, session.call(schedule.operation, schedule.draw(0, calls, warm_up=True).calls)[0]
+
+    def _probe(self) -> Iterator[Replay]:
+        session, pulses = self._start(1 + _PROBED_CALLS)
+        yield session.replay(pulses[1:], self._lanes)  # the first call after a reset is never recorded
+
+    def _following_up(self, pair: Pair) -> "SerialPairSimulation":
+        return SerialPairSimulation(self, pair)
+
+    def _batches(self, start: int, stop: int) -> Iterator[Batch]:
+        session: Session | None = vars(self._local).pop("session", None)
+        if session is None or session.made > start:
+            session = self._start(1)[0]
+        operation = self._schedule.operation
+        for _, rows in self._schedule.pieces(session.made, start, self._lanes):
+            session.call(operation, rows.calls)
+        for first, rows in self._schedule.pieces(start, stop, self._lanes):
+            pulses, outputs = session.call(operation, rows.calls)
+            yield self._replayed(session, pulses, rows, first, outputs)
+        session.made = stop
+        self._local.session = session
+
+    def _replayed(
+        self, session: Session, pulses: list[Pulse], rows: Rows, first: int, outputs: Bytes
+    ) -> Batch:
+        engine = session.replay(pulses, self._lanes)
+        traces, lengths = self._record(engine, np.resize(rows.noise_keys, self._lanes))
+        self._seen.update(engine.engine.take_seen())
+        return rows.batch(first, traces[: len(rows)], lengths[: len(rows)], outputs)
+
+
+class SerialPairSimulation(SerialSimulation):
+    """A follow-up, on one board. Whatever is read, it starts from the reset."""
+
+    def __init__(self, first: SerialSimulation, pair: Pair) -> None:
+        self._begin_like(first, pair)
+        self.stride = self._count
+
+    def _made(self, session: Session, first: int, count: int) -> tuple[list[Pulse], Rows, Bytes]:
+        """The recorded calls of `count` rows from `first`, each straight after its earlier ones."""
+        calls = list(self._pair.draw(first, self._lanes))
+        pulses, outputs = [], []
+        for row in range(count):
+            for rows in calls:
+                made = session.call(self._schedule.operation, rows.calls[row : row + 1])
+            pulses += made[0]
+            outputs.append(made[1])
+        return pulses, calls[-1][:count], np.concatenate(outputs)
+
+    def _probe(self) -> Iterator[Replay]:
+        session = self._start(1)[0]
+        yield session.replay(self._made(session, 0, _PROBED_PAIRS)[0], self._lanes)
+
+    def _batches(self, start: int, stop: int) -> Iterator[Batch]:
+        session = self._start(1)[0]
+        for first in range(0, stop, self._lanes):
+            pulses, rows, outputs = self._made(session, first, min(self._lanes, stop - first))
+            if first + len(rows) > start:
+                batch = self._replayed(session, pulses, rows, first, outputs)
+                yield replace(batch.select(slice(max(start - first, 0), None)), start=max(first, start))

@@ -1,0 +1,203 @@
+"""Which calls a leakage test must make, so that its traces show every side of every branch of a user's code.
+
+A survey of all calls names what there is to see. A search of real calls then finds inputs that show it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ...core.symbolic.calls import QUICK, Survey, is_possible, search, survey
+from ...core.symbolic.device import MASK, RANDOM, Device, Place, State
+from ...core.symbolic.solving import Budget, Fact, Model
+from ...core.symbolic.walker import Walker, blamed, kept_behind
+from ...core.symbolic.words import KEPT, OPAQUE, Expr, Word, behind, is_secret
+
+#: The instructions that may be run to cover all calls, and to find real ones.
+_SURVEY_BUDGET, _SEARCH_BUDGET = 3_000_000, 400_000
+#: The most scenarios, and the most that only combine sides which others have shown.
+_MOST_SCENARIOS, _MOST_COMBINATIONS = 64, 12
+#: A public word that gates a share is a branch in all but name, if it has no more values than this.
+_GATE_VALUES = 4
+#: A path that masks or random words choose is a scenario only if this share of so many tries takes it.
+_MASK_TRIES, _LEAST_SHARE = 64, 0.1
+#: As a side: the instruction meets a secret that an earlier call left.
+_MEETS_LEFTOVER = -1
+
+#: An instruction, and a way that it went, a secret's address that it read, or a value that it gated with.
+Side = tuple[int, int]
+
+
+class Scenario(NamedTuple):
+    """So many calls from a reset take a path in the last, if their inputs meet the facts, as `model` does."""
+
+    calls: int
+    facts: tuple[Fact, ...]
+    model: Model
+    sides: frozenset[Side]
+    #: Whether random inputs take it often.
+    is_usual: bool
+
+
+@dataclass
+class Coverage:
+    """There are no `scenarios` for code that keeps no state and has one path."""
+
+    device: Device
+    scenarios: list[Scenario] = field(default_factory=list)
+    keeps_state: bool = False
+    #: What no capture can settle, each as a clause.
+    gaps: list[str] = field(default_factory=list)
+    #: The sides that there are to see, and the words of RAM that decide each instruction's.
+    needed: set[Side] = field(default_factory=set)
+    deciding: dict[int, Sequence[int]] = field(default_factory=dict)
+
+    def unreached(self, shown: Sequence[Scenario], parted: Sequence[int] = ()) -> Iterator[str]:
+        """What these scenarios leave out. At the branches in `parted`, traces were seen to go both ways."""
+        missing = self.needed.difference(*(scenario.sides for scenario in shown))
+        for address in sorted({address for address, _ in missing} - set(parted)):
+            instruction = self.device.instruction(address)
+            yield (
+                f"no trace shows one of the ways that `{instruction.text}` at {instruction.place} can go"
+                + blamed(self.device, self.deciding.get(address, ()))
+            )
+
+
+class _Coverer(Walker):
+    def __init__(self, device: Device, budget: Budget) -> None:
+        super().__init__(device, budget)
+        self.deciding: dict[int, Sequence[int]] = {}
+        #: Each instruction in the window, with the words that it met as earlier calls left them.
+        self.met: set[Side] = set()
+
+    def _show(self, state: State, value: int) -> None:
+        state.sides.add((state.address, value))
+        self.sides.add((state.address, value))
+
+    def fork(self, state: State, word: Expr, is_secret: bool = False) -> int:
+        if state.address not in self.deciding:
+            self.deciding[state.address] = kept_behind(word)
+        return super().fork(state, word, is_secret)
+
+    def decide(self, state: State, word: Word) -> int:
+        self._show(state, value := super().decide(state, word))
+        return value
+
+    def locate(self, state: State, address: Word, size: int, stores: bool) -> Place:
+        place = super().locate(state, address, size, stores)
+        if not state.recording or is_secret(address):
+            return place
+        words = [at for start in place.candidates or [address] for at in self._words_at(start, size)]
+        reads_a_secret = not stores and any(is_secret(self.memory.word(state, at)) for at in words)
+        if reads_a_secret:
+            place = Place(address if isinstance(address, int) else self.fork(state, address))
+            assert isinstance(place.address, int)
+            self._show(state, place.address)
+        for at in (at for at in words if self.memory.inherited(state, at)):
+            self.met.add((state.address, at))
+            if is_secret(self.memory.kept.get(at, 0)):
+                state.sides.add((state.address, _MEETS_LEFTOVER))
+        return place
+
+    def _words_at(self, address: Word, size: int) -> range:
+        assert isinstance(address, int)
+        return range(address & ~3, address + size, 4) if address in self.device.ram else range(0)
+
+    def combining(self, state: State, numbers: Sequence[int | None], is_logic: bool) -> None:
+        words = [state.registers[number] for number in numbers if number is not None]
+        if not state.recording or not any(map(is_secret, words)):
+            return
+        for word in (word for word in words if not is_secret(word)):
+            if isinstance(word, int):
+                self._show(state, word)
+            elif kept_behind(word) or self.solver.values(word, state.facts, state.model, _GATE_VALUES):
+                self._show(state, self.fork(state, word))
+
+
+def _is_fresh(word: Word) -> bool:
+    """Whether a word takes in this call's randomness, or nothing secret from earlier calls."""
+    variables = [one for one in behind(word) if one.op == "variable"]
+    if any(one.detail.buffer == RANDOM or one.detail.buffer.endswith(MASK) for one in variables):
+        return True
+    return not any(one.secret and one.detail.buffer in (KEPT, OPAQUE) for one in variables)
+
+
+def _stale(found: Survey) -> list[int]:
+    """The words whose secrets some call uses and then keeps, or renews only from what was kept."""
+    stale = set[int]()
+    for call in found.calls:
+        secrets = [at for at, word in call.memory.kept.items() if is_secret(word)]
+        for end in call.ends:
+            used = (at for at in secrets if at in end.read)
+            stale.update(at for at in used if at not in end.memory or not _is_fresh(end.memory[at]))
+    return sorted(stale)
+
+
+def _is_likely(device: Device, state: State, holds_inputs: bool) -> bool:
+    """Whether the path is taken often under fresh masks and random words, and its own or random inputs."""
+    variables = {variable for fact in state.facts for variable in fact.variables}
+    inputs = {
+        one: state.model[one] for one in variables if one.buffer != RANDOM and not one.buffer.endswith(MASK)
+    }
+    inputs = inputs if holds_inputs else {}
+    if len(inputs) == len(variables):
+        return True
+    models = (Model(device.instruction_set.words, inputs, seed) for seed in range(1, 1 + _MASK_TRIES))
+    taken = sum(all(model.value(fact.condition) for fact in state.facts) for model in models)
+    return taken >= _LEAST_SHARE * _MASK_TRIES
+
+
+def _scenarios(device: Device, needed: set[Side], walker: _Coverer) -> tuple[list[Scenario], bool]:
+    """Real calls that show what is needed, and whether those that were searched are all that there are."""
+    scenarios, missing, combinations = list[Scenario](), set(needed), 0
+    for call in search(walker):
+        for end in call.ends:
+            sides = frozenset(end.sides)
+            is_news = not missing.isdisjoint(sides)
+            if not is_news and (
+                combinations == _MOST_COMBINATIONS or any(sides == one.sides for one in scenarios)
+            ):
+                continue
+            if is_possible(end) and _is_likely(device, end, holds_inputs=True):
+                is_usual = _is_likely(device, end, holds_inputs=False)
+                scenarios.append(Scenario(call.memory.call + 1, end.facts, end.model, sides, is_usual))
+                missing, combinations = missing - sides, combinations + (not is_news)
+            if len(scenarios) == _MOST_SCENARIOS:
+                return scenarios, False
+        if not missing and call.memory.call:
+            break
+    return scenarios, walker.budget.left >= 0
+
+
+def _cover(device: Device, found: Survey, surveyor: _Coverer) -> Coverage:
+    coverage = Coverage(device, keeps_state=any(call.memory.kept for call in found.calls))
+    for gap in found.gaps:
+        place = device.instruction(gap.address).place
+        coverage.gaps.append(
+            f"the code was not followed past {place}, since {gap.reason}{blamed(device, gap.variables)}"
+        )
+    if stale := _stale(found):
+        coverage.gaps.append(
+            "a secret or a mask is used again without fresh randomness, "
+            "so the traces show too few of its values" + blamed(device, stale)
+        )
+    if coverage.keeps_state or sum(len(call.ends) for call in found.calls) > 1:
+        leftovers = {at for at, shape in found.leftovers.items() if shape.secret}
+        meetings = {(address, _MEETS_LEFTOVER) for address, at in surveyor.met if at in leftovers}
+        walker = _Coverer(device, Budget(_SEARCH_BUDGET))
+        walker.usage = surveyor.usage
+        coverage.scenarios, is_exhaustive = _scenarios(device, surveyor.sides | meetings, walker)
+        # A survey may pair a store with a leftover that it never meets. Searching all calls shows that.
+        coverage.needed = surveyor.sides if is_exhaustive else surveyor.sides | meetings
+        coverage.deciding = {at: surveyor.deciding.get(at) or tuple(found.live) for at, _ in coverage.needed}
+    return coverage
+
+
+def cover(device: Device) -> Coverage:
+    surveyor = _Coverer(device, Budget(_SURVEY_BUDGET))
+    found = survey(surveyor, QUICK)
+    if patience := found.more_patience():  # or it would ask for sides that no call can take
+        closer = _Coverer(device, Budget(_SURVEY_BUDGET // 4))
+        if not (again := survey(closer, patience)).is_unfinished:
+            surveyor, found = closer, again
+    return _cover(device, found, surveyor)

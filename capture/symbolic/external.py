@@ -1,0 +1,140 @@
+"""The commands of anyone's SimpleSerial firmware, described for symbolic execution.
+
+Nothing says where its secrets are, so it is watched on random inputs. A command is followed from its handler
+to the next wait for a byte. Whatever differed between the calls at that point is taken to be a secret.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.symbolic.device import Device, Marks
+from ...core.symbolic.instructions import ThumbOrRv32
+from ...core.symbolic.words import Shape
+from ...firmware import Image
+from ..emulator.chips import CHIPS
+from ..emulator.cpu import Snapshot
+from ..emulator.journal import Journal
+from ..emulator.markers import Mark, load_program, marks_of
+from ..engine.serial_session import Session
+from ..inputs.calls import Calls, Operation
+
+#: The first calls after a reset may find memory in another state, and are not used.
+WARM_UP = 2
+_WORD = 0xFFFF_FFFF
+
+
+@dataclass(frozen=True)
+class Handler:
+    device: Device
+    #: The words of RAM that the code before it writes for each command, whatever they held.
+    framing: Collection[int]
+    #: Whether the wait for a byte, where `device` stops, also runs before the command is done.
+    stops_early: bool
+
+
+def _start(image: Image, journal: Journal) -> int:
+    """SimpleSerial calls a handler through a pointer. Without one, all after the last byte counts."""
+    program, shown = load_program(image), min((*journal.edges, *journal.sent, journal.last_reading))
+    calls = [frame.span.start for frame in journal.frames(program) if frame.is_through_pointer]
+    if calls and min(calls) <= shown:
+        return min(calls)
+    position = journal.received + 1
+    while program.if_then_state(journal.addresses[position]):
+        position += 1
+    return position
+
+
+def _senders(image: Image, journal: Journal, start: int) -> list[range]:
+    """The calls of the innermost functions that send a whole answer, whose checksum multiplies paths."""
+    found: list[range] = []
+    for span, _ in journal.frames(load_program(image)):
+        sends_several = sum(position in span for position in journal.sent) > 1
+        holds_more = any(position in span for position in (start, *journal.edges, *(one[0] for one in found)))
+        if sends_several and not holds_more:
+            found.append(span)
+    return found
+
+
+def _shapes(rows: Array) -> Iterator[tuple[int, Shape]]:
+    """Each column of words that is not constant. A byte that differed is secret, as is all of a counter."""
+    for column in np.flatnonzero((rows != rows[0]).any(axis=0)).tolist():
+        words = np.ascontiguousarray(rows[:, column])
+        differs = (words ^ words[0]).view(np.uint8).reshape(-1, 4).any(axis=0)
+        steps = np.diff(words.astype(np.int64))
+        is_counter = (steps >= 0).all() or (steps <= 0).all()
+        bits = _WORD if is_counter else int.from_bytes(bytes(0xFF * int(one) for one in differs), "little")
+        yield column, Shape(int(words[0]) & ~bits, bits, bits)
+
+
+def _variable(image: Image, address: int) -> str:
+    """Empty for the stack, where the command's own bytes are."""
+    names = image.parsed.variables_in(range(address, address + 4), exactly=True)
+    return " or ".join(f"`{name}`" for name in names)
+
+
+def _handler(
+    image: Image, journal: Journal, start: int, snapshots: Sequence[Snapshot], others: Collection[int]
+) -> Handler:
+    """`others` are the words of RAM that the other command writes."""
+    platform, program, first = image.platform, load_program(image), snapshots[0]
+    instructions, ram = ThumbOrRv32(platform.processor, program.decode), platform.ram
+    memories = np.array([np.frombuffer(one.ram, np.uint32) for one in snapshots])
+    states = np.array([[*one.words(0), one.status] for one in snapshots], np.uint32)
+    unknown = {at: instructions.words.anything(shape) for at, shape in _shapes(states)}
+    *registers, status = (unknown.get(at, value) for at, value in enumerate(states[0].tolist()))
+    framing = {at for at, positions in journal.stores.items() if positions[0] < start}
+    public = {address for address, marks in marks_of(image).items() if marks & Mark.PUBLIC}
+    senders, stop = _senders(image, journal, start), journal.addresses[journal.last_reading]
+    device = Device(
+        instruction_set=instructions,
+        flash=platform.flash,
+        ram=ram,
+        contents={program.start: program.flash, ram.start: first.ram},
+        guards=(),
+        outputs=(),
+        routines=[journal.addresses[start]],
+        stop=stop,
+        registers=registers,
+        buffers=(),
+        marks=Marks((), (), (), public, trigger=journal.trigger),
+        instruction=program.instruction,
+        variable=partial(_variable, image),
+        renewed={at: int(memories[0, (at - ram.start) // 4]) for at in {*framing, *others}},
+        flags=[*(instructions.words.field(status, bit, 1) for bit in (31, 30, 29, 28)), 0],
+        varying={ram.start + 4 * column: shape for column, shape in _shapes(memories)},
+        peripherals=CHIPS[platform.chip].PERIPHERALS,
+        readings={at: min(values) for at, values in journal.readings.items() if len(values) == 1},
+        skipped={journal.addresses[span.start] for span in senders},
+    )
+    window = range(journal.edges[0], journal.edges[-1]) if journal.edges else ()
+    busy = range(start, max((start, *journal.edges, *journal.sent)))
+    waits = (position for position in busy if journal.addresses[position] == stop)
+    stops_early = any(at in window or not any(at in span for span in senders) for at in waits)
+    return Handler(device, framing, stops_early)
+
+
+def handlers_of(image: Image, operation: Operation, calls: Calls) -> list[Handler]:
+    """That of any key command, and that of the command which raises the trigger. `calls` are random."""
+    whole = Session(image).journals(operation, calls)
+    whole = [journals[WARM_UP:] for journals in whole]
+    starts = [[_start(image, one) for one in journals] for journals in whole]
+    entries = [them[0].addresses[at[0]] for them, at in zip(whole, starts, strict=True)]
+    watched = Session(image).journals(operation, calls, entries)
+    handlers = []
+    for journals, positions, entry, visits in zip(whole, starts, entries, watched, strict=True):
+        snapshots = [
+            seen.snapshots[one.addresses[:position].count(entry)]
+            for one, position, seen in zip(journals, positions, visits[WARM_UP:], strict=True)
+        ]
+        first = journals[0]
+        for one in journals[1:]:
+            first.trigger |= one.trigger
+            for read, values in one.readings.items():
+                first.readings[read] |= values
+        others = {at for them in whole if them is not journals for at in them[0].stores}
+        handlers.append(_handler(image, first, positions[0], snapshots, others))
+    return handlers

@@ -1,0 +1,155 @@
+"""The commands that recover a key, from traces fresh from a bench or stored: cpa and template."""
+
+from __future__ import annotations
+
+import re
+import runpy
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .. import options
+from ..open_target import check_plot, count_of, is_target, open_bench, open_stored, preprocessing, record
+from ..terminal import exit_status, print_json, progress_bar, say
+
+if TYPE_CHECKING:
+    from ...analysis import CpaResult
+    from ...core import TraceSource
+
+CPA_TRACES, SECOND_ORDER_TRACES, TEMPLATE_TRACES, PROFILING_TRACES = 2_000, 100_000, 500, 20_000
+_NEAR_MISSES = click.Option(
+    ["--near-misses"], metavar="N", help="Keys to try on the known pair. Default: 16,384."
+)
+_RANK = click.Option(["--rank"], is_flag=True, help="Also rank the true key against the trace count.")
+_REPEATS = click.Option(
+    ["--repeats"], type=int, metavar="N", help="Average --rank over N independent attacks."
+)
+_shared = (options.ROUND, _NEAR_MISSES, _RANK, _REPEATS, *options.ANALYSIS)
+
+
+def _hypothesis(text: str | None) -> Any:
+    """A name, or the function that FILE.py[:NAME] holds."""
+    if not (match := re.fullmatch(r"(.+\.py)(?::(\w+))?", (text or "").strip())):
+        return text
+    path, name = Path(match[1]).expanduser(), match[2] or "selection"
+    if not path.is_file():
+        raise click.UsageError(f"{path} does not exist")
+    try:
+        function = runpy.run_path(str(path)).get(name)
+    except (Exception, SystemExit) as error:
+        raise click.UsageError(f"{path} failed with {type(error).__name__}: {error}") from error
+    if not callable(function):
+        raise click.UsageError(f"{path} defines no function {name}(known, guess)")
+    return function
+
+
+def _run(
+    attack: Callable[..., CpaResult], source: TraceSource, values: options.Values, **settings: Any
+) -> int:
+    from ... import analysis
+    from ...analysis.results import remarks
+
+    settings = {name: value for name, value in settings.items() if value is not None}
+    settings |= options.given(values, (options.CIPHER, options.ROUND, options.SCHEDULER, options.JOBS))
+    settings["samples"], ranks = preprocessing(values).samples_left, None
+    if values["rank"]:
+        with progress_bar("Ranking") as progress:
+            ranks = analysis.disclosure(
+                source, progress=progress, **options.given(values, (options.KEY, _REPEATS)), **settings
+            )
+    with progress_bar("Attacking") as progress:
+        result = attack(source, progress=progress, **options.given(values, [_NEAR_MISSES]), **settings)
+    if values["plot"]:
+        (ranks or result).plot(values["plot"])
+    if values["as_json"]:
+        print_json(
+            {**result.to_dict(), "seed": source.meta.get("seed"), "disclosure": ranks and ranks.to_dict()}
+        )
+    else:
+        say(result.summary, *([ranks.summary] if ranks else []))
+        say(*dict.fromkeys([*remarks(result), *(ranks.notes if ranks else ())]))
+        if result.model:
+            say(f"Model {result.model}, seed {source.meta.get('seed')}.")
+    return exit_status(False if result.recovered else None)  # without a key, nothing is settled
+
+
+def _check(values: options.Values) -> None:
+    check_plot(values)
+    if not values["rank"]:
+        options.refuse(values, [_REPEATS], "it goes with --rank")
+
+
+@options.add(options.BIT, options.ENGINE, *_shared)
+@click.command()
+@options.subject
+@click.option(
+    "--hypothesis",
+    metavar="H",
+    help="weight, distance, bit, bits, sliced or FILE.py[:NAME]. Default: tries some.",
+)
+@click.option("--order", type=int, metavar="K", help="1 (default), or 2 for masked code.")
+@click.option(
+    "--distance", type=int, metavar="N", help="At order 2, how far apart paired samples lie. Default: 32."
+)
+def cpa(subject: tuple[str, ...], hypothesis: str | None, **values: Any) -> int:
+    """Recover the key of TARGET or stored TRACES by correlation.
+
+    TARGET is a cipher, or with --cipher your own .c and .S files or a SimpleSerial .elf. It gives -n traces
+    (default 2k, or 100k at order 2) under --key or a random key. TRACES is a trace set or any file that
+    `masklab convert` reads.
+    """
+    from ... import analysis
+
+    _check(values)
+    settings = {name: values[name] for name in ("order", "distance", "bit", "engine")}
+    settings["hypothesis"] = _hypothesis(hypothesis)
+    if is_target(subject, values):
+        count = count_of(values, SECOND_ORDER_TRACES if values["order"] == 2 else CPA_TRACES)
+        with open_bench(subject, values) as bench:
+            source = record(bench, values, count)
+    else:
+        source = open_stored(subject[0], values, takes_key=values["rank"])
+    return _run(analysis.cpa, preprocessing(values).apply(source), values, **settings)
+
+
+@options.add(*_shared)
+@click.command()
+@options.subject
+@click.option(
+    "--profile", metavar="TRACES|N", help="Traces with known keys, or how many TARGET gives. Default: 20k."
+)
+@click.option("--points", type=int, metavar="N", help="The samples in each S-box's template. Default: 32.")
+def template(subject: tuple[str, ...], profile: str | None, points: int | None, **values: Any) -> int:
+    """Recover the key of TARGET or stored TRACES with templates.
+
+    The templates are learnt from --profile. TARGET is profiled under random keys, and then gives -n traces
+    (default 500) under --key or a random key.
+    """
+    from ... import analysis, core
+    from ...core.parsing import parse_count
+
+    _check(values)
+    learning, wanted = None, PROFILING_TRACES
+    if profile is not None and profile.strip()[:1].isdigit() and not Path(profile).exists():
+        wanted = parse_count(profile, "--profile")
+    elif profile is not None:
+        learning = core.open_traces(profile)
+    if is_target(subject, values):
+        with open_bench(subject, values) as bench:
+            source = record(bench, values, count_of(values, TEMPLATE_TRACES))
+            if learning is None:  # only the random class is used, so it takes twice the traces
+                seed = None if values["seed"] is None else values["seed"] ^ 1
+                learning = record(
+                    bench, values, 2 * wanted, plan="fixed-vs-random-key", key=None, fixed=None, seed=seed
+                )
+    else:
+        source = open_stored(subject[0], values, takes_key=values["rank"])
+    if learning is None:
+        raise click.UsageError("stored traces need --profile TRACES: others like them, whose keys are known")
+    source, learning = (
+        preprocessing(values).apply(source, like=learning),
+        preprocessing(values).apply(learning),
+    )
+    return _run(analysis.template, source, values, profile=learning, points=points)

@@ -1,0 +1,64 @@
+"""`masklab verify`: a proof that masked code has no first-order leak, or a counterexample."""
+
+from __future__ import annotations
+
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .. import options
+from ..open_target import open_simulator
+from ..terminal import exit_status, print_json, progress_bar, say
+
+if TYPE_CHECKING:
+    from ...core.traces.source import Instruction
+    from ...masking import Flaw
+
+_SHOWN_FLAWS = 5
+_STEPPED = (options.WINDOW, options.DECRYPT, *options.LENGTHS)
+
+
+def _listed(instruction: Instruction) -> str:
+    file, line = instruction.file, instruction.line
+    place = f"{PurePath(file).name}:{line}" if file else f"{instruction.address:#010x}"
+    return f"{place}  {instruction.text}"
+
+
+def _print_flaw(flaw: Flaw) -> None:
+    say("", f"{'Leak' if flaw.inputs else 'Unproved'}: {flaw.description}")
+    if flaw.previous:
+        say(f"  first  {_listed(flaw.previous)}")
+    say(f"  {'then' if flaw.previous else 'at':<5}  {_listed(flaw.instruction)}")
+    for chance, data in zip(flaw.chances, flaw.inputs, strict=True):
+        say(
+            f"  chance {chance:.4g} with "
+            + ", ".join(f"{name} {text}" for name, text in data.items() if text)
+        )
+
+
+@options.add(*_STEPPED, *options.BUILD, options.MODEL, options.RULES, options.JSON)
+@click.command()
+@click.argument("target", nargs=-1, required=True)
+def verify(target: tuple[str, ...], **values: Any) -> int:
+    """Prove that TARGET's machine code has no first-order leak, or show one.
+
+    TARGET is a cipher, a .py circuit, or your own .c and .S files with --shares 2. The check is exact, for
+    the leakage model that --model names. A cipher's default variant is not masked: add --variant masked.
+    """
+    from ... import capture, masking
+
+    execution = capture.single_step(open_simulator(target, values), **options.given(values, _STEPPED))
+    with progress_bar("Verifying") as progress:
+        result = masking.verify(execution, progress=progress)
+    if values["as_json"]:
+        print_json(result.to_dict())
+    else:
+        say(result.summary)
+        flaws = result.findings or result.unproved
+        for flaw in flaws[:_SHOWN_FLAWS]:
+            _print_flaw(flaw)
+        if flaws[_SHOWN_FLAWS:]:
+            say("", f"... and {len(flaws) - _SHOWN_FLAWS:,} more, which --json lists.")
+        say("", "Assumptions:", *(f"  - {assumption}" for assumption in result.assumptions))
+    return exit_status(result.leak)

@@ -1,0 +1,43 @@
+"""The list of commands, and running one."""
+
+from collections.abc import Sequence
+
+import click
+
+from .commands.assess import assess
+from .commands.attack import cpa, template
+from .commands.bench import bench
+from .commands.convert import convert
+from .commands.course import assign, grade, labs
+from .commands.demo import demo
+from .commands.detect import snr, tvla
+from .commands.doctor import doctor
+from .commands.dudect import dudect
+from .commands.export import export
+from .commands.firmware import build, capture, list_catalogue, run
+from .commands.verify import verify
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="masklab", prog_name="masklab")
+def masklab() -> None:
+    """Does this cipher code leak, and at which instruction?
+
+    Start with `masklab demo`. Exit status: 0 done or nothing found, 1 a leak or a rejected tag,
+    2 bad input or a failure, 3 inconclusive.
+    """
+
+
+for command in (demo, list_catalogue, run, build, capture, convert, verify, bench, export, doctor):
+    masklab.add_command(command)
+for command in (tvla, snr, cpa, template, dudect, assess, labs, assign, grade):
+    masklab.add_command(command)
+
+
+def dispatch(arguments: Sequence[str]) -> int:
+    """Run one command line and return its exit status, or raise its failure."""
+    try:
+        with masklab.make_context("masklab", list(arguments) or ["--help"]) as context:
+            return int(masklab.invoke(context) or 0)
+    except click.exceptions.Exit as done:
+        return done.exit_code

@@ -1,0 +1,110 @@
+"""From a command's arguments to a bench, or to stored traces."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from . import options
+from .options import Values
+from .terminal import progress_bar
+
+if TYPE_CHECKING:
+    from ..analysis.preprocessing import Preprocessing
+    from ..capture import ChipWhisperer, Simulator
+    from ..core import TraceSource
+
+_BENCH_ONLY = (
+    *(option for option in options.BUILD if option is not options.CIPHER),
+    options.ON,
+    *options.USB,
+    *options.LEAKAGE,
+    *options.PLAN,
+)
+
+
+def open_simulator(target: Sequence[str], values: Values) -> Simulator:
+    from .. import capture, firmware
+
+    options.refuse(values, options.USB, "it is for --on usb")
+    image = firmware.build(target, **options.given(values, options.BUILD))
+    return capture.Simulator(image, **options.given(values, options.LEAKAGE))
+
+
+def open_bench(target: Sequence[str], values: Values) -> Simulator | ChipWhisperer:
+    from .. import capture
+    from ..firmware.builder import image_or_recipe
+
+    options.refuse(values, options.FILES, "it adds to stored traces, and this is a target to run")
+    if values["on"] != "usb":
+        return open_simulator(target, values)
+    options.refuse(values, options.LEAKAGE, "it is for the simulator")
+    image = image_or_recipe(target, options.given(values, options.BUILD))
+    return capture.ChipWhisperer(image, **options.given(values, options.USB))
+
+
+def is_target(subject: Sequence[str], values: Values) -> bool:
+    """Whether the arguments name code to run rather than stored traces."""
+    from ..core.ciphers import CIPHERS
+    from ..core.parsing import find_name
+    from ..firmware.build_options import is_elf_name
+    from ..firmware.build_spec import SOURCE_SUFFIXES
+
+    name, path = subject[0], Path(subject[0])
+    if len(subject) > 1 or path.suffix in SOURCE_SUFFIXES or is_elf_name(name):
+        return True
+    if not find_name(name, CIPHERS):
+        return not (
+            path.exists() or path.suffix or path.name != name
+        )  # a misspelt cipher gets its own message
+    if (path / "meta.json").exists() and not options.given(values, _BENCH_ONLY):
+        raise click.UsageError(
+            f"{name} is both a cipher and a trace set here; write ./{name}, or add --on sim"
+        )
+    return True
+
+
+def open_stored(path: str, values: Values, takes_key: bool = False) -> TraceSource:
+    from ..core import open_traces
+    from ..core.parsing import parse_count
+    from ..core.traces.metadata import cipher_of
+    from ..core.traces.source import FirstRows
+
+    unwanted = [option for option in _BENCH_ONLY if not (takes_key and option is options.KEY)]
+    options.refuse(values, unwanted, f"the traces in {path} are already recorded")
+    source = open_traces(path, fixed=options.one_fixed(values), **options.given(values, options.FILES))
+    if values.get("cipher"):  # with it, the health check can tell whether the outputs are right
+        source.meta = {**source.meta, "cipher": cipher_of(source, values["cipher"]).name}
+    return source if values["n"] is None else FirstRows(source, parse_count(values["n"]))
+
+
+def count_of(values: Values, default: int) -> int:
+    from ..core.parsing import parse_count
+
+    return default if values["n"] is None else parse_count(values["n"])
+
+
+def record(bench: Simulator | ChipWhisperer, values: Values, count: int, **settings: Any) -> TraceSource:
+    """One capture, to be analysed at once. `settings` replace the options'."""
+    from .. import capture
+
+    settings = {"fixed": options.one_fixed(values), **options.given(values, options.PLAN), **settings}
+    with progress_bar("Capturing", logged=True) as progress:
+        return capture.record(bench, n=count, progress=progress, **settings)
+
+
+def preprocessing(values: Values) -> Preprocessing:
+    from ..analysis.preprocessing import Preprocessing
+
+    return Preprocessing(**options.given(values, (options.SAMPLES, *options.PREPROCESSING)))
+
+
+def check_plot(values: Values) -> None:
+    """Refuse a bad --plot before the work starts."""
+    if values["plot"] is not None:
+        from ..analysis.plots.common import check_file
+
+        check_file(values["plot"])

@@ -1,0 +1,1 @@
+"""Reading parts of large files: byte ranges, members of zip archives and lines of text."""

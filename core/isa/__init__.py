@@ -1,0 +1,1 @@
+"""Instruction sets: their decoders, and each processor's cycles and operand latches."""

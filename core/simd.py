@@ -1,0 +1,19 @@
+"""Which vector instructions the C extensions use. Every path gives the same traces."""
+
+import os
+
+from .errors import MasklabError
+from .parsing import choose
+
+PATHS = ("portable", "avx2", "avx512")
+
+
+def vector_path(best: int) -> int:
+    """The index of the path to use: `best`, unless MASKLAB_VECTOR_PATH names a lower one."""
+    name = os.environ.get("MASKLAB_VECTOR_PATH")
+    if not name:
+        return best
+    index = PATHS.index(choose(name, PATHS, "MASKLAB_VECTOR_PATH"))
+    if index > best:
+        raise MasklabError(f"MASKLAB_VECTOR_PATH is {name}, but this processor's best path is {PATHS[best]}")
+    return index

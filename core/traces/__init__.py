@@ -1,0 +1,1 @@
+"""`TraceSource`, which capture makes and analysis reads, with its views and its metadata."""

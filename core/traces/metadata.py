@@ -1,0 +1,54 @@
+"""What a source says about itself, for the wording of results."""
+
+from typing import Any
+
+from .. import ciphers
+from ..errors import MasklabError
+from .source import TraceSource, describe_tally
+
+
+def setting(source: TraceSource, section: str, name: str) -> Any:
+    values = source.meta.get(section)
+    return values.get(name) if isinstance(values, dict) else None
+
+
+def model_of(source: TraceSource) -> str | None:
+    """The leakage model, if the traces are simulated."""
+    model = setting(source, "bench", "model")
+    return str(model) if model else None
+
+
+def count_traces(source: TraceSource, count: int) -> str:
+    return f"{count:,} {'simulated ' if model_of(source) else ''}trace{'s' * (count != 1)}"
+
+
+def title_of(source: TraceSource) -> str:
+    name = " ".join(str(part) for key in ("name", "variant") if (part := setting(source, "firmware", key)))
+    return name + (", masks off" if source.meta.get("masks_off") else "")
+
+
+def notes_of(source: TraceSource) -> list[str]:
+    return [*map(str, source.meta.get("notes") or ()), *describe_tally(source.meta)]
+
+
+def cipher_of(source: TraceSource, claimed: str | None) -> ciphers.Cipher:
+    recorded = source.meta.get("cipher")
+    if not (name := claimed or recorded):
+        raise MasklabError(
+            f"the cipher of these traces is unknown; give --cipher, one of {', '.join(ciphers.CIPHERS)}"
+        )
+    cipher = ciphers.get(name)
+    if recorded and recorded != cipher.name:
+        raise MasklabError(f"these traces are of {recorded}, but --cipher says {cipher.name}")
+    return cipher
+
+
+def known_cipher(source: TraceSource, claimed: str | None = None) -> ciphers.Cipher | None:
+    """The same, for work that can do without."""
+    if claimed:
+        return cipher_of(source, claimed)
+    return ciphers.CIPHERS.get(source.meta.get("cipher") or "")
+
+
+def decrypts(source: TraceSource) -> bool:
+    return bool(setting(source, "operation", "decrypt"))

@@ -1,0 +1,249 @@
+"""The `TraceSource`: what capture makes and analysis reads."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..arrays import Array, Bytes
+from ..errors import MasklabError
+from ..leakage import Effect
+
+#: Called with the work done and the work in all, in traces.
+Progress: TypeAlias = Callable[[int, int], None]
+
+#: The arrays that may accompany the traces, as fields of a `Batch` and files of a trace set.
+COLUMNS = ("lengths", "inputs", "outputs", "keys", "groups", "nonces", "ad")
+BATCH_BYTES = 16 << 20
+CONTROL_TRACES = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Consecutive rows of a source, from row `start`. Any array but `traces` may be absent.
+
+    `lengths` gives each trigger's length in samples: what follows it is padding. `groups` is 0 for
+    the fixed class and 1 for the random one. The other arrays hold unshared bytes.
+    """
+
+    start: int
+    traces: Array
+    lengths: Array | None = None
+    inputs: Bytes | None = None
+    outputs: Bytes | None = None
+    keys: Bytes | None = None
+    groups: Bytes | None = None
+    nonces: Bytes | None = None
+    ad: Bytes | None = None
+
+    def __len__(self) -> int:
+        return len(self.traces)
+
+    def select(self, rows: slice | Array) -> Batch:
+        """Some of the rows. `start` stays as it is."""
+        return Batch(self.start, self.traces[rows], **{name: a[rows] for name, a in self.columns().items()})
+
+    def columns(self) -> dict[str, Array]:
+        """The accompanying arrays that are present, by name."""
+        return {name: array for name in COLUMNS if (array := getattr(self, name)) is not None}
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """An instruction of the firmware and, if the ELF says so, its source line."""
+
+    address: int
+    text: str
+    file: str | None = None
+    line: int | None = None
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.file else f"{self.address:#010x}"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a sample comes from.
+
+    `round` counts from 1 within each call of the block cipher. `previous` gives, for each effect that
+    is a transition, the instruction that left the old value.
+    """
+
+    instruction: Instruction
+    round: int | None = None
+    previous: Mapping[Effect, Instruction] = field(default_factory=dict)
+
+
+class TraceSource(ABC):
+    """Traces with their data. A source pickles, and reading the same rows again gives the same values."""
+
+    #: Samples per trace, padding included.
+    samples: int
+    #: How the traces were made, in the form of a trace set's meta.json.
+    meta: Mapping[str, Any]
+    #: Ranges of rows are cheapest to read when they start at a multiple of this.
+    stride: int = 1
+    #: When set, each sample is this many adjacent columns: one for each effect, without noise.
+    effects: tuple[Effect, ...] = ()
+
+    @property
+    def only_once(self) -> bool:
+        """Whether the rows come in one stride, and so perhaps only once, as those from a board do."""
+        return self.stride >= len(self) > 1
+
+    @property
+    def seek_rows(self) -> int:
+        """About how many rows it takes to read any one."""
+        return self.stride
+
+    @property
+    def is_simulation(self) -> bool:
+        """Whether the traces are simulated as they are read."""
+        try:
+            return self.by_effect() is not None
+        except MasklabError:  # too long a window
+            return True
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def _batches(self, start: int, stop: int) -> Iterator[Batch]: ...
+
+    def batches(self, start: int = 0, stop: int | None = None) -> Iterator[Batch]:
+        """Yield rows `start` up to `stop`, in order, in batches that are modest in memory."""
+        stop = len(self) if stop is None else stop
+        if not 0 <= start <= stop <= len(self):
+            raise MasklabError(f"rows {start} to {stop} lie outside the {len(self):,} traces")
+        return self._batches(start, stop) if start < stop else iter(())
+
+    def read(self, start: int = 0, stop: int | None = None) -> Batch:
+        """Rows `start` up to `stop` as one batch in memory."""
+        parts = list(self.batches(start, stop))
+        if not parts:
+            raise MasklabError("there are no traces in that range of rows")
+        columns = {name: np.concatenate([getattr(p, name) for p in parts]) for name in parts[0].columns()}
+        return Batch(start, np.concatenate([part.traces for part in parts]), **columns)
+
+    def explain(self, sample: int) -> Origin | None:
+        """The instruction behind a sample, where that is known."""
+        return None
+
+    def round_starts(self) -> list[tuple[int, int]]:
+        """The first sample and the number of each round, where that is known."""
+        return []
+
+    def divergences(self) -> list[Instruction]:
+        """Branches and divisions seen to take a time that depends on the data."""
+        return []
+
+    def by_effect(self) -> TraceSource | None:
+        """The same rows with each effect alone, if the source is a simulation."""
+        return None
+
+    def control(self) -> TraceSource | None:
+        """Traces that must leak if the plan varies anything in the window, if the source can make them."""
+        return None
+
+    def follow_ups(self) -> Iterator[TraceSource]:
+        """Short captures of two classes that show what these traces can miss, if the source can make them.
+
+        They try other fixed values, other paths through the code, and what one call leaves for the next.
+        """
+        return iter(())
+
+    def gaps(self) -> list[str]:
+        """What the code can do that neither these traces nor their follow-ups show, each as a clause."""
+        listed = self.meta.get("gaps")
+        return [str(gap) for gap in listed] if isinstance(listed, list) else []
+
+    def gaps_when_stored(self) -> list[str]:
+        """The same for a trace set of these traces, which has no follow-ups."""
+        return self.gaps()
+
+
+class View(TraceSource):
+    """Another source, changed as it is read. By default its rows and samples keep their meaning."""
+
+    def __init__(self, source: TraceSource) -> None:
+        self._source, self.samples, self.meta = source, source.samples, source.meta
+        self.stride, self.effects = source.stride, source.effects
+
+    @property
+    def seek_rows(self) -> int:
+        return self._source.seek_rows
+
+    @property
+    def is_simulation(self) -> bool:
+        return self._source.is_simulation
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+    def explain(self, sample: int) -> Origin | None:
+        return self._source.explain(sample)
+
+    def round_starts(self) -> list[tuple[int, int]]:
+        return self._source.round_starts()
+
+    def divergences(self) -> list[Instruction]:
+        return self._source.divergences()
+
+    def follow_ups(self) -> Iterator[TraceSource]:
+        return self._source.follow_ups()
+
+    def gaps(self) -> list[str]:
+        return self._source.gaps()
+
+    def gaps_when_stored(self) -> list[str]:
+        return self._source.gaps_when_stored()
+
+
+class FirstRows(View):
+    """The first `count` rows of another source, or the first that follow `skipped` others."""
+
+    def __init__(self, source: TraceSource, count: int, skipped: int = 0) -> None:
+        if skipped + count > len(source):
+            raise MasklabError(
+                f"{skipped + count:,} traces were asked for, but there are only {len(source):,}"
+            )
+        super().__init__(source)
+        self._count, self._skipped = count, skipped
+
+    def __len__(self) -> int:
+        return self._count
+
+    def _batches(self, start: int, stop: int) -> Iterator[Batch]:
+        for batch in self._source.batches(self._skipped + start, self._skipped + stop):
+            yield replace(batch, start=batch.start - self._skipped)
+
+
+def describe_tally(meta: Mapping[str, Any]) -> list[str]:
+    """Sentences on the retries and the clipping of a capture from a board, if there were any."""
+    tally, sentences = meta.get("tally"), []
+    for name, title in (
+        ("retries", "Captures tried again"),
+        ("causes", "Their causes"),
+        ("clipped", "Clipped traces"),
+    ):
+        counts = tally.get(name) if isinstance(tally, dict) else None
+        if isinstance(counts, dict) and any(counts.values()):
+            if name != "causes" and meta.get("plan") == "random":
+                counts = {"in all": counts.get("random")}
+            sentences.append(f"{title}: {', '.join(f'{count} {kind}' for kind, count in counts.items())}.")
+    return sentences
+
+
+def require_finite(traces: Array, first_row: int, what: str = "the traces") -> None:
+    """Refuse NaN and infinity, which would pass any threshold test as clean."""
+    if traces.dtype.kind == "f" and not np.isfinite(traces).all():
+        row, sample = np.argwhere(~np.isfinite(traces))[0]
+        value = "NaN" if np.isnan(traces[row, sample]) else "infinite"
+        raise MasklabError(
+            f"sample {sample} of trace {first_row + row} in {what} is {value}; drop or repair it"
+        )

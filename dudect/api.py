@@ -1,0 +1,177 @@
+"""The two ways in: one build on one bench, or every compiler and level."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .. import firmware
+from ..capture import ChipWhisperer, Simulator
+from ..capture.inputs.seeds import choose_seed
+from ..core.errors import MasklabError
+from ..core.parsing import choose
+from ..core.text import counted
+from ..core.traces.source import Progress
+from ..core.verdict import Verdict
+from ..firmware.build_options import PathLike, as_list, split_flags
+from ..firmware.builder import image_or_recipe
+from ..firmware.platforms import DEFAULT_PLATFORM, get_platform
+from ..firmware.size_check import TooLarge
+from ..firmware.toolchain import gcc_name
+from .request import Request
+from .results import Build, DudectResult, MatrixResult
+from .timed.budget import Budget
+from .timed.host_build import Host, host_compilers, is_harness
+
+COMPILERS, LEVELS = ("gcc", "clang"), ("-O0", "-O1", "-O2", "-O3", "-Os")
+_CHECK_OPTIONS = (
+    "n",
+    "seconds",
+    "plan",
+    "key",
+    "fixed",
+    "window",
+    "decrypt",
+    "ad_bytes",
+    "message_bytes",
+    "seed",
+)
+
+
+def check(
+    bench: Simulator | ChipWhisperer | Host,
+    *,
+    n: int | str | None = None,
+    seconds: float | None = None,
+    plan: str | None = None,
+    key: bytes | str | None = None,
+    fixed: bytes | str | None = None,
+    window: str | None = None,
+    decrypt: bool = False,
+    ad_bytes: int | None = None,
+    message_bytes: int | None = None,
+    seed: int | None = None,
+    progress: Progress | None = None,
+) -> DudectResult:
+    """Is this constant time? A `Simulator` answers exactly, and needs no budget.
+
+    A `Host` or a `ChipWhisperer` times two classes of inputs under each plan that applies, for `n`
+    measurements each or `seconds` in all, and tests them as dudect does.
+
+    >>> from masklab import capture, firmware
+    >>> result = check(capture.Simulator(firmware.build("aes128", variant="table")))
+    >>> result.leak, {finding.kind for finding in result.findings}
+    (True, {'address'})
+    """
+    if not isinstance(bench, Simulator | ChipWhisperer | Host):
+        raise MasklabError("a check takes a capture.Simulator, a capture.ChipWhisperer or a dudect.Host")
+    image = bench._image if isinstance(bench, Host) else bench.image
+    request = Request(image, plan, key, fixed, window, decrypt, ad_bytes, message_bytes)
+    budget, seed = Budget.read(n, seconds, progress), choose_seed(seed)
+    if isinstance(bench, Simulator) and (n, seconds) != (None, None):
+        raise MasklabError(
+            "-n and --seconds are for --on host and --on usb: the simulator's check has no budget"
+        )
+    # Each is imported when it is needed, since the statistics take SciPy and the exact check is quick.
+    if isinstance(bench, Simulator) and image.platform.emulated:
+        from .exact.aarch64.check import check_on_emulator
+
+        return check_on_emulator(request, seed, progress)
+    if isinstance(bench, Simulator):
+        from .exact.check import check_on_simulator
+
+        return check_on_simulator(bench, request, seed, progress)
+    if isinstance(bench, Host):
+        from .timed.host import check_on_host
+
+        return check_on_host(bench, request, budget, seed)
+    from .timed.board import check_on_board
+
+    return check_on_board(bench, request, budget, seed)
+
+
+def open_bench(
+    target: Sequence[str], on: str, scope: Any = None, **options: Any
+) -> Simulator | ChipWhisperer | Host:
+    """`options` are those of the build."""
+    if on == "host":
+        return Host(target, **options)
+    if is_harness(target):
+        raise MasklabError(f"{target[0]} is a dudect harness, which runs on this computer; add --on host")
+    if on == "sim":
+        return Simulator(firmware.build(target, **options))
+    return ChipWhisperer(image_or_recipe(target, options), scope=scope)
+
+
+def _installed(on: str, compiler: str | None, platform: str | None) -> list[str]:
+    if compiler is not None:
+        return [choose(compiler, COMPILERS, "compiler")]
+    if on == "host":
+        return list(host_compilers())
+    return list(COMPILERS[not shutil.which(gcc_name(get_platform(platform or DEFAULT_PLATFORM))) :])
+
+
+def _summary(builds: Sequence[Build], leak: bool | None) -> str:
+    title = next(build.result.title for build in builds if build.result)
+    chosen = [f"{build.compiler} {build.level}" for build in builds if build.leak is leak]
+    which = f"{len(chosen)} of {counted(len(builds), 'build')} of {title}"
+    if len(chosen) == len(builds):
+        which = f"all {counted(len(builds), 'build')} of {title}"
+    elif leak is not False:
+        which += f": {', '.join(chosen)}"
+    exact = all(build.result and build.result.on == "sim" for build in builds)
+    verdict = Verdict(leak).of_timing(is_exact=exact).replace("constant", "constant time")
+    return f"{verdict.capitalize()} in {which}."
+
+
+def matrix(
+    target: PathLike | Sequence[PathLike],
+    *,
+    on: str = "sim",
+    compiler: str | None = None,
+    cflags: str | Sequence[str] = (),
+    progress: Callable[[int, int], None] | None = None,
+    **options: Any,
+) -> MatrixResult:
+    """`check` under gcc and clang at -O0, -O1, -O2, -O3 and -Os, because compilers add branches.
+
+    `on` is `sim`, `host` or `usb`. `options` are those of `firmware.build` and of `check`, whose budget is
+    for each build, and for a board `scope`.
+    """
+    on, flags, names = (
+        choose(on, ("sim", "host", "usb"), "place to run"),
+        split_flags(cflags),
+        as_list(target),
+    )
+    if level := next((flag for flag in flags if flag.startswith("-O")), None):
+        raise MasklabError(f"the matrix sets the level itself; drop {level} from --cflags")
+    checking = {name: options.pop(name) for name in _CHECK_OPTIONS if name in options}
+    checking["seed"], compilers = (
+        choose_seed(checking.get("seed")),
+        _installed(on, compiler, options.get("platform")),
+    )
+    cells, builds, refusal = [(name, level) for name in compilers for level in LEVELS], list[Build](), None
+    failures = list[str]()
+    for name, level in cells:
+        if progress:
+            progress(len(builds), len(cells))
+        try:
+            with open_bench(names, on, compiler=name, cflags=[*flags, level], **options) as bench:
+                builds.append(Build(name, level, check(bench, **checking)))
+        except TooLarge as error:
+            builds.append(Build(name, level, None))
+            refusal = error
+        except MasklabError as error:
+            if any(build.leak for build in builds):  # a leak stays one, whatever happens later
+                builds.append(Build(name, level, None, "failed"))
+                failures.append(f"With {name} {level}, {error}.")
+                continue
+            raise MasklabError(
+                f"with {name} {level}, {error}" if builds else str(error), error.details
+            ) from None
+    if refusal and not any(build.result for build in builds):
+        raise refusal
+    leak = Verdict.worst(build.leak for build in builds).leak
+    absent = [f"{name} is not installed, so it was not tried." for name in COMPILERS if name not in compilers]
+    return MatrixResult(
+        leak, _summary(builds, leak), tuple(builds), (*failures, *(() if compiler else absent))
+    )

@@ -1,0 +1,1 @@
+"""The exact constant-time check, which tracks secrets through the simulator."""

@@ -1,0 +1,1 @@
+"""The exact check on AArch64, under Unicorn."""

@@ -1,0 +1,114 @@
+"""Running inputs on the emulated AArch64 until two differ at each decision that a secret can reach."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ....capture.inputs.calls import Calls
+from .taint import SECRET, Decision
+from .trial import Subject, Trial
+
+#: So many inputs are compared even where tracking has found nothing that they could change.
+LEAST_INPUTS = 4
+#: For each operation: the instructions that are run, and the paths. The second holds once there is a finding.
+MAX_INSTRUCTIONS, MAX_PATHS = (6_000_000, 500_000), (128, 24)
+
+
+class Site(NamedTuple):
+    address: int
+    kind: str
+
+
+class Witness(NamedTuple):
+    """Two trials that ran alike up to the instruction numbered `step`, and differ there."""
+
+    decision: Decision
+    trials: tuple[Trial, Trial]
+    step: int
+
+
+class _Tracked(NamedTuple):
+    trial: Trial
+    decisions: dict[int, Decision]
+
+
+@dataclass
+class Comparison:
+    subject: Subject
+    found: dict[Site, Witness] = field(default_factory=dict)
+    #: What a secret can reach in the window.
+    suspects: set[Site] = field(default_factory=set)
+    #: The instructions that secrets could not be followed through.
+    unknown: set[int] = field(default_factory=set)
+    #: Each input's instructions in the window.
+    lengths: list[int] = field(default_factory=list)
+    #: Whether the code keeps no state, and no input can decide anything. Then every call is like the first.
+    is_plain: bool = True
+
+    def __post_init__(self) -> None:
+        self._paths: list[_Tracked] = []
+
+    @property
+    def paths(self) -> int:
+        return len(self._paths)
+
+    def _is_open(self) -> bool:
+        """Whether another input could tell more."""
+        unchecked = not self.found and len(self.lengths) < LEAST_INPUTS
+        return bool(unchecked or self.suspects - self.found.keys() or self.unknown)
+
+    def explore(self, inputs: Iterable[Calls]) -> None:
+        spent = 0
+        for calls in inputs:
+            is_spent = spent > MAX_INSTRUCTIONS[bool(self.found)] or self.paths >= MAX_PATHS[bool(self.found)]
+            if not self._is_open() or (is_spent and len(self.lengths) >= LEAST_INPUTS):
+                return
+            spent += self._try(calls)
+
+    def _try(self, calls: Calls) -> int:
+        """Returns the instructions that it took."""
+        trial = self.subject.run(calls)
+        self.lengths.append(trial.runs[0].instructions)
+        matches = [self._compare(path, trial) for path in self._paths]  # each may hold a witness
+        if not any(matches):
+            self._track(trial)
+        return len(trial.addresses)
+
+    def _track(self, trial: Trial) -> None:
+        tracker = self.subject.track(trial)
+        self._paths.append(_Tracked(trial, tracker.decisions))
+        self.unknown |= tracker.unknown
+        self.is_plain &= not (tracker.decisions or tracker.unknown or self._paths[1:])
+        self.is_plain = self.is_plain and not self.subject.keeps_state(trial)
+        self.suspects |= {
+            Site(int(trial.addresses[index]), decision.kind)
+            for index, decision in tracker.decisions.items()
+            if decision.label & SECRET and trial.recorded[index]
+        }
+
+    def _compare(self, path: _Tracked, trial: Trial) -> bool:
+        """Note where they differ, as far as they run together. Returns whether that is to the end."""
+        first, count = path.trial, min(len(path.trial.addresses), len(trial.addresses))
+        parted = np.flatnonzero(first.addresses[:count] != trial.addresses[:count])
+        together = int(parted[0]) if len(parted) else count
+        moved = np.flatnonzero(first.accessed[:together] != trial.accessed[:together])
+        differences = [(index, "address") for index in moved.tolist()]
+        differences += [
+            (index, decision.kind)
+            for index, decision in path.decisions.items()
+            if decision.kind == "variable-time" and index < together
+            if first.operands[index] != trial.operands[index]
+        ]
+        differences += [(together - 1, "branch")] * bool(len(parted))
+        excused = False
+        for index, kind in sorted(differences):
+            # What tracking did not foresee is a finding too, unless a public value may be behind it.
+            decision = path.decisions.get(index, Decision(kind, 0, ()))
+            is_secret = decision.label & SECRET or not (decision.label or excused)
+            excused |= not is_secret
+            if is_secret and first.recorded[index]:
+                site = Site(int(first.addresses[index]), kind)
+                self.found.setdefault(site, Witness(decision, (first, trial), index))
+        return not len(parted)

@@ -1,0 +1,142 @@
+"""The exact check: no secret may decide a branch, an address or an instruction's duration."""
+
+from collections.abc import Iterator
+
+from ...capture import Simulator, _engine
+from ...capture.emulator.board import INSTRUCTION_LIMIT
+from ...capture.emulator.markers import load_program
+from ...capture.emulator.program import Program
+from ...capture.inputs.calls import Operation
+from ...capture.symbolic.harness import device_of
+from ...core.traces.source import Progress
+from ..request import INPUT_PLAN, Request, name_of
+from ..results import DudectResult, TimingFinding
+from ..runs import ExactRun
+from .conclusion import Conclusion
+from .every_call import SURVEY_BUDGET, Outcome, check_every_command
+from .first_inputs import first_rows
+from .messages import DECIDED, SKIPPED, blame, listed
+from .paths import Exploration, Site, Witness
+from .taint import Foreign, Harnessed, Tracked
+
+#: Each finding's kind, and what the secret decides.
+_KINDS = {
+    _engine.SEEN_BRANCH: ("branch", DECIDED["branch"]),
+    _engine.SEEN_ADDRESS: ("address", DECIDED["address"]),
+    _engine.SEEN_DURATION: ("variable-time", DECIDED["variable-time"]),
+    _engine.SEEN_CONDITION: ("variable-time", SKIPPED),
+}
+_CONDITIONAL = (_engine.SEEN_BRANCH, _engine.SEEN_CONDITION)
+#: Others' firmware is watched for this many of the last rows, which are random.
+_WATCHED_CALLS = 18
+
+
+def _explore(bench: Simulator, request: Request, operation: Operation, seed: int) -> Exploration:
+    plan, secret = request.chosen_plan, request.secrets(operation)
+    subject = (Foreign if bench.image.stock else Harnessed)(bench, operation, secret)
+    rows = first_rows(subject, request.constants(operation, plan or INPUT_PLAN), secret, seed)
+    exploration = Exploration(subject, list(rows))
+    exploration.explore(only_while_plain=not bench.image.stock)
+    return exploration
+
+
+def _check_commands(subject: Foreign, request: Request, seed: int, cycles: int) -> Outcome:
+    if cycles > SURVEY_BUDGET:
+        return Outcome(doubts=["the command is too long to follow on all its paths"])
+    operation = subject.operation
+    given = request.constants(operation, request.chosen_plan or INPUT_PLAN)
+    rows = first_rows(subject, given, request.secrets(operation), seed)
+    return check_every_command(subject.handlers(rows[-1 - _WATCHED_CALLS : -1]))
+
+
+def _observed(program: Program, site: Site, value: int) -> str:
+    if site.seen == _engine.SEEN_ADDRESS:
+        return f"{value:#010x}"
+    if site.seen == _engine.SEEN_CONDITION:
+        return "runs" if value else "skipped"
+    if site.seen == _engine.SEEN_DURATION:
+        return f"{program.fewest_cycles(site.address) + value} cycles"
+    if value not in (0, 1, 0xFFFF_FFFF):
+        return f"to {value & ~1:#010x}"
+    return (
+        "taken" if bool(value) != program.instruction(site.address).text.startswith("cbnz") else "not taken"
+    )
+
+
+def _finding(program: Program, subject: Tracked, site: Site, witness: Witness) -> TimingFinding:
+    """The line is the caller's for a library routine, and the comparison's for an IT block."""
+    (kind, decided), names = _KINDS[site.seen], subject.names(witness.sources)
+    instruction = program.instruction(site.address)
+    by_comparison = site.seen in _CONDITIONAL and program.if_then_state(site.address)
+    places = [
+        *map(program.instruction, (witness.compared if by_comparison else site.address, *witness.callers))
+    ]
+    description, own = blame(subject.image, site.address, places, names, decided)
+    if not witness.rows:
+        description += "; no two inputs that show it were found. If it is no secret, see MASKLAB_PUBLIC"
+    return TimingFinding(
+        kind,
+        description,
+        name_of(subject.image, subject.operation),
+        tuple(subject.describe(row, "random" in names) for row in witness.rows),
+        tuple(_observed(program, site, value) for value in witness.values),
+        names,
+        site.address,
+        instruction.text,
+        own.file,
+        own.line,
+    )
+
+
+def _notes(program: Program, explorations: list[Exploration], kinds: set[str]) -> Iterator[str]:
+    if kinds == {"address"}:
+        yield "Addresses change the time only where there is a cache, as before the flash of an STM32F4."
+    if products := listed(program.instruction(address) for one in explorations for address in one.products):
+        yield f"The long multiply at {products} would vary on a Cortex-M3; see --platform."
+    if kinds and any(one.given_up for one in explorations):
+        yield (
+            f"Some inputs were given up after {INSTRUCTION_LIMIT:,} instructions or {_engine.MAX_CHECKS:,} "
+            "decisions, so there may be more findings."
+        )
+
+
+def _doubts(program: Program, exploration: Exploration) -> Iterator[str]:
+    """What running inputs left open."""
+    if unproved := listed(program.instruction(site.address) for site in exploration.unproved):
+        yield f"a secret may decide what happens at {unproved}, which ran too often to examine"
+
+
+def check_on_simulator(
+    bench: Simulator, request: Request, seed: int, progress: Progress | None
+) -> DudectResult:
+    image, operations, explorations = bench.image, request.operations(), list[Exploration]()
+    program = load_program(image, bench.rules)
+    conclusion = Conclusion(request, program.instruction)
+    for done, operation in enumerate(operations):
+        if progress:
+            progress(done, len(operations))
+        explorations.append(one := _explore(bench, request, operation, seed))
+        is_open = not (one.found or conclusion.findings)
+        if is_open and isinstance(one.subject, Foreign):
+            conclusion.accept(_check_commands(one.subject, request, seed, max(one.cycles, default=0)))
+        elif is_open and not (one.is_plain and one.is_complete):
+            device = device_of(
+                image, bench.device.snapshot(operation), operation, request.unvaried(operation)
+            )
+            outcome = conclusion.settle(operation, device)
+            if outcome.doubts and not outcome.differences:  # the engine is quicker, and may yet find a leak
+                one.explore()
+            one.paths = max(one.paths, outcome.paths)
+        conclusion.add([_finding(program, one.subject, *found) for found in one.found.items()])
+        conclusion.doubts += _doubts(program, one)
+    conclusion.require_a_window(cycles for one in explorations for cycles in one.cycles)
+    runs = tuple(
+        ExactRun(name_of(image, one.subject.operation), one.paths, tuple(one.cycles)) for one in explorations
+    )
+    subject = f"{image.title} on a simulated {image.platform.name}"
+    summary = conclusion.summary(subject, "a branch, an address or a cycle count")
+    findings = tuple(conclusion.findings)
+    notes = (*_notes(program, explorations, {finding.kind for finding in findings}), *conclusion.notes())
+    return DudectResult(
+        conclusion.leak, summary, "sim", image.title, "modelled cycles", seed, findings, runs, notes
+    )

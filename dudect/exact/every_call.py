@@ -1,0 +1,289 @@
+"""Constant time on every path of every call, for code that keeps state or has more than one path.
+
+A survey of all calls names the places that a secret may decide. If there are any, real calls are searched
+for two sequences of inputs that agree on all that is declared public and differ at such a place.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import NamedTuple
+
+from ...capture.symbolic.external import Handler
+from ...core.symbolic.calls import QUICK, Patience, Survey, search, survey
+from ...core.symbolic.concrete import Event, Runner, inputs_of
+from ...core.symbolic.device import Decision, Device, Place, State
+from ...core.symbolic.memory import Usage
+from ...core.symbolic.solving import Budget, Fact, Model, OutOfBudget
+from ...core.symbolic.walker import Gap, Walker, blamed, kept_behind
+from ...core.symbolic.words import Expr, Shape, Word, behind, shape_of
+
+#: The instructions that may be run to cover all calls, and to find two that differ.
+SURVEY_BUDGET, SEARCH_BUDGET = 1_500_000, 350_000
+#: In the search, a place is tried on this many paths of each call.
+_TRIES_IN_A_CALL = 3
+#: Two runs are compared for this many instructions past the suspect.
+_SPARE_STEPS = 2000
+#: Two commands are followed in turn at most this often, until neither leaves the other anything new.
+_TURNS = 4
+
+
+class Site(NamedTuple):
+    address: int
+    decision: Decision
+
+
+class _Suspect(NamedTuple):
+    """A secret word that can have two values at a site, with what was known of its path."""
+
+    word: Word
+    facts: tuple[Fact, ...]
+    model: Model
+    declassified: tuple[Word, ...]
+    #: At least the instructions that were run from the reset to here.
+    steps: int
+
+    @property
+    def variables(self) -> tuple[int, ...]:
+        """The words, left by earlier calls, that it or its path depends on."""
+        return kept_behind(self.word, *(fact.condition for fact in reversed(self.facts)))
+
+
+class Difference(NamedTuple):
+    """The first thing in which two runs from a reset differ, as each showed it, and their inputs by call."""
+
+    site: Site
+    events: tuple[Event, Event]
+    inputs: tuple[list[dict[str, bytes]], list[dict[str, bytes]]]
+    #: The buffers that the deciding word depends on.
+    sources: tuple[str, ...]
+
+
+@dataclass
+class Outcome:
+    """With no `differences` and no `doubts`, no secret decides anything in the window of any call."""
+
+    differences: list[Difference] = field(default_factory=list)
+    #: What was not settled, each as a clause.
+    doubts: list[str] = field(default_factory=list)
+    #: Where a secret decides something outside the window, and where a declassified one does inside it.
+    outside: set[int] = field(default_factory=set)
+    public: set[int] = field(default_factory=set)
+    paths: int = 0
+    keeps_state: bool = False
+    #: Whether any path has a window.
+    opens: bool = False
+
+
+def _is_declassified(word: Word) -> bool:
+    return any(one.op == "declassify" for one in behind(word))
+
+
+class _Timer(Walker):
+    """Notes what a secret may decide in the window, and then follows only one way."""
+
+    def __init__(self, device: Device, budget: Budget, tries: int = 1) -> None:
+        super().__init__(device, budget)
+        self._tries = tries
+        self.suspects: dict[Site, list[_Suspect]] = {}
+        self.outside, self.public = set[int](), set[int]()
+        self.opens = False
+
+    def opened(self, state: State, address: int) -> None:
+        self.opens = True
+
+    def _suspect(self, state: State, decision: Decision, word: Word) -> None:
+        suspects = self.suspects.setdefault(Site(state.address, decision), [])
+        if len(suspects) < self._tries:
+            suspects.append(_Suspect(word, state.facts, state.model, state.declassified, self.steps))
+
+    def _leaks(self, state: State, decision: Decision, word: Word) -> bool:
+        """Whether a secret in the window can change the word."""
+        if isinstance(word, int):
+            return False
+        if not word.secret:
+            if state.recording and state.address not in self.public and _is_declassified(word):
+                self.public.add(state.address)
+            return False
+        if not state.recording:
+            self.outside.add(state.address)
+            return False
+        if Site(state.address, decision) not in self.suspects:
+            other = self.words.differs(word, state.model.value(word))
+            if self.solver.find(other, state.facts, state.model) is None:
+                return False
+        self._suspect(state, decision, word)
+        return True
+
+    def _decided(self, state: State, decision: Decision, word: Word) -> int:
+        if not self._leaks(state, decision, word):
+            return super().decide(state, word)
+        value = state.model.value(word)
+        state.facts = (*state.facts, Fact(self.words.equal(word, value)))
+        return value
+
+    def decide(self, state: State, word: Word) -> int:
+        return self._decided(state, Decision.BRANCH, word)
+
+    def predicate(self, state: State, condition: Word, is_slow: bool) -> Word:
+        return self._decided(state, Decision.CONDITION, condition) if is_slow else condition
+
+    def parts_at_secret(self, state: State, word: Expr) -> bool:
+        return bool(word.secret)
+
+    def kept_apart(self, origin: State, first_way: Word) -> None:
+        self._suspect(origin, Decision.OPENING, first_way)
+
+    def locate(self, state: State, address: Word, size: int, stores: bool) -> Place:
+        if self._leaks(state, Decision.ADDRESS, address):  # the verdict no longer needs the other addresses
+            address = state.model.value(address)
+        return super().locate(state, address, size, stores)
+
+    def timed(self, state: State, operands: Iterable[Word]) -> None:
+        for operand in operands:
+            self._leaks(state, Decision.DURATION, operand)
+
+
+def _first_difference(
+    device: Device, models: Sequence[Model], calls: int, steps: int
+) -> tuple[Event, Event] | None:
+    """None if the runs are alike, or if they first differ in a value that is declared public."""
+    runners = [Runner(device, Budget(steps)) for _ in models]
+    for runner, model in zip(runners, models, strict=True):
+        if runner.run(model, calls):  # a window that never opens differs from one that does
+            runner.events.append(Event(Decision.OPENING, device.stop, (device.stop,), calls - 1, ()))
+    for first, second in zip(*(runner.events for runner in runners), strict=False):
+        if not first.is_like(second):
+            return (first, second) if first.kind and second.kind else None
+    return None
+
+
+def _confirmed(walker: _Timer, site: Site, suspect: _Suspect, calls: int) -> Difference | None:
+    words, first, device = walker.words, suspect.model, walker.device
+    agreed = (Fact(words.equal(word, first.value(word))) for word in suspect.declassified)
+    other = words.differs(suspect.word, first.value(suspect.word))
+    if (second := walker.solver.find(other, (*suspect.facts, *agreed), first)) is None:
+        return None
+    steps = suspect.steps + _SPARE_STEPS
+    walker.budget.left -= min(steps, walker.steps) // 2
+    if (events := _first_difference(device, (first, second), calls, steps)) is None:
+        return None
+    count = min(event.call for event in events) + 1
+    inputs = [[inputs_of(device, model, call) for call in range(count)] for model in (first, second)]
+    buffers = {one.detail.buffer for one in behind(suspect.word) if one.op == "variable"}
+    sources = tuple(buffer.name for buffer in device.buffers if buffer.name in buffers)
+    if events[0].kind is events[1].kind is not Decision.OPENING:  # it may come before the suspect
+        assert events[0].kind
+        site = Site(events[0].address, events[0].kind)
+    return Difference(site, events, (inputs[0], inputs[1]), sources)
+
+
+def differences(device: Device, usage: Usage | None = None) -> list[Difference]:
+    """Those of the earliest call that shows any."""
+    walker = _Timer(device, Budget(SEARCH_BUDGET), _TRIES_IN_A_CALL)
+    walker.usage = usage or walker.usage
+    found: dict[Site, Difference] = {}
+    for call in search(walker):
+        left, walker.budget.left = walker.budget.left, SEARCH_BUDGET  # what was found by now is worth a try
+        try:
+            for site, suspects in walker.suspects.items():
+                tries = (_confirmed(walker, site, suspect, call.memory.call + 1) for suspect in suspects)
+                if difference := next(filter(None, tries), None):
+                    found.setdefault(difference.site, difference)
+        except OutOfBudget:
+            pass
+        if found:
+            break
+        walker.budget.left += left - SEARCH_BUDGET
+        walker.suspects.clear()
+    return list(found.values())
+
+
+def _doubts(walker: _Timer, gaps: Iterable[Gap]) -> Iterator[str]:
+    device, lines = walker.device, dict[tuple[str, str], list[int]]()
+    for site, (suspect, *_) in walker.suspects.items():
+        what = "whether the window opens" if site.decision is Decision.OPENING else "what happens"
+        lines.setdefault((what, device.instruction(site.address).place), []).extend(suspect.variables)
+    for (what, place), kept in lines.items():
+        yield f"a secret may decide {what} at {place}, though no inputs were found that show it" + blamed(
+            device, kept
+        )
+    for address, reason, variables in gaps:
+        yield f"the code was not followed past {device.instruction(address).place}, since {reason}" + blamed(
+            device, variables
+        )
+
+
+def _surveyed(device: Device, patience: Patience) -> tuple[_Timer, Survey]:
+    walker = _Timer(device, Budget(SURVEY_BUDGET))
+    return walker, survey(walker, patience)
+
+
+def _closely_surveyed(device: Device) -> tuple[_Timer, Survey]:
+    walker, found = _surveyed(device, QUICK)
+    behind = [suspects[0].variables for suspects in walker.suspects.values()]
+    if (behind or found.gaps) and (patience := found.more_patience(behind)):
+        closer = _surveyed(device, patience)
+        if not closer[1].is_unfinished:
+            return closer
+    return walker, found
+
+
+def _outcome(walker: _Timer, found: Survey) -> Outcome:
+    return Outcome(
+        [],
+        list(_doubts(walker, found.gaps)),
+        walker.outside,
+        walker.public,
+        paths=max(len(call.ends) for call in found.calls),
+        keeps_state=any(call.memory.kept for call in found.calls),
+        opens=walker.opens,
+    )
+
+
+def check_every_call(device: Device) -> Outcome:
+    walker, found = _closely_surveyed(device)
+    outcome = _outcome(walker, found)
+    return replace(outcome, differences=differences(device, walker.usage)) if outcome.doubts else outcome
+
+
+def _left_unknown(found: Survey) -> Iterator[tuple[int, Shape]]:
+    """The words that calls may leave with more than one value, each as a secret."""
+    ends = [(call.memory, end) for call in found.calls for end in call.ends]
+    for address in {address for _, end in ends for address in end.memory}:
+        shape = reduce(Shape.join, (shape_of(memory.word(end, address)) for memory, end in ends))
+        if shape.unknown:
+            yield address, shape._replace(secret=shape.unknown)
+
+
+def check_every_command(handlers: Sequence[Handler]) -> Outcome:
+    """For others' firmware. Its inputs are only unknown bytes here, so there are doubts but no findings."""
+    if any(one.stops_early for one in handlers):
+        return Outcome(doubts=["the command cannot be followed to its end, since it also waits for the UART"])
+    devices, surveys = [one.device for one in handlers], dict[int, tuple[_Timer, Survey]]()
+    for _ in range(_TURNS):
+        for index, device in enumerate(devices):
+            if index not in surveys:
+                surveys[index] = _closely_surveyed(device)
+            for other in {*range(len(devices))} - {index}:
+                varying = dict(devices[other].varying)
+                for address, shape in _left_unknown(surveys[index][1]):
+                    if address not in handlers[other].framing:
+                        varying[address] = shape.join(varying.get(address, shape))
+                changed = {at for at, shape in varying.items() if shape != devices[other].varying.get(at)}
+                if other in surveys and not changed.isdisjoint(surveys[other][0].usage.read):
+                    del surveys[other]
+                devices[other] = replace(devices[other], varying=varying)
+        if len(surveys) == len(devices):
+            break
+    else:
+        return Outcome(doubts=["what its commands leave for each other does not settle"])
+    for walker, _ in surveys.values():  # a frame that is refused opens no window, and is never sent
+        walker.suspects = {
+            s: them for s, them in walker.suspects.items() if s.decision is not Decision.OPENING
+        }
+    *others, outcome = (_outcome(*surveys[index]) for index in range(len(devices)))
+    outcome.doubts += (doubt for one in others for doubt in one.doubts)
+    if not outcome.opens and not outcome.doubts:
+        outcome.doubts.append("the command could not be followed as far as its trigger")
+    return outcome

@@ -1,0 +1,185 @@
+"""Following one operation along each path that its inputs can take, and collecting what secrets decide."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ...capture import _engine
+from ...core.arrays import Array, Bytes
+from .taint import LANES, Followed, Tracked
+
+if TYPE_CHECKING:
+    from .solver import Solver
+
+MAX_PATHS, PATHS_AFTER_A_FINDING = 400, 24
+MAX_TERMS = 4_000_000
+#: For each operation: the quick questions to the solver, the full ones, and those of them that it gives up.
+MAX_QUICK, MAX_FULL, MAX_UNDECIDED = 3000, 200, 3
+_EARLIER_DECISIONS = 64
+
+
+class Site(NamedTuple):
+    """An instruction, and one of the engine's SEEN_ values."""
+
+    address: int
+    seen: int
+
+
+class Witness(NamedTuple):
+    """The secret's sources, the comparison and calls before it and, if known, two rows with their values."""
+
+    sources: int
+    compared: int
+    callers: tuple[int, ...]
+    rows: tuple[Bytes, ...] = ()
+    values: tuple[int, ...] = ()
+
+
+@dataclass
+class Exploration:
+    subject: Tracked
+    #: The rows that are still to be run.
+    waiting: list[Bytes]
+    found: dict[Site, Witness] = field(default_factory=dict)
+    #: Secrets may decide these, and the budget ran out before they were examined.
+    unproved: set[Site] = field(default_factory=set)
+    #: The long multiplies of secrets.
+    products: set[int] = field(default_factory=set)
+    paths: int = 0
+    #: The paths on which the engine reached a limit.
+    given_up: int = 0
+    #: Whether any state has settled, and only secrets in the window could decide anything. If none of
+    #: them does, every call is like one that was run.
+    is_plain: bool = True
+    cycles: list[int] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._values: dict[Site, set[int]] = defaultdict(set)
+        #: Branches on public values whose other side was looked for in vain.
+        self._one_sided: set[int] = set()
+        self._quick = self._full = self._undecided = 0
+
+    def explore(self, only_while_plain: bool = False) -> None:
+        """Run the waiting rows. It can be resumed."""
+        while (
+            self.waiting
+            and self.given_up < 2
+            and self.paths < (PATHS_AFTER_A_FINDING if self.found else MAX_PATHS)
+        ):
+            if only_while_plain and not (self.is_plain or self.found):
+                break
+            batch, self.paths = np.array(self.waiting[:LANES]), self.paths + 1
+            followed = self._follow(batch)
+            stayed = followed.cycles >= 0
+            if followed.is_cut_short:
+                self.given_up += 1
+            else:
+                self.cycles += followed.cycles[stayed].tolist()
+            asked = [] if only_while_plain and not self.is_plain else self._ask(batch[0], followed)
+            self.waiting = [*asked, *batch[~stayed], *self.waiting[LANES:]]
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every input that was to be tried was run to its end."""
+        return not (self.waiting or self.given_up)
+
+    def _follow(self, rows: Bytes) -> Followed:
+        """Run the rows, and note each place where two of them part."""
+        followed = self.subject.follow(rows)
+        checks = followed.checks
+        for address, seen, value in np.unique(checks[["address", "seen", "value"]]).tolist():
+            self._values[Site(address, seen)].add(value)
+        products = checks["seen"] == _engine.SEEN_LONG_PRODUCT
+        in_window = (checks["secret"] > 0) & (checks["recorded"] > 0)
+        self.is_plain &= not followed.is_unsettled and bool((products | in_window).all())
+        self.products |= set(checks["address"][products & in_window].tolist())
+        for check in checks[(checks["lane"] > 0) & ~products]:
+            site, values = _site(check), (int(check["value"]), int(check["other"]))
+            witness = _witness(check, (rows[0], rows[check["lane"] % len(rows)]), values)
+            self._values[site].update(values)
+            if check["secret"] and check["recorded"] and not (site in self.found and self.found[site].rows):
+                self.found[site] = witness
+        return followed
+
+    def _is_open(self, check: Any) -> bool:
+        """Whether an input that decides it the other way would be news."""
+        site = _site(check)
+        if check["secret"] and check["recorded"]:
+            return site.seen != _engine.SEEN_LONG_PRODUCT and site not in self.found
+        return (
+            site.seen == _engine.SEEN_BRANCH
+            and len(self._values[site]) == 1
+            and site.address not in self._one_sided
+        )
+
+    def _open(self, checks: Array) -> list[int]:
+        kinds = np.stack(
+            [checks["address"], checks["seen"], checks["recorded"], checks["secret"] > 0], axis=1
+        )
+        _, firsts, kind_of = np.unique(kinds, axis=0, return_index=True, return_inverse=True)
+        is_open = np.array([self._is_open(checks[first]) for first in firsts], bool)
+        return [int(at) for at in np.flatnonzero(is_open[kind_of.ravel()])]
+
+    def _ask(self, row: Bytes, followed: Followed) -> list[Bytes]:
+        """Put each decision on which all lanes agreed to the solver. Returns the rows that it led to."""
+        if (
+            (followed.is_cut_short and self.found)
+            or not len(followed.checks)
+            or not self._open(followed.checks)
+        ):
+            return []
+        from .solver import Solver
+
+        followed = self.subject.follow(row[None], MAX_TERMS)
+        solver, checks, rows = Solver(followed.terms), followed.checks, []
+        for at in self._open(checks):
+            if self._is_open(checks[at]) and (other := self._decide(solver, checks, at, row)) is not None:
+                rows.append(other)
+        return rows
+
+    def _decide(self, solver: "Solver", checks: Array, at: int, row: Bytes) -> Bytes | None:
+        from .solver import Undecided
+
+        check, other = checks[at], None
+        site, term, matters = _site(check), int(check["term"]), check["secret"] and check["recorded"]
+        self._quick += 1
+        if self._quick <= MAX_QUICK and solver.is_plainly_fixed(term):
+            return None
+        self._full += 1
+        if self._full > MAX_FULL and matters:
+            self.unproved.add(site)
+            return None
+        try:
+            if self._undecided < MAX_UNDECIDED and self._full <= MAX_FULL:
+                decisions = checks[:at][
+                    checks["seen"][:at] & (_engine.SEEN_BRANCH | _engine.SEEN_CONDITION) > 0
+                ]
+                changes = solver.other_way(term, decisions["term"][::-1][:_EARLIER_DECISIONS].tolist())
+                if changes is None:
+                    return None
+                other = self._try(row, changes)
+        except Undecided:
+            self._undecided += 1
+        if matters:
+            self.found.setdefault(site, _witness(check))
+        elif self._is_open(check):
+            self._one_sided.add(site.address)
+        return other
+
+    def _try(self, row: Bytes, changes: dict[int, int]) -> Bytes | None:
+        """The changed row, if it leaves the row's path."""
+        other, columns = row.copy(), self.subject.columns
+        for address in changes.keys() & columns.keys():
+            other[columns[address]] = changes[address]
+        return other if self._follow(np.array([row, other])).cycles[1] < 0 else None
+
+
+def _site(check: Any) -> Site:
+    return Site(int(check["address"]), int(check["seen"]))
+
+
+def _witness(check: Any, rows: tuple[Bytes, ...] = (), values: tuple[int, ...] = ()) -> Witness:
+    callers = (int(check[name]) for name in ("caller", "outer_caller", "outermost_caller"))
+    return Witness(int(check["sources"]), int(check["compared"]), tuple(filter(None, callers)), rows, values)

@@ -1,0 +1,141 @@
+"""Asking Z3 for an input that decides a branch, an address or a duration the other way.
+
+Where the terms are too many or unknown, a word is left free but for its constant bits. That only adds
+possibilities, so "impossible" is always true, while an input still has to be tried.
+"""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import z3
+
+from ...capture import _engine
+from ...core.arrays import Array
+
+_KINDS = _engine.TERMS.split()
+_LEAVES = ("OPAQUE", "CONSTANT", "INPUT")
+_NEARBY_TERMS, _MOST_TERMS = 40, 4000
+#: Z3's own measure of work, which unlike time gives the same answers on every machine. It is a few seconds.
+_EFFORT = 12_000_000
+
+
+class Undecided(Exception):
+    """Z3 gave up."""
+
+
+def _bits(word: Any, width: int) -> list[Any]:
+    return [z3.Extract(low + width - 1, low, word) for low in range(0, 32, width)]
+
+
+def _truth(condition: Any, value: int) -> Any:
+    return z3.If(condition, z3.BitVecVal(value, 32, condition.ctx), z3.BitVecVal(0, 32, condition.ctx))
+
+
+def _leading_zeros(word: Any) -> Any:
+    count = z3.BitVecVal(32, 32, word.ctx)
+    for position, bit in enumerate(_bits(word, 1)):
+        count = z3.If(bit == 1, z3.BitVecVal(31 - position, 32, word.ctx), count)
+    return count
+
+
+_RULES: dict[str, Callable[[Any, Any], Any]] = {
+    "AND": lambda a, b: a & b,
+    "BIC": lambda a, b: a & ~b,
+    "ORR": lambda a, b: a | b,
+    "ORN": lambda a, b: a | ~b,
+    "EOR": lambda a, b: a ^ b,
+    "ADD": lambda a, b: a + b,
+    "SUB": lambda a, b: a - b,
+    "MUL": lambda a, b: a * b,
+    "LSL": lambda a, b: a << b,
+    "LSR": z3.LShR,
+    "ASR": lambda a, b: a >> b,
+    "ROR": lambda a, b: z3.LShR(a, b & 31) | a << (-b & 31),
+    "EQUAL": lambda a, b: _truth(a == b, -1),
+    "REVERSE": lambda a, _: z3.Concat(_bits(a, 8)),
+    "CLZ": lambda _, b: _leading_zeros(b),
+    "RBIT": lambda _, b: z3.Concat(_bits(b, 1)),
+    "HIGH": lambda a, b: z3.Extract(63, 32, z3.ZeroExt(32, a) * z3.ZeroExt(32, b)),
+    "SIGNED_HIGH": lambda a, b: z3.Extract(63, 32, z3.SignExt(32, a) * z3.SignExt(32, b)),
+    "QUOTIENT": lambda a, b: z3.UDiv(a, b) & _truth(b != 0, -1),
+    "SIGNED_QUOTIENT": lambda a, b: a / b & _truth(b != 0, -1),
+}
+
+
+class Solver:
+    """Questions about the terms of one path."""
+
+    def __init__(self, terms: Array) -> None:
+        self._terms, self._context = terms, z3.Context()
+
+    def _words(self, roots: Sequence[int], limit: int) -> dict[int, Any]:
+        """The nearest `limit` terms behind the roots, the first root's first, as formulas."""
+        inner, reached = set[int](), set[int]()
+        for root in roots:
+            waiting = deque([root])
+            while waiting:
+                if (number := waiting.popleft()) not in reached:
+                    reached.add(number)
+                    kind, a, b, _, _ = self._terms[number].item()
+                    if _KINDS[kind] not in _LEAVES and len(inner) < limit:
+                        inner.add(number)
+                        waiting += (a, b)
+        words: dict[int, Any] = {}
+
+        def word(number: int) -> Any:  # term 0 stands for many words
+            return words[number] if number else z3.FreshConst(z3.BitVecSort(32, self._context), "free")
+
+        for number in sorted(reached):
+            kind, a, b, unknown, value = self._terms[number].item()
+            if number in inner and _KINDS[kind] in _RULES:
+                words[number] = _RULES[_KINDS[kind]](word(a), word(b))
+            elif _KINDS[kind] == "CONSTANT":
+                words[number] = z3.BitVecVal(value, 32, self._context)
+            else:
+                name = str(a) if _KINDS[kind] == "INPUT" else f"term {number}"
+                words[number] = z3.BitVec(name, 32, self._context) & unknown | value & ~unknown
+        return words
+
+    def _solve(self, conditions: Sequence[Any]) -> dict[int, int] | None:
+        solver = z3.SolverFor("QF_BV", ctx=self._context)
+        solver.set("rlimit", _EFFORT)
+        solver.add(*conditions)
+        if (answer := solver.check()) == z3.unknown:
+            raise Undecided
+        if answer == z3.unsat:
+            return None
+        model = solver.model()
+        inputs = ((int(one.name()), model[one].as_long()) for one in model.decls() if one.name().isdigit())
+        return {at + i: value >> 8 * i & 0xFF for at, value in inputs for i in range(4)}
+
+    def is_plainly_fixed(self, term: int) -> bool:
+        """Whether the last few operations alone show that the term has one value, as in a bounds check."""
+        if not term:
+            return False
+        try:
+            return (
+                self._solve([self._words([term], _NEARBY_TERMS)[term] != int(self._terms[term]["value"])])
+                is None
+            )
+        except Undecided:
+            return False
+
+    def other_way(self, term: int, earlier: Sequence[int]) -> dict[int, int] | None:
+        """Bytes of RAM, by address, that may change the term but not the `earlier` ones, or None."""
+        kind, a, b, _, value = self._terms[term].item()
+        earlier = [number for number in earlier if number]
+        if not term:
+            raise Undecided
+        words = self._words([term, *earlier], _MOST_TERMS)
+        kept = [words[number] == int(self._terms[number]["value"]) for number in earlier]
+        if _KINDS[kind] != "DURATION":
+            return self._solve([words[term] != value, *kept])
+        # The rule for the cycles is a guess, so it proves nothing. Operands of other sizes are worth a try.
+        sizes = [
+            (_leading_zeros(words[number]) ^ 32 - int(self._terms[number]["value"]).bit_length()) & 0x38 != 0
+            for number in (a, b)
+        ]
+        if (found := self._solve([z3.Or(sizes), *kept])) is None:
+            raise Undecided
+        return found

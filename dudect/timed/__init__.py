@@ -1,0 +1,1 @@
+"""The statistical check, which times calls on this computer or on a board."""

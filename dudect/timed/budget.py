@@ -1,0 +1,87 @@
+"""The budget and the verdict of a check by statistics, whatever takes the measurements."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ...core.errors import MasklabError
+from ...core.parsing import parse_count
+from ...core.traces.source import Progress
+from ...core.verdict import Verdict
+from ..results import DudectResult, TimingFinding
+from ..runs import TimedRun
+
+MAX_SECONDS = 7 * 86_400
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Measurements for each run, and seconds for all. A run ends at whichever comes first."""
+
+    count: int | None
+    seconds: float | None
+    progress: Progress | None = None
+
+    @classmethod
+    def read(cls, n: int | str | None, seconds: float | None, progress: Progress | None) -> "Budget":
+        if seconds is not None and not (math.isfinite(seconds) and 0 < seconds <= MAX_SECONDS):
+            raise MasklabError(f"--seconds must be above 0 and at most {MAX_SECONDS:,}, not {seconds}")
+        return cls(None if n is None else parse_count(n, "the number of measurements"), seconds, progress)
+
+    def otherwise(self, count: int | None = None, seconds: float | None = None) -> "Budget":
+        return replace(self, count=count, seconds=seconds) if self.count is self.seconds is None else self
+
+    def begin(self, run: int = 0, runs: int = 1) -> "Allowance":
+        return Allowance(self, run, runs)
+
+
+class Allowance:
+    """One run's share of a budget, from now."""
+
+    def __init__(self, budget: Budget, run: int, runs: int) -> None:
+        self._budget, self._run, self._runs, self._start = budget, run, runs, time.monotonic()
+
+    def left(self, done: int, most: int) -> int:
+        """How many more measurements to take, up to `most`."""
+        count, seconds = self._budget.count, self._budget.seconds
+        used = (time.monotonic() - self._start) * self._runs / seconds if seconds else 0
+        if self._budget.progress:
+            share = min(max(used, done / count if count else 0), 1)
+            self._budget.progress(int(100 * (self._run + share) / self._runs), 100)
+        return 0 if used >= 1 else most if count is None else min(most, count - done)
+
+
+def statistical_finding(run: TimedRun, unit: str) -> TimingFinding:
+    (first, second), (one, other) = run.classes, run.medians
+    description = f"the median is {one:,} {unit} with {first}, and {other:,} with {second}"
+    if one == other:
+        description = f"{first} and {second} have one median, {one:,} {unit}, but differ around it"
+    return TimingFinding("duration", description, run.operation, t=run.max_t)
+
+
+def conclude(
+    on: str,
+    where: str,
+    title: str,
+    unit: str,
+    seed: int,
+    runs: Sequence[TimedRun],
+    findings: Sequence[TimingFinding],
+    notes: Sequence[str],
+) -> DudectResult:
+    leak = Verdict.worst(run.leak for run in runs).leak
+    result = DudectResult(leak, "", on, title, unit, seed, tuple(findings), tuple(runs), tuple(notes))
+    run = result.deciding
+    assert run is not None
+    if leak:
+        summary = f"Not constant time: {title} {where} takes a time that depends on its input ({run.plan})."
+    elif leak is None:
+        summary = f"Inconclusive for {title} {where} ({run.plan}): {run.reason}."
+    else:
+        effect = max(one.smallest_effect or 0 for one in runs)
+        summary = (
+            f"Nothing detected in {sum(one.measurements for one in runs):,} measurements of {title} {where}; "
+            f"differences above d = {effect:.2g} would have shown."
+        )
+    return replace(result, summary=summary)

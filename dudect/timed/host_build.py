@@ -1,0 +1,199 @@
+"""Building a cipher, a user's function or a whole dudect harness for this computer."""
+
+import os
+import re
+import shutil
+import tempfile
+import weakref
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from platform import machine
+
+from ...core.ciphers import CIPHERS
+from ...core.errors import MasklabError
+from ...core.parsing import choose, find_name
+from ...firmware import CATALOGUE, Image
+from ...firmware.build_options import (
+    OPTIMIZE,
+    PathLike,
+    Settings,
+    as_list,
+    choose_goal,
+    choose_target,
+    is_elf_name,
+    user_flags,
+)
+from ...firmware.build_spec import Target
+from ...firmware.builder import SOURCE_FOLDER, explain_link_failure, size_macros
+from ...firmware.cache import cache_folder
+from ...firmware.platforms import DEFAULT_PLATFORM, PLATFORMS, Platform, get_platform
+from ...firmware.toolchain import find_zig, run_tool
+from ...firmware.window import Window
+
+#: masklab's dudect.h, for a harness that you build yourself.
+HEADER = Path(__file__).resolve().parent / "src" / "dudect.h"
+_INCLUDES_HEADER = re.compile(rb'^([ \t]*#[ \t]*include[ \t]*)["<](?:[^">\n]*/)?dudect\.h[">]', re.M)
+_MOST_SOURCE_BYTES = 64 << 20
+
+
+def _text(file: Path) -> bytes:
+    if file.stat().st_size > _MOST_SOURCE_BYTES:
+        raise MasklabError(f"{file} is past the limit of {_MOST_SOURCE_BYTES >> 20} MB for a source file")
+    return file.read_bytes().removeprefix(b"\xef\xbb\xbf")
+
+
+def is_harness(names: Sequence[str]) -> bool:
+    """Whether the files bring their own `main` for dudect.h, in place of a `masklab_target`."""
+    texts = [
+        _text(path) for name in names if (path := Path(name).expanduser()).suffix == ".c" and path.is_file()
+    ]
+    return any(_INCLUDES_HEADER.search(text) or re.search(rb"\bdudect_main\s*\(", text) for text in texts)
+
+
+def host_compilers() -> dict[str, list[str]]:
+    """The command of each installed compiler. clang is the system's, or else the ziglang package's."""
+    found = {name: [path] for name in ("gcc", "clang") if (path := shutil.which(name))}
+    if "clang" not in found and (zig := find_zig()):
+        found["clang"] = [str(zig), "cc", "-fno-sanitize=undefined", "-fomit-frame-pointer", "-mcpu=baseline"]
+    return found
+
+
+def _stand_in(named: str | None) -> Platform:
+    """The platform whose entries and sizes this computer gets. Only `aarch64` can be named."""
+    is_arm = machine().lower() in ("aarch64", "arm64")
+    if named is not None and not get_platform(named).emulated:
+        raise MasklabError("--platform does not apply: it describes firmware, and this runs on the host")
+    if named is not None and not is_arm:
+        raise MasklabError(f"this computer is {machine()}, so it cannot time AArch64 code; use --on sim")
+    return PLATFORMS["aarch64" if is_arm else DEFAULT_PLATFORM]
+
+
+def _host_variant(cipher: str, variant: str | None, board: Platform) -> str:
+    """An Arm computer runs all that `aarch64` does. Any other runs the portable C."""
+    entries = [entry for entry in CATALOGUE if entry.cipher == cipher]
+    usable = dict.fromkeys(
+        entry.variant
+        for entry in entries
+        if (entry.runs_on("aarch64") if board.emulated else entry.runs_on_host)
+    )
+    if variant is None:
+        return "fixsliced-c" if "fixsliced-c" in usable else next(iter(usable))
+    chosen = choose(variant, dict.fromkeys(entry.variant for entry in entries), f"{cipher} variant")
+    if chosen not in usable:
+        is_c = any(entry.sources for entry in entries if entry.variant == chosen)
+        raise MasklabError(
+            f"{cipher} {chosen} is {'code' if is_c else 'assembly'} for another processor; "
+            f"check it with --on sim, or on the host choose from {', '.join(usable)}"
+        )
+    return chosen
+
+
+class Host:
+    """This computer as a bench for `check`. It takes what `firmware.build` does, or a dudect harness.
+
+    Of the built-in ciphers it runs the C variants, by default `fixsliced-c`. An Arm computer also runs
+    those for `aarch64`, and with that as the `platform` it has that platform's default.
+    """
+
+    def __init__(
+        self,
+        target: PathLike | Sequence[PathLike],
+        *,
+        variant: str | None = None,
+        platform: str | None = None,
+        compiler: str | None = None,
+        optimize: str | None = None,
+        settings: Settings = (),
+        include_dirs: PathLike | Sequence[PathLike] = (),
+        defines: str | Sequence[str] = (),
+        cflags: str | Sequence[str] = (),
+        cipher: str | None = None,
+        shares: int | None = None,
+        key_bytes: int | None = None,
+        input_bytes: int | None = None,
+        output_bytes: int | None = None,
+        random_bytes: int | None = None,
+    ) -> None:
+        names, board = as_list(target), _stand_in(platform)
+        sizes = {"key": key_bytes, "input": input_bytes, "output": output_bytes, "random": random_bytes}
+        if os.name != "posix":
+            raise MasklabError("--on host needs Linux or macOS; use --on sim")
+        if not names or any(is_elf_name(name) or Path(name).suffix == ".py" for name in names):
+            raise MasklabError("the host runs a cipher or C files; check firmware and circuits with --on sim")
+        self._is_harness = is_harness(names)
+        if self._is_harness and any(value is not None for value in (cipher, shares, *sizes.values())):
+            raise MasklabError("a dudect harness makes its own inputs; drop --cipher, --shares and the sizes")
+        if len(names) == 1 and (built_in := find_name(names[0], CIPHERS)):
+            variant = None if platform and variant is None else _host_variant(built_in, variant, board)
+        goal = choose_goal(optimize, board)
+        chosen = choose_target(names, variant, goal, settings, board, cipher, shares, sizes)
+        installed = host_compilers()
+        name = choose(compiler or next(iter(installed), "gcc"), ("gcc", "clang"), "compiler")
+        if name not in installed:
+            raise MasklabError(f"there is no {name} for this computer on PATH; install it, or see --compiler")
+        flags = (OPTIMIZE[goal], *user_flags(include_dirs, defines, cflags))
+        # It describes the calls, and holds no firmware.
+        self._image = Image(
+            chosen.name, chosen.cipher, chosen.variant, board, name, flags, chosen.layout, Window(), b""
+        )
+        folder = Path(tempfile.mkdtemp(prefix="host-", dir=cache_folder()))
+        self._remove = weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self._program = folder / "harness"
+        try:
+            self._build(chosen, installed[name])
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> "Host":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Delete the program."""
+        self._remove()
+
+    def __repr__(self) -> str:
+        return f"<this {machine()} host running {self._image.title}>"
+
+    def _redirected(self, number: int, file: Path) -> tuple[Path, list[str]]:
+        """A copy that includes our dudect.h, even if another lies beside the file. Errors name the file."""
+        text, count = (
+            _INCLUDES_HEADER.subn(rb"\1<dudect.h>", _text(file)) if file.suffix == ".c" else (b"", 0)
+        )
+        if not count:
+            return file, []
+        copy = self._program.with_name(str(number)) / file.name
+        copy.parent.mkdir()
+        quoted = "".join(f"\\{byte:03o}" for byte in os.fsencode(file))
+        copy.write_bytes(f'#line 1 "{quoted}"\n'.encode() + text)
+        return copy, ["-iquote", str(file.parent)]
+
+    def _build(self, target: Target, command: list[str]) -> None:
+        flags, sizes = list(self._image.flags), size_macros(target.layout)
+        if "cc" in command[1:]:  # zig cc turns -O1 and -O3 into -O2, and defines NDEBUG
+            flags += ["-Xclang", [flag for flag in flags if flag.startswith("-O")][-1], "-UNDEBUG"]
+        own = ["-std=gnu11", f"-I{SOURCE_FOLDER}", *sizes]
+        own += ["-Wall", "-Wextra", "-Werror"] * bool(os.environ.get("MASKLAB_WERROR"))
+        macros = [f"-D{name}={value}" for name, value in target.defines.items()]
+        jobs = [(SOURCE_FOLDER / source, [*own, *macros, *flags]) for source in target.sources]
+        for number, file in enumerate(target.files):
+            source, beside = self._redirected(number, file)
+            jobs.append((source, [*beside, *flags]))
+        if not self._is_harness:
+            jobs.append(
+                (HEADER.with_name("driver.c"), [*own, "-O2", f"-DBUILT_IN={int(bool(target.variant))}"])
+            )
+        folders = [f"-I{HEADER.parent}", "-idirafter", str(SOURCE_FOLDER / "include")]
+        objects = [self._program.with_name(f"{number}.o") for number in range(len(jobs))]
+
+        def compile_one(job: tuple[Path, list[str]], output: Path) -> None:
+            run_tool([*command, *folders, *job[1], "-c", job[0], "-o", output], f"compile {job[0].name}")
+
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(compile_one, jobs, objects))
+        with explain_link_failure():
+            run_tool([*command, *objects, *self._image.flags, "-lm", "-o", self._program], "link")

@@ -1,0 +1,179 @@
+"""What the passes need from an instruction set, and the instructions that they hand one another."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from ...core.isa.processor import Port, Processor
+from ..circuit import Gate, Place, Region
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """One operation on temporaries, each of which is written once and lives in a register or a stack slot.
+
+    `first` and `second` are the register operands, or a base and an index. `second` is rotated right by
+    `rotation`, or replaced by `immediate`. `moved` is what a store, a spill or a reload copies.
+    A swap of bytes with an `immediate` of 16 keeps the two halves where they are. A shift is a rotation
+    that keeps only the bits under `immediate`.
+    """
+
+    op: str
+    result: int | None = None
+    first: int | None = None
+    second: int | None = None
+    moved: int | None = None
+    rotation: int = 0
+    immediate: int | str | None = None
+    place: Place | None = None
+    #: Where the result must go, if the next stage expects it there.
+    target: int | None = None
+    share: int | None = None
+    #: How many cuts and how many round marks precede it in its stage.
+    cuts: int = 0
+    rounds: int = 0
+    note: str = ""
+
+    @property
+    def sources(self) -> list[int]:
+        return [temp for temp in (self.first, self.second, self.moved) if temp is not None]
+
+
+LOADS = frozenset({"load", "look-up", "reload", "literal"})
+STORES = frozenset({"store", "spill"})
+MEMORY = LOADS | STORES
+
+
+class Value(NamedTuple):
+    """A wire as it is held: a temporary, rotated right, XOR a constant. Both wait until they are needed."""
+
+    temp: int | None
+    rotation: int = 0
+    offset: int = 0
+
+
+@dataclass
+class Selection:
+    """A stage as instructions. `entries` and `exits` are its words, and `cuts` those at each cut inside."""
+
+    code: list[Instruction] = field(default_factory=list)
+    entries: list[int] = field(default_factory=list)
+    exits: list[int] = field(default_factory=list)
+    pointers: dict[Region, int] = field(default_factory=dict)
+    cuts: list[list[Value]] = field(default_factory=list)
+    rounds: int = 0
+    temps: int = 0
+
+    def new_temp(self) -> int:
+        self.temps += 1
+        return self.temps - 1
+
+
+class Placed(NamedTuple):
+    """An instruction with locations for its temporaries: a register, or `slot_base` plus a slot."""
+
+    instruction: Instruction
+    result: int | None = None
+    first: int | None = None
+    second: int | None = None
+    moved: int | None = None
+
+
+def line(mnemonic: str, *operands: object) -> str:
+    return f"    {mnemonic:<7} {', '.join(map(str, operands))}"
+
+
+class InstructionSet(ABC):
+    processor: Processor
+    #: Those that hold data, in order of preference, and last the one that stays public.
+    registers: tuple[int, ...]
+    #: Whether instructions overwrite their first operand. The public register is then their scratch.
+    two_address = False
+    #: Whether an instruction or two rotate a word, or reverse its bytes.
+    rotates = True
+    #: The most words that pass between stages in registers, not in stack slots.
+    words_in_registers: int
+    arguments = (0, 1, 2, 3)
+    slot_base = 15
+    #: The lines that open a file, and what starts a comment.
+    header: tuple[str, ...] = ("    .syntax unified", "    .thumb")
+    comment = "@"
+
+    @cached_property
+    def ports(self) -> Mapping[str, tuple[tuple[Port, Port], ...]]:
+        """For each form, what it leaves on the operand latches under each of the disputed rules."""
+        tables = self.processor.rules.values()
+        return {name: tuple(forms[name].last_ports for forms in tables) for name in next(iter(tables))}
+
+    def search(self, instructions: int) -> tuple[int, int]:
+        """The scheduler's beam and window for a stage that is not hardened."""
+        return 2, 4
+
+    def address(self, placed: Placed) -> tuple[int | None, int | None, int]:
+        """A word transfer's data register, base register (None for sp) and offset."""
+        instruction, result, first, _, moved = placed
+        register, slot = (result, moved) if instruction.op in LOADS else (moved, result)
+        if instruction.place:
+            return register, first, 4 * instruction.place.word
+        assert slot is not None
+        return register, None, 4 * (slot - self.slot_base)
+
+    def function(self, name: str, body: Sequence[str], public: bool) -> list[str]:
+        """A named function or subroutine."""
+        return [
+            f'    .section .text.{name}, "ax", %progbits',
+            "    .balign 4",
+            *[f"    .global {name}"] * public,
+            f"    .type {name}, %function",
+            f"{name}:",
+            *body,
+            f"    .size {name}, . - {name}",
+        ]
+
+    def call(self, name: str) -> list[str]:
+        return [line("bl", name)]
+
+    def returning(self, body: Sequence[str]) -> list[str]:
+        """A subroutine's body, with its return."""
+        return [*body, line("bx", "lr")]
+
+    @abstractmethod
+    def select(self, gates: Sequence[Gate], exits: Sequence[int]) -> Selection:
+        """Choose instructions for a stage's gates."""
+
+    @abstractmethod
+    def encoding(self, placed: Placed) -> tuple[str, int]:
+        """The instruction's form, a key of `ports`, and its size in bytes."""
+
+    @abstractmethod
+    def stall(self, previous: Placed | None, placed: Placed) -> int:
+        """The cycles that it takes beyond its least, after that instruction."""
+
+    @abstractmethod
+    def text(self, placed: Placed) -> list[str]: ...
+
+    @abstractmethod
+    def framed(self, body: Sequence[str], used: set[int], slots: int) -> list[str]:
+        """A body between the saving and restoring of registers, with that many stack slots."""
+
+    @abstractmethod
+    def scrub(self, dirty: set[int], public: int) -> list[str]:
+        """Overwrite these locations and every latch, given a register that holds nothing secret."""
+
+    @abstractmethod
+    def loop(self, body: Sequence[str], count: int) -> list[str]:
+        """Repeat a body that leaves the link register alone."""
+
+    @abstractmethod
+    def outer_loop(self, body: Sequence[str], count: int, location: int) -> list[str]:
+        """Repeat any body, counting in a stack slot."""
+
+    @abstractmethod
+    def advance(self, location: int, words: int) -> list[str]:
+        """Move the pointer in a stack slot, using only the public register."""
+
+    @abstractmethod
+    def copy_bytes(self, scrub: bool) -> list[str]:
+        """The body of `copy(to, from, count, keep)`, which ANDs each byte of one share with `keep`."""

@@ -1,0 +1,196 @@
+"""RV32I. An assembler for a core with compressed instructions shortens what it can."""
+
+from collections.abc import Sequence
+
+from ....core.errors import MasklabError
+from ....core.isa import rv32_cores, rv32_decode
+from ....core.isa.instruction import LR, REGISTER_SLOTS, signed
+from ...circuit import Gate
+from ..interface import LOADS, MEMORY, InstructionSet, Placed, Selection, line
+from ..spilling import prune
+from .select import REACH, Rv32Selector, is_immediate
+
+_NAMES = {slot: rv32_decode.NAMES[x] for x, slot in rv32_decode.SLOTS.items()}
+_SLOT_OF = {name: slot for slot, name in _NAMES.items() if slot is not None}
+#: Compressed instructions reach the first eight. Then come those that need no saving.
+_ORDER = [*(f"a{n}" for n in range(6)), "s0", "s1", "a6", "a7", *(f"t{n}" for n in range(7))]
+_ORDER += [*(f"s{n}" for n in range(2, 12)), "ra"]
+_SHORT = {_SLOT_OF[name] for name in _ORDER[:8]}
+_LOGIC = {"xor": "xor", "reveal": "xor", "and": "and", "or": "or"}
+
+
+def _load_constant(register: str, value: int | str | None) -> list[str]:
+    if not isinstance(value, int):
+        return [line("lui", register, f"%hi({value})"), line("addi", register, register, f"%lo({value})")]
+    low = signed(value & 0xFFF, 12)
+    if is_immediate(value):
+        return [line("addi", register, "zero", low)]
+    upper = line("lui", register, f"{value - low >> 12 & 0xFFFFF:#x}")
+    return [upper, *[line("addi", register, register, low)] * bool(low)]
+
+
+def _add(result: str, first: str, amount: int) -> list[str]:
+    step = max(min(amount, 2047), -2048)
+    return [
+        line("addi", result, first, step),
+        *(_add(result, result, amount - step) if step != amount else []),
+    ]
+
+
+class Rv32(InstructionSet):
+    processor = rv32_cores.RV32I
+    registers = tuple(_SLOT_OF[name] for name in _ORDER)
+    rotates = False
+    words_in_registers = 20
+    slot_base = REGISTER_SLOTS
+    #: To compress an instruction, an assembler may swap its operands, and so the latches that they go to.
+    header = (
+        ".macro as_is instruction:vararg",
+        "    .option push",
+        "    .option norvc",
+        "    \\instruction",
+        "    .option pop",
+        ".endm",
+    )
+    comment = "//"
+
+    def select(self, gates: Sequence[Gate], exits: Sequence[int]) -> Selection:
+        selections = (Rv32Selector(eager).select(gates, exits) for eager in (False, True))
+        return min(selections, key=lambda selection: len(prune(selection.code, selection.exits)))
+
+    def search(self, instructions: int) -> tuple[int, int]:
+        """A wider search pays in short stages, where it finds more operands that compress."""
+        return (12, 6) if instructions < 400 else (2, 4)
+
+    def address(self, placed: Placed) -> tuple[int | None, int | None, int]:
+        register, base, offset = super().address(placed)
+        return register, base, offset % (4 * REACH) if placed.instruction.place else offset
+
+    def encoding(self, placed: Placed) -> tuple[str, int]:
+        """The size is what it would be if it were compressed."""
+        instruction, result, first, second, _ = placed
+        op = instruction.op
+        if op in _LOGIC:
+            short = result == first and {first, second} <= _SHORT
+            return "alu immediate" if second is None else "alu register", 2 if short else 4
+        if op == "shift":
+            return "shift by immediate", 2 if result == second and (
+                result in _SHORT or not int(instruction.immediate or 0) & 1
+            ) else 4
+        if op == "look-up":
+            return "load", 6
+        if op in MEMORY:
+            register, base, _ = self.address(placed)
+            return "load" if op in LOADS else "store", 2 if base is None or {base, register} <= _SHORT else 4
+        if op == "constant":
+            return "upper immediate", 4 * len(_load_constant("", instruction.immediate))
+        return {"advance": "alu immediate", "move": "alu register", "clear": "shift by register"}[op], 4
+
+    def stall(self, previous: Placed | None, placed: Placed) -> int:
+        if previous is None or previous.instruction.op not in LOADS or previous.result not in placed[2:]:
+            return 0
+        return self.processor.load_use_cycles << (previous.instruction.op == "look-up")
+
+    def text(self, placed: Placed) -> list[str]:
+        instruction = placed.instruction
+        op, immediate = instruction.op, instruction.immediate
+        if op in MEMORY and op != "look-up":
+            register, base, offset = self.address(placed)
+            address = f"{offset}({'sp' if base is None else _NAMES[base]})"
+            return [line("lw" if op in LOADS else "sw", _NAMES[register], address)]
+        result, first, second = (_NAMES[register] for register in placed[1:4])
+        if op == "constant":
+            return _load_constant(result, immediate)
+        if op in _LOGIC and placed.second is None:
+            return [line(f"{_LOGIC[op]}i", result, first, signed(int(immediate or 0), 32))]
+        if op == "shift":
+            right = int(immediate or 0) & 1
+            return [
+                line(
+                    "srli" if right else "slli",
+                    result,
+                    second,
+                    instruction.rotation if right else 32 - instruction.rotation,
+                )
+            ]
+        if op == "look-up":
+            return [line("add", result, first, second), line("lbu", result, f"0({result})")]
+        if op == "advance":
+            return _add(result, first, 4 * int(immediate or 0))
+        if op == "clear":
+            return [line("sll", result, "zero", "zero")]
+        if op in _LOGIC and result == second != first:
+            return [line("as_is", f"{_LOGIC[op]} {result}", first, second)]
+        return [line(_LOGIC.get(op, "add"), result, first, second)]  # a move adds to zero, as c.mv does
+
+    def call(self, name: str) -> list[str]:
+        return [line("jal", name)]
+
+    def returning(self, body: Sequence[str]) -> list[str]:
+        return [*body, "    ret"]
+
+    def framed(self, body: Sequence[str], used: set[int], slots: int) -> list[str]:
+        saved = [name for name in _ORDER if name.startswith("s") and _SLOT_OF[name] in used]
+        saved += ["ra"] * (LR in used or any(text.split()[:1] in (["jal"], ["bnez"]) for text in body))
+        size = -(-4 * (slots + len(saved)) // 16) * 16
+        if size >= 2048:
+            raise MasklabError("the circuit keeps too many words at once for RV32's stack frames of 2 KB")
+        places = [(name, f"{4 * (slots + at)}(sp)") for at, name in enumerate(saved)]
+        if not size:
+            return self.returning(body)
+        saving, restoring = ([line(op, *place) for place in places] for op in ("sw", "lw"))
+        return self.returning([*_add("sp", "sp", -size), *saving, *body, *restoring, *_add("sp", "sp", size)])
+
+    def scrub(self, dirty: set[int], public: int) -> list[str]:
+        """Restoring the saved registers could load none, so the load bus is cleared here too."""
+        lines = [line("sll", "zero", "zero", "zero") + "    // leave no share behind"]
+        lines += [
+            line("addi", name, "zero", 0) for name in _ORDER if name[0] in "at" and _SLOT_OF[name] in dirty
+        ]
+        slots = sorted({self.slot_base, *(location for location in dirty if location >= self.slot_base)})
+        return [
+            *lines,
+            *(line("sw", "zero", self._slot(slot)) for slot in slots),
+            line("lw", "zero", "0(sp)"),
+        ]
+
+    def _slot(self, location: int) -> str:
+        return f"{4 * (location - self.slot_base)}(sp)"
+
+    def loop(self, body: Sequence[str], count: int) -> list[str]:
+        return [*_load_constant("ra", count), "1:", *body, *_add("ra", "ra", -1), line("bnez", "ra", "1b")]
+
+    def outer_loop(self, body: Sequence[str], count: int, location: int) -> list[str]:
+        again = [line("lw", "ra", self._slot(location)), *_add("ra", "ra", -1), line("bnez", "ra", "2b")]
+        return [*_load_constant("ra", count), "2:", line("sw", "ra", self._slot(location)), *body, *again]
+
+    def advance(self, location: int, words: int) -> list[str]:
+        slot = self._slot(location)
+        return [line("lw", "ra", slot), *_add("ra", "ra", 4 * words), line("sw", "ra", slot)]
+
+    def copy_bytes(self, scrub: bool) -> list[str]:
+        def copy(load: str, store: str, step: int) -> list[str]:
+            moves = [*_add("a1", "a1", step), *_add("a2", "a2", -step)]
+            return [
+                line(load, "a4", "0(a1)"),
+                *moves,
+                line("and", "a4", "a4", "a3"),
+                line(store, "a4", "0(a0)"),
+                *_add("a0", "a0", step),
+            ]
+
+        body = [line("or", "a4", "a0", "a1"), line("andi", "a4", "a4", 3), line("bne", "a4", "zero", "3f")]
+        body += [*_load_constant("a5", 4), line("bltu", "a2", "a5", "3f")]
+        body += [
+            "1:",
+            *copy("lw", "sw", 4),
+            line("bgeu", "a2", "a5", "1b"),
+            "3:",
+            line("beq", "a2", "zero", "5f"),
+        ]
+        body += ["4:", *copy("lbu", "sb", 1), line("bne", "a2", "zero", "4b"), "5:"]
+        return (
+            self.framed([*body, *self.scrub({_SLOT_OF["a4"]}, 0)], set(), 1)
+            if scrub
+            else self.returning(body)
+        )

@@ -1,0 +1,1 @@
+"""The back end for ARMv6-M, on the Cortex-M0."""

@@ -1,0 +1,185 @@
+"""ARMv6-M, for the Cortex-M0. r7 is always public: it holds rotation amounts, and clears read it."""
+
+from collections.abc import Sequence
+
+from ....core.errors import MasklabError
+from ....core.isa import cortex_m
+from ...circuit import Gate
+from ..interface import LOADS, MEMORY, InstructionSet, Placed, Selection, line
+from ..two_address import BINARY, HIGH_REGISTERS
+from .layout import lay_out
+from .select import REACH, Thumb1Selector
+
+_PUBLIC = 7
+_MOST_SLOTS = 256
+_MNEMONICS = {"xor": "eors", "reveal": "eors", "and": "ands", "and-not": "bics", "or": "orrs", "not": "mvns"}
+_FORMS = {
+    **dict.fromkeys(_MNEMONICS, "two-register alu, 16-bit"),
+    **dict.fromkeys(("load", "reload"), "load immediate, 16-bit"),
+    **dict.fromkeys(("store", "spill"), "store immediate"),
+    "literal": "load literal",
+    "look-up": "load register",
+    "constant": "move immediate, 16-bit",
+    "move": "move register, 16-bit",
+    "shift": "shift by immediate, 16-bit",
+    "rotate": "shift by register, 16-bit",
+    "swap-bytes": "reverse, extend",
+    "clear": "alu register",
+    "advance": "alu register",
+}
+_CLEAR = line("tst", "r7", "r7")
+
+
+def _name(register: int | None) -> str:
+    return "sp" if register is None else f"r{register}"
+
+
+def _listed(registers: Sequence[int], *more: str) -> str:
+    return "{" + ", ".join([*map(_name, registers), *more]) + "}"
+
+
+def _in_steps(mnemonic: str, register: str, amount: int, most: int) -> list[str]:
+    return [line(mnemonic, register, f"#{min(most, amount - done)}") for done in range(0, amount, most)]
+
+
+def _load_scratch(number: int) -> str:
+    return line("movs", "r7", f"#{number}") if number < 256 else line("ldr", "r7", f"={number}")
+
+
+class Thumb1(InstructionSet):
+    processor = cortex_m.ARMV6M
+    registers = (0, 1, 2, 3, 4, 5, 6, _PUBLIC)
+    two_address = True
+    words_in_registers = 4
+
+    def select(self, gates: Sequence[Gate], exits: Sequence[int]) -> Selection:
+        return Thumb1Selector().select(gates, exits)
+
+    def encoding(self, placed: Placed) -> tuple[str, int]:
+        op = placed.instruction.op
+        form = "alu immediate" if op == "advance" and placed.second is None else _FORMS[op]
+        return form, 2
+
+    def stall(self, previous: Placed | None, placed: Placed) -> int:
+        return int(placed.instruction.op in MEMORY)
+
+    def text(self, placed: Placed) -> list[str]:
+        instruction = placed.instruction
+        op, immediate, rotation = instruction.op, instruction.immediate, instruction.rotation
+        result, first, second = map(_name, placed[1:4])
+        if op in BINARY or op == "not":
+            return [line(_MNEMONICS[op], result, second)]
+        match op:
+            case "literal" if immediate is None:
+                return [line("ldr", result, "[pc, #0]")]
+            case "literal":
+                return [
+                    line("ldr", result, f"={immediate:#x}" if isinstance(immediate, int) else f"={immediate}")
+                ]
+            case "constant":
+                return [line("movs", result, f"#{immediate}")]
+            case "look-up":
+                return [line("ldrb", result, f"[{first}, {second}]")]
+            case "move":
+                return [line("mov", result, second)]
+            case "rotate":
+                return [line("rors", result, "r7")]
+            case "shift" if int(immediate or 0) & 1:
+                return [line("lsrs", result, second, f"#{rotation}")]
+            case "shift":
+                return [line("lsls", result, second, f"#{32 - rotation}")]
+            case "swap-bytes":
+                return [line("rev16" if immediate else "rev", result, second)]
+            case "clear":
+                return [_CLEAR if placed.result is None else line("adds", result, first, second)]
+            case "advance":
+                amount = 4 * int(immediate or 0)
+                operands = [first, second] if placed.second is not None else [first] * (result != first)
+                operands += [f"#{abs(amount)}"] * (placed.second is None)
+                return [line("subs" if amount < 0 else "adds", result, *operands)]
+        register, base, offset = self.address(placed)
+        offset %= 4 * (_MOST_SLOTS if base is None else REACH)
+        return [line("ldr" if op in LOADS else "str", _name(register), f"[{_name(base)}, #{offset}]")]
+
+    def function(self, name: str, body: Sequence[str], public: bool) -> list[str]:
+        return super().function(name, lay_out(body), public)
+
+    def framed(self, body: Sequence[str], used: set[int], slots: int) -> list[str]:
+        if slots > _MOST_SLOTS:
+            raise MasklabError(
+                f"the circuit keeps {slots} words on the stack, and a Cortex-M0 can reach {_MOST_SLOTS}"
+            )
+        high = [register for register in range(8, 12) if register in used]
+        carriers = range(8 - len(high), 8)  # only low registers can be pushed
+        low = sorted({_PUBLIC, *carriers, *(register for register in range(4, 8) if register in used)})
+        pairs = [(_name(carrier), _name(register)) for carrier, register in zip(carriers, high, strict=True)]
+        return [
+            line("push", _listed(low, "lr")),
+            *(line("mov", *pair) for pair in pairs),
+            *[line("push", _listed(carriers))] * bool(high),
+            *_in_steps("sub", "sp", 4 * slots, 508),
+            *body,
+            *_in_steps("add", "sp", 4 * slots, 508),
+            *[line("pop", _listed(carriers))] * bool(high),
+            *(line("mov", *pair[::-1]) for pair in pairs),
+            line("pop", _listed(low, "pc")),
+        ]
+
+    def _slot(self, location: int) -> str:
+        return f"[sp, #{4 * (location - self.slot_base)}]"
+
+    def scrub(self, dirty: set[int], public: int) -> list[str]:
+        """Moves, loads and stores all show what they overwrite, so a clear follows each."""
+        lines = [line("rors", "r7", "r7") + "    @ leave no share behind"]
+        lines += [
+            line("adds", _name(register), "r7", "r7") for register in range(_PUBLIC) if register in dirty
+        ]
+        for location in sorted({self.slot_base, *(location for location in dirty if location > _PUBLIC)}):
+            high = location in HIGH_REGISTERS
+            lines += [line("mov", _name(location), "r7") if high else line("str", "r7", self._slot(location))]
+            lines += [_CLEAR]
+        return lines
+
+    def loop(self, body: Sequence[str], count: int) -> list[str]:
+        again = [
+            line("mov", "r7", "lr"),
+            line("subs", "r7", "#1"),
+            line("mov", "lr", "r7"),
+            line("bne", "1b"),
+        ]
+        return [_load_scratch(count), line("mov", "lr", "r7"), "1:", *body, *again]
+
+    def outer_loop(self, body: Sequence[str], count: int, location: int) -> list[str]:
+        store = line("str", "r7", self._slot(location))
+        again = [line("ldr", "r7", self._slot(location)), line("subs", "r7", "#1"), store, line("bne", "2b")]
+        return [_load_scratch(count), store, "2:", *body, *again]
+
+    def advance(self, location: int, words: int) -> list[str]:
+        steps = _in_steps("subs" if words < 0 else "adds", "r7", 4 * abs(words), 252)
+        return [line("ldr", "r7", self._slot(location)), *steps, line("str", "r7", self._slot(location))]
+
+    def copy_bytes(self, scrub: bool) -> list[str]:
+        def copy(suffix: str, step: int) -> list[str]:
+            word = [
+                line(f"ldr{suffix}", "r4", "[r1]"),
+                line("ands", "r4", "r3"),
+                line(f"str{suffix}", "r4", "[r0]"),
+            ]
+            return [
+                *word,
+                *(line(op, at, f"#{step}") for op, at in (("adds", "r0"), ("adds", "r1"), ("subs", "r2"))),
+            ]
+
+        body = [line("mov", "r7", "r0"), line("orrs", "r7", "r1"), line("lsls", "r7", "r7", "#30")]
+        body += [line("bne", "3f"), line("subs", "r2", "#4"), line("blo", "2f")]
+        body += ["1:", *copy("", 4), line("bhs", "1b"), "2:", line("adds", "r2", "#4")]
+        body += [
+            "3:",
+            line("cmp", "r2", "#0"),
+            line("beq", "5f"),
+            "4:",
+            *copy("b", 1),
+            line("bne", "4b"),
+            "5:",
+        ]
+        return self.framed([*body, *self.scrub({4}, _PUBLIC) * scrub], {4}, int(scrub))

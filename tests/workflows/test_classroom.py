@@ -1,0 +1,167 @@
+"""`masklab assign` and `masklab grade`."""
+
+import csv
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from masklab import analysis, core
+from masklab.workflows.classroom import grading, spreadsheets
+
+NAMES = ["Student, Ä", "=2+2", "../s3", "nul", "学生"]
+KEY = bytes(range(16))
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return tmp_path_factory.mktemp("sheets")
+
+
+def refused(result, cause):
+    assert result[0] == 2 and cause in result[2], result
+
+
+def test_each_student_gets_a_set_that_gives_their_own_key_and_holds_no_secret(cli):
+    Path("class.txt").write_text("\n".join(NAMES), "utf-8")
+    command = ("assign", "aes128", "--variant", "table", "--roster", "class.txt", "--out", "hw", "-n", 300)
+    status, out, _ = cli(*command, "--json")
+    keys = spreadsheets.read_keys("hw/keys.csv")
+    assert status == 0 and list(keys) == NAMES and len(set(keys.values())) == 5
+    assert sorted(os.listdir("hw/students")) == ["2-2", "Student-Ä", "nul_", "s3", "学生"]
+    assert os.name != "posix" or Path("hw/keys.csv").stat().st_mode & 0o077 == 0
+    Path("answers").mkdir()
+    for row in out["students"]:
+        folder, key = Path(row["folder"]), keys[row["student"]]
+        everything = b"".join(path.read_bytes() for path in folder.iterdir())
+        assert key not in everything and key.hex().encode() not in everything and row["solved_at"] == 1
+        assert "seed" not in json.loads((folder / "meta.json").read_text())
+        Path("answers", f"{folder.name}.txt").write_text(analysis.cpa(core.open_traces(folder)).key.hex())
+    out = cli("grade", "answers", "--keys", "hw/keys.csv", "--json", "--out", "grades.csv")[1]
+    assert [(one["student"], one["key"]) for one in out["students"]] == [(name, "right") for name in NAMES]
+    with open("grades.csv", encoding="utf-8-sig", newline="") as file:
+        assert list(csv.reader(file))[2] == ["'=2+2", "right", "16", "0", ""]
+    refused(cli(*command), "already holds data")
+    refused(cli("grade", "answers", "--keys", "hw/keys.csv", "--out", "grades.csv"), "already exists")
+    assert spreadsheets.read_keys("hw/keys.csv") == keys
+
+
+def test_a_set_that_cannot_be_solved_is_reported_and_a_bad_request_writes_nothing(cli):
+    Path("class.txt").write_text("s1")
+    options = ("--roster", "class.txt", "--out")
+    status, out, _ = cli("assign", "gift64", "-n", 20, "--noise", 2000, *options, "hard")
+    assert status == 0 and "fails on some sets" in out
+    refused(cli("assign", "gift64", "--window", "key-schedule", *options, "none"), "no input")
+    refused(cli("assign", "gift64", "--window", "rounds:1-99", *options, "none"), "28")
+    assert not Path("none").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "Student Ä\nB, 2\n".encode()),
+        ("a.txt", "\ufeff# autumn\r\n Student \xa0Ä \r\n\r\nB, 2".encode()),
+        ("a.txt", 'Name\rStudent Ä\t\r"B, 2"\r'.encode("utf-16")),
+        ("a.csv", 'sep=,\r\nStudent ID,\r\nStudent Ä,\r\n"B, 2",\r\n,\r\n'.encode("cp1252")),
+        ("a.CSV", 'Student Ä;;\n"B, 2";;\n'.encode()),
+    ],
+)
+def test_a_roster_as_people_save_it(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    assert spreadsheets.read_roster(tmp_path / name) == ["Student Ä", "B, 2"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.csv", b"s1,17\n", "several columns"),
+        ("a.txt", b"s1\t17\n", "several columns"),
+        ("a.txt", b"S 1\ns-1\n", "lines 1 and 2"),
+        ("a.txt", b"name\n", "not 0"),
+        ("a.txt", b"s1\n...\n", "line 2"),
+        ("a.txt", b"x" * 101, "100 characters"),
+        ("a.txt", "\n".join(map(str, range(2001))).encode(), "2,000"),
+        ("a.xlsx", b"PK\x03\x04\x14\0", "not text"),
+        ("a.csv", b"Autumn class\nName\ns1\n", "line 2 .* is a heading"),
+        ("a.csv", b'"s1\nrepeats"\ns2\n', "quote that is not closed"),
+    ],
+    ids=range(10),
+)
+def test_a_bad_roster_is_refused(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(core.MasklabError, match=cause):
+        spreadsheets.read_roster(tmp_path / name)
+
+
+@given(
+    st.lists(st.sampled_from([*',;\t"\n\r #=\0äa0', "student,key\n", "0x", KEY.hex()])).map("".join)
+    | st.text()
+)
+def test_the_readers_give_a_result_or_a_message(scratch, text):
+    (path := scratch / "fuzz.csv").write_bytes(text.encode())
+    for read in (spreadsheets.read_roster, spreadsheets.read_keys, lambda path: grading._read_key(path, 16)):
+        try:
+            assert read(path)
+        except core.MasklabError as error:
+            assert str(error)
+
+
+@given(st.text(max_size=30).filter(spreadsheets.identity))
+def test_a_folder_leads_back_to_its_student(name):
+    folder = spreadsheets.folder_name(name)
+    assert spreadsheets.identity(folder) == spreadsheets.identity(name) and Path(folder).stem == folder
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Student;Key;folder\r\nÄ, 1;0x{};\r\n",
+        'Autumn class,,\n\nkey,seat,student\n{},,"Ä, 1"\n',
+        "seat\tstudent\tkey\n\tÄ, 1\t{}\n",
+    ],
+)
+def test_keys_survive_a_spreadsheet(tmp_path, text):
+    (path := tmp_path / "keys.csv").write_bytes(text.format(KEY.hex()).encode("cp1252"))
+    assert spreadsheets.read_keys(path) == {"Ä, 1": KEY}
+
+
+def test_answers_as_students_write_them(cli):
+    other = bytes(range(1, 17))
+    right = {
+        "s0.txt": KEY.hex().upper().encode("utf-16"),
+        "S 1.TXT": f"Key: {KEY.hex(' ')}.\r\n".encode(),
+        "s2/homework/key.txt": f"I used 300 traces.\nthe key is 0x{KEY.hex()}\n".encode(),
+        "s3.txt": str([hex(byte) for byte in KEY]).replace("'", "").encode(),
+    }
+    others = {
+        "s4.txt": (KEY[:15] + b"?").hex().encode(),
+        "s5.txt": other.hex().encode(),
+        "s6.txt": f"{KEY.hex()}\n{other.hex()}\n".encode(),
+        "s7.txt": b"2b7e",
+        "s8.pdf": b"%PDF",
+        "stranger.ipynb": b"{}",
+        ".DS_Store": b"",
+    }
+    for name, content in (right | others).items():
+        Path("answers", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("answers", name).write_bytes(content)
+    rows = [(f"s{number}", (KEY if number < 9 else other).hex()) for number in range(10)]
+    spreadsheets.write_sheet(Path("keys.csv"), [("student", "key"), *rows])
+    students = cli("grade", "answers", "--keys", "keys.csv", "--json")[1]["students"]
+    assert [(one["key"], one["right_bytes"], *one["notes"]) for one in students] == [
+        *[("right", 16)] * 4,
+        ("wrong", 15),
+        ("wrong", 0, "it is the key of s9"),
+        ("unreadable", None, "s6.txt holds several keys"),
+        ("unreadable", None, "s7.txt holds no key of 16 bytes in hex"),
+        ("missing", None, "s8.pdf is neither a .txt file nor a notebook"),
+        ("missing", None),
+        (None, None, "not on the roster", "stranger.ipynb was not run; see --run-notebooks"),
+    ]
+    assert "wrong, 15 bytes right" in cli("grade", "answers", "--keys", "keys.csv")[1]
+    refused(cli("grade", "answers"), "nothing to grade")
+    refused(cli("grade", "keys.csv", "--keys", "keys.csv"), "not a folder")
+    refused(cli("grade", "answers", "--keys", "answers/s0.txt"), "student and key")

@@ -1,0 +1,1 @@
+"""Every check on one subject, with one verdict."""

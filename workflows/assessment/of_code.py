@@ -1,0 +1,136 @@
+"""Assessing code on a bench."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ... import capture, dudect, masking
+from ...capture import ChipWhisperer, Simulator
+from ...capture.stored_capture import Kept
+from ...core import MasklabError, TraceSource, open_traces, save_traces
+from ...core.ciphers.known_answers import KNOWN_ANSWERS
+from ...core.traces.source import CONTROL_TRACES
+from ...firmware.cache import cache_folder
+from ..attack_window import attack_window
+from . import steps
+from .options import AssessmentOptions
+from .result import Answer, Assessment, outcome_of
+
+Bench = Simulator | ChipWhisperer
+_PROOF = "Proof of the masking"
+
+
+def _campaign(bench: Bench, options: AssessmentOptions, count: int, stack: ExitStack) -> list[TraceSource]:
+    """A board gives each trace once, and each order needs a pass, so its traces are kept for the while."""
+    sources = capture.campaign(bench, n=count, fixed=options.fixed, **options.capture)
+    if isinstance(bench, Simulator):
+        return sources
+    folder = Path(stack.enter_context(TemporaryDirectory(prefix="traces-", dir=cache_folder())))
+    stored: list[TraceSource] = []
+    for number, source in enumerate(sources):
+        path = save_traces(source, folder / str(number), progress=options.progress_of("Capturing")).path
+        stored.append(Kept(open_traces(path), source))
+    return stored
+
+
+def _add_known_answers(found: Assessment, bench: Bench) -> None:
+    image = bench.image
+    if image.cipher is None:
+        found.note("known_answers", steps.KNOWN, "skipped", "The code claims to be no cipher; see --cipher.")
+        return
+    known = KNOWN_ANSWERS[image.cipher]
+    calls = [("encrypt", known.input, known.output), ("decrypt", known.output, known.input)]
+    for operation, given, expected in calls[: 2 if image.variant else 1]:
+        got = bench.run(
+            known.key, given, nonce=known.nonce, ad=known.ad, decrypt=operation == "decrypt"
+        ).output
+        if got is None or got.hex() != expected:
+            raise MasklabError(f"{image.title} fails to {operation} {known.source}")
+        found.known_answers.append(Answer(known.source, operation, known.key, given, expected, got.hex()))
+    done = " and ".join(f"{answer.operation}s" for answer in found.known_answers)
+    found.note("known_answers", steps.KNOWN, "passed", f"It {done} {known.source} correctly.")
+
+
+def _add_control(
+    found: Assessment, bench: Bench, options: AssessmentOptions, count: int, stack: ExitStack
+) -> None:
+    """The same test with the masks off, on few traces if they are enough."""
+    for traces in sorted({min(count, CONTROL_TRACES), count}):
+        sources = _campaign(bench, replace(options, masks_off=True), traces, stack)
+        result = steps.run_test([options.preprocessing.apply(source) for source in sources], options)
+        if result.leak:
+            break
+    steps.add_control(found, result, "the same code with its masks set to zero")
+
+
+def _add_proof(found: Assessment, bench: Bench, options: AssessmentOptions) -> None:
+    """A board's firmware is verified under the default model."""
+    if bench.image.stock or options.masks_off:
+        why = "The masks are off." if options.masks_off else "It needs the source files."
+        found.note("verify", _PROOF, "skipped", why)
+        return
+    simulator = bench if isinstance(bench, Simulator) else Simulator(bench.image)
+    execution = capture.single_step(simulator, **options.call)
+    try:
+        found.verify = result = masking.verify(execution, progress=options.progress_of("Verifying"))
+    except MasklabError as error:
+        found.note("verify", _PROOF, "inconclusive", steps.sentence(error))
+        return
+    found.note("verify", _PROOF, outcome_of(result.leak), result.summary)
+
+
+def _add_attacks(found: Assessment, bench: Bench, options: AssessmentOptions, count: int) -> None:
+    try:
+        window = attack_window(bench.image, options.window)
+    except MasklabError as error:
+        found.note("attacks", "CPA", "skipped", steps.sentence(error))
+        return
+    settings = replace(options, plan="random", vary=None, window=window).capture
+    attacked = capture.record(bench, n=count, progress=options.progress_of("Capturing"), **settings)
+    # The user's range of samples is one of the tested window, which may not be this one.
+    steps.add_attacks(
+        found, attacked, replace(options, preprocessing=replace(options.preprocessing, samples=None))
+    )
+
+
+def _add_timing(found: Assessment, bench: Bench, options: AssessmentOptions) -> None:
+    progress = options.progress_of("Timing")
+    found.timing = result = dudect.check(bench, seed=options.seed, progress=progress, **options.call)
+    found.note("timing", "Constant time", outcome_of(result.leak), result.summary)
+
+
+def _add_cost(found: Assessment, bench: Bench) -> None:
+    image, capture_meta = bench.image, found.source.meta
+    cycles = int(found.source.read(0, 1).columns()["lengths"][0] / capture_meta["samples_per_cycle"])
+    unit = "modelled cycles" if found.origin == "simulated" else "cycles"
+    summary = (
+        f"The first trace's window takes {cycles:,} {unit}. The whole image is {len(image.flash):,} bytes."
+    )
+    if image.cipher and image.variant:
+        found.cost = capture.costs(image)
+    found.note("cost", "Cost", "shown", summary)
+
+
+def assess_target(bench: Bench, options: AssessmentOptions, command: str) -> Assessment:
+    image, count, given = bench.image, options.traces, steps.open_control(options)
+    with ExitStack() as stack:
+        sources: Sequence[TraceSource] = _campaign(bench, options, count, stack)
+        first = sources[0]
+        setup, origin = steps.describe_setup(first), steps.origin_of(first)
+        title = image.title + " with its masks off" * options.masks_off
+        found = Assessment(title, origin, options.order, command, setup, first, image)
+        _add_known_answers(found, bench)
+        steps.add_tests(found, sources, options)
+        has_masks = image.layout.shares > 1 or (image.layout.random and not image.stock)
+        if given is None and has_masks:
+            _add_control(found, bench, options, count, stack)
+        else:
+            steps.add_given_control(found, given, options)
+        if has_masks:
+            _add_proof(found, bench, options)
+        _add_attacks(found, bench, options, count)
+        _add_timing(found, bench, options)
+        _add_cost(found, bench)
+    return found

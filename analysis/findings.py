@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import PurePath
 
 from ..core.leakage import Effect
-from ..core.traces.source import Instruction, Origin, TraceSource
+from ..core.traces.source import CodeLocation, Origin, TraceSource
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Flag:
         return details
 
 
-def _at(instruction: Instruction, finding: Finding) -> Finding:
+def _at(instruction: CodeLocation, finding: Finding) -> Finding:
     return replace(
         finding,
         address=instruction.address,
@@ -81,7 +81,7 @@ class _Tally:
     """The flags of one instruction, added strongest first."""
 
     strongest: Flag
-    instruction: Instruction
+    instruction: CodeLocation
     phrases: dict[str, str] = field(default_factory=dict)
     samples: set[int] = field(default_factory=set)
     rounds: set[int] = field(default_factory=set)

@@ -116,4 +116,6 @@ class Bench(ABC):
         random: Randomness = generator(choose_seed(seed), Stream.MASKS)
         if self.device.is_physical and seed is None:
             random = secrets.token_bytes
-        return self.device.call(operation, Calls.protect(values, layout, None if masks_off else random))
+        return self.device.call(
+            operation, Calls.split_into_shares(values, layout, None if masks_off else random)
+        )

@@ -77,7 +77,7 @@ class Pair:
             values = plan.sealed(values)
             if self.rejected:
                 values["input"][:, -1] ^= 1
-            calls = Calls.protect(values, schedule.image.layout, schedule.masks(random))
+            calls = Calls.split_into_shares(values, schedule.image.layout, schedule.masks(random))
             yield Rows(calls, groups, random_keys(random, count))
 
     def describe(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from ..core.errors import MasklabError
 from ..core.symbolic.execution import MAX_STEPS, Execution, Secret
 from ..firmware import Image
 from . import _engine
-from .engine.harness_runner import LockStep
+from .engine.harness_runner import HarnessRunner
 from .inputs.calls import Calls, Operation
 from .inputs.plans import Plan
 from .inputs.seeds import Stream, generator
@@ -27,12 +27,12 @@ def single_step(
     image = bench.image
     if not isinstance(bench, Simulator):
         raise MasklabError("only a Simulator can be stepped")
-    if image.stock:
+    if image.external:
         raise MasklabError(f"{image.name} does not say where its shares are; give its source files instead")
     image.platform.require_model()
     operation, vary = choose_operation(bench, window, decrypt, False, None, ad_bytes, message_bytes)
     values = Plan("random", image, operation, 1, vary=vary).draw(0, _engine.LANE_STEP).values
-    calls = Calls.protect(values, image.layout, generator(1, Stream.MASKS))
+    calls = Calls.split_into_shares(values, image.layout, generator(1, Stream.MASKS))
     bench.device.cross_check(operation, calls)  # code that crashes or never ends gets its usual message
     return Execution(
         image.title,
@@ -48,7 +48,7 @@ def single_step(
 
 
 def _is_too_long(bench: Simulator, operation: Operation, calls: Calls) -> bool:
-    engine = LockStep(
+    engine = HarnessRunner(
         bench.image, bench.device.snapshot(operation), operation, _engine.LANE_STEP, step_limit=MAX_STEPS
     )
     engine.load(calls)

@@ -19,7 +19,7 @@ from ..firmware.size_check import TooLarge
 from ..firmware.toolchain import gcc_name
 from .request import Request
 from .results import Build, DudectResult, MatrixResult
-from .timed.budget import Budget
+from .timed.budget import TimingBudget
 from .timed.host_build import Host, host_compilers, is_harness
 
 COMPILERS, LEVELS = ("gcc", "clang"), ("-O0", "-O1", "-O2", "-O3", "-Os")
@@ -66,13 +66,13 @@ def check(
         raise MasklabError("a check takes a capture.Simulator, a capture.ChipWhisperer or a dudect.Host")
     image = bench._image if isinstance(bench, Host) else bench.image
     request = Request(image, plan, key, fixed, window, decrypt, ad_bytes, message_bytes)
-    budget, seed = Budget.read(n, seconds, progress), choose_seed(seed)
+    budget, seed = TimingBudget.read(n, seconds, progress), choose_seed(seed)
     if isinstance(bench, Simulator) and (n, seconds) != (None, None):
         raise MasklabError(
             "-n and --seconds are for --on host and --on usb: the simulator's check has no budget"
         )
     # Each is imported when it is needed, since the statistics take SciPy and the exact check is quick.
-    if isinstance(bench, Simulator) and image.platform.emulated:
+    if isinstance(bench, Simulator) and image.platform.is_aarch64:
         from .exact.aarch64.check import check_on_emulator
 
         return check_on_emulator(request, seed, progress)

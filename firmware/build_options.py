@@ -9,7 +9,7 @@ from typing import TypeAlias
 from ..core import ciphers
 from ..core.errors import MasklabError
 from ..core.parsing import choose
-from .build_spec import Target, builtin_target, circuit_target, user_target
+from .build_spec import BuildSpec, builtin_target, circuit_target, user_target
 from .platforms import Platform
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -61,7 +61,7 @@ def choose_target(
     cipher: str | None,
     shares: int | None,
     sizes: Mapping[str, int | None],
-) -> Target:
+) -> BuildSpec:
     given = read_settings(settings)
     sized = any(size is not None for size in sizes.values())
     if len(names) == 1 and is_cipher_name(names[0]):
@@ -76,7 +76,7 @@ def choose_target(
             raise MasklabError(
                 "a circuit is one .py file that declares its own buffers; drop the other files and sizes"
             )
-        if platform.emulated:
+        if platform.is_aarch64:
             raise MasklabError(f"circuits are not compiled for {platform.name}; choose a microcontroller")
         return circuit_target(names[0], variant, cipher, shares, given, platform)
     chosen = user_target(names, cipher, shares, sizes)

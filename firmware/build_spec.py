@@ -11,7 +11,7 @@ from ..core.errors import MasklabError
 from ..core.parsing import choose, whole_number
 from .catalogue import find_entry
 from .codegen import Generated, generate
-from .image import Layout
+from .image import BufferSizes
 from .platforms import Platform
 from .user_circuit import generate_circuit
 
@@ -22,13 +22,13 @@ MAX_RANDOM_BYTES = 16384
 
 
 @dataclass(frozen=True)
-class Target:
+class BuildSpec:
     """`sources` are the package's own, relative to its C folder. `files` are the user's."""
 
     name: str
     cipher: str | None
     variant: str | None
-    layout: Layout
+    layout: BufferSizes
     sources: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()
     defines: Mapping[str, int] = field(default_factory=dict)
@@ -46,7 +46,7 @@ def _settle(given: Mapping[str, str], choices: Mapping[str, Sequence[str]], titl
 
 def builtin_target(
     cipher: str, variant: str | None, optimize: str, given: Mapping[str, str], platform: Platform
-) -> Target:
+) -> BuildSpec:
     entry = find_entry(cipher, variant, platform.architecture)
     settings = {name: values[0] for name, values in entry.choices.items()}
     settings |= _settle(given, entry.choices, f"{entry.cipher} {entry.variant}")
@@ -58,8 +58,10 @@ def builtin_target(
         sizes = {"input": text, "output": text, "ad": platform.aead_bytes}
         sizes |= {"nonce": reference.nonce_bytes, "tag": reference.tag_bytes}
     blocks = entry.defines.get("BLOCKS", 1)
-    layout = Layout(entry.shares, key=reference.key_bytes, random=entry.random_bytes, blocks=blocks, **sizes)
-    target = Target(entry.cipher, entry.cipher, entry.variant, layout, settings=settings)
+    layout = BufferSizes(
+        entry.shares, key=reference.key_bytes, random=entry.random_bytes, blocks=blocks, **sizes
+    )
+    target = BuildSpec(entry.cipher, entry.cipher, entry.variant, layout, settings=settings)
     if not entry.sources:
         generated = generate(entry, optimize, settings, platform.cpu)
         spare_bytes = (entry.shares - 1) * (generated.blocks - 1) * block.block_bytes
@@ -86,7 +88,7 @@ def circuit_target(
     given: Mapping[str, str],
     platform: Platform,
     exporting: bool = False,
-) -> Target:
+) -> BuildSpec:
     """A circuit declares its own buffers. It is masked unless the variant or `shares` says otherwise."""
     from ..masking.gadgets import GADGETS
 
@@ -111,7 +113,7 @@ def user_target(
     cipher: str | None,
     shares: int | None,
     sizes: Mapping[str, int | None],
-) -> Target:
+) -> BuildSpec:
     """`sizes` gives the key, input, output and random buffers, or None for the default."""
     paths = [Path(file).expanduser() for file in files]
     for path in paths:
@@ -123,12 +125,12 @@ def user_target(
             raise MasklabError(f"the source file {path} does not exist")
     claimed, layout = user_layout(cipher, shares, sizes)
     unique = tuple(dict.fromkeys(path.absolute() for path in paths))
-    return Target(paths[0].name, claimed, None, layout, files=unique)
+    return BuildSpec(paths[0].name, claimed, None, layout, files=unique)
 
 
 def user_layout(
     cipher: str | None, shares: int | None, sizes: Mapping[str, int | None], least_output: int = 1
-) -> tuple[str | None, Layout]:
+) -> tuple[str | None, BufferSizes]:
     """The cipher that a user's code claims to be, and its buffers."""
     defaults = dict.fromkeys(sizes, 16)
     reference = ciphers.get(cipher) if cipher else None
@@ -151,5 +153,5 @@ def user_layout(
         )
         if reference and name != "random" and chosen[name] != defaults[name]:
             raise MasklabError(f"{reference.name} needs --{name}-bytes {defaults[name]}, not {size}")
-    layout = Layout(whole_number(1 if shares is None else shares, "--shares", 1, 2), **chosen)
+    layout = BufferSizes(whole_number(1 if shares is None else shares, "--shares", 1, 2), **chosen)
     return reference.name if reference else None, layout

@@ -8,7 +8,7 @@ from ..core import ciphers
 from ..core.errors import MasklabError
 from ..core.parsing import whole_number
 from .elf import Elf
-from .image import HASH_BYTES, Image, Layout
+from .image import HASH_BYTES, BufferSizes, Image
 from .platforms import get_platform, get_protocol
 from .window import Window
 
@@ -39,7 +39,9 @@ def recognise(data: bytes, name: str) -> Image | None:
         return None
     try:
         said = json.loads(data[section.start : section.stop].rstrip(b"\0"))
-        layout = Layout(**{key: whole_number(size, key, 0, 1 << 20) for key, size in said["layout"].items()})
+        layout = BufferSizes(
+            **{key: whole_number(size, key, 0, 1 << 20) for key, size in said["layout"].items()}
+        )
         platform = get_platform(said["platform"])
         image = Image(
             str(said["name"]),
@@ -53,7 +55,7 @@ def recognise(data: bytes, name: str) -> Image | None:
             data,
             str(said["optimize"]),
             tuple((str(choice), str(value)) for choice, value in said["settings"].items()),
-            protocol=None if platform.emulated else get_protocol(said["protocol"]),
+            protocol=None if platform.is_aarch64 else get_protocol(said["protocol"]),
         )
         if len(image.buffer("key")) != layout.shares * layout.key or not image.build_hash:
             raise ValueError

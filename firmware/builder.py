@@ -23,11 +23,11 @@ from .build_options import (
     read_settings,
     user_flags,
 )
-from .build_spec import Target
+from .build_spec import BuildSpec
 from .build_stamp import stamp
 from .cache import cache_folder, content_key
 from .external_elf import load_elf
-from .image import Image, Layout
+from .image import BufferSizes, Image
 from .platforms import DEFAULT_PLATFORM, DEFAULT_PROTOCOL, Platform, get_platform, get_protocol
 from .size_check import TooLarge, memory_script, require_fit
 from .toolchain import Toolchain, find_toolchain
@@ -52,7 +52,7 @@ def _define(name: str, value: object) -> str:
     return f"-D{name}={value}"
 
 
-def size_macros(layout: Layout) -> list[str]:
+def size_macros(layout: BufferSizes) -> list[str]:
     counts = ("shares", "blocks")
     return [
         _define(name.upper() + "_BYTES" * (name not in counts), size) for name, size in vars(layout).items()
@@ -111,7 +111,7 @@ class _Build:
 
     def link(self, objects: Sequence[Path], platform: Platform, flags: Sequence[str]) -> bytes:
         script, output = self._folder / "firmware.ld", self._folder / "firmware.elf"
-        sections = SOURCE_FOLDER / "hal" / (f"{platform.chip}.ld" if platform.emulated else "sections.ld")
+        sections = SOURCE_FOLDER / "hal" / (f"{platform.chip}.ld" if platform.is_aarch64 else "sections.ld")
         script.write_text(memory_script(platform) + sections.read_text())
         with explain_link_failure():
             self._toolchain.link(objects, script, output, flags)
@@ -119,7 +119,7 @@ class _Build:
 
 
 def _compile(
-    target: Target, toolchain: Toolchain, window: Window, protocol: str, flags: Sequence[str]
+    target: BuildSpec, toolchain: Toolchain, window: Window, protocol: str, flags: Sequence[str]
 ) -> bytes:
     """`flags` reach the code under test. The harness is always built alike."""
     platform, sizes = toolchain.platform, size_macros(target.layout)
@@ -133,7 +133,7 @@ def _compile(
         _define("GUARD_BYTES", guard),
     ]
     cipher = [*warnings, *sizes, *(_define(*pair) for pair in target.defines.items()), *flags]
-    if platform.emulated:
+    if platform.is_aarch64:
         own = [*((source, harness) for source in _EMULATED), ("harness/buffers.S", sized)]
     else:
         serial = f"harness/simpleserial_{protocol[0]}.c"
@@ -161,7 +161,7 @@ def _compile(
 
 
 def _build_image(
-    target: Target, toolchain: Toolchain, optimize: str, flags: Sequence[str], window: str, protocol: str
+    target: BuildSpec, toolchain: Toolchain, optimize: str, flags: Sequence[str], window: str, protocol: str
 ) -> Image:
     image = Image(
         target.name,
@@ -176,7 +176,7 @@ def _build_image(
         optimize,
         tuple(target.settings.items()),
         tuple(target.generated.files.items()) if target.generated else (),
-        None if toolchain.platform.emulated else protocol,
+        None if toolchain.platform.is_aarch64 else protocol,
     )
     recorded = Window.parse(window, image.rounds)
     image = replace(image, window=recorded, elf=_compile(target, toolchain, recorded, protocol, image.flags))
@@ -235,7 +235,7 @@ def build(
             "--command, --key-command and --baud describe an ELF file that was built elsewhere"
         )
     toolchain = find_toolchain(compiler, get_platform(platform or DEFAULT_PLATFORM))
-    if protocol and toolchain.platform.emulated:
+    if protocol and toolchain.platform.is_aarch64:
         raise MasklabError(f"--protocol does not apply: {toolchain.platform.name} has no serial line")
 
     def build_for(goal: str) -> Image:

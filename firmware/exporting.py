@@ -10,7 +10,7 @@ from ..core.errors import MasklabError
 from ..core.output_paths import require_empty, write_files
 from ..core.parsing import find_name
 from .build_options import PathLike, Settings, choose_goal, is_cipher_name, read_settings
-from .build_spec import Target, builtin_target, circuit_target
+from .build_spec import BuildSpec, builtin_target, circuit_target
 from .builder import SOURCE_FOLDER
 from .catalogue import CATALOGUE, find_entry
 from .codegen import render
@@ -69,7 +69,7 @@ def _inlined(path: Path, seen: set[Path]) -> Iterator[str]:
             yield from _inlined(header, known)
 
 
-def _c_files(target: Target, platform: Platform) -> dict[str, str]:
+def _c_files(target: BuildSpec, platform: Platform) -> dict[str, str]:
     """A header, and one whole file for each of a C entry's sources. The last also gets the interface."""
     entry, layout = find_entry(target.name, target.variant, platform.architecture), target.layout
     name, cipher = f"{entry.cipher}_{entry.variant}".replace("-", "_"), ciphers.get(entry.cipher)

@@ -10,7 +10,7 @@ from ..core.parsing import whole_number
 from .build_spec import user_layout
 from .build_stamp import recognise
 from .elf import Elf
-from .image import Command, Image, Stock
+from .image import Command, ExternalCommands, Image
 from .platforms import PLATFORMS, Platform, get_platform
 from .window import Window
 
@@ -73,7 +73,7 @@ def _find_platform(elf: Elf, path: Path, named: str | None) -> Platform:
         boards = [get_platform(named)]
     else:
         boards = [
-            b for b in boards if (b.architecture, b.processor.narrow) == (elf.architecture, elf.is_narrow)
+            b for b in boards if (b.architecture, b.processor.is_armv6m) == (elf.architecture, elf.is_narrow)
         ]
     for board in boards:
         if not _misfit(elf, board):
@@ -121,7 +121,7 @@ def load_elf(
         if layout.shares * getattr(layout, name) > MAX_PAYLOAD:
             raise MasklabError(f"the {name} is too long: a SimpleSerial payload holds {MAX_PAYLOAD} bytes")
     command, key_command, baud = (serial[name] for name in ("command", "key_command", "baud"))
-    stock = Stock(
+    external = ExternalCommands(
         parse_command("p" if command is None else str(command), "--command"),
         parse_command("k" if key_command is None else str(key_command), "--key-command"),
         None if baud is None else whole_number(baud, "--baud", 300, 2_000_000),  # type: ignore[arg-type]
@@ -139,5 +139,5 @@ def load_elf(
         Window(),
         data,
         protocol=protocol,
-        stock=stock,
+        external=external,
     )

@@ -20,7 +20,7 @@ _parse = lru_cache(maxsize=16)(Elf)
 
 
 @dataclass(frozen=True)
-class Layout:
+class BufferSizes:
     """The size in bytes of one share of each buffer. For an AEAD these are the largest sizes.
 
     Input and output have room for `blocks` blocks, of which all but the first are spare.
@@ -48,7 +48,7 @@ class Command(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Stock:
+class ExternalCommands:
     """How to talk to firmware that masklab did not build. With no `baud`, it is the protocol's usual one."""
 
     command: Command
@@ -66,7 +66,7 @@ class Image:
     platform: Platform
     compiler: str
     flags: tuple[str, ...]
-    layout: Layout
+    layout: BufferSizes
     #: What is recorded unless a capture says otherwise. It sets the stock commands' trigger.
     window: Window
     elf: bytes = field(repr=False)
@@ -78,7 +78,7 @@ class Image:
     #: The version of SimpleSerial. With None, a bench finds out by asking.
     protocol: str | None = DEFAULT_PROTOCOL
     #: Set only for an ELF file that was built elsewhere.
-    stock: Stock | None = None
+    external: ExternalCommands | None = None
 
     @property
     def parsed(self) -> Elf:
@@ -99,7 +99,7 @@ class Image:
     @property
     def build_hash(self) -> str:
         """What the info command reports, in hex. For others' firmware, it is a hash of the flash."""
-        if self.stock:
+        if self.external:
             return hashlib.sha256(self.flash).digest()[:HASH_BYTES].hex()
         start = self.parsed.symbols["masklab_identity"].start - self.platform.flash.start
         return self.flash[start : start + HASH_BYTES].hex()
@@ -153,7 +153,9 @@ class Image:
             "layout": vars(self.layout),
             "protocol": self.protocol,
             **(
-                {name: value and str(value) for name, value in vars(self.stock).items()} if self.stock else {}
+                {name: value and str(value) for name, value in vars(self.external).items()}
+                if self.external
+                else {}
             ),
             "build_hash": self.build_hash,
             "sha256": self.sha256,

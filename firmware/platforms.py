@@ -37,12 +37,12 @@ class Platform:
     entry: int | None = None
 
     @property
-    def emulated(self) -> bool:
+    def is_aarch64(self) -> bool:
         """Whether its code is only run and its instructions counted, with no board, cycles or traces."""
         return self.cpu == _ARMV8
 
     def require_model(self) -> None:
-        if self.emulated:
+        if self.is_aarch64:
             raise MasklabError(
                 f"{self.name} has no board and no model of leakage, so it gives no traces and no proofs; "
                 "use run, bench or dudect on it, or choose a microcontroller with --platform"
@@ -55,7 +55,7 @@ class Platform:
 
     @property
     def architecture(self) -> str:
-        return "aarch64" if self.emulated else self.processor.architecture
+        return "aarch64" if self.is_aarch64 else self.processor.architecture
 
     def baud_for(self, protocol: str) -> int:
         return self.fixed_baud or PROTOCOLS[protocol]

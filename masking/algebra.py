@@ -33,7 +33,7 @@ def variables(form: int) -> Iterator[int]:
         form ^= 1 << index
 
 
-class Span:
+class Gf2Basis:
     """Gaussian elimination: gives each form coordinates in a basis chosen among those seen so far."""
 
     def __init__(self) -> None:
@@ -91,7 +91,7 @@ class Algebra:
         self._origins: dict[int, frozenset[int]] = {}
         self._factors: dict[int, tuple[int, int]] = {}
         self._product_of: dict[tuple[int, int], int] = {}
-        self._partners: dict[int, Span] = {}
+        self._partners: dict[int, Gf2Basis] = {}
         self._in_factors = 0
         self._witnesses = {0: _ALL_WITNESSES}
         self._chances: dict[int, Chances | None] = {}
@@ -159,9 +159,9 @@ class Algebra:
                 self._partners_of(one).coordinates(other)
         return form
 
-    def _partners_of(self, p: int) -> Span:
+    def _partners_of(self, p: int) -> Gf2Basis:
         if p not in self._partners:
-            self._partners[p] = Span()
+            self._partners[p] = Gf2Basis()
             self._partners[p].coordinates(p)
         return self._partners[p]
 
@@ -281,7 +281,7 @@ class Algebra:
         if products.bit_count() > 4 * MAX_ENUMERATED:
             return None
         order = {index: at for at, index in enumerate(sorted(variables(products)))}
-        masks, secrets, free_secrets = Span(), Span(), (self.secrets | self.publics) & ~products
+        masks, secrets, free_secrets = Gf2Basis(), Gf2Basis(), (self.secrets | self.publics) & ~products
 
         def reduce(form: int) -> tuple[int, int, int, int]:
             held = sum(1 << order[index] for index in variables(form & products))

@@ -14,7 +14,7 @@ from .backend.rv32.isa import Rv32
 from .backend.thumb1.isa import Thumb1
 from .backend.thumb2.isa import Thumb2
 from .ciphers import cofb, round_keys
-from .ciphers.base import Wish
+from .ciphers.base import CircuitOptions
 from .ciphers.registry import family_of
 from .circuit import Circuit, Region, Role
 from .gadgets import FRESH_TOFFOLI, GADGETS, PINI, TWO_BITS, Gadget
@@ -59,7 +59,7 @@ def _routine(name: str, define: Definition, variant: str, gadget: Gadget | None,
 
 def _instruction_set(cpu: str) -> InstructionSet:
     processor = PROCESSORS[choose(cpu, PROCESSORS, "processor")]
-    return Rv32() if processor.architecture == "rv32" else Thumb1() if processor.narrow else Thumb2()
+    return Rv32() if processor.architecture == "rv32" else Thumb1() if processor.is_armv6m else Thumb2()
 
 
 def _assemble(
@@ -133,9 +133,12 @@ def compile_cipher(
     gadget = _gadget(
         settings.get("gadget"), family.paper_gadget if variant == "masked-paper" else family.gadget
     )
-    cramped = looped and isa.processor.narrow
+    must_fit_16k = looped and isa.processor.is_armv6m
     circuits = family.circuits(
-        block, Wish(variant, variant in MASKED_VARIANTS, gadget, settings, cramped, isa.rotates, looped)
+        block,
+        CircuitOptions(
+            variant, variant in MASKED_VARIANTS, gadget, settings, must_fit_16k, isa.rotates, looped
+        ),
     )
 
     def routine(name: str, define: Definition, gadget: Gadget | None) -> Routine:

@@ -1,6 +1,6 @@
 """Which rounds to record for an attack."""
 
-from ..analysis.attacks.attack_point import Target
+from ..analysis.attacks.attack_point import AttackPoint
 from ..core import MasklabError
 from ..firmware import Image
 from ..firmware.window import Window
@@ -12,5 +12,5 @@ def attack_window(image: Image, window: str | None) -> str | None:
         raise MasklabError("the code claims to be no cipher; see --cipher")
     if window is not None and Window.parse(window, image.rounds).span == "key-schedule":
         raise MasklabError("the key schedule sees no input to correlate with")
-    stages = Target.of(image.reference).stages
+    stages = AttackPoint.of(image.reference).stages
     return f"rounds:1-{stages + 2}" if window is None and image.rounds else window

@@ -21,7 +21,7 @@ from ..capture.hardware.scope_setup import Calibration
 from ..capture.inputs.calls import Operation
 from ..capture.inputs.plans import Plan
 from ..capture.inputs.schedule import Schedule
-from ..capture.simpleserial.client import Target
+from ..capture.simpleserial.client import HarnessClient
 from ..capture.simpleserial.framing import LinkError
 from ..core.errors import MasklabError, install_extra
 from ..core.simd import PATHS, vector_path
@@ -45,7 +45,7 @@ _GCCS = {
 
 
 @dataclass(frozen=True)
-class Check:
+class Diagnosis:
     """`status` is `ok`, `failed`, or `absent` for something that masklab can do without."""
 
     name: str
@@ -54,17 +54,19 @@ class Check:
     cure: str = ""
 
 
-def _failure(name: str, error: MasklabError, cure: str = "", status: str = "failed") -> Check:
+def _failure(name: str, error: MasklabError, cure: str = "", status: str = "failed") -> Diagnosis:
     """masklab's messages end in their cure, after a semicolon."""
     cause, _, own_cure = str(error).rpartition("; ")
     return (
-        Check(name, status, cause, own_cure) if cause and not cure else Check(name, status, str(error), cure)
+        Diagnosis(name, status, cause, own_cure)
+        if cause and not cure
+        else Diagnosis(name, status, str(error), cure)
     )
 
 
-def _try(name: str, test: Callable[[], str], cure: str = "") -> Check:
+def _try(name: str, test: Callable[[], str], cure: str = "") -> Diagnosis:
     try:
-        return Check(name, "ok", test())
+        return Diagnosis(name, "ok", test())
     except MasklabError as error:
         return _failure(name, error, cure)
 
@@ -75,7 +77,7 @@ def _compiles(compiler: str, platform: str | None = None) -> str:
     return f"{image.parsed.compiler_version} builds AES that gives the right answer"
 
 
-def _software() -> Iterator[Check]:
+def _software() -> Iterator[Diagnosis]:
     yield _try("engine", lambda: f"the simulator uses its {PATHS[vector_path(_engine.BEST_PATH)]} path")
     yield (cache := _try("cache", lambda: f"builds go to {cache_folder()}"))
     if cache.status != "ok":
@@ -85,21 +87,21 @@ def _software() -> Iterator[Check]:
         if shutil.which(program):
             yield _try(name, partial(_compiles, "gcc", platform), f"{cure} again, or use --compiler clang")
         else:
-            yield Check(name, "absent", f"{program} is not on PATH, so clang is used", cure)
+            yield Diagnosis(name, "absent", f"{program} is not on PATH, so clang is used", cure)
     yield _try("clang", lambda: _compiles("clang"), "run pip install --force-reinstall ziglang")
 
 
 def _link(bench: capture.ChipWhisperer) -> str:
     """With no second tries, unlike a capture."""
-    target, generator, faults = bench.device.rig.target, random.Random(1), Counter[str]()
-    assert isinstance(target, Target)
+    target, generator, faults = bench.device.connection.target, random.Random(1), Counter[str]()
+    assert isinstance(target, HarnessClient)
     for _ in range(ECHOES):
         data = generator.randbytes(target.framing.piece)
         try:
             faults["corrupt reply"] += target.command("Q", data, len(data)) != data
         except LinkError as error:
             faults[error.cause] += 1
-            bench.device.rig.persist(bench.device.rig.restart)
+            bench.device.connection.persist(bench.device.connection.restart)
     if faults.total():
         causes = ", ".join(+faults)
         raise MasklabError(
@@ -109,9 +111,11 @@ def _link(bench: capture.ChipWhisperer) -> str:
 
 
 def _trigger(bench: capture.ChipWhisperer) -> str:
-    image, rig, operation = bench.image, bench.device.rig, Operation(bench.image.window)
+    image, connection, operation = bench.image, bench.device.connection, Operation(bench.image.window)
     schedule = Schedule(image, operation, Plan("random", image, operation, 1))
-    counted = Calibration(rig, schedule).measure_trigger() / rig.instrument.model.samples_per_cycle
+    counted = (
+        Calibration(connection, schedule).measure_trigger() / connection.instrument.model.samples_per_cycle
+    )
     modelled = capture.Simulator(image).run(bytes(16), bytes(16)).cycles
     lasts = (
         f"it lasts {counted.min():,.0f} to {counted.max():,.0f} cycles, and the model's cipher {modelled:,}"
@@ -134,7 +138,7 @@ def _known_leak(bench: capture.ChipWhisperer) -> str:
     return " ".join([f"{found}.", *describe_tally(traces.meta)]).removesuffix(".")
 
 
-def _board(scope: Any, platform: str | None, compiler: str | None) -> Iterator[Check]:
+def _board(scope: Any, platform: str | None, compiler: str | None) -> Iterator[Diagnosis]:
     def build(usual: str) -> firmware.Image:
         return firmware.build(_CIPHER, variant=_VARIANT, platform=platform or usual, compiler=compiler)
 
@@ -145,25 +149,25 @@ def _board(scope: Any, platform: str | None, compiler: str | None) -> Iterator[C
             cause = error.cause if isinstance(error, BenchFailure) else None
             failed = {NO_CLOCK: "clock", NO_TRIGGER: "trigger"}.get(str(cause), "link")
             for name in _BOARD_CHECKS[: _BOARD_CHECKS.index(failed)]:
-                yield Check(name, "ok", "it works as far as the next check")
+                yield Diagnosis(name, "ok", "it works as far as the next check")
             yield _failure(failed, error)
             return
         yield _try("link", lambda: _link(bench))
-        megahertz = bench.device.rig.instrument.clock_hz / 1e6
-        yield Check("clock", "ok", f"the target runs from the scope's {megahertz:.2f} MHz")
+        megahertz = bench.device.connection.instrument.clock_hz / 1e6
+        yield Diagnosis("clock", "ok", f"the target runs from the scope's {megahertz:.2f} MHz")
         yield _try("trigger", lambda: _trigger(bench))
         yield _try("known leak", lambda: _known_leak(bench))
 
 
-def _extras() -> Iterator[Check]:
+def _extras() -> Iterator[Diagnosis]:
     for extra, package in _EXTRAS.items():
         try:
-            yield Check(package, "ok", f"version {importlib.metadata.version(package)}")
+            yield Diagnosis(package, "ok", f"version {importlib.metadata.version(package)}")
         except importlib.metadata.PackageNotFoundError:
-            yield Check(package, "absent", "not installed", install_extra(extra))
+            yield Diagnosis(package, "absent", "not installed", install_extra(extra))
 
 
-def _hardware(required: bool, scope: Any, platform: str | None, compiler: str | None) -> Iterator[Check]:
+def _hardware(required: bool, scope: Any, platform: str | None, compiler: str | None) -> Iterator[Diagnosis]:
     missing = "failed" if required else "absent"
     try:
         usb.chipwhisperer()
@@ -172,22 +176,22 @@ def _hardware(required: bool, scope: Any, platform: str | None, compiler: str | 
             "chipwhisperer", error, status="failed" if importlib.util.find_spec("chipwhisperer") else missing
         )
         return
-    yield Check("chipwhisperer", "ok", f"version {importlib.metadata.version('chipwhisperer')}")
+    yield Diagnosis("chipwhisperer", "ok", f"version {importlib.metadata.version('chipwhisperer')}")
     try:
         scopes = usb.list_scopes()
     except MasklabError as error:
         yield _failure("usb", error, status=missing if isinstance(error, usb.NoUsb) else "failed")
         return
     if not scopes:
-        yield Check("usb", missing, "no ChipWhisperer is plugged in", "connect one with a data cable")
+        yield Diagnosis("usb", missing, "no ChipWhisperer is plugged in", "connect one with a data cable")
         return
-    yield Check("usb", "ok", ", ".join(" ".join(found) for found in scopes))
+    yield Diagnosis("usb", "ok", ", ".join(" ".join(found) for found in scopes))
     yield from _board(scope, platform, compiler)
 
 
 def examine(
     on: str | None = None, scope: str | None = None, platform: str | None = None, compiler: str | None = None
-) -> Iterator[Check]:
+) -> Iterator[Diagnosis]:
     if platform is not None:
         get_platform(platform)
     yield from _software()

@@ -11,7 +11,7 @@ from ..results import CpaResult
 from .hypotheses import SelectionFunction
 from .ranks import MAX_KEYS
 from .search import Candidate, Search
-from .settings import Plan
+from .settings import AttackSettings
 from .support import chance
 
 NEAR_MISSES = 1 << 14
@@ -22,7 +22,7 @@ def _budget(near_misses: int | str) -> int:
     return whole_number(parse_count(near_misses, what), what, 1, MAX_KEYS)
 
 
-def _search(plan: Plan, streamer: Streamer, budget: int) -> tuple[Search, Candidate, bool, int]:
+def _search(plan: AttackSettings, streamer: Streamer, budget: int) -> tuple[Search, Candidate, bool, int]:
     """The last search, its key, whether that is recovered, and how many keys were tried in all."""
     tried = 0
     for span in plan.spans():
@@ -35,7 +35,9 @@ def _search(plan: Plan, streamer: Streamer, budget: int) -> tuple[Search, Candid
     return search, best, best.supported and not plan.known_pair, tried
 
 
-def _summary(plan: Plan, search: Search, best: Candidate, recovered: bool, cause: str | None) -> str:
+def _summary(
+    plan: AttackSettings, search: Search, best: Candidate, recovered: bool, cause: str | None
+) -> str:
     used, key, missing = (
         count_traces(plan.source, search.measurements.traces),
         best.key.hex(),
@@ -57,7 +59,7 @@ def _summary(plan: Plan, search: Search, best: Candidate, recovered: bool, cause
     return summary + (f" A likely cause: {cause}." if cause else "")
 
 
-def _attack(plan: Plan, streamer: Streamer, budget: int) -> CpaResult:
+def _attack(plan: AttackSettings, streamer: Streamer, budget: int) -> CpaResult:
     source, target = plan.source, plan.target
     search, best, recovered, tried = _search(plan, streamer, budget)
     exposed = 0 if recovered else search.exposed()
@@ -124,7 +126,7 @@ def cpa(
     >>> cpa(capture.record(bench, n=1000, key=bytes(range(16)), seed=1)).key.hex()
     '000102030405060708090a0b0c0d0e0f'
     """
-    plan, budget = Plan(traces, cipher, round, samples, order, distance), _budget(near_misses)
+    plan, budget = AttackSettings(traces, cipher, round, samples, order, distance), _budget(near_misses)
     lascar = uses_lascar(engine, scheduler, jobs)
     plan.use_hypothesis(hypothesis, bit, lascar)
     with Streamer(
@@ -156,7 +158,7 @@ def template(
     >>> template(capture.record(bench, n=60, window="rounds:2-5"), profile=profile).confirmed
     True
     """
-    plan, budget = Plan(traces, cipher, round, samples), _budget(near_misses)
+    plan, budget = AttackSettings(traces, cipher, round, samples), _budget(near_misses)
     with Streamer(jobs, progress, 0, scheduler) as streamer:
         plan.use_templates(profile, points, streamer)
         return _attack(plan, streamer, budget)

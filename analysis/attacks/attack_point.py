@@ -16,7 +16,7 @@ RoundKeys: TypeAlias = tuple[bytes, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Target:
+class AttackPoint:
     """Each stage finds one round key, at the S-boxes that follow it, in `rounds`.
 
     `guesses` are the values that a round key can add to one S-box's input. They form a group under
@@ -35,7 +35,7 @@ class Target:
     decrypt: bool = False
 
     @classmethod
-    def of(cls, cipher: Cipher, last: bool = False, decrypt: bool = False) -> "Target":
+    def of(cls, cipher: Cipher, last: bool = False, decrypt: bool = False) -> "AttackPoint":
         block = cipher.block_cipher if isinstance(cipher, Aead) else cipher
         if isinstance(block, aes.Aes):
             sbox, guesses = aes.SBOX, np.arange(256, dtype=np.uint8)

@@ -19,14 +19,14 @@ from .hypotheses import SelectionFunction
 from .measurements import FEWEST_TRACES, group_of
 from .ranks import KeyRank, key_rank
 from .search import CLEAR, EXPOSED, Search, known_pairs
-from .settings import Plan
+from .settings import AttackSettings
 
 #: The counts fall by the square root of two, this many times at most.
 _STEPS = 14
 _MOST_REPEATS = 1000
 
 
-def _known_key(plan: Plan, key: bytes | str | None) -> bytes:
+def _known_key(plan: AttackSettings, key: bytes | str | None) -> bytes:
     group, target = group_of(plan.source), plan.target
     parts = (b if b.groups is None else b.select(b.groups == group) for b in plan.source.batches())
     first = next((part for part in parts if len(part)), None)
@@ -83,7 +83,7 @@ def _point(traces: int, ranks: list[KeyRank]) -> RankPoint:
     return RankPoint(traces, *np.mean(columns, axis=0).tolist())
 
 
-def _best_span(plan: Plan, round_keys: RoundKeys, streamer: Streamer) -> range:
+def _best_span(plan: AttackSettings, round_keys: RoundKeys, streamer: Streamer) -> range:
     """The samples on which some method ranks the key best, with all the traces."""
     spans = list(plan.spans())
     ranks: dict[range, int] = {}
@@ -124,7 +124,10 @@ def disclosure(
     >>> disclosure(capture.record(bench, n=1000, window="rounds:2-5", seed=1)).guessing_entropy
     0.0
     """
-    plan, lascar = Plan(traces, cipher, round, samples, order, distance), uses_lascar(engine, scheduler, jobs)
+    plan, lascar = (
+        AttackSettings(traces, cipher, round, samples, order, distance),
+        uses_lascar(engine, scheduler, jobs),
+    )
     if profile is not None and (hypothesis is not None or bit is not None or order != 1 or lascar):
         raise MasklabError("templates take no hypothesis, order or engine")
     if profile is None and points is not None:
@@ -171,7 +174,7 @@ def disclosure(
     )
 
 
-def _describe(plan: Plan, points: list[RankPoint], method: str, repeats: int) -> DisclosureResult:
+def _describe(plan: AttackSettings, points: list[RankPoint], method: str, repeats: int) -> DisclosureResult:
     source, last = plan.source, points[-1]
     held = list(takewhile(lambda point: point.success_rate == 1, reversed(points)))
     attacks = f"each of {repeats} attacks" if repeats > 1 else "the attack"

@@ -14,7 +14,7 @@ from ...core.traces.source import Batch
 from ..accumulators.class_sums import counts_of, spectra
 from ..accumulators.correlation import correlations
 from ..passes.lascar_bridge import LascarMoments
-from .attack_point import RoundKeys, Target
+from .attack_point import AttackPoint, RoundKeys
 from .measurements import Measurements, known_cells
 from .pearson import Moments
 from .scoring import METHODS, Ranking, Scorer, sum_of_squares
@@ -64,7 +64,7 @@ class Table:
         return {self.methods[0]: Ranking(peaks[:, measurements.target.guesses], is_correlation=True)}
 
 
-def _predictions(function: SelectionFunction, target: Target, earlier: RoundKeys, batch: Batch) -> Array:
+def _predictions(function: SelectionFunction, target: AttackPoint, earlier: RoundKeys, batch: Batch) -> Array:
     known, columns = known_cells(target, earlier, batch), []
     known.flags.writeable = False
     for guess in target.guesses.tolist():
@@ -117,7 +117,7 @@ def _register_distance(sbox: Bytes, same_place: Array, known: Bytes, guess: int)
 
 
 def ranker_for(
-    hypothesis: str | SelectionFunction | None, bit: int | None, target: Target, lascar: bool
+    hypothesis: str | SelectionFunction | None, bit: int | None, target: AttackPoint, lascar: bool
 ) -> Ranker:
     moments: Callable[[], Any] = LascarMoments if lascar else Moments
     if bit is not None and hypothesis is None:

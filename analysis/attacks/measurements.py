@@ -12,7 +12,7 @@ from ...core.errors import MasklabError
 from ...core.traces.source import Batch, TraceSource
 from ..accumulators.class_sums import TILE, ClassSums, counts_of
 from ..passes.streaming import A, Streamer
-from .attack_point import RoundKeys, Target
+from .attack_point import AttackPoint, RoundKeys
 from .columns import Products, Samples
 from .pearson import Moments
 from .screened import Screened
@@ -32,7 +32,7 @@ class Picker:
     Profiling takes the random class. An attack takes the one with a single key, and never sees that key.
     """
 
-    target: Target
+    target: AttackPoint
     samples: range
     group: int
     profiling: bool
@@ -101,16 +101,16 @@ class Feeder:
         self.traces += other.traces
 
 
-def known_cells(target: Target, earlier: RoundKeys, batch: Batch) -> Bytes:
+def known_cells(target: AttackPoint, earlier: RoundKeys, batch: Batch) -> Bytes:
     return target.before_key(target.blocks(batch), earlier)
 
 
-def output_bits(target: Target, key: bytes, number: int, blocks: Bytes) -> Array:
+def output_bits(target: AttackPoint, key: bytes, number: int, blocks: Bytes) -> Array:
     """Those of all S-boxes in one round, indexed [trace, bit]."""
     return np.asarray(target.output_bits.T[target.sbox_inputs(key, blocks, number)]).reshape(len(blocks), -1)
 
 
-def _output_bits(target: Target, cases: Sequence[tuple[bytes, int]], batch: Batch) -> Array:
+def _output_bits(target: AttackPoint, cases: Sequence[tuple[bytes, int]], batch: Batch) -> Array:
     return np.hstack([output_bits(target, key, number, target.blocks(batch)) for key, number in cases])
 
 
@@ -121,7 +121,7 @@ class Measurements:
         self,
         source: TraceSource,
         samples: range,
-        target: Target,
+        target: AttackPoint,
         streamer: Streamer,
         distance: int | None = None,
         profiling: bool = False,

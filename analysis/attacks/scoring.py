@@ -12,7 +12,7 @@ from scipy.linalg import hadamard
 from ...core.arrays import Array, Bytes, Floats
 from ..accumulators.class_sums import walsh
 from ..accumulators.correlation import inverse_deviation
-from .attack_point import Target
+from .attack_point import AttackPoint
 
 METHODS = ("weight", "bits", "sliced")
 _FEWEST_POINTS, _MOST_POINTS, _DEVIATIONS, _STARTS = 8, 256, 4, 8
@@ -67,7 +67,7 @@ def sum_of_squares(scores: Floats, terms: int) -> Ranking:
 class Scorer:
     """Takes the tiles of `class_sums.spectra`, and keeps only what the methods need."""
 
-    def __init__(self, target: Target, counts: Floats) -> None:
+    def __init__(self, target: AttackPoint, counts: Floats) -> None:
         self._guesses, self._traces = target.guesses, counts[0].sum()
         self._signs: Floats = hadamard(len(target.sbox), float)
         self._wanted = np.array([parity.bit_count() >= 2 for parity in range(len(target.sbox))])

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...core.arrays import Array, Floats
 from ...core.traces.source import Batch
-from .attack_point import RoundKeys, Target
+from .attack_point import AttackPoint, RoundKeys
 from .measurements import Measurements, known_cells
 from .pearson import Moments
 from .scoring import Ranking
@@ -20,7 +20,7 @@ from .scoring import Ranking
 _SAME_SAMPLE = 0.999
 
 
-def _weights(target: Target, earlier: RoundKeys, box: int, batch: Batch) -> Array:
+def _weights(target: AttackPoint, earlier: RoundKeys, box: int, batch: Batch) -> Array:
     """The Hamming weight of one S-box's output, indexed [trace, guess]."""
     cells = known_cells(target, earlier, batch)[:, box, None] ^ target.guesses
     return np.asarray(target.output_bits.sum(axis=0, dtype=np.uint8)[cells])

@@ -11,7 +11,7 @@ from ...core.traces.source import TraceSource
 from ..health.answers import Claim
 from ..health.faults import Fault
 from ..passes.streaming import Streamer, require_source
-from .attack_point import Target
+from .attack_point import AttackPoint
 from .hypotheses import Ranker, SelectionFunction, ranker_for
 from .measurements import Measurements, group_of
 from .screened import Screened
@@ -34,7 +34,7 @@ def _overused(blocks: Bytes) -> list[bytes]:
     return [block for block, count in counts.most_common() if count >= least]
 
 
-class Plan:
+class AttackSettings:
     def __init__(
         self,
         traces: TraceSource,
@@ -46,10 +46,10 @@ class Plan:
     ) -> None:
         source = require_source(traces)
         decrypt, known = decrypts(source), cipher_of(source, cipher)
-        self.target = Target.of(known, decrypt=decrypt)
+        self.target = AttackPoint.of(known, decrypt=decrypt)
         backwards = decrypt and self.target.block is known
         if backwards if round is None else choose(str(round), ("first", "last"), "round to attack") == "last":
-            self.target = Target.of(known, True, decrypt)
+            self.target = AttackPoint.of(known, True, decrypt)
         self._from_the_end = self.target.last != backwards
         self.samples, self.order = (
             parse_samples(samples, source.samples),

@@ -9,7 +9,7 @@ from scipy import special
 
 from ...core.arrays import Array, Bytes
 from ...core.traces.source import Batch
-from .attack_point import Target
+from .attack_point import AttackPoint
 from .columns import Samples
 from .measurements import Measurements, output_bits
 from .pearson import Moments
@@ -33,7 +33,7 @@ def chance(measurements: Measurements, probability: float, traces: int | None = 
 class _Gathered:
     """The columns of one sample, with the data of each trace."""
 
-    def __init__(self, target: Target, columns: Samples) -> None:
+    def __init__(self, target: AttackPoint, columns: Samples) -> None:
         self._target, self._columns = target, columns
         self.parts: list[tuple[Array, Bytes]] = []
 
@@ -44,7 +44,7 @@ class _Gathered:
         self.parts += other.parts
 
 
-def _rivals(target: Target, key: bytes, rankings: Sequence[Ranking]) -> Bytes:
+def _rivals(target: AttackPoint, key: bytes, rankings: Sequence[Ranking]) -> Bytes:
     """The master keys in which one part is one of its runners-up."""
     cells = np.frombuffer(b"".join(target.round_keys(key)), np.uint8)
     order = np.argsort(-np.vstack([ranking.scores for ranking in rankings]), axis=1, kind="stable")

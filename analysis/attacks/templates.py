@@ -11,7 +11,7 @@ from ...core.errors import MasklabError
 from ...core.traces.source import Batch
 from ..accumulators.class_sums import counts_of, samples_of, tiles_of
 from ..accumulators.snr import ratio
-from .attack_point import RoundKeys, Target
+from .attack_point import AttackPoint, RoundKeys
 from .measurements import Measurements, known_cells
 from .scoring import Ranking
 
@@ -21,7 +21,7 @@ _TRACES_PER_CLASS = 4
 _RIDGE = 1e-6
 
 
-def _true_cells(target: Target, number: int, batch: Batch) -> Bytes:
+def _true_cells(target: AttackPoint, number: int, batch: Batch) -> Bytes:
     if batch.keys is None:
         raise MasklabError("the profiling traces hold no keys, which templates need")
     return target.sbox_inputs(batch.keys, target.blocks(batch), number)
@@ -30,7 +30,7 @@ def _true_cells(target: Target, number: int, batch: Batch) -> Bytes:
 class _Profile:
     """For each S-box: its points' products, and their sums by class, all about `centre`."""
 
-    def __init__(self, target: Target, number: int, points: Array, centre: Floats) -> None:
+    def __init__(self, target: AttackPoint, number: int, points: Array, centre: Floats) -> None:
         self._cells, self._points, self._centre = partial(_true_cells, target, number), points, centre
         boxes, size = points.shape
         self.products, self.sums = (
@@ -75,7 +75,7 @@ class _Template:
 
 
 class _Match:
-    def __init__(self, target: Target, earlier: RoundKeys, templates: list[_Template]) -> None:
+    def __init__(self, target: AttackPoint, earlier: RoundKeys, templates: list[_Template]) -> None:
         self._target, self._earlier, self._templates = target, earlier, templates
         self.scores, self.traces = np.zeros((len(templates), len(target.guesses))), 0
 

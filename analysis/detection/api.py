@@ -12,7 +12,7 @@ from ..passes.dask_cluster import Scheduler
 from ..passes.lascar_bridge import uses_lascar
 from ..passes.streaming import Streamer, require_source
 from ..results import SnrResult, TvlaResult
-from .evidence import Probe
+from .evidence import LeakageTest
 from .examined import examine
 from .intermediates import Intermediate, Labeller
 from .lascar_probe import LascarUnivariate
@@ -71,7 +71,7 @@ def tvla(
         sources = [source.by_effect() or source for source in sources]
     splits = [None if intermediate is None else Labeller(source, intermediate) for source in sources]
 
-    def probe(source: TraceSource, split: Labeller | None, span: range) -> Probe:
+    def probe(source: TraceSource, split: Labeller | None, span: range) -> LeakageTest:
         if split:
             require_in_window(source, span, split)
         if split and len(split.questions()) > 1:
@@ -84,7 +84,7 @@ def tvla(
             return (Pairs if bivariate else Histograms)(source, span, split)
         return (LascarUnivariate if lascar else Univariate)(source, span, split, degree)
 
-    def further_probe(source: TraceSource) -> Probe | None:
+    def further_probe(source: TraceSource) -> LeakageTest | None:
         """A follow-up may take another path, and so have another length."""
         to_the_end = spans[0].stop == sources[0].samples
         span = range(source.samples)[spans[0].start : None if to_the_end else spans[0].stop]

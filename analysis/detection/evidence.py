@@ -67,7 +67,7 @@ class Sums(Protocol):
     def merge(self, other: Any) -> None: ...
 
 
-class Probe(ABC):
+class LeakageTest(ABC):
     """One kind of test on a range of samples, with `width` columns to each sample. It pickles."""
 
     #: For `TvlaResult.test`, and for sentences such as "Leak at order 2".

@@ -19,7 +19,7 @@ from ..health.faults import Fault
 from ..health.history import History
 from ..health.screen import Screen, Status
 from ..passes.streaming import Streamer
-from .evidence import Evidence, Probe
+from .evidence import Evidence, LeakageTest
 from .runs import Measured, judge, measure
 
 #: The classes are offset if, of enough samples, this share lean one way, and their median |t| is this.
@@ -93,7 +93,7 @@ class _Inquiry:
     """`run` is the pass that the verdict will rest on."""
 
     def __init__(
-        self, source: TraceSource, probe: Probe, streamer: Streamer, runs: int, claim: Claim
+        self, source: TraceSource, probe: LeakageTest, streamer: Streamer, runs: int, claim: Claim
     ) -> None:
         self._probe, self._streamer, self._runs = probe, streamer, runs
         self.examination = Examination(source, probe.samples, claim)
@@ -218,7 +218,7 @@ class _Inquiry:
 
 
 def examine(
-    source: TraceSource, probe: Probe, streamer: Streamer, runs: int = 0, claim: Claim | None = None
+    source: TraceSource, probe: LeakageTest, streamer: Streamer, runs: int = 0, claim: Claim | None = None
 ) -> Measured:
     """`measure`, with the `health` of the traces. By default the `claim` is what they say of themselves."""
     if not needs_examination(source):

@@ -9,7 +9,7 @@ from ...core.traces.source import TraceSource
 from ..health.faults import Fault
 from ..passes.streaming import Streamer
 from .doubts import doubt_about
-from .evidence import Probe
+from .evidence import LeakageTest
 from .examined import examine
 from .runs import Measured, judge
 
@@ -17,7 +17,7 @@ from .runs import Measured, judge
 _FAMILY = 256
 
 #: The test for a source, or None if its traces end before the samples that were asked for.
-ProbeFor = Callable[[TraceSource], Probe | None]
+ProbeFor = Callable[[TraceSource], LeakageTest | None]
 
 
 @dataclass

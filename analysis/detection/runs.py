@@ -17,7 +17,7 @@ from ..health.screen import Log, Screen
 from ..passes.streaming import Streamer, checkpoints
 from ..results import Checkpoint, Run
 from ..thresholds import FEWEST_TRACES
-from .evidence import Evidence, Probe, groups_of
+from .evidence import Evidence, LeakageTest, groups_of
 
 _LENGTH_BATCHES = 32
 #: Checkpoints over this many columns in all cost next to nothing. A long run has a few in any case.
@@ -32,7 +32,7 @@ def _class_sizes(batch: Batch) -> tuple[int, int]:
 class _Pass:
     """A probe's sums, the t-test of the trace lengths, and the health check's log."""
 
-    def __init__(self, probe: Probe, width: int, recorded: int, screen: Screen | None) -> None:
+    def __init__(self, probe: LeakageTest, width: int, recorded: int, screen: Screen | None) -> None:
         self._probe, self._width, self._to_the_end = probe, width, probe.samples.stop == recorded
         self.sums, self._lengths = probe.start(), TTest()
         self.shortest, self.longest, self.cut_short, self.traces = len(probe.samples), 0, 0, 0
@@ -120,7 +120,7 @@ class _Pass:
 @dataclass(frozen=True)
 class Measured:
     source: TraceSource
-    probe: Probe
+    probe: LeakageTest
     #: The samples that were tested, and how many of them every trace reaches.
     samples: range
     reached: int
@@ -193,7 +193,7 @@ def judge(evidence: list[Evidence], tests: int) -> bool | None:
     return None if few or any(entry.doubtful(tests) for entry in evidence) else False
 
 
-def _without_traces(source: TraceSource, probe: Probe, sums: _Pass) -> Measured:
+def _without_traces(source: TraceSource, probe: LeakageTest, sums: _Pass) -> Measured:
     """Nothing can be tested if the traces left out were all of a class."""
     nothing, size = Evidence.empty(), len(probe.samples)
     return Measured(
@@ -202,7 +202,7 @@ def _without_traces(source: TraceSource, probe: Probe, sums: _Pass) -> Measured:
 
 
 def measure(
-    source: TraceSource, probe: Probe, streamer: Streamer, runs: int = 0, screen: Screen | None = None
+    source: TraceSource, probe: LeakageTest, streamer: Streamer, runs: int = 0, screen: Screen | None = None
 ) -> Measured:
     """With `runs`, the number that share the verdict, it keeps a history. A `screen` picks the traces."""
     earlier = _FREE_COLUMNS // probe.columns + len(source) // probe.checkpoint_traces

@@ -13,7 +13,7 @@ from ..accumulators.memory_limit import require_room
 from ..accumulators.p_values import normal_score, snr_log_p
 from ..accumulators.snr import ratio
 from ..accumulators.ttest import shifted, t_values
-from .evidence import Evidence, Probe
+from .evidence import Evidence, LeakageTest
 from .intermediates import Labeller
 
 _CONSTANT = (
@@ -36,7 +36,7 @@ class _BitSums:
                 ours += shifted(theirs, other.pivot - self.pivot)
 
 
-class _OnIntermediate(Probe):
+class _OnIntermediate(LeakageTest):
     by_group, checkpoint_traces = False, 100_000
 
     def __init__(self, source: TraceSource, samples: range, labeller: Labeller, names: list[str]) -> None:

@@ -12,11 +12,11 @@ from ..accumulators.chi_squared import BINS, ChiSquared
 from ..accumulators.memory_limit import require_room
 from ..accumulators.p_values import normal_score
 from ..accumulators.ttest import TTest
-from .evidence import Evidence, Probe, groups_of
+from .evidence import Evidence, LeakageTest, groups_of
 from .intermediates import Labeller
 
 
-class TwoClasses(Probe):
+class TwoClasses(LeakageTest):
     def __init__(self, source: TraceSource, samples: range, split: Labeller | None = None) -> None:
         super().__init__(source, samples)
         self._split, self.by_group = split, split is None

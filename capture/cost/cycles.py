@@ -14,12 +14,12 @@ from ...core.symbolic.concrete import first_call
 from ...core.symbolic.device import Step
 from ...firmware import Image
 from ...firmware.catalogue import Figures, find_entry
-from ..emulator.aarch64_calls import Emulator
+from ..emulator.aarch64_calls import Aarch64Emulator
 from ..inputs.calls import Calls
 from ..inputs.plans import Plan
 from ..recording import choose_operation, record
 from ..simulator.bench import Simulator
-from ..simulator.harness_traces import Simulation
+from ..simulator.harness_traces import HarnessTraces
 from ..stepping import single_step
 from .instructions import emulated_costs
 from .result import Cost
@@ -39,7 +39,7 @@ _SHORT_MESSAGES = range(1, 9)
 def _cycles(bench: Simulator, operation: str, **lengths: Any) -> int:
     window = "key-schedule" if operation == "key-schedule" else "cipher"
     source = record(bench, n=1, window=window, decrypt=operation == "decrypt", seed=1, **lengths)
-    assert isinstance(source, Simulation)
+    assert isinstance(source, HarnessTraces)
     return _outside_adapter(bench.image, operation, source._path.addresses) + CALL_CYCLES
 
 
@@ -48,7 +48,7 @@ def _instructions(bench: Simulator, operation: str, ad_bytes: int, message_bytes
     image, decrypt = bench.image, operation == "decrypt"
     call, vary = choose_operation(bench, "cipher", decrypt, False, None, ad_bytes, message_bytes)
     values = Plan("random", image, call, 1, vary=vary).draw(0, 1).values
-    stages = Emulator(image).execute(call, Calls.protect(values, image.layout, None)).stages
+    stages = Aarch64Emulator(image).execute(call, Calls.split_into_shares(values, image.layout, None)).stages
     return _outside_adapter(image, operation, stages[-1].path.addresses)
 
 
@@ -59,7 +59,7 @@ def _outside_adapter(image: Image, operation: str, addresses: Array) -> int:
 
 def _short_messages(bench: Simulator, operation: str) -> tuple[float, float]:
     """What each further block takes, and the mean for each byte of a short message."""
-    count = _instructions if bench.image.platform.emulated else _cycles
+    count = _instructions if bench.image.platform.is_aarch64 else _cycles
     sizes = np.array(_SHORT_MESSAGES) * _block_bytes(bench.image)
     counts = np.array([count(bench, operation, ad_bytes=0, message_bytes=size) for size in sizes.tolist()])
     return float(np.diff(counts)[1:].mean()), float((counts / sizes).mean())  # a first block is special
@@ -154,7 +154,7 @@ def _completed(bench: Simulator, row: Cost) -> Cost:
     row = replace(row, paper_cycles_per_byte=paper.cycles_per_byte or from_blocks)
     if not (isinstance(image.reference, Aead) and image.reference.for_short_messages):
         return row
-    if image.platform.emulated:
+    if image.platform.is_aarch64:
         per_block, per_byte = _short_messages(bench, row.operation)
         row = replace(row, instructions=per_block, instructions_per_byte=per_byte)
     return replace(row, short_messages=True)
@@ -167,7 +167,7 @@ def costs(image: Image) -> list[Cost]:
     bench, rows = Simulator(image), list[Cost]()
     schedules = not isinstance(image.reference, Aead) or image.reference.has_key_schedule
     operations = [name for name in _ADAPTERS if schedules or name != "key-schedule"]
-    if image.platform.emulated:
+    if image.platform.is_aarch64:
         rows = [row for row in emulated_costs(image) if row.operation in operations]
     else:
         for operation in operations:

@@ -7,7 +7,7 @@ from ...core.errors import MasklabError
 from ...firmware import Image
 from ...firmware.catalogue import Figures, find_entry
 from ...firmware.window import Window
-from ..emulator.aarch64_calls import Emulator, Stage, fill_blocks
+from ..emulator.aarch64_calls import Aarch64Emulator, RoutineRun, fill_blocks
 from ..inputs.calls import Calls, Operation
 from ..inputs.seeds import Stream, generator, random_bytes
 from .result import Cost
@@ -17,7 +17,7 @@ _OPERATIONS = ("key-schedule", "encrypt", "decrypt")
 _AEAD_UNIT = 16
 
 
-def _stage(emulator: Emulator, name: str, ad_bytes: int = 0, message_bytes: int = 0) -> Stage:
+def _stage(emulator: Aarch64Emulator, name: str, ad_bytes: int = 0, message_bytes: int = 0) -> RoutineRun:
     """The routine of that operation, on random data with a right tag."""
     image, layout, random = emulator.image, emulator.image.layout, generator(1, Stream.DATA)
     cipher, widths = image.reference, {"key": layout.key, "input": layout.input}
@@ -28,22 +28,24 @@ def _stage(emulator: Emulator, name: str, ad_bytes: int = 0, message_bytes: int 
         values["input"] = cipher.encrypt(values["key"], values["nonce"], values["ad"], values["input"])
     lengths = (ad_bytes, message_bytes) if layout.tag else ()
     operation = Operation(Window("all"), name == "decrypt", False, *lengths)
-    stages = emulator.execute(operation, fill_blocks(image, Calls.protect(values, layout, random))).stages
+    stages = emulator.execute(
+        operation, fill_blocks(image, Calls.split_into_shares(values, layout, random))
+    ).stages
     return stages[0 if name == "key-schedule" else 1]
 
 
-def _adapter(image: Image, stage: Stage) -> range:
+def _adapter(image: Image, stage: RoutineRun) -> range:
     """The harness's routine, which only passes arguments on and is not counted."""
     return image.parsed.symbols[f"masklab_{stage.routine}"]
 
 
-def _instructions(emulator: Emulator, name: str, message_bytes: int = _AEAD_UNIT) -> int:
+def _instructions(emulator: Aarch64Emulator, name: str, message_bytes: int = _AEAD_UNIT) -> int:
     stage = _stage(emulator, name, _AEAD_UNIT, message_bytes)
     adapter, addresses = _adapter(emulator.image, stage), stage.path.addresses
     return int(np.count_nonzero((addresses < adapter.start) | (addresses >= adapter.stop)))
 
 
-def _memory(detailed: Emulator, name: str) -> tuple[int, int, int, int]:
+def _memory(detailed: Aarch64Emulator, name: str) -> tuple[int, int, int, int]:
     """Bytes of code, stack, randomness and static data. Whatever the call touches counts whole."""
     image, stage = detailed.image, _stage(detailed, name, 17, 17)  # these lengths take every path
     places, sizes = stage.path.accesses[:, 1], stage.path.accesses[:, 2]
@@ -69,7 +71,7 @@ def emulated_costs(image: Image) -> list[Cost]:
     """The rows of `masklab bench` for one AArch64 build: its key schedule, encryption and decryption."""
     if image.cipher is None or image.variant is None:
         raise MasklabError("bench is for built-in ciphers; `masklab run` counts your own code's instructions")
-    emulator, detailed, layout = Emulator(image), Emulator(image, detailed=True), image.layout
+    emulator, detailed, layout = Aarch64Emulator(image), Aarch64Emulator(image, detailed=True), image.layout
     published = find_entry(image.cipher, image.variant, image.platform.architecture).published
     rows, unit = list[Cost](), _AEAD_UNIT if layout.tag else layout.input
     for name in _OPERATIONS:

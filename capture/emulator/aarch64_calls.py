@@ -10,26 +10,26 @@ from ...firmware import Image
 from ...firmware.window import SPANS
 from ..inputs.calls import Calls, Operation, check_outputs
 from ..inputs.seeds import Stream, generator, random_bytes
-from .aarch64_cpu import Core, Path, Probe
+from .aarch64_cpu import Aarch64Cpu, ExecutedPath, Probe
 
 #: The kinds of mark in masklab.h.
 BEGIN, END, ROUND, PUBLIC = range(1, 5)
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class RoutineRun:
     """One routine's run. `recorded` says which of its instructions lie in the window."""
 
     routine: str
-    path: Path
+    path: ExecutedPath
     recorded: Array
 
 
 @dataclass(frozen=True, eq=False)
-class Emulated:
+class Aarch64Call:
     """One operation: any key schedule, then the call. `outputs` has a row for each parallel block."""
 
-    stages: tuple[Stage, ...]
+    stages: tuple[RoutineRun, ...]
     outputs: Bytes
     accepted: bool
 
@@ -73,11 +73,11 @@ def fill_blocks(image: Image, calls: Calls) -> Calls:
     return calls
 
 
-class Emulator:
+class Aarch64Emulator:
     """Runs operations one after another on one core, so each finds what the last left in memory."""
 
     def __init__(self, image: Image, detailed: bool = False, probe: Probe | None = None) -> None:
-        self.image, self.core = image, Core(image, detailed, probe)
+        self.image, self.core = image, Aarch64Cpu(image, detailed, probe)
 
     def places(self, name: str) -> list[list[int]]:
         """Where each share of each block of a buffer starts."""
@@ -106,17 +106,17 @@ class Emulator:
         self.core.write(self.core.address("request"), request_of(operation))
         self.core.write(self.core.address("rejected"), bytes(4))
 
-    def execute(self, operation: Operation, calls: Calls) -> Emulated:
+    def execute(self, operation: Operation, calls: Calls) -> Aarch64Call:
         """`calls` has a row for each parallel block. Every output is checked against the reference."""
         image, core, stages = self.image, self.core, []
         self._load(operation, calls)
         for routine in ("key_schedule", "inverse" if operation.decrypt else "target"):
             if f"masklab_{routine}" in image.parsed.symbols:
                 path = core.call(routine)
-                stages.append(Stage(routine, path, _recorded(image, operation, routine, path.addresses)))
+                stages.append(RoutineRun(routine, path, _recorded(image, operation, routine, path.addresses)))
         count = operation.output_bytes(image.layout)
         shares = [[list(core.read(range(at, at + count))) for at in block] for block in self.places("output")]
         outputs = np.bitwise_xor.reduce(np.array(shares, np.uint8), axis=1)
         check_outputs(image, operation, calls.values, outputs)
         rejected = core.address("rejected")
-        return Emulated(tuple(stages), outputs, not any(core.read(range(rejected, rejected + 4))))
+        return Aarch64Call(tuple(stages), outputs, not any(core.read(range(rejected, rejected + 4))))

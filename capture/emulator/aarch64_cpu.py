@@ -12,7 +12,7 @@ from unicorn import arm64_const as arm64
 
 from ...core.arrays import Array
 from ...core.errors import MasklabError
-from ...core.traces.source import Instruction
+from ...core.traces.source import CodeLocation
 from ...firmware import Image
 from .program import _shorten
 from .unicorn_setup import new_unicorn
@@ -34,7 +34,7 @@ Probe = Callable[[int], Sequence[tuple[int, int]]]
 
 
 @dataclass(frozen=True, eq=False)
-class Path:
+class ExecutedPath:
     """The address of each instruction that ran.
 
     In detail, `accesses` has a row for each load and store: the instruction's index, the address, the bytes,
@@ -66,9 +66,9 @@ class Listing:
             self._texts[address] = next(texts, f".inst {word:#010x}")
         return self._texts[address]
 
-    def instruction(self, address: int) -> Instruction:
+    def instruction(self, address: int) -> CodeLocation:
         file, line = self._image.parsed.locate(address) or (None, None)
-        return Instruction(address, self.text(address), file and _shorten(file), line)
+        return CodeLocation(address, self.text(address), file and _shorten(file), line)
 
     def describe(self, address: int) -> str:
         at = self.instruction(address)
@@ -78,7 +78,7 @@ class Listing:
 listing_of = lru_cache(maxsize=16)(Listing)
 
 
-class Core:
+class Aarch64Cpu:
     """It has been through reset and `masklab_setup`. With `detailed`, it is slower and notes each access."""
 
     def __init__(self, image: Image, detailed: bool = False, probe: Probe | None = None) -> None:
@@ -121,7 +121,7 @@ class Core:
         """Forget what earlier calls left in memory."""
         self.write(self._image.platform.ram.start, self._booted)
 
-    def call(self, routine: str) -> Path:
+    def call(self, routine: str) -> ExecutedPath:
         """Run `masklab_<routine>` on the buffers. All other registers and the flags start at zero."""
         self._core.context_restore(self._entry)
         try:
@@ -129,7 +129,7 @@ class Core:
         except _Fault as fault:
             raise self._explained(fault) from None
 
-    def _run(self, start: int) -> Path:
+    def _run(self, start: int) -> ExecutedPath:
         log, end = self._log, self.address("returned")
         log.clear()
         try:
@@ -145,7 +145,7 @@ class Core:
         starts, sizes = np.array(log.steps, np.int64).reshape(-1, 2).T
         counts = sizes // 4
         addresses = np.repeat(starts - 4 * (counts.cumsum() - counts), counts) + 4 * np.arange(counts.sum())
-        return Path(addresses, np.array(log.accesses, np.int64).reshape(-1, 4), dict(log.values))
+        return ExecutedPath(addresses, np.array(log.accesses, np.int64).reshape(-1, 4), dict(log.values))
 
     def _explained(self, fault: "_Fault") -> MasklabError:
         problem, at = fault.args

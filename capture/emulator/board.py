@@ -12,7 +12,7 @@ from ...firmware.platforms import Platform
 from ..simpleserial.framing import LinkError
 from .chips import CHIPS
 from .chips.base import VTOR, NotModelled
-from .cpu import CORES, SYSTEM_MEMORY, ArmCore, Snapshot
+from .cpu import CORES, SYSTEM_MEMORY, ArmCpu, Snapshot
 from .journal import Journal
 from .program import Program
 from .unicorn_setup import forget_it_state
@@ -90,7 +90,7 @@ class Board:
                     journal.snapshots.append(self._snapshot())
 
         def on_store(core: Any, access: int, address: int, *_: object) -> None:
-            if isinstance(self._cpu, ArmCore):
+            if isinstance(self._cpu, ArmCpu):
                 forget_it_state(core)
             if self._journal:
                 journal.stores[address & ~3].append(journal.now)
@@ -222,7 +222,7 @@ class Board:
                     f"SysTick's handler does not return: it is at {self._program.describe(stopped)}"
                 )
 
-        assert isinstance(self._cpu, ArmCore)
+        assert isinstance(self._cpu, ArmCpu)
         self.chip.timers.advance(period)
         journal, self._journal = self._journal, None
         self._cpu.interrupt(self.chip.get(VTOR), _SYSTICK_VECTOR, run)

@@ -36,7 +36,7 @@ class Snapshot:
         return words
 
 
-class Core(ABC):
+class Cpu(ABC):
     #: Unicorn's name for each register, and what it needs added to an address to run from.
     REGISTERS: ClassVar[list[int]]
     _MODE_BIT = 0
@@ -80,7 +80,7 @@ class Core(ABC):
         return 0
 
 
-class RiscVCore(Core):
+class Rv32Cpu(Cpu):
     _NUMBERS: ClassVar = {slot: x for x, slot in SLOTS.items()}
     REGISTERS: ClassVar = [
         riscv.UC_RISCV_REG_X0 + x for x in map(_NUMBERS.get, range(REGISTER_SLOTS), [0] * REGISTER_SLOTS)
@@ -91,7 +91,7 @@ class RiscVCore(Core):
         return new_unicorn(unicorn.UC_ARCH_RISCV, unicorn.UC_MODE_RISCV32)
 
 
-class ArmCore(Core):
+class ArmCpu(Cpu):
     REGISTERS: ClassVar = [
         *range(arm.UC_ARM_REG_R0, arm.UC_ARM_REG_R12 + 1),
         arm.UC_ARM_REG_SP,
@@ -107,7 +107,7 @@ class ArmCore(Core):
             self._map(_CORE_MEMORY, unicorn.UC_PROT_WRITE)
 
     def _create(self, platform: Platform) -> Any:
-        model = arm.UC_CPU_ARM_CORTEX_M0 if platform.processor.narrow else arm.UC_CPU_ARM_CORTEX_M4
+        model = arm.UC_CPU_ARM_CORTEX_M0 if platform.processor.is_armv6m else arm.UC_CPU_ARM_CORTEX_M4
         return new_unicorn(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB, model)
 
     def reset(self) -> int:
@@ -134,4 +134,4 @@ class ArmCore(Core):
         core.context_restore(interrupted)
 
 
-CORES: dict[str, type[Core]] = {"thumb": ArmCore, "rv32": RiscVCore}
+CORES: dict[str, type[Cpu]] = {"thumb": ArmCpu, "rv32": Rv32Cpu}

@@ -10,7 +10,7 @@ from .cpu import Snapshot
 from .program import Program
 
 
-class Frame(NamedTuple):
+class FunctionCall(NamedTuple):
     """A call of a function, as positions in a journal."""
 
     span: range
@@ -41,7 +41,7 @@ class Journal:
     def now(self) -> int:
         return len(self.addresses) - 1
 
-    def frames(self, program: Program) -> Iterator[Frame]:
+    def frames(self, program: Program) -> Iterator[FunctionCall]:
         """The calls that begin after the command was received and that return, the innermost first."""
         stack = list[tuple[int, int, bool, set[int | None]]]()
         # The registers that hold a word from a table. A far call gets its address from the code itself.
@@ -50,7 +50,7 @@ class Journal:
             address = self.addresses[position]
             if stack and address == stack[-1][0]:
                 _, start, is_through_pointer, loaded = stack.pop()
-                yield Frame(range(start, position), is_through_pointer)
+                yield FunctionCall(range(start, position), is_through_pointer)
             op, size = program.decode(address)
             if op and Trait.LINK in op.traits:
                 stack.append((address + size, position + 1, op.rm in loaded, loaded))

@@ -11,7 +11,7 @@ from .program import Program
 BUFFER_NAMES = ("key", "input", "output", "random", "nonce", "ad")
 
 
-class Mark(IntFlag):
+class CodeMarker(IntFlag):
     """Places in the code where a window can open or close."""
 
     ROUND = _engine.MARK_ROUND
@@ -23,12 +23,17 @@ class Mark(IntFlag):
     PUBLIC = _engine.MARK_PUBLIC  # no window: the instruction's result is no secret
 
 
-_MARK_KINDS = {1: Mark.BEGIN, 2: Mark.END, 3: Mark.ROUND, 4: Mark.PUBLIC}  # as in masklab.h
+_MARK_KINDS = {
+    1: CodeMarker.BEGIN,
+    2: CodeMarker.END,
+    3: CodeMarker.ROUND,
+    4: CodeMarker.PUBLIC,
+}  # as in masklab.h
 _MARK_SYMBOLS = {
-    "masklab_key_schedule": Mark.KEY_SCHEDULE,
-    "masklab_target": Mark.OPERATION,
-    "masklab_inverse": Mark.OPERATION,
-    "masklab_returned": Mark.RETURN,
+    "masklab_key_schedule": CodeMarker.KEY_SCHEDULE,
+    "masklab_target": CodeMarker.OPERATION,
+    "masklab_inverse": CodeMarker.OPERATION,
+    "masklab_returned": CodeMarker.RETURN,
 }
 
 
@@ -44,11 +49,13 @@ def _load_program(image: Image, rules: str) -> Program:
 
 
 def marks_of(image: Image) -> dict[int, int]:
-    """The bits of `Mark` at each address that has any."""
+    """The bits of `CodeMarker` at each address that has any."""
     elf, marks = image.parsed, dict[int, int]()
     for address, kind in elf.marks:
-        mark = _MARK_KINDS.get(kind, Mark(0))  # of a BEGIN and an END at one address, the last decides
-        undone = Mark.BEGIN | Mark.END if mark in (Mark.BEGIN, Mark.END) else Mark(0)
+        mark = _MARK_KINDS.get(kind, CodeMarker(0))  # of a BEGIN and an END at one address, the last decides
+        undone = (
+            CodeMarker.BEGIN | CodeMarker.END if mark in (CodeMarker.BEGIN, CodeMarker.END) else CodeMarker(0)
+        )
         marks[address] = marks.get(address, 0) & ~undone.value | mark.value
     for name, mark in _MARK_SYMBOLS.items():
         if name in elf.symbols:
@@ -63,7 +70,7 @@ def guards_of(image: Image) -> list[range]:
     def address(name: str) -> int:
         return image.parsed.symbols[f"masklab_{name}"].start
 
-    above_stack = image.platform.ram.stop if image.platform.emulated else address("stack_guard_end")
+    above_stack = image.platform.ram.stop if image.platform.is_aarch64 else address("stack_guard_end")
     buffers = sorted((image.buffer(name) for name in BUFFER_NAMES), key=lambda buffer: buffer.start)
     starts = [address("buffers_start"), *(buffer.stop for buffer in buffers), address("stack_top")]
     stops = [*(buffer.start for buffer in buffers), address("buffers_end"), above_stack]
@@ -74,10 +81,16 @@ def window_marks(image: Image, operation: Operation) -> tuple[int, int, int, int
     """The marks that open and close the recording, then its first and last round."""
     window = operation.window
     if window.rounds:
-        return (0, Mark.RETURN, *window.rounds)
+        return (0, CodeMarker.RETURN, *window.rounds)
     if window.span != "cipher":
-        return Mark.KEY_SCHEDULE | (Mark.OPERATION if window.span == "all" else 0), Mark.RETURN, 0, 0
+        return (
+            CodeMarker.KEY_SCHEDULE | (CodeMarker.OPERATION if window.span == "all" else 0),
+            CodeMarker.RETURN,
+            0,
+            0,
+        )
     begins = any(
-        _MARK_KINDS.get(kind) == Mark.BEGIN and at in image.platform.flash for at, kind in image.parsed.marks
+        _MARK_KINDS.get(kind) == CodeMarker.BEGIN and at in image.platform.flash
+        for at, kind in image.parsed.marks
     )
-    return Mark.BEGIN if begins else Mark.OPERATION, Mark.END | Mark.RETURN, 0, 0
+    return CodeMarker.BEGIN if begins else CodeMarker.OPERATION, CodeMarker.END | CodeMarker.RETURN, 0, 0

@@ -9,9 +9,9 @@ import capstone
 
 from ...core.errors import MasklabError
 from ...core.isa import cortex_m
-from ...core.isa.instruction import Op, Trait
-from ...core.isa.processor import Form, Port, Processor
-from ...core.traces.source import Instruction
+from ...core.isa.instruction import DecodedInstruction, Trait
+from ...core.isa.processor import InstructionClass, Port, Processor
+from ...core.traces.source import CodeLocation
 from .. import _engine
 
 _FIELDS = _engine.FIELDS.split()
@@ -27,7 +27,9 @@ _TRAPS = ("udf", "bkpt", "trap", "svc", "ebreak", "c.ebreak", "unimp", "c.unimp"
 _WORD_PORTS = {Port.KEEP: _engine.KEEP, Port.RD: _engine.OLD_REGISTER, Port.MEMORY: _engine.OLD_MEMORY}
 
 
-def _pack(op: Op, processor: Processor, form: Form, size: int, marks: int) -> bytes:
+def _pack(
+    op: DecodedInstruction, processor: Processor, form: InstructionClass, size: int, marks: int
+) -> bytes:
     registers = {
         name: _engine.ABSENT if (r := getattr(op, name)) is None else r for name in ("rd", "rn", "rm", "ra")
     }
@@ -74,7 +76,7 @@ class Program:
         self.start, self.flash, self.marks, self._locate = start, flash, marks, locate
         self._processor, self._forms = processor, processor.rules[rules or processor.default_rules]
         self._packed: dict[int, bytes] = {}
-        self._listed: dict[int, Instruction] = {}
+        self._listed: dict[int, CodeLocation] = {}
         self._conditional: dict[int, str] = {}
         self._if_then: dict[int, int] = {}
         self._lock = threading.Lock()  # neither the disassembler nor the ELF reader is safe in threads
@@ -83,7 +85,7 @@ class Program:
     def code(self, address: int) -> bytes:
         return self.flash[address - self.start : address - self.start + 4] if address >= self.start else b""
 
-    def decode(self, address: int) -> tuple[Op | None, int]:
+    def decode(self, address: int) -> tuple[DecodedInstruction | None, int]:
         return self._processor.decode(self.code(address), address)
 
     def packed(self, address: int) -> bytes:
@@ -130,14 +132,14 @@ class Program:
             listing = self._disassembler.disasm_lite(code, address, count)
             return {at: f"{mnemonic} {operands}".strip() for at, _, mnemonic, operands in listing}
 
-    def instruction(self, address: int) -> Instruction:
+    def instruction(self, address: int) -> CodeLocation:
         if address not in self._listed:
             code = self.code(address)
             texts = self._conditional if address in self._conditional else self._disassemble(code, address, 1)
             text = texts.get(address, f".short {int.from_bytes(code[:2], 'little'):#06x}")
             with self._lock:
                 file, line = self._locate(address) or (None, None)
-            self._listed[address] = Instruction(address, text, file and _shorten(file), line)
+            self._listed[address] = CodeLocation(address, text, file and _shorten(file), line)
         return self._listed[address]
 
     def describe(self, address: int) -> str:

@@ -9,10 +9,10 @@ from ...firmware import Image
 from ..emulator.board import INSTRUCTION_LIMIT, Snapshot
 from ..emulator.markers import BUFFER_NAMES, guards_of, load_program, window_marks
 from ..inputs.calls import Calls, Operation
-from .runner import Lanes
+from .runner import EngineRunner
 
 
-class LockStep(Lanes):
+class HarnessRunner(EngineRunner):
     """Lanes that all start from one snapshot of the board, taken as it enters `masklab_execute`."""
 
     def __init__(

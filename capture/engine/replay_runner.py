@@ -13,12 +13,12 @@ from ...firmware.platforms import Platform
 from .. import _engine
 from ..emulator.board import Pulse
 from ..emulator.program import Program
-from .runner import Lanes
+from .runner import EngineRunner
 
 _NOWHERE = 0xFFFF_FFFE
 
 
-class Replay(Lanes):
+class ReplayRunner(EngineRunner):
     """A trace runs from the store that raises the trigger through the one that lowers it."""
 
     def __init__(

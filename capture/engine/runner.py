@@ -19,7 +19,7 @@ _FAULTS = _engine.FAULTS.split()
 
 
 @dataclass(frozen=True)
-class Path:
+class SampleOrigins:
     """For each sample of one trace: its instruction, the round marks passed, and each effect's old writer."""
 
     addresses: Array
@@ -27,7 +27,7 @@ class Path:
     writers: Array
 
 
-class Lanes(ABC):
+class EngineRunner(ABC):
     """`guard` is non-zero for each byte of RAM that is out of bounds."""
 
     def __init__(
@@ -97,11 +97,11 @@ class Lanes(ABC):
             halves = np.stack([keys.astype(np.uint32), (keys >> np.uint64(32)).astype(np.uint32)])
             _engine.add_noise(samples, halves, sigma, self.path)
 
-    def follow(self, lane: int, effects: int, cycles: int) -> Path:
+    def follow(self, lane: int, effects: int, cycles: int) -> SampleOrigins:
         """Run, and return where each of one lane's samples came from."""
         log = np.zeros((cycles, _engine.PATH_WIDTH), np.uint32)
         length = self.run(weights=bytes(effects), capacity=cycles, path=log, followed=lane)[lane]
-        return Path(log[:length, 0], log[:length, 1], log[:length, 2:])
+        return SampleOrigins(log[:length, 0], log[:length, 1], log[:length, 2:])
 
     def _explain(self, fault: str, where: str, address: int) -> str:
         if fault == "ENDLESS":

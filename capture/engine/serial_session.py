@@ -13,7 +13,7 @@ from ..emulator.markers import load_program
 from ..inputs.calls import Calls, Operation, check_outputs
 from ..inputs.seeds import Stream, generator
 from ..simpleserial.client import baud_rate, connect
-from .replay_runner import Replay
+from .replay_runner import ReplayRunner
 
 
 def boot(image: Image, seed: int = 0) -> Board:
@@ -21,14 +21,14 @@ def boot(image: Image, seed: int = 0) -> Board:
     return Board(image.platform, load_program(image), baud_rate(image), seed)
 
 
-class Session:
+class SerialSession:
     """A board from its reset. `made` counts the rows of a plan that it has been given."""
 
     def __init__(self, image: Image, rules: str | None = None, seed: int = 0) -> None:
         self._image, self._rules, self.made = image, rules, 0
         self._board = boot(image, int(generator(seed, Stream.CHIP).random_raw()))
         self._target = connect(self._board, image)
-        self._replay: Replay | None = None
+        self._replay: ReplayRunner | None = None
 
     def call(self, operation: Operation, calls: Calls) -> tuple[list[Pulse], Bytes]:
         """Make each call. Returns its first pulse of the trigger, as a scope takes it, and its output."""
@@ -64,9 +64,9 @@ class Session:
                 self._target.execute(operation)
         return [keys, executions] if self._image.layout.key else [executions]
 
-    def replay(self, pulses: list[Pulse], lanes: int) -> Replay:
+    def replay(self, pulses: list[Pulse], lanes: int) -> ReplayRunner:
         if self._replay is None:
-            self._replay = Replay(
+            self._replay = ReplayRunner(
                 self._image.platform, load_program(self._image, self._rules), pulses[0], lanes
             )
         self._replay.load(pulses)

@@ -14,12 +14,12 @@ from ..bench import Bench
 from ..inputs.calls import Operation
 from ..inputs.plans import Plan
 from ..inputs.schedule import Schedule
-from ..simpleserial.client import Firmware, Target, connect
+from ..simpleserial.client import Client, HarnessClient, connect
 from ..simpleserial.framing import BUFFER_BYTES, LinkError
-from .connection import ATTEMPTS, Rig
+from .connection import ATTEMPTS, Connection
 from .device import PhysicalDevice
-from .scope import Instrument
-from .traces import Acquisition
+from .scope import Scope
+from .traces import HardwareTraces
 from .usb import open_scope
 
 
@@ -44,17 +44,17 @@ class ChipWhisperer(Bench):
             undo.callback(self.close)
             if self._owns_scope:
                 self._closing.callback(_disconnect, self._scope)
-            instrument = Instrument(self._scope)
+            instrument = Scope(self._scope)
             self._closing.callback(instrument.close)
             if callable(image):
                 super().__init__(image(instrument.model.platform))
                 _require_board(self.image)
             _require_gain(gain, instrument)
             instrument.suit(self.image)
-            rig = Rig(instrument, self.image, self._start_firmware(instrument))
-            self.device: PhysicalDevice = PhysicalDevice(self.image, rig, self._scope, gain)
+            connection = Connection(instrument, self.image, self._start_firmware(instrument))
+            self.device: PhysicalDevice = PhysicalDevice(self.image, connection, self._scope, gain)
             self._closing.callback(self.device.close)
-            rig.persist(rig.require_clock)
+            connection.persist(connection.require_clock)
             self._run_known_answer()
             undo.pop_all()
 
@@ -65,12 +65,15 @@ class ChipWhisperer(Bench):
     def __repr__(self) -> str:
         return repr(self.device)
 
-    def _find_firmware(self, instrument: Instrument, attempts: int) -> Firmware:
+    def _find_firmware(self, instrument: Scope, attempts: int) -> Client:
         """Reset the target, and require it to run the image, as far as it can say."""
         for left in reversed(range(attempts)):
             try:
                 target = connect(instrument, self.image)
-                if isinstance(target, Target) and (info := target.info()).build_hash != self.image.build_hash:
+                if (
+                    isinstance(target, HarnessClient)
+                    and (info := target.info()).build_hash != self.image.build_hash
+                ):
                     raise MasklabError(
                         f"the target runs another build, of {info.title}, even after programming"
                     )
@@ -80,8 +83,8 @@ class ChipWhisperer(Bench):
                     raise
         raise AssertionError
 
-    def _start_firmware(self, instrument: Instrument) -> Firmware:
-        if not self.image.stock:  # others' firmware cannot say what it is
+    def _start_firmware(self, instrument: Scope) -> Client:
+        if not self.image.external:  # others' firmware cannot say what it is
             with suppress(MasklabError):
                 return self._find_firmware(instrument, 1)
         instrument.flash(self.image)
@@ -93,9 +96,9 @@ class ChipWhisperer(Bench):
 
     def _run_known_answer(self) -> None:
         """One call on the standard key and input. It also shows that the trigger arrives."""
-        image, framing = self.image, self.device.rig.target.framing
+        image, framing = self.image, self.device.connection.target.framing
         size = framing.answer_bytes(image.layout.shares * image.layout.output)
-        if image.stock and size > BUFFER_BYTES:
+        if image.external and size > BUFFER_BYTES:
             raise MasklabError(
                 f"the reply takes {size} bytes on the wire, and the scope keeps only {BUFFER_BYTES} while it "
                 "captures; make the firmware reply with less"
@@ -107,7 +110,7 @@ class ChipWhisperer(Bench):
     def trace_source(
         self, schedule: Schedule, count: int, check_all: bool, earlier: Mapping[str, Any] | None = None
     ) -> TraceSource:
-        return Acquisition(self.device, schedule, count, earlier)
+        return HardwareTraces(self.device, schedule, count, earlier)
 
 
 def _disconnect(scope: Any) -> None:
@@ -121,7 +124,7 @@ def _require_board(image: Image) -> None:
         raise MasklabError(f"{image.platform.name} is no board; build for one of {boards}")
 
 
-def _require_gain(gain: float | None, instrument: Instrument) -> None:
+def _require_gain(gain: float | None, instrument: Scope) -> None:
     model = instrument.model
     if gain is not None and model.is_nano:
         raise MasklabError("--gain does not apply: the Nano's is fixed")

@@ -13,9 +13,9 @@ from ...core.errors import MasklabError
 from ...firmware import Image
 from ..inputs.calls import Calls, Operation, find_wrong_outputs
 from ..inputs.schedule import Rows
-from ..simpleserial.client import Firmware, Target, baud_rate
+from ..simpleserial.client import Client, HarnessClient, baud_rate
 from ..simpleserial.framing import LinkError
-from .scope import Instrument
+from .scope import Scope
 
 #: How often one trace is tried before the capture gives up.
 ATTEMPTS = 6
@@ -31,7 +31,7 @@ class BenchFailure(MasklabError):
 
 
 @dataclass
-class Tally:
+class FaultCounts:
     """Retries and clipped traces by class, and retries by cause. A plan without classes has only `random`."""
 
     retries: Counter[str] = field(default_factory=Counter)
@@ -39,7 +39,7 @@ class Tally:
     causes: Counter[str] = field(default_factory=Counter)
 
     @classmethod
-    def read(cls, stored: Mapping[str, Any]) -> "Tally":
+    def read(cls, stored: Mapping[str, Any]) -> "FaultCounts":
         return cls(*(Counter({key: int(n) for key, n in stored[name].items()}) for name in vars(cls())))
 
     def to_dict(self) -> dict[str, dict[str, int]]:
@@ -51,7 +51,7 @@ def class_of(rows: Rows, row: int) -> str:
     return CLASSES[1 if rows.groups is None else rows.groups[row]]
 
 
-class Shots(NamedTuple):
+class Captures(NamedTuple):
     """A row for each call: the scope's codes, the trigger's length in samples, and the output."""
 
     codes: Array
@@ -59,12 +59,12 @@ class Shots(NamedTuple):
     outputs: Bytes
 
 
-class Rig:
-    def __init__(self, instrument: Instrument, image: Image, target: Firmware) -> None:
+class Connection:
+    def __init__(self, instrument: Scope, image: Image, target: Client) -> None:
         self.instrument, self.image, self.target = instrument, image, target
 
     def require_clock(self) -> None:
-        if isinstance(self.target, Target) and not self.target.info().scope_clock:
+        if isinstance(self.target, HarnessClient) and not self.target.info().scope_clock:
             raise LinkError(
                 NO_CLOCK,
                 "the target runs on its own oscillator, so its traces would not align; "
@@ -118,16 +118,16 @@ class Rig:
         if not instrument.model.is_nano:
             trigger = instrument.trigger_samples()
         else:
-            trigger = target.trigger_cycles() if isinstance(target, Target) else 0
+            trigger = target.trigger_cycles() if isinstance(target, HarnessClient) else 0
         return accepted, target.receive(operation.output_bytes(self.image.layout)), trigger
 
-    def shoot_segments(self, operation: Operation, calls: Calls, offset: int, samples: int) -> Shots:
+    def shoot_segments(self, operation: Operation, calls: Calls, offset: int, samples: int) -> Captures:
         """The calls under one arming, with no second try. The count of the trigger runs on through them."""
         instrument, count = self.instrument, len(calls.seeds)
         instrument.aim(offset, samples, count)
         if count == 1:
             _, output, trigger = self.call(operation, calls)
-            return Shots(instrument.fetch(), np.array([trigger]), np.frombuffer(output, np.uint8)[None])
+            return Captures(instrument.fetch(), np.array([trigger]), np.frombuffer(output, np.uint8)[None])
         instrument.arm()
         try:
             before = instrument.trigger_samples()
@@ -138,11 +138,11 @@ class Rig:
         if not whole or not triggers.all():
             raise LinkError(NO_TRIGGER, "the scope did not fill its segments")
         outputs = np.array([np.frombuffer(output, np.uint8) for _, output, _ in made])
-        return Shots(instrument.fetch(), triggers, outputs)
+        return Captures(instrument.fetch(), triggers, outputs)
 
     def shoot(
-        self, operation: Operation, rows: Rows, offset: int, samples: int, segments: int, tally: Tally
-    ) -> Shots:
+        self, operation: Operation, rows: Rows, offset: int, samples: int, segments: int, tally: FaultCounts
+    ) -> Captures:
         """Every row, in order, with a right output. A row that fails is captured again, alone."""
 
         def count(failed_rows: range) -> Callable[[LinkError], None]:
@@ -152,10 +152,10 @@ class Rig:
 
             return failed
 
-        def alone(row: int, checked: bool) -> Shots:
+        def alone(row: int, checked: bool) -> Captures:
             calls = rows.calls[row : row + 1]
 
-            def attempt() -> Shots:
+            def attempt() -> Captures:
                 shots = self.shoot_segments(operation, calls, offset, samples)
                 if checked and (
                     wrong := find_wrong_outputs(self.image, operation, calls.values, shots.outputs)
@@ -179,7 +179,7 @@ class Rig:
                     with suppress(LinkError):
                         self._recover(1)
             parts += [alone(row, checked=False) for row in group]
-        shots = Shots(*map(np.concatenate, zip(*parts, strict=True)))
+        shots = Captures(*map(np.concatenate, zip(*parts, strict=True)))
         # The reference cipher is quick only on many rows at once.
         for row, message in find_wrong_outputs(
             self.image, operation, rows.calls.values, shots.outputs

@@ -12,7 +12,7 @@ from ..inputs.calls import Calls, Operation, find_wrong_outputs
 from ..simpleserial.framing import LinkError
 from ..simulator.bench import Simulator
 from ..symbolic.coverage import Coverage
-from .connection import Rig
+from .connection import Connection
 from .simulated_scope import SimulatedScope
 
 #: A single call keeps no trace, so the scope records as little as it can.
@@ -25,8 +25,8 @@ class PhysicalDevice(BenchDevice):
     is_physical = True
     most_calls_for_a_trace = 8
 
-    def __init__(self, image: Image, rig: Rig, scope: Any, gain: float | None) -> None:
-        self.image, self.gain, self._rig, self._scope = image, gain, rig, scope
+    def __init__(self, image: Image, connection: Connection, scope: Any, gain: float | None) -> None:
+        self.image, self.gain, self._connection, self._scope = image, gain, connection, scope
         self.is_open = True
         #: Whether a `SimulatedScope` stands in for the real one.
         self.is_simulated = isinstance(scope, SimulatedScope)
@@ -35,29 +35,29 @@ class PhysicalDevice(BenchDevice):
         self.is_open = False
 
     def __repr__(self) -> str:
-        scope = f"ChipWhisperer {self._rig.instrument.model.name}" if self.is_open else "closed bench"
+        scope = f"ChipWhisperer {self._connection.instrument.model.name}" if self.is_open else "closed bench"
         return f"<{scope} with a {self.image.platform.name} running {self.image.title}>"
 
     @property
-    def rig(self) -> Rig:
+    def connection(self) -> Connection:
         if not self.is_open:
             raise MasklabError("the bench is closed; read a board's traces inside its `with` block")
-        return self._rig
+        return self._connection
 
     def call(self, operation: Operation, calls: Calls) -> RunResult:
-        rig, calls = self.rig, calls[:1]
-        rig.instrument.patience = rig.instrument.FIRST_PATIENCE
+        connection, calls = self.connection, calls[:1]
+        connection.instrument.patience = connection.instrument.FIRST_PATIENCE
 
         def attempt() -> RunResult:
-            rig.instrument.aim(0, _RUN_SAMPLES)
-            accepted, output, trigger = rig.call(operation, calls)
+            connection.instrument.aim(0, _RUN_SAMPLES)
+            accepted, output, trigger = connection.call(operation, calls)
             outputs = np.frombuffer(output, np.uint8)[None]
             for message in find_wrong_outputs(self.image, operation, calls.values, outputs).values():
                 raise LinkError("wrong output", message)
-            cycles = round(trigger / rig.instrument.model.samples_per_cycle)
+            cycles = round(trigger / connection.instrument.model.samples_per_cycle)
             return RunResult(output if accepted else None, cycles)
 
-        return rig.persist(attempt)
+        return connection.persist(attempt)
 
     @cached_property
     def _model(self) -> Simulator:
@@ -67,7 +67,7 @@ class PhysicalDevice(BenchDevice):
         return self._model.device.coverage(operation)
 
     def describe(self) -> dict[str, Any]:
-        instrument = self.rig.instrument
+        instrument = self.connection.instrument
         scope = {"scope": instrument.model.name, "serial_number": instrument.serial_number}
         simulated = self._scope.simulator.device.describe() if self.is_simulated else {}
         return {**simulated, "kind": "chipwhisperer", **scope, "clock_hz": round(instrument.clock_hz, -3)}

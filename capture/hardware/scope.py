@@ -50,7 +50,7 @@ def _over_usb(method: Callable[P, R]) -> Callable[P, R]:
     return guarded
 
 
-class Instrument:
+class Scope:
     """Takes what `cw.scope()` returns, and sets it up. It is also the `Line` to the target."""
 
     #: The seconds that a call may take, before its time is known and at the least afterwards.
@@ -134,7 +134,7 @@ class Instrument:
     def flash(self, image: Image) -> None:
         """Others' firmware on a JTAG target is taken to be loaded already, since it cannot say what it is."""
         if image.platform.programmer == JTAG:
-            if image.stock:
+            if image.external:
                 return
             raise MasklabError(
                 f"the {image.platform.name} does not run this build, and can be programmed only over JTAG; "

@@ -10,12 +10,12 @@ from ...core.arrays import Array
 from ...core.errors import MasklabError
 from ...core.traces.stored import MAX_SAMPLES
 from .. import _engine
-from ..emulator.markers import Mark, load_program, window_marks
-from ..engine.serial_session import Session
+from ..emulator.markers import CodeMarker, load_program, window_marks
+from ..engine.serial_session import SerialSession
 from ..inputs.schedule import Rows, Schedule
 from ..simpleserial.framing import LinkError
 from .alignment_check import find_shifts
-from .connection import Rig, Tally
+from .connection import Connection, FaultCounts
 from .scope_specs import DEFAULT_GAIN_DB
 
 FIRST_TRACES, MOST_SEGMENTS = 16, 64
@@ -48,13 +48,13 @@ class Setup:
 def _modelled_span(schedule: Schedule, rows: Rows) -> tuple[float, float, int]:
     """Where the model puts the window, as shares of the trigger, and the trigger's modelled cycles."""
     image, operation = schedule.image, schedule.operation
-    session = Session(image)
+    session = SerialSession(image)
     pulses = session.call(operation, rows.calls[:2])[0][1:]  # the first call after a reset may do more
     cycles = int(session.replay(pulses, _engine.LANE_STEP).run()[0])
     path, marks = session.replay(pulses, _engine.LANE_STEP).follow(0, 1, cycles), load_program(image).marks
     opening, _, first, last = window_marks(image, operation)
 
-    def passes(mark: Mark) -> Array:
+    def passes(mark: CodeMarker) -> Array:
         return np.flatnonzero(np.isin(path.addresses, [at for at, kinds in marks.items() if kinds & mark]))
 
     if first:
@@ -64,8 +64,8 @@ def _modelled_span(schedule: Schedule, rows: Rows) -> tuple[float, float, int]:
             min((inside[-1] + 1) / cycles * (1 + _MODEL_ERROR), 1),
             cycles,
         )
-    begins, ends = passes(Mark.BEGIN), passes(Mark.END)
-    if opening != Mark.BEGIN or not len(begins):
+    begins, ends = passes(CodeMarker.BEGIN), passes(CodeMarker.END)
+    if opening != CodeMarker.BEGIN or not len(begins):
         return 0, 1, cycles
     return begins[0] / cycles, ends[-1] / cycles if len(ends) and ends[-1] > begins[-1] else 1, cycles
 
@@ -73,14 +73,16 @@ def _modelled_span(schedule: Schedule, rows: Rows) -> tuple[float, float, int]:
 class Calibration:
     """Works on some rows that are never stored. `notes` says what a reader of the traces should know."""
 
-    def __init__(self, rig: Rig, schedule: Schedule) -> None:
-        self._rig, self._instrument, self._schedule = rig, rig.instrument, schedule
-        self._model, self._rows = rig.instrument.model, schedule.draw(0, FIRST_TRACES, warm_up=True)
+    def __init__(self, connection: Connection, schedule: Schedule) -> None:
+        self._connection, self._instrument, self._schedule = connection, connection.instrument, schedule
+        self._model, self._rows = connection.instrument.model, schedule.draw(0, FIRST_TRACES, warm_up=True)
         self.notes: list[str] = []
         self.aligned = True
 
     def _shoot(self, offset: int, samples: int, count: int = FIRST_TRACES) -> tuple[Array, Array]:
-        return self._rig.shoot(self._schedule.operation, self._rows[:count], offset, samples, 1, Tally())[:2]
+        return self._connection.shoot(
+            self._schedule.operation, self._rows[:count], offset, samples, 1, FaultCounts()
+        )[:2]
 
     def measure_trigger(self) -> Array:
         """Also sets how long a call may take, so that a silent target is soon noticed."""
@@ -100,7 +102,7 @@ class Calibration:
         image, model, per_cycle = self._schedule.image, self._model, self._model.samples_per_cycle
         opening, _, first_round, _ = window_marks(image, self._schedule.operation)
         longest, start, end = int(triggers.max()), 0.0, 1.0
-        if first_round or opening == Mark.BEGIN:
+        if first_round or opening == CodeMarker.BEGIN:
             start, end, _ = _modelled_span(self._schedule, self._rows)
             self.notes.append("The window's place within the trigger comes from the cycle model.")
         elif not longest and model.is_nano:
@@ -145,7 +147,7 @@ class Calibration:
                 if self._reach(setup) < 1:
                     break
                 instrument.redraw_clock_phase()
-                self._rig.persist(self._rig.restart)
+                self._connection.persist(self._connection.restart)
             return setup
         gain = DEFAULT_GAIN_DB if given is None else given
         for _ in range(_GAIN_ROUNDS if given is None else 0):
@@ -189,9 +191,11 @@ class Calibration:
         calls = self._rows.calls[: min(self._model.segment_buffer // setup.samples, 4)]
         for _ in range(2):
             try:
-                shots = self._rig.shoot_segments(self._schedule.operation, calls, setup.offset, setup.samples)
+                shots = self._connection.shoot_segments(
+                    self._schedule.operation, calls, setup.offset, setup.samples
+                )
             except LinkError:
-                self._rig.persist(self._rig.restart)
+                self._connection.persist(self._connection.restart)
                 continue
             slack = self._model.samples_per_cycle + np.ptp(singles)
             alike = np.abs(shots.triggers - singles[: len(shots.triggers)]).max() <= slack

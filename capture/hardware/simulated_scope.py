@@ -11,9 +11,9 @@ from ..emulator.board import Board, Pulse, Snapshot
 from ..emulator.chips import CHIPS
 from ..emulator.markers import load_program
 from ..emulator.program import Program
-from ..engine.harness_runner import LockStep
-from ..engine.replay_runner import Replay
-from ..engine.runner import Lanes
+from ..engine.harness_runner import HarnessRunner
+from ..engine.replay_runner import ReplayRunner
+from ..engine.runner import EngineRunner
 from ..inputs.calls import Operation
 from ..inputs.seeds import Stream, choose_seed, generator
 from ..simpleserial.client import baud_rate
@@ -70,7 +70,7 @@ class SimulatedScope:
         # A real scope gives the target no clock until it is set up.
         self._clocked = self._booted_with_clock = name is None or CHIPS[self._platform.chip].IS_SOFT
         self._booted: Board | None = None
-        self._replay: Replay | None = None
+        self._replay: ReplayRunner | None = None
         self._call: Snapshot | None = None
         self._segments: list[Array] | None = None
         self._codes: Array = np.zeros(0, np.int16)
@@ -122,7 +122,7 @@ class SimulatedScope:
     def _is_exact(self) -> bool:
         """Whether traces are windows of masklab's own harness, which needs the image's symbols."""
         bench = self.simulator
-        return self._model is _IDEAL and not bench.image.stock and self._program.marks != {}
+        return self._model is _IDEAL and not bench.image.external and self._program.marks != {}
 
     @property
     def _board(self) -> Board:
@@ -171,13 +171,13 @@ class SimulatedScope:
         adc, per_cycle = self.adc, self._samples_per_cycle
         if self._segments is None or len(self._segments) >= adc.segments:
             return
-        engine: Lanes
+        engine: EngineRunner
         if self._is_exact and self._call:
-            engine = LockStep(
+            engine = HarnessRunner(
                 self.simulator.image, self._call, self._operation, _engine.LANE_STEP, self.simulator.rules
             )
         else:
-            engine = self._replay = self._replay or Replay(self._platform, self._program, pulse)
+            engine = self._replay = self._replay or ReplayRunner(self._platform, self._program, pulse)
             engine.load([pulse])
         offset = 0 if self._model.is_nano else adc.offset
         wanted = offset - adc.presamples + adc.decimate * np.arange(min(adc.samples, self._model.buffer))

@@ -8,7 +8,7 @@ from ...core.arrays import Array, Bytes
 from ...core.ciphers import Aead
 from ...core.errors import MasklabError
 from ...firmware import Image
-from ...firmware.image import Layout
+from ...firmware.image import BufferSizes
 from ...firmware.window import Window
 from .seeds import Randomness, random_bytes
 
@@ -25,14 +25,14 @@ class Operation:
     ad_bytes: int = 0
     message_bytes: int = 0
 
-    def widths(self, layout: Layout) -> dict[str, int]:
+    def widths(self, layout: BufferSizes) -> dict[str, int]:
         """The bytes of each buffer that a call reads."""
         if not layout.tag:
             return {"key": layout.key, "input": layout.input}
         text = self.message_bytes + (layout.tag if self.decrypt else 0)
         return {"key": layout.key, "input": text, "nonce": layout.nonce, "ad": self.ad_bytes}
 
-    def output_bytes(self, layout: Layout) -> int:
+    def output_bytes(self, layout: BufferSizes) -> int:
         if not layout.tag:
             return layout.output
         return self.message_bytes + (0 if self.decrypt else layout.tag)
@@ -42,9 +42,9 @@ class Operation:
         layout = image.layout
         if self.decrypt and image.variant is None:
             raise MasklabError("--decrypt is for built-in ciphers; your own code has only masklab_target")
-        if self.masks_off and image.stock and layout.shares == 1:
+        if self.masks_off and image.external and layout.shares == 1:
             raise MasklabError(f"--masks-off does not apply: any masks in {image.name} are its own")
-        if image.stock and self.window != image.window:
+        if image.external and self.window != image.window:
             raise MasklabError(f"--window does not apply: {image.name} raises its own trigger")
         mode = image.reference
         if self.window.span == "key-schedule" and isinstance(mode, Aead) and not mode.has_key_schedule:
@@ -74,7 +74,9 @@ class Calls:
     seeds: Bytes
 
     @classmethod
-    def protect(cls, values: dict[str, Bytes], layout: Layout, random: Randomness | None) -> "Calls":
+    def split_into_shares(
+        cls, values: dict[str, Bytes], layout: BufferSizes, random: Randomness | None
+    ) -> "Calls":
         """Draw fresh masks and seeds. With no generator they are all zero."""
         count = len(values["input"])
 

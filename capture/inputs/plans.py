@@ -104,7 +104,7 @@ class Plan:
                 "ad": operation.ad_bytes,
             }
         self._standard_aes = isinstance(self._cipher, aes.Aes) and name != "random"
-        self._refuse_the_pointless(operation)
+        self._check_plan_varies_window(operation)
 
         if key is None and name == "random":
             key = random_bytes(generator(seed, Stream.KEY), 1, layout.key).tobytes()
@@ -123,7 +123,7 @@ class Plan:
     def fixed_bytes(self) -> int:
         return self._widths[self.varied]
 
-    def _refuse_the_pointless(self, operation: Operation) -> None:
+    def _check_plan_varies_window(self, operation: Operation) -> None:
         window, problem = operation.window, None
         mode = self._cipher if isinstance(self._cipher, Aead) else None
         if self.name == "semi-fixed" and mode and not mode.encrypts_nonce:

@@ -57,7 +57,7 @@ class Schedule:
     def draw(self, index: int, count: int = DRAWN_ROWS, warm_up: bool = False) -> Rows:
         drawn, seed = self.plan.draw(index, count, warm_up), self.plan.seed
         masks = self.masks(generator(seed, Stream.MASKS, index, warm_up))
-        calls = Calls.protect(drawn.values, self.image.layout, masks)
+        calls = Calls.split_into_shares(drawn.values, self.image.layout, masks)
         return Rows(calls, drawn.groups, random_keys(generator(seed, Stream.NOISE, index), count))
 
     def masks(self, seeded: Randomness) -> Randomness | None:
@@ -75,7 +75,7 @@ class Schedule:
 
     def without_masks(self) -> "Schedule | None":
         """For a positive control, or None if any masks are the firmware's own."""
-        if self.image.stock and self.image.layout.shares == 1:
+        if self.image.external and self.image.layout.shares == 1:
             return None
         return replace(self, operation=replace(self.operation, masks_off=True))
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...core.errors import MasklabError
 from ...firmware import Image
-from ...firmware.image import HASH_BYTES, Command, Layout, Stock
+from ...firmware.image import HASH_BYTES, BufferSizes, Command, ExternalCommands
 from ...firmware.platforms import DEFAULT_PROTOCOL, PROTOCOLS
 from ...firmware.window import SPANS
 from ..inputs.calls import Calls, Operation
@@ -37,10 +37,10 @@ class Info(NamedTuple):
     seeded: bool
 
 
-class Firmware(ABC):
+class Client(ABC):
     """One call is `send`, `execute` and `receive`. Only `execute` raises the trigger."""
 
-    def __init__(self, line: Line, layout: Layout, protocol: str = DEFAULT_PROTOCOL) -> None:
+    def __init__(self, line: Line, layout: BufferSizes, protocol: str = DEFAULT_PROTOCOL) -> None:
         self._line, self._layout, self.framing = line, layout, FRAMINGS[protocol]
 
     def _ask(
@@ -84,7 +84,7 @@ def _join(shares: list[bytes]) -> bytes:
     return value.to_bytes(len(shares[0]), "big")
 
 
-class Target(Firmware):
+class HarnessClient(Client):
     """masklab's firmware. docs/firmware.md specifies its commands."""
 
     def command(self, name: str, payload: bytes = b"", count: int = 0) -> bytes:
@@ -127,12 +127,12 @@ class Target(Firmware):
         )
 
 
-class StockTarget(Firmware):
+class ExternalClient(Client):
     """Anyone's firmware: a command that sets the key, and one that takes the input and replies."""
 
-    def __init__(self, line: Line, layout: Layout, protocol: str, stock: Stock) -> None:
+    def __init__(self, line: Line, layout: BufferSizes, protocol: str, external: ExternalCommands) -> None:
         super().__init__(line, layout, protocol)
-        self._stock, self._input, self._output = stock, b"", b""
+        self._stock, self._input, self._output = external, b"", b""
 
     def _ask(
         self, command: Command, payload: bytes, count: int, meanwhile: Callable[[], None] | None = None
@@ -161,19 +161,19 @@ class StockTarget(Firmware):
 
 
 def baud_rate(image: Image, protocol: str | None = None) -> int:
-    return (image.stock and image.stock.baud) or image.platform.baud_for(
+    return (image.external and image.external.baud) or image.platform.baud_for(
         protocol or image.protocol or DEFAULT_PROTOCOL
     )
 
 
-def connect(line: Line, image: Image) -> Firmware:
+def connect(line: Line, image: Image) -> Client:
     """Reset the target and find it answering. An unknown version of SimpleSerial is found by trying both."""
     failures = []
     for protocol in [image.protocol] if image.protocol else PROTOCOLS:
         target = (
-            StockTarget(line, image.layout, protocol, image.stock)
-            if image.stock
-            else Target(line, image.layout, protocol)
+            ExternalClient(line, image.layout, protocol, image.external)
+            if image.external
+            else HarnessClient(line, image.layout, protocol)
         )
         try:
             line.restart(baud_rate(image, protocol))
@@ -182,7 +182,7 @@ def connect(line: Line, image: Image) -> Firmware:
             failures.append(error)
         else:
             return target
-    if image.stock:
+    if image.external:
         reasons = "; ".join(dict.fromkeys(map(str, failures)))
         raise MasklabError(
             f"{image.name} does not speak SimpleSerial {image.protocol or '2.1 or 1.1'} ({reasons}); "

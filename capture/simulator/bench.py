@@ -12,8 +12,8 @@ from ...firmware import Image
 from ..bench import Bench
 from ..inputs.schedule import Schedule
 from .device import SimulatedDevice
-from .harness_traces import Simulation
-from .serial_traces import SerialSimulation
+from .harness_traces import HarnessTraces
+from .serial_traces import SerialTraces
 
 MAX_NOISE = 2000
 
@@ -42,7 +42,7 @@ class Simulator(Bench):
         if not (math.isfinite(noise) and 0 <= noise <= MAX_NOISE):
             raise MasklabError(f"the noise must be from 0 to {MAX_NOISE} ADC codes, not {noise}")
         model = choose(model, MODELS, "leakage model")
-        if rules or not image.platform.emulated:
+        if rules or not image.platform.is_aarch64:
             processor = image.platform.processor
             what = f"set of operand rules for the {processor.title}"
             rules = choose(rules or processor.default_rules, processor.rules, what)
@@ -67,7 +67,7 @@ class Simulator(Bench):
         """There is nothing to release, so lazy traces stay readable afterwards."""
 
     def __repr__(self) -> str:
-        if self.image.platform.emulated:
+        if self.image.platform.is_aarch64:
             return f"<emulated {self.image.platform.name} running {self.image.title}>"
         return f"<simulated {self.image.platform.name} running {self.image.title}, model {self.model}>"
 
@@ -75,4 +75,6 @@ class Simulator(Bench):
         self, schedule: Schedule, count: int, check_all: bool, earlier: Mapping[str, Any] | None = None
     ) -> TraceSource:
         self.image.platform.require_model()
-        return (SerialSimulation if self.image.stock else Simulation)(self.device, schedule, count, check_all)
+        return (SerialTraces if self.image.external else HarnessTraces)(
+            self.device, schedule, count, check_all
+        )

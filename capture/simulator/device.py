@@ -11,12 +11,12 @@ from ...core.leakage import MODEL_REVISION, MODELS
 from ...firmware import Image
 from .. import _engine
 from ..bench import BenchDevice, RunResult
-from ..emulator.aarch64_calls import Emulator, fill_blocks
+from ..emulator.aarch64_calls import Aarch64Emulator, fill_blocks
 from ..emulator.board import Board, Snapshot
-from ..engine.harness_runner import LockStep
-from ..engine.serial_session import Session, boot
+from ..engine.harness_runner import HarnessRunner
+from ..engine.serial_session import SerialSession, boot
 from ..inputs.calls import Calls, Operation, check_outputs
-from ..simpleserial.client import Target
+from ..simpleserial.client import HarnessClient
 from ..symbolic.coverage import Coverage, cover
 from ..symbolic.harness import device_of
 
@@ -33,7 +33,7 @@ class SimulatedDevice(BenchDevice):
         return {**vars(self), "_coverages": {}}
 
     def coverage(self, operation: Operation) -> Coverage | None:
-        if self.image.variant or self.image.stock:
+        if self.image.variant or self.image.external:
             return None
         if operation not in self._coverages:
             self._coverages[operation] = cover(device_of(self.image, self.snapshot(operation), operation))
@@ -58,10 +58,10 @@ class SimulatedDevice(BenchDevice):
     def boot(self, seed: int = 0) -> Board:
         return boot(self.image, seed)
 
-    def client(self, board: Board) -> Target:
+    def client(self, board: Board) -> HarnessClient:
         """The host's end of the serial line to masklab's own harness."""
         assert self.image.protocol
-        return Target(board, self.image.layout, self.image.protocol)
+        return HarnessClient(board, self.image.layout, self.image.protocol)
 
     def snapshot(self, operation: Operation) -> Snapshot:
         """The state in which a fresh board begins its first call, but for the data."""
@@ -78,18 +78,18 @@ class SimulatedDevice(BenchDevice):
         return self._snapshots[operation]
 
     def call(self, operation: Operation, calls: Calls) -> RunResult:
-        if self.image.platform.emulated:
-            done = Emulator(self.image).execute(operation, fill_blocks(self.image, calls))
+        if self.image.platform.is_aarch64:
+            done = Aarch64Emulator(self.image).execute(operation, fill_blocks(self.image, calls))
             return RunResult(done.outputs[0].tobytes() if done.accepted else None, None, done.instructions)
-        if not self.image.stock:
+        if not self.image.external:
             return self.cross_check(operation, calls)
-        session = Session(self.image, self.rules)
+        session = SerialSession(self.image, self.rules)
         pulses, outputs = session.call(operation, calls[:1])
         return RunResult(outputs.tobytes(), int(session.replay(pulses, _engine.LANE_STEP).run()[0]))
 
     def cross_check(self, operation: Operation, calls: Calls) -> RunResult:
         """Make one call in both engines, which must agree. Lock-step goes first, as it knows the bounds."""
-        engine = LockStep(self.image, self.snapshot(operation), operation, _engine.LANE_STEP)
+        engine = HarnessRunner(self.image, self.snapshot(operation), operation, _engine.LANE_STEP)
 
         def spread(rows: dict[str, Bytes]) -> dict[str, Bytes]:
             return {name: np.repeat(data[:1], engine.lanes, axis=0) for name, data in rows.items()}

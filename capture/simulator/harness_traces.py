@@ -8,19 +8,19 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.traces.source import Batch
-from ..engine.harness_runner import LockStep
-from ..engine.runner import Path
+from ..engine.harness_runner import HarnessRunner
+from ..engine.runner import SampleOrigins
 from ..follow_ups import Pair, gaps_when_stored
 from ..inputs.calls import check_outputs
 from ..inputs.schedule import DRAWN_ROWS, Rows, Schedule
 from .device import SimulatedDevice
-from .traces import Simulated
+from .traces import SimulatedTraces
 
 #: What a call leaves in memory affects the next. So each lane makes one call unrecorded, then these.
 CHAIN = 16
 
 
-class Simulation(Simulated):
+class HarnessTraces(SimulatedTraces):
     """With L lanes, rows r, r + L, r + 2L... of a block form one chain."""
 
     def __init__(self, device: SimulatedDevice, schedule: Schedule, count: int, check_all: bool) -> None:
@@ -28,22 +28,22 @@ class Simulation(Simulated):
         self.stride = CHAIN * self._lanes
         self.meta["bench"].update(lanes=self._lanes, chain=CHAIN)
 
-    def _engine(self) -> LockStep:
+    def _engine(self) -> HarnessRunner:
         """One as the board is after its start-up. Idle ones are kept, since each has decoded the code."""
-        idle: list[LockStep] = vars(self._local).setdefault("idle", [])
+        idle: list[HarnessRunner] = vars(self._local).setdefault("idle", [])
         device, operation = self._device, self._schedule.operation
         engine = (
             idle.pop()
             if idle
-            else LockStep(device.image, device.snapshot(operation), operation, self._lanes, device.rules)
+            else HarnessRunner(device.image, device.snapshot(operation), operation, self._lanes, device.rules)
         )
         engine.engine.reset()
         return engine
 
-    def _release(self, engine: LockStep) -> None:
+    def _release(self, engine: HarnessRunner) -> None:
         vars(self._local).setdefault("idle", []).append(engine)
 
-    def _warmed_up(self, block: int) -> LockStep:
+    def _warmed_up(self, block: int) -> HarnessRunner:
         """An engine that has made a block's unrecorded calls."""
         engine = self._engine()
         engine.load(self._schedule.draw(block, self._lanes, warm_up=True).calls)
@@ -56,7 +56,7 @@ class Simulation(Simulated):
         places = 1 if self._device.image.variant else CHAIN
         return [self._schedule.draw(place, self._lanes, warm_up=True) for place in range(places)]
 
-    def _probe(self) -> Iterator[LockStep]:
+    def _probe(self) -> Iterator[HarnessRunner]:
         engine = self._warmed_up(0)
         engine.engine.take_seen()
         for rows in self._probed_rows:
@@ -65,9 +65,9 @@ class Simulation(Simulated):
         self._release(engine)
 
     @cached_property
-    def _contrasts(self) -> list[tuple[Path, Array]]:
+    def _contrasts(self) -> list[tuple[SampleOrigins, Array]]:
         """Each path that a chain takes, with its classes' difference at each sample, in standard errors."""
-        ways: dict[bytes, tuple[Path, list[Array], list[Array]]] = {}
+        ways: dict[bytes, tuple[SampleOrigins, list[Array], list[Array]]] = {}
         for engine, rows, path in zip(self._probe(), self._probed_rows, self._paths, strict=True):
             _, traces, groups = ways.setdefault(path.addresses.tobytes(), (path, [], []))
             traces.append(engine.record(self._device.weights, self.samples)[0])
@@ -85,7 +85,7 @@ class Simulation(Simulated):
         """Whether kept state sends the calls of a chain different ways."""
         return len({path.addresses.tobytes() for path in self._paths}) > 1
 
-    def _path_at(self, sample: int) -> Path:
+    def _path_at(self, sample: int) -> SampleOrigins:
         """Where calls take different paths, a sample is named after the one on which it tells most."""
         if not self._is_mixed or not 0 <= sample < self.samples:
             return self._path
@@ -95,8 +95,8 @@ class Simulation(Simulated):
     def gaps_when_stored(self) -> list[str]:
         return gaps_when_stored(self._device, self._schedule, 1 + CHAIN)
 
-    def _following_up(self, pair: Pair) -> "PairSimulation":
-        return PairSimulation(self, pair)
+    def _following_up(self, pair: Pair) -> "HarnessFollowUp":
+        return HarnessFollowUp(self, pair)
 
     def _batches(self, start: int, stop: int) -> Iterator[Batch]:
         drawn = None
@@ -115,7 +115,7 @@ class Simulation(Simulated):
             self._seen.update(engine.engine.take_seen())
             self._release(engine)
 
-    def _call(self, engine: LockStep, rows: Rows, first: int) -> Batch:
+    def _call(self, engine: HarnessRunner, rows: Rows, first: int) -> Batch:
         """One recorded call in every lane."""
         traces, lengths = self._record(engine, rows.noise_keys)
         outputs = engine.outputs()
@@ -124,13 +124,13 @@ class Simulation(Simulated):
         return rows.batch(first, traces, lengths, outputs)
 
 
-class PairSimulation(Simulation):
+class HarnessFollowUp(HarnessTraces):
     """A follow-up. Each lane is a board of its own, which makes the pair's calls from its start-up."""
 
-    def __init__(self, first: Simulation, pair: Pair) -> None:
+    def __init__(self, first: HarnessTraces, pair: Pair) -> None:
         self._begin_like(first, pair)
 
-    def _ready(self, first: int) -> tuple[LockStep, Rows]:
+    def _ready(self, first: int) -> tuple[HarnessRunner, Rows]:
         """An engine that is about to make the recorded calls of the rows from `first`."""
         engine = self._engine()
         for number, rows in enumerate(self._pair.draw(first, self._lanes), 1):
@@ -140,7 +140,7 @@ class PairSimulation(Simulation):
         engine.engine.take_seen()
         return engine, rows
 
-    def _probe(self) -> Iterator[LockStep]:
+    def _probe(self) -> Iterator[HarnessRunner]:
         engine = self._ready(0)[0]
         yield engine
         self._release(engine)

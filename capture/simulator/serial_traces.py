@@ -11,18 +11,18 @@ import numpy as np
 from ...core.arrays import Bytes
 from ...core.traces.source import Batch
 from ..emulator.board import Pulse
-from ..engine.replay_runner import Replay
-from ..engine.serial_session import Session
+from ..engine.replay_runner import ReplayRunner
+from ..engine.serial_session import SerialSession
 from ..follow_ups import Pair
 from ..inputs.schedule import Rows, Schedule
 from .device import SimulatedDevice
-from .traces import Simulated
+from .traces import SimulatedTraces
 
 #: The traces that size the others: of a plan, and of a follow-up.
 _PROBED_CALLS, _PROBED_PAIRS = 32, 8
 
 
-class SerialSimulation(Simulated):
+class SerialTraces(SimulatedTraces):
     """Rows are cheap only in order, so there is one stride, and one job."""
 
     _MOST_LANES = 128
@@ -31,20 +31,20 @@ class SerialSimulation(Simulated):
         super().__init__(device, schedule, count, check_all)
         self.stride = count
 
-    def _start(self, calls: int) -> tuple[Session, list[Pulse]]:
+    def _start(self, calls: int) -> tuple[SerialSession, list[Pulse]]:
         schedule = self._schedule
-        session = Session(self._device.image, self._device.rules, schedule.plan.seed)
+        session = SerialSession(self._device.image, self._device.rules, schedule.plan.seed)
         return session, session.call(schedule.operation, schedule.draw(0, calls, warm_up=True).calls)[0]
 
-    def _probe(self) -> Iterator[Replay]:
+    def _probe(self) -> Iterator[ReplayRunner]:
         session, pulses = self._start(1 + _PROBED_CALLS)
         yield session.replay(pulses[1:], self._lanes)  # the first call after a reset is never recorded
 
-    def _following_up(self, pair: Pair) -> "SerialPairSimulation":
-        return SerialPairSimulation(self, pair)
+    def _following_up(self, pair: Pair) -> "SerialFollowUp":
+        return SerialFollowUp(self, pair)
 
     def _batches(self, start: int, stop: int) -> Iterator[Batch]:
-        session: Session | None = vars(self._local).pop("session", None)
+        session: SerialSession | None = vars(self._local).pop("session", None)
         if session is None or session.made > start:
             session = self._start(1)[0]
         operation = self._schedule.operation
@@ -57,7 +57,7 @@ class SerialSimulation(Simulated):
         self._local.session = session
 
     def _replayed(
-        self, session: Session, pulses: list[Pulse], rows: Rows, first: int, outputs: Bytes
+        self, session: SerialSession, pulses: list[Pulse], rows: Rows, first: int, outputs: Bytes
     ) -> Batch:
         engine = session.replay(pulses, self._lanes)
         traces, lengths = self._record(engine, np.resize(rows.noise_keys, self._lanes))
@@ -65,14 +65,14 @@ class SerialSimulation(Simulated):
         return rows.batch(first, traces[: len(rows)], lengths[: len(rows)], outputs)
 
 
-class SerialPairSimulation(SerialSimulation):
+class SerialFollowUp(SerialTraces):
     """A follow-up, on one board. Whatever is read, it starts from the reset."""
 
-    def __init__(self, first: SerialSimulation, pair: Pair) -> None:
+    def __init__(self, first: SerialTraces, pair: Pair) -> None:
         self._begin_like(first, pair)
         self.stride = self._count
 
-    def _made(self, session: Session, first: int, count: int) -> tuple[list[Pulse], Rows, Bytes]:
+    def _made(self, session: SerialSession, first: int, count: int) -> tuple[list[Pulse], Rows, Bytes]:
         """The recorded calls of `count` rows from `first`, each straight after its earlier ones."""
         calls = list(self._pair.draw(first, self._lanes))
         pulses, outputs = [], []
@@ -83,7 +83,7 @@ class SerialPairSimulation(SerialSimulation):
             outputs.append(made[1])
         return pulses, calls[-1][:count], np.concatenate(outputs)
 
-    def _probe(self) -> Iterator[Replay]:
+    def _probe(self) -> Iterator[ReplayRunner]:
         session = self._start(1)[0]
         yield session.replay(self._made(session, 0, _PROBED_PAIRS)[0], self._lanes)
 

@@ -12,10 +12,10 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.errors import MasklabError
 from ...core.leakage import MODELS, VALUE
-from ...core.traces.source import CONTROL_TRACES, Instruction, Origin, TraceSource
+from ...core.traces.source import CONTROL_TRACES, CodeLocation, Origin, TraceSource
 from .. import _engine, follow_ups
 from ..emulator.markers import load_program
-from ..engine.runner import Lanes, Path
+from ..engine.runner import EngineRunner, SampleOrigins
 from ..follow_ups import Pair
 from ..inputs.schedule import Schedule
 from .device import SimulatedDevice
@@ -30,7 +30,7 @@ def _too_long(cycles: int) -> str:
     return f"the window is {cycles:,} cycles long and the limit is {MAX_CYCLES:,}; narrow it"
 
 
-class Simulated(TraceSource):
+class SimulatedTraces(TraceSource):
     """`count` traces of one plan. Unless `check_all`, only the first batch's outputs are checked."""
 
     _MOST_LANES = _engine.MAX_LANES
@@ -71,17 +71,17 @@ class Simulated(TraceSource):
         vars(self).update(state, _local=threading.local())
 
     @abstractmethod
-    def _probe(self) -> Iterator[Lanes]:
+    def _probe(self) -> Iterator[EngineRunner]:
         """Engines that are ready to make calls like the recorded ones, the same every time.
 
         Each must have run before the next is asked for.
         """
 
     @abstractmethod
-    def _following_up(self, pair: Pair) -> "Simulated":
+    def _following_up(self, pair: Pair) -> "SimulatedTraces":
         """A source of that pair's traces."""
 
-    def _begin_like(self, first: "Simulated", pair: Pair) -> None:
+    def _begin_like(self, first: "SimulatedTraces", pair: Pair) -> None:
         """Set a follow-up of `first` up. It shares that one's idle engines."""
         self._device, self._schedule, self._local = first._device, first._schedule, first._local
         self._count, self._check_all = pair.traces, first._check_all
@@ -103,7 +103,7 @@ class Simulated(TraceSource):
         if self.samples > MAX_CYCLES:
             raise MasklabError(_too_long(self.samples))
 
-    def _record(self, engine: Lanes, noise_keys: Array) -> tuple[Array, Array]:
+    def _record(self, engine: EngineRunner, noise_keys: Array) -> tuple[Array, Array]:
         samples, lengths = engine.record(self._device.weights, self.samples, by_effect=bool(self.effects))
         if not self.effects:
             engine.add_noise(samples, noise_keys, self._device.noise)
@@ -112,16 +112,16 @@ class Simulated(TraceSource):
         return samples.T, lengths
 
     @cached_property
-    def _paths(self) -> list[Path]:
+    def _paths(self) -> list[SampleOrigins]:
         """Where the samples come from, in the longest trace of each engine of the probe."""
         pairs = zip(self._probe(), self._longest, strict=True)
         return [engine.follow(lane, len(self._device.weights), self.samples) for engine, (_, lane) in pairs]
 
     @property
-    def _path(self) -> Path:
+    def _path(self) -> SampleOrigins:
         return max(self._paths, key=lambda path: len(path.addresses))
 
-    def _path_at(self, sample: int) -> Path:
+    def _path_at(self, sample: int) -> SampleOrigins:
         return self._path
 
     def explain(self, sample: int) -> Origin | None:
@@ -140,13 +140,13 @@ class Simulated(TraceSource):
             for at in np.flatnonzero(np.diff(marks, prepend=0))
         ]
 
-    def divergences(self) -> list[Instruction]:
+    def divergences(self) -> list[CodeLocation]:
         program = load_program(self._device.image, self._device.rules)
         return [
             program.instruction(at) for at, seen in sorted(self._seen.items()) if seen & ~_engine.SEEN_ADDRESS
         ]
 
-    def by_effect(self) -> "Simulated":
+    def by_effect(self) -> "SimulatedTraces":
         view = copy.copy(self)
         view.effects = MODELS[self._device.model]
         if self.samples * len(view.effects) > MAX_COLUMNS:
@@ -170,7 +170,7 @@ class Simulated(TraceSource):
     def gaps_when_stored(self) -> list[str]:
         return follow_ups.gaps_when_stored(self._device, self._schedule, len(self))
 
-    def control(self) -> "Simulated | None":
+    def control(self) -> "SimulatedTraces | None":
         if (unmasked := self._schedule.without_masks()) is None:
             return None
         image = self._device.image

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ...core.symbolic.calls import QUICK, Survey, is_possible, search, survey
-from ...core.symbolic.device import MASK, RANDOM, Device, Place, State
+from ...core.symbolic.device import MASK, RANDOM, MemoryPlace, State, SymbolicDevice
 from ...core.symbolic.solving import Budget, Fact, Model
 from ...core.symbolic.walker import Walker, blamed, kept_behind
 from ...core.symbolic.words import KEPT, OPAQUE, Expr, Word, behind, is_secret
@@ -43,7 +43,7 @@ class Scenario(NamedTuple):
 class Coverage:
     """There are no `scenarios` for code that keeps no state and has one path."""
 
-    device: Device
+    device: SymbolicDevice
     scenarios: list[Scenario] = field(default_factory=list)
     keeps_state: bool = False
     #: What no capture can settle, each as a clause.
@@ -64,7 +64,7 @@ class Coverage:
 
 
 class _Coverer(Walker):
-    def __init__(self, device: Device, budget: Budget) -> None:
+    def __init__(self, device: SymbolicDevice, budget: Budget) -> None:
         super().__init__(device, budget)
         self.deciding: dict[int, Sequence[int]] = {}
         #: Each instruction in the window, with the words that it met as earlier calls left them.
@@ -83,14 +83,14 @@ class _Coverer(Walker):
         self._show(state, value := super().decide(state, word))
         return value
 
-    def locate(self, state: State, address: Word, size: int, stores: bool) -> Place:
+    def locate(self, state: State, address: Word, size: int, stores: bool) -> MemoryPlace:
         place = super().locate(state, address, size, stores)
         if not state.recording or is_secret(address):
             return place
         words = [at for start in place.candidates or [address] for at in self._words_at(start, size)]
         reads_a_secret = not stores and any(is_secret(self.memory.word(state, at)) for at in words)
         if reads_a_secret:
-            place = Place(address if isinstance(address, int) else self.fork(state, address))
+            place = MemoryPlace(address if isinstance(address, int) else self.fork(state, address))
             assert isinstance(place.address, int)
             self._show(state, place.address)
         for at in (at for at in words if self.memory.inherited(state, at)):
@@ -133,7 +133,7 @@ def _stale(found: Survey) -> list[int]:
     return sorted(stale)
 
 
-def _is_likely(device: Device, state: State, holds_inputs: bool) -> bool:
+def _is_likely(device: SymbolicDevice, state: State, holds_inputs: bool) -> bool:
     """Whether the path is taken often under fresh masks and random words, and its own or random inputs."""
     variables = {variable for fact in state.facts for variable in fact.variables}
     inputs = {
@@ -147,7 +147,7 @@ def _is_likely(device: Device, state: State, holds_inputs: bool) -> bool:
     return taken >= _LEAST_SHARE * _MASK_TRIES
 
 
-def _scenarios(device: Device, needed: set[Side], walker: _Coverer) -> tuple[list[Scenario], bool]:
+def _scenarios(device: SymbolicDevice, needed: set[Side], walker: _Coverer) -> tuple[list[Scenario], bool]:
     """Real calls that show what is needed, and whether those that were searched are all that there are."""
     scenarios, missing, combinations = list[Scenario](), set(needed), 0
     for call in search(walker):
@@ -169,7 +169,7 @@ def _scenarios(device: Device, needed: set[Side], walker: _Coverer) -> tuple[lis
     return scenarios, walker.budget.left >= 0
 
 
-def _cover(device: Device, found: Survey, surveyor: _Coverer) -> Coverage:
+def _cover(device: SymbolicDevice, found: Survey, surveyor: _Coverer) -> Coverage:
     coverage = Coverage(device, keeps_state=any(call.memory.kept for call in found.calls))
     for gap in found.gaps:
         place = device.instruction(gap.address).place
@@ -193,7 +193,7 @@ def _cover(device: Device, found: Survey, surveyor: _Coverer) -> Coverage:
     return coverage
 
 
-def cover(device: Device) -> Coverage:
+def cover(device: SymbolicDevice) -> Coverage:
     surveyor = _Coverer(device, Budget(_SURVEY_BUDGET))
     found = survey(surveyor, QUICK)
     if patience := found.more_patience():  # or it would ask for sides that no call can take

@@ -11,15 +11,15 @@ from functools import partial
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.symbolic.device import Device, Marks
+from ...core.symbolic.device import Marks, SymbolicDevice
 from ...core.symbolic.instructions import ThumbOrRv32
 from ...core.symbolic.words import Shape
 from ...firmware import Image
 from ..emulator.chips import CHIPS
 from ..emulator.cpu import Snapshot
 from ..emulator.journal import Journal
-from ..emulator.markers import Mark, load_program, marks_of
-from ..engine.serial_session import Session
+from ..emulator.markers import CodeMarker, load_program, marks_of
+from ..engine.serial_session import SerialSession
 from ..inputs.calls import Calls, Operation
 
 #: The first calls after a reset may find memory in another state, and are not used.
@@ -29,7 +29,7 @@ _WORD = 0xFFFF_FFFF
 
 @dataclass(frozen=True)
 class Handler:
-    device: Device
+    device: SymbolicDevice
     #: The words of RAM that the code before it writes for each command, whatever they held.
     framing: Collection[int]
     #: Whether the wait for a byte, where `device` stops, also runs before the command is done.
@@ -87,9 +87,9 @@ def _handler(
     unknown = {at: instructions.words.anything(shape) for at, shape in _shapes(states)}
     *registers, status = (unknown.get(at, value) for at, value in enumerate(states[0].tolist()))
     framing = {at for at, positions in journal.stores.items() if positions[0] < start}
-    public = {address for address, marks in marks_of(image).items() if marks & Mark.PUBLIC}
+    public = {address for address, marks in marks_of(image).items() if marks & CodeMarker.PUBLIC}
     senders, stop = _senders(image, journal, start), journal.addresses[journal.last_reading]
-    device = Device(
+    device = SymbolicDevice(
         instruction_set=instructions,
         flash=platform.flash,
         ram=ram,
@@ -119,11 +119,11 @@ def _handler(
 
 def handlers_of(image: Image, operation: Operation, calls: Calls) -> list[Handler]:
     """That of any key command, and that of the command which raises the trigger. `calls` are random."""
-    whole = Session(image).journals(operation, calls)
+    whole = SerialSession(image).journals(operation, calls)
     whole = [journals[WARM_UP:] for journals in whole]
     starts = [[_start(image, one) for one in journals] for journals in whole]
     entries = [them[0].addresses[at[0]] for them, at in zip(whole, starts, strict=True)]
-    watched = Session(image).journals(operation, calls, entries)
+    watched = SerialSession(image).journals(operation, calls, entries)
     handlers = []
     for journals, positions, entry, visits in zip(whole, starts, entries, watched, strict=True):
         snapshots = [

@@ -6,33 +6,33 @@ from functools import partial
 
 from ...core.isa.instruction import LR, PC
 from ...core.symbolic.concrete import first_call
-from ...core.symbolic.device import RANDOM, Buffer, Device, Marks
+from ...core.symbolic.device import RANDOM, InputBuffer, Marks, SymbolicDevice
 from ...core.symbolic.instructions import ThumbOrRv32
 from ...firmware import Image
 from ..emulator.chips import CHIPS
 from ..emulator.cpu import Snapshot
-from ..emulator.markers import Mark, guards_of, load_program, marks_of, window_marks
+from ..emulator.markers import CodeMarker, guards_of, load_program, marks_of, window_marks
 from ..inputs.calls import Operation
 
 
-def buffers_of(image: Image, operation: Operation, fixed: Mapping[str, bytes]) -> Iterator[Buffer]:
+def buffers_of(image: Image, operation: Operation, fixed: Mapping[str, bytes]) -> Iterator[InputBuffer]:
     """What the host writes for each call. Those in `fixed` have that value in every call."""
     layout = image.layout
     for name, size in operation.widths(layout).items():
         start, stride = image.buffer(name).start, getattr(layout, name)
-        yield Buffer(
+        yield InputBuffer(
             name, size, tuple(start + share * stride for share in range(layout.shares)), fixed.get(name)
         )
     zeros = bytes(layout.random) if operation.masks_off else None
-    yield Buffer(RANDOM, layout.random, (image.buffer(RANDOM).start,), zeros)
+    yield InputBuffer(RANDOM, layout.random, (image.buffer(RANDOM).start,), zeros)
 
 
-def _spare_blocks(image: Image) -> Iterator[Buffer]:
+def _spare_blocks(image: Image) -> Iterator[InputBuffer]:
     """In masked code, each is zero under a mask of its own."""
     size, start = image.layout.input, image.buffer("input").start
     for block in range(1, image.layout.blocks if image.layout.shares == 2 else 1):
         first = start + 2 * block * size
-        yield Buffer(f"spare_block_{block}", size, (first, first + size), bytes(size))
+        yield InputBuffer(f"spare_block_{block}", size, (first, first + size), bytes(size))
 
 
 def routines_of(image: Image, operation: Operation) -> list[int]:
@@ -48,7 +48,9 @@ def window_of(image: Image, operation: Operation) -> Marks:
         return {address for address, marks in marks_of(image).items() if marks & kinds}
 
     rounds = (first, last) if first else None
-    return Marks(having(opening), having(closing), having(Mark.ROUND), having(Mark.PUBLIC), rounds)
+    return Marks(
+        having(opening), having(closing), having(CodeMarker.ROUND), having(CodeMarker.PUBLIC), rounds
+    )
 
 
 def variable_at(image: Image, address: int) -> str:
@@ -64,13 +66,13 @@ def variable_at(image: Image, address: int) -> str:
 
 def device_of(
     image: Image, snapshot: Snapshot, operation: Operation, fixed: Mapping[str, bytes] | None = None
-) -> Device:
+) -> SymbolicDevice:
     """A call runs from its first routine to the end of `masklab_execute`, where `snapshot` begins.
 
     What precedes that routine never varies.
     """
     platform, program = image.platform, load_program(image)
-    whole = Device(
+    whole = SymbolicDevice(
         instruction_set=ThumbOrRv32(platform.processor, program.decode),
         flash=platform.flash,
         ram=platform.ram,

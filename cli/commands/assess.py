@@ -62,7 +62,7 @@ def run_assessment(subject: Sequence[str], **given: Any) -> Assessment:
             with open_bench(subject, values) as bench:
                 chosen = shared | options.given(values, (*options.PLAN, options.COUNT))
                 found = run_checks(bench, progress=progress, **chosen)
-                if not bench.image.stock:
+                if not bench.image.external:
                     values["compiler"] = bench.image.compiler
                 if not bench.device.is_physical:  # a board's masks stay secret unless the user gives a seed
                     values["seed"] = found.source.meta["seed"]

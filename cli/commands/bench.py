@@ -85,8 +85,8 @@ _TABLES: dict[tuple[bool, bool], tuple[list[_Column], tuple[str, ...]]] = {
 }
 
 
-def _print_costs(rows: Sequence[Cost], emulated: bool, short_messages: bool) -> None:
-    figures, notes = _TABLES[emulated, short_messages]
+def _print_costs(rows: Sequence[Cost], is_aarch64: bool, short_messages: bool) -> None:
+    figures, notes = _TABLES[is_aarch64, short_messages]
     names: list[_Column] = [("Cipher", lambda cost: cost.cipher), ("Variant", lambda cost: cost.variant)]
     builds = {(row.cipher, row.variant, *row.options.values()) for row in rows}
     if len(builds) > len({build[:2] for build in builds}):
@@ -150,14 +150,14 @@ def bench(cipher: str | None, **values: Any) -> None:
     if values["as_json"]:
         print_json({"rows": [row.to_dict() for row in rows], "too_large": too_large})
         return
-    if platform.emulated:
+    if platform.is_aarch64:
         method = f"Instructions, not cycles, counted under emulation of {platform.name}"
     else:
         method = f"Modelled for {platform.name} with no wait states"
     say(f"{method}, optimised for {rows[0].optimize}.", "")
     for short_messages in (False, True):
         if some := [row for row in rows if row.short_messages == short_messages]:
-            _print_costs(some, platform.emulated, short_messages)
+            _print_costs(some, platform.is_aarch64, short_messages)
     say(
         f"The papers measured on chips. Making random bytes is not counted. {rows[0].compiler} built the C.",
         *[f"Too large for it: {', '.join(too_large)}."] * bool(too_large),

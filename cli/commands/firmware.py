@@ -134,7 +134,7 @@ def _round_cycles(image: Image) -> tuple[int, int] | None:
     """Where a window of rounds starts and ends, counted from the cipher's first instruction."""
     from ...capture import Simulator, record
 
-    if not image.window.rounds or image.platform.emulated:
+    if not image.window.rounds or image.platform.is_aarch64:
         return None
     starts = record(Simulator(image), n=1, window="cipher").round_starts()
     return starts[image.window.rounds[0] - 1][0], starts[image.window.rounds[1]][0]
@@ -213,7 +213,7 @@ def run(
             raise click.UsageError(f"{bench.image.name} needs a key; give --key HEX")
         result = bench.run(key, data, nonce=nonce, ad=ad, **options.given(values, options.CALL))
     output = None if result.output is None else result.output.hex()
-    counts = _emulated_counts(bench.image, result, values) if bench.image.platform.emulated else {}
+    counts = _emulated_counts(bench.image, result, values) if bench.image.platform.is_aarch64 else {}
     if values["as_json"]:
         print_json({"output": output, "cycles": result.cycles, **counts})
     else:

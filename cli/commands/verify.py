@@ -12,14 +12,14 @@ from ..open_target import open_simulator
 from ..terminal import exit_status, print_json, progress_bar, say
 
 if TYPE_CHECKING:
-    from ...core.traces.source import Instruction
+    from ...core.traces.source import CodeLocation
     from ...masking import Flaw
 
 _SHOWN_FLAWS = 5
 _STEPPED = (options.WINDOW, options.DECRYPT, *options.LENGTHS)
 
 
-def _listed(instruction: Instruction) -> str:
+def _listed(instruction: CodeLocation) -> str:
     file, line = instruction.file, instruction.line
     place = f"{PurePath(file).name}:{line}" if file else f"{instruction.address:#010x}"
     return f"{place}  {instruction.text}"

@@ -43,7 +43,7 @@ def stamp(path: Path) -> tuple[int, ...]:
 
 
 @dataclass(frozen=True)
-class Span:
+class ByteRange:
     """`size` bytes from `offset` in a file. `name` is for messages."""
 
     name: str
@@ -67,11 +67,11 @@ class Span:
         return self.read(0, min(count, self.size)).tobytes()
 
 
-def whole_file(path: Path) -> Span:
+def whole_file(path: Path) -> ByteRange:
     with reading(path):
         if path.exists() and not path.is_file():
             raise MasklabError(f"cannot read {path}: it is not a plain file")
-        return Span(str(path), path.absolute(), 0, path.stat().st_size)
+        return ByteRange(str(path), path.absolute(), 0, path.stat().st_size)
 
 
 @dataclass
@@ -102,7 +102,7 @@ def _cursors(span: "Packed", _: tuple[int, ...]) -> _Cursors:
 
 
 @dataclass(frozen=True)
-class Packed(Span):
+class Packed(ByteRange):
     """A span that takes `packed` bytes of its file. `window` is zlib's, or None if it is merely stored.
 
     Each process keeps copies of the inflater's state, so no order of reading inflates much twice.

@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import MasklabError
 from ..traces.stored import BLOCK_BYTES
-from .byte_range import Span
+from .byte_range import ByteRange
 
 #: A compressed array in column order has no rows to stream, so it is held whole.
 MAX_WHOLE_BYTES = 256 << 20
@@ -25,7 +25,7 @@ class Strided:
 
     def __init__(
         self,
-        span: Span,
+        span: ByteRange,
         offset: int,
         shape: tuple[int, ...],
         dtype: np.dtype[Any],

@@ -4,7 +4,7 @@ import codecs
 from pathlib import Path
 
 from ..errors import MasklabError
-from .byte_range import Span, whole_file
+from .byte_range import ByteRange, whole_file
 
 
 def encoding_of(start: bytes) -> str:
@@ -23,7 +23,7 @@ def decode(data: bytes, encoding: str) -> str:
     return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
 
 
-def read_text(place: Path | Span, limit: int) -> str:
+def read_text(place: Path | ByteRange, limit: int) -> str:
     span = whole_file(place) if isinstance(place, Path) else place
     if span.size > limit:
         raise MasklabError(f"{span.name} is larger than the limit of {limit:,} bytes for such a file")

@@ -8,7 +8,7 @@ import zlib
 from pathlib import Path
 
 from ..errors import MasklabError
-from .byte_range import MAX_RATIO, Packed, Span, reading, whole_file
+from .byte_range import MAX_RATIO, ByteRange, Packed, reading, whole_file
 
 _WINDOWS = {zipfile.ZIP_STORED: None, zipfile.ZIP_DEFLATED: -zlib.MAX_WBITS}
 _ENCRYPTED, _UTF8 = 0x1, 0x800
@@ -23,9 +23,9 @@ def _name(entry: zipfile.ZipInfo) -> str:
     return posixpath.normpath(name.replace("\\", "/"))
 
 
-def members(path: Path) -> dict[str, Span]:
+def members(path: Path) -> dict[str, ByteRange]:
     """The files in a zip, by their paths in it."""
-    whole, found = whole_file(path), dict[str, Span]()
+    whole, found = whole_file(path), dict[str, ByteRange]()
     with reading(path, Exception), path.open("rb") as file, zipfile.ZipFile(file) as archive:
         file.seek(0)
         if file.read(len(_MEMBER)) == _MEMBER and all(entry.header_offset for entry in archive.infolist()):

@@ -19,7 +19,7 @@ class Contents:
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowsToWrite:
     """What a writer is given: `count` rows that are all like `first`, in batches that come once."""
 
     count: int
@@ -42,7 +42,7 @@ class Format:
     name: str
     suffixes: tuple[str, ...]
     read: Callable[[Path, str | None], Contents]
-    write: Callable[[Rows, Path], list[str]] | None = None
+    write: Callable[[RowsToWrite, Path], list[str]] | None = None
     claims: Callable[[Path], bool] | None = None
     beside: tuple[str, ...] = ()
     layouts: tuple[str, ...] = ()

@@ -14,17 +14,17 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..errors import MasklabError
-from ..fileio.byte_range import Span, reading, whole_file
+from ..fileio.byte_range import ByteRange, reading, whole_file
 from ..fileio.text import read_text
 from ..fileio.zip_members import members
 from ..traces.source import Batch
 from ..traces.stored import Stacked, Table
-from .base import Contents, Format, Rows
+from .base import Contents, Format, RowsToWrite
 from .npy import NpyFile, NpyWriter, PickledArray
 from .npz import read_members
 
 #: Finds a file by its path from the .cwp file's folder.
-_Find: TypeAlias = Callable[[str], Span | None]
+_Find: TypeAlias = Callable[[str], ByteRange | None]
 #: Its arrays by column, and how many of their rows are in use.
 _Segment: TypeAlias = tuple[dict[str, NpyFile], int]
 
@@ -43,7 +43,7 @@ _BOOLEANS = {
 }
 
 
-def _section(span: Span, wanted: str) -> dict[str, str]:
+def _section(span: ByteRange, wanted: str) -> dict[str, str]:
     """One section's settings, with lower-case names. configparser cannot read the nested sections."""
     settings: dict[str, str] = {}
     path, found, inside = span.name, False, False
@@ -60,8 +60,8 @@ def _section(span: Span, wanted: str) -> dict[str, str]:
     return settings
 
 
-def _segment(project: Span, find: _Find, name: str) -> _Segment:
-    def require(name: str) -> Span:
+def _segment(project: ByteRange, find: _Find, name: str) -> _Segment:
+    def require(name: str) -> ByteRange:
         if span := find(name):
             return span
         raise MasklabError(f"cannot read {name}, which {project.name} needs: there is no such file")
@@ -103,7 +103,7 @@ def _without_repeats(segments: list[_Segment], path: str) -> list[_Segment]:
     return list(distinct.values())
 
 
-def _read(project: Span, find: _Find) -> Contents:
+def _read(project: ByteRange, find: _Find) -> Contents:
     """The enabled segments, without the spare rows that ChipWhisperer leaves after each."""
     path, settings = project.name, _section(project, "Trace Management")
     numbers = {
@@ -141,7 +141,7 @@ def _read(project: Span, find: _Find) -> Contents:
 
 
 def _read_folder(path: Path, _: str | None) -> Contents:
-    def find(name: str) -> Span | None:
+    def find(name: str) -> ByteRange | None:
         with reading(path.parent / name):
             return whole_file(path.parent / name) if (path.parent / name).exists() else None
 
@@ -159,7 +159,7 @@ def _read_zip(path: Path, _: str | None) -> Contents:
     return _read(files[projects[0]], lambda name: files.get(posixpath.normpath(posixpath.join(folder, name))))
 
 
-def _pieces(rows: Rows) -> Iterator[tuple[int, Batch]]:
+def _pieces(rows: RowsToWrite) -> Iterator[tuple[int, Batch]]:
     """The batches, cut where segments end, each with its segment's number."""
     for batch in rows.batches:
         at = 0
@@ -195,7 +195,7 @@ def _write_segment(batches: Iterator[Batch], folder: Path, prefix: str, date: da
     (folder / f"config_{prefix}.cfg").write_text("\n".join([*lines, 'notes = ""', ""]), "utf-8")
 
 
-def _write_project(rows: Rows, path: Path, flush: Callable[[], None] = lambda: None) -> list[str]:
+def _write_project(rows: RowsToWrite, path: Path, flush: Callable[[], None] = lambda: None) -> list[str]:
     """`flush` is called whenever the files so far are whole."""
     if re.search(r"""[#\\]|^[\s'"]""", path.stem) or not path.stem.isprintable():
         raise MasklabError(f"a ChipWhisperer project cannot be called {path.stem!r}; choose a plainer name")
@@ -214,7 +214,7 @@ def _write_project(rows: Rows, path: Path, flush: Callable[[], None] = lambda: N
     return []
 
 
-def _write_zip(rows: Rows, path: Path) -> list[str]:
+def _write_zip(rows: RowsToWrite, path: Path) -> list[str]:
     with zipfile.ZipFile(path, "x") as archive, TemporaryDirectory(dir=path.parent) as folder:
 
         def flush() -> None:

@@ -12,7 +12,7 @@ from ..ciphers.aes import SBOX
 from ..errors import MasklabError
 from ..fileio.byte_range import reading, whole_file
 from ..traces.stored import Stacked, Table
-from .base import Contents, Format, Rows
+from .base import Contents, Format, RowsToWrite
 from .column_names import COMMON_NAMES
 from .traceset import embedded_meta
 
@@ -155,13 +155,13 @@ def _read(path: Path, part: str | None) -> Contents:
     return contents
 
 
-def _has_labels(rows: Rows) -> bool:
+def _has_labels(rows: RowsToWrite) -> bool:
     inputs, keys = rows.first.inputs, rows.first.keys
     sized = inputs is not None and keys is not None and inputs.shape[1] == 16 and keys.shape[1] in (16, 32)
     return sized and str(rows.meta.get("cipher") or "aes").startswith("aes")
 
 
-def _write(rows: Rows, path: Path) -> list[str]:
+def _write(rows: RowsToWrite, path: Path) -> list[str]:
     import h5py
 
     first, ascad = rows.first, rows.layout == "ascad"

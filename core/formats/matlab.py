@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import MasklabError
-from ..fileio.byte_range import MAX_RATIO, Packed, Span, reading, whole_file
+from ..fileio.byte_range import MAX_RATIO, ByteRange, Packed, reading, whole_file
 from ..fileio.strided import Strided
 from .base import Contents, Format
 from .hdf5 import MAX_DATASETS, read_datasets
@@ -27,7 +27,7 @@ def _element(data: bytes, at: int, order: str) -> tuple[int, int, int, int]:
     return kind, at + 8, size, at + 8 + size + -size % 8
 
 
-def _variable(span: Span, head: bytes, order: str) -> tuple[str, Strided | None]:
+def _variable(span: ByteRange, head: bytes, order: str) -> tuple[str, Strided | None]:
     """A variable's name and, if it is a real matrix, its values in the type that they are stored in."""
     _, start, _, after = _element(head, 8, order)
     (flags,) = struct.unpack_from(f"{order}I", head, start)
@@ -46,7 +46,7 @@ def _variable(span: Span, head: bytes, order: str) -> tuple[str, Strided | None]
     return name, Strided(span, start, shape, dtype, fortran=True)
 
 
-def _read_version_5(whole: Span, order: str) -> Contents:
+def _read_version_5(whole: ByteRange, order: str) -> Contents:
     contents, at, others = Contents({}), _HEADER_BYTES, []
     for _ in range(MAX_DATASETS):
         if at == whole.size:
@@ -54,7 +54,7 @@ def _read_version_5(whole: Span, order: str) -> Contents:
         kind, size = struct.unpack(f"{order}II", whole.read(at, min(8, whole.size - at)).tobytes())
         if at + 8 + size > whole.size or kind not in (_MATRIX, _COMPRESSED):
             raise ValueError(f"there is no whole variable at byte {at:,}")
-        span = Span(whole.name, whole.path, at, 8 + size)
+        span = ByteRange(whole.name, whole.path, at, 8 + size)
         head = span.head(_VARIABLE_HEADER_BYTES)
         if kind == _COMPRESSED:
             head = zlib.decompressobj().decompress(span.head(1 << 16)[8:], _VARIABLE_HEADER_BYTES)

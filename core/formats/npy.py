@@ -13,7 +13,7 @@ from numpy.lib import format as npy_format
 
 from ..arrays import Array
 from ..errors import MasklabError
-from ..fileio.byte_range import Span, whole_file
+from ..fileio.byte_range import ByteRange, whole_file
 from ..fileio.strided import Strided
 from ..traces.stored import Table
 
@@ -27,7 +27,7 @@ class PickledArray(MasklabError):
 class NpyFile(Strided):
     """An array on disk, in a file of its own or in a zip. With its header, it lies from `start` to `end`."""
 
-    def __init__(self, place: Path | Span, start: int = 0) -> None:
+    def __init__(self, place: Path | ByteRange, start: int = 0) -> None:
         span = whole_file(place) if isinstance(place, Path) else place
         header = io.BytesIO(span.read(start, min(_MAX_HEADER_BYTES, span.size - start)).tobytes())
         name = f"the array at byte {start:,} of {span.name}" if start else span.name

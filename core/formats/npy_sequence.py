@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import MasklabError
-from ..fileio.byte_range import Span, whole_file
+from ..fileio.byte_range import ByteRange, whole_file
 from ..fileio.strided import Strided
 from ..traces.stored import Stacked, Table
-from .base import Contents, Format, Rows
+from .base import Contents, Format, RowsToWrite
 from .npy import NpyFile, NpyWriter
 
 MAX_ARRAYS = 100_000
@@ -54,7 +54,7 @@ def _run_from(first: NpyFile) -> _Run:
     return run
 
 
-def _runs(span: Span) -> list[_Run]:
+def _runs(span: ByteRange) -> list[_Run]:
     runs, at, matrices = list[_Run](), 0, 0
     while True:
         run = _run_from(NpyFile(span, at))
@@ -76,7 +76,7 @@ def _runs(span: Span) -> list[_Run]:
         )
 
 
-def read_arrays(span: Span, name: str = "") -> Contents:
+def read_arrays(span: ByteRange, name: str = "") -> Contents:
     """Arrays of one type and row length are joined. Several such kinds are named as `savez` would."""
     runs = _runs(span)
     count = sum(run.count for run in runs)
@@ -100,7 +100,7 @@ def read_arrays(span: Span, name: str = "") -> Contents:
     return contents
 
 
-def _write(rows: Rows, path: Path) -> list[str]:
+def _write(rows: RowsToWrite, path: Path) -> list[str]:
     writer = NpyWriter(path, rows.first.traces)
     with writer.file:
         for batch in rows.batches:

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from ..arrays import Array
-from ..fileio.byte_range import Span
+from ..fileio.byte_range import ByteRange
 from ..fileio.zip_members import members
-from .base import Contents, Format, Rows
+from .base import Contents, Format, RowsToWrite
 from .column_names import role_of
 from .npy import PickledArray
 from .npy_sequence import read_arrays
@@ -25,7 +25,7 @@ from .traceset import embedded_meta
 _MARK, _MAX_COMMENT = b"masklab ", 65_535
 
 
-def read_members(files: Mapping[str, Span], path: Path) -> Contents:
+def read_members(files: Mapping[str, ByteRange], path: Path) -> Contents:
     contents, refusal = Contents({}), None
     for member, span in files.items():
         if (name := member.removesuffix(".npy")) != member:
@@ -58,7 +58,7 @@ def _begin(archive: zipfile.ZipFile, name: str, like: Array, count: int) -> IO[b
     return member
 
 
-def _write(rows: Rows, path: Path) -> list[str]:
+def _write(rows: RowsToWrite, path: Path) -> list[str]:
     """A zip takes one member at a time, so the columns wait in scratch files."""
     columns, comment = rows.first.columns(), _MARK + json.dumps(dict(rows.meta)).encode()
     with zipfile.ZipFile(path, "x") as archive, ExitStack() as stack:

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from ..errors import MasklabError
 from ..parsing import choose, parse_samples
 from ..traces.source import Batch, Origin, Progress, TraceSource, View
-from .base import Format, Rows
+from .base import Format, RowsToWrite
 from .registry import by_suffix, suffixes
 from .traceset import TraceSet
 from .traceset_writer import TraceSetWriter
@@ -147,7 +147,7 @@ def _write_file(
     _require_space(draft.parent, first, len(source))
     meta = {name: value for name, value in source.meta.items() if name not in ("format", "count")}
     batches = _reported(chain([first], batches), len(source), progress)
-    notes = entry.write(Rows(len(source), first, batches, meta, layout), draft)
+    notes = entry.write(RowsToWrite(len(source), first, batches, meta, layout), draft)
     if not entry.holds_meta and set(meta) - {"notes"}:
         notes.append(
             f"A {draft.suffix} file cannot hold the record of the capture, such as its cipher and scale."

@@ -11,7 +11,7 @@ from typing import Any
 from ..arrays import Array
 from ..errors import MasklabError
 from ..fileio.text import read_text
-from ..traces.source import COLUMNS, Instruction, Origin, TraceSource
+from ..traces.source import COLUMNS, CodeLocation, Origin, TraceSource
 from ..traces.stored import StoredTraces
 from .npy import NpyFile
 
@@ -99,14 +99,14 @@ class TraceSet(StoredTraces):
         )
 
     @cached_property
-    def _origins(self) -> tuple[list[Instruction], list[tuple[int, int]], list[Instruction]]:
+    def _origins(self) -> tuple[list[CodeLocation], list[tuple[int, int]], list[CodeLocation]]:
         path = self.path / "origins.json"
         if not path.exists():
             return [], [], []
         content = _read_json(path)
         try:
             listing = [
-                Instruction(int(address), str(text), file and str(file), line and int(line))
+                CodeLocation(int(address), str(text), file and str(file), line and int(line))
                 for address, text, file, line in content["instructions"]
             ]
             rounds = [(int(sample), int(number)) for sample, number in content["rounds"]]
@@ -130,12 +130,12 @@ class TraceSet(StoredTraces):
     def round_starts(self) -> list[tuple[int, int]]:
         return self._origins[1]
 
-    def divergences(self) -> list[Instruction]:
+    def divergences(self) -> list[CodeLocation]:
         return self._origins[2]
 
 
 def describe_origins(source: TraceSource) -> dict[str, Any] | None:
-    listing: dict[Instruction, int] = {}
+    listing: dict[CodeLocation, int] = {}
     samples: list[int] = []
     while len(samples) < source.samples and (origin := source.explain(len(samples))):
         samples.append(listing.setdefault(origin.instruction, len(listing)))

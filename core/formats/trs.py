@@ -13,7 +13,7 @@ from ..arrays import Array
 from ..errors import MasklabError
 from ..fileio.byte_range import reading, whole_file
 from ..fileio.strided import Strided
-from .base import Contents, Format, Rows
+from .base import Contents, Format, RowsToWrite
 from .column_names import role_of
 from .traceset import embedded_meta
 
@@ -128,7 +128,7 @@ def _coding(dtype: np.dtype[Any]) -> int:
     return next((coding for coding in (0x01, 0x02) if np.can_cast(dtype, _CODINGS[coding])), 0x04)
 
 
-def _header(rows: Rows, coding: int, columns: dict[str, Array]) -> bytes:
+def _header(rows: RowsToWrite, coding: int, columns: dict[str, Array]) -> bytes:
     definitions, offset = struct.pack("<H", len(columns)), 0
     if sum(array[:1].nbytes for array in columns.values()) > MAX_DATA_BYTES or rows.count >= 2**31:
         raise MasklabError(
@@ -155,7 +155,7 @@ def _header(rows: Rows, coding: int, columns: dict[str, Array]) -> bytes:
     return b"".join(_tag(tag, value) for tag, value in (*tags.items(), (_END, b"")))
 
 
-def _write(rows: Rows, path: Path) -> list[str]:
+def _write(rows: RowsToWrite, path: Path) -> list[str]:
     given = rows.first.traces.dtype
     coding, rounded = _coding(given), False
     dtype = np.dtype(_CODINGS[coding])

@@ -9,70 +9,74 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from . import thumb
-from .instruction import Op, Trait
-from .processor import Form, Port, Processor
+from .instruction import DecodedInstruction, Trait
+from .processor import InstructionClass, Port, Processor
 
 _KEEP, _PUBLIC, _RD, _RN, _RM, _RA, _MEMORY = Port
 _DATA_ON_A = _RD, _KEEP
 
-FORMS: dict[str, Form] = {
-    "alu register": Form(_RN, _RM),
-    "alu immediate": Form(_RN, _KEEP),
-    "move register, 32-bit": Form(_PUBLIC, _RM),
-    "move immediate, 32-bit": Form(_PUBLIC, _KEEP),
-    "shift by register, 32-bit": Form(_RA, _RM),
-    "movw, movt": Form(_KEEP, _RD),
-    "bit field": Form(_RD, _RN),  # BFI and BFC by analogy
-    "reverse, extend": Form(_KEEP, _RM),  # RBIT, CLZ and the 32-bit extensions by analogy
-    "two-register alu, 16-bit": Form(_RD, _RM),
-    "shift by register, 16-bit": Form(_RD, _RA),
-    "move register, 16-bit": Form(_KEEP, _RM),
-    "move with flags, 16-bit": Form(_KEEP, _RM),
-    "move immediate, 16-bit": Form(_KEEP, _KEEP),
-    "shift by immediate, 16-bit": Form(_KEEP, _RM),
-    "multiply, dsp": Form(_RN, _RM),  # by analogy
-    "divide": Form(_RN, _RM, cycles=2),  # by analogy; up to 10 more cycles, by the quotient's size
-    "load immediate, 16-bit": Form(_RN, _KEEP, cycles=2),
-    "load word, 12-bit offset": Form(_RN, _KEEP, cycles=2),  # by analogy
-    "load immediate, 32-bit": Form(_RN, _RD, cycles=2),
-    "load literal": Form(_PUBLIC, _KEEP, cycles=3),
-    "load register": Form(_RN, _RM, cycles=2),
-    "load dual": Form(_RN, _KEEP, cycles=3),
-    "load dual literal": Form(_PUBLIC, _KEEP, cycles=4),
-    "load multiple": Form(_RN, _KEEP),
-    "store immediate": Form(_RN, _RD),
-    "store with writeback": Form(_RN, _RD, cycles=2),
-    "store register, 16-bit": Form(_RN, _KEEP, cycles=2, each_word=_DATA_ON_A),
-    "store register, 32-bit": Form(_RN, _RM, cycles=2, each_word=_DATA_ON_A),
-    "store dual": Form(_RN, _KEEP, cycles=3, each_word=_DATA_ON_A),  # by analogy
-    "store multiple": Form(_RN, _KEEP, each_word=_DATA_ON_A),
-    "branch register": Form(_KEEP, _RM),
-    "compare and branch": Form(_RN, _KEEP),  # by analogy
-    "no operands": Form(_KEEP, _KEEP),
+FORMS: dict[str, InstructionClass] = {
+    "alu register": InstructionClass(_RN, _RM),
+    "alu immediate": InstructionClass(_RN, _KEEP),
+    "move register, 32-bit": InstructionClass(_PUBLIC, _RM),
+    "move immediate, 32-bit": InstructionClass(_PUBLIC, _KEEP),
+    "shift by register, 32-bit": InstructionClass(_RA, _RM),
+    "movw, movt": InstructionClass(_KEEP, _RD),
+    "bit field": InstructionClass(_RD, _RN),  # BFI and BFC by analogy
+    "reverse, extend": InstructionClass(_KEEP, _RM),  # RBIT, CLZ and the 32-bit extensions by analogy
+    "two-register alu, 16-bit": InstructionClass(_RD, _RM),
+    "shift by register, 16-bit": InstructionClass(_RD, _RA),
+    "move register, 16-bit": InstructionClass(_KEEP, _RM),
+    "move with flags, 16-bit": InstructionClass(_KEEP, _RM),
+    "move immediate, 16-bit": InstructionClass(_KEEP, _KEEP),
+    "shift by immediate, 16-bit": InstructionClass(_KEEP, _RM),
+    "multiply, dsp": InstructionClass(_RN, _RM),  # by analogy
+    "divide": InstructionClass(
+        _RN, _RM, cycles=2
+    ),  # by analogy; up to 10 more cycles, by the quotient's size
+    "load immediate, 16-bit": InstructionClass(_RN, _KEEP, cycles=2),
+    "load word, 12-bit offset": InstructionClass(_RN, _KEEP, cycles=2),  # by analogy
+    "load immediate, 32-bit": InstructionClass(_RN, _RD, cycles=2),
+    "load literal": InstructionClass(_PUBLIC, _KEEP, cycles=3),
+    "load register": InstructionClass(_RN, _RM, cycles=2),
+    "load dual": InstructionClass(_RN, _KEEP, cycles=3),
+    "load dual literal": InstructionClass(_PUBLIC, _KEEP, cycles=4),
+    "load multiple": InstructionClass(_RN, _KEEP),
+    "store immediate": InstructionClass(_RN, _RD),
+    "store with writeback": InstructionClass(_RN, _RD, cycles=2),
+    "store register, 16-bit": InstructionClass(_RN, _KEEP, cycles=2, each_word=_DATA_ON_A),
+    "store register, 32-bit": InstructionClass(_RN, _RM, cycles=2, each_word=_DATA_ON_A),
+    "store dual": InstructionClass(_RN, _KEEP, cycles=3, each_word=_DATA_ON_A),  # by analogy
+    "store multiple": InstructionClass(_RN, _KEEP, each_word=_DATA_ON_A),
+    "branch register": InstructionClass(_KEEP, _RM),
+    "compare and branch": InstructionClass(_RN, _KEEP),  # by analogy
+    "no operands": InstructionClass(_KEEP, _KEEP),
 }
 
 
 def _m0_forms(
     immediate: Port, load: tuple[Port, Port], store: tuple[Port, Port], base: Port = _KEEP
-) -> dict[str, Form]:
+) -> dict[str, InstructionClass]:
     """`immediate` is what an immediate puts on B, and `base` what a transfer puts on A before its words."""
     loads = ("load immediate, 16-bit", "load literal", "load register")
     two_registers = ("two-register alu, 16-bit", "move register, 16-bit", "move with flags, 16-bit")
     return {
-        **dict.fromkeys(two_registers, Form(_RD, _RM)),
-        **dict.fromkeys(loads, Form(base, _KEEP, 2, load)),
-        **dict.fromkeys(("store immediate", "store register, 16-bit"), Form(base, _KEEP, 2, store)),
-        "alu register": Form(_RN, _RM),
-        "alu immediate": Form(_RN, immediate),
-        "move immediate, 16-bit": Form(_RD, immediate),
-        "shift by immediate, 16-bit": Form(_RM, immediate),
-        "shift by register, 16-bit": Form(_RD, _RA),
-        "move immediate, 32-bit": Form(_PUBLIC, immediate),  # ADR, by analogy
-        "reverse, extend": Form(_RD, _RM),  # by analogy
-        "load multiple": Form(base, _KEEP, 1, load),  # by analogy
-        "store multiple": Form(base, _KEEP, 1, store),  # by analogy
-        "branch register": Form(_KEEP, _RM),  # by analogy
-        "no operands": Form(_KEEP, _KEEP),
+        **dict.fromkeys(two_registers, InstructionClass(_RD, _RM)),
+        **dict.fromkeys(loads, InstructionClass(base, _KEEP, 2, load)),
+        **dict.fromkeys(
+            ("store immediate", "store register, 16-bit"), InstructionClass(base, _KEEP, 2, store)
+        ),
+        "alu register": InstructionClass(_RN, _RM),
+        "alu immediate": InstructionClass(_RN, immediate),
+        "move immediate, 16-bit": InstructionClass(_RD, immediate),
+        "shift by immediate, 16-bit": InstructionClass(_RM, immediate),
+        "shift by register, 16-bit": InstructionClass(_RD, _RA),
+        "move immediate, 32-bit": InstructionClass(_PUBLIC, immediate),  # ADR, by analogy
+        "reverse, extend": InstructionClass(_RD, _RM),  # by analogy
+        "load multiple": InstructionClass(base, _KEEP, 1, load),  # by analogy
+        "store multiple": InstructionClass(base, _KEEP, 1, store),  # by analogy
+        "branch register": InstructionClass(_KEEP, _RM),  # by analogy
+        "no operands": InstructionClass(_KEEP, _KEEP),
     }
 
 
@@ -82,36 +86,36 @@ class CortexM(Processor):
     #: The fewest cycles of each long multiply that ends early on small factors.
     early_multiplies: Mapping[str | None, int] = field(default_factory=dict)
 
-    def decode(self, code: bytes, address: int) -> tuple[Op | None, int]:
+    def decode(self, code: bytes, address: int) -> tuple[DecodedInstruction | None, int]:
         return thumb.decode(code, address)
 
-    def has(self, op: Op, size: int) -> bool:
-        if not self.narrow:
+    def has(self, op: DecodedInstruction, size: int) -> bool:
+        if not self.is_armv6m:
             return True
         if size == 4:
             calls = op.kind == "BRANCH" and Trait.LINK in op.traits
             return calls or op.kind in ("READ_STATUS", "WRITE_STATUS", "NOTHING")
         return op.kind not in ("IF_THEN", "BRANCH_ZERO")
 
-    def varies(self, op: Op) -> bool:
+    def varies(self, op: DecodedInstruction) -> bool:
         return op.operation == "DIVIDE" or op.operation in self.early_multiplies
 
-    def cycles(self, op: Op, size: int, form: Form) -> int:
-        if self.narrow and size == 4:
+    def cycles(self, op: DecodedInstruction, size: int, form: InstructionClass) -> int:
+        if self.is_armv6m and size == 4:
             return 2 if op.kind == "BRANCH" else 4
         if op.operation in self.early_multiplies:
             return self.early_multiplies[op.operation]
         return form.cycles + (op.immediate.bit_count() if op.kind.endswith("_MULTIPLE") else 0)
 
 
-_ON_A = Form(_RM, _KEEP)
+_ON_A = InstructionClass(_RM, _KEEP)
 ARMV7M = CortexM(
     "Cortex-M3 and M4",
     {
         "maps": FORMS,
         "uelmo": FORMS
         | {
-            "move immediate, 16-bit": Form(_RD, _KEEP),
+            "move immediate, 16-bit": InstructionClass(_RD, _KEEP),
             "shift by immediate, 16-bit": _ON_A,
             "move with flags, 16-bit": _ON_A,
         },
@@ -132,6 +136,6 @@ ARMV6M = CortexM(
     },
     aligned=True,
     taken_branch_cycles=2,
-    narrow=True,
+    is_armv6m=True,
 )
 CORTEX_M3 = replace(ARMV7M, early_multiplies={"MUL_LONG": 3, "MLA_LONG": 4})

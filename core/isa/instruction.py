@@ -30,7 +30,7 @@ class Trait(Flag):
 
 
 @dataclass(frozen=True)
-class Op:
+class DecodedInstruction:
     """One instruction. `form` is a key of the processor's rules. The engine's instruction.h has the rest.
 
     Addresses relative to the program counter are already resolved into `immediate`.
@@ -56,7 +56,7 @@ class Op:
         return 5 - (self.immediate & -self.immediate).bit_length()
 
 
-Decoder: TypeAlias = Callable[..., Op | None]
+Decoder: TypeAlias = Callable[..., DecodedInstruction | None]
 
 
 class Encodings:
@@ -85,7 +85,7 @@ class Encodings:
 
         return register
 
-    def decode(self, code: int, pc: int) -> Op | None:
+    def decode(self, code: int, pc: int) -> DecodedInstruction | None:
         for mask, value, fields, decoder in self._entries:
             if code & mask == value:
                 arguments = {"pc": pc} if "pc" in decoder.__code__.co_varnames else {}

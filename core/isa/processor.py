@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import ClassVar
 
-from .instruction import Op
+from .instruction import DecodedInstruction
 
 
 class Port(Enum):
@@ -22,7 +22,7 @@ class Port(Enum):
 
 
 @dataclass(frozen=True)
-class Form:
+class InstructionClass:
     """One form of instruction. Multiple transfers take one more cycle for each register."""
 
     a: Port
@@ -44,7 +44,7 @@ class Processor(ABC):
     #: `thumb` or `rv32`.
     architecture: ClassVar[str]
     title: str
-    rules: Mapping[str, Mapping[str, Form]]
+    rules: Mapping[str, Mapping[str, InstructionClass]]
     taken_branch_cycles: int
     #: A single load straight after a single load or store saves this, unless that one had a writeback or
     #: loaded this one's address register.
@@ -56,23 +56,23 @@ class Processor(ABC):
     #: Whether an unaligned access is a fault.
     aligned: bool = False
     #: Whether it is an ARMv6-M, where almost every instruction has 16 bits.
-    narrow: bool = False
+    is_armv6m: bool = False
 
     @property
     def default_rules(self) -> str:
         return next(iter(self.rules))
 
     @abstractmethod
-    def decode(self, code: bytes, address: int) -> tuple[Op | None, int]:
+    def decode(self, code: bytes, address: int) -> tuple[DecodedInstruction | None, int]:
         """The instruction at the start of `code`, or None if the simulator lacks it, and its size."""
 
     @abstractmethod
-    def has(self, op: Op, size: int) -> bool: ...
+    def has(self, op: DecodedInstruction, size: int) -> bool: ...
 
     @abstractmethod
-    def varies(self, op: Op) -> bool:
+    def varies(self, op: DecodedInstruction) -> bool:
         """Whether the instruction's cycles depend on its operands."""
 
     @abstractmethod
-    def cycles(self, op: Op, size: int, form: Form) -> int:
+    def cycles(self, op: DecodedInstruction, size: int, form: InstructionClass) -> int:
         """Without stalls, and without what a taken branch adds."""

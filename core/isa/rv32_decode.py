@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from .instruction import FIRST_EXTRA, LR, SP, Encodings, Op, Trait, signed
+from .instruction import FIRST_EXTRA, LR, SP, DecodedInstruction, Encodings, Trait, signed
 
 #: The name of each register, x0 to x31.
 NAMES = (
@@ -13,7 +13,7 @@ NAMES = (
         for n in numbers
     ),
 )
-#: The number of each in an `Op`, where a0 to a3, sp and ra are what r0 to r3, sp and lr are on Arm.
+#: The number of each in an `DecodedInstruction`, where a0 to a3, sp and ra are what r0 to r3, sp and lr are on Arm.
 _FIRST = (*range(10, 18), 8, 9, 5, 6, 7)
 _OTHERS = (*range(18, 32), 3, 4)
 SLOTS: dict[int, int | None] = {0: None, 1: LR, 2: SP}
@@ -27,13 +27,15 @@ _WORD = 0xFFFF_FFFF
 full, compressed = Encodings(), Encodings()
 
 
-def _op(kind: str, form: str, operation: str | None = None, traits: Trait = Trait.NONE, **fields: int) -> Op:
+def _op(
+    kind: str, form: str, operation: str | None = None, traits: Trait = Trait.NONE, **fields: int
+) -> DecodedInstruction:
     """Registers are given as x numbers."""
     named = {name: SLOTS[value] if name.startswith("r") else value for name, value in fields.items()}
-    return Op(kind, form, operation, traits, **named)  # type: ignore[arg-type]
+    return DecodedInstruction(kind, form, operation, traits, **named)  # type: ignore[arg-type]
 
 
-def _shift(kind: int, arithmetic: int, form: str, **fields: int) -> Op | None:
+def _shift(kind: int, arithmetic: int, form: str, **fields: int) -> DecodedInstruction | None:
     """The width says that only the low five bits of a register count."""
     if kind == 1 and arithmetic:
         return None
@@ -42,33 +44,33 @@ def _shift(kind: int, arithmetic: int, form: str, **fields: int) -> Op | None:
     return op if fields.get("amount") == 0 else replace(op, shift=shift, width=5)
 
 
-def _immediate(kind: int, d: int, n: int, value: int) -> Op:
+def _immediate(kind: int, d: int, n: int, value: int) -> DecodedInstruction:
     return _op(
         "DATA", "alu immediate", _ARITHMETIC[kind], Trait.SIGNED.when(kind == 2), rd=d, rn=n, immediate=value
     )
 
 
-def _registers(operation: str, d: int, n: int, m: int, traits: Trait = Trait.NONE) -> Op:
+def _registers(operation: str, d: int, n: int, m: int, traits: Trait = Trait.NONE) -> DecodedInstruction:
     return _op("DATA", "alu register", operation, traits, rd=d, rn=n, rm=m)
 
 
-def _upper(d: int, value: int) -> Op:
+def _upper(d: int, value: int) -> DecodedInstruction:
     return _op("DATA", "upper immediate", "MOV", rd=d, immediate=value & _WORD)
 
 
-def _transfer(load: bool, data: int, base: int, offset: int, kind: int = 2) -> Op:
+def _transfer(load: bool, data: int, base: int, offset: int, kind: int = 2) -> DecodedInstruction:
     traits = Trait.SIGNED.when(load and kind < 2)
     name = "LOAD" if load else "STORE"
     return _op(name, name.lower(), None, traits, rd=data, rn=base, immediate=offset, width=1 << kind % 4)
 
 
-def _jump(link: int, base: int, target: int) -> Op:
+def _jump(link: int, base: int, target: int) -> DecodedInstruction:
     return _op(
         "JUMP", "jump", None, Trait.BRANCHES | Trait.LINK.when(link), rd=link, rm=base, immediate=target
     )
 
 
-def _branch(kind: int, n: int, m: int, target: int) -> Op:
+def _branch(kind: int, n: int, m: int, target: int) -> DecodedInstruction:
     fields = {"rn": n, "rm": m, "immediate": target, "amount": _CONDITIONS[kind]}
     return _op("BRANCH_COMPARE", "compare and branch", None, Trait.BRANCHES, **fields)
 
@@ -85,21 +87,21 @@ full("s llllllllll b hhhhhhhh ddddd 1101111")(
     lambda s, l, b, h, d, pc: _jump(d, 0, pc + 2 * signed(s << 19 | h << 11 | b << 10 | l, 20))  # noqa: E741
 )
 full("iiiiiiiiiiii nnnnn 000 ddddd 1100111")(lambda i, n, d: _jump(d, n, signed(i, 12)))
-full("............ ..... 000 ..... 0001111")(lambda: Op("NOTHING", "no operands"))  # FENCE
+full("............ ..... 000 ..... 0001111")(lambda: DecodedInstruction("NOTHING", "no operands"))  # FENCE
 
 
 @full("s iiiiii mmmmm nnnnn kkk iiii b 1100011")
-def _conditional_branch(s: int, i: int, m: int, n: int, k: int, b: int, pc: int) -> Op | None:
+def _conditional_branch(s: int, i: int, m: int, n: int, k: int, b: int, pc: int) -> DecodedInstruction | None:
     return _branch(k, n, m, pc + 2 * signed(s << 11 | b << 10 | i, 12)) if k in _CONDITIONS else None
 
 
 @full("iiiiiiiiiiii nnnnn kkk ddddd 0000011")
-def _load(i: int, n: int, k: int, d: int) -> Op | None:
+def _load(i: int, n: int, k: int, d: int) -> DecodedInstruction | None:
     return _transfer(True, d, n, signed(i, 12), k) if k in (0, 1, 2, 4, 5) else None
 
 
 @full("iiiiiii mmmmm nnnnn kkk iiiii 0100011")
-def _store(i: int, m: int, n: int, k: int) -> Op | None:
+def _store(i: int, m: int, n: int, k: int) -> DecodedInstruction | None:
     return _transfer(False, m, n, signed(i, 12), k) if k < 3 else None
 
 
@@ -119,7 +121,7 @@ full("0000000 mmmmm nnnnn kkk ddddd 0110011")(
 
 
 @full("0000001 mmmmm nnnnn kkk ddddd 0110011")
-def _multiply_or_divide(m: int, n: int, k: int, d: int) -> Op:
+def _multiply_or_divide(m: int, n: int, k: int, d: int) -> DecodedInstruction:
     """For a high product, the immediate says that only the first factor is signed."""
     if k == 0:
         return _op("MULTIPLY", "multiply", rd=d, rn=n, rm=m)
@@ -146,7 +148,7 @@ def _multiply_or_divide(m: int, n: int, k: int, d: int) -> Op:
 
 
 @compressed("000 iiiiiiii ddd 00")
-def _stack_address(i: int, d: int) -> Op | None:
+def _stack_address(i: int, d: int) -> DecodedInstruction | None:
     return _immediate(0, 8 + d, 2, _scatter(i, 5, 4, 9, 8, 7, 6, 2, 3)) if i else None
 
 
@@ -181,7 +183,7 @@ compressed("100 k nnnnn 00000 10")(lambda k, n: _jump(k, n, 0) if n else None)
 compressed("100 k ddddd mmmmm 10")(lambda k, d, m: _registers("ADD", d, d * k, m))
 
 
-def decode(code: bytes, address: int) -> tuple[Op | None, int]:
+def decode(code: bytes, address: int) -> tuple[DecodedInstruction | None, int]:
     """The instruction at the start of `code`, and its size. None is an instruction that the engine lacks."""
     word = int.from_bytes(code[:4], "little")
     return (

@@ -15,7 +15,7 @@ from functools import reduce
 from itertools import chain
 from typing import NamedTuple, TypeAlias
 
-from .device import Device, State
+from .device import State, SymbolicDevice
 from .memory import Memory
 from .solving import Fact, Model
 from .walker import TOO_MUCH, Gap, Walker
@@ -80,7 +80,9 @@ class Survey:
         return None
 
 
-def _situation(device: Device, shapes: Mapping[int, Shape], live: Mapping[int, int]) -> dict[int, Shape]:
+def _situation(
+    device: SymbolicDevice, shapes: Mapping[int, Shape], live: Mapping[int, int]
+) -> dict[int, Shape]:
     found = {}
     for address in live.keys() & shapes.keys():
         first = Shape(device.word(address))
@@ -92,7 +94,7 @@ def _situation(device: Device, shapes: Mapping[int, Shape], live: Mapping[int, i
 class _Situations:
     """Those that were found so far, and the words that have had too many values."""
 
-    def __init__(self, device: Device, patience: Patience) -> None:
+    def __init__(self, device: SymbolicDevice, patience: Patience) -> None:
         self._device, self._patience = device, patience
         self.found: list[Situation] = [{}]
         self._values: dict[int, set[Shape]] = defaultdict(set)

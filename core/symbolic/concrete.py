@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..isa.instruction import Op
-from .device import MASK, Decision, Device, Place, State
+from ..isa.instruction import DecodedInstruction
+from .device import MASK, Decision, MemoryPlace, State, SymbolicDevice
 from .memory import Memory
 from .solving import Budget, Model
 from .walker import Stop, Walker
@@ -29,7 +29,7 @@ class Event(NamedTuple):
 class Runner(Walker):
     """A walker for which every input is a number, so there is one path."""
 
-    def __init__(self, device: Device, budget: Budget) -> None:
+    def __init__(self, device: SymbolicDevice, budget: Budget) -> None:
         super().__init__(device, budget)
         self.events: list[Event] = []
 
@@ -60,7 +60,7 @@ class Runner(Walker):
             self._show(state, Decision.CONDITION, condition)
         return condition
 
-    def locate(self, state: State, address: Word, size: int, stores: bool) -> Place:
+    def locate(self, state: State, address: Word, size: int, stores: bool) -> MemoryPlace:
         self._show(state, Decision.ADDRESS, address)
         return super().locate(state, address, size, stores)
 
@@ -77,18 +77,18 @@ class Runner(Walker):
 
 
 class _Lister(Walker):
-    def running(self, state: State, op: Op, place: Place | None = None) -> None:
+    def running(self, state: State, op: DecodedInstruction, place: MemoryPlace | None = None) -> None:
         state.steps.append(self.step_of(state, op, place))
 
 
-def first_call(device: Device) -> State:
+def first_call(device: SymbolicDevice) -> State:
     """The end of the first call after a reset, on arbitrary inputs, with its steps."""
     walker, model = _Lister(device, Budget(_LONGEST_CALL)), Model(device.instruction_set.words)
     ends = walker.follow(Memory(device, 0, {}, walker.usage, model), (), model, exhaustive=False)
     return [*ends, *walker.unfinished][0]
 
 
-def inputs_of(device: Device, model: Model, call: int) -> dict[str, bytes]:
+def inputs_of(device: SymbolicDevice, model: Model, call: int) -> dict[str, bytes]:
     """Each buffer's plain value in one call, and the masks."""
 
     def read(name: str, size: int) -> bytes:

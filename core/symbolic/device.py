@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from ..isa.instruction import Op, Trait
-from ..traces.source import Instruction
+from ..isa.instruction import DecodedInstruction, Trait
+from ..traces.source import CodeLocation
 from .solving import Fact, Model
 from .words import Shape, Variable, Word, Words
 
@@ -30,7 +30,7 @@ class Decision(Enum):
     OPENING = auto()
 
 
-class Place(NamedTuple):
+class MemoryPlace(NamedTuple):
     """An address and, if it is an expression, every value that it may have."""
 
     address: Word
@@ -41,7 +41,7 @@ class Step(NamedTuple):
     """An instruction that ran, with the registers as it found them."""
 
     address: int
-    op: Op
+    op: DecodedInstruction
     registers: tuple[Word, ...]
     in_it_block: bool
     #: Whether it is inside the window, and how many round marks came before it.
@@ -50,7 +50,7 @@ class Step(NamedTuple):
     #: Whether the code says that its result is public.
     declassifies: bool
     #: Where it begins to load or store.
-    place: Place | None = None
+    place: MemoryPlace | None = None
 
     def transfers(self) -> list[tuple[int | None, int]]:
         """For a load or a store, each register, or None for zero, and the address that it goes with."""
@@ -59,14 +59,14 @@ class Step(NamedTuple):
         return [(number, first + 4 * index) for index, number in enumerate(transferred(self.op))]
 
 
-def transferred(op: Op) -> list[int | None]:
+def transferred(op: DecodedInstruction) -> list[int | None]:
     """The registers that a load or a store moves, in order. None stands for zero."""
     if op.kind.endswith("_MULTIPLE"):
         return [number for number in range(16) if op.immediate >> number & 1]
     return [op.rd, op.ra] if Trait.DUAL in op.traits else [op.rd]
 
 
-class Buffer(NamedTuple):
+class InputBuffer(NamedTuple):
     """Bytes that the host writes before each call. With a `fixed` value they are no secret.
 
     With two `shares`, the second holds a mask, and the first the value XOR that mask.
@@ -91,7 +91,7 @@ class Marks(NamedTuple):
     trigger: Mapping[tuple[int, int], bool] | None = None
 
 
-class InstructionSet(Protocol):
+class Semantics(Protocol):
     words: Words
 
     def step(self, walker: Any, state: "State") -> None:
@@ -99,10 +99,10 @@ class InstructionSet(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Device:
+class SymbolicDevice:
     """A firmware after its start-up. A call runs each of `routines` in turn, from `registers` to `stop`."""
 
-    instruction_set: InstructionSet
+    instruction_set: Semantics
     flash: range
     ram: range
     #: The contents of both, by their first address.
@@ -113,9 +113,9 @@ class Device:
     routines: Sequence[int]
     stop: int
     registers: Sequence[Word]
-    buffers: Sequence[Buffer]
+    buffers: Sequence[InputBuffer]
     marks: Marks
-    instruction: Callable[[int], Instruction]
+    instruction: Callable[[int], CodeLocation]
     #: The name of the variable at an address of RAM, as it stands in a sentence.
     variable: Callable[[int], str]
     #: The aligned words that the harness sets before each call.
@@ -150,7 +150,7 @@ class Device:
 class State:
     """The processor on one path. `facts` are the conditions of that path, and `model` meets them."""
 
-    def __init__(self, device: Device, facts: tuple[Fact, ...], model: Model) -> None:
+    def __init__(self, device: SymbolicDevice, facts: tuple[Fact, ...], model: Model) -> None:
         target = device.routines[0]
         self.registers: list[Word] = list(device.registers)
         #: N, Z, C and V, then one word for all other status bits.

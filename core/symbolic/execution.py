@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .device import Device
+from .device import SymbolicDevice
 
 #: The most instructions of one call that are followed one by one.
 MAX_STEPS = 300_000
@@ -26,7 +26,7 @@ class Execution:
     window: str
     model: str
     rules: str
-    device: Device = field(repr=False)
+    device: SymbolicDevice = field(repr=False)
     secrets: Sequence[Secret] = field(repr=False)
     random: range = field(repr=False)
     #: The round after so many round marks, or 0 between rounds.

@@ -18,7 +18,7 @@ _EFFORT_PER_FORMULA = 200
 _DIVIDEND_BITS = 32
 
 
-class Answer(NamedTuple):
+class SolverAnswer(NamedTuple):
     """Whether the conditions may all hold, values that may show it, and the work that it took."""
 
     possible: bool
@@ -131,7 +131,7 @@ class Formulas:
                 if shift:
                     yield z3.ULT(x - z3.LShR(z3.LShR(x - high, 1) + high, shift - 1) * divisor, divisor)
 
-    def solve(self, conditions: Sequence[Word], held: Mapping[Variable, int]) -> Answer:
+    def solve(self, conditions: Sequence[Word], held: Mapping[Variable, int]) -> SolverAnswer:
         """`held` gives variables that must keep their values."""
         roots = [condition for condition in conditions if isinstance(condition, Expr)]
         near = dict.fromkeys(islice(behind(*roots), _MOST_EXPRESSIONS))
@@ -154,7 +154,9 @@ class Formulas:
         spent = solver.statistics().get_key_value("rlimit count")  # by all solvers of this context
         effort, self._spent = spent - self._spent + _EFFORT_PER_FORMULA * (len(known) - before), spent
         if answer != z3.sat:
-            return Answer(answer != z3.unsat, {}, effort)
+            return SolverAnswer(answer != z3.unsat, {}, effort)
         model = solver.model()
         values = {one.detail: model[self._variables[one.detail]] for one in variables}
-        return Answer(True, {name: one.as_long() for name, one in values.items() if one is not None}, effort)
+        return SolverAnswer(
+            True, {name: one.as_long() for name, one in values.items() if one is not None}, effort
+        )

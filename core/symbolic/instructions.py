@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 
-from ..isa.instruction import ALWAYS, LR, PC, Op, Trait
+from ..isa.instruction import ALWAYS, LR, PC, DecodedInstruction, Trait
 from ..isa.processor import Processor
 from .device import Flag, State, transferred
 from .walker import Stop, Walker
@@ -34,11 +34,11 @@ def holds(words: Words, state: State, condition: int) -> Word:
     if test < 4:
         result = flag((Z, C, N, V)[test])
     elif test == 4:
-        result = words.both(flag(C), words.xor(flag(Z), 1))
+        result = words.bit_and(flag(C), words.xor(flag(Z), 1))
     else:
         result = words.equal(flag(N), flag(V))
         if test == 6:
-            result = words.both(result, words.xor(flag(Z), 1))
+            result = words.bit_and(result, words.xor(flag(Z), 1))
     return words.xor(result, condition & 1)
 
 
@@ -49,7 +49,7 @@ def sum_flags(words: Words, a: Word, b: Word, carry: Word, total: Word, bits: in
         return words.choose(carry, words.xor(words.below(a, total), 1), words.below(total, a))
 
     def overflow() -> Word:
-        return words.field(words.both(words.xor(a, total), words.xor(b, total)), bits - 1, 1)
+        return words.field(words.bit_and(words.xor(a, total), words.xor(b, total)), bits - 1, 1)
 
     return [lambda: words.field(total, bits - 1, 1), lambda: words.equal(total, 0), carry_out, overflow]
 
@@ -58,7 +58,7 @@ def difference_flags(words: Words, a: Word, b: Word, difference: Word, bits: int
     """The same for a - b, as comparisons of a and b, which known bits decide more often."""
 
     def overflow() -> Word:
-        return words.field(words.both(words.xor(a, b), words.xor(a, difference)), bits - 1, 1)
+        return words.field(words.bit_and(words.xor(a, b), words.xor(a, difference)), bits - 1, 1)
 
     return [
         lambda: words.field(difference, bits - 1, 1),
@@ -71,11 +71,13 @@ def difference_flags(words: Words, a: Word, b: Word, difference: Word, bits: int
 class ThumbOrRv32:
     """`decode` gives the instruction at an address, and its size."""
 
-    def __init__(self, processor: Processor, decode: Callable[[int], tuple[Op | None, int]]) -> None:
+    def __init__(
+        self, processor: Processor, decode: Callable[[int], tuple[DecodedInstruction | None, int]]
+    ) -> None:
         self.words, self._processor, self._decode = Words(32), processor, decode
         self._prepared = cache(self._prepare)
 
-    def _prepare(self, address: int) -> tuple[Op, int, bool, bool] | None:
+    def _prepare(self, address: int) -> tuple[DecodedInstruction, int, bool, bool] | None:
         """The instruction, its size, whether it may jump, and whether its time varies."""
         op, size = self._decode(address)
         if op is None or not self._processor.has(op, size):
@@ -104,7 +106,9 @@ class ThumbOrRv32:
         if if_then:
             state.if_then = if_then & 0xE0 | if_then << 1 & 0x1F if if_then & 7 else 0
 
-    def _condition(self, walker: Walker, state: State, op: Op, branches: bool, varies: bool) -> Word:
+    def _condition(
+        self, walker: Walker, state: State, op: DecodedInstruction, branches: bool, varies: bool
+    ) -> Word:
         words, code = self.words, state.if_then >> 4 if state.if_then else op.condition
         if op.kind == "BRANCH_ZERO":
             is_zero = words.equal(self._read(state, op.rn), 0)
@@ -130,14 +134,14 @@ class ThumbOrRv32:
             state.registers[number] = value
 
     def _jump(self, walker: Walker, state: State, target: Word, returns_to: int | None = None) -> None:
-        target = self.words.both(target, 0xFFFF_FFFE)
+        target = self.words.bit_and(target, 0xFFFF_FFFE)
         if isinstance(target, int):  # any other is decided before the next instruction
             walker.decide(state, target)
         walker.jump(state, target, returns_to)
 
     # Branches, loads and stores
 
-    def _branch(self, walker: Walker, state: State, op: Op, following: int) -> None:
+    def _branch(self, walker: Walker, state: State, op: DecodedInstruction, following: int) -> None:
         words, links = self.words, Trait.LINK in op.traits
         base, index = self._read(state, op.rn), self._read(state, op.rm)
         returns_to = following if links else None
@@ -159,7 +163,7 @@ class ThumbOrRv32:
         if links:
             state.registers[LR] = following | 1
 
-    def _transfer(self, walker: Walker, state: State, op: Op, following: int) -> None:
+    def _transfer(self, walker: Walker, state: State, op: DecodedInstruction, following: int) -> None:
         words, traits, numbers = self.words, op.traits, transferred(op)
         if Trait.EXCLUSIVE in traits:
             raise Stop("exclusive loads and stores cannot be followed")
@@ -189,7 +193,9 @@ class ThumbOrRv32:
 
     # Everything else
 
-    def _compute_if(self, walker: Walker, state: State, op: Op, following: int, runs: Word) -> None:
+    def _compute_if(
+        self, walker: Walker, state: State, op: DecodedInstruction, following: int, runs: Word
+    ) -> None:
         if op.kind == "MULTIPLY" or op.operation in _GATES:
             walker.combining(state, (op.rn, op.rm), op.kind != "MULTIPLY")
         elif op.kind == "DATA" and op.ra is not None:
@@ -207,7 +213,7 @@ class ThumbOrRv32:
         ]
         state.flags = [choose(runs, state.flag(index), old) for index, old in enumerate(flags)]
 
-    def _compute(self, walker: Walker, state: State, op: Op) -> None:
+    def _compute(self, walker: Walker, state: State, op: DecodedInstruction) -> None:
         words, a = self.words, self._read(state, op.rn)
         sets_flags = Trait.SETS_FLAGS in op.traits or (
             not state.if_then and Trait.SETS_FLAGS_OUTSIDE_IT in op.traits
@@ -237,7 +243,7 @@ class ThumbOrRv32:
             case "READ_STATUS":
                 result = state.flag(OTHER_STATUS)
                 for index in (N, Z, C, V):
-                    result = words.either(result, words.left(state.flag(index), 31 - index))
+                    result = words.bit_or(result, words.left(state.flag(index), 31 - index))
             case "WRITE_STATUS":
                 self._write_status(state, a, op.immediate)
                 return
@@ -267,7 +273,7 @@ class ThumbOrRv32:
             return self.words.rotate(value, amount, 32)
         return self.words.shift(_SHIFTS[kind], value, amount)
 
-    def _second_operand(self, state: State, op: Op, sets_carry: bool) -> Word:
+    def _second_operand(self, state: State, op: DecodedInstruction, sets_carry: bool) -> Word:
         words = self.words
         if op.rm is None and op.shift == "NONE":
             if sets_carry and Trait.IMMEDIATE_CARRY in op.traits:
@@ -277,11 +283,11 @@ class ThumbOrRv32:
         if op.shift == "NONE":
             return value
         if op.shift == "RRX":
-            result = words.either(words.right(value, 1), words.left(state.flag(C), 31))
+            result = words.bit_or(words.right(value, 1), words.left(state.flag(C), 31))
             if sets_carry:
-                state.flags[C] = words.both(value, 1)
+                state.flags[C] = words.bit_and(value, 1)
             return result
-        amount = op.amount or words.both(self._read(state, op.ra), 31 if op.width else 255)
+        amount = op.amount or words.bit_and(self._read(state, op.ra), 31 if op.width else 255)
 
         def last_bit_out() -> Word:
             almost = self._shifted(op.shift, value, words.subtract(amount, 1))
@@ -293,7 +299,7 @@ class ThumbOrRv32:
             state.flags[C] = words.choose(words.equal(amount, 0), state.flag(C), last_bit_out())
         return self._shifted(op.shift, value, amount)
 
-    def _logic(self, op: Op, a: Word, b: Word) -> Word:
+    def _logic(self, op: DecodedInstruction, a: Word, b: Word) -> Word:
         words = self.words
         match op.operation:
             case "EOR":
@@ -301,18 +307,18 @@ class ThumbOrRv32:
             case "MOV":
                 return b
             case "AND":
-                return words.both(a, b)
+                return words.bit_and(a, b)
             case "ORR":
-                return words.either(a, b)
+                return words.bit_or(a, b)
             case "BIC":
-                return words.both(a, words.invert(b))
+                return words.bit_and(a, words.invert(b))
             case "ORN":
-                return words.either(a, words.invert(b))
+                return words.bit_or(a, words.invert(b))
             case "MVN":
                 return words.invert(b)
         return words.below(a, b, Trait.SIGNED in op.traits)
 
-    def _arithmetic(self, state: State, op: Op, a: Word, b: Word, sets_flags: bool) -> Word:
+    def _arithmetic(self, state: State, op: DecodedInstruction, a: Word, b: Word, sets_flags: bool) -> Word:
         words = self.words
         if op.operation in ("SUB", "RSB"):
             a, b = (a, b) if op.operation == "SUB" else (b, a)
@@ -327,13 +333,13 @@ class ThumbOrRv32:
             state.flags[:4] = sum_flags(words, a, b, carry, result, 32)
         return result
 
-    def _scalar(self, state: State, op: Op, a: Word, b: Word) -> Word:
+    def _scalar(self, state: State, op: DecodedInstruction, a: Word, b: Word) -> Word:
         """The result for rd. A long one's high half goes into ra."""
         words, signed, is_long = self.words, Trait.SIGNED in op.traits, Trait.DUAL in op.traits
         low, high = self._read(state, op.rd) if is_long else 0, self._read(state, op.ra)
         status = state.flag(OTHER_STATUS)
         if op.operation in _SETS_OTHER_STATUS:
-            state.flags[OTHER_STATUS] = words.both(words.opaque(a, b, low, high, status), 0x080F_0000)
+            state.flags[OTHER_STATUS] = words.bit_and(words.opaque(a, b, low, high, status), 0x080F_0000)
         match op.operation:
             case "MUL_LONG" | "MLA_LONG" | "UMAAL":
                 result, top = words.multiply(a, b), words.high_product(a, b, signed, signed)
@@ -361,7 +367,9 @@ class ThumbOrRv32:
             case "RBIT":
                 return words.reverse(b, 1, 32)
             case "PACK":
-                return words.either(words.both(a, op.immediate), words.both(b, words.ones & ~op.immediate))
+                return words.bit_or(
+                    words.bit_and(a, op.immediate), words.bit_and(b, words.ones & ~op.immediate)
+                )
             case "SATURATE":
                 highest = (1 << op.width - signed) - 1
                 lowest = words.ones & ~highest if signed else 0

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import cache
 
-from .device import MASK, Buffer, Device, Place, State
+from .device import MASK, InputBuffer, MemoryPlace, State, SymbolicDevice
 from .solving import Model
 from .words import KEPT, Expr, Shape, Variable, Word, shape_of
 
@@ -42,7 +42,12 @@ class Memory:
     """`kept` holds the words that earlier calls changed. With `inputs`, the buffers hold those numbers."""
 
     def __init__(
-        self, device: Device, call: int, kept: Mapping[int, Word], usage: Usage, inputs: Model | None = None
+        self,
+        device: SymbolicDevice,
+        call: int,
+        kept: Mapping[int, Word],
+        usage: Usage,
+        inputs: Model | None = None,
     ) -> None:
         self._device, self._words, self._usage, self._inputs = (
             device,
@@ -68,10 +73,10 @@ class Memory:
                 if self._inputs
                 else self._words.variable(variable, _SECRET_BYTE)
             )
-            word = self._words.either(word, self._words.left(byte, 8 * index))
+            word = self._words.bit_or(word, self._words.left(byte, 8 * index))
         return word
 
-    def _input(self, buffer: Buffer, share: int, offsets: range) -> Word:
+    def _input(self, buffer: InputBuffer, share: int, offsets: range) -> Word:
         mask = self._bytes(buffer.name + MASK, offsets) if len(buffer.shares) > 1 else 0
         if share:
             return mask
@@ -112,10 +117,10 @@ class Memory:
             return True
         return address in device.outputs if stores else address in device.flash and last in device.flash
 
-    def load(self, state: State, place: Place, offset: int, size: int) -> Word:
+    def load(self, state: State, place: MemoryPlace, offset: int, size: int) -> Word:
         """The `size` bytes that lie `offset` past the place, zero-extended."""
         if isinstance(place.address, Expr):
-            table = {at: self.load(state, Place(at), offset, size) for at in place.candidates}
+            table = {at: self.load(state, MemoryPlace(at), offset, size) for at in place.candidates}
             return self._words.look_up(place.address, table)
         words, address, read = self._words, place.address + offset, self._usage.read
         if self._device.peripherals and self._device.is_peripheral(address):
@@ -127,10 +132,10 @@ class Memory:
             if bits := self.inherited(state, at) & (1 << width) - 1 << lowest:
                 read[at] = read.get(at, 0) | bits
                 state.read.add(at)
-            value = words.either(value, words.left(words.field(self.word(state, at), lowest, width), before))
+            value = words.bit_or(value, words.left(words.field(self.word(state, at), lowest, width), before))
         return value
 
-    def store(self, state: State, place: Place, offset: int, size: int, data: Word) -> None:
+    def store(self, state: State, place: MemoryPlace, offset: int, size: int, data: Word) -> None:
         if isinstance(place.address, int):
             self._store(state, place.address + offset, size, data, 1)
         for at in place.candidates:

@@ -17,7 +17,7 @@ def merged(words: Words, memory: Memory, origin: State, ends: Sequence[State], f
     conditions = [
         words.anything(Shape(0, 1, 1))
         if forgot
-        else reduce(words.both, (fact.condition for fact in end.facts[len(origin.facts) :]))
+        else reduce(words.bit_and, (fact.condition for fact in end.facts[len(origin.facts) :]))
         for end in ends
     ]
 
@@ -36,7 +36,7 @@ def merged(words: Words, memory: Memory, origin: State, ends: Sequence[State], f
     state.declassified = origin.declassified
     for end in ends:
         state.declassified += end.declassified[len(origin.declassified) :]
-    state.facts = (*origin.facts, Fact(reduce(words.either, conditions)))
+    state.facts = (*origin.facts, Fact(reduce(words.bit_or, conditions)))
     return state
 
 

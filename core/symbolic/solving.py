@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from .words import KEPT, OPAQUE, Expr, Variable, Word, Words, behind
 
 if TYPE_CHECKING:
-    from .formulas import Answer, Formulas
+    from .formulas import Formulas, SolverAnswer
 
 #: So many random models are tried before Z3 is asked, unless more expressions than this lie behind them.
 _RANDOM_TRIES, _MANY_EXPRESSIONS = 6, 4000
@@ -110,7 +110,7 @@ class Solver:
         self._words, self.budget, self._random = words, budget, random.Random(seed)
         #: Whether the last model that was given is only a guess.
         self.guessed = False
-        self._answers: dict[Hashable, Answer] = {}
+        self._answers: dict[Hashable, SolverAnswer] = {}
 
     def find(self, condition: Word, facts: Sequence[Fact], near: Model) -> Model | None:
         """A model of the condition and the facts, or None if there is none. `near` is one of the facts."""
@@ -175,7 +175,7 @@ class Solver:
             if value in found or len(found) == most:
                 return None
             found[value] = model
-            unseen = self._words.both(unseen, self._words.differs(word, value))
+            unseen = self._words.bit_and(unseen, self._words.differs(word, value))
         return found
 
     def bounds(self, word: Expr, facts: Sequence[Fact], near: Model, reach: int) -> tuple[int, int] | None:

@@ -8,8 +8,8 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from ..isa.instruction import LR, Op
-from .device import Device, Place, State, Step
+from ..isa.instruction import LR, DecodedInstruction
+from .device import MemoryPlace, State, Step, SymbolicDevice
 from .memory import Memory, Usage
 from .merging import forget, merged
 from .solving import Budget, Fact, Model, OutOfBudget, Solver
@@ -81,7 +81,7 @@ def kept_behind(*words: Word) -> tuple[int, ...]:
     return tuple(dict.fromkeys(variable.offset for variable in variables if variable.buffer == KEPT))
 
 
-def blamed(device: Device, addresses: Iterable[int]) -> str:
+def blamed(device: SymbolicDevice, addresses: Iterable[int]) -> str:
     """The end of a sentence that names the first few of these words of RAM, if there are any."""
     named = filter(None, map(device.variable, islice(addresses, _NAMED_WORDS)))
     names = list(dict.fromkeys(named))[:_NAMED_VARIABLES]
@@ -94,7 +94,7 @@ class Walker:
     #: Whether paths may be told apart only by the shapes of their words, once there are too many.
     may_forget = True
 
-    def __init__(self, device: Device, budget: Budget) -> None:
+    def __init__(self, device: SymbolicDevice, budget: Budget) -> None:
         self.device, self.budget, self.words = device, budget, device.instruction_set.words
         self.solver, self.usage = Solver(self.words, budget), Usage()
         self.gaps: dict[int, Gap] = {}
@@ -184,7 +184,7 @@ class Walker:
                 state.target, state.has_passed_marks = device.routines[state.routine], False
                 continue
             if target in device.skipped and not state.recording:
-                self.jump(state, self.words.both(state.registers[LR], self.words.ones - 1))
+                self.jump(state, self.words.bit_and(state.registers[LR], self.words.ones - 1))
                 state.has_passed_marks = False
                 continue
             if target not in device.flash:
@@ -304,19 +304,19 @@ class Walker:
         other.answers, other.answered = [*state.answers, value], 0
         return other
 
-    def locate(self, state: State, address: Word, size: int, stores: bool) -> Place:
+    def locate(self, state: State, address: Word, size: int, stores: bool) -> MemoryPlace:
         """Where `size` bytes are about to be loaded or stored."""
         if isinstance(address, int):
             if not self.memory.allows(address, size, stores):
                 raise Stop(f"it may {'write' if stores else 'read'} {address:#010x}, which is out of bounds")
-            return Place(address)
+            return MemoryPlace(address)
         candidates = self._candidates(state, address, MAX_STORED if stores else MAX_LOADED, stores)
         self.budget.spend(len(candidates))
         if wrong := [at for at in candidates if not self.memory.allows(at, size, stores)]:
             raise Stop(
                 f"it may {'write' if stores else 'read'} {wrong[0]:#010x}, which is out of bounds", address
             )
-        return Place(address, tuple(candidates))
+        return MemoryPlace(address, tuple(candidates))
 
     def _candidates(self, state: State, address: Expr, most: int, stores: bool) -> Sequence[int]:
         """Every address that the word may be. In RAM, no more than those: a neighbour may be a secret."""
@@ -348,7 +348,7 @@ class Walker:
         state.declassified = (*state.declassified, word)
         return self.words.declassify(word)
 
-    def step_of(self, state: State, op: Op, place: Place | None) -> Step:
+    def step_of(self, state: State, op: DecodedInstruction, place: MemoryPlace | None) -> Step:
         address, declassifies = state.address, state.address in self.device.marks.declassifying
         registers, is_conditional = tuple(state.registers), bool(state.if_then)
         return Step(
@@ -374,7 +374,7 @@ class Walker:
     def combining(self, state: State, numbers: Sequence[int | None], is_logic: bool) -> None:
         """The instruction gates, multiplies or shifts one of these registers by another."""
 
-    def running(self, state: State, op: Op, place: Place | None = None) -> None:
+    def running(self, state: State, op: DecodedInstruction, place: MemoryPlace | None = None) -> None:
         """The instruction has made its decisions, and is about to change the state."""
 
     def opened(self, state: State, address: int) -> None:

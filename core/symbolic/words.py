@@ -160,7 +160,7 @@ class Words:
 
     # Logic
 
-    def both(self, a: Word, b: Word) -> Word:
+    def bit_and(self, a: Word, b: Word) -> Word:
         if isinstance(a, int):
             if isinstance(b, int):
                 return a & b
@@ -172,7 +172,7 @@ class Words:
         unknown = a.unknown & may_b | unknown & may_a
         return self._make("and", (a, b), a.value & value, unknown, a.secret & may_b | secret & may_a)
 
-    def either(self, a: Word, b: Word) -> Word:
+    def bit_or(self, a: Word, b: Word) -> Word:
         if isinstance(a, int):
             if isinstance(b, int):
                 return a | b
@@ -246,25 +246,27 @@ class Words:
 
     def rotate(self, a: Word, amount: Word, bits: int) -> Word:
         """To the right, within the low `bits` bits, which are all that `a` has."""
-        amount = self.both(amount, bits - 1)
-        around = self.both(self.left(a, self.subtract(bits, amount)), (1 << bits) - 1)
-        return self.either(self.right(a, amount), around)
+        amount = self.bit_and(amount, bits - 1)
+        around = self.bit_and(self.left(a, self.subtract(bits, amount)), (1 << bits) - 1)
+        return self.bit_or(self.right(a, amount), around)
 
     def field(self, a: Word, lowest: int, width: int, signed: bool = False) -> Word:
         if not signed:
-            return self.both(self.right(a, lowest), (1 << width) - 1)
+            return self.bit_and(self.right(a, lowest), (1 << width) - 1)
         return self.shift("signed right", self.left(a, self.bits - lowest - width), self.bits - width)
 
     def insert(self, into: Word, source: Word, lowest: int, width: int) -> Word:
         """The low `width` bits of `source` replace those of `into` from bit `lowest`."""
         place = (1 << width) - 1 << lowest & self.ones
-        return self.either(self.both(into, self.ones & ~place), self.both(self.left(source, lowest), place))
+        return self.bit_or(
+            self.bit_and(into, self.ones & ~place), self.bit_and(self.left(source, lowest), place)
+        )
 
     def reverse(self, a: Word, unit: int, bits: int) -> Word:
         """The low `bits` bits, with their groups of `unit` bits in the opposite order."""
         result: Word = 0
         for lowest in range(0, bits, unit):
-            result = self.either(result, self.left(self.field(a, lowest, unit), bits - unit - lowest))
+            result = self.bit_or(result, self.left(self.field(a, lowest, unit), bits - unit - lowest))
         return result
 
     # Arithmetic
@@ -309,7 +311,7 @@ class Words:
         high = self._mixed("high product", (a, b), (1 << most.bit_length()) - 1)
         for factor, other, is_signed in ((a, b, signed_a), (b, a, signed_b)):
             if is_signed:
-                high = self.subtract(high, self.both(self.shift("signed right", factor, self.bits), other))
+                high = self.subtract(high, self.bit_and(self.shift("signed right", factor, self.bits), other))
         return high
 
     def divide(self, a: Word, b: Word, signed: bool = False, op: str = "divide") -> Word:

@@ -53,7 +53,7 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Instruction:
+class CodeLocation:
     """An instruction of the firmware and, if the ELF says so, its source line."""
 
     address: int
@@ -74,9 +74,9 @@ class Origin:
     is a transition, the instruction that left the old value.
     """
 
-    instruction: Instruction
+    instruction: CodeLocation
     round: int | None = None
-    previous: Mapping[Effect, Instruction] = field(default_factory=dict)
+    previous: Mapping[Effect, CodeLocation] = field(default_factory=dict)
 
 
 class TraceSource(ABC):
@@ -138,7 +138,7 @@ class TraceSource(ABC):
         """The first sample and the number of each round, where that is known."""
         return []
 
-    def divergences(self) -> list[Instruction]:
+    def divergences(self) -> list[CodeLocation]:
         """Branches and divisions seen to take a time that depends on the data."""
         return []
 
@@ -191,7 +191,7 @@ class View(TraceSource):
     def round_starts(self) -> list[tuple[int, int]]:
         return self._source.round_starts()
 
-    def divergences(self) -> list[Instruction]:
+    def divergences(self) -> list[CodeLocation]:
         return self._source.divergences()
 
     def follow_ups(self) -> Iterator[TraceSource]:

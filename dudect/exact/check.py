@@ -17,7 +17,7 @@ from .every_call import SURVEY_BUDGET, Outcome, check_every_command
 from .first_inputs import first_rows
 from .messages import DECIDED, SKIPPED, blame, listed
 from .paths import Exploration, Site, Witness
-from .taint import Foreign, Harnessed, Tracked
+from .taint import Tracked, TrackedExternal, TrackedHarness
 
 #: Each finding's kind, and what the secret decides.
 _KINDS = {
@@ -33,14 +33,14 @@ _WATCHED_CALLS = 18
 
 def _explore(bench: Simulator, request: Request, operation: Operation, seed: int) -> Exploration:
     plan, secret = request.chosen_plan, request.secrets(operation)
-    subject = (Foreign if bench.image.stock else Harnessed)(bench, operation, secret)
+    subject = (TrackedExternal if bench.image.external else TrackedHarness)(bench, operation, secret)
     rows = first_rows(subject, request.constants(operation, plan or INPUT_PLAN), secret, seed)
     exploration = Exploration(subject, list(rows))
-    exploration.explore(only_while_plain=not bench.image.stock)
+    exploration.explore(only_while_plain=not bench.image.external)
     return exploration
 
 
-def _check_commands(subject: Foreign, request: Request, seed: int, cycles: int) -> Outcome:
+def _check_commands(subject: TrackedExternal, request: Request, seed: int, cycles: int) -> Outcome:
     if cycles > SURVEY_BUDGET:
         return Outcome(doubts=["the command is too long to follow on all its paths"])
     operation = subject.operation
@@ -117,7 +117,7 @@ def check_on_simulator(
             progress(done, len(operations))
         explorations.append(one := _explore(bench, request, operation, seed))
         is_open = not (one.found or conclusion.findings)
-        if is_open and isinstance(one.subject, Foreign):
+        if is_open and isinstance(one.subject, TrackedExternal):
             conclusion.accept(_check_commands(one.subject, request, seed, max(one.cycles, default=0)))
         elif is_open and not (one.is_plain and one.is_complete):
             device = device_of(

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from ...capture.inputs.calls import Operation
 from ...core.errors import MasklabError
 from ...core.symbolic.concrete import Event
-from ...core.symbolic.device import RANDOM, Decision, Device
-from ...core.traces.source import Instruction
+from ...core.symbolic.device import RANDOM, Decision, SymbolicDevice
+from ...core.traces.source import CodeLocation
 from ...core.verdict import Verdict
 from ...firmware import Image
 from ..request import Request, name_of
@@ -24,7 +24,7 @@ _KINDS = {
 }
 
 
-def _observed(device: Device, event: Event) -> str:
+def _observed(device: SymbolicDevice, event: Event) -> str:
     value = event.value[0]
     match event.kind:
         case Decision.BRANCH:
@@ -38,7 +38,9 @@ def _observed(device: Device, event: Event) -> str:
     return " / ".join(map(hex, event.value))
 
 
-def finding_of(image: Image, operation: Operation, device: Device, difference: Difference) -> TimingFinding:
+def finding_of(
+    image: Image, operation: Operation, device: SymbolicDevice, difference: Difference
+) -> TimingFinding:
     site, first = difference.site, difference.events[0]
     kind, decided = _KINDS[site.decision]
     places = [*map(device.instruction, (site.address, *first.callers))]
@@ -71,7 +73,7 @@ class Conclusion:
     """What the operations of one check came to. `instruction` gives the one at an address."""
 
     request: Request
-    instruction: Callable[[int], Instruction]
+    instruction: Callable[[int], CodeLocation]
     findings: list[TimingFinding] = field(default_factory=list)
     #: What was not settled, each as a clause.
     doubts: list[str] = field(default_factory=list)
@@ -86,7 +88,7 @@ class Conclusion:
                 chosen[finding.address, finding.kind] = finding
         self.findings = sorted(chosen.values(), key=lambda one: (one.kind == "address", not one.inputs))
 
-    def settle(self, operation: Operation, device: Device, is_endless: bool = False) -> Outcome:
+    def settle(self, operation: Operation, device: SymbolicDevice, is_endless: bool = False) -> Outcome:
         """Check every path of every call of an operation in which running some inputs showed nothing.
 
         Of a call that seems endless, only the beginning is searched.
@@ -138,5 +140,5 @@ class Conclusion:
                 "MASKLAB_PUBLIC, or give an input that gets there with --key and --fixed."
             )
         if outside := self._outside():
-            cure = "An earlier trigger" if self.request.image.stock else "--window all"
+            cure = "An earlier trigger" if self.request.image.external else "--window all"
             yield f"Outside the window, a secret decides what happens at {outside}. {cure} checks that too."

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ...capture.symbolic.external import Handler
 from ...core.symbolic.calls import QUICK, Patience, Survey, search, survey
 from ...core.symbolic.concrete import Event, Runner, inputs_of
-from ...core.symbolic.device import Decision, Device, Place, State
+from ...core.symbolic.device import Decision, MemoryPlace, State, SymbolicDevice
 from ...core.symbolic.memory import Usage
 from ...core.symbolic.solving import Budget, Fact, Model, OutOfBudget
 from ...core.symbolic.walker import Gap, Walker, blamed, kept_behind
@@ -82,7 +82,7 @@ def _is_declassified(word: Word) -> bool:
 class _Timer(Walker):
     """Notes what a secret may decide in the window, and then follows only one way."""
 
-    def __init__(self, device: Device, budget: Budget, tries: int = 1) -> None:
+    def __init__(self, device: SymbolicDevice, budget: Budget, tries: int = 1) -> None:
         super().__init__(device, budget)
         self._tries = tries
         self.suspects: dict[Site, list[_Suspect]] = {}
@@ -134,7 +134,7 @@ class _Timer(Walker):
     def kept_apart(self, origin: State, first_way: Word) -> None:
         self._suspect(origin, Decision.OPENING, first_way)
 
-    def locate(self, state: State, address: Word, size: int, stores: bool) -> Place:
+    def locate(self, state: State, address: Word, size: int, stores: bool) -> MemoryPlace:
         if self._leaks(state, Decision.ADDRESS, address):  # the verdict no longer needs the other addresses
             address = state.model.value(address)
         return super().locate(state, address, size, stores)
@@ -145,7 +145,7 @@ class _Timer(Walker):
 
 
 def _first_difference(
-    device: Device, models: Sequence[Model], calls: int, steps: int
+    device: SymbolicDevice, models: Sequence[Model], calls: int, steps: int
 ) -> tuple[Event, Event] | None:
     """None if the runs are alike, or if they first differ in a value that is declared public."""
     runners = [Runner(device, Budget(steps)) for _ in models]
@@ -178,7 +178,7 @@ def _confirmed(walker: _Timer, site: Site, suspect: _Suspect, calls: int) -> Dif
     return Difference(site, events, (inputs[0], inputs[1]), sources)
 
 
-def differences(device: Device, usage: Usage | None = None) -> list[Difference]:
+def differences(device: SymbolicDevice, usage: Usage | None = None) -> list[Difference]:
     """Those of the earliest call that shows any."""
     walker = _Timer(device, Budget(SEARCH_BUDGET), _TRIES_IN_A_CALL)
     walker.usage = usage or walker.usage
@@ -214,12 +214,12 @@ def _doubts(walker: _Timer, gaps: Iterable[Gap]) -> Iterator[str]:
         )
 
 
-def _surveyed(device: Device, patience: Patience) -> tuple[_Timer, Survey]:
+def _surveyed(device: SymbolicDevice, patience: Patience) -> tuple[_Timer, Survey]:
     walker = _Timer(device, Budget(SURVEY_BUDGET))
     return walker, survey(walker, patience)
 
 
-def _closely_surveyed(device: Device) -> tuple[_Timer, Survey]:
+def _closely_surveyed(device: SymbolicDevice) -> tuple[_Timer, Survey]:
     walker, found = _surveyed(device, QUICK)
     behind = [suspects[0].variables for suspects in walker.suspects.values()]
     if (behind or found.gaps) and (patience := found.more_patience(behind)):
@@ -241,7 +241,7 @@ def _outcome(walker: _Timer, found: Survey) -> Outcome:
     )
 
 
-def check_every_call(device: Device) -> Outcome:
+def check_every_call(device: SymbolicDevice) -> Outcome:
     walker, found = _closely_surveyed(device)
     outcome = _outcome(walker, found)
     return replace(outcome, differences=differences(device, walker.usage)) if outcome.doubts else outcome

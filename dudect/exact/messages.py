@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from ...core.text import counted
-from ...core.traces.source import Instruction
+from ...core.traces.source import CodeLocation
 from ...firmware import Image
 from ..request import INPUT_PLAN, KEY_PLAN, Request
 from ..results import TimingFinding
@@ -19,8 +19,8 @@ _LIBRARY = re.compile(r"masklab/firmware/src/harness/|/(libgcc|compiler_rt|newli
 
 
 def blame(
-    image: Image, address: int, places: Sequence[Instruction], secrets: Sequence[str], decided: str
-) -> tuple[str, Instruction]:
+    image: Image, address: int, places: Sequence[CodeLocation], secrets: Sequence[str], decided: str
+) -> tuple[str, CodeLocation]:
     """The description, and the first of `places`, from the site out to its callers, that is in no library."""
     named = " and the ".join(_BUFFERS.get(name, name) for name in secrets) or "secret"
     description = f"the {named} can decide {decided}"
@@ -30,7 +30,7 @@ def blame(
     return description, own
 
 
-def listed(instructions: Iterable[Instruction]) -> str:
+def listed(instructions: Iterable[CodeLocation]) -> str:
     places = list(dict.fromkeys(at.place for at in sorted(instructions, key=lambda at: at.address)))
     return ", ".join(places[:3]) + f" and {len(places) - 3} more" * (len(places) > 3)
 

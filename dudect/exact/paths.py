@@ -11,7 +11,7 @@ from ...core.arrays import Array, Bytes
 from .taint import LANES, Followed, Tracked
 
 if TYPE_CHECKING:
-    from .solver import Solver
+    from .solver import TaintSolver
 
 MAX_PATHS, PATHS_AFTER_A_FINDING = 400, 24
 MAX_TERMS = 4_000_000
@@ -130,16 +130,16 @@ class Exploration:
             or not self._open(followed.checks)
         ):
             return []
-        from .solver import Solver
+        from .solver import TaintSolver
 
         followed = self.subject.follow(row[None], MAX_TERMS)
-        solver, checks, rows = Solver(followed.terms), followed.checks, []
+        solver, checks, rows = TaintSolver(followed.terms), followed.checks, []
         for at in self._open(checks):
             if self._is_open(checks[at]) and (other := self._decide(solver, checks, at, row)) is not None:
                 rows.append(other)
         return rows
 
-    def _decide(self, solver: "Solver", checks: Array, at: int, row: Bytes) -> Bytes | None:
+    def _decide(self, solver: "TaintSolver", checks: Array, at: int, row: Bytes) -> Bytes | None:
         from .solver import Undecided
 
         check, other = checks[at], None

@@ -63,7 +63,7 @@ _RULES: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-class Solver:
+class TaintSolver:
     """Questions about the terms of one path."""
 
     def __init__(self, terms: Array) -> None:

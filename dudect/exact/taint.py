@@ -9,9 +9,9 @@ import numpy as np
 from ...capture import Simulator, _engine
 from ...capture.emulator.board import Pulse
 from ...capture.emulator.markers import load_program
-from ...capture.engine.harness_runner import LockStep
-from ...capture.engine.runner import Lanes
-from ...capture.engine.serial_session import Session
+from ...capture.engine.harness_runner import HarnessRunner
+from ...capture.engine.runner import EngineRunner
+from ...capture.engine.serial_session import SerialSession
 from ...capture.inputs.calls import SEED_BYTES, Calls, Operation, check_outputs
 from ...capture.symbolic.external import Handler, handlers_of
 from ...core.arrays import Array, Bytes
@@ -95,14 +95,14 @@ class Tracked(ABC):
     def follow(self, rows: Bytes, term_limit: int = 0) -> Followed:
         """Run up to `LANES` rows, along the path of the first."""
 
-    def _result(self, engine: Lanes, cycles: Array) -> Followed:
+    def _result(self, engine: EngineRunner, cycles: Array) -> Followed:
         terms, checks, uses = engine.engine.tracked()
         engine.engine.take_seen()
         return Followed(
             cycles, np.frombuffer(checks, CHECK), np.frombuffer(terms, TERM), np.frombuffer(uses, np.uint8)
         )
 
-    def _run(self, engine: Lanes, count: int) -> Followed:
+    def _run(self, engine: EngineRunner, count: int) -> Followed:
         """What was seen before a limit is kept. A crash is an error, and so is a jump to itself."""
         try:
             return self._result(engine, engine.run())
@@ -118,13 +118,13 @@ class Tracked(ABC):
             return replace(followed, is_cut_short=True)
 
 
-class Harnessed(Tracked):
+class TrackedHarness(Tracked):
     """masklab's own harness. A call that keeps state is made twice, which often shows a leak at once."""
 
     def __init__(self, bench: Simulator, operation: Operation, secret: Collection[str]) -> None:
         super().__init__(bench, operation, secret)
         image = bench.image
-        self._engine = LockStep(image, bench.device.snapshot(operation), operation, LANES, bench.rules)
+        self._engine = HarnessRunner(image, bench.device.snapshot(operation), operation, LANES, bench.rules)
         self._starts = {}
         for name, columns in self.fields.items():
             buffer = name.removesuffix(_MASK)
@@ -179,7 +179,7 @@ class Harnessed(Tracked):
         return replace(followed, cycles=np.where(followed.cycles >= 0, cycles, -1)[: len(rows)])
 
 
-class Foreign(Tracked):
+class TrackedExternal(Tracked):
     """Anyone's firmware. Its secrets are the bytes of RAM that differ between calls at the trigger.
 
     That takes in its own masks, which nothing else would find, and its counters too.
@@ -187,7 +187,7 @@ class Foreign(Tracked):
 
     def __init__(self, bench: Simulator, operation: Operation, secret: Collection[str]) -> None:
         super().__init__(bench, operation, secret)
-        self._session, self._pulses = Session(bench.image, bench.rules), dict[bytes, Pulse]()
+        self._session, self._pulses = SerialSession(bench.image, bench.rules), dict[bytes, Pulse]()
 
     def _memory(self, rows: Bytes) -> Bytes:
         pulses = self._session.call(self.operation, self._calls(rows))[0]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...capture import ChipWhisperer
-from ...capture.hardware.connection import Tally
+from ...capture.hardware.connection import FaultCounts
 from ...capture.inputs.calls import Calls
 from ...capture.inputs.schedule import Rows
 from ...capture.inputs.seeds import Stream, generator, random_bytes
@@ -15,7 +15,7 @@ from ...core.errors import MasklabError
 from ..request import Classes, Request, name_of
 from ..results import DudectResult, TimingFinding
 from ..runs import TimedRun
-from .budget import Allowance, Budget, conclude, statistical_finding
+from .budget import Allowance, TimingBudget, conclude, statistical_finding
 from .statistics import FEWEST, THRESHOLD, Durations
 
 DEFAULT_COUNT = 1000
@@ -26,7 +26,7 @@ _UNIT = "cycles"
 
 
 class _Timer:
-    def __init__(self, bench: ChipWhisperer, classes: Classes, tally: Tally) -> None:
+    def __init__(self, bench: ChipWhisperer, classes: Classes, tally: FaultCounts) -> None:
         self._bench, self._classes, self._tally = bench, classes, tally
         self._name = name_of(bench.image, classes.operation)
 
@@ -38,13 +38,15 @@ class _Timer:
             for name, bits in classes.set_bits.items()
         }
         return Rows(
-            Calls.protect(values, self._bench.image.layout, secrets.token_bytes), groups, np.zeros(count)
+            Calls.split_into_shares(values, self._bench.image.layout, secrets.token_bytes),
+            groups,
+            np.zeros(count),
         )
 
     def _cycles(self, rows: Rows) -> Array:
-        rig = self._bench.device.rig
-        triggers = rig.shoot(self._classes.operation, rows, 0, _SAMPLES, 1, self._tally).triggers
-        return np.asarray(np.rint(triggers / rig.instrument.model.samples_per_cycle), np.int64)
+        connection = self._bench.device.connection
+        triggers = connection.shoot(self._classes.operation, rows, 0, _SAMPLES, 1, self._tally).triggers
+        return np.asarray(np.rint(triggers / connection.instrument.model.samples_per_cycle), np.int64)
 
     def _pair(self, fastest: Rows, slowest: Rows) -> TimingFinding | None:
         """The counts are exact, so one slow input in thousands is a finding, if it is slow every time."""
@@ -75,17 +77,22 @@ class _Timer:
         return run, [statistical_finding(run, _UNIT)] if run.leak else []
 
 
-def check_on_board(bench: ChipWhisperer, request: Request, budget: Budget, seed: int) -> DudectResult:
+def check_on_board(bench: ChipWhisperer, request: Request, budget: TimingBudget, seed: int) -> DudectResult:
     image, instrument, budget = (
         bench.image,
-        bench.device.rig.instrument,
+        bench.device.connection.instrument,
         budget.otherwise(count=DEFAULT_COUNT),
     )
-    if instrument.model.is_nano and image.stock:
+    if instrument.model.is_nano and image.external:
         raise MasklabError(
             "a Nano cannot time the trigger of others' firmware; give the source files, or use --on sim"
         )
-    plans, tally, runs, findings = list(request.classes()), Tally(), list[TimedRun](), list[TimingFinding]()
+    plans, tally, runs, findings = (
+        list(request.classes()),
+        FaultCounts(),
+        list[TimedRun](),
+        list[TimingFinding](),
+    )
     if plans[0].operation.window.rounds:
         raise MasklabError("a board times whole calls; use the window cipher, key-schedule or all")
     instrument.patience = instrument.FIRST_PATIENCE

@@ -16,7 +16,7 @@ MAX_SECONDS = 7 * 86_400
 
 
 @dataclass(frozen=True)
-class Budget:
+class TimingBudget:
     """Measurements for each run, and seconds for all. A run ends at whichever comes first."""
 
     count: int | None
@@ -24,12 +24,12 @@ class Budget:
     progress: Progress | None = None
 
     @classmethod
-    def read(cls, n: int | str | None, seconds: float | None, progress: Progress | None) -> "Budget":
+    def read(cls, n: int | str | None, seconds: float | None, progress: Progress | None) -> "TimingBudget":
         if seconds is not None and not (math.isfinite(seconds) and 0 < seconds <= MAX_SECONDS):
             raise MasklabError(f"--seconds must be above 0 and at most {MAX_SECONDS:,}, not {seconds}")
         return cls(None if n is None else parse_count(n, "the number of measurements"), seconds, progress)
 
-    def otherwise(self, count: int | None = None, seconds: float | None = None) -> "Budget":
+    def otherwise(self, count: int | None = None, seconds: float | None = None) -> "TimingBudget":
         return replace(self, count=count, seconds=seconds) if self.count is self.seconds is None else self
 
     def begin(self, run: int = 0, runs: int = 1) -> "Allowance":
@@ -39,7 +39,7 @@ class Budget:
 class Allowance:
     """One run's share of a budget, from now."""
 
-    def __init__(self, budget: Budget, run: int, runs: int) -> None:
+    def __init__(self, budget: TimingBudget, run: int, runs: int) -> None:
         self._budget, self._run, self._runs, self._start = budget, run, runs, time.monotonic()
 
     def left(self, done: int, most: int) -> int:

@@ -17,7 +17,7 @@ from ...firmware.window import SPANS
 from ..request import Classes, Request, name_of
 from ..results import DudectResult
 from ..runs import TimedRun
-from .budget import Allowance, Budget, conclude, statistical_finding
+from .budget import Allowance, TimingBudget, conclude, statistical_finding
 from .host_build import Host
 from .host_process import Report, reports
 from .statistics import THRESHOLD, Durations
@@ -107,7 +107,7 @@ def _time_harness(host: Host, allowance: Allowance, seed: int) -> tuple[list[Tim
     return runs, [later] * stopped
 
 
-def check_on_host(host: Host, request: Request, budget: Budget, seed: int) -> DudectResult:
+def check_on_host(host: Host, request: Request, budget: TimingBudget, seed: int) -> DudectResult:
     image, budget, notes = host._image, budget.otherwise(seconds=DEFAULT_SECONDS), list[str]()
     if not host._program.exists():
         raise MasklabError("the host bench is closed; check it inside its `with` block")

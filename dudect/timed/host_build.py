@@ -24,7 +24,7 @@ from ...firmware.build_options import (
     is_elf_name,
     user_flags,
 )
-from ...firmware.build_spec import Target
+from ...firmware.build_spec import BuildSpec
 from ...firmware.builder import SOURCE_FOLDER, explain_link_failure, size_macros
 from ...firmware.cache import cache_folder
 from ...firmware.platforms import DEFAULT_PLATFORM, PLATFORMS, Platform, get_platform
@@ -62,7 +62,7 @@ def host_compilers() -> dict[str, list[str]]:
 def _stand_in(named: str | None) -> Platform:
     """The platform whose entries and sizes this computer gets. Only `aarch64` can be named."""
     is_arm = machine().lower() in ("aarch64", "arm64")
-    if named is not None and not get_platform(named).emulated:
+    if named is not None and not get_platform(named).is_aarch64:
         raise MasklabError("--platform does not apply: it describes firmware, and this runs on the host")
     if named is not None and not is_arm:
         raise MasklabError(f"this computer is {machine()}, so it cannot time AArch64 code; use --on sim")
@@ -75,7 +75,7 @@ def _host_variant(cipher: str, variant: str | None, board: Platform) -> str:
     usable = dict.fromkeys(
         entry.variant
         for entry in entries
-        if (entry.runs_on("aarch64") if board.emulated else entry.runs_on_host)
+        if (entry.runs_on("aarch64") if board.is_aarch64 else entry.runs_on_host)
     )
     if variant is None:
         return "fixsliced-c" if "fixsliced-c" in usable else next(iter(usable))
@@ -172,7 +172,7 @@ class Host:
         copy.write_bytes(f'#line 1 "{quoted}"\n'.encode() + text)
         return copy, ["-iquote", str(file.parent)]
 
-    def _build(self, target: Target, command: list[str]) -> None:
+    def _build(self, target: BuildSpec, command: list[str]) -> None:
         flags, sizes = list(self._image.flags), size_macros(target.layout)
         if "cc" in command[1:]:  # zig cc turns -O1 and -O3 into -O2, and defines NDEBUG
             flags += ["-Xclang", [flag for flag in flags if flag.startswith("-O")][-1], "-UNDEBUG"]

@@ -88,13 +88,13 @@ def find_figures(image: "Image", operation: str) -> Figures:
     cipher, variant = str(image.cipher), str(image.variant)
     if ("round-keys", "on-the-fly") in image.settings:
         return Figures()
-    if image.platform.emulated:
+    if image.platform.is_aarch64:
         return gift_armv8.find_figures(image, operation)
     if image.platform.architecture == "rv32":
         by_table = operation == "key-schedule" and ("key-schedule", "table") in image.settings
         both = _RV32.get((cipher, variant, "table" if by_table else operation), ((), ()))
         return Figures(*(figure or None for figure in both[image.optimize == "size"] or both[1]))
-    if image.platform.processor.narrow:
+    if image.platform.processor.is_armv6m:
         return Figures()
     if variant == "masked" and cipher.startswith("gift"):
         variant = "masked-paper"

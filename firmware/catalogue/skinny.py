@@ -22,7 +22,7 @@ _PUBLISHED = {
 
 def _find_figures(image: "Image", operation: str) -> Figures:
     """The paper has one encryption of each kind, a loop, which stands beside both of our goals."""
-    if operation != "encrypt" or image.platform.architecture != "thumb" or image.platform.processor.narrow:
+    if operation != "encrypt" or image.platform.architecture != "thumb" or image.platform.processor.is_armv6m:
         return Figures()
     return _PUBLISHED[str(image.cipher), image.layout.blocks]
 

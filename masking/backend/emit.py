@@ -11,7 +11,7 @@ from itertools import chain, groupby, product
 
 from ..circuit import RANDOM, Circuit, Region, Role
 from .hazards import Hazards
-from .interface import LOADS, Instruction, InstructionSet, Placed, Selection
+from .interface import LOADS, InstructionSet, Placed, Selection, VirtualInstruction
 from .schedule import Problem, Scheduler
 from .spilling import Spiller, gather_loads, prune
 from .stages import Visit, next_bases, split, usual_advances
@@ -214,14 +214,18 @@ class Assembler:
                 entries[arguments[region]] = temp
             else:
                 selection.code.insert(
-                    0, Instruction("constant", temp, immediate=self._symbol(region), note=note)
+                    0, VirtualInstruction("constant", temp, immediate=self._symbol(region), note=note)
                 )
             step, saving = advances.get(region), []
             if step:
-                saving.append(Instruction("advance", selection.new_temp(), temp, immediate=step, note=note))
+                saving.append(
+                    VirtualInstruction("advance", selection.new_temp(), temp, immediate=step, note=note)
+                )
             if step or (first and step is not None):
                 moved = saving[0].result if saving else temp
-                saving.append(Instruction("spill", selection.new_temp(), moved=moved, target=slot, note=note))
+                saving.append(
+                    VirtualInstruction("spill", selection.new_temp(), moved=moved, target=slot, note=note)
+                )
             uses = [at + 1 for at, one in enumerate(selection.code) if temp in (one.first, one.result)]
             selection.code[max(uses, default=0) : max(uses, default=0)] = saving
         return entries
@@ -259,5 +263,7 @@ def _store_exit(selection: Selection, temp: int, slot: int, entries: Mapping[int
     """Store a word for the next stage as soon as it exists."""
     if entries.get(slot) != temp:
         at = next((at + 1 for at, one in enumerate(selection.code) if one.result == temp), 0)
-        store = Instruction("spill", selection.new_temp(), moved=temp, target=slot, note="for the next stage")
+        store = VirtualInstruction(
+            "spill", selection.new_temp(), moved=temp, target=slot, note="for the next stage"
+        )
         selection.code.insert(at, store)

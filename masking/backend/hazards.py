@@ -12,7 +12,7 @@ from typing import Any
 from ...core.errors import MasklabError
 from ..algebra import Algebra
 from ..circuit import ONES, Place, Role, ror
-from .interface import Instruction, Selection, Value
+from .interface import Selection, Value, VirtualInstruction
 
 #: A value is a temporary's number, or one of these. What an earlier stage left is `UNKNOWN` or below.
 PUBLIC, UNKNOWN = -1, -2
@@ -109,7 +109,7 @@ class Hazards:
 
     def __init__(self, selection: Selection) -> None:
         self._expressions = _Expressions(_WORK + _WORK_PER_INSTRUCTION * len(selection.code))
-        self._defined: dict[int, Instruction] = {}
+        self._defined: dict[int, VirtualInstruction] = {}
         self._same: dict[int, int] = {}
         self._segment: dict[int, int] = {}
         #: For a value made only of round keys, which share of them.
@@ -141,7 +141,7 @@ class Hazards:
         if value == PUBLIC or (value, rotation) in self._shifted:
             return self._shifted.get((value, rotation), PUBLIC)
         number = self._shifted[value, rotation] = (1 << 24) + len(self._shifted)
-        self._defined[number] = Instruction("move", second=value, rotation=rotation)
+        self._defined[number] = VirtualInstruction("move", second=value, rotation=rotation)
         self._segment[number], self._latest[number] = self._segment[value], self._latest.get(value, 0)
         if value in self._key_share:
             self._key_share[number] = self._key_share[value]
@@ -159,7 +159,7 @@ class Hazards:
         mask = self._expressions.make("mask", name)
         return mask if share else self._expressions.make("xor", mask, self._expressions.make("secret", name))
 
-    def _define(self, temp: int, instruction: Instruction) -> None:
+    def _define(self, temp: int, instruction: VirtualInstruction) -> None:
         inputs = [value for value in map(self.value, instruction.sources) if value != PUBLIC]
         role = instruction.place.region.role if instruction.place else None
         self._defined[temp] = instruction
@@ -198,7 +198,7 @@ class Hazards:
         # A round constant only renames the secrets. Any other public word might be anything.
         return make("constant", 0) if op == "xor" else make("secret", temp)
 
-    def _build(self, instruction: Instruction, segment: int) -> int:
+    def _build(self, instruction: VirtualInstruction, segment: int) -> int:
         make, op = self._expressions.make, instruction.op
         if instruction.place:
             name = ("load", self._ordinals[_unshared(instruction)] - self._firsts[segment])
@@ -256,7 +256,7 @@ class Hazards:
         return self._expressions.harmless(frozenset(numbers), with_unknown=len(recent) < len(odd))
 
 
-def _unshared(load: Instruction) -> Place:
+def _unshared(load: VirtualInstruction) -> Place:
     """Where share 0 of the loaded word is."""
     assert load.place
     return Place(load.place.region, load.place.word - (load.share or 0) * load.place.region.unit)

@@ -11,7 +11,7 @@ from ..circuit import Gate, Place, Region
 
 
 @dataclass(frozen=True)
-class Instruction:
+class VirtualInstruction:
     """One operation on temporaries, each of which is written once and lives in a register or a stack slot.
 
     `first` and `second` are the register operands, or a base and an index. `second` is rotated right by
@@ -58,7 +58,7 @@ class Value(NamedTuple):
 class Selection:
     """A stage as instructions. `entries` and `exits` are its words, and `cuts` those at each cut inside."""
 
-    code: list[Instruction] = field(default_factory=list)
+    code: list[VirtualInstruction] = field(default_factory=list)
     entries: list[int] = field(default_factory=list)
     exits: list[int] = field(default_factory=list)
     pointers: dict[Region, int] = field(default_factory=dict)
@@ -74,7 +74,7 @@ class Selection:
 class Placed(NamedTuple):
     """An instruction with locations for its temporaries: a register, or `slot_base` plus a slot."""
 
-    instruction: Instruction
+    instruction: VirtualInstruction
     result: int | None = None
     first: int | None = None
     second: int | None = None

@@ -17,7 +17,7 @@ from ...core.isa.processor import Port
 from ..algebra import variables
 from ..circuit import Place, Role
 from .hazards import PUBLIC, UNKNOWN, Hazards
-from .interface import LOADS, MEMORY, STORES, Instruction, InstructionSet, Placed
+from .interface import LOADS, MEMORY, STORES, InstructionSet, Placed, VirtualInstruction
 from .latches import Latches, Transitions
 from .spilling import conflict
 
@@ -25,8 +25,8 @@ from .spilling import conflict
 CYCLE = 1 << 24
 #: The cost of a leak that no clear removes, so that any other way wins.
 _HOPELESS = 1000 * CYCLE
-_CLEAR = Instruction("clear", rotation=1, note="clear")
-_DUMMY_LOAD = Instruction("reload", note="clear the load bus")
+_CLEAR = VirtualInstruction("clear", rotation=1, note="clear")
+_DUMMY_LOAD = VirtualInstruction("reload", note="clear the load bus")
 _COMMUTES = ("xor", "and", "or")
 
 
@@ -34,7 +34,7 @@ _COMMUTES = ("xor", "and", "or")
 class Problem:
     """A stage after spilling. Locations are registers, then stack slots."""
 
-    code: Sequence[Instruction]
+    code: Sequence[VirtualInstruction]
     registers: Sequence[int]
     #: The temporary at each location when the stage begins.
     entries: Mapping[int, int]
@@ -50,7 +50,7 @@ class Problem:
     clean: bool
 
 
-class State(NamedTuple):
+class ScheduleState(NamedTuple):
     cost: int
     done: int
     holds: tuple[int, ...]
@@ -143,7 +143,7 @@ class Scheduler:
         live = frozenset(temp for temp in problem.entries.values() if temp in self._users)
         self._frontiers[0] = _Frontier(live, len(live - self._in_slots), 0, 0)
         rules = len(next(iter(self._isa.ports.values())))
-        beam = [State(0, 0, holds, Latches.initial(rules, problem.clean), None, None)]
+        beam = [ScheduleState(0, 0, holds, Latches.initial(rules, problem.clean), None, None)]
         for _ in self._code:
             beam = self._advance(beam)
         state = min(map(self._finish, beam), key=lambda state: state.cost)
@@ -154,14 +154,14 @@ class Scheduler:
         used = {location for one in placed for location in one[1:] if location is not None}
         return placed[::-1], used
 
-    def _advance(self, beam: Sequence[State]) -> list[State]:
+    def _advance(self, beam: Sequence[ScheduleState]) -> list[ScheduleState]:
         """The best states one instruction on, ranked by cycles, then by keeping the order, then by size."""
-        moves: dict[tuple[int, int], list[tuple[State, int, int]]] = {}
+        moves: dict[tuple[int, int], list[tuple[ScheduleState, int, int]]] = {}
         for state in beam:
             for at, done in self._ready(state.done):
                 outlook = self._outlook(at, done)
                 moves.setdefault(((state.cost + outlook) // CYCLE, done), []).append((state, at, outlook))
-        best: dict[object, tuple[tuple[int, int, int], State]] = {}
+        best: dict[object, tuple[tuple[int, int, int], ScheduleState]] = {}
         for bound in sorted(moves):
             if sum(rank < bound for rank, _ in best.values()) >= self._width:
                 break
@@ -227,7 +227,7 @@ class Scheduler:
 
     # Placing one instruction
 
-    def _options(self, state: State, at: int, done: int) -> Iterator[State]:
+    def _options(self, state: ScheduleState, at: int, done: int) -> Iterator[ScheduleState]:
         instruction, index = self._code[at], state.holds.index
         first, second, moved = (
             None if temp is None else index(temp)
@@ -238,7 +238,9 @@ class Scheduler:
         if instruction.op in _COMMUTES and second is not None and not instruction.rotation:
             yield self._best(state, at, done, Placed(instruction, None, second, first, moved), free)
 
-    def _free(self, state: State, instruction: Instruction, live: frozenset[int]) -> Sequence[int | None]:
+    def _free(
+        self, state: ScheduleState, instruction: VirtualInstruction, live: frozenset[int]
+    ) -> Sequence[int | None]:
         """Possible destinations, best first."""
         holds = state.holds
         if instruction.result is None or instruction.target is not None:
@@ -253,7 +255,9 @@ class Scheduler:
             return [hint, *free]
         return free
 
-    def _best(self, state: State, at: int, done: int, placed: Placed, free: Sequence[int | None]) -> State:
+    def _best(
+        self, state: ScheduleState, at: int, done: int, placed: Placed, free: Sequence[int | None]
+    ) -> ScheduleState:
         instruction, _, first, second, moved = placed
         own = first if first is not None or self._isa.rotates else second
         if (
@@ -288,7 +292,9 @@ class Scheduler:
             return PUBLIC
         return self._values[holds[location]] if location < len(holds) else self._leftover(location)
 
-    def _issue(self, state: State, placed: Placed, done: int, in_memory: int = PUBLIC) -> State:
+    def _issue(
+        self, state: ScheduleState, placed: Placed, done: int, in_memory: int = PUBLIC
+    ) -> ScheduleState:
         """Append an instruction, after whatever clears it needs."""
         form, size = self._isa.encoding(placed)
         latches = state.latches
@@ -303,14 +309,18 @@ class Scheduler:
                 size += _HOPELESS * alu
         return self._append(state, placed, done, latches, size)
 
-    def _append(self, state: State, placed: Placed, done: int, latches: Latches, cost: int) -> State:
+    def _append(
+        self, state: ScheduleState, placed: Placed, done: int, latches: Latches, cost: int
+    ) -> ScheduleState:
         holds, at, temp = state.holds, placed.result, placed.instruction.result
         if at is not None:
             holds = (*holds[:at], PUBLIC if temp is None else temp, *holds[at + 1 :])
         cost += state.cost + CYCLE * self._isa.stall(state.last, placed)
-        return State(cost, done, holds, latches, placed, (state.last, state.earlier), state.scratch)
+        return ScheduleState(cost, done, holds, latches, placed, (state.last, state.earlier), state.scratch)
 
-    def _pass(self, state: State, placed: Placed, form: str, in_memory: int) -> tuple[Latches, bool, bool]:
+    def _pass(
+        self, state: ScheduleState, placed: Placed, form: str, in_memory: int
+    ) -> tuple[Latches, bool, bool]:
         """The latches afterwards, and whether the data path and the memory path would leak."""
         assert self._hazards and self._transitions
         (instruction, result, first, second, moved), holds = placed, state.holds
@@ -346,13 +356,13 @@ class Scheduler:
             False,
         )
 
-    def _clear(self, state: State, placed: Placed) -> State:
+    def _clear(self, state: ScheduleState, placed: Placed) -> ScheduleState:
         """One instruction clears the data path's latches and, if it is no operand, the destination."""
         result = None if placed.instruction.op in STORES or placed.result in placed[2:] else placed.result
         clear = Placed(_CLEAR, result, self._problem.public, self._problem.public)
         return self._append(state, clear, state.done, state.latches.cleared(), CYCLE + 4)
 
-    def _clear_memory(self, state: State, placed: Placed, in_memory: int) -> State:
+    def _clear_memory(self, state: ScheduleState, placed: Placed, in_memory: int) -> ScheduleState:
         """Load a public word into the destination, or store one where the share is about to go."""
         instruction, public = placed.instruction, self._problem.public
         if instruction.op in STORES:
@@ -362,7 +372,7 @@ class Scheduler:
             placed.result == placed.first
         ):  # that pointer is still needed, so the public register reloads itself
             saved = Placed(
-                Instruction("spill", note="clear the store bus"), self._isa.slot_base, moved=public
+                VirtualInstruction("spill", note="clear the store bus"), self._isa.slot_base, moved=public
             )
             state = self._issue(state._replace(cost=state.cost + CYCLE), saved, state.done)
             dummy = Placed(_DUMMY_LOAD, public, moved=self._isa.slot_base)
@@ -373,7 +383,7 @@ class Scheduler:
             after = after._replace(holds=state.holds)
         return after._replace(cost=after.cost + CYCLE)
 
-    def _finish(self, state: State) -> State:
+    def _finish(self, state: ScheduleState) -> ScheduleState:
         """Move the words that the next stage takes into its registers."""
         problem = self._problem
         moves = {to: state.holds.index(temp) for to, temp in problem.exits.items() if state.holds[to] != temp}
@@ -386,7 +396,7 @@ class Scheduler:
             else:
                 source = moves.pop(to)
             move = Placed(
-                Instruction("move", state.holds[source], note="for the next stage"), to, second=source
+                VirtualInstruction("move", state.holds[source], note="for the next stage"), to, second=source
             )
             state = self._issue(state._replace(cost=state.cost + CYCLE), move, state.done)
         return state

@@ -10,13 +10,13 @@ from dataclasses import replace
 from typing import Any
 
 from ..circuit import ONES, Gate, Place, Region, ror, swap_bytes
-from .interface import Instruction, Selection, Value
+from .interface import Selection, Value, VirtualInstruction
 
 
 class Selector(ABC):
     def __init__(self) -> None:
         self._out = Selection()
-        self._context = Instruction("")
+        self._context = VirtualInstruction("")
         self._constants: dict[int, int] = {}
         self._settled: dict[Value, int] = {}
         self._swapped: dict[int, int] = {}
@@ -25,7 +25,7 @@ class Selector(ABC):
         values: list[Value] = []
         for gate in gates:
             note = gate.note + ("" if gate.share is None else f"{', ' * bool(gate.note)}share {gate.share}")
-            self._context = Instruction(
+            self._context = VirtualInstruction(
                 "", share=gate.share, cuts=len(self._out.cuts), rounds=self._out.rounds, note=note
             )
             values.append(self._gate(gate, *(values[source] for source in gate.inputs)))
@@ -36,7 +36,7 @@ class Selector(ABC):
     def _emit(self, op: str, first: int | None = None, second: int | None = None, **fields: Any) -> int:
         result = self._out.new_temp()
         self._out.code.append(
-            Instruction(
+            VirtualInstruction(
                 **{
                     **vars(self._context),
                     **fields,

@@ -9,12 +9,12 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ..circuit import Role
-from .interface import LOADS, MEMORY, STORES, Instruction
+from .interface import LOADS, MEMORY, STORES, VirtualInstruction
 
 _NEVER = 1 << 30
 
 
-def conflict(a: Instruction, b: Instruction) -> bool:
+def conflict(a: VirtualInstruction, b: VirtualInstruction) -> bool:
     """Whether two instructions must keep their order because of memory. Blocks may be processed in place."""
     if a.place is None or b.place is None or "store" not in (a.op, b.op):
         return False
@@ -22,11 +22,11 @@ def conflict(a: Instruction, b: Instruction) -> bool:
     return alias and a.place.word == b.place.word
 
 
-def _constants(loads: Iterable[Instruction]) -> list[int | None]:
+def _constants(loads: Iterable[VirtualInstruction]) -> list[int | None]:
     return [load.result for load in loads if load.place and load.place.region.role is Role.TABLE]
 
 
-def prune(code: Sequence[Instruction], kept: Iterable[int]) -> list[Instruction]:
+def prune(code: Sequence[VirtualInstruction], kept: Iterable[int]) -> list[VirtualInstruction]:
     """Drop what nothing uses, and delay each load until it is needed.
 
     A constant from a table comes sooner if it can then part two shares on the bus.
@@ -36,8 +36,8 @@ def prune(code: Sequence[Instruction], kept: Iterable[int]) -> list[Instruction]
         if instruction.op in STORES or instruction.result in needed:
             needed.update(instruction.sources)
             useful.append(instruction)
-    ordered: list[Instruction] = []
-    waiting: dict[int | None, Instruction] = {}
+    ordered: list[VirtualInstruction] = []
+    waiting: dict[int | None, VirtualInstruction] = {}
     share = None
     for instruction in reversed(useful):
         if instruction.op == "load":
@@ -77,15 +77,17 @@ class Spiller:
         self._in_register = {value: value for value in held}
         self._in_slot = {value: value for value in slots.values()}
         self._slots = dict(slots)
-        self._constants: dict[int, Instruction] = {}
+        self._constants: dict[int, VirtualInstruction] = {}
         self._uses: dict[int, list[int]] = defaultdict(list)
         self._now = 0
         #: Each entry is an instruction and the spills that directly follow it. The first has only spills.
-        self._out: list[list[Instruction]] = [[]]
+        self._out: list[list[VirtualInstruction]] = [[]]
         self._last_touched: dict[int, int] = dict.fromkeys(held, 0)
         self.origin: dict[int, int] = {}
 
-    def run(self, code: Sequence[Instruction], exits: Sequence[int]) -> tuple[list[Instruction], list[int]]:
+    def run(
+        self, code: Sequence[VirtualInstruction], exits: Sequence[int]
+    ) -> tuple[list[VirtualInstruction], list[int]]:
         """The new code, and the temporaries that hold `exits`, all in registers at the end."""
         for position, sources in enumerate([*(instruction.sources for instruction in code), exits]):
             for value in sources:
@@ -138,7 +140,7 @@ class Spiller:
         temp = self._in_register.pop(value)
         if value not in self._in_slot and value not in self._constants:
             self._in_slot[value] = self._copy(value)
-            spill = Instruction("spill", self._in_slot[value], moved=temp, note="spill")
+            spill = VirtualInstruction("spill", self._in_slot[value], moved=temp, note="spill")
             self._out[self._last_touched[value]].append(spill)
 
     def _fetch(self, values: Sequence[int]) -> None:
@@ -149,10 +151,12 @@ class Spiller:
                 if value in self._constants:
                     self._out.append([replace(self._constants[value], result=temp, rounds=0)])
                 else:
-                    self._out.append([Instruction("reload", temp, moved=self._in_slot[value], note="reload")])
+                    self._out.append(
+                        [VirtualInstruction("reload", temp, moved=self._in_slot[value], note="reload")]
+                    )
                 self._last_touched[value] = len(self._out) - 1
 
-    def _place(self, instruction: Instruction) -> None:
+    def _place(self, instruction: VirtualInstruction) -> None:
         sources, result = instruction.sources, instruction.result
         # A word for the next stage may take the slot of one that is still needed.
         evicted = self._slots.pop(instruction.target, None) if instruction.target is not None else None
@@ -180,8 +184,8 @@ class Spiller:
 
 
 def gather_loads(
-    code: Sequence[Instruction], capacity: int, held: Collection[int], kept: Collection[int]
-) -> list[Instruction]:
+    code: Sequence[VirtualInstruction], capacity: int, held: Collection[int], kept: Collection[int]
+) -> list[VirtualInstruction]:
     """Move each load up behind the last load or store, if a register is free all the way from there.
 
     `held` start in registers, and `kept` are in registers to the end.
@@ -189,8 +193,8 @@ def gather_loads(
     last_use = {temp: at for at, instruction in enumerate(code) for temp in instruction.sources}
     last_use |= dict.fromkeys(kept, _NEVER)
     live = {temp for temp in held if temp in last_use}
-    ordered: list[Instruction] = []
-    since: list[Instruction] = []  # what has run since the last load or store
+    ordered: list[VirtualInstruction] = []
+    since: list[VirtualInstruction] = []  # what has run since the last load or store
     busiest = 0
     for at, instruction in enumerate(code):
         live.difference_update(temp for temp in instruction.sources if last_use[temp] == at)

@@ -10,16 +10,16 @@ from functools import cached_property
 
 from ..circuit import Place
 from .hazards import PUBLIC, UNKNOWN
-from .interface import LOADS, STORES, Instruction, Placed
+from .interface import LOADS, STORES, Placed, VirtualInstruction
 from .latches import Latches
-from .schedule import CYCLE, Scheduler, State
+from .schedule import CYCLE, Scheduler, ScheduleState
 
 HIGH_REGISTERS = (12, 8, 9, 10, 11)
 BINARY = ("xor", "reveal", "and", "and-not", "or")
-_CLEAR = Instruction("clear", note="clear")
-_STIR = Instruction("rotate", rotation=1, note="clear the shifter")
-_WIPE = Instruction("move", note="clear")
-_DUMMY_LOAD = Instruction("literal", note="clear the load bus")
+_CLEAR = VirtualInstruction("clear", note="clear")
+_STIR = VirtualInstruction("rotate", rotation=1, note="clear the shifter")
+_WIPE = VirtualInstruction("move", note="clear")
+_DUMMY_LOAD = VirtualInstruction("literal", note="clear the load bus")
 #: Unknown words of memory are numbered from here down, past those of the stack.
 _UNKNOWN_MEMORY = UNKNOWN - (1 << 16)
 
@@ -55,21 +55,27 @@ class TwoAddressScheduler(Scheduler):
                 chosen.add(temp)
         return chosen
 
-    def _free(self, state: State, instruction: Instruction, live: frozenset[int]) -> Sequence[int | None]:
+    def _free(
+        self, state: ScheduleState, instruction: VirtualInstruction, live: frozenset[int]
+    ) -> Sequence[int | None]:
         if instruction.result in self._quick and (
             high := [register for register in HIGH_REGISTERS if state.holds[register] not in live]
         ):
             return high
         return super()._free(state, instruction, live)
 
-    def _best(self, state: State, at: int, done: int, placed: Placed, free: Sequence[int | None]) -> State:
+    def _best(
+        self, state: ScheduleState, at: int, done: int, placed: Placed, free: Sequence[int | None]
+    ) -> ScheduleState:
         if placed.instruction.op == "rotate" and placed.second in free:
             free = [placed.second, *free]
         return super()._best(state, at, done, placed, free)
 
     # From one step to instructions
 
-    def _issue(self, state: State, placed: Placed, done: int, in_memory: int = PUBLIC) -> State:
+    def _issue(
+        self, state: ScheduleState, placed: Placed, done: int, in_memory: int = PUBLIC
+    ) -> ScheduleState:
         instruction = placed.instruction
         hazards, public = self._hazards if instruction.rotation else None, self._problem.public
         if hazards and not hazards.harmless(state.latches.shifter, self._values[instruction.result or 0]):
@@ -79,7 +85,7 @@ class TwoAddressScheduler(Scheduler):
             state = self._extra(state, part)
         return super()._issue(state, last, done, in_memory)
 
-    def _extra(self, state: State, placed: Placed, in_memory: int = PUBLIC) -> State:
+    def _extra(self, state: ScheduleState, placed: Placed, in_memory: int = PUBLIC) -> ScheduleState:
         """An instruction beyond the one that each step must have."""
         state = super()._issue(state._replace(cost=state.cost + CYCLE), placed, state.done, in_memory)
         if placed.result != self._problem.public:
@@ -87,7 +93,7 @@ class TwoAddressScheduler(Scheduler):
         number = placed.instruction.immediate
         return state._replace(scratch=number if isinstance(number, int) else None)
 
-    def _expand(self, placed: Placed, state: State) -> Iterator[Placed]:
+    def _expand(self, placed: Placed, state: ScheduleState) -> Iterator[Placed]:
         instruction, result, first, second, moved = placed
         op, public = instruction.op, self._problem.public
         if op in BINARY and result == second != first:
@@ -112,23 +118,25 @@ class TwoAddressScheduler(Scheduler):
         else:
             yield placed
 
-    def _copy(self, using: Instruction, to: int | None, source: int | None, state: State) -> Iterator[Placed]:
+    def _copy(
+        self, using: VirtualInstruction, to: int | None, source: int | None, state: ScheduleState
+    ) -> Iterator[Placed]:
         """Hardened code adds zero, since a move would also show the old destination."""
         if to != source and source is not None:
-            copy = Instruction("move", state.holds[source], rounds=using.rounds, note=using.note)
+            copy = VirtualInstruction("move", state.holds[source], rounds=using.rounds, note=using.note)
             if self._hazards:
                 yield Placed(replace(copy, op="advance", immediate=0), to, source)
             else:
                 yield Placed(copy, to, second=source)
 
-    def _in_scratch(self, using: Instruction, number: int, state: State) -> Iterator[Placed]:
+    def _in_scratch(self, using: VirtualInstruction, number: int, state: ScheduleState) -> Iterator[Placed]:
         if state.scratch != number:
-            constant = Instruction("constant", immediate=number, rounds=using.rounds, note=using.note)
+            constant = VirtualInstruction("constant", immediate=number, rounds=using.rounds, note=using.note)
             yield Placed(_as_constant(constant), self._problem.public)
 
     # Clears
 
-    def _clear(self, state: State, placed: Placed) -> State:
+    def _clear(self, state: ScheduleState, placed: Placed) -> ScheduleState:
         """One instruction clears the operands, the result and a low destination. It spares the scratch."""
         public, result = self._problem.public, placed.result
         wiped = placed.instruction.op not in STORES and result not in (*placed[2:], public)
@@ -142,11 +150,13 @@ class TwoAddressScheduler(Scheduler):
             Placed(_CLEAR, result if wiped and result in self._problem.registers else None, public, public),
         )
 
-    def _pass(self, state: State, placed: Placed, form: str, in_memory: int) -> tuple[Latches, bool, bool]:
+    def _pass(
+        self, state: ScheduleState, placed: Placed, form: str, in_memory: int
+    ) -> tuple[Latches, bool, bool]:
         latches, alu, memory = super()._pass(state, placed, form, in_memory)
         return latches, alu and placed.instruction is not _CLEAR, memory
 
-    def _clear_memory(self, state: State, placed: Placed, in_memory: int) -> State:
+    def _clear_memory(self, state: ScheduleState, placed: Placed, in_memory: int) -> ScheduleState:
         public = self._problem.public
         if placed.instruction.op in LOADS:
             return self._extra(state, Placed(_DUMMY_LOAD, public))
@@ -154,7 +164,7 @@ class TwoAddressScheduler(Scheduler):
         return self._extra(state, Placed(wipe, placed.result, placed.first, None, public), in_memory)
 
 
-def _as_constant(instruction: Instruction) -> Instruction:
+def _as_constant(instruction: VirtualInstruction) -> VirtualInstruction:
     """All but the smallest constants are loaded from a pool in the code."""
     small = isinstance(instruction.immediate, int) and instruction.immediate < 256
     return instruction if small else replace(instruction, op="literal")

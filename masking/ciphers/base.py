@@ -11,7 +11,7 @@ from ..gadgets import Gadget
 
 
 @dataclass(frozen=True)
-class Wish:
+class CircuitOptions:
     """What a cipher's circuits are wanted for."""
 
     variant: str
@@ -19,7 +19,7 @@ class Wish:
     gadget: Gadget
     settings: Mapping[str, str]
     #: Whether the code must fit 16 KB.
-    cramped: bool
+    must_fit_16k: bool
     #: Whether the processor can rotate a word and reverse its bytes, each in an instruction or two.
     rotates: bool
     looped: bool = False
@@ -29,7 +29,7 @@ class Family(NamedTuple):
     """The ciphers whose names start with `prefix`, and their gadgets as published and as hardened."""
 
     prefix: str
-    circuits: Callable[[Any, Wish], "BlockCircuit"]
+    circuits: Callable[[Any, CircuitOptions], "BlockCircuit"]
     paper_gadget: Gadget
     gadget: Gadget
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from ...core.ciphers import gift
 from ..circuit import Buffer, Circuit, Role, Word
-from .base import BlockCircuit, Wish
+from .base import BlockCircuit, CircuitOptions
 from .bits import exchange, move_bits, rotate_fields, swap_bits
 
 
@@ -53,14 +53,14 @@ def _updated(word: Word, times: int) -> Word:
     return move_bits(word, {rotation: mask for rotation, mask in moves.items() if mask})
 
 
-class Gift(BlockCircuit, ABC):
+class GiftCircuits(BlockCircuit, ABC):
     """The rounds. Each group of `layouts` rounds has its U keys and then its V keys."""
 
     reference: gift.Gift
     #: For each layout, the `swap_bits` steps that lead to it from the classical one.
     to_layout: Sequence[Sequence[tuple[int, int]]]
 
-    def __init__(self, reference: gift.Gift, wish: Wish) -> None:
+    def __init__(self, reference: gift.Gift, wish: CircuitOptions) -> None:
         super().__init__(reference)
         self._masked, self._rotates = wish.masked, wish.rotates
         self._on_the_fly = wish.settings.get("round-keys") == "on-the-fly"
@@ -169,7 +169,7 @@ class Gift(BlockCircuit, ABC):
             self.unpack(output, s[:4])
 
 
-class Gift128(Gift):
+class Gift128(GiftCircuits):
     """Sections 4.2 and 5.2 of the paper. Slice 3 never moves."""
 
     to_layout = (
@@ -279,7 +279,7 @@ class Gift128(Gift):
                     keys[at + 20], keys[at + 25] = self._ten_on(keys[at], keys[at + 5], layout)
 
 
-class Gift64(Gift):
+class Gift64(GiftCircuits):
     """Sections 4.1 and 5.1. Slice 0 never moves. Cell j of block b starts at the position j3 j2 b j1 j0."""
 
     blocks = 2

@@ -17,8 +17,8 @@ from operator import xor
 from ...core.ciphers import gift, skinny
 from ..circuit import ONES, Buffer, Circuit, Role, Word, ror
 from ..gadgets import BDLCU, TOFFOLI
-from .base import BlockCircuit, Family, Wish
-from .skinny_layout import LOW_LANE, PERIOD, Layout, move, pack, unpack
+from .base import BlockCircuit, CircuitOptions, Family
+from .skinny_layout import LOW_LANE, PERIOD, BitPositions, move, pack, unpack
 
 #: The S-box: each slice in turn gains the product of two others. Neighbours share their first factor where
 #: they can, since with one block that factor has to be cut out of its word.
@@ -33,7 +33,7 @@ _UNMIX: Sequence[_Additions] = ([[(2, 0), (3, 2)], [(1, 2)]], [[(1, 0), (3, 2)],
 _FIXED_ROWS = (0x00020000, 0, 0x00020000 ^ ONES, 0x00020000 ^ ONES)
 
 
-def sub_cells(state: Sequence[Word], layout: Layout, inverse: bool) -> list[Word]:
+def sub_cells(state: Sequence[Word], layout: BitPositions, inverse: bool) -> list[Word]:
     """`layout` is that of the S-box's input. Masked, it needs no fresh randomness."""
     s, factors = list(state), dict[int, Word]()
     lane_mask = LOW_LANE if len(s) == 4 else ONES
@@ -45,7 +45,7 @@ def sub_cells(state: Sequence[Word], layout: Layout, inverse: bool) -> list[Word
     return s
 
 
-def mix_steps(layout: Layout, inverse: bool) -> list[dict[int, int]]:
+def mix_steps(layout: BitPositions, inverse: bool) -> list[dict[int, int]]:
     """For each step of MixColumns, its rotations and the rows that each one adds to."""
 
     def merged(additions: Sequence[tuple[int, int]]) -> dict[int, int]:
@@ -82,12 +82,12 @@ def next_tweakey(rows: Sequence[Word], array: int) -> list[Word]:
     return [*top, *rows[:2]]
 
 
-class Skinny(BlockCircuit):
+class SkinnyCircuits(BlockCircuit):
     """Each round has a key word for each word of the state, with the constants in it."""
 
     always_looped = True  # unrolled, the key schedule would be larger than the cipher
 
-    def __init__(self, reference: skinny.Skinny, wish: Wish) -> None:
+    def __init__(self, reference: skinny.Skinny, wish: CircuitOptions) -> None:
         super().__init__(reference)
         self.blocks = int(wish.settings.get("blocks", 1))
         # Run once for each share, the schedule would add its constants twice.
@@ -97,7 +97,9 @@ class Skinny(BlockCircuit):
         self._stride = PERIOD if wish.looped else fastest
         self._width = 4 * self.blocks
         self._layouts = list(
-            accumulate(range(PERIOD), lambda layout, _: layout.following(), initial=Layout.first(self.blocks))
+            accumulate(
+                range(PERIOD), lambda layout, _: layout.following(), initial=BitPositions.first(self.blocks)
+            )
         )
 
     @property
@@ -171,4 +173,4 @@ class Skinny(BlockCircuit):
         c.stage([])
 
 
-FAMILIES: tuple[Family, ...] = (Family("skinny", Skinny, BDLCU, TOFFOLI),)
+FAMILIES: tuple[Family, ...] = (Family("skinny", SkinnyCircuits, BDLCU, TOFFOLI),)

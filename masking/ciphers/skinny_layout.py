@@ -26,24 +26,26 @@ _FIRST_PAIRS = ((0, 6), (2, 4), (1, 5), (3, 7))
 LOW_LANE = 0x55555555
 
 
-class Layout(NamedTuple):
+class BitPositions(NamedTuple):
     """`places` has each row's place in column 0, and `words` the slices of each word, lane 0 first."""
 
     places: tuple[int, ...]
     words: tuple[tuple[int, ...], ...]
 
     @classmethod
-    def first(cls, blocks: int) -> "Layout":
+    def first(cls, blocks: int) -> "BitPositions":
         return cls(_FIRST_PLACES, _FIRST_PAIRS if blocks == 1 else tuple((bit,) for bit in range(8)))
 
-    def shifted(self) -> "Layout":
+    def shifted(self) -> "BitPositions":
         """After ShiftRows."""
         return self._replace(places=tuple((place - 4 * row) % 16 for row, place in enumerate(self.places)))
 
-    def following(self) -> "Layout":
+    def following(self) -> "BitPositions":
         """After a whole round."""
         *others, last = self.shifted().places
-        return Layout((last, *others), tuple(tuple(RENAMED[bit] for bit in word) for word in self.words))
+        return BitPositions(
+            (last, *others), tuple(tuple(RENAMED[bit] for bit in word) for word in self.words)
+        )
 
     def find(self, bit: int) -> tuple[int, int]:
         """A slice's word and lane."""
@@ -73,7 +75,7 @@ class Layout(NamedTuple):
         return key if len(bits) == 2 else key ^ key.rol(1)
 
 
-def move(words: Sequence[Word], source: Layout, target: Layout) -> list[Word]:
+def move(words: Sequence[Word], source: BitPositions, target: BitPositions) -> list[Word]:
     """Between layouts that are `PERIOD` rounds apart, or the same."""
     turn = 2 * (source.places[0] - target.places[0])
     return [words[source.words.index(slices)].ror(turn) for slices in target.words]

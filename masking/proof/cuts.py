@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 from operator import or_
 
-from ..algebra import Algebra, Span
+from ..algebra import Algebra, Gf2Basis
 from .terms import Term
 
 #: A cut is tried before a product that follows this many linear terms, once the frame has this many products.
@@ -26,7 +26,7 @@ _KEPT_FRAMES = 6
 _MAX_VARIABLES, _MAX_WORK = 60_000, 10_000_000
 
 
-class TooLarge(Exception):
+class ExpressionTooLarge(Exception):
     """A frame has grown past its limits."""
 
 
@@ -47,7 +47,7 @@ class Frame:
 
     def forms(self, term: Term) -> Sequence[int]:
         if self.algebra.work > _MAX_WORK:
-            raise TooLarge
+            raise ExpressionTooLarge
         known, pending = self._forms, [term]
         while term not in known:
             top = pending[-1]
@@ -64,7 +64,7 @@ class Frame:
     def _evaluate(self, term: Term) -> None:
         algebra, inputs = self.algebra, [self._forms[source] for source in term.inputs]
         if algebra.size > _MAX_VARIABLES:
-            raise TooLarge
+            raise ExpressionTooLarge
         match term.op:
             case "constant":
                 forms = [term.constant >> bit & 1 for bit in range(32)]
@@ -106,7 +106,7 @@ class Frame:
         recent = (term for term in live if term.born >= self.start)
         if old.absorb(self.distinct(recent)) or old.absorb(forms := self.distinct(live)):
             return None
-        masks, secrets, publics = Span(), Span(), Span()
+        masks, secrets, publics = Gf2Basis(), Gf2Basis(), Gf2Basis()
         parts = [
             (
                 masks.coordinates(form & old.masks),

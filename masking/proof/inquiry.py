@@ -11,10 +11,10 @@ from ...core.symbolic.walker import blamed
 from ...core.traces.source import Progress
 from ..algebra import WITNESSES
 from .checks import Failure
-from .cuts import TooLarge
+from .cuts import ExpressionTooLarge
 from .judging import BIT_INTERACTION, Judge
 from .memory import free_witnesses
-from .paths import Path
+from .paths import CallPath
 from .results import Flaw
 from .symbolic_cpu import Observation
 
@@ -59,7 +59,7 @@ class Inquiry:
     def _is_full(self) -> bool:
         return max(len(self.findings), len(self.unproved)) >= MAX_FLAWS
 
-    def prove(self, paths: Sequence[Path]) -> None:
+    def prove(self, paths: Sequence[CallPath]) -> None:
         """Check paths that between them cover every call."""
         judges, steps = list[Judge](), 0
         for path in paths:
@@ -80,7 +80,7 @@ class Inquiry:
                 last.address, "no instruction in the window touches a share, so there is nothing to prove"
             )
 
-    def check(self, path: Path) -> Judge:
+    def check(self, path: CallPath) -> Judge:
         witnesses, execution = self._witnesses, self._execution
         judge = Judge(execution, path, witnesses)
         if self._judge(judge, notes=not path.state.facts) and path.state.facts:
@@ -101,7 +101,7 @@ class Inquiry:
         self.cuts += judge.frames.cuts
         return judge
 
-    def _inputs_taking(self, path: Path) -> list[dict[str, bytes]]:
+    def _inputs_taking(self, path: CallPath) -> list[dict[str, bytes]]:
         device, state, call = self._execution.device, path.state, path.call.memory.call
         if not path.is_real:
             return self._witnesses
@@ -122,7 +122,7 @@ class Inquiry:
                 self._progress(done, len(observations))
             try:
                 failures = list(judge.failures(observation))
-            except TooLarge:
+            except ExpressionTooLarge:
                 reason = "the expressions grow too large, since no cut with uniform shares was found"
                 self.give_up(observation.step.address, reason)
                 break

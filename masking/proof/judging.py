@@ -6,10 +6,10 @@ from ...core.leakage import MODELS, PIPELINE, Effect
 from ...core.symbolic.execution import Execution
 from ...core.symbolic.words import is_secret
 from .checks import Failure, check_bits, check_words, holds_a_mask
-from .cuts import Frames, TooLarge
+from .cuts import ExpressionTooLarge, Frames
 from .memory import Leaf
-from .paths import Path
-from .symbolic_cpu import Machine, Observation, Unsupported
+from .paths import CallPath
+from .symbolic_cpu import Observation, SymbolicCpu, Unsupported
 from .terms import Term, leaves_of
 
 #: A rule that the simulator cannot measure: no word may hold both shares of anything.
@@ -22,12 +22,12 @@ class Judge:
     def __init__(
         self,
         execution: Execution,
-        path: Path,
+        path: CallPath,
         witnesses: Sequence[Mapping[str, bytes]],
         published: Collection[Leaf] = (),
     ) -> None:
         self.path, self.witnesses, self.published = path, witnesses, published
-        self.machine = Machine(execution, path, witnesses, published)
+        self.machine = SymbolicCpu(execution, path, witnesses, published)
         self.frames = Frames(self.machine.terms.made)
         self.answers: dict[frozenset[Term] | Term, Failure | None] = {}
         self._joint = PIPELINE[0] in MODELS[execution.model]
@@ -60,7 +60,7 @@ class Judge:
             tells_of_leftover |= any(leaf.op == "leftover" for leaf in leaves)
             try:
                 is_masked = holds_a_mask(self.frames.holding([term]), term)
-            except TooLarge:
+            except ExpressionTooLarge:
                 is_masked = True
             if is_masked:
                 masks |= {
@@ -92,5 +92,5 @@ class Judge:
                 words[word] = words.get(word, 0) | state.written[address]
         try:
             return not words or check_words(self.frames.holding(words), words) is None
-        except TooLarge:
+        except ExpressionTooLarge:
             return False

@@ -6,7 +6,7 @@ from functools import reduce
 
 from ...core.symbolic.execution import Execution
 from ..algebra import WITNESSES
-from .paths import Path
+from .paths import CallPath
 from .terms import Term, Terms, constant, field_route
 
 #: A mask or a secret: which of the two, its buffer (-1 for the random bytes) and its offset there.
@@ -24,13 +24,13 @@ def free_witnesses(execution: Execution) -> list[dict[str, bytes]]:
     return rows
 
 
-class Memory:
+class TermMemory:
     """Aligned words. The masks in `published` are taken to be public values."""
 
     def __init__(
         self,
         execution: Execution,
-        path: Path,
+        path: CallPath,
         terms: Terms,
         witnesses: Sequence[Mapping[str, bytes]],
         published: Collection[Leaf],

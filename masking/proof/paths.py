@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ...core.isa.instruction import Op
+from ...core.isa.instruction import DecodedInstruction
 from ...core.symbolic.calls import Call, Survey, is_possible
-from ...core.symbolic.device import Device, Place, State, Step
+from ...core.symbolic.device import MemoryPlace, State, Step, SymbolicDevice
 from ...core.symbolic.walker import Stop, Walker, kept_behind
 from ...core.symbolic.words import Expr, Shape, Word, is_secret, shape_of
 
@@ -21,7 +21,7 @@ class Lister(Walker):
         if state.is_listed:
             state.unlisted_from = dict(state.memory)
 
-    def running(self, state: State, op: Op, place: Place | None = None) -> None:
+    def running(self, state: State, op: DecodedInstruction, place: MemoryPlace | None = None) -> None:
         if state.is_listed:
             state.steps.append(self.step_of(state, op, place))
 
@@ -40,7 +40,7 @@ class Lister(Walker):
             self._unlist(state, "a condition")
         return super().predicate(state, condition, is_slow)
 
-    def locate(self, state: State, address: Word, size: int, stores: bool) -> Place:
+    def locate(self, state: State, address: Word, size: int, stores: bool) -> MemoryPlace:
         if is_secret(address):
             self._unlist(state, "an address")
         place = super().locate(state, address, size, stores)
@@ -48,7 +48,7 @@ class Lister(Walker):
             return place
         words = {at & ~3 for first in place.candidates for at in range(first, first + size)}
         if stores or any(is_secret(self.memory.word(state, at)) for at in words):
-            return Place(self.fork(state, address))
+            return MemoryPlace(self.fork(state, address))
         return place  # a public table
 
     def combining(self, state: State, numbers: Sequence[int | None], is_logic: bool) -> None:
@@ -65,7 +65,7 @@ class Lister(Walker):
 
 
 @dataclass(frozen=True, eq=False)
-class Path:
+class CallPath:
     """One way through a call. `found` gives the shape of any aligned word as the call finds it."""
 
     call: Call
@@ -89,7 +89,7 @@ class Path:
         return kept_behind(*(fact.condition for fact in self.state.facts))
 
 
-def paths_of(call: Call, device: Device, survey: Survey | None = None) -> list[Path]:
+def paths_of(call: Call, device: SymbolicDevice, survey: Survey | None = None) -> list[CallPath]:
     """With a survey, dead words may be as any call leaves them."""
     leftovers: Mapping[int, Shape] = survey.leftovers if survey else {}
 
@@ -102,6 +102,6 @@ def paths_of(call: Call, device: Device, survey: Survey | None = None) -> list[P
         return leftovers[address].with_bits(survey.live.get(address, 0), kept)
 
     return [
-        *(Path(call, end, found, True) for end in call.ends),
-        *(Path(call, state, found, False) for state in call.unfinished),
+        *(CallPath(call, end, found, True) for end in call.ends),
+        *(CallPath(call, state, found, False) for state in call.unfinished),
     ]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ...core.traces.source import Instruction
+from ...core.traces.source import CodeLocation
 
 
 @dataclass(frozen=True)
@@ -16,8 +16,8 @@ class Flaw:
     """
 
     description: str
-    instruction: Instruction
-    previous: Instruction | None = None
+    instruction: CodeLocation
+    previous: CodeLocation | None = None
     effects: tuple[str, ...] = ()
     round: int | None = None
     inputs: tuple[Mapping[str, str], ...] = ()
@@ -26,7 +26,7 @@ class Flaw:
     def to_dict(self) -> dict[str, Any]:
         """Instructions are given by the keys of a TVLA finding."""
 
-        def listed(one: Instruction) -> dict[str, Any]:
+        def listed(one: CodeLocation) -> dict[str, Any]:
             return {"address": one.address, "instruction": one.text, "file": one.file, "line": one.line}
 
         return asdict(self) | listed(self.instruction) | {"previous": self.previous and listed(self.previous)}

@@ -6,7 +6,7 @@ It follows the same rules as the simulator's engine, and shares only the decoder
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ...core.isa.instruction import LR, PC, Op, Trait
+from ...core.isa.instruction import LR, PC, DecodedInstruction, Trait
 from ...core.isa.processor import Port
 from ...core.isa.registry import RULES
 from ...core.leakage import CROSS_PORT, MODELS, OVERWRITE, PIPELINE, VALUE, Effect
@@ -14,8 +14,8 @@ from ...core.symbolic.device import Step, transferred
 from ...core.symbolic.execution import Execution
 from ...core.symbolic.words import Expr
 from ..circuit import ONES
-from .memory import Leaf, Memory
-from .paths import Path
+from .memory import Leaf, TermMemory
+from .paths import CallPath
 from .terms import Term, Terms, constant, field_route, shift_route
 
 _A, _B, _RESULT, _SHIFTER, _LOAD_BUS, _STORE_BUS, _SHARED_BUS, _MEMORY = PIPELINE
@@ -48,18 +48,18 @@ class _Held(NamedTuple):
     writer: int | None = None
 
 
-class Machine:
+class SymbolicCpu:
     """A public register holds no term of its own: the path's step gives its value, or its unknown bits."""
 
     def __init__(
         self,
         execution: Execution,
-        path: Path,
+        path: CallPath,
         witnesses: Sequence[Mapping[str, bytes]],
         published: Collection[Leaf] = (),
     ) -> None:
         self.terms = Terms()
-        self.memory = Memory(execution, path, self.terms, witnesses, published)
+        self.memory = TermMemory(execution, path, self.terms, witnesses, published)
         #: The values that were declared public although they depend on shares.
         self.declassified: list[Term] = []
         self.declassifications = 0
@@ -163,7 +163,7 @@ class Machine:
             for effect, chosen in self._crossing:
                 self._show(effect, *(ports[index] for index in chosen))
 
-    def _read_operands(self, op: Op) -> None:
+    def _read_operands(self, op: DecodedInstruction) -> None:
         numbers = {Port.PUBLIC: None, Port.RD: op.rd, Port.RN: op.rn, Port.RM: op.rm, Port.RA: op.ra}
         form = self._forms[op.form]
         a, b = (None if port is Port.KEEP else self._register(numbers[port]) for port in (form.a, form.b))
@@ -180,7 +180,7 @@ class Machine:
 
     # Arithmetic
 
-    def _second_operand(self, op: Op) -> Term:
+    def _second_operand(self, op: DecodedInstruction) -> Term:
         if op.rm is None and op.shift == "NONE":
             return constant(op.immediate)
         term = self._register(op.rm)
@@ -198,7 +198,7 @@ class Machine:
         self._drive(_SHIFTER, term)
         return term
 
-    def _compute(self, op: Op) -> None:
+    def _compute(self, op: DecodedInstruction) -> None:
         result = self._result(op)
         if self._step.declassifies:
             if result.shared:
@@ -216,7 +216,7 @@ class Machine:
             self._drive(_RESULT, result)
             self._write_register(number, result)
 
-    def _result(self, op: Op) -> Term:
+    def _result(self, op: DecodedInstruction) -> Term:
         terms, a, signed = self.terms, self._register(op.rn), Trait.SIGNED in op.traits
         match op.kind:
             case "DATA":
@@ -254,7 +254,7 @@ class Machine:
             self._public(number, "an instruction that the verifier lacks")
         return _PUBLIC
 
-    def _data(self, op: Op, a: Term, b: Term) -> Term:
+    def _data(self, op: DecodedInstruction, a: Term, b: Term) -> Term:
         terms, operation = self.terms, op.operation
         if operation in ("MVN", "BIC", "ORN"):
             b = terms.invert(b)
@@ -267,16 +267,16 @@ class Machine:
             return _PUBLIC
         if operation == "RSB":
             return terms.subtract(b, a)
-        logic = {"AND": terms.both, "BIC": terms.both, "ORR": terms.either, "ORN": terms.either}
+        logic = {"AND": terms.bit_and, "BIC": terms.bit_and, "ORR": terms.bit_or, "ORN": terms.bit_or}
         return {**logic, "EOR": terms.xor, "ADD": terms.add, "SUB": terms.subtract}[str(operation)](a, b)
 
     def _insert(self, into: Term, source: Term, lowest: int, width: int, to: int) -> Term:
-        kept = self.terms.both(into, constant(~(ONES >> 32 - width << to)))
+        kept = self.terms.bit_and(into, constant(~(ONES >> 32 - width << to)))
         return self.terms.xor(kept, self.terms.route(source, field_route(lowest, width, to=to)))
 
     # Memory
 
-    def _transfer(self, op: Op) -> None:
+    def _transfer(self, op: DecodedInstruction) -> None:
         if Trait.EXCLUSIVE in op.traits:
             raise Unsupported("the verifier lacks exclusive loads and stores")
         for number in (op.rn, op.rm):
@@ -298,7 +298,7 @@ class Machine:
                 self._pass_word(op, data, self.memory.word(address & ~3))
                 self._store(address, width, data)
 
-    def _places(self, op: Op) -> list[tuple[int | None, int]]:
+    def _places(self, op: DecodedInstruction) -> list[tuple[int | None, int]]:
         """Any word of flash stands for an entry of a public table whose index can have several values."""
         place, device = self._step.place, self._execution.device
         if place is None or not place.candidates:
@@ -311,7 +311,7 @@ class Machine:
             raise Unsupported("it reads a table beside a share")
         return [(number, device.flash.start) for number in transferred(op)]
 
-    def _pass_word(self, op: Op, register: Term, in_memory: Term) -> None:
+    def _pass_word(self, op: DecodedInstruction, register: Term, in_memory: Term) -> None:
         """What one transferred word puts on the operand latches."""
         terms = {Port.RD: register, Port.MEMORY: in_memory}
         self._drive_operands(*map(terms.get, self._forms[op.form].each_word))

@@ -149,16 +149,16 @@ class Terms:
     def invert(self, a: Term) -> Term:
         return self.xor(a, constant(ONES))
 
-    def both(self, a: Term, b: Term) -> Term:
+    def bit_and(self, a: Term, b: Term) -> Term:
         if a is b:
             return a
         varying = (a.varying | b.varying) & (a.varying | a.constant) & (b.varying | b.constant)
         return self._make("and", (a, b), varying, a.shared | b.shared, a.constant & b.constant)
 
-    def either(self, a: Term, b: Term) -> Term:
+    def bit_or(self, a: Term, b: Term) -> Term:
         if not (a.varying | a.constant) & (b.varying | b.constant):
             return self.xor(a, b)
-        return self.invert(self.both(self.invert(a), self.invert(b)))
+        return self.invert(self.bit_and(self.invert(a), self.invert(b)))
 
     def add(self, a: Term, b: Term) -> Term:
         if not (a.varying | a.constant) & (b.varying | b.constant):

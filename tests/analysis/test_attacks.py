@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from masklab import analysis, capture, firmware
-from masklab.analysis.attacks.attack_point import Target
+from masklab.analysis.attacks.attack_point import AttackPoint
 from masklab.analysis.attacks.pearson import Moments
 from masklab.core import MasklabError, ciphers, open_traces
 from masklab.core.ciphers.aes import SBOX
@@ -41,7 +41,7 @@ def sbox_weight(values):
 @pytest.mark.parametrize("last", [False, True])
 @pytest.mark.parametrize("name", BLOCK_CIPHERS)
 def test_round_keys_lead_back_to_the_master_key(name, last):
-    target = Target.of(ciphers.get(name), last)
+    target = AttackPoint.of(ciphers.get(name), last)
     blocks = random_rows(9, 20, target.block.block_bytes)
     for key in random_rows(1, 5, target.block.key_bytes):
         found = target.round_keys(key.tobytes())

@@ -4,7 +4,7 @@ from helpers import MASKED, UNMASKED, VECTOR_PATHS, builds, external, random_row
 
 from masklab import analysis, capture, firmware
 from masklab.analysis.accumulators.class_sums import ClassSums, counts_of, spectra
-from masklab.analysis.attacks.attack_point import Target
+from masklab.analysis.attacks.attack_point import AttackPoint
 from masklab.analysis.attacks.scoring import Scorer
 from masklab.core import MasklabError, ciphers, open_traces
 
@@ -101,7 +101,7 @@ def test_hopeless_attacks_are_refused(options, cipher, message):
 @pytest.mark.parametrize("name", ["aes128", "gift128"])
 def test_class_sums_give_pearson_correlations_even_for_skewed_inputs(name, path, monkeypatch):
     monkeypatch.setenv("MASKLAB_VECTOR_PATH", path)
-    target, rng = Target.of(ciphers.get(name)), np.random.default_rng(1)
+    target, rng = AttackPoint.of(ciphers.get(name)), np.random.default_rng(1)
     size = len(target.sbox)
     values = (rng.random((200, 8)) ** 2 * size).astype(np.uint8)
     traces = rng.normal(2048, 5, (200, 300))

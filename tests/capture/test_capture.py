@@ -9,7 +9,7 @@ from helpers import VECTOR_PATHS
 from scipy import stats
 
 from masklab import analysis, capture, firmware
-from masklab.capture.simpleserial.client import Target
+from masklab.capture.simpleserial.client import HarnessClient
 from masklab.core import MasklabError, ciphers
 
 
@@ -150,7 +150,7 @@ def test_a_chain_replayed_through_the_uart_gives_the_same_traces(cipher, variant
 
     def replay(sequence):
         scope = capture.SimulatedScope(simulator, window=window)
-        scope.adc.samples, target = source.samples, Target(scope._board, simulator.image.layout)
+        scope.adc.samples, target = source.samples, HarnessClient(scope._board, simulator.image.layout)
         for call in sequence:
             target.send(call)
             scope.arm()

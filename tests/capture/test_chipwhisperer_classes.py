@@ -67,7 +67,7 @@ def test_each_scope_programs_each_target_and_captures(name, platform, connect):
         last = traces.read().traces[-1]
         assert (device.codes[-len(last) :] == last).all() and last.std() > 1
         assert not traces.meta["tally"]["causes"] and traces.meta["bench"]["scope"] == name
-        bench.device.rig.restart()
+        bench.device.connection.restart()
         assert bench.run(KEY, PLAIN).output.hex() == SEALED
 
 

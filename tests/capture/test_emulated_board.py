@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from masklab import analysis, capture, core, firmware
 from masklab.capture.inputs.calls import Operation
 from masklab.capture.simpleserial import framing
-from masklab.capture.simpleserial.client import Target
+from masklab.capture.simpleserial.client import HarnessClient
 from masklab.capture.simpleserial.framing import decode_reply, encode_request
 from masklab.core import MasklabError, ciphers
 
@@ -125,7 +125,7 @@ def test_the_generator_is_chacha20(c_target):
     image = c_target(
         "memcpy(output, random, 150);", "#include <string.h>", output_bytes=150, random_bytes=150
     )
-    target, seed = Target(capture.Simulator(image).device.boot(), image.layout), bytes(range(32))
+    target, seed = HarnessClient(capture.Simulator(image).device.boot(), image.layout), bytes(range(32))
     target.command("S", seed)
     for _ in range(2):
         stream = Cipher(algorithms.ChaCha20(seed, bytes(16)), None).encryptor().update(bytes(64 + 150))

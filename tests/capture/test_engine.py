@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from masklab import capture, firmware
-from masklab.capture.engine.harness_runner import LockStep
+from masklab.capture.engine.harness_runner import HarnessRunner
 from masklab.capture.inputs.calls import Calls, Operation
 from masklab.capture.inputs.plans import Plan
-from masklab.capture.simpleserial.client import Target
+from masklab.capture.simpleserial.client import HarnessClient
 from masklab.core import MasklabError
 from masklab.core.isa import cortex_m, thumb
 from masklab.core.isa.instruction import REGISTER_SLOTS
@@ -65,7 +65,7 @@ def compare_with_board(image, decrypt, monkeypatch):
     )
     operation = Operation(image.window, decrypt, **lengths)
     plan = Plan("fixed-vs-random-key", image, operation, seed=3, vary="nonce" if lengths else None)
-    calls = Calls.protect(plan.draw(0, 64).values, image.layout, np.random.PCG64(4))
+    calls = Calls.split_into_shares(plan.draw(0, 64).values, image.layout, np.random.PCG64(4))
     symbols, ram = image.parsed.symbols, image.platform.ram
     compared = slice(
         symbols["masklab_bss_start"].start - ram.start, symbols["masklab_stack_top"].start - ram.start
@@ -74,13 +74,13 @@ def compare_with_board(image, decrypt, monkeypatch):
         board, seen = bench.device.boot(), []
         board.watch(symbols["masklab_execute"].start, seen.append)
         board.watch(symbols["masklab_returned"].start, seen.append)
-        target = Target(board, image.layout)
+        target = HarnessClient(board, image.layout)
         target.send(calls[lane : lane + 1])
         target.execute(operation)
         start, *returns = seen
         for path in AVAILABLE:
             monkeypatch.setenv("MASKLAB_VECTOR_PATH", path)
-            engine = LockStep(image, start, operation, 64)
+            engine = HarnessRunner(image, start, operation, 64)
             engine.load(calls)
             engine._stop = symbols["masklab_returned"].start
             for returned in returns:
@@ -134,10 +134,10 @@ def test_everyday_c_with_branches_and_library_calls(c_target, compiler, level):
     bench = capture.Simulator(image)
     batch = capture.record(bench, n=1500, seed=2).read(1400)
     assert len(set(batch.lengths.tolist())) > 5
-    target = Target(bench.device.boot(), image.layout)
+    target = HarnessClient(bench.device.boot(), image.layout)
     for row in range(len(batch)):
         values = {"key": batch.keys[row : row + 1], "input": batch.inputs[row : row + 1]}
-        target.send(Calls.protect(values, image.layout, None))
+        target.send(Calls.split_into_shares(values, image.layout, None))
         target.execute(Operation(image.window))
         assert target.receive(16)[:4] == batch.outputs[row, :4].tobytes()
 

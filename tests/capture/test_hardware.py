@@ -105,7 +105,7 @@ def test_long_messages_pass_through_the_128_byte_buffer(protocol):
     assert bench.run(KEY, sealed, nonce=KEY, ad=ad, decrypt=True).output == message and max(sizes) <= 126
     assert bench.run(KEY, sealed[:-1] + b"?", nonce=KEY, ad=ad, decrypt=True).output is None
     with pytest.raises(MasklabError, match="breaks off"):  # the control: a longer reply overflows
-        bench.device.rig.target.command("Q", bytes(200), 200)
+        bench.device.connection.target.command("Q", bytes(200), 200)
 
 
 @pytest.mark.parametrize("fault", FAULTS)

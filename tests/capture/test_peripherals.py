@@ -54,7 +54,7 @@ def call_on_board(bench, board, data):
     """With no rehearsal in the lock-step engine."""
     target = bench.device.client(board)
     values = {"key": np.zeros((1, 16), np.uint8), "input": np.frombuffer(data, np.uint8)[None]}
-    target.send(Calls.protect(values, bench.image.layout, None))
+    target.send(Calls.split_into_shares(values, bench.image.layout, None))
     target.execute(Operation(bench.image.window))
     return target.receive(4)
 

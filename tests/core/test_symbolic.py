@@ -15,14 +15,14 @@ from masklab.capture.emulator.unicorn_setup import new_unicorn
 from masklab.capture.inputs.calls import Operation
 from masklab.core.isa import cortex_m, rv32_cores, rv32_decode, thumb
 from masklab.core.isa.instruction import REGISTER_SLOTS, SP
-from masklab.core.symbolic.device import Buffer, Device, Marks, State
+from masklab.core.symbolic.device import InputBuffer, Marks, State, SymbolicDevice
 from masklab.core.symbolic.formulas import Formulas
 from masklab.core.symbolic.instructions import ThumbOrRv32
 from masklab.core.symbolic.memory import Memory
 from masklab.core.symbolic.solving import Budget, Fact, Model
 from masklab.core.symbolic.walker import Walker
 from masklab.core.symbolic.words import Shape, Variable, Words, shape_of
-from masklab.dudect.exact.aarch64.dataflow import Kind
+from masklab.dudect.exact.aarch64.dataflow import FlowKind
 from masklab.dudect.exact.aarch64.symbolic import a64_device
 
 CODE = unicorn_oracle.FLASH
@@ -31,7 +31,7 @@ NOT_COMPUTING = ("LOAD", "STORE", "BRANCH", "JUMP", "IF_THEN", "NOTHING", "CLEAR
 
 def bare_device(processor, flash):
     program = Program(CODE, flash, {}, processor=processor)
-    return Device(
+    return SymbolicDevice(
         instruction_set=ThumbOrRv32(processor, program.decode),
         flash=range(CODE, CODE + len(flash)),
         ram=range(unicorn_oracle.RAM, unicorn_oracle.RAM + unicorn_oracle.RAM_BYTES),
@@ -166,7 +166,7 @@ def a64_machine(dice, count, folder, source):
     places = [
         (address, 4)
         for address in range(start + 4, start + 4 + 4 * len(codes), 4)
-        if device.instruction_set._decoded(address)[0].kind in (Kind.MIX, Kind.COPY, Kind.DIVIDE)
+        if device.instruction_set._decoded(address)[0].kind in (FlowKind.MIX, FlowKind.COPY, FlowKind.DIVIDE)
         and not any(name in device.instruction(address).text for name in ("x29", "w29", "x30", "w30", "sp"))
     ]
     registers = {number: arm64_const.UC_ARM64_REG_X0 + number for number in range(29)}
@@ -197,7 +197,9 @@ def test_some_path_of_a_program_ends_as_unicorn_does(seed, tmp_path):
         [line for line in lines if not line.startswith(("ldrex", "strex"))], tmp_path
     )
     device = bare_device(cortex_m.ARMV7M, flash)
-    device = replace(device, buffers=[Buffer("input", unicorn_oracle.RAM_BYTES, (unicorn_oracle.RAM,), None)])
+    device = replace(
+        device, buffers=[InputBuffer("input", unicorn_oracle.RAM_BYTES, (unicorn_oracle.RAM,), None)]
+    )
     walker, words = Walker(device, Budget(300_000)), device.instruction_set.words
     memory = Memory(device, 0, {}, walker.usage)
     ends, rams = (

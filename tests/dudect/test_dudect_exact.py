@@ -23,7 +23,7 @@ from masklab.capture import _engine
 from masklab.capture.inputs.calls import Operation
 from masklab.core import MasklabError
 from masklab.dudect.exact import every_call, paths, solver
-from masklab.dudect.exact.taint import LANES, Harnessed
+from masklab.dudect.exact.taint import LANES, TrackedHarness
 from masklab.firmware.window import Window
 
 
@@ -330,14 +330,14 @@ def test_tracking_and_the_solvers_formulas_agree_with_running_the_code(seed, asm
 
     dice = random.Random(seed)
     image = asm_target("; ".join(_random_code(dice) for _ in range(8)))
-    subject = Harnessed(capture.Simulator(image), Operation(Window()), ("key", "input"))
+    subject = TrackedHarness(capture.Simulator(image), Operation(Window()), ("key", "input"))
     rows = np.random.default_rng(seed).integers(0, 256, (LANES, subject.row_bytes), np.uint8)
     rows[1], rows[2] = 0, 255
     first, *others = (subject.follow(row[None], 100_000).terms for row in rows[:6])
     kinds = np.array(_engine.TERMS.split())[first["kind"]]
     roots = np.flatnonzero(~np.isin(kinds, ["OPAQUE", "CONSTANT", "INPUT"]))
     assert len(roots) > 100
-    asked = solver.Solver(first)
+    asked = solver.TaintSolver(first)
     words = asked._words(roots.tolist(), len(first))
     for other in others:
         assert np.array_equal(first[["kind", "a", "b", "unknown"]], other[["kind", "a", "b", "unknown"]])

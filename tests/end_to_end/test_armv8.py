@@ -23,11 +23,11 @@ from variable_time_code import (
 from masklab import capture, dudect, firmware
 from masklab.capture.cost.instructions import emulated_costs
 from masklab.capture.emulator import aarch64_cpu
-from masklab.capture.emulator.aarch64_calls import Emulator
-from masklab.capture.emulator.aarch64_cpu import REGISTERS, Path
+from masklab.capture.emulator.aarch64_calls import Aarch64Emulator
+from masklab.capture.emulator.aarch64_cpu import REGISTERS, ExecutedPath
 from masklab.capture.inputs.calls import Calls, Operation
 from masklab.core import MasklabError, ciphers
-from masklab.dudect.exact.aarch64.dataflow import FLAGS, Kind, flow_of
+from masklab.dudect.exact.aarch64.dataflow import FLAGS, FlowKind, flow_of
 from masklab.dudect.exact.aarch64.taint import Tracker
 from masklab.dudect.timed import host_build
 from masklab.firmware.catalogue import gift_armv8, select_entries
@@ -80,14 +80,16 @@ def run(image, key=ZEROS, data=ZEROS, **options):
 @each(gift_armv8.ENTRIES)
 def test_each_block_gives_the_published_answer_among_other_data(entry, compiler):
     image, (key, plain, sealed) = build(entry, compiler=compiler), ANSWERS[entry.cipher]
-    emulator, blocks = Emulator(image), image.layout.blocks
+    emulator, blocks = Aarch64Emulator(image), image.layout.blocks
     assert blocks * len(plain) == (128 if entry.variant == "neon" else 8)
     for block in range(blocks):
         for decrypt, given, wanted in ((False, plain, sealed), (True, sealed, plain))[block % 2 :]:
             data = np.random.default_rng(block).integers(0, 256, (blocks, len(plain)), np.uint8)
             data[block] = list(given)
             values = {"key": np.tile(np.frombuffer(key, np.uint8), (blocks, 1)), "input": data}
-            done = emulator.execute(Operation(Window(), decrypt), Calls.protect(values, image.layout, None))
+            done = emulator.execute(
+                Operation(Window(), decrypt), Calls.split_into_shares(values, image.layout, None)
+            )
             assert done.outputs[block].tobytes() == wanted and len(np.unique(done.outputs, axis=0)) == blocks
 
 
@@ -98,9 +100,11 @@ def test_the_designers_other_vectors(entry):
 
 
 def test_a_fault_in_a_spare_block_is_noticed(monkeypatch):
-    image, read = firmware.build("gift64", **ARM), aarch64_cpu.Core.read
+    image, read = firmware.build("gift64", **ARM), aarch64_cpu.Aarch64Cpu.read
     last = image.buffer("output")[-8:]
-    monkeypatch.setattr(aarch64_cpu.Core, "read", lambda core, at: bytes(8) if at == last else read(core, at))
+    monkeypatch.setattr(
+        aarch64_cpu.Aarch64Cpu, "read", lambda core, at: bytes(8) if at == last else read(core, at)
+    )
     with pytest.raises(MasklabError, match="gift64 neon does not compute gift64"):
         run(image, data=bytes(8))
 
@@ -328,8 +332,8 @@ def missed_flows(count, flow_for=flow_of):
             next(disassembler.disasm_lite(word.to_bytes(4, "little"), 0), (0, 0, ".inst", ""))[2:]
         )
         flow = flow_for(word, text.strip())
-        moves = flow.kind in (Kind.LOAD, Kind.STORE)
-        if not moves and flow.kind not in (Kind.MIX, Kind.COPY, Kind.DIVIDE):
+        moves = flow.kind in (FlowKind.LOAD, FlowKind.STORE)
+        if not moves and flow.kind not in (FlowKind.MIX, FlowKind.COPY, FlowKind.DIVIDE):
             continue
         masks = {n: 15 << 28 if n == FLAGS else 256 ** (8 if n < 32 else 16) - 1 for n in numbers}
         first = {n: noise(mask) for n, mask in masks.items()}
@@ -354,7 +358,7 @@ def missed_flows(count, flow_for=flow_of):
         labels = tracker.registers
         for number, mask in secret.items():
             labels[number] = int(mask > 0) if number == FLAGS else mask // 255
-        tracker.follow(Path(np.array([at]), np.array(accesses, int).reshape(-1, 4), {}))
+        tracker.follow(ExecutedPath(np.array([at]), np.array(accesses, int).reshape(-1, 4), {}))
         labels[FLAGS] <<= 24
         unseen = any((registers[n] ^ others[n]) & ~(255 * labels[n]) for n in numbers)
         if unseen or ((after != other) & (np.array(tracker.memory) == 0)).any():
@@ -364,7 +368,7 @@ def missed_flows(count, flow_for=flow_of):
 def test_tracking_misses_no_flow_that_unicorn_shows():
     def forgetful(word, text):
         flow = flow_of(word, text)
-        return flow._replace(sources=flow.sources[:-1]) if flow.kind is Kind.MIX else flow
+        return flow._replace(sources=flow.sources[:-1]) if flow.kind is FlowKind.MIX else flow
 
     assert list(missed_flows(3000)) == [] and next(missed_flows(300, forgetful))
 

@@ -154,9 +154,11 @@ KAT_PROGRAM = r"""
 """
 
 
-def run_exported(program, files, emulated, source):
+def run_exported(program, files, is_aarch64, source):
     header, *sources = files
-    compiler, runner = (["aarch64-linux-gnu-gcc", "-static"], ["qemu-aarch64"]) if emulated else (["gcc"], [])
+    compiler, runner = (
+        (["aarch64-linux-gnu-gcc", "-static"], ["qemu-aarch64"]) if is_aarch64 else (["gcc"], [])
+    )
     for tool in (compiler[0], *runner):
         need(shutil.which(tool), tool)
     main = source(program.replace("name", header.stem).replace("NAME", header.stem.upper()))

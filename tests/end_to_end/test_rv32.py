@@ -181,7 +181,7 @@ def test_everyday_c_agrees_between_the_engines(platform, level, c_target):
     batch, target = capture.record(bench, n=100, seed=2).read(), bench.device.client(bench.device.boot())
     for row in range(len(batch)):
         values = {"key": batch.keys[row : row + 1], "input": batch.inputs[row : row + 1]}
-        target.send(Calls.protect(values, image.layout, None))
+        target.send(Calls.split_into_shares(values, image.layout, None))
         target.execute(Operation(image.window))
         assert target.receive(4) == batch.outputs[row, :4].tobytes()
 
@@ -255,7 +255,7 @@ def test_an_elf_file_is_recognised_with_or_without_its_description(tmp_path):
     other.write_bytes(image.elf.replace(b".masklab_build", b".someone_elses"))
     assert firmware.build(own).platform.name == FE310
     foreign = firmware.build(other, cipher="gift64")
-    assert foreign.stock and foreign.platform.name == FE310
+    assert foreign.external and foreign.platform.name == FE310
     assert analysis.tvla(
         capture.record(capture.Simulator(foreign), plan="fixed-vs-random", n=100, seed=1)
     ).leak

@@ -9,7 +9,7 @@ import pytest
 from helpers import random_rows, slow_unless
 
 from masklab import analysis, capture, firmware, masking
-from masklab.analysis.attacks.attack_point import Target
+from masklab.analysis.attacks.attack_point import AttackPoint
 from masklab.analysis.detection.intermediates import Intermediate, Labeller
 from masklab.capture.cost.cycles import costs
 from masklab.core import MasklabError, ciphers, open_traces
@@ -17,7 +17,7 @@ from masklab.core.ciphers.known_answers import KNOWN_ANSWERS
 from masklab.core.ciphers.skinny import SBOX
 from masklab.core.isa.cortex_m import ARMV7M
 from masklab.masking.ciphers.skinny import mix_steps
-from masklab.masking.ciphers.skinny_layout import PERIOD, Layout
+from masklab.masking.ciphers.skinny_layout import PERIOD, BitPositions
 
 #: The designers' tweakey, plaintext and ciphertext.
 VECTORS = {name: known[1:4] for name, known in KNOWN_ANSWERS.items() if name.startswith("skinny")}
@@ -73,7 +73,7 @@ def test_specific_tests_can_name_an_intermediate():
 
 @pytest.mark.parametrize("inverse", [False, True])
 def test_mix_columns_takes_ten_rotations_in_four_rounds(inverse):
-    layout, rotations = Layout.first(2), 0
+    layout, rotations = BitPositions.first(2), 0
     for _ in range(PERIOD):
         rotations += sum(map(len, mix_steps(layout.shifted(), inverse)))
         layout = layout.following()
@@ -153,7 +153,7 @@ def test_verify_proves_a_period_of_masked_but_only_under_its_own_model():
 @pytest.mark.parametrize("last", [False, True])
 @pytest.mark.parametrize("name", VECTORS)
 def test_round_keys_lead_back_to_the_tweakey(name, last):
-    target = Target.of(cipher := ciphers.get(name), last)
+    target = AttackPoint.of(cipher := ciphers.get(name), last)
     key, blocks = random_rows(1, cipher.key_bytes), random_rows(2, 20, 16)
     found = target.round_keys(key.tobytes())
     assert (target.master_keys(np.frombuffer(b"".join(found), np.uint8)[None]) == key).all()

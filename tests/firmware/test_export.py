@@ -10,7 +10,7 @@ from helpers import COFB_KAT_SHA256, KNOWN_ANSWERS, cofb_kat_text, need, random_
 
 from masklab import analysis, capture, firmware
 from masklab.capture.inputs.calls import Calls, Operation
-from masklab.capture.simpleserial.client import Target
+from masklab.capture.simpleserial.client import HarnessClient
 from masklab.core import MasklabError, ciphers
 
 ENTRY = (
@@ -115,12 +115,12 @@ def test_the_nist_interface_gives_the_designers_file(variant, project, compiler)
         compiler=compiler,
         defines="GIFT_COFB_MASKED_UNPROTECTED_NIST",
     )
-    target = Target(capture.Simulator(image).device.boot(), image.layout)
+    target = HarnessClient(capture.Simulator(image).device.boot(), image.layout)
 
     def call(message, ad, flipped=0):
         values = {"key": bytes(range(16)), "input": bytes([len(message), len(ad), flipped, *range(32)])}
         target.send(
-            Calls.protect(
+            Calls.split_into_shares(
                 {name: np.frombuffer(data, np.uint8)[None] for name, data in values.items()},
                 image.layout,
                 None,

@@ -20,7 +20,7 @@ from helpers import (
 
 from masklab import capture, firmware
 from masklab.capture.inputs.calls import Calls, Operation
-from masklab.capture.simpleserial.client import Target
+from masklab.capture.simpleserial.client import HarnessClient
 from masklab.core import MasklabError, ciphers
 
 BLOCK_ENTRIES = sampled(entry for entry in ENTRIES if entry.values[0].cipher != "gift-cofb")
@@ -33,7 +33,7 @@ class Session:
 
     def __init__(self, cipher, variant, compiler):
         self.image = firmware.build(cipher, variant=variant, compiler=compiler)
-        self.target = Target(capture.Simulator(self.image).device.boot(), self.image.layout)
+        self.target = HarnessClient(capture.Simulator(self.image).device.boot(), self.image.layout)
         self.random = np.random.PCG64(1)
 
     def call(self, decrypt, **data):
@@ -42,7 +42,7 @@ class Session:
         lengths = (len(data["ad"]), len(data["input"]) - 16 * decrypt) if layout.tag else ()
         operation = Operation(self.image.window, decrypt, False, *lengths)
         values = {name: np.frombuffer(value, np.uint8)[None] for name, value in data.items()}
-        self.target.send(Calls.protect(values, layout, self.random))
+        self.target.send(Calls.split_into_shares(values, layout, self.random))
         accepted = self.target.execute(operation)
         return self.target.receive(operation.output_bytes(layout)), accepted
 

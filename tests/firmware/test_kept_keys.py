@@ -14,7 +14,7 @@ from helpers import ROOT, random_rows, slow_unless, verify
 from scipy import stats
 
 from masklab import capture, firmware
-from masklab.capture.engine.harness_runner import LockStep
+from masklab.capture.engine.harness_runner import HarnessRunner
 from masklab.capture.inputs.calls import Calls, Operation
 from masklab.capture.inputs.seeds import Stream, generator
 from masklab.core import MasklabError, ciphers
@@ -107,7 +107,9 @@ class Devices:
         random_bytes = 4096 if cipher.startswith("aes") else 1024
         self.image = build(cipher, variant, DEVICE, keep, platform, random_bytes=random_bytes, **sizes)
         self.bench, operation = capture.Simulator(self.image, model=model), Operation(self.image.window)
-        self.engine = LockStep(self.image, self.bench.device.snapshot(operation), operation, len(key_shares))
+        self.engine = HarnessRunner(
+            self.image, self.bench.device.snapshot(operation), operation, len(key_shares)
+        )
         for _ in range(FIRST_CALLS + 1):
             self._load()
             self.cycles = int(self.engine.run().max())
@@ -118,7 +120,9 @@ class Devices:
         self.plain = random_rows(2 * self.calls, *self.shape)
         inputs = in_shares(self.plain, 2 * self.calls + 1).reshape(len(self.plain), -1)
         values = {"key": self.key_shares, "input": inputs}
-        self.engine.load(Calls.protect(values, self.image.layout, generator(self.calls, Stream.MASKS)))
+        self.engine.load(
+            Calls.split_into_shares(values, self.image.layout, generator(self.calls, Stream.MASKS))
+        )
 
     def _check(self):
         count, blocks, size = self.shape

@@ -11,7 +11,7 @@ from masklab import analysis, capture, firmware
 from masklab.capture.emulator.board import Board
 from masklab.capture.emulator.markers import load_program
 from masklab.capture.simpleserial.framing import LinkError
-from masklab.capture.simulator.serial_traces import SerialSimulation
+from masklab.capture.simulator.serial_traces import SerialTraces
 from masklab.core import MasklabError, ciphers
 from masklab.core.isa.cortex_m import ARMV6M
 from masklab.firmware.catalogue import find_entry
@@ -22,7 +22,7 @@ KEY, PLAIN, SEALED = map(bytes.fromhex, KNOWN_ANSWERS[4][1:])
 ENCRYPT = Command(ord("p"), None)
 
 
-@pytest.mark.parametrize("platform", [name for name, one in PLATFORMS.items() if not one.emulated])
+@pytest.mark.parametrize("platform", [name for name, one in PLATFORMS.items() if not one.is_aarch64])
 def test_each_platform_gives_the_known_answer_and_says_what_it_is(platform, compiler, tmp_path):
     need_gcc(platform, compiler)
     protocol = "1.1" if compiler == "gcc" else "2.1"
@@ -292,7 +292,7 @@ def test_the_whole_trigger_is_clean_with_the_data_coming_through_the_uart(platfo
     bench = capture.Simulator(firmware.build("giftb64", variant="masked", platform=platform))
     for plan in ("fixed-vs-random", "fixed-vs-random-key"):
         schedule = capture.record(bench, plan=plan, n=1, window="all", seed=1)._schedule
-        assert analysis.tvla(SerialSimulation(bench, schedule, 600, True)).leak is False
+        assert analysis.tvla(SerialTraces(bench, schedule, 600, True)).leak is False
 
 
 def test_bench_on_the_nano_passes_over_what_does_not_fit(cli, monkeypatch):

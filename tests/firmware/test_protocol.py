@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from qemu import Qemu
 
 from masklab import capture, firmware
-from masklab.capture.simpleserial.client import Target
+from masklab.capture.simpleserial.client import HarnessClient
 from masklab.capture.simpleserial.framing import FRAMINGS, LinkError
 from masklab.firmware.image import Command
 
@@ -197,7 +197,7 @@ def test_the_stm32f4_image_boots_on_qemu_and_answers_newaes_classes(protocol, ki
                 heard += (byte := port.read(1))
                 assert byte, "QEMU does not answer"
 
-            ours = Target(port, image.layout, protocol)
+            ours = HarnessClient(port, image.layout, protocol)
             assert ours.info() == ("aes128 masked", image.build_hash, False, True, False)  # it has no clocks
             with pytest.raises(LinkError, match="no seed"):  # and its generator never gets ready
                 ours._ask(Command(ord("p"), None), PLAIN, 0)

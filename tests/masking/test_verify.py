@@ -18,7 +18,7 @@ from masklab.masking.algebra import Algebra
 from masklab.masking.proof.cuts import Frame
 from masklab.masking.proof.memory import free_witnesses
 from masklab.masking.proof.paths import Lister, paths_of
-from masklab.masking.proof.symbolic_cpu import Machine
+from masklab.masking.proof.symbolic_cpu import SymbolicCpu
 
 
 @pytest.fixture
@@ -133,12 +133,12 @@ def test_terms_have_the_values_that_unicorn_computes(seed, asm_target):
         board.watch(address, snapshots.append)
     values = {name: random_rows(seed + len(name), 1, 16) for name in ("key", "input")}
     target = bench.device.client(board)
-    target.send(Calls.protect(values, image.layout, np.random.PCG64(seed)))
+    target.send(Calls.split_into_shares(values, image.layout, np.random.PCG64(seed)))
     target.execute(Operation(image.window))
 
     registers = {one.registers[PC] & ~1: one.registers for one in snapshots}
     ram = np.frombuffer(snapshots[0].ram, "<u4")
-    machine, held = Machine(execution, path, free_witnesses(execution)), []
+    machine, held = SymbolicCpu(execution, path, free_witnesses(execution)), []
     for step in path.steps:
         held += [
             (term, registers[step.address][r])

@@ -58,7 +58,7 @@ class Device:
         self.core.mem_write(platform.flash.start, image.flash)
         data, end, copy = (symbols[f"masklab_data_{name}"].start for name in ("start", "end", "image"))
         self.core.mem_write(data, image.flash[copy - platform.flash.start :][: end - data])
-        self.is_thumb, self.reads_values = platform.architecture == "thumb", not platform.emulated
+        self.is_thumb, self.reads_values = platform.architecture == "thumb", not platform.is_aarch64
         self.state, self.marks = (
             symbols.get("masklab_state", platform.ram[:4]),
             dict(m for m in image.parsed.marks if m[1] <= END),
@@ -68,7 +68,7 @@ class Device:
         values = [*self.buffers, platform.ram.stop - 512, self.stop | self.is_thumb]
         for name, value in zip(arguments.split(), values, strict=True):
             self.core.reg_write(self.register(name), value)
-        if platform.emulated:
+        if platform.is_aarch64:
             self.core.reg_write(self.register("cpacr_el1"), 3 << 20)
         self.entry, self.moves = self.core.context_save(), set()
         self.core.hook_add(unicorn.UC_HOOK_CODE, self.step)
@@ -176,4 +176,4 @@ def truth(image, program):
             alike = following
         return False
 
-    return timing_leaks(), None if image.platform.emulated else power_leaks()
+    return timing_leaks(), None if image.platform.is_aarch64 else power_leaks()

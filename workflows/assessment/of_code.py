@@ -67,7 +67,7 @@ def _add_control(
 
 def _add_proof(found: Assessment, bench: Bench, options: AssessmentOptions) -> None:
     """A board's firmware is verified under the default model."""
-    if bench.image.stock or options.masks_off:
+    if bench.image.external or options.masks_off:
         why = "The masks are off." if options.masks_off else "It needs the source files."
         found.note("verify", _PROOF, "skipped", why)
         return
@@ -123,7 +123,7 @@ def assess_target(bench: Bench, options: AssessmentOptions, command: str) -> Ass
         found = Assessment(title, origin, options.order, command, setup, first, image)
         _add_known_answers(found, bench)
         steps.add_tests(found, sources, options)
-        has_masks = image.layout.shares > 1 or (image.layout.random and not image.stock)
+        has_masks = image.layout.shares > 1 or (image.layout.random and not image.external)
         if given is None and has_masks:
             _add_control(found, bench, options, count, stack)
         else:

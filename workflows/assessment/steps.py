@@ -12,7 +12,7 @@ import numpy as np
 from ... import analysis
 from ...analysis import CpaResult, DisclosureResult, TvlaResult
 from ...analysis.accumulators.ttest import MAX_ORDER
-from ...analysis.attacks.attack_point import Target
+from ...analysis.attacks.attack_point import AttackPoint
 from ...analysis.attacks.measurements import group_of
 from ...analysis.detection.verdict import UNCONTROLLED
 from ...analysis.detection.window import recorded_rounds
@@ -142,7 +142,7 @@ def _why_no_attack(source: TraceSource, options: AssessmentOptions) -> str | Non
     if rounds is None:
         return None
     try:
-        target = Target.of(cipher_of(source, options.cipher))
+        target = AttackPoint.of(cipher_of(source, options.cipher))
     except MasklabError as error:
         return sentence(error)
     attacked = (

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from ...analysis import TvlaResult
 from ...analysis.plots import common, detection
-from ...core.traces.source import Instruction
+from ...core.traces.source import CodeLocation
 
 _DPI = 130
 #: A lone peak is about a pixel wide, so a click this many stretches away still finds it.
@@ -27,7 +27,7 @@ class Link:
     width: float
     sample: int
     t: float
-    instruction: Instruction
+    instruction: CodeLocation
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def _peaks(result: TvlaResult) -> list[tuple[int, int, int]]:
     return strips
 
 
-def _linked(figure: Figure, result: TvlaResult, behind: Sequence[Instruction | None]) -> Picture:
+def _linked(figure: Figure, result: TvlaResult, behind: Sequence[CodeLocation | None]) -> Picture:
     uri, width, height = _render(figure)
     box = figure.axes[0].get_position()
     scale = box.width * width / len(result.t)
@@ -91,11 +91,11 @@ def _linked(figure: Figure, result: TvlaResult, behind: Sequence[Instruction | N
     return Picture(uri, width, height, result.summary, links, (1 - box.y1) * height, box.height * height)
 
 
-def of_test(result: TvlaResult, behind: Sequence[Instruction | None]) -> Picture:
+def of_test(result: TvlaResult, behind: Sequence[CodeLocation | None]) -> Picture:
     return _linked(result.plot(), result, behind)
 
 
-def strip(result: TvlaResult, behind: Sequence[Instruction | None]) -> Picture:
+def strip(result: TvlaResult, behind: Sequence[CodeLocation | None]) -> Picture:
     """A low picture of t alone, to stay in view above the listing."""
     figure = common.Page(figsize=(11, 2.2), layout="constrained")
     axes = figure.subplots()

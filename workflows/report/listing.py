@@ -10,7 +10,7 @@ from pathlib import Path, PurePath
 from ...analysis import TvlaResult
 from ...core import MasklabError, TraceSource
 from ...core.fileio.text import read_text
-from ...core.traces.source import Instruction
+from ...core.traces.source import CodeLocation
 from ...firmware import Image
 from ...firmware.builder import SOURCE_FOLDER
 
@@ -24,7 +24,7 @@ SHADES = (10, 30, 100)
 
 @dataclass
 class Row:
-    instruction: Instruction
+    instruction: CodeLocation
     t: float = 0.0
     flagged: bool = False
     effects: str = ""
@@ -63,19 +63,19 @@ class Sources:
         except (OSError, MasklabError):
             return []
 
-    def line(self, instruction: Instruction) -> str:
+    def line(self, instruction: CodeLocation) -> str:
         lines = self._lines(instruction.file) if instruction.file else []
         text = lines[number - 1] if 0 < (number := instruction.line or 0) <= len(lines) else ""
         return " ".join(text.split())[:_LINE_LENGTH]
 
 
-def instructions_behind(source: TraceSource, result: TvlaResult) -> list[Instruction | None]:
+def instructions_behind(source: TraceSource, result: TvlaResult) -> list[CodeLocation | None]:
     """The instruction behind each tested sample."""
     origins = map(source.explain, range(result.first_sample, result.first_sample + result.samples))
     return [origin.instruction if origin else None for origin in origins]
 
 
-def _all_rows(behind: Sequence[Instruction | None], result: TvlaResult, sources: Sources) -> list[Row]:
+def _all_rows(behind: Sequence[CodeLocation | None], result: TvlaResult, sources: Sources) -> list[Row]:
     rows: dict[int, Row] = {}
     for instruction, t, flagged in zip(behind, result.t.tolist(), result.flagged.tolist(), strict=False):
         if instruction:
@@ -95,7 +95,7 @@ def _all_rows(behind: Sequence[Instruction | None], result: TvlaResult, sources:
 
 
 def make_listing(
-    behind: Sequence[Instruction | None], result: TvlaResult, image: Image | None, linked: Iterable[int]
+    behind: Sequence[CodeLocation | None], result: TvlaResult, image: Image | None, linked: Iterable[int]
 ) -> tuple[list[Row], int]:
     """The rows that fit, and how many do not. The `linked` addresses come first, then the strongest."""
     rows, wanted = _all_rows(behind, result, Sources(image)), set(linked)

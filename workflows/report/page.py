@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from ...core.output_paths import require_new
 from ...core.text import printable
-from ...core.traces.source import Instruction
+from ...core.traces.source import CodeLocation
 from ..assessment.result import Assessment
 from . import figures
 from .listing import SHADES, instructions_behind, make_listing
@@ -53,7 +53,7 @@ def _figure(value: float | None) -> str:
 
 
 def _code(
-    found: Assessment, behind: list[Instruction | None], tests: list[figures.Picture]
+    found: Assessment, behind: list[CodeLocation | None], tests: list[figures.Picture]
 ) -> dict[str, Any]:
     """The listing is coloured by the lowest order that counts and leaks, or else by the first."""
     result = next((result for result in found.tvla[: found.order] if result.leak), found.tvla[0])

@@ -41,7 +41,7 @@ static void regroup(Machine *m)
             g->size++, g->first = i;
     }
     for (int slot = 0; slot < SLOT_MEMBERS; slot++) {
-        Word word = narrow(m, g->slot[slot]);
+        Word word = collapse_if_uniform(m, g->slot[slot]);
         put(m, &g->slot[slot], word);
         g->slot[slot].writer = word.writer;
     }
@@ -55,7 +55,7 @@ static void regroup(Machine *m)
 static uint32_t agree(Machine *m, Word word, uint32_t seen)
 {
     Group *g = &m->group;
-    Word narrowed = narrow(m, word);
+    Word narrowed = collapse_if_uniform(m, word);
     if (!narrowed.vector)
         return narrowed.value;
     if (m->tracker)
@@ -166,7 +166,7 @@ static void step(Machine *m, uint32_t target)
     } else if (condition < ALWAYS && (in->traits & BRANCHES)) {
         taken = (int)agree(m, holds(m, condition), SEEN_BRANCH);
     } else if (condition < ALWAYS) {
-        m->predicate = narrow(m, apply(m, LANE_SUB, uniform(0), holds(m, condition)));
+        m->predicate = collapse_if_uniform(m, apply(m, LANE_SUB, uniform(0), holds(m, condition)));
         if (m->tracker && is_slow(in))
             m->predicate = uniform(agree(m, m->predicate, SEEN_CONDITION));
         m->predicated = m->predicate.vector || !m->predicate.value;
@@ -251,7 +251,7 @@ static Word starting_word(Machine *m, const uint32_t *start, int for_each_lane, 
     Vector *vector = new_vector(m);
     EACH_LANE (m, i)
         vector->lane[i] = start[REGISTER_SLOTS * i + number];
-    return track_register(m, narrow(m, varying(vector)));
+    return track_register(m, collapse_if_uniform(m, varying(vector)));
 }
 
 /*

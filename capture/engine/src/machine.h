@@ -187,7 +187,7 @@ void sweep(Machine *m);
 void free_all_vectors(Machine *m);
 Word apply_to_lanes(Machine *m, LaneOperation operation, Word a, Word b);
 Word blend(Machine *m, Word mask, Word chosen, Word other);
-Word narrow(const Machine *m, Word word);
+Word collapse_if_uniform(const Machine *m, Word word);
 
 /* flags.c */
 void set_flag(Machine *m, int flag, Word source, unsigned bit);

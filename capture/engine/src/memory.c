@@ -73,7 +73,7 @@ static Word replay_access(Machine *m)
     EACH_LANE (m, i)
         if (access < replay->counts[i])
             values->lane[i] = replay->values[(size_t)access * (size_t)m->lanes + (size_t)i];
-    return narrow(m, varying(values));
+    return collapse_if_uniform(m, varying(values));
 }
 
 static Word load_peripheral(Machine *m, uint32_t address)
@@ -97,7 +97,7 @@ static int is_trigger(const Machine *m, uint32_t address)
 static Word store_peripheral(Machine *m, uint32_t address, uint32_t width, Word data)
 {
     if (!m->replay.values) {
-        if (!is_trigger(m, address) || (data.vector && narrow(m, data).vector))
+        if (!is_trigger(m, address) || (data.vector && collapse_if_uniform(m, data).vector))
             fail(m, FAULT_BAD_WRITE, address);
         return uniform(0);
     }
@@ -118,7 +118,7 @@ static inline int is_peripheral(const Machine *m, Word address)
 static inline int is_scattered(Machine *m, Word *address)
 {
     if (address->vector)
-        *address = narrow(m, *address);
+        *address = collapse_if_uniform(m, *address);
     if (m->tracker)
         *address = track_address(m, *address);
     else if (address->vector)
@@ -140,9 +140,9 @@ static Word gather(Machine *m, Word address, uint32_t width, uint32_t alignment)
         uint64_t both = (uint64_t)last->lane[i] << 32 | first->lane[i];
         result->lane[i] = (uint32_t)(both >> 8 * offset) & low_bytes(width);
     }
-    drive_bus(m, EFFECT_LOAD_BUS, narrow(m, varying(first)));
+    drive_bus(m, EFFECT_LOAD_BUS, collapse_if_uniform(m, varying(first)));
     if (straddles)
-        drive_bus(m, EFFECT_LOAD_BUS, narrow(m, varying(last)));
+        drive_bus(m, EFFECT_LOAD_BUS, collapse_if_uniform(m, varying(last)));
     return track_function(m, TERM_OPAQUE, &address, 1, low_bytes(width), result);
 }
 
@@ -150,7 +150,7 @@ static inline Word read_word(Machine *m, uint32_t address)
 {
     Word word = fetch(m, address);
     if (m->group.size < m->lanes)
-        word = narrow(m, word);
+        word = collapse_if_uniform(m, word);
     drive_bus(m, EFFECT_LOAD_BUS, word);
     return word;
 }
@@ -215,9 +215,9 @@ static Word scatter(Machine *m, Word address, uint32_t width, uint32_t alignment
     }
     for (int part = 0; part < (words > 1 ? 2 : 1); part++) {
         leak(m, EFFECT_MEMORY, uniform(0), varying(flipped[part]));
-        drive_bus(m, EFFECT_STORE_BUS, narrow(m, varying(bus[part])));
+        drive_bus(m, EFFECT_STORE_BUS, collapse_if_uniform(m, varying(bus[part])));
     }
-    return narrow(m, apply(m, LANE_EOR, varying(bus[0]), varying(flipped[0])));
+    return collapse_if_uniform(m, apply(m, LANE_EOR, varying(bus[0]), varying(flipped[0])));
 }
 
 /* Replaces the bits under `mask` in one word of RAM, for the running group. Returns the old word.
@@ -226,7 +226,7 @@ static inline Word write_word(Machine *m, uint32_t address, uint32_t mask, Word 
 {
     Word *place = ram_word(m, address);
     int whole = m->group.size == m->lanes;
-    Word old = whole ? *place : narrow(m, *place), word = bits;
+    Word old = whole ? *place : collapse_if_uniform(m, *place), word = bits;
 
     if (mask != 0xffffffff)
         word = apply(m, LANE_ORR, apply_constant(m, LANE_BIC, old, mask),

@@ -54,7 +54,7 @@ static Word settle(Machine *m, Vector *result, Taint taint, uint32_t kind, Word 
 {
     Tracker *t = m->tracker;
     if (!taint.unknown)
-        return narrow(m, varying(result));
+        return collapse_if_uniform(m, varying(result));
     Term term = {kind, 0, 0, taint.unknown, result->lane[0]};
     if (kind != TERM_OPAQUE)
         term.a = term_of(t, a), term.b = term_of(t, b);
@@ -123,7 +123,7 @@ Word track_function(Machine *m, uint32_t kind, const Word *operands, int count, 
                     Vector *result)
 {
     if (!m->tracker)
-        return narrow(m, varying(result));
+        return collapse_if_uniform(m, varying(result));
     Taint taint = {0, 0, 0, 0};
     for (int i = 0; i < count; i++) {
         Taint one = taint_of(operands[i]);

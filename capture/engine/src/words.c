@@ -94,7 +94,7 @@ Word blend(Machine *m, Word mask, Word chosen, Word other)
 
 /* The same word, as a plain value if the running group's lanes all agree on it, and if
  * tracking knows of no input that would not. */
-Word narrow(const Machine *m, Word word)
+Word collapse_if_uniform(const Machine *m, Word word)
 {
     const Group *g = &m->group;
     if (!word.vector || word.vector->taint.unknown)

@@ -1,13 +1,13 @@
 """A decoder for the integer instructions of ARMv7-M."""
 
-from ..instruction import PC, Op, Trait
+from ..instruction import PC, DecodedInstruction, Trait
 from .decode16 import narrow
 from .decode32 import wide
 
 __all__ = ["decode"]
 
 
-def decode(code: bytes, address: int) -> tuple[Op | None, int]:
+def decode(code: bytes, address: int) -> tuple[DecodedInstruction | None, int]:
     """The instruction at the start of `code`, and its size. None is an instruction that the engine lacks."""
     first, second = int.from_bytes(code[:2], "little"), int.from_bytes(code[2:4], "little")
     size = 4 if first >> 11 >= 0b11101 else 2

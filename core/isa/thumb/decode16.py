@@ -1,6 +1,6 @@
 """The 16-bit encodings of ARMv7-M."""
 
-from ..instruction import ALWAYS, LR, PC, SP, Encodings, Op, Trait, signed
+from ..instruction import ALWAYS, LR, PC, SP, DecodedInstruction, Encodings, Trait, signed
 from .encoding import immediate_shift, multiple, reverse
 
 narrow = Encodings()
@@ -9,77 +9,87 @@ _TWO_REGISTER = "two-register alu, 16-bit"
 
 
 @narrow("00011 i s mmm nnn ddd")
-def _add_or_subtract(i: int, s: int, m: int, n: int, d: int) -> Op:
+def _add_or_subtract(i: int, s: int, m: int, n: int, d: int) -> DecodedInstruction:
     operation = "SUB" if s else "ADD"
     if i:
-        return Op("DATA", "alu immediate", operation, _FLAGS, rd=d, rn=n, immediate=m)
-    return Op("DATA", "alu register", operation, _FLAGS, rd=d, rn=n, rm=m)
+        return DecodedInstruction("DATA", "alu immediate", operation, _FLAGS, rd=d, rn=n, immediate=m)
+    return DecodedInstruction("DATA", "alu register", operation, _FLAGS, rd=d, rn=n, rm=m)
 
 
 @narrow("000 tt iiiii mmm ddd")
-def _shift_by_immediate(t: int, i: int, m: int, d: int) -> Op:
+def _shift_by_immediate(t: int, i: int, m: int, d: int) -> DecodedInstruction:
     shift, amount = immediate_shift(t, i)
     form = "shift by immediate, 16-bit" if amount else "move with flags, 16-bit"
-    return Op("DATA", form, "MOV", _FLAGS, rd=d, rm=m, shift=shift, amount=amount)
+    return DecodedInstruction("DATA", form, "MOV", _FLAGS, rd=d, rm=m, shift=shift, amount=amount)
 
 
 @narrow("001 oo ddd iiiiiiii")
-def _with_immediate(o: int, d: int, i: int) -> Op:
+def _with_immediate(o: int, d: int, i: int) -> DecodedInstruction:
     if o == 0:
-        return Op("DATA", "move immediate, 16-bit", "MOV", _FLAGS, rd=d, immediate=i)
+        return DecodedInstruction("DATA", "move immediate, 16-bit", "MOV", _FLAGS, rd=d, immediate=i)
     if o == 1:
-        return Op("DATA", "alu immediate", "SUB", Trait.SETS_FLAGS, rn=d, immediate=i)
-    return Op("DATA", "alu immediate", "ADD" if o == 2 else "SUB", _FLAGS, rd=d, rn=d, immediate=i)
+        return DecodedInstruction("DATA", "alu immediate", "SUB", Trait.SETS_FLAGS, rn=d, immediate=i)
+    return DecodedInstruction(
+        "DATA", "alu immediate", "ADD" if o == 2 else "SUB", _FLAGS, rd=d, rn=d, immediate=i
+    )
 
 
 @narrow("010000 oooo mmm ddd")
-def _two_registers(o: int, m: int, d: int) -> Op:
+def _two_registers(o: int, m: int, d: int) -> DecodedInstruction:
     shifts = {2: "LSL", 3: "LSR", 4: "ASR", 7: "ROR"}
     comparisons = {8: "AND", 10: "SUB", 11: "ADD"}
     if o in shifts:
-        return Op("DATA", "shift by register, 16-bit", "MOV", _FLAGS, rd=d, rm=d, ra=m, shift=shifts[o])
+        return DecodedInstruction(
+            "DATA", "shift by register, 16-bit", "MOV", _FLAGS, rd=d, rm=d, ra=m, shift=shifts[o]
+        )
     if o in comparisons:
-        return Op("DATA", "alu register", comparisons[o], Trait.SETS_FLAGS, rn=d, rm=m)
+        return DecodedInstruction("DATA", "alu register", comparisons[o], Trait.SETS_FLAGS, rn=d, rm=m)
     if o == 9:  # NEG is zero minus rm
-        return Op("DATA", _TWO_REGISTER, "SUB", _FLAGS, rd=d, rm=m)
+        return DecodedInstruction("DATA", _TWO_REGISTER, "SUB", _FLAGS, rd=d, rm=m)
     if o == 13:
-        return Op("MULTIPLY", _TWO_REGISTER, None, _FLAGS, rd=d, rn=d, rm=m)
+        return DecodedInstruction("MULTIPLY", _TWO_REGISTER, None, _FLAGS, rd=d, rn=d, rm=m)
     operation = {0: "AND", 1: "EOR", 5: "ADC", 6: "SBC", 12: "ORR", 14: "BIC", 15: "MVN"}[o]
-    return Op("DATA", _TWO_REGISTER, operation, _FLAGS, rd=d, rn=d, rm=m)
+    return DecodedInstruction("DATA", _TWO_REGISTER, operation, _FLAGS, rd=d, rn=d, rm=m)
 
 
 @narrow("01000111 k mmmm 000")
-def _branch_to_register(k: int, m: int) -> Op:
-    return Op("BRANCH_REGISTER", "branch register", traits=Trait.BRANCHES | Trait.LINK.when(k), rm=m)
+def _branch_to_register(k: int, m: int) -> DecodedInstruction:
+    return DecodedInstruction(
+        "BRANCH_REGISTER", "branch register", traits=Trait.BRANCHES | Trait.LINK.when(k), rm=m
+    )
 
 
 @narrow("010001 oo d mmmm ddd")
-def _high_registers(o: int, d: int, m: int) -> Op | None:
+def _high_registers(o: int, d: int, m: int) -> DecodedInstruction | None:
     if o == 0:
-        return Op("DATA", "alu register", "ADD", Trait.BRANCHES.when(d == PC), rd=d, rn=d, rm=m)
+        return DecodedInstruction(
+            "DATA", "alu register", "ADD", Trait.BRANCHES.when(d == PC), rd=d, rn=d, rm=m
+        )
     if o == 1:
-        return Op("DATA", "alu register", "SUB", Trait.SETS_FLAGS, rn=d, rm=m)
+        return DecodedInstruction("DATA", "alu register", "SUB", Trait.SETS_FLAGS, rn=d, rm=m)
     if o == 2:
-        return Op("DATA", "move register, 16-bit", "MOV", Trait.BRANCHES.when(d == PC), rd=d, rm=m)
+        return DecodedInstruction(
+            "DATA", "move register, 16-bit", "MOV", Trait.BRANCHES.when(d == PC), rd=d, rm=m
+        )
     return None
 
 
 @narrow("01001 ttt iiiiiiii")
-def _load_literal(t: int, i: int, pc: int) -> Op:
-    return Op("LOAD", "load literal", rd=t, immediate=(pc & ~3) + 4 * i, width=4)
+def _load_literal(t: int, i: int, pc: int) -> DecodedInstruction:
+    return DecodedInstruction("LOAD", "load literal", rd=t, immediate=(pc & ~3) + 4 * i, width=4)
 
 
 @narrow("0101 ooo mmm nnn ttt")
-def _transfer_by_register(o: int, m: int, n: int, t: int) -> Op:
+def _transfer_by_register(o: int, m: int, n: int, t: int) -> DecodedInstruction:
     kind, form = ("STORE", "store register, 16-bit") if o < 3 else ("LOAD", "load register")
-    return Op(
+    return DecodedInstruction(
         kind, form, None, Trait.SIGNED.when(o & 3 == 3), rd=t, rn=n, rm=m, width=(4, 2, 1, 1, 4, 2, 1, 2)[o]
     )
 
 
-def _transfer(load: int, width: int, rt: int, rn: int, index: int) -> Op:
+def _transfer(load: int, width: int, rt: int, rn: int, index: int) -> DecodedInstruction:
     kind, form = ("LOAD", "load immediate, 16-bit") if load else ("STORE", "store immediate")
-    return Op(kind, form, rd=rt, rn=rn, immediate=index * width, width=width)
+    return DecodedInstruction(kind, form, rd=rt, rn=rn, immediate=index * width, width=width)
 
 
 narrow("011 b k iiiii nnn ttt")(lambda b, k, i, n, t: _transfer(k, 1 if b else 4, t, n, i))
@@ -88,20 +98,20 @@ narrow("1001 k ttt iiiiiiii")(lambda k, t, i: _transfer(k, 4, t, SP, i))
 
 
 @narrow("1010 s ddd iiiiiiii")
-def _address(s: int, d: int, i: int, pc: int) -> Op:
+def _address(s: int, d: int, i: int, pc: int) -> DecodedInstruction:
     if s:
-        return Op("DATA", "alu immediate", "ADD", rd=d, rn=SP, immediate=4 * i)
-    return Op("DATA", "move immediate, 32-bit", "MOV", rd=d, immediate=(pc & ~3) + 4 * i)
+        return DecodedInstruction("DATA", "alu immediate", "ADD", rd=d, rn=SP, immediate=4 * i)
+    return DecodedInstruction("DATA", "move immediate, 32-bit", "MOV", rd=d, immediate=(pc & ~3) + 4 * i)
 
 
 @narrow("10110000 s iiiiiii")
-def _adjust_stack(s: int, i: int) -> Op:
-    return Op("DATA", "alu immediate", "SUB" if s else "ADD", rd=SP, rn=SP, immediate=4 * i)
+def _adjust_stack(s: int, i: int) -> DecodedInstruction:
+    return DecodedInstruction("DATA", "alu immediate", "SUB" if s else "ADD", rd=SP, rn=SP, immediate=4 * i)
 
 
 @narrow("1011 o 0 i 1 iiiii nnn")
-def _branch_on_zero(o: int, i: int, n: int, pc: int) -> Op:
-    return Op(
+def _branch_on_zero(o: int, i: int, n: int, pc: int) -> DecodedInstruction:
+    return DecodedInstruction(
         "BRANCH_ZERO",
         "compare and branch",
         None,
@@ -112,31 +122,39 @@ def _branch_on_zero(o: int, i: int, n: int, pc: int) -> Op:
 
 
 @narrow("10110010 u b mmm ddd")
-def _extend(u: int, b: int, m: int, d: int) -> Op:
-    return Op("EXTRACT", "reverse, extend", None, Trait.SIGNED.when(not u), rd=d, rm=m, width=8 if b else 16)
+def _extend(u: int, b: int, m: int, d: int) -> DecodedInstruction:
+    return DecodedInstruction(
+        "EXTRACT", "reverse, extend", None, Trait.SIGNED.when(not u), rd=d, rm=m, width=8 if b else 16
+    )
 
 
 narrow("1011010 e rrrrrrrr")(lambda e, r: multiple(0, SP, r | e << LR, writeback=True, down=True))
 narrow("1011110 e rrrrrrrr")(lambda e, r: multiple(1, SP, r | e << PC, writeback=True))
 narrow("1100 k nnn rrrrrrrr")(lambda k, n, r: multiple(k, n, r, writeback=not (k and r >> n & 1)))
 narrow("10111010 oo mmm ddd")(lambda o, m, d: None if o == 2 else reverse(o, d, m))
-narrow("10110110 011 . 00 ..")(lambda: Op("NOTHING", "no operands"))  # CPS: no interrupt ever fires
+narrow("10110110 011 . 00 ..")(
+    lambda: DecodedInstruction("NOTHING", "no operands")
+)  # CPS: no interrupt ever fires
 
 
 @narrow("10111111 iiiiiiii")
-def _if_then_or_hint(i: int) -> Op | None:
+def _if_then_or_hint(i: int) -> DecodedInstruction | None:
     if i & 15:
-        return Op("IF_THEN", "no operands", immediate=i)
-    return None if i in (0x20, 0x30) else Op("NOTHING", "no operands")  # WFE and WFI would never wake
+        return DecodedInstruction("IF_THEN", "no operands", immediate=i)
+    return (
+        None if i in (0x20, 0x30) else DecodedInstruction("NOTHING", "no operands")
+    )  # WFE and WFI would never wake
 
 
 @narrow("1101 cccc iiiiiiii")
-def _conditional_branch(c: int, i: int, pc: int) -> Op | None:
+def _conditional_branch(c: int, i: int, pc: int) -> DecodedInstruction | None:
     if c >= ALWAYS:
         return None
-    return Op("BRANCH", "no operands", None, Trait.BRANCHES, immediate=pc + 2 * signed(i, 8), condition=c)
+    return DecodedInstruction(
+        "BRANCH", "no operands", None, Trait.BRANCHES, immediate=pc + 2 * signed(i, 8), condition=c
+    )
 
 
 @narrow("11100 iiiiiiiiiii")
-def _branch(i: int, pc: int) -> Op:
-    return Op("BRANCH", "no operands", None, Trait.BRANCHES, immediate=pc + 2 * signed(i, 11))
+def _branch(i: int, pc: int) -> DecodedInstruction:
+    return DecodedInstruction("BRANCH", "no operands", None, Trait.BRANCHES, immediate=pc + 2 * signed(i, 11))

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ..instruction import ALWAYS, PC, Encodings, Op, Trait, signed
+from ..instruction import ALWAYS, PC, DecodedInstruction, Encodings, Trait, signed
 from .encoding import immediate_shift, multiple, reverse
 
 wide = Encodings()
@@ -34,9 +34,9 @@ wide("1110100 100 w k nnnn rrrrrrrrrrrrrrrr")(
 )
 
 
-def _exclusive(load: int, width: int, rt: int, rn: int, status: int, offset: int = 0) -> Op:
+def _exclusive(load: int, width: int, rt: int, rn: int, status: int, offset: int = 0) -> DecodedInstruction:
     if load:
-        return Op(
+        return DecodedInstruction(
             "LOAD",
             "load word, 12-bit offset",
             None,
@@ -46,7 +46,7 @@ def _exclusive(load: int, width: int, rt: int, rn: int, status: int, offset: int
             immediate=offset,
             width=width,
         )
-    return Op(
+    return DecodedInstruction(
         "STORE",
         "store with writeback",
         None,
@@ -64,32 +64,34 @@ wide("11101000110 k nnnn tttt 1111 010 h dddd")(lambda k, n, t, h, d: _exclusive
 
 
 @wide("111010001101 nnnn 1111 0000 000 h mmmm")
-def _table_branch(n: int, h: int, m: int) -> Op:
-    return Op("BRANCH_TABLE", "load register", None, Trait.BRANCHES, rn=n, rm=m, width=1 + h)
+def _table_branch(n: int, h: int, m: int) -> DecodedInstruction:
+    return DecodedInstruction("BRANCH_TABLE", "load register", None, Trait.BRANCHES, rn=n, rm=m, width=1 + h)
 
 
 @wide("1110100 p u 1 w k nnnn tttt ssss iiiiiiii")
-def _dual(p: int, u: int, w: int, k: int, n: int, t: int, s: int, i: int, pc: int) -> Op | None:
+def _dual(
+    p: int, u: int, w: int, k: int, n: int, t: int, s: int, i: int, pc: int
+) -> DecodedInstruction | None:
     offset = 4 * i if u else -4 * i
     if not (p or w) or PC in (t, s) or (n == PC and (w or not k)):
         return None
     if n == PC:
-        return Op(
+        return DecodedInstruction(
             "LOAD", "load dual literal", None, Trait.DUAL, rd=t, ra=s, immediate=(pc & ~3) + offset, width=4
         )
     traits = Trait.DUAL | Trait.WRITEBACK.when(w) | Trait.POST_INDEX.when(not p)
     kind, form = ("LOAD", "load dual") if k else ("STORE", "store dual")
-    return Op(kind, form, None, traits, rd=t, rn=n, ra=s, immediate=offset, width=4)
+    return DecodedInstruction(kind, form, None, traits, rd=t, rn=n, ra=s, immediate=offset, width=4)
 
 
 @wide("1111100 s u zz k nnnn tttt iiiiiiiiiiii")
-def _single(s: int, u: int, z: int, k: int, n: int, t: int, i: int, pc: int) -> Op | None:
+def _single(s: int, u: int, z: int, k: int, n: int, t: int, i: int, pc: int) -> DecodedInstruction | None:
     if z == 3 or (s and (z == 2 or not k)) or (not k and PC in (n, t)):
         return None
     if t == PC and z < 2:  # a preload hint
-        return Op("NOTHING", "no operands")
+        return DecodedInstruction("NOTHING", "no operands")
     traits = Trait.SIGNED.when(s) | Trait.BRANCHES.when(t == PC)
-    op = Op("LOAD" if k else "STORE", "", None, traits, rd=t, rn=n, width=1 << z)
+    op = DecodedInstruction("LOAD" if k else "STORE", "", None, traits, rd=t, rn=n, width=1 << z)
     if n == PC:
         return replace(op, form="load literal", rn=None, immediate=(pc & ~3) + (i if u else -i))
     if u:
@@ -108,32 +110,34 @@ def _single(s: int, u: int, z: int, k: int, n: int, t: int, i: int, pc: int) -> 
 # Data processing
 
 
-def _data(code: int, sets_flags: int, rn: int, rd: int, operand: str) -> Op | None:
+def _data(code: int, sets_flags: int, rn: int, rd: int, operand: str) -> DecodedInstruction | None:
     """The operations that take a shifted register or a modified immediate, without that operand."""
     operation, traits = _OPERATIONS.get(code), Trait.SETS_FLAGS.when(sets_flags)
     if operation is None or (rd == PC and not (sets_flags and operation in ("AND", "EOR", "ADD", "SUB"))):
         return None
     if rn == PC and operation in ("ORR", "ORN"):
-        return Op("DATA", f"move {operand}, 32-bit", "MOV" if operation == "ORR" else "MVN", traits, rd=rd)
-    return Op("DATA", f"alu {operand}", operation, traits, rd=_optional(rd), rn=rn)
+        return DecodedInstruction(
+            "DATA", f"move {operand}, 32-bit", "MOV" if operation == "ORR" else "MVN", traits, rd=rd
+        )
+    return DecodedInstruction("DATA", f"alu {operand}", operation, traits, rd=_optional(rd), rn=rn)
 
 
 @wide("1110101 0110 0 nnnn 0 iii dddd ii t 0 mmmm")
-def _pack_halfwords(n: int, i: int, d: int, t: int, m: int) -> Op:
+def _pack_halfwords(n: int, i: int, d: int, t: int, m: int) -> DecodedInstruction:
     shift, amount = immediate_shift(2 * t, i)
-    return Op(
+    return DecodedInstruction(
         "SCALAR", _DSP, "PACK", rd=d, rn=n, rm=m, immediate=0xFFFF << 16 * t, shift=shift, amount=amount
     )
 
 
 @wide("1110101 oooo s nnnn 0 iii dddd ii tt mmmm")
-def _shifted_register(o: int, s: int, n: int, i: int, d: int, t: int, m: int) -> Op | None:
+def _shifted_register(o: int, s: int, n: int, i: int, d: int, t: int, m: int) -> DecodedInstruction | None:
     op, (shift, amount) = _data(o, s, n, d, "register"), immediate_shift(t, i)
     return op and replace(op, rm=m, shift=shift, amount=amount)
 
 
 @wide("11110 i 0 oooo s nnnn 0 iii dddd iiiiiiii")
-def _modified_immediate(i: int, o: int, s: int, n: int, d: int) -> Op | None:
+def _modified_immediate(i: int, o: int, s: int, n: int, d: int) -> DecodedInstruction | None:
     op = _data(o, s, n, d, "immediate")
     if i >> 10 == 0:
         return op and replace(op, immediate=(i & 255) * (1, 0x00010001, 0x01000100, 0x01010101)[i >> 8])
@@ -143,22 +147,26 @@ def _modified_immediate(i: int, o: int, s: int, n: int, d: int) -> Op | None:
 
 
 @wide("11110 i 10 a0a0 nnnn 0 iii dddd iiiiiiii")
-def _add_wide(i: int, a: int, n: int, d: int, pc: int) -> Op | None:
+def _add_wide(i: int, a: int, n: int, d: int, pc: int) -> DecodedInstruction | None:
     if a in (1, 2) or d == PC:
         return None
     if n == PC:
-        return Op("DATA", "move immediate, 32-bit", "MOV", rd=d, immediate=(pc & ~3) + (-i if a else i))
-    return Op("DATA", "alu immediate", "SUB" if a else "ADD", rd=d, rn=n, immediate=i)
+        return DecodedInstruction(
+            "DATA", "move immediate, 32-bit", "MOV", rd=d, immediate=(pc & ~3) + (-i if a else i)
+        )
+    return DecodedInstruction("DATA", "alu immediate", "SUB" if a else "ADD", rd=d, rn=n, immediate=i)
 
 
 @wide("11110 i 10 t 100 hhhh 0 iii dddd iiiiiiii")
-def _move_wide(i: int, t: int, h: int, d: int) -> Op:
-    return Op("MOVE_TOP" if t else "DATA", "movw, movt", "MOV", rd=d, immediate=h << 12 | i)
+def _move_wide(i: int, t: int, h: int, d: int) -> DecodedInstruction:
+    return DecodedInstruction("MOVE_TOP" if t else "DATA", "movw, movt", "MOV", rd=d, immediate=h << 12 | i)
 
 
 @wide("11110 0 11 u 0 s 0 nnnn 0 iii dddd ii 0 wwwww")
-def _saturate(u: int, s: int, n: int, i: int, d: int, w: int) -> Op:
-    op = Op("SCALAR", "reverse, extend", "SATURATE", Trait.SIGNED.when(not u), rd=d, rm=n, width=w + 1 - u)
+def _saturate(u: int, s: int, n: int, i: int, d: int, w: int) -> DecodedInstruction:
+    op = DecodedInstruction(
+        "SCALAR", "reverse, extend", "SATURATE", Trait.SIGNED.when(not u), rd=d, rm=n, width=w + 1 - u
+    )
     if s and not i:
         return replace(op, operation="SATURATE16")
     shift, amount = immediate_shift(2 * s, i)
@@ -166,52 +174,64 @@ def _saturate(u: int, s: int, n: int, i: int, d: int, w: int) -> Op:
 
 
 @wide("11110 0 11 u 100 nnnn 0 iii dddd ii 0 wwwww")
-def _extract_field(u: int, n: int, i: int, d: int, w: int) -> Op | None:
+def _extract_field(u: int, n: int, i: int, d: int, w: int) -> DecodedInstruction | None:
     if i + w > 31:
         return None
-    return Op("EXTRACT", "bit field", None, Trait.SIGNED.when(not u), rd=d, rn=n, amount=i, width=w + 1)
+    return DecodedInstruction(
+        "EXTRACT", "bit field", None, Trait.SIGNED.when(not u), rd=d, rn=n, amount=i, width=w + 1
+    )
 
 
 @wide("11110 0 11 0110 nnnn 0 iii dddd ii 0 hhhhh")
-def _insert_field(n: int, i: int, d: int, h: int) -> Op | None:
-    return Op("INSERT", "bit field", rd=d, rn=_optional(n), amount=i, width=h - i + 1) if h >= i else None
+def _insert_field(n: int, i: int, d: int, h: int) -> DecodedInstruction | None:
+    return (
+        DecodedInstruction("INSERT", "bit field", rd=d, rn=_optional(n), amount=i, width=h - i + 1)
+        if h >= i
+        else None
+    )
 
 
 @wide("11111010 0 tt s nnnn 1111 dddd 0000 mmmm")
-def _shift_by_register(t: int, s: int, n: int, d: int, m: int) -> Op:
+def _shift_by_register(t: int, s: int, n: int, d: int, m: int) -> DecodedInstruction:
     shift, _ = immediate_shift(t, 1)
-    return Op(
+    return DecodedInstruction(
         "DATA", "shift by register, 32-bit", "MOV", Trait.SETS_FLAGS.when(s), rd=d, rm=n, ra=m, shift=shift
     )
 
 
 @wide("11111010 0 oo u nnnn 1111 dddd 10 rr mmmm")
-def _extend_and_add(o: int, u: int, n: int, d: int, r: int, m: int) -> Op | None:
+def _extend_and_add(o: int, u: int, n: int, d: int, r: int, m: int) -> DecodedInstruction | None:
     form, traits = "reverse, extend" if n == PC else "alu register", Trait.SIGNED.when(not u)
-    op = Op("EXTRACT", form, None, traits, rd=d, rn=_optional(n), rm=m, amount=8 * r, width=8 if o else 16)
+    op = DecodedInstruction(
+        "EXTRACT", form, None, traits, rd=d, rn=_optional(n), rm=m, amount=8 * r, width=8 if o else 16
+    )
     if o == 1:
         return replace(op, kind="SCALAR", operation="EXTEND16", shift="ROR" if r else "NONE")
     return None if o == 3 else op
 
 
 @wide("11111010 1 ooo nnnn 1111 dddd 0 u pp mmmm")
-def _parallel(o: int, n: int, d: int, u: int, p: int, m: int) -> Op | None:
+def _parallel(o: int, n: int, d: int, u: int, p: int, m: int) -> DecodedInstruction | None:
     if o & 3 == 3 or p == 3:
         return None
-    return Op("SCALAR", _DSP, "PARALLEL", Trait.SIGNED.when(not u), rd=d, rn=n, rm=m, immediate=o, amount=p)
+    return DecodedInstruction(
+        "SCALAR", _DSP, "PARALLEL", Trait.SIGNED.when(not u), rd=d, rn=n, rm=m, immediate=o, amount=p
+    )
 
 
 @wide("11111010 1000 nnnn 1111 dddd 10 s t mmmm")
-def _saturating_add(n: int, d: int, s: int, t: int, m: int) -> Op:
-    return Op(
+def _saturating_add(n: int, d: int, s: int, t: int, m: int) -> DecodedInstruction:
+    return DecodedInstruction(
         "SCALAR", _DSP, "SATURATING_ADD", Trait.SIGNED | Trait.NEGATE.when(s), rd=d, rn=n, rm=m, immediate=t
     )
 
 
 wide("11111010 1001 .... 1111 dddd 10 oo mmmm")(lambda d, o, m: reverse(o, d, m))
-wide("11111010 1010 nnnn 1111 dddd 1000 mmmm")(lambda n, d, m: Op("SCALAR", _DSP, "SEL", rd=d, rn=n, rm=m))
+wide("11111010 1010 nnnn 1111 dddd 1000 mmmm")(
+    lambda n, d, m: DecodedInstruction("SCALAR", _DSP, "SEL", rd=d, rn=n, rm=m)
+)
 wide("11111010 1011 .... 1111 dddd 1000 mmmm")(
-    lambda d, m: Op("SCALAR", "reverse, extend", "CLZ", rd=d, rm=m)
+    lambda d, m: DecodedInstruction("SCALAR", "reverse, extend", "CLZ", rd=d, rm=m)
 )
 
 
@@ -219,10 +239,10 @@ wide("11111010 1011 .... 1111 dddd 1000 mmmm")(
 
 
 @wide("11111011 0 ooo nnnn aaaa dddd 00 pp mmmm")
-def _multiply(o: int, n: int, a: int, d: int, p: int, m: int) -> Op | None:
+def _multiply(o: int, n: int, a: int, d: int, p: int, m: int) -> DecodedInstruction | None:
     if (o != 1 and p > 1) or (o == 7 and p):
         return None
-    op = Op("MULTIPLY", _DSP, None, Trait.NEGATE.when(p), rd=d, rn=n, rm=m, ra=_optional(a))
+    op = DecodedInstruction("MULTIPLY", _DSP, None, Trait.NEGATE.when(p), rd=d, rn=n, rm=m, ra=_optional(a))
     if o == 0:
         return op
     operation = (
@@ -239,12 +259,12 @@ def _multiply(o: int, n: int, a: int, d: int, p: int, m: int) -> Op | None:
 
 
 @wide("11111011 10 u 1 nnnn 1111 dddd 1111 mmmm")
-def _divide(u: int, n: int, d: int, m: int) -> Op:
-    return Op("SCALAR", "divide", "DIVIDE", Trait.SIGNED.when(not u), rd=d, rn=n, rm=m)
+def _divide(u: int, n: int, d: int, m: int) -> DecodedInstruction:
+    return DecodedInstruction("SCALAR", "divide", "DIVIDE", Trait.SIGNED.when(not u), rd=d, rn=n, rm=m)
 
 
 @wide("11111011 1 ooo nnnn dddd aaaa pppp mmmm")
-def _long_multiply(o: int, n: int, d: int, a: int, p: int, m: int) -> Op | None:
+def _long_multiply(o: int, n: int, d: int, a: int, p: int, m: int) -> DecodedInstruction | None:
     traits = Trait.DUAL | Trait.SIGNED.when(not o & 2) | Trait.NEGATE.when(o == 5)
     if p == 0 and o % 2 == 0:
         operation = "MLA_LONG" if o & 4 else "MUL_LONG"
@@ -256,29 +276,37 @@ def _long_multiply(o: int, n: int, d: int, a: int, p: int, m: int) -> Op | None:
         operation = "MUL_DUAL"
     else:
         return None
-    return Op("SCALAR", _DSP, operation, traits, rd=d, rn=n, rm=m, ra=a, immediate=p & 3)
+    return DecodedInstruction("SCALAR", _DSP, operation, traits, rd=d, rn=n, rm=m, ra=a, immediate=p & 3)
 
 
 # Branches and the status register
 
 wide("111100111000 nnnn 1000 ii 00 000000 00")(
-    lambda n, i: Op("WRITE_STATUS", "alu immediate", rn=n, immediate=i)
+    lambda n, i: DecodedInstruction("WRITE_STATUS", "alu immediate", rn=n, immediate=i)
 )
-wide("111100111110 1111 1000 dddd 00000000")(lambda d: Op("READ_STATUS", "no operands", rd=d))
-wide("111100111011 1111 1000 1111 0010 1111")(lambda: Op("CLEAR_EXCLUSIVE", "no operands"))
-wide("111100111011 1111 1000 1111 01.. ....")(lambda: Op("NOTHING", "no operands"))  # barriers
-wide("111100111010 1111 1000 0000 00000.0.")(lambda: Op("NOTHING", "no operands"))  # NOP, YIELD, SEV
+wide("111100111110 1111 1000 dddd 00000000")(lambda d: DecodedInstruction("READ_STATUS", "no operands", rd=d))
+wide("111100111011 1111 1000 1111 0010 1111")(lambda: DecodedInstruction("CLEAR_EXCLUSIVE", "no operands"))
+wide("111100111011 1111 1000 1111 01.. ....")(
+    lambda: DecodedInstruction("NOTHING", "no operands")
+)  # barriers
+wide("111100111010 1111 1000 0000 00000.0.")(
+    lambda: DecodedInstruction("NOTHING", "no operands")
+)  # NOP, YIELD, SEV
 
 
 @wide("11110 s cccc iiiiii 10 j 0 k iiiiiiiiiii")
-def _conditional_branch(s: int, c: int, i: int, j: int, k: int, pc: int) -> Op | None:
+def _conditional_branch(s: int, c: int, i: int, j: int, k: int, pc: int) -> DecodedInstruction | None:
     if c >= ALWAYS:
         return None
     offset = signed(s << 19 | k << 18 | j << 17 | i, 20)
-    return Op("BRANCH", "no operands", None, Trait.BRANCHES, immediate=pc + 2 * offset, condition=c)
+    return DecodedInstruction(
+        "BRANCH", "no operands", None, Trait.BRANCHES, immediate=pc + 2 * offset, condition=c
+    )
 
 
 @wide("11110 s iiiiiiiiii 1 b j 1 k iiiiiiiiiii")
-def _branch(s: int, i: int, b: int, j: int, k: int, pc: int) -> Op:
+def _branch(s: int, i: int, b: int, j: int, k: int, pc: int) -> DecodedInstruction:
     offset = signed(s << 23 | (j == s) << 22 | (k == s) << 21 | i, 24)
-    return Op("BRANCH", "no operands", None, Trait.BRANCHES | Trait.LINK.when(b), immediate=pc + 2 * offset)
+    return DecodedInstruction(
+        "BRANCH", "no operands", None, Trait.BRANCHES | Trait.LINK.when(b), immediate=pc + 2 * offset
+    )

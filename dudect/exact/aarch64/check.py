@@ -21,7 +21,7 @@ def _inputs(request: Request, operation: Operation, seed: int) -> Iterator[Calls
     image, plan, random = request.image, request.chosen_plan, generator(seed, Stream.DATA)
     secret = request.secrets(operation)
     values = first_values(image, operation, request.constants(operation, plan or INPUT_PLAN), secret, random)
-    calls, count = Calls.protect(values, image.layout, random), len(values["input"])
+    calls, count = Calls.split_into_shares(values, image.layout, random), len(values["input"])
     # The user's own values are last, and two random rows are the likeliest to differ.
     return (calls[row : row + 1] for row in (0, count - 2, count - 1, *range(1, count - 2)))
 

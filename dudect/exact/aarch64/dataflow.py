@@ -36,7 +36,7 @@ _REPLACES = _any_of(
 _TRANSFER = re.compile(r"(ld|st)(?:u?r|n?p|ar|lr|([1-4])r?)(s?)([bhw]?)")
 
 
-class Kind(Enum):
+class FlowKind(Enum):
     IDLE = auto()
     COPY = auto()  # byte for byte
     MIX = auto()  # any byte of a source may reach any byte of a target
@@ -57,7 +57,7 @@ class Register(NamedTuple):
 class Flow(NamedTuple):
     """A transfer's `targets` are its data, also for a store, and its `sources` make the address."""
 
-    kind: Kind
+    kind: FlowKind
     targets: tuple[Register, ...] = ()
     sources: tuple[Register, ...] = ()
     #: Whether a transfer moves each register's bytes in order. If not, they are mixed.
@@ -83,7 +83,7 @@ def _written(registers: tuple[Register, ...]) -> tuple[Register, ...]:
 
 def _transfer(mnemonic: str, operands: str) -> Flow:
     if not (match := _TRANSFER.fullmatch(mnemonic)):
-        return Flow(Kind.UNKNOWN)
+        return Flow(FlowKind.UNKNOWN)
     direction, structure, signed, part = match.groups()
     data, _, address = operands.partition(", [")
     inside, _, after = address.partition("]")
@@ -93,48 +93,48 @@ def _transfer(mnemonic: str, operands: str) -> Flow:
     in_order = not (signed or one_lane or (structure and mnemonic[2:] != "1"))
     step = next(iter(registers_in(after)), None)
     if direction == "st":
-        return Flow(Kind.STORE, moved, registers_in(inside), in_order, step=step)
-    return Flow(Kind.LOAD, _written(moved), registers_in(inside), in_order, one_lane, step)
+        return Flow(FlowKind.STORE, moved, registers_in(inside), in_order, step=step)
+    return Flow(FlowKind.LOAD, _written(moved), registers_in(inside), in_order, one_lane, step)
 
 
 def _branch(mnemonic: str, operands: str) -> Flow:
     sources = registers_in(operands)
     if mnemonic.startswith("b."):
-        return Flow(Kind.BRANCH, sources=(Register(FLAGS, 1),))
+        return Flow(FlowKind.BRANCH, sources=(Register(FLAGS, 1),))
     if mnemonic in ("b", "br", "cbz", "cbnz", "tbz", "tbnz"):
-        return Flow(Kind.BRANCH, sources=sources)
+        return Flow(FlowKind.BRANCH, sources=sources)
     if mnemonic in ("bl", "blr"):
-        return Flow(Kind.CALL, sources=sources)
+        return Flow(FlowKind.CALL, sources=sources)
     if mnemonic == "ret":
-        return Flow(Kind.RETURN, sources=sources or (Register(LR, 8),))
-    return Flow(Kind.IDLE if _IDLE.fullmatch(mnemonic) else Kind.UNKNOWN)
+        return Flow(FlowKind.RETURN, sources=sources or (Register(LR, 8),))
+    return Flow(FlowKind.IDLE if _IDLE.fullmatch(mnemonic) else FlowKind.UNKNOWN)
 
 
 def _operation(mnemonic: str, operands: str, is_simd: bool) -> Flow:
     named, flags = registers_in(operands), (Register(FLAGS, 1),)
     condition = flags * bool(_READS_FLAGS.fullmatch(mnemonic))
     if _COMPARES.fullmatch(mnemonic):
-        return Flow(Kind.MIX, flags, named + condition)
+        return Flow(FlowKind.MIX, flags, named + condition)
     replaces = bool(_REPLACES.fullmatch(mnemonic))
     if not named or mnemonic == "fjcvtzs" or not (replaces or is_simd or _INSERTS.fullmatch(mnemonic)):
-        return Flow(Kind.UNKNOWN)
+        return Flow(FlowKind.UNKNOWN)
     if mnemonic == "mov" and "[" not in operands and len(named) == 2:
-        return Flow(Kind.COPY, _written(named[:1]), named[1:])
+        return Flow(FlowKind.COPY, _written(named[:1]), named[1:])
     if _DIVIDES.fullmatch(mnemonic):
-        return Flow(Kind.DIVIDE, _written(named[:1]), named[1:])
+        return Flow(FlowKind.DIVIDE, _written(named[:1]), named[1:])
     one_lane, in_place = "[" in operands.partition(",")[0], mnemonic in ("orr", "bic") and len(named) == 1
     # Vectors count whole: some instructions, such as fmlal2, name a lower half and read the upper one.
     target, *read = (one._replace(size=16) if FIRST_VECTOR <= one.number < FLAGS else one for one in named)
     kept = (target,) * (one_lane or in_place or not replaces)
     targets = _written((target,)) + flags * bool(_SETS_FLAGS.fullmatch(mnemonic))
-    return Flow(Kind.MIX, targets, (*read, *kept, *condition))
+    return Flow(FlowKind.MIX, targets, (*read, *kept, *condition))
 
 
 def flow_of(word: int, text: str) -> Flow:
     """`text` is the disassembly of `word`, whose bits 25 to 28 give the group of instructions."""
     (mnemonic, _, operands), group = text.partition(" "), word >> 25 & 15
     if group < 4 or mnemonic.startswith("."):  # SVE, or not known to the disassembler
-        return Flow(Kind.UNKNOWN)
+        return Flow(FlowKind.UNKNOWN)
     if group & 0b0101 == 0b0100:
         return _transfer(mnemonic, operands)
     if group >> 1 == 0b101:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....capture.inputs.calls import Calls
-from .taint import SECRET, Decision
+from .taint import SECRET, TaintedDecision
 from .trial import Subject, Trial
 
 #: So many inputs are compared even where tracking has found nothing that they could change.
@@ -24,14 +24,14 @@ class Site(NamedTuple):
 class Witness(NamedTuple):
     """Two trials that ran alike up to the instruction numbered `step`, and differ there."""
 
-    decision: Decision
+    decision: TaintedDecision
     trials: tuple[Trial, Trial]
     step: int
 
 
 class _Tracked(NamedTuple):
     trial: Trial
-    decisions: dict[int, Decision]
+    decisions: dict[int, TaintedDecision]
 
 
 @dataclass
@@ -105,7 +105,7 @@ class Comparison:
         excused = False
         for index, kind in sorted(differences):
             # What tracking did not foresee is a finding too, unless a public value may be behind it.
-            decision = path.decisions.get(index, Decision(kind, 0, ()))
+            decision = path.decisions.get(index, TaintedDecision(kind, 0, ()))
             is_secret = decision.label & SECRET or not (decision.label or excused)
             excused |= not is_secret
             if is_secret and first.recorded[index]:

@@ -10,16 +10,28 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 
 from ....capture.emulator.aarch64_calls import request_of
-from ....capture.emulator.aarch64_cpu import Calculator, Core, listing_of
+from ....capture.emulator.aarch64_cpu import Aarch64Cpu, Calculator, listing_of
 from ....capture.emulator.markers import guards_of
 from ....capture.inputs.calls import Operation
 from ....capture.symbolic.harness import buffers_of, routines_of, variable_at, window_of
-from ....core.symbolic.device import Device, State
+from ....core.symbolic.device import State, SymbolicDevice
 from ....core.symbolic.instructions import C, N, V, Z, difference_flags, holds, sum_flags
 from ....core.symbolic.walker import Stop, Walker
 from ....core.symbolic.words import Word, Words
 from ....firmware import Image
-from .dataflow import FIRST_VECTOR, FLAGS, LR, NOWHERE, SP, ZERO, Flow, Kind, Register, flow_of, registers_in
+from .dataflow import (
+    FIRST_VECTOR,
+    FLAGS,
+    LR,
+    NOWHERE,
+    SP,
+    ZERO,
+    Flow,
+    FlowKind,
+    Register,
+    flow_of,
+    registers_in,
+)
 
 _CONDITIONS = {
     name: code
@@ -131,9 +143,9 @@ class _Running:
         elif name not in ("br", "blr", "ret"):
             target = _number(operands[-1])
         self.walker.jump(
-            state, target if taken else following, following if self.flow.kind is Kind.CALL else None
+            state, target if taken else following, following if self.flow.kind is FlowKind.CALL else None
         )
-        if self.flow.kind is Kind.CALL:
+        if self.flow.kind is FlowKind.CALL:
             state.registers[LR] = following
 
     def transfer(self) -> None:
@@ -148,7 +160,7 @@ class _Running:
             if self.operands[at + 1 :]:
                 after = words.add(address, self.read(self.operands[at + 1]))
         sizes = self._sizes()
-        stores = flow.kind is Kind.STORE
+        stores = flow.kind is FlowKind.STORE
         place = self.walker.locate(state, address, sum(sizes), stores)
         chunks = [
             (sum(sizes[:index]) + start, min(size - start, 8), register.number + (_UPPER if start else 0))
@@ -202,7 +214,7 @@ class _Running:
     # Everything else
 
     def compute(self, run_alone: _RunAlone) -> None:
-        if self.flow.kind is Kind.DIVIDE:
+        if self.flow.kind is FlowKind.DIVIDE:
             self.walker.timed(self.state, self._whole(self.flow.sources))
         registers = [
             one for one in (*self.flow.targets, *self.flow.sources) if FIRST_VECTOR <= one.number < FLAGS
@@ -263,12 +275,12 @@ class _Running:
         if match := re.fullmatch(r"(and|bic|orr|orn|eor|eon)(s?)", name):
             return self._logic(match[1], a, self.modified(rest[1:]), bool(match[2]))
         if name in (*_SHIFTS, "ror"):
-            return self.shifted(name, a, words.both(self.read(rest[1]), bits - 1))
+            return self.shifted(name, a, words.bit_and(self.read(rest[1]), bits - 1))
         if name in ("ubfx", "sbfx", "ubfiz", "sbfiz", "bfi", "bfxil"):
             return self._bit_field(first, a, _number(rest[1]), _number(rest[2]))
         if name == "extr":
             amount = _number(rest[2])
-            return words.either(words.right(self.read(rest[1]), amount), words.left(a, bits - amount))
+            return words.bit_or(words.right(self.read(rest[1]), amount), words.left(a, bits - amount))
         if name in ("csel", "csinc", "csinv", "csneg"):
             b = self.read(rest[1])
             b = words.invert(b) if name in ("csinv", "csneg") else b
@@ -305,7 +317,7 @@ class _Running:
     def _logic(self, name: str, a: Word, b: Word, sets_flags: bool) -> Word:
         words = self.words
         b = words.field(words.invert(b), 0, self.bits) if name in ("bic", "orn", "eon") else b
-        result = (words.both if name in ("and", "bic") else words.either if name[0] == "o" else words.xor)(
+        result = (words.bit_and if name in ("and", "bic") else words.bit_or if name[0] == "o" else words.xor)(
             a, b
         )
         if sets_flags:
@@ -351,26 +363,26 @@ class A64:
     def step(self, walker: Walker, state: State) -> None:
         flow, mnemonic, operands = self._decoded(state.address)
         running = _Running(walker, state, flow, mnemonic, operands)
-        if flow.kind is Kind.UNKNOWN:
+        if flow.kind is FlowKind.UNKNOWN:
             raise Stop("secrets cannot be tracked through that instruction")
-        if flow.kind in (Kind.BRANCH, Kind.CALL, Kind.RETURN):
+        if flow.kind in (FlowKind.BRANCH, FlowKind.CALL, FlowKind.RETURN):
             running.branch()
             return
-        if flow.kind in (Kind.LOAD, Kind.STORE):
+        if flow.kind in (FlowKind.LOAD, FlowKind.STORE):
             running.transfer()
-        elif flow.kind is not Kind.IDLE:
+        elif flow.kind is not FlowKind.IDLE:
             running.compute(partial(self._calculator.run, self._listing.word(state.address)))
         state.target = state.address + 4
 
 
-def a64_device(image: Image, operation: Operation, fixed: Mapping[str, bytes]) -> Device:
+def a64_device(image: Image, operation: Operation, fixed: Mapping[str, bytes]) -> SymbolicDevice:
     """A call runs any key schedule and then the operation, as the emulator does."""
-    core, platform = Core(image), image.platform
+    core, platform = Aarch64Cpu(image), image.platform
     core.write(core.address("request"), request_of(operation))
     registers = [0] * _SLOTS
     registers[:4] = (image.buffer(name).start for name in ("output", "input", "key", "random"))
     registers[SP], registers[LR] = core.address("stack_top"), core.address("returned")
-    return Device(
+    return SymbolicDevice(
         instruction_set=A64(image),
         flash=platform.flash,
         ram=platform.ram,

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....capture.emulator.aarch64_cpu import Path
+from ....capture.emulator.aarch64_cpu import ExecutedPath
 from ...request import SOURCES
-from .dataflow import LR, NOWHERE, Flow, Kind
+from .dataflow import LR, NOWHERE, Flow, FlowKind
 
 #: The label of what came through MASKLAB_PUBLIC: it varies with the input, and is no secret.
 PUBLIC = 1 << len(SOURCES)
@@ -19,7 +19,7 @@ SECRET = PUBLIC - 1
 _ONES = [int.from_bytes(b"\1" * size, "little") for size in range(65)]
 
 
-class Decision(NamedTuple):
+class TaintedDecision(NamedTuple):
     """Something that the input can decide. `kind` is a finding's."""
 
     kind: str
@@ -44,7 +44,7 @@ class Tracker:
         self._ram, self._flow_at, self._declassifying = ram, flow_at, frozenset(declassifying)
         self.memory, self.registers = bytearray(len(ram)), [0] * (NOWHERE + 1)
         #: By the instruction's index, counted over all the paths that were followed.
-        self.decisions: dict[int, Decision] = {}
+        self.decisions: dict[int, TaintedDecision] = {}
         #: The addresses of instructions that it has no rule for.
         self.unknown: set[int] = set()
         self._done = 0
@@ -53,7 +53,7 @@ class Tracker:
         start = addresses.start - self._ram.start
         self.memory[start : start + len(addresses)] = bytes([label]) * len(addresses)
 
-    def follow(self, path: Path) -> None:
+    def follow(self, path: ExecutedPath) -> None:
         """One routine. It ends with clear registers, as the next one starts."""
         indices, firsts = np.unique(path.accesses[:, 0], return_index=True)
         sizes = np.add.reduceat(path.accesses[:, 2], firsts)
@@ -66,25 +66,25 @@ class Tracker:
             for number, size in flow.sources:
                 labels |= registers[number] & 255 * _ONES[size]
             kind, label = flow.kind, labels and _joined(labels)
-            if kind is Kind.MIX or kind is Kind.DIVIDE:
+            if kind is FlowKind.MIX or kind is FlowKind.DIVIDE:
                 for number, size in flow.targets:
                     registers[number] = label * _ONES[size]
-                if label and kind is Kind.DIVIDE:
-                    self.decisions[index] = Decision("variable-time", label, callers)
-            elif kind is Kind.COPY:
+                if label and kind is FlowKind.DIVIDE:
+                    self.decisions[index] = TaintedDecision("variable-time", label, callers)
+            elif kind is FlowKind.COPY:
                 registers[flow.targets[0].number] = labels
-            elif kind is Kind.LOAD or kind is Kind.STORE:
+            elif kind is FlowKind.LOAD or kind is FlowKind.STORE:
                 if label:
-                    self.decisions[index] = Decision("address", label, callers)
+                    self.decisions[index] = TaintedDecision("address", label, callers)
                 self._transfer(flow, label, *transfers[index])
-            elif kind is Kind.UNKNOWN:
+            elif kind is FlowKind.UNKNOWN:
                 self.unknown.add(address)
-            elif kind is not Kind.IDLE:
+            elif kind is not FlowKind.IDLE:
                 if label:
-                    self.decisions[index] = Decision("branch", label, callers)
-                if kind is Kind.CALL:
+                    self.decisions[index] = TaintedDecision("branch", label, callers)
+                if kind is FlowKind.CALL:
                     registers[LR], callers = 0, (address, *callers)
-                elif kind is Kind.RETURN:
+                elif kind is FlowKind.RETURN:
                     callers = callers[1:]
             if address in self._declassifying:
                 for number, size in flow.targets:
@@ -96,7 +96,7 @@ class Tracker:
         """`at` is an offset into RAM. It is negative for a constant among the code."""
         registers, memory = self.registers, self.memory
         step = _joined(registers[flow.step.number]) * _ONES[8] if flow.step else 0
-        if flow.kind is Kind.STORE:
+        if flow.kind is FlowKind.STORE:
             labels = 0
             for number, size in reversed(flow.targets):
                 labels = labels << 8 * size | registers[number] & 255 * _ONES[size]

@@ -7,14 +7,14 @@ from functools import cache
 import numpy as np
 
 from ....capture.emulator import aarch64_calls
-from ....capture.emulator.aarch64_calls import Emulated, Emulator, fill_blocks, marked
+from ....capture.emulator.aarch64_calls import Aarch64Call, Aarch64Emulator, fill_blocks, marked
 from ....capture.emulator.aarch64_cpu import listing_of
 from ....capture.inputs.calls import Calls, Operation
 from ....capture.symbolic.harness import buffers_of
 from ....core.arrays import Array
 from ....firmware import Image
 from ...request import SOURCES
-from .dataflow import Flow, Kind, flow_of
+from .dataflow import Flow, FlowKind, flow_of
 from .taint import Tracker
 
 
@@ -24,7 +24,7 @@ class Trial:
 
     calls: Calls
     random: bytes
-    runs: tuple[Emulated, ...]
+    runs: tuple[Aarch64Call, ...]
     addresses: Array
     recorded: Array
     #: The address that it reads or writes, or 0.
@@ -48,7 +48,9 @@ class Subject:
         self.image, self.operation, self._secret = image, operation, secret
         self.listing = listing = listing_of(image)
         self.flow_at = flow_at = cache(lambda address: flow_of(listing.word(address), listing.text(address)))
-        self._emulator = Emulator(image, detailed=True, probe=lambda address: _probed(flow_at(address)))
+        self._emulator = Aarch64Emulator(
+            image, detailed=True, probe=lambda address: _probed(flow_at(address))
+        )
 
     def run(self, calls: Calls) -> Trial:
         emulator, calls = self._emulator, fill_blocks(self.image, calls)
@@ -93,4 +95,4 @@ class Subject:
 
 def _probed(flow: Flow) -> list[tuple[int, int]]:
     """The registers whose values show what a division did."""
-    return [*flow.sources] if flow.kind is Kind.DIVIDE else []
+    return [*flow.sources] if flow.kind is FlowKind.DIVIDE else []

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ...circuit import Buffer, Circuit, Role, Word
 from ..bits import exchange, spread
-from .fixsliced import TIMES_X, TIMES_X2, Aes, transpose
+from .fixsliced import TIMES_X, TIMES_X2, AesCircuits, transpose
 from .sbox import undo_affine
 
 BYTES = ((0, 3), (1, 4))  # transposes a matrix of 4 by 4 bytes
@@ -43,7 +43,7 @@ def unmix(state: Buffer | list[Word], row: int) -> None:
         state[4 * i + row + 2] ^= added
 
 
-class BarrelAes(Aes):
+class BarrelAes(AesCircuits):
     blocks = 8
 
     @property

@@ -71,7 +71,7 @@ def inverse_mix_columns(s: Sequence[Word], lag: int) -> list[Word]:
     return [word for _, word in sorted(mix_columns(s, lag), key=lambda pair: pair[0])]
 
 
-class Aes(BlockCircuit):
+class AesCircuits(BlockCircuit):
     """Fully fixsliced with a `period` of 4. With 2, the rows catch up every second round."""
 
     reference: aes.Aes

@@ -9,7 +9,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.ciphers import Aead
 from ...core.errors import MasklabError
-from ...core.isa.instruction import SP
+from ...core.isa.instruction import LOADS, SP, STORES, Kind
 from ...core.symbolic.concrete import first_call
 from ...core.symbolic.device import Step
 from ...firmware import Image
@@ -71,8 +71,8 @@ def _block_bytes(image: Image) -> int:
     return (cipher.block_cipher if isinstance(cipher, Aead) else cipher).block_bytes
 
 
-def _accesses(steps: Sequence[Step], kind: str) -> set[int]:
-    return {address for step in steps if step.op.kind.startswith(kind) for _, address in step.transfers()}
+def _accesses(steps: Sequence[Step], kinds: frozenset[Kind]) -> set[int]:
+    return {address for step in steps if step.op.kind in kinds for _, address in step.transfers()}
 
 
 def _memory(bench: Simulator, operation: str, length: int) -> tuple[int, int, int, int]:
@@ -84,8 +84,8 @@ def _memory(bench: Simulator, operation: str, length: int) -> tuple[int, int, in
     steps = [
         step for step in first_call(execution.device).steps if step.recorded and step.address not in adapter
     ]
-    read = {step.address for step in steps} | _accesses(steps, "LOAD")
-    touched = read | _accesses(steps, "STORE")
+    read = {step.address for step in steps} | _accesses(steps, LOADS)
+    touched = read | _accesses(steps, STORES)
     used = [at for at in image.parsed.extents if not touched.isdisjoint(at)]
     code = sum(len(at) for at in used if at.start in image.platform.flash)
     harness = image.parsed.symbols.values()

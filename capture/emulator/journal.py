@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...core.isa.instruction import PC, SP, Trait
+from ...core.isa.instruction import PC, SP, Kind, Trait
 from .cpu import Snapshot
 from .program import Program
 
@@ -55,7 +55,7 @@ class Journal:
             if op and Trait.LINK in op.traits:
                 stack.append((address + size, position + 1, op.rm in loaded, loaded))
                 loaded = set()
-            elif op and op.kind == "LOAD" and op.rn not in (None, SP, PC):
+            elif op and op.kind == Kind.LOAD and op.rn not in (None, SP, PC):
                 loaded.add(op.rd)
-            elif op and op.kind != "STORE":
+            elif op and op.kind != Kind.STORE:
                 loaded.discard(op.rd)

@@ -9,7 +9,7 @@ import capstone
 
 from ...core.errors import MasklabError
 from ...core.isa import cortex_m
-from ...core.isa.instruction import DecodedInstruction, Trait
+from ...core.isa.instruction import DecodedInstruction, Kind, Trait
 from ...core.isa.processor import InstructionClass, Port, Processor
 from ...core.traces.source import CodeLocation
 from .. import _engine
@@ -40,9 +40,9 @@ def _pack(
     fields = {
         **vars(op),
         **registers,
-        "kind": _KINDS[op.kind],
-        "operation": _OPERATIONS[op.operation] if op.operation else 0,
-        "shift": _SHIFTS[op.shift],
+        "kind": _KINDS[op.kind.name],
+        "operation": _OPERATIONS[op.operation.name] if op.operation else 0,
+        "shift": _SHIFTS[op.shift.name],
         "traits": sum(1 << _TRAITS[name] for name in traits),
         "latch_a": ports[form.a],
         "latch_b": ports[form.b],
@@ -98,7 +98,7 @@ class Program:
                 raise MasklabError(f"the code {what} {self.describe(address)}")
             if not self._processor.has(op, size):
                 raise MasklabError(f"the {self._processor.title} lacks {self.describe(address)}")
-            if op.kind == "IF_THEN":
+            if op.kind == Kind.IF_THEN:
                 self._note_block(address, length=op.block_length)
             marks = self.marks.get(address, 0)
             self._packed[address] = _pack(op, self._processor, self._forms[op.form], size, marks)
@@ -113,7 +113,7 @@ class Program:
             self._if_then[address] = 0
             for start in range(address - 2, address - 16, -2):
                 op, size = self.decode(start)
-                state, at = op.immediate if op and op.kind == "IF_THEN" else 0, start + size
+                state, at = op.immediate if op and op.kind == Kind.IF_THEN else 0, start + size
                 while state and at < address:
                     state = state & 0xE0 | state << 1 & 0x1F if state & 7 else 0
                     at += self.decode(at)[1]

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from . import thumb
-from .instruction import DecodedInstruction, Trait
+from .instruction import MULTIPLE_TRANSFERS, Alu, DecodedInstruction, Kind, Trait
 from .processor import InstructionClass, Port, Processor
 
 _KEEP, _PUBLIC, _RD, _RN, _RM, _RA, _MEMORY = Port
@@ -84,7 +84,7 @@ def _m0_forms(
 class CortexM(Processor):
     architecture = "thumb"
     #: The fewest cycles of each long multiply that ends early on small factors.
-    early_multiplies: Mapping[str | None, int] = field(default_factory=dict)
+    early_multiplies: Mapping[Alu | None, int] = field(default_factory=dict)
 
     def decode(self, code: bytes, address: int) -> tuple[DecodedInstruction | None, int]:
         return thumb.decode(code, address)
@@ -93,19 +93,19 @@ class CortexM(Processor):
         if not self.is_armv6m:
             return True
         if size == 4:
-            calls = op.kind == "BRANCH" and Trait.LINK in op.traits
-            return calls or op.kind in ("READ_STATUS", "WRITE_STATUS", "NOTHING")
-        return op.kind not in ("IF_THEN", "BRANCH_ZERO")
+            calls = op.kind == Kind.BRANCH and Trait.LINK in op.traits
+            return calls or op.kind in (Kind.READ_STATUS, Kind.WRITE_STATUS, Kind.NOTHING)
+        return op.kind not in (Kind.IF_THEN, Kind.BRANCH_ZERO)
 
     def varies(self, op: DecodedInstruction) -> bool:
-        return op.operation == "DIVIDE" or op.operation in self.early_multiplies
+        return op.operation == Alu.DIVIDE or op.operation in self.early_multiplies
 
     def cycles(self, op: DecodedInstruction, size: int, form: InstructionClass) -> int:
         if self.is_armv6m and size == 4:
-            return 2 if op.kind == "BRANCH" else 4
+            return 2 if op.kind == Kind.BRANCH else 4
         if op.operation in self.early_multiplies:
             return self.early_multiplies[op.operation]
-        return form.cycles + (op.immediate.bit_count() if op.kind.endswith("_MULTIPLE") else 0)
+        return form.cycles + (op.immediate.bit_count() if op.kind in MULTIPLE_TRANSFERS else 0)
 
 
 _ON_A = InstructionClass(_RM, _KEEP)
@@ -138,4 +138,4 @@ ARMV6M = CortexM(
     taken_branch_cycles=2,
     is_armv6m=True,
 )
-CORTEX_M3 = replace(ARMV7M, early_multiplies={"MUL_LONG": 3, "MLA_LONG": 4})
+CORTEX_M3 = replace(ARMV7M, early_multiplies={Alu.MUL_LONG: 3, Alu.MLA_LONG: 4})

@@ -2,13 +2,99 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import Flag, auto
+from enum import Flag, IntEnum, auto
 from typing import TypeAlias
 
 #: Registers have Arm's numbers on every processor. Those that Arm lacks follow from `FIRST_EXTRA`.
 SP, LR, PC = 13, 14, 15
 FIRST_EXTRA, REGISTER_SLOTS = 18, 34
 ALWAYS = 14
+
+
+class Kind(IntEnum):
+    """What an instruction does. The engine's instruction.h says how each kind uses the fields."""
+
+    DATA = auto()
+    MOVE_TOP = auto()
+    EXTRACT = auto()
+    INSERT = auto()
+    REVERSE = auto()
+    MULTIPLY = auto()
+    SCALAR = auto()
+    LOAD = auto()
+    STORE = auto()
+    LOAD_MULTIPLE = auto()
+    STORE_MULTIPLE = auto()
+    BRANCH = auto()
+    BRANCH_REGISTER = auto()
+    BRANCH_ZERO = auto()
+    BRANCH_COMPARE = auto()
+    JUMP = auto()
+    BRANCH_TABLE = auto()
+    IF_THEN = auto()
+    READ_STATUS = auto()
+    WRITE_STATUS = auto()
+    CLEAR_EXCLUSIVE = auto()
+    NOTHING = auto()
+
+
+class Alu(IntEnum):
+    """The operation of a `DATA` or `SCALAR` instruction."""
+
+    AND = auto()
+    BIC = auto()
+    ORR = auto()
+    ORN = auto()
+    EOR = auto()
+    MOV = auto()
+    MVN = auto()
+    ADD = auto()
+    ADC = auto()
+    SUB = auto()
+    SBC = auto()
+    RSB = auto()
+    MUL_LONG = auto()
+    MLA_LONG = auto()
+    UMAAL = auto()
+    MUL_HALVES = auto()
+    MUL_WORD_HALF = auto()
+    MUL_DUAL = auto()
+    MUL_TOP = auto()
+    SUM_DIFFERENCES = auto()
+    DIVIDE = auto()
+    CLZ = auto()
+    RBIT = auto()
+    SEL = auto()
+    PARALLEL = auto()
+    SATURATING_ADD = auto()
+    SATURATE = auto()
+    SATURATE16 = auto()
+    PACK = auto()
+    EXTEND16 = auto()
+    LESS = auto()
+    MUL_HIGH = auto()
+    QUOTIENT = auto()
+    REMAINDER = auto()
+
+
+class Shift(IntEnum):
+    """How the second operand is shifted."""
+
+    NONE = auto()
+    LSL = auto()
+    LSR = auto()
+    ASR = auto()
+    ROR = auto()
+    RRX = auto()
+
+
+LOADS = frozenset({Kind.LOAD, Kind.LOAD_MULTIPLE})
+STORES = frozenset({Kind.STORE, Kind.STORE_MULTIPLE})
+TRANSFERS = LOADS | STORES
+MULTIPLE_TRANSFERS = frozenset({Kind.LOAD_MULTIPLE, Kind.STORE_MULTIPLE})
+JUMPS = frozenset(
+    {Kind.BRANCH, Kind.BRANCH_REGISTER, Kind.BRANCH_ZERO, Kind.BRANCH_COMPARE, Kind.BRANCH_TABLE, Kind.JUMP}
+)
 
 
 class Trait(Flag):
@@ -36,16 +122,16 @@ class DecodedInstruction:
     Addresses relative to the program counter are already resolved into `immediate`.
     """
 
-    kind: str
+    kind: Kind
     form: str
-    operation: str | None = None
+    operation: Alu | None = None
     traits: Trait = Trait.NONE
     rd: int | None = None
     rn: int | None = None
     rm: int | None = None
     ra: int | None = None
     immediate: int = 0
-    shift: str = "NONE"
+    shift: Shift = Shift.NONE
     amount: int = 0
     width: int = 0
     condition: int = ALWAYS

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from .instruction import FIRST_EXTRA, LR, SP, DecodedInstruction, Encodings, Trait, signed
+from .instruction import FIRST_EXTRA, LR, SP, Alu, DecodedInstruction, Encodings, Kind, Shift, Trait, signed
 
 #: The name of each register, x0 to x31.
 NAMES = (
@@ -19,7 +19,7 @@ _OTHERS = (*range(18, 32), 3, 4)
 SLOTS: dict[int, int | None] = {0: None, 1: LR, 2: SP}
 SLOTS |= {x: slot for slot, x in [*enumerate(_FIRST), *enumerate(_OTHERS, FIRST_EXTRA)]}
 
-_ARITHMETIC = {0: "ADD", 2: "LESS", 3: "LESS", 4: "EOR", 6: "ORR", 7: "AND"}
+_ARITHMETIC = {0: Alu.ADD, 2: Alu.LESS, 3: Alu.LESS, 4: Alu.EOR, 6: Alu.ORR, 7: Alu.AND}
 #: Arm's condition codes for BEQ, BNE, BLT, BGE, BLTU and BGEU.
 _CONDITIONS = {0: 0, 1: 1, 4: 11, 5: 10, 6: 3, 7: 2}
 _WORD = 0xFFFF_FFFF
@@ -28,7 +28,7 @@ full, compressed = Encodings(), Encodings()
 
 
 def _op(
-    kind: str, form: str, operation: str | None = None, traits: Trait = Trait.NONE, **fields: int
+    kind: Kind, form: str, operation: Alu | None = None, traits: Trait = Trait.NONE, **fields: int
 ) -> DecodedInstruction:
     """Registers are given as x numbers."""
     named = {name: SLOTS[value] if name.startswith("r") else value for name, value in fields.items()}
@@ -39,40 +39,55 @@ def _shift(kind: int, arithmetic: int, form: str, **fields: int) -> DecodedInstr
     """The width says that only the low five bits of a register count."""
     if kind == 1 and arithmetic:
         return None
-    op = _op("DATA", form, "MOV", Trait.NONE, **fields)
-    shift = "LSL" if kind == 1 else "ASR" if arithmetic else "LSR"
+    op = _op(Kind.DATA, form, Alu.MOV, Trait.NONE, **fields)
+    shift = Shift.LSL if kind == 1 else Shift.ASR if arithmetic else Shift.LSR
     return op if fields.get("amount") == 0 else replace(op, shift=shift, width=5)
 
 
 def _immediate(kind: int, d: int, n: int, value: int) -> DecodedInstruction:
     return _op(
-        "DATA", "alu immediate", _ARITHMETIC[kind], Trait.SIGNED.when(kind == 2), rd=d, rn=n, immediate=value
+        Kind.DATA,
+        "alu immediate",
+        _ARITHMETIC[kind],
+        Trait.SIGNED.when(kind == 2),
+        rd=d,
+        rn=n,
+        immediate=value,
     )
 
 
-def _registers(operation: str, d: int, n: int, m: int, traits: Trait = Trait.NONE) -> DecodedInstruction:
-    return _op("DATA", "alu register", operation, traits, rd=d, rn=n, rm=m)
+def _registers(operation: Alu, d: int, n: int, m: int, traits: Trait = Trait.NONE) -> DecodedInstruction:
+    return _op(Kind.DATA, "alu register", operation, traits, rd=d, rn=n, rm=m)
 
 
 def _upper(d: int, value: int) -> DecodedInstruction:
-    return _op("DATA", "upper immediate", "MOV", rd=d, immediate=value & _WORD)
+    return _op(Kind.DATA, "upper immediate", Alu.MOV, rd=d, immediate=value & _WORD)
 
 
 def _transfer(load: bool, data: int, base: int, offset: int, kind: int = 2) -> DecodedInstruction:
     traits = Trait.SIGNED.when(load and kind < 2)
-    name = "LOAD" if load else "STORE"
-    return _op(name, name.lower(), None, traits, rd=data, rn=base, immediate=offset, width=1 << kind % 4)
+    name = Kind.LOAD if load else Kind.STORE
+    return _op(
+        name,
+        "load" if load else "store",
+        None,
+        traits,
+        rd=data,
+        rn=base,
+        immediate=offset,
+        width=1 << kind % 4,
+    )
 
 
 def _jump(link: int, base: int, target: int) -> DecodedInstruction:
     return _op(
-        "JUMP", "jump", None, Trait.BRANCHES | Trait.LINK.when(link), rd=link, rm=base, immediate=target
+        Kind.JUMP, "jump", None, Trait.BRANCHES | Trait.LINK.when(link), rd=link, rm=base, immediate=target
     )
 
 
 def _branch(kind: int, n: int, m: int, target: int) -> DecodedInstruction:
     fields = {"rn": n, "rm": m, "immediate": target, "amount": _CONDITIONS[kind]}
-    return _op("BRANCH_COMPARE", "compare and branch", None, Trait.BRANCHES, **fields)
+    return _op(Kind.BRANCH_COMPARE, "compare and branch", None, Trait.BRANCHES, **fields)
 
 
 def _scatter(value: int, *positions: int) -> int:
@@ -87,7 +102,7 @@ full("s llllllllll b hhhhhhhh ddddd 1101111")(
     lambda s, l, b, h, d, pc: _jump(d, 0, pc + 2 * signed(s << 19 | h << 11 | b << 10 | l, 20))  # noqa: E741
 )
 full("iiiiiiiiiiii nnnnn 000 ddddd 1100111")(lambda i, n, d: _jump(d, n, signed(i, 12)))
-full("............ ..... 000 ..... 0001111")(lambda: DecodedInstruction("NOTHING", "no operands"))  # FENCE
+full("............ ..... 000 ..... 0001111")(lambda: DecodedInstruction(Kind.NOTHING, "no operands"))  # FENCE
 
 
 @full("s iiiiii mmmmm nnnnn kkk iiii b 1100011")
@@ -114,7 +129,7 @@ full("iiiiiiiiiiii nnnnn kkk ddddd 0010011")(
 full("0 a 00000 mmmmm nnnnn k01 ddddd 0110011")(
     lambda a, m, n, k, d: _shift(4 * k + 1, a, "shift by register", rd=d, rm=n, ra=m)
 )
-full("0100000 mmmmm nnnnn 000 ddddd 0110011")(lambda m, n, d: _registers("SUB", d, n, m))
+full("0100000 mmmmm nnnnn 000 ddddd 0110011")(lambda m, n, d: _registers(Alu.SUB, d, n, m))
 full("0000000 mmmmm nnnnn kkk ddddd 0110011")(
     lambda m, n, k, d: _registers(_ARITHMETIC[k], d, n, m, Trait.SIGNED.when(k == 2))
 )
@@ -124,12 +139,12 @@ full("0000000 mmmmm nnnnn kkk ddddd 0110011")(
 def _multiply_or_divide(m: int, n: int, k: int, d: int) -> DecodedInstruction:
     """For a high product, the immediate says that only the first factor is signed."""
     if k == 0:
-        return _op("MULTIPLY", "multiply", rd=d, rn=n, rm=m)
+        return _op(Kind.MULTIPLY, "multiply", rd=d, rn=n, rm=m)
     if k < 4:
         return _op(
-            "SCALAR",
+            Kind.SCALAR,
             "multiply",
-            "MUL_HIGH",
+            Alu.MUL_HIGH,
             Trait.SIGNED.when(k < 3),
             rd=d,
             rn=n,
@@ -137,9 +152,9 @@ def _multiply_or_divide(m: int, n: int, k: int, d: int) -> DecodedInstruction:
             immediate=int(k == 2 and m != 0),  # in place of x0, it would be taken for the factor
         )
     return _op(
-        "SCALAR",
+        Kind.SCALAR,
         "divide",
-        "REMAINDER" if k & 2 else "QUOTIENT",
+        Alu.REMAINDER if k & 2 else Alu.QUOTIENT,
         Trait.SIGNED.when(not k & 1),
         rd=d,
         rn=n,
@@ -169,7 +184,7 @@ compressed("100 0 0a ddd iiiii 01")(
 )
 compressed("100 i 10 ddd iiiii 01")(lambda i, d: _immediate(7, 8 + d, 8 + d, signed(i, 6)))
 compressed("100 0 11 ddd kk mmm 01")(
-    lambda d, k, m: _registers(("SUB", "EOR", "ORR", "AND")[k], 8 + d, 8 + d, 8 + m)
+    lambda d, k, m: _registers((Alu.SUB, Alu.EOR, Alu.ORR, Alu.AND)[k], 8 + d, 8 + d, 8 + m)
 )
 compressed("11k iii nnn iiiii 01")(
     lambda k, i, n, pc: _branch(k, 8 + n, 0, pc + signed(_scatter(i, 8, 4, 3, 7, 6, 2, 1, 5), 9))
@@ -180,7 +195,7 @@ compressed("010 i ddddd iiiii 10")(
 )
 compressed("110 iiiiii mmmmm 10")(lambda i, m: _transfer(False, m, 2, _scatter(i, 5, 4, 3, 2, 7, 6)))
 compressed("100 k nnnnn 00000 10")(lambda k, n: _jump(k, n, 0) if n else None)
-compressed("100 k ddddd mmmmm 10")(lambda k, d, m: _registers("ADD", d, d * k, m))
+compressed("100 k ddddd mmmmm 10")(lambda k, d, m: _registers(Alu.ADD, d, d * k, m))
 
 
 def decode(code: bytes, address: int) -> tuple[DecodedInstruction | None, int]:

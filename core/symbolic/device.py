@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from ..isa.instruction import DecodedInstruction, Trait
+from ..isa.instruction import MULTIPLE_TRANSFERS, DecodedInstruction, Trait
 from ..traces.source import CodeLocation
 from .solving import Fact, Model
 from .words import Shape, Variable, Word, Words
@@ -61,7 +61,7 @@ class Step(NamedTuple):
 
 def transferred(op: DecodedInstruction) -> list[int | None]:
     """The registers that a load or a store moves, in order. None stands for zero."""
-    if op.kind.endswith("_MULTIPLE"):
+    if op.kind in MULTIPLE_TRANSFERS:
         return [number for number in range(16) if op.immediate >> number & 1]
     return [op.rd, op.ra] if Trait.DUAL in op.traits else [op.rd]
 

@@ -3,26 +3,37 @@
 from collections.abc import Callable
 from functools import cache
 
-from ..isa.instruction import ALWAYS, LR, PC, DecodedInstruction, Trait
+from ..isa.instruction import (
+    ALWAYS,
+    LR,
+    MULTIPLE_TRANSFERS,
+    PC,
+    STORES,
+    TRANSFERS,
+    Alu,
+    DecodedInstruction,
+    Kind,
+    Shift,
+    Trait,
+)
 from ..isa.processor import Processor
 from .device import Flag, State, transferred
 from .walker import Stop, Walker
 from .words import Word, Words
 
 N, Z, C, V, OTHER_STATUS = range(5)
-_SHIFTS = {"LSL": "left", "LSR": "right", "ASR": "signed right"}
-_ARITHMETIC = ("ADD", "ADC", "SUB", "SBC", "RSB")
-_GATES = ("AND", "BIC", "ORR", "ORN")
-_TRANSFERS = ("LOAD", "STORE", "LOAD_MULTIPLE", "STORE_MULTIPLE")
+_SHIFTS = {Shift.LSL: "left", Shift.LSR: "right", Shift.ASR: "signed right"}
+_ARITHMETIC = (Alu.ADD, Alu.ADC, Alu.SUB, Alu.SBC, Alu.RSB)
+_GATES = (Alu.AND, Alu.BIC, Alu.ORR, Alu.ORN)
 #: These also set the Q or GE bits.
 _SETS_OTHER_STATUS = (
-    "MUL_HALVES",
-    "MUL_WORD_HALF",
-    "MUL_DUAL",
-    "PARALLEL",
-    "SATURATE",
-    "SATURATE16",
-    "SATURATING_ADD",
+    Alu.MUL_HALVES,
+    Alu.MUL_WORD_HALF,
+    Alu.MUL_DUAL,
+    Alu.PARALLEL,
+    Alu.SATURATE,
+    Alu.SATURATE16,
+    Alu.SATURATING_ADD,
 )
 
 
@@ -95,9 +106,9 @@ class ThumbOrRv32:
             if not if_then:
                 walker.running(state, op)
             state.target, state.begins_stretch = following, branches
-        elif op.kind in _TRANSFERS:
+        elif op.kind in TRANSFERS:
             self._transfer(walker, state, op, following)
-        elif branches and op.kind != "DATA":
+        elif branches and op.kind != Kind.DATA:
             self._branch(walker, state, op, following)
         else:
             if varies:
@@ -110,10 +121,10 @@ class ThumbOrRv32:
         self, walker: Walker, state: State, op: DecodedInstruction, branches: bool, varies: bool
     ) -> Word:
         words, code = self.words, state.if_then >> 4 if state.if_then else op.condition
-        if op.kind == "BRANCH_ZERO":
+        if op.kind == Kind.BRANCH_ZERO:
             is_zero = words.equal(self._read(state, op.rn), 0)
             return walker.decide(state, words.xor(is_zero, int(Trait.NEGATE in op.traits)))
-        if op.kind == "BRANCH_COMPARE":  # its conditions are Arm's EQ, NE, HS, LO, GE and LT
+        if op.kind == Kind.BRANCH_COMPARE:  # its conditions are Arm's EQ, NE, HS, LO, GE and LT
             a, b, code = self._read(state, op.rn), self._read(state, op.rm), op.amount
             result = words.equal(a, b) if code < 2 else words.xor(words.below(a, b, code > 3), 1)
             return walker.decide(state, words.xor(result, code & 1))
@@ -121,7 +132,7 @@ class ThumbOrRv32:
             return 1
         if branches:
             return walker.decide(state, holds(words, state, code))
-        return walker.predicate(state, holds(words, state, code), varies or op.kind in _TRANSFERS)
+        return walker.predicate(state, holds(words, state, code), varies or op.kind in TRANSFERS)
 
     @staticmethod
     def _read(state: State, number: int | None) -> Word:
@@ -145,18 +156,18 @@ class ThumbOrRv32:
         words, links = self.words, Trait.LINK in op.traits
         base, index = self._read(state, op.rn), self._read(state, op.rm)
         returns_to = following if links else None
-        if op.kind == "BRANCH_TABLE":
+        if op.kind == Kind.BRANCH_TABLE:
             place = walker.locate(state, words.add(base, words.left(index, op.width // 2)), op.width, False)
             walker.running(state, op, place)
             distance = words.left(walker.memory.load(state, place, 0, op.width), 1)
             self._jump(walker, state, words.add(state.address + 4, distance))
             return
         walker.running(state, op)
-        if op.kind == "JUMP":
+        if op.kind == Kind.JUMP:
             self._jump(walker, state, words.add(index, op.immediate & words.ones), returns_to)
             self._write(walker, state, op.rd, following)
             return
-        if op.kind == "BRANCH_REGISTER":
+        if op.kind == Kind.BRANCH_REGISTER:
             self._jump(walker, state, index, returns_to)
         else:
             walker.jump(state, op.immediate & words.ones, returns_to)
@@ -167,9 +178,9 @@ class ThumbOrRv32:
         words, traits, numbers = self.words, op.traits, transferred(op)
         if Trait.EXCLUSIVE in traits:
             raise Stop("exclusive loads and stores cannot be followed")
-        base, width, stores = self._read(state, op.rn), op.width or 4, op.kind.startswith("STORE")
+        base, width, stores = self._read(state, op.rn), op.width or 4, op.kind in STORES
         offset: Word = op.immediate & words.ones
-        if op.kind.endswith("_MULTIPLE"):
+        if op.kind in MULTIPLE_TRANSFERS:
             offset = (-4 if Trait.NEGATE in traits else 4) * len(numbers) & words.ones
         elif op.rm is not None:
             offset = words.left(state.registers[op.rm], op.amount)
@@ -196,9 +207,9 @@ class ThumbOrRv32:
     def _compute_if(
         self, walker: Walker, state: State, op: DecodedInstruction, following: int, runs: Word
     ) -> None:
-        if op.kind == "MULTIPLY" or op.operation in _GATES:
-            walker.combining(state, (op.rn, op.rm), op.kind != "MULTIPLY")
-        elif op.kind == "DATA" and op.ra is not None:
+        if op.kind == Kind.MULTIPLY or op.operation in _GATES:
+            walker.combining(state, (op.rn, op.rm), op.kind != Kind.MULTIPLY)
+        elif op.kind == Kind.DATA and op.ra is not None:
             walker.combining(state, (op.rm, op.ra), False)
         walker.running(state, op)
         state.target = following
@@ -219,35 +230,35 @@ class ThumbOrRv32:
             not state.if_then and Trait.SETS_FLAGS_OUTSIDE_IT in op.traits
         )
         match op.kind:
-            case "DATA":
+            case Kind.DATA:
                 is_logic = op.operation not in _ARITHMETIC
                 b = self._second_operand(state, op, sets_flags and is_logic)
                 result = self._logic(op, a, b) if is_logic else self._arithmetic(state, op, a, b, sets_flags)
                 sets_flags &= is_logic
-            case "MOVE_TOP":
+            case Kind.MOVE_TOP:
                 result = words.insert(self._read(state, op.rd), op.immediate, 16, 16)
-            case "INSERT":
+            case Kind.INSERT:
                 result = words.insert(self._read(state, op.rd), a, op.amount, op.width)
-            case "EXTRACT" if op.rm is None:
+            case Kind.EXTRACT if op.rm is None:
                 result = words.field(a, op.amount, op.width, Trait.SIGNED in op.traits)
-            case "EXTRACT":
+            case Kind.EXTRACT:
                 rotated = words.rotate(self._read(state, op.rm), op.amount, 32)
                 result = words.add(a, words.field(rotated, 0, op.width, Trait.SIGNED in op.traits))
-            case "REVERSE":
+            case Kind.REVERSE:
                 result = self._shifted(op.shift, words.reverse(self._read(state, op.rm), 8, 32), op.amount)
-            case "MULTIPLY":
+            case Kind.MULTIPLY:
                 accumulate = words.subtract if Trait.NEGATE in op.traits else words.add
                 result = accumulate(self._read(state, op.ra), words.multiply(a, self._read(state, op.rm)))
-            case "SCALAR":
+            case Kind.SCALAR:
                 result = self._scalar(state, op, a, self._second_operand(state, op, False))
-            case "READ_STATUS":
+            case Kind.READ_STATUS:
                 result = state.flag(OTHER_STATUS)
                 for index in (N, Z, C, V):
                     result = words.bit_or(result, words.left(state.flag(index), 31 - index))
-            case "WRITE_STATUS":
+            case Kind.WRITE_STATUS:
                 self._write_status(state, a, op.immediate)
                 return
-            case "IF_THEN":
+            case Kind.IF_THEN:
                 state.if_then = op.immediate
                 return
             case _:
@@ -266,23 +277,23 @@ class ThumbOrRv32:
             other = words.insert(other, words.right(status, 16), 16, 4)
         state.flags[OTHER_STATUS] = other
 
-    def _shifted(self, kind: str, value: Word, amount: Word) -> Word:
-        if kind == "NONE":
+    def _shifted(self, kind: Shift, value: Word, amount: Word) -> Word:
+        if kind == Shift.NONE:
             return value
-        if kind == "ROR":
+        if kind == Shift.ROR:
             return self.words.rotate(value, amount, 32)
         return self.words.shift(_SHIFTS[kind], value, amount)
 
     def _second_operand(self, state: State, op: DecodedInstruction, sets_carry: bool) -> Word:
         words = self.words
-        if op.rm is None and op.shift == "NONE":
+        if op.rm is None and op.shift == Shift.NONE:
             if sets_carry and Trait.IMMEDIATE_CARRY in op.traits:
                 state.flags[C] = op.immediate >> 31 & 1
             return op.immediate & words.ones
         value = self._read(state, op.rm)
-        if op.shift == "NONE":
+        if op.shift == Shift.NONE:
             return value
-        if op.shift == "RRX":
+        if op.shift == Shift.RRX:
             result = words.bit_or(words.right(value, 1), words.left(state.flag(C), 31))
             if sets_carry:
                 state.flags[C] = words.bit_and(value, 1)
@@ -291,7 +302,7 @@ class ThumbOrRv32:
 
         def last_bit_out() -> Word:
             almost = self._shifted(op.shift, value, words.subtract(amount, 1))
-            return words.field(almost, 31 if op.shift == "LSL" else 0, 1)
+            return words.field(almost, 31 if op.shift == Shift.LSL else 0, 1)
 
         if sets_carry and op.amount:
             state.flags[C] = last_bit_out
@@ -302,32 +313,32 @@ class ThumbOrRv32:
     def _logic(self, op: DecodedInstruction, a: Word, b: Word) -> Word:
         words = self.words
         match op.operation:
-            case "EOR":
+            case Alu.EOR:
                 return words.xor(a, b)
-            case "MOV":
+            case Alu.MOV:
                 return b
-            case "AND":
+            case Alu.AND:
                 return words.bit_and(a, b)
-            case "ORR":
+            case Alu.ORR:
                 return words.bit_or(a, b)
-            case "BIC":
+            case Alu.BIC:
                 return words.bit_and(a, words.invert(b))
-            case "ORN":
+            case Alu.ORN:
                 return words.bit_or(a, words.invert(b))
-            case "MVN":
+            case Alu.MVN:
                 return words.invert(b)
         return words.below(a, b, Trait.SIGNED in op.traits)
 
     def _arithmetic(self, state: State, op: DecodedInstruction, a: Word, b: Word, sets_flags: bool) -> Word:
         words = self.words
-        if op.operation in ("SUB", "RSB"):
-            a, b = (a, b) if op.operation == "SUB" else (b, a)
+        if op.operation in (Alu.SUB, Alu.RSB):
+            a, b = (a, b) if op.operation == Alu.SUB else (b, a)
             result = words.subtract(a, b)
             if sets_flags:
                 state.flags[:4] = difference_flags(words, a, b, result, 32)
             return result
-        b = words.invert(b) if op.operation == "SBC" else b
-        carry = 0 if op.operation == "ADD" else state.flag(C)
+        b = words.invert(b) if op.operation == Alu.SBC else b
+        carry = 0 if op.operation == Alu.ADD else state.flag(C)
         result = words.add(words.add(a, b), carry)
         if sets_flags:
             state.flags[:4] = sum_flags(words, a, b, carry, result, 32)
@@ -341,41 +352,41 @@ class ThumbOrRv32:
         if op.operation in _SETS_OTHER_STATUS:
             state.flags[OTHER_STATUS] = words.bit_and(words.opaque(a, b, low, high, status), 0x080F_0000)
         match op.operation:
-            case "MUL_LONG" | "MLA_LONG" | "UMAAL":
+            case Alu.MUL_LONG | Alu.MLA_LONG | Alu.UMAAL:
                 result, top = words.multiply(a, b), words.high_product(a, b, signed, signed)
-                addends = {"MLA_LONG": [low], "UMAAL": [low, high]}.get(op.operation, [])
+                addends = {Alu.MLA_LONG: [low], Alu.UMAAL: [low, high]}.get(op.operation, [])
                 for addend in addends:
                     result = words.add(result, addend)
                     top = words.add(top, words.below(result, addend))
                 assert op.ra is not None
-                state.registers[op.ra] = words.add(top, high) if op.operation == "MLA_LONG" else top
+                state.registers[op.ra] = words.add(top, high) if op.operation == Alu.MLA_LONG else top
                 return result
-            case "MUL_HALVES" if not is_long:
+            case Alu.MUL_HALVES if not is_long:
                 halves = (
                     words.field(one, 16 * top, 16, True)
                     for one, top in ((a, op.immediate >> 1), (b, op.immediate & 1))
                 )
                 return words.add(words.multiply(*halves), high)
-            case "MUL_HIGH":
+            case Alu.MUL_HIGH:
                 return words.high_product(a, b, signed, signed and not op.immediate)
-            case "DIVIDE":
+            case Alu.DIVIDE:
                 return words.choose(words.equal(b, 0), 0, words.divide(a, b, signed))
-            case "QUOTIENT" | "REMAINDER":
-                return words.divide(a, b, signed, "divide" if op.operation == "QUOTIENT" else "remainder")
-            case "CLZ":
+            case Alu.QUOTIENT | Alu.REMAINDER:
+                return words.divide(a, b, signed, "divide" if op.operation == Alu.QUOTIENT else "remainder")
+            case Alu.CLZ:
                 return words.leading_zeros(b)
-            case "RBIT":
+            case Alu.RBIT:
                 return words.reverse(b, 1, 32)
-            case "PACK":
+            case Alu.PACK:
                 return words.bit_or(
                     words.bit_and(a, op.immediate), words.bit_and(b, words.ones & ~op.immediate)
                 )
-            case "SATURATE":
+            case Alu.SATURATE:
                 highest = (1 << op.width - signed) - 1
                 lowest = words.ones & ~highest if signed else 0
                 capped = words.choose(words.below(highest, b, True), highest, b)
                 return words.choose(words.below(b, lowest, True), lowest, capped)
-        operands = (a, b, low, high, status if op.operation == "SEL" else 0)
+        operands = (a, b, low, high, status if op.operation == Alu.SEL else 0)
         if is_long:
             assert op.ra is not None
             state.registers[op.ra] = words.opaque(*operands)

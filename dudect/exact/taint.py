@@ -16,6 +16,7 @@ from ...capture.inputs.calls import SEED_BYTES, Calls, Operation, check_outputs
 from ...capture.symbolic.external import Handler, handlers_of
 from ...core.arrays import Array, Bytes
 from ...core.errors import MasklabError
+from ...core.isa.instruction import Kind
 from ..request import SOURCES
 
 LANES = 128
@@ -109,7 +110,7 @@ class Tracked(ABC):
         except MasklabError as error:
             kind, address = engine.fault or ("", 0)
             op = load_program(self.image).decode(address)[0]
-            hangs = op is not None and op.kind in ("BRANCH", "JUMP") and op.immediate == address
+            hangs = op is not None and op.kind in (Kind.BRANCH, Kind.JUMP) and op.immediate == address
             if hangs or kind not in ("ENDLESS", "TOO_MANY_CHECKS"):
                 raise
             followed = self._result(engine, np.array([0] + [-1] * (count - 1)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from ...core.isa.instruction import STORES
 from ...core.leakage import MODELS, PIPELINE, Effect
 from ...core.symbolic.execution import Execution
 from ...core.symbolic.words import is_secret
@@ -73,7 +74,7 @@ class Judge:
     def _unfollowed_stores(self) -> set[int]:
         """The words that the call changes after the last step that was run on terms."""
         state, rest = self.path.state, self.path.steps[self.stop[0] :] if self.stop else ()
-        stores = (at for step in rest if step.op.kind.startswith("STORE") for _, at in step.transfers())
+        stores = (at for step in rest if step.op.kind in STORES for _, at in step.transfers())
         changed = {(at + offset) & ~3 for at in stores for offset in (0, 3)}
         if (before := state.unlisted_from) is not None:
             changed.update(at for at, word in state.memory.items() if word is not before.get(at))

@@ -6,7 +6,18 @@ It follows the same rules as the simulator's engine, and shares only the decoder
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ...core.isa.instruction import LR, PC, DecodedInstruction, Trait
+from ...core.isa.instruction import (
+    JUMPS,
+    LOADS,
+    LR,
+    PC,
+    TRANSFERS,
+    Alu,
+    DecodedInstruction,
+    Kind,
+    Shift,
+    Trait,
+)
 from ...core.isa.processor import Port
 from ...core.isa.registry import RULES
 from ...core.leakage import CROSS_PORT, MODELS, OVERWRITE, PIPELINE, VALUE, Effect
@@ -77,24 +88,24 @@ class SymbolicCpu:
     def run(self, step: Step) -> None:
         self._step, op = step, step.op
         self._require_public_flags(
-            _CONDITIONS[(op.immediate >> 4 if op.kind == "IF_THEN" else op.condition) // 2]
+            _CONDITIONS[(op.immediate >> 4 if op.kind == Kind.IF_THEN else op.condition) // 2]
         )
-        if op.kind.startswith(("LOAD", "STORE")):
+        if op.kind in TRANSFERS:
             self._transfer(op)
             return
         self._read_operands(op)
-        if op.kind == "BRANCH_TABLE":
+        if op.kind == Kind.BRANCH_TABLE:
             for number in (op.rn, op.rm):
                 self._public(number, "a jump")
             self._load(self._execution.device.flash.start, op.width)
-        elif op.kind.startswith(("BRANCH", "JUMP")):
+        elif op.kind in JUMPS:
             for number in (op.rn, op.rm):
                 self._public(number, "a branch")
             if Trait.LINK in op.traits:
-                self._write_register(op.rd if op.kind == "JUMP" else LR, _PUBLIC)
-        elif op.kind == "WRITE_STATUS":
+                self._write_register(op.rd if op.kind == Kind.JUMP else LR, _PUBLIC)
+        elif op.kind == Kind.WRITE_STATUS:
             self._public(op.rn, "the status register")
-        elif op.kind not in ("NOTHING", "IF_THEN", "CLEAR_EXCLUSIVE"):
+        elif op.kind not in (Kind.NOTHING, Kind.IF_THEN, Kind.CLEAR_EXCLUSIVE):
             self._compute(op)
 
     # State and leakage
@@ -167,7 +178,7 @@ class SymbolicCpu:
         numbers = {Port.PUBLIC: None, Port.RD: op.rd, Port.RN: op.rn, Port.RM: op.rm, Port.RA: op.ra}
         form = self._forms[op.form]
         a, b = (None if port is Port.KEEP else self._register(numbers[port]) for port in (form.a, form.b))
-        if self._step.declassifies and a and b and (op.operation == "EOR" or a is b):
+        if self._step.declassifies and a and b and (op.operation == Alu.EOR or a is b):
             self._revealed = {a, b}
         self._drive_operands(a, b)
 
@@ -181,12 +192,12 @@ class SymbolicCpu:
     # Arithmetic
 
     def _second_operand(self, op: DecodedInstruction) -> Term:
-        if op.rm is None and op.shift == "NONE":
+        if op.rm is None and op.shift == Shift.NONE:
             return constant(op.immediate)
         term = self._register(op.rm)
-        if op.shift == "NONE":
+        if op.shift == Shift.NONE:
             return term
-        if op.shift == "RRX":
+        if op.shift == Shift.RRX:
             self._require_public_flags("c")
             self._public(op.rm, "a rotation through the carry")
             term = self._unknown(op.rm)
@@ -207,10 +218,10 @@ class SymbolicCpu:
             result = _PUBLIC
         sets = Trait.SETS_FLAGS | Trait.SETS_FLAGS_OUTSIDE_IT.when(not self._step.in_it_block)
         if op.traits & sets:
-            arithmetic = op.operation in ("ADD", "ADC", "SUB", "SBC", "RSB")
+            arithmetic = op.operation in (Alu.ADD, Alu.ADC, Alu.SUB, Alu.SBC, Alu.RSB)
             flags = set("nzcv" if arithmetic else "nz")
             self._secret_flags = self._secret_flags | flags if result.shared else self._secret_flags - flags
-            if (arithmetic or op.shift != "NONE") and any(map(self._is_shared, (op.rn, op.rm))):
+            if (arithmetic or op.shift != Shift.NONE) and any(map(self._is_shared, (op.rn, op.rm))):
                 self._secret_flags |= {"c", "v"} if arithmetic else {"c"}
         for number in (op.rd, op.ra)[: 1 + (Trait.DUAL in op.traits)]:
             self._drive(_RESULT, result)
@@ -219,22 +230,24 @@ class SymbolicCpu:
     def _result(self, op: DecodedInstruction) -> Term:
         terms, a, signed = self.terms, self._register(op.rn), Trait.SIGNED in op.traits
         match op.kind:
-            case "DATA":
+            case Kind.DATA:
                 return self._data(op, a, self._second_operand(op))
-            case "MOVE_TOP":
+            case Kind.MOVE_TOP:
                 return self._insert(self._register(op.rd), constant(op.immediate), 0, 16, 16)
-            case "INSERT":
+            case Kind.INSERT:
                 return self._insert(self._register(op.rd), a, 0, op.width, op.amount)
-            case "EXTRACT":
+            case Kind.EXTRACT:
                 source = a if op.rm is None else self._register(op.rm)
                 bits = terms.route(source, field_route(op.amount, op.width, signed))
                 return bits if op.rm is None else terms.add(bits, a)
-            case "REVERSE":
+            case Kind.REVERSE:
                 swapped = terms.route(self._register(op.rm), _SWAPPED_BYTES)
                 return (
-                    swapped if op.shift == "NONE" else terms.route(swapped, shift_route(op.shift, op.amount))
+                    swapped
+                    if op.shift == Shift.NONE
+                    else terms.route(swapped, shift_route(op.shift, op.amount))
                 )
-            case "MULTIPLY":
+            case Kind.MULTIPLY:
                 shared, other = (op.rn, op.rm) if a.shared else (op.rm, op.rn)
                 if (factor := self._number(other, "each factor")) is None:
                     product = self._unknown(shared)
@@ -243,32 +256,33 @@ class SymbolicCpu:
                 return (terms.subtract if Trait.NEGATE in op.traits else terms.add)(
                     self._register(op.ra), product
                 )
-            case "READ_STATUS":
+            case Kind.READ_STATUS:
                 self._require_public_flags("nzcv")
                 return _PUBLIC
         b = self._second_operand(op)
-        if op.operation == "RBIT":
+        if op.operation == Alu.RBIT:
             return terms.route(b, _REVERSED_BITS)
-        accumulates = Trait.DUAL in op.traits and op.operation != "MUL_LONG"
-        for number in (op.rn, op.rm, *[op.rd] * accumulates, *[op.ra] * (op.operation != "MUL_LONG")):
+        accumulates = Trait.DUAL in op.traits and op.operation != Alu.MUL_LONG
+        for number in (op.rn, op.rm, *[op.rd] * accumulates, *[op.ra] * (op.operation != Alu.MUL_LONG)):
             self._public(number, "an instruction that the verifier lacks")
         return _PUBLIC
 
     def _data(self, op: DecodedInstruction, a: Term, b: Term) -> Term:
         terms, operation = self.terms, op.operation
-        if operation in ("MVN", "BIC", "ORN"):
+        assert operation
+        if operation in (Alu.MVN, Alu.BIC, Alu.ORN):
             b = terms.invert(b)
-        if operation in ("MOV", "MVN"):
+        if operation in (Alu.MOV, Alu.MVN):
             return b
-        if operation in ("ADC", "SBC", "LESS"):
-            self._require_public_flags("" if operation == "LESS" else "c")
+        if operation in (Alu.ADC, Alu.SBC, Alu.LESS):
+            self._require_public_flags("" if operation == Alu.LESS else "c")
             if a.shared or b.shared:
                 raise Unsupported("an instruction that the verifier lacks depends on a share")
             return _PUBLIC
-        if operation == "RSB":
+        if operation == Alu.RSB:
             return terms.subtract(b, a)
-        logic = {"AND": terms.bit_and, "BIC": terms.bit_and, "ORR": terms.bit_or, "ORN": terms.bit_or}
-        return {**logic, "EOR": terms.xor, "ADD": terms.add, "SUB": terms.subtract}[str(operation)](a, b)
+        logic = {Alu.AND: terms.bit_and, Alu.BIC: terms.bit_and, Alu.ORR: terms.bit_or, Alu.ORN: terms.bit_or}
+        return {**logic, Alu.EOR: terms.xor, Alu.ADD: terms.add, Alu.SUB: terms.subtract}[operation](a, b)
 
     def _insert(self, into: Term, source: Term, lowest: int, width: int, to: int) -> Term:
         kept = self.terms.bit_and(into, constant(~(ONES >> 32 - width << to)))
@@ -287,7 +301,7 @@ class SymbolicCpu:
             self._write_register(op.rn, _PUBLIC)
         for number, data, address in moves:
             width = op.width or 4
-            if op.kind.startswith("LOAD"):
+            if op.kind in LOADS:
                 loaded = self._load(address, width)
                 self._pass_word(op, data, loaded)
                 extended = self.terms.route(loaded, field_route(0, 8 * width, Trait.SIGNED in op.traits))

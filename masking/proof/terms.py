@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cache, lru_cache
 
+from ...core.isa.instruction import Shift
 from ..circuit import ONES
 
 #: For each bit of a result, the position that it comes from, or -1 for zero.
@@ -62,12 +63,12 @@ def _routed(value: int, route: Route) -> int:
 
 
 @cache
-def shift_route(kind: str, amount: int) -> Route:
-    if kind == "ROR":
+def shift_route(kind: Shift, amount: int) -> Route:
+    if kind == Shift.ROR:
         return tuple((bit + amount) % 32 for bit in range(32))
-    if kind == "LSL":
+    if kind == Shift.LSL:
         return tuple(max(bit - amount, -1) for bit in range(32))
-    return tuple(bit + amount if bit + amount < 32 else 31 if kind == "ASR" else -1 for bit in range(32))
+    return tuple(bit + amount if bit + amount < 32 else 31 if kind == Shift.ASR else -1 for bit in range(32))
 
 
 @cache
@@ -174,5 +175,5 @@ class Terms:
         total = constant(0)
         for bit in range(32):
             if factor >> bit & 1:
-                total = self.add(total, self.route(a, shift_route("LSL", bit)))
+                total = self.add(total, self.route(a, shift_route(Shift.LSL, bit)))
         return total

@@ -14,7 +14,7 @@ from masklab.capture.emulator.program import Program
 from masklab.capture.emulator.unicorn_setup import new_unicorn
 from masklab.capture.inputs.calls import Operation
 from masklab.core.isa import cortex_m, rv32_cores, rv32_decode, thumb
-from masklab.core.isa.instruction import REGISTER_SLOTS, SP
+from masklab.core.isa.instruction import JUMPS, REGISTER_SLOTS, SP, TRANSFERS, Kind
 from masklab.core.symbolic.device import InputBuffer, Marks, State, SymbolicDevice
 from masklab.core.symbolic.formulas import Formulas
 from masklab.core.symbolic.instructions import ThumbOrRv32
@@ -26,7 +26,7 @@ from masklab.dudect.exact.aarch64.dataflow import FlowKind
 from masklab.dudect.exact.aarch64.symbolic import a64_device
 
 CODE = unicorn_oracle.FLASH
-NOT_COMPUTING = ("LOAD", "STORE", "BRANCH", "JUMP", "IF_THEN", "NOTHING", "CLEAR")
+NOT_COMPUTING = TRANSFERS | JUMPS
 
 
 def bare_device(processor, flash):
@@ -125,7 +125,7 @@ def thumb_machine(dice, count, folder, source):
     places, address = [], CODE + 256
     for _ in range(count):
         op, size = thumb.decode(flash[address - CODE :][:4], address)
-        if SP not in (op.rn, op.rm) and "STATUS" not in op.kind:
+        if SP not in (op.rn, op.rm) and op.kind not in (Kind.READ_STATUS, Kind.WRITE_STATUS):
             places.append((address, size))
         address += size
     emulator = (
@@ -143,7 +143,7 @@ def rv32_machine(dice, count, folder, source):
     codes = []
     while len(codes) < count:
         code, op = random_instruction(dice)
-        if not op.kind.startswith(NOT_COMPUTING):
+        if op.kind not in NOT_COMPUTING:
             codes.append(code)
     flash, places = laid_out(codes)
     registers = {rv32_decode.SLOTS[x]: riscv_const.UC_RISCV_REG_X0 + x for x in range(1, 32)}

@@ -27,7 +27,7 @@ from masklab.capture.emulator.program import Program
 from masklab.capture.inputs.calls import Calls, Operation
 from masklab.core import MasklabError
 from masklab.core.isa import rv32_cores, rv32_decode
-from masklab.core.isa.instruction import LR, PC, REGISTER_SLOTS
+from masklab.core.isa.instruction import LR, PC, REGISTER_SLOTS, Kind
 from masklab.core.symbolic.concrete import first_call
 from masklab.firmware.image import Command
 
@@ -56,13 +56,13 @@ def test_every_kind_of_instruction_matches_unicorn(seed):
             rng.integers(0, 2**32, (LANES, REGISTER_SLOTS), np.uint32),
         )
         if (
-            op.kind in ("LOAD", "STORE", "JUMP")
-            and (base := op.rm if op.kind == "JUMP" else op.rn) is not None
+            op.kind in (Kind.LOAD, Kind.STORE, Kind.JUMP)
+            and (base := op.rm if op.kind == Kind.JUMP else op.rn) is not None
         ):
-            middle = start + 64 if op.kind == "JUMP" else DATA + SIZE // 2
+            middle = start + 64 if op.kind == Kind.JUMP else DATA + SIZE // 2
             state[:, base] = (middle + 4 * rng.integers(0, 4, LANES) - op.immediate) % 2**32
-        elif op.kind in ("LOAD", "STORE") or (
-            op.kind in ("JUMP", "BRANCH_COMPARE") and not 4 < abs(op.immediate - start) < SIZE // 2 - 8
+        elif op.kind in (Kind.LOAD, Kind.STORE) or (
+            op.kind in (Kind.JUMP, Kind.BRANCH_COMPARE) and not 4 < abs(op.immediate - start) < SIZE // 2 - 8
         ):
             continue
         state[:, PC], state[:, PC + 1] = start, 0

@@ -3,6 +3,7 @@
 import struct
 
 from masklab.core.isa import rv32_decode
+from masklab.core.isa.instruction import Kind
 
 CODE, DATA, LANES, SIZE = 0x2000_0000, 0x8000_0000, 64, 8192
 
@@ -16,5 +17,5 @@ def random_instruction(dice):
             word = word & ~0x7F | opcode
             word = word & 0x01FF_FFFF | dice.choice([0, 1, 32]) << 25 if dice.random() < 0.7 else word
         op, size = rv32_decode.decode(struct.pack("<I", word), CODE + SIZE // 2)
-        if op and op.kind != "NOTHING":
+        if op and op.kind != Kind.NOTHING:
             return struct.pack("<I", word)[:size], op

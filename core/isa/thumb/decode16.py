@@ -1,6 +1,6 @@
 """The 16-bit encodings of ARMv7-M."""
 
-from ..instruction import ALWAYS, LR, PC, SP, DecodedInstruction, Encodings, Trait, signed
+from ..instruction import ALWAYS, LR, PC, SP, Alu, DecodedInstruction, Encodings, Kind, Shift, Trait, signed
 from .encoding import immediate_shift, multiple, reverse
 
 narrow = Encodings()
@@ -10,52 +10,52 @@ _TWO_REGISTER = "two-register alu, 16-bit"
 
 @narrow("00011 i s mmm nnn ddd")
 def _add_or_subtract(i: int, s: int, m: int, n: int, d: int) -> DecodedInstruction:
-    operation = "SUB" if s else "ADD"
+    operation = Alu.SUB if s else Alu.ADD
     if i:
-        return DecodedInstruction("DATA", "alu immediate", operation, _FLAGS, rd=d, rn=n, immediate=m)
-    return DecodedInstruction("DATA", "alu register", operation, _FLAGS, rd=d, rn=n, rm=m)
+        return DecodedInstruction(Kind.DATA, "alu immediate", operation, _FLAGS, rd=d, rn=n, immediate=m)
+    return DecodedInstruction(Kind.DATA, "alu register", operation, _FLAGS, rd=d, rn=n, rm=m)
 
 
 @narrow("000 tt iiiii mmm ddd")
 def _shift_by_immediate(t: int, i: int, m: int, d: int) -> DecodedInstruction:
     shift, amount = immediate_shift(t, i)
     form = "shift by immediate, 16-bit" if amount else "move with flags, 16-bit"
-    return DecodedInstruction("DATA", form, "MOV", _FLAGS, rd=d, rm=m, shift=shift, amount=amount)
+    return DecodedInstruction(Kind.DATA, form, Alu.MOV, _FLAGS, rd=d, rm=m, shift=shift, amount=amount)
 
 
 @narrow("001 oo ddd iiiiiiii")
 def _with_immediate(o: int, d: int, i: int) -> DecodedInstruction:
     if o == 0:
-        return DecodedInstruction("DATA", "move immediate, 16-bit", "MOV", _FLAGS, rd=d, immediate=i)
+        return DecodedInstruction(Kind.DATA, "move immediate, 16-bit", Alu.MOV, _FLAGS, rd=d, immediate=i)
     if o == 1:
-        return DecodedInstruction("DATA", "alu immediate", "SUB", Trait.SETS_FLAGS, rn=d, immediate=i)
+        return DecodedInstruction(Kind.DATA, "alu immediate", Alu.SUB, Trait.SETS_FLAGS, rn=d, immediate=i)
     return DecodedInstruction(
-        "DATA", "alu immediate", "ADD" if o == 2 else "SUB", _FLAGS, rd=d, rn=d, immediate=i
+        Kind.DATA, "alu immediate", Alu.ADD if o == 2 else Alu.SUB, _FLAGS, rd=d, rn=d, immediate=i
     )
 
 
 @narrow("010000 oooo mmm ddd")
 def _two_registers(o: int, m: int, d: int) -> DecodedInstruction:
-    shifts = {2: "LSL", 3: "LSR", 4: "ASR", 7: "ROR"}
-    comparisons = {8: "AND", 10: "SUB", 11: "ADD"}
+    shifts = {2: Shift.LSL, 3: Shift.LSR, 4: Shift.ASR, 7: Shift.ROR}
+    comparisons = {8: Alu.AND, 10: Alu.SUB, 11: Alu.ADD}
     if o in shifts:
         return DecodedInstruction(
-            "DATA", "shift by register, 16-bit", "MOV", _FLAGS, rd=d, rm=d, ra=m, shift=shifts[o]
+            Kind.DATA, "shift by register, 16-bit", Alu.MOV, _FLAGS, rd=d, rm=d, ra=m, shift=shifts[o]
         )
     if o in comparisons:
-        return DecodedInstruction("DATA", "alu register", comparisons[o], Trait.SETS_FLAGS, rn=d, rm=m)
+        return DecodedInstruction(Kind.DATA, "alu register", comparisons[o], Trait.SETS_FLAGS, rn=d, rm=m)
     if o == 9:  # NEG is zero minus rm
-        return DecodedInstruction("DATA", _TWO_REGISTER, "SUB", _FLAGS, rd=d, rm=m)
+        return DecodedInstruction(Kind.DATA, _TWO_REGISTER, Alu.SUB, _FLAGS, rd=d, rm=m)
     if o == 13:
-        return DecodedInstruction("MULTIPLY", _TWO_REGISTER, None, _FLAGS, rd=d, rn=d, rm=m)
-    operation = {0: "AND", 1: "EOR", 5: "ADC", 6: "SBC", 12: "ORR", 14: "BIC", 15: "MVN"}[o]
-    return DecodedInstruction("DATA", _TWO_REGISTER, operation, _FLAGS, rd=d, rn=d, rm=m)
+        return DecodedInstruction(Kind.MULTIPLY, _TWO_REGISTER, None, _FLAGS, rd=d, rn=d, rm=m)
+    operation = {0: Alu.AND, 1: Alu.EOR, 5: Alu.ADC, 6: Alu.SBC, 12: Alu.ORR, 14: Alu.BIC, 15: Alu.MVN}[o]
+    return DecodedInstruction(Kind.DATA, _TWO_REGISTER, operation, _FLAGS, rd=d, rn=d, rm=m)
 
 
 @narrow("01000111 k mmmm 000")
 def _branch_to_register(k: int, m: int) -> DecodedInstruction:
     return DecodedInstruction(
-        "BRANCH_REGISTER", "branch register", traits=Trait.BRANCHES | Trait.LINK.when(k), rm=m
+        Kind.BRANCH_REGISTER, "branch register", traits=Trait.BRANCHES | Trait.LINK.when(k), rm=m
     )
 
 
@@ -63,32 +63,32 @@ def _branch_to_register(k: int, m: int) -> DecodedInstruction:
 def _high_registers(o: int, d: int, m: int) -> DecodedInstruction | None:
     if o == 0:
         return DecodedInstruction(
-            "DATA", "alu register", "ADD", Trait.BRANCHES.when(d == PC), rd=d, rn=d, rm=m
+            Kind.DATA, "alu register", Alu.ADD, Trait.BRANCHES.when(d == PC), rd=d, rn=d, rm=m
         )
     if o == 1:
-        return DecodedInstruction("DATA", "alu register", "SUB", Trait.SETS_FLAGS, rn=d, rm=m)
+        return DecodedInstruction(Kind.DATA, "alu register", Alu.SUB, Trait.SETS_FLAGS, rn=d, rm=m)
     if o == 2:
         return DecodedInstruction(
-            "DATA", "move register, 16-bit", "MOV", Trait.BRANCHES.when(d == PC), rd=d, rm=m
+            Kind.DATA, "move register, 16-bit", Alu.MOV, Trait.BRANCHES.when(d == PC), rd=d, rm=m
         )
     return None
 
 
 @narrow("01001 ttt iiiiiiii")
 def _load_literal(t: int, i: int, pc: int) -> DecodedInstruction:
-    return DecodedInstruction("LOAD", "load literal", rd=t, immediate=(pc & ~3) + 4 * i, width=4)
+    return DecodedInstruction(Kind.LOAD, "load literal", rd=t, immediate=(pc & ~3) + 4 * i, width=4)
 
 
 @narrow("0101 ooo mmm nnn ttt")
 def _transfer_by_register(o: int, m: int, n: int, t: int) -> DecodedInstruction:
-    kind, form = ("STORE", "store register, 16-bit") if o < 3 else ("LOAD", "load register")
+    kind, form = (Kind.STORE, "store register, 16-bit") if o < 3 else (Kind.LOAD, "load register")
     return DecodedInstruction(
         kind, form, None, Trait.SIGNED.when(o & 3 == 3), rd=t, rn=n, rm=m, width=(4, 2, 1, 1, 4, 2, 1, 2)[o]
     )
 
 
 def _transfer(load: int, width: int, rt: int, rn: int, index: int) -> DecodedInstruction:
-    kind, form = ("LOAD", "load immediate, 16-bit") if load else ("STORE", "store immediate")
+    kind, form = (Kind.LOAD, "load immediate, 16-bit") if load else (Kind.STORE, "store immediate")
     return DecodedInstruction(kind, form, rd=rt, rn=rn, immediate=index * width, width=width)
 
 
@@ -100,19 +100,21 @@ narrow("1001 k ttt iiiiiiii")(lambda k, t, i: _transfer(k, 4, t, SP, i))
 @narrow("1010 s ddd iiiiiiii")
 def _address(s: int, d: int, i: int, pc: int) -> DecodedInstruction:
     if s:
-        return DecodedInstruction("DATA", "alu immediate", "ADD", rd=d, rn=SP, immediate=4 * i)
-    return DecodedInstruction("DATA", "move immediate, 32-bit", "MOV", rd=d, immediate=(pc & ~3) + 4 * i)
+        return DecodedInstruction(Kind.DATA, "alu immediate", Alu.ADD, rd=d, rn=SP, immediate=4 * i)
+    return DecodedInstruction(Kind.DATA, "move immediate, 32-bit", Alu.MOV, rd=d, immediate=(pc & ~3) + 4 * i)
 
 
 @narrow("10110000 s iiiiiii")
 def _adjust_stack(s: int, i: int) -> DecodedInstruction:
-    return DecodedInstruction("DATA", "alu immediate", "SUB" if s else "ADD", rd=SP, rn=SP, immediate=4 * i)
+    return DecodedInstruction(
+        Kind.DATA, "alu immediate", Alu.SUB if s else Alu.ADD, rd=SP, rn=SP, immediate=4 * i
+    )
 
 
 @narrow("1011 o 0 i 1 iiiii nnn")
 def _branch_on_zero(o: int, i: int, n: int, pc: int) -> DecodedInstruction:
     return DecodedInstruction(
-        "BRANCH_ZERO",
+        Kind.BRANCH_ZERO,
         "compare and branch",
         None,
         Trait.BRANCHES | Trait.NEGATE.when(o),
@@ -124,7 +126,7 @@ def _branch_on_zero(o: int, i: int, n: int, pc: int) -> DecodedInstruction:
 @narrow("10110010 u b mmm ddd")
 def _extend(u: int, b: int, m: int, d: int) -> DecodedInstruction:
     return DecodedInstruction(
-        "EXTRACT", "reverse, extend", None, Trait.SIGNED.when(not u), rd=d, rm=m, width=8 if b else 16
+        Kind.EXTRACT, "reverse, extend", None, Trait.SIGNED.when(not u), rd=d, rm=m, width=8 if b else 16
     )
 
 
@@ -133,16 +135,16 @@ narrow("1011110 e rrrrrrrr")(lambda e, r: multiple(1, SP, r | e << PC, writeback
 narrow("1100 k nnn rrrrrrrr")(lambda k, n, r: multiple(k, n, r, writeback=not (k and r >> n & 1)))
 narrow("10111010 oo mmm ddd")(lambda o, m, d: None if o == 2 else reverse(o, d, m))
 narrow("10110110 011 . 00 ..")(
-    lambda: DecodedInstruction("NOTHING", "no operands")
+    lambda: DecodedInstruction(Kind.NOTHING, "no operands")
 )  # CPS: no interrupt ever fires
 
 
 @narrow("10111111 iiiiiiii")
 def _if_then_or_hint(i: int) -> DecodedInstruction | None:
     if i & 15:
-        return DecodedInstruction("IF_THEN", "no operands", immediate=i)
+        return DecodedInstruction(Kind.IF_THEN, "no operands", immediate=i)
     return (
-        None if i in (0x20, 0x30) else DecodedInstruction("NOTHING", "no operands")
+        None if i in (0x20, 0x30) else DecodedInstruction(Kind.NOTHING, "no operands")
     )  # WFE and WFI would never wake
 
 
@@ -151,10 +153,12 @@ def _conditional_branch(c: int, i: int, pc: int) -> DecodedInstruction | None:
     if c >= ALWAYS:
         return None
     return DecodedInstruction(
-        "BRANCH", "no operands", None, Trait.BRANCHES, immediate=pc + 2 * signed(i, 8), condition=c
+        Kind.BRANCH, "no operands", None, Trait.BRANCHES, immediate=pc + 2 * signed(i, 8), condition=c
     )
 
 
 @narrow("11100 iiiiiiiiiii")
 def _branch(i: int, pc: int) -> DecodedInstruction:
-    return DecodedInstruction("BRANCH", "no operands", None, Trait.BRANCHES, immediate=pc + 2 * signed(i, 11))
+    return DecodedInstruction(
+        Kind.BRANCH, "no operands", None, Trait.BRANCHES, immediate=pc + 2 * signed(i, 11)
+    )

@@ -2,22 +2,22 @@
 
 from dataclasses import replace
 
-from ..instruction import ALWAYS, PC, DecodedInstruction, Encodings, Trait, signed
+from ..instruction import ALWAYS, PC, Alu, DecodedInstruction, Encodings, Kind, Shift, Trait, signed
 from .encoding import immediate_shift, multiple, reverse
 
 wide = Encodings()
 _DSP = "multiply, dsp"
 _OPERATIONS = {
-    0: "AND",
-    1: "BIC",
-    2: "ORR",
-    3: "ORN",
-    4: "EOR",
-    8: "ADD",
-    10: "ADC",
-    11: "SBC",
-    13: "SUB",
-    14: "RSB",
+    0: Alu.AND,
+    1: Alu.BIC,
+    2: Alu.ORR,
+    3: Alu.ORN,
+    4: Alu.EOR,
+    8: Alu.ADD,
+    10: Alu.ADC,
+    11: Alu.SBC,
+    13: Alu.SUB,
+    14: Alu.RSB,
 }
 
 
@@ -37,7 +37,7 @@ wide("1110100 100 w k nnnn rrrrrrrrrrrrrrrr")(
 def _exclusive(load: int, width: int, rt: int, rn: int, status: int, offset: int = 0) -> DecodedInstruction:
     if load:
         return DecodedInstruction(
-            "LOAD",
+            Kind.LOAD,
             "load word, 12-bit offset",
             None,
             Trait.EXCLUSIVE,
@@ -47,7 +47,7 @@ def _exclusive(load: int, width: int, rt: int, rn: int, status: int, offset: int
             width=width,
         )
     return DecodedInstruction(
-        "STORE",
+        Kind.STORE,
         "store with writeback",
         None,
         Trait.EXCLUSIVE,
@@ -65,7 +65,9 @@ wide("11101000110 k nnnn tttt 1111 010 h dddd")(lambda k, n, t, h, d: _exclusive
 
 @wide("111010001101 nnnn 1111 0000 000 h mmmm")
 def _table_branch(n: int, h: int, m: int) -> DecodedInstruction:
-    return DecodedInstruction("BRANCH_TABLE", "load register", None, Trait.BRANCHES, rn=n, rm=m, width=1 + h)
+    return DecodedInstruction(
+        Kind.BRANCH_TABLE, "load register", None, Trait.BRANCHES, rn=n, rm=m, width=1 + h
+    )
 
 
 @wide("1110100 p u 1 w k nnnn tttt ssss iiiiiiii")
@@ -77,10 +79,17 @@ def _dual(
         return None
     if n == PC:
         return DecodedInstruction(
-            "LOAD", "load dual literal", None, Trait.DUAL, rd=t, ra=s, immediate=(pc & ~3) + offset, width=4
+            Kind.LOAD,
+            "load dual literal",
+            None,
+            Trait.DUAL,
+            rd=t,
+            ra=s,
+            immediate=(pc & ~3) + offset,
+            width=4,
         )
     traits = Trait.DUAL | Trait.WRITEBACK.when(w) | Trait.POST_INDEX.when(not p)
-    kind, form = ("LOAD", "load dual") if k else ("STORE", "store dual")
+    kind, form = (Kind.LOAD, "load dual") if k else (Kind.STORE, "store dual")
     return DecodedInstruction(kind, form, None, traits, rd=t, rn=n, ra=s, immediate=offset, width=4)
 
 
@@ -89,9 +98,9 @@ def _single(s: int, u: int, z: int, k: int, n: int, t: int, i: int, pc: int) -> 
     if z == 3 or (s and (z == 2 or not k)) or (not k and PC in (n, t)):
         return None
     if t == PC and z < 2:  # a preload hint
-        return DecodedInstruction("NOTHING", "no operands")
+        return DecodedInstruction(Kind.NOTHING, "no operands")
     traits = Trait.SIGNED.when(s) | Trait.BRANCHES.when(t == PC)
-    op = DecodedInstruction("LOAD" if k else "STORE", "", None, traits, rd=t, rn=n, width=1 << z)
+    op = DecodedInstruction(Kind.LOAD if k else Kind.STORE, "", None, traits, rd=t, rn=n, width=1 << z)
     if n == PC:
         return replace(op, form="load literal", rn=None, immediate=(pc & ~3) + (i if u else -i))
     if u:
@@ -113,20 +122,22 @@ def _single(s: int, u: int, z: int, k: int, n: int, t: int, i: int, pc: int) -> 
 def _data(code: int, sets_flags: int, rn: int, rd: int, operand: str) -> DecodedInstruction | None:
     """The operations that take a shifted register or a modified immediate, without that operand."""
     operation, traits = _OPERATIONS.get(code), Trait.SETS_FLAGS.when(sets_flags)
-    if operation is None or (rd == PC and not (sets_flags and operation in ("AND", "EOR", "ADD", "SUB"))):
+    if operation is None or (
+        rd == PC and not (sets_flags and operation in (Alu.AND, Alu.EOR, Alu.ADD, Alu.SUB))
+    ):
         return None
-    if rn == PC and operation in ("ORR", "ORN"):
+    if rn == PC and operation in (Alu.ORR, Alu.ORN):
         return DecodedInstruction(
-            "DATA", f"move {operand}, 32-bit", "MOV" if operation == "ORR" else "MVN", traits, rd=rd
+            Kind.DATA, f"move {operand}, 32-bit", Alu.MOV if operation == Alu.ORR else Alu.MVN, traits, rd=rd
         )
-    return DecodedInstruction("DATA", f"alu {operand}", operation, traits, rd=_optional(rd), rn=rn)
+    return DecodedInstruction(Kind.DATA, f"alu {operand}", operation, traits, rd=_optional(rd), rn=rn)
 
 
 @wide("1110101 0110 0 nnnn 0 iii dddd ii t 0 mmmm")
 def _pack_halfwords(n: int, i: int, d: int, t: int, m: int) -> DecodedInstruction:
     shift, amount = immediate_shift(2 * t, i)
     return DecodedInstruction(
-        "SCALAR", _DSP, "PACK", rd=d, rn=n, rm=m, immediate=0xFFFF << 16 * t, shift=shift, amount=amount
+        Kind.SCALAR, _DSP, Alu.PACK, rd=d, rn=n, rm=m, immediate=0xFFFF << 16 * t, shift=shift, amount=amount
     )
 
 
@@ -152,23 +163,25 @@ def _add_wide(i: int, a: int, n: int, d: int, pc: int) -> DecodedInstruction | N
         return None
     if n == PC:
         return DecodedInstruction(
-            "DATA", "move immediate, 32-bit", "MOV", rd=d, immediate=(pc & ~3) + (-i if a else i)
+            Kind.DATA, "move immediate, 32-bit", Alu.MOV, rd=d, immediate=(pc & ~3) + (-i if a else i)
         )
-    return DecodedInstruction("DATA", "alu immediate", "SUB" if a else "ADD", rd=d, rn=n, immediate=i)
+    return DecodedInstruction(Kind.DATA, "alu immediate", Alu.SUB if a else Alu.ADD, rd=d, rn=n, immediate=i)
 
 
 @wide("11110 i 10 t 100 hhhh 0 iii dddd iiiiiiii")
 def _move_wide(i: int, t: int, h: int, d: int) -> DecodedInstruction:
-    return DecodedInstruction("MOVE_TOP" if t else "DATA", "movw, movt", "MOV", rd=d, immediate=h << 12 | i)
+    return DecodedInstruction(
+        Kind.MOVE_TOP if t else Kind.DATA, "movw, movt", Alu.MOV, rd=d, immediate=h << 12 | i
+    )
 
 
 @wide("11110 0 11 u 0 s 0 nnnn 0 iii dddd ii 0 wwwww")
 def _saturate(u: int, s: int, n: int, i: int, d: int, w: int) -> DecodedInstruction:
     op = DecodedInstruction(
-        "SCALAR", "reverse, extend", "SATURATE", Trait.SIGNED.when(not u), rd=d, rm=n, width=w + 1 - u
+        Kind.SCALAR, "reverse, extend", Alu.SATURATE, Trait.SIGNED.when(not u), rd=d, rm=n, width=w + 1 - u
     )
     if s and not i:
-        return replace(op, operation="SATURATE16")
+        return replace(op, operation=Alu.SATURATE16)
     shift, amount = immediate_shift(2 * s, i)
     return replace(op, shift=shift, amount=amount)
 
@@ -178,14 +191,14 @@ def _extract_field(u: int, n: int, i: int, d: int, w: int) -> DecodedInstruction
     if i + w > 31:
         return None
     return DecodedInstruction(
-        "EXTRACT", "bit field", None, Trait.SIGNED.when(not u), rd=d, rn=n, amount=i, width=w + 1
+        Kind.EXTRACT, "bit field", None, Trait.SIGNED.when(not u), rd=d, rn=n, amount=i, width=w + 1
     )
 
 
 @wide("11110 0 11 0110 nnnn 0 iii dddd ii 0 hhhhh")
 def _insert_field(n: int, i: int, d: int, h: int) -> DecodedInstruction | None:
     return (
-        DecodedInstruction("INSERT", "bit field", rd=d, rn=_optional(n), amount=i, width=h - i + 1)
+        DecodedInstruction(Kind.INSERT, "bit field", rd=d, rn=_optional(n), amount=i, width=h - i + 1)
         if h >= i
         else None
     )
@@ -195,7 +208,14 @@ def _insert_field(n: int, i: int, d: int, h: int) -> DecodedInstruction | None:
 def _shift_by_register(t: int, s: int, n: int, d: int, m: int) -> DecodedInstruction:
     shift, _ = immediate_shift(t, 1)
     return DecodedInstruction(
-        "DATA", "shift by register, 32-bit", "MOV", Trait.SETS_FLAGS.when(s), rd=d, rm=n, ra=m, shift=shift
+        Kind.DATA,
+        "shift by register, 32-bit",
+        Alu.MOV,
+        Trait.SETS_FLAGS.when(s),
+        rd=d,
+        rm=n,
+        ra=m,
+        shift=shift,
     )
 
 
@@ -203,10 +223,10 @@ def _shift_by_register(t: int, s: int, n: int, d: int, m: int) -> DecodedInstruc
 def _extend_and_add(o: int, u: int, n: int, d: int, r: int, m: int) -> DecodedInstruction | None:
     form, traits = "reverse, extend" if n == PC else "alu register", Trait.SIGNED.when(not u)
     op = DecodedInstruction(
-        "EXTRACT", form, None, traits, rd=d, rn=_optional(n), rm=m, amount=8 * r, width=8 if o else 16
+        Kind.EXTRACT, form, None, traits, rd=d, rn=_optional(n), rm=m, amount=8 * r, width=8 if o else 16
     )
     if o == 1:
-        return replace(op, kind="SCALAR", operation="EXTEND16", shift="ROR" if r else "NONE")
+        return replace(op, kind=Kind.SCALAR, operation=Alu.EXTEND16, shift=Shift.ROR if r else Shift.NONE)
     return None if o == 3 else op
 
 
@@ -215,23 +235,30 @@ def _parallel(o: int, n: int, d: int, u: int, p: int, m: int) -> DecodedInstruct
     if o & 3 == 3 or p == 3:
         return None
     return DecodedInstruction(
-        "SCALAR", _DSP, "PARALLEL", Trait.SIGNED.when(not u), rd=d, rn=n, rm=m, immediate=o, amount=p
+        Kind.SCALAR, _DSP, Alu.PARALLEL, Trait.SIGNED.when(not u), rd=d, rn=n, rm=m, immediate=o, amount=p
     )
 
 
 @wide("11111010 1000 nnnn 1111 dddd 10 s t mmmm")
 def _saturating_add(n: int, d: int, s: int, t: int, m: int) -> DecodedInstruction:
     return DecodedInstruction(
-        "SCALAR", _DSP, "SATURATING_ADD", Trait.SIGNED | Trait.NEGATE.when(s), rd=d, rn=n, rm=m, immediate=t
+        Kind.SCALAR,
+        _DSP,
+        Alu.SATURATING_ADD,
+        Trait.SIGNED | Trait.NEGATE.when(s),
+        rd=d,
+        rn=n,
+        rm=m,
+        immediate=t,
     )
 
 
 wide("11111010 1001 .... 1111 dddd 10 oo mmmm")(lambda d, o, m: reverse(o, d, m))
 wide("11111010 1010 nnnn 1111 dddd 1000 mmmm")(
-    lambda n, d, m: DecodedInstruction("SCALAR", _DSP, "SEL", rd=d, rn=n, rm=m)
+    lambda n, d, m: DecodedInstruction(Kind.SCALAR, _DSP, Alu.SEL, rd=d, rn=n, rm=m)
 )
 wide("11111010 1011 .... 1111 dddd 1000 mmmm")(
-    lambda d, m: DecodedInstruction("SCALAR", "reverse, extend", "CLZ", rd=d, rm=m)
+    lambda d, m: DecodedInstruction(Kind.SCALAR, "reverse, extend", Alu.CLZ, rd=d, rm=m)
 )
 
 
@@ -242,55 +269,59 @@ wide("11111010 1011 .... 1111 dddd 1000 mmmm")(
 def _multiply(o: int, n: int, a: int, d: int, p: int, m: int) -> DecodedInstruction | None:
     if (o != 1 and p > 1) or (o == 7 and p):
         return None
-    op = DecodedInstruction("MULTIPLY", _DSP, None, Trait.NEGATE.when(p), rd=d, rn=n, rm=m, ra=_optional(a))
+    op = DecodedInstruction(
+        Kind.MULTIPLY, _DSP, None, Trait.NEGATE.when(p), rd=d, rn=n, rm=m, ra=_optional(a)
+    )
     if o == 0:
         return op
     operation = (
-        "MUL_HALVES",
-        "MUL_DUAL",
-        "MUL_WORD_HALF",
-        "MUL_DUAL",
-        "MUL_TOP",
-        "MUL_TOP",
-        "SUM_DIFFERENCES",
+        Alu.MUL_HALVES,
+        Alu.MUL_DUAL,
+        Alu.MUL_WORD_HALF,
+        Alu.MUL_DUAL,
+        Alu.MUL_TOP,
+        Alu.MUL_TOP,
+        Alu.SUM_DIFFERENCES,
     )[o - 1]
     traits = Trait.SIGNED.when(o != 7) | Trait.NEGATE.when(o in (4, 6))
-    return replace(op, kind="SCALAR", operation=operation, traits=traits, immediate=p)
+    return replace(op, kind=Kind.SCALAR, operation=operation, traits=traits, immediate=p)
 
 
 @wide("11111011 10 u 1 nnnn 1111 dddd 1111 mmmm")
 def _divide(u: int, n: int, d: int, m: int) -> DecodedInstruction:
-    return DecodedInstruction("SCALAR", "divide", "DIVIDE", Trait.SIGNED.when(not u), rd=d, rn=n, rm=m)
+    return DecodedInstruction(Kind.SCALAR, "divide", Alu.DIVIDE, Trait.SIGNED.when(not u), rd=d, rn=n, rm=m)
 
 
 @wide("11111011 1 ooo nnnn dddd aaaa pppp mmmm")
 def _long_multiply(o: int, n: int, d: int, a: int, p: int, m: int) -> DecodedInstruction | None:
     traits = Trait.DUAL | Trait.SIGNED.when(not o & 2) | Trait.NEGATE.when(o == 5)
     if p == 0 and o % 2 == 0:
-        operation = "MLA_LONG" if o & 4 else "MUL_LONG"
+        operation = Alu.MLA_LONG if o & 4 else Alu.MUL_LONG
     elif (o, p) == (6, 6):
-        operation = "UMAAL"
+        operation = Alu.UMAAL
     elif o == 4 and p >> 2 == 2:
-        operation = "MUL_HALVES"
+        operation = Alu.MUL_HALVES
     elif o in (4, 5) and p >> 1 == 6:
-        operation = "MUL_DUAL"
+        operation = Alu.MUL_DUAL
     else:
         return None
-    return DecodedInstruction("SCALAR", _DSP, operation, traits, rd=d, rn=n, rm=m, ra=a, immediate=p & 3)
+    return DecodedInstruction(Kind.SCALAR, _DSP, operation, traits, rd=d, rn=n, rm=m, ra=a, immediate=p & 3)
 
 
 # Branches and the status register
 
 wide("111100111000 nnnn 1000 ii 00 000000 00")(
-    lambda n, i: DecodedInstruction("WRITE_STATUS", "alu immediate", rn=n, immediate=i)
+    lambda n, i: DecodedInstruction(Kind.WRITE_STATUS, "alu immediate", rn=n, immediate=i)
 )
-wide("111100111110 1111 1000 dddd 00000000")(lambda d: DecodedInstruction("READ_STATUS", "no operands", rd=d))
-wide("111100111011 1111 1000 1111 0010 1111")(lambda: DecodedInstruction("CLEAR_EXCLUSIVE", "no operands"))
+wide("111100111110 1111 1000 dddd 00000000")(
+    lambda d: DecodedInstruction(Kind.READ_STATUS, "no operands", rd=d)
+)
+wide("111100111011 1111 1000 1111 0010 1111")(lambda: DecodedInstruction(Kind.CLEAR_EXCLUSIVE, "no operands"))
 wide("111100111011 1111 1000 1111 01.. ....")(
-    lambda: DecodedInstruction("NOTHING", "no operands")
+    lambda: DecodedInstruction(Kind.NOTHING, "no operands")
 )  # barriers
 wide("111100111010 1111 1000 0000 00000.0.")(
-    lambda: DecodedInstruction("NOTHING", "no operands")
+    lambda: DecodedInstruction(Kind.NOTHING, "no operands")
 )  # NOP, YIELD, SEV
 
 
@@ -300,7 +331,7 @@ def _conditional_branch(s: int, c: int, i: int, j: int, k: int, pc: int) -> Deco
         return None
     offset = signed(s << 19 | k << 18 | j << 17 | i, 20)
     return DecodedInstruction(
-        "BRANCH", "no operands", None, Trait.BRANCHES, immediate=pc + 2 * offset, condition=c
+        Kind.BRANCH, "no operands", None, Trait.BRANCHES, immediate=pc + 2 * offset, condition=c
     )
 
 
@@ -308,5 +339,5 @@ def _conditional_branch(s: int, c: int, i: int, j: int, k: int, pc: int) -> Deco
 def _branch(s: int, i: int, b: int, j: int, k: int, pc: int) -> DecodedInstruction:
     offset = signed(s << 23 | (j == s) << 22 | (k == s) << 21 | i, 24)
     return DecodedInstruction(
-        "BRANCH", "no operands", None, Trait.BRANCHES | Trait.LINK.when(b), immediate=pc + 2 * offset
+        Kind.BRANCH, "no operands", None, Trait.BRANCHES | Trait.LINK.when(b), immediate=pc + 2 * offset
     )

@@ -67,13 +67,14 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/large_set.py
 	$(BIN)/python benchmarks/constant_time.py
 
-# mypy needs the folders inside a package called masklab, so it runs on a link of that name.
+# mypy and import-linter need the folders inside a package called masklab, so they run on links there.
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build/mypy && mkdir -p build/mypy/masklab
 	$(foreach folder,$(FOLDERS),ln -s ../../../$(folder) build/mypy/masklab/ &&) true
 	cd build/mypy && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --strict $(FOLDERS:%=-p masklab.%)
+	cd build/mypy && $(abspath $(BIN))/lint-imports --no-cache ../../pyproject.toml
 	$(BIN)/clang-format --dry-run --Werror $(HOST_C) $(OTHER_C)
 	for file in $(filter %.c,$(HOST_C)); do \
 	    $(CC) -std=c11 -O2 -Wall -Wextra -Werror -Icore/native -c $$file -o /dev/null \

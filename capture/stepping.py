@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ..core.errors import MasklabError
 from ..core.symbolic.execution import MAX_STEPS, Execution, Secret
 from ..firmware import Image
-from . import _engine
+from ._engine import LANE_STEP
 from .engine.harness_runner import HarnessRunner
 from .inputs.calls import Calls, Operation
 from .inputs.plans import Plan
@@ -31,7 +31,7 @@ def single_step(
         raise MasklabError(f"{image.name} does not say where its shares are; give its source files instead")
     image.platform.require_model()
     operation, vary = choose_operation(bench, window, decrypt, False, None, ad_bytes, message_bytes)
-    values = Plan("random", image, operation, 1, vary=vary).draw(0, _engine.LANE_STEP).values
+    values = Plan("random", image, operation, 1, vary=vary).draw(0, LANE_STEP).values
     calls = Calls.split_into_shares(values, image.layout, generator(1, Stream.MASKS))
     bench.device.cross_check(operation, calls)  # code that crashes or never ends gets its usual message
     return Execution(
@@ -43,13 +43,13 @@ def single_step(
         list(_secrets(image, calls)),
         image.buffer("random"),
         image.round_after,
-        _is_too_long(bench, operation, calls[[0] * _engine.LANE_STEP]),
+        _is_too_long(bench, operation, calls[[0] * LANE_STEP]),
     )
 
 
 def _is_too_long(bench: Simulator, operation: Operation, calls: Calls) -> bool:
     engine = HarnessRunner(
-        bench.image, bench.device.snapshot(operation), operation, _engine.LANE_STEP, step_limit=MAX_STEPS
+        bench.image, bench.device.snapshot(operation), operation, LANE_STEP, step_limit=MAX_STEPS
     )
     engine.load(calls)
     try:

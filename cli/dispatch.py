@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import click
 
+from .argument_names import with_options
 from .commands.assess import assess
 from .commands.attack import cpa, template
 from .commands.bench import bench
@@ -34,6 +35,12 @@ for command in (tvla, snr, cpa, template, dudect, assess, labs, assign, grade):
     masklab.add_command(command)
 
 
+def option_names() -> dict[str, str]:
+    """The option that stands for each argument of the Python functions, such as `--key-bytes`."""
+    parameters = (parameter for command in masklab.commands.values() for parameter in command.params)
+    return {str(one.name): one.opts[0] for one in parameters if isinstance(one, click.Option)}
+
+
 def dispatch(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit status, or raise its failure."""
     try:
@@ -41,3 +48,9 @@ def dispatch(arguments: Sequence[str]) -> int:
             return int(masklab.invoke(context) or 0)
     except click.exceptions.Exit as done:
         return done.exit_code
+    except Exception as error:
+        from ..core.errors import MasklabError
+
+        if isinstance(error, MasklabError):
+            error.args = (with_options(str(error), option_names()),)
+        raise

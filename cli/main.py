@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
+from .announcer import announcing_slow_work
 from .failures import FAILURE, INTERRUPTED, describe, report
 from .supervisor import Crash, supervise
 
@@ -63,7 +64,8 @@ def _run(arguments: Sequence[str]) -> int:
         if limit < _LEAST_ADDRESS_SPACE:
             return report(f"out of memory: `ulimit -v` allows only {limit >> 20} MiB; raise it", arguments)
         _spare_address_space()
-    return invoke(arguments)
+    with announcing_slow_work():
+        return invoke(arguments)
 
 
 def main() -> NoReturn:

@@ -5,6 +5,9 @@ class MasklabError(Exception):
     """Bad input or a failure. The message names the cause and, where there is one, the cure.
 
     `details` holds supporting text of several lines, such as a compiler's output.
+
+    A message names an argument as Python spells it, in backquotes with an equals sign: `shares=`,
+    `window="all"` or `masks_off=True`. The command line shows the option in its place.
     """
 
     def __init__(self, message: str, details: str = "") -> None:

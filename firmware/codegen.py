@@ -49,18 +49,19 @@ def render(template: str, name: str, **values: object) -> str:
     return _rename(templates.get_template(template).render(values), name)
 
 
+def generator_files() -> list[Path]:
+    """Everything that generating a cipher reads: its modules, and the templates."""
+    package = PACKAGE.parent
+    folders = [package / "masking", package / "core/isa", package / "core/ciphers", PACKAGE / "catalogue"]
+    modules = [path for folder in folders for path in folder.rglob("*.py") if path.parent.name != "proof"]
+    return sorted(
+        [*modules, *(package / "core").glob("*.py"), *(_TEMPLATES / "export").iterdir(), Path(__file__)]
+    )
+
+
 @cache
 def _generator_key() -> str:
-    from .. import core, masking
-
-    folders = (Path(masking.__file__).parent, Path(core.__file__).parent / "ciphers", _TEMPLATES / "export")
-    files = [path for folder in folders for path in sorted(folder.rglob("*.*")) if path.suffix != ".pyc"]
-    files = [path for path in files if path.parent.name != "proof"]
-    files += [
-        Path(__file__),
-        *(Path(core.__file__).parent / "isa" / name for name in ("cortex_m.py", "rv32_cores.py")),
-    ]
-    return content_key(*(path.read_bytes() for path in files))
+    return content_key(*(path.read_bytes() for path in generator_files()))
 
 
 def generate(entry: Entry, optimize: str, settings: Mapping[str, str], cpu: str) -> Generated:

@@ -1,1 +1,10 @@
-"""Jobs that span several packages. Nothing here parses arguments or prints."""
+"""Jobs that span several packages: the assessment and its report, the classroom and the doctor.
+
+Nothing here parses arguments or prints.
+"""
+
+from .assessment.api import assess
+from .assessment.result import Assessment
+from .report.page import write_report
+
+__all__ = ["Assessment", "assess", "write_report"]

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .. import analysis, capture, firmware
-from ..capture import _engine
+from ..capture._engine import BEST_PATH
 from ..capture.hardware import usb
 from ..capture.hardware.connection import NO_CLOCK, NO_TRIGGER, BenchFailure
 from ..capture.hardware.scope_setup import Calibration
@@ -78,7 +78,7 @@ def _compiles(compiler: str, platform: str | None = None) -> str:
 
 
 def _software() -> Iterator[Diagnosis]:
-    yield _try("engine", lambda: f"the simulator uses its {PATHS[vector_path(_engine.BEST_PATH)]} path")
+    yield _try("engine", lambda: f"the simulator uses its {PATHS[vector_path(BEST_PATH)]} path")
     yield (cache := _try("cache", lambda: f"builds go to {cache_folder()}"))
     if cache.status != "ok":
         return

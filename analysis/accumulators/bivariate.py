@@ -6,7 +6,7 @@ import numpy as np
 
 from ...core.arrays import Array, Floats
 from ...core.simd import PATHS, vector_path
-from .. import _kernels
+from .._kernels import BEST_PATH, DIGIT, ROW_PAIRS, TERM_STEP, add_products
 from .base import ROUNDING, TwoClassTest, aligned_zeros
 from .memory_limit import require_room
 from .ttest import welch
@@ -36,7 +36,7 @@ def _real_gram(traces: Array, pivot: Floats) -> Floats:
 
 def _whole_gram(traces: Array, pivot: Floats) -> Floats | None:
     """`_real_gram` in integers, where that is faster: for many short traces, within 12 bits of the pivot."""
-    size, path, digit = len(pivot), vector_path(_kernels.BEST_PATH), _kernels.DIGIT
+    size, path, digit = len(pivot), vector_path(BEST_PATH), DIGIT
     if (
         PATHS[path] != "avx512"
         or traces.dtype.kind == "f"
@@ -50,12 +50,12 @@ def _whole_gram(traces: Array, pivot: Floats) -> Floats | None:
         return None
     small = traces.astype(np.int16, order="C")
     small -= pivot.astype(np.int64).astype(np.int16)  # both may wrap, but their difference is small
-    width = -(-(3 * size + 1) // _kernels.TERM_STEP) * _kernels.TERM_STEP
+    width = -(-(3 * size + 1) // TERM_STEP) * TERM_STEP
     gram, terms = (
         aligned_zeros((width, width), np.float64),
-        aligned_zeros((_kernels.ROW_PAIRS, width), np.int32),
+        aligned_zeros((ROW_PAIRS, width), np.int32),
     )
-    _kernels.add_products(gram, terms, small, path)
+    add_products(gram, terms, small, path)
     gram = np.where(np.tri(width, dtype=bool), gram.T, gram)
     for side in (gram, gram.T):
         side[1 + size : 1 + 2 * size] += digit * side[1 + 2 * size : 1 + 3 * size]

@@ -9,10 +9,11 @@ from ...core.arrays import Array, Floats
 from ...core.errors import MasklabError
 from ...core.parsing import whole_number
 from ...core.simd import vector_path
-from .. import _kernels
+from .._kernels import BEST_PATH, CLASS_TILE, add_class_sums, standardise
+from .._kernels import walsh as walsh_in_place
 from .base import ROUNDING, aligned_zeros, checked_traces, kernel_rows, require_width
 
-TILE = _kernels.CLASS_TILE
+TILE = CLASS_TILE
 MAX_CLASSES = 1 << 16
 #: So many 16-bit differences fit an int32.
 _MOST_ROWS = 1 << 15
@@ -22,7 +23,7 @@ _ENOUGH_ROWS, _ENOUGH_BYTES = 4096, 40 << 20
 
 def walsh(tiles: Array) -> Array:
     """The Walsh-Hadamard transform of a float32 [..., class, TILE] array, in place."""
-    _kernels.walsh(tiles, tiles.shape[-2], vector_path(_kernels.BEST_PATH))
+    walsh_in_place(tiles, tiles.shape[-2], vector_path(BEST_PATH))
     return tiles
 
 
@@ -128,8 +129,8 @@ class ClassSums:
         counts = np.stack([np.bincount(column, minlength=self.classes) for column in values.T])
         if traces.dtype.kind != "f" and traces.dtype != self._type:
             traces = traces.astype(np.float64)
-        sums, path = self._room(counts, traces.dtype == self._type), vector_path(_kernels.BEST_PATH)
-        _kernels.add_class_sums(sums, self._squares, self._pivot, traces, values, path)
+        sums, path = self._room(counts, traces.dtype == self._type), vector_path(BEST_PATH)
+        add_class_sums(sums, self._squares, self._pivot, traces, values, path)
 
     def _flush(self, keep: bool = False) -> None:
         if self._waiting and self._held:
@@ -186,11 +187,11 @@ def spectra(sums: ClassSums) -> Iterator[Array]:
     """Tile by tile, the covariance [variable, parity, TILE] of each parity of the value, as +1 or -1, with
     each standardised sample. Each tile overwrites the last."""
     counts = counts_of(sums)
-    count, path = int(counts[0].sum()), vector_path(_kernels.BEST_PATH)
+    count, path = int(counts[0].sum()), vector_path(BEST_PATH)
     result = aligned_zeros((*counts.shape, TILE), np.float32)
     for tile, squares in tiles_of(sums):
         total = tile[0].sum(axis=0, dtype=np.float64)
         spread = spread_of(total, squares, count)
         scale = (spread > 0) / np.sqrt(count * np.where(spread > 0, spread, 1))
-        _kernels.standardise(result, tile, counts, np.stack([total / count, scale]), path)
+        standardise(result, tile, counts, np.stack([total / count, scale]), path)
         yield walsh(result)

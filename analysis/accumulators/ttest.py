@@ -9,7 +9,7 @@ from ...core.arrays import Array, Floats
 from ...core.errors import MasklabError
 from ...core.parsing import whole_number
 from ...core.simd import vector_path
-from .. import _kernels
+from .._kernels import BEST_PATH, add_power_sums
 from .base import CERTAIN, ROUNDING, TwoClassTest, kernel_rows
 
 MAX_ORDER = 4
@@ -132,14 +132,12 @@ class TTest(TwoClassTest):
         self._totals = np.zeros((2, 2, 2 * self.order + 2, samples))
 
     def _add(self, traces: Array, cells: Array, lengths: Array) -> None:
-        path, powers, shortest = vector_path(_kernels.BEST_PATH), 2 * self.order, int(lengths.min())
+        path, powers, shortest = vector_path(BEST_PATH), 2 * self.order, int(lengths.min())
         by_columns = traces.strides[0] == traces.itemsize and traces.strides[1] > 0 and traces.flags.aligned
         if by_columns and traces.dtype in _COLUMN_TYPES and min(lengths.max(), self._samples) <= shortest:
-            _kernels.add_power_sums(self._totals, powers, traces[:, :shortest], cells, path)
+            add_power_sums(self._totals, powers, traces[:, :shortest], cells, path)
         else:
-            _kernels.add_power_sums(
-                self._totals, powers, kernel_rows(traces), cells, path, lengths.astype(np.int64)
-            )
+            add_power_sums(self._totals, powers, kernel_rows(traces), cells, path, lengths.astype(np.int64))
 
     def merge(self, other: "TTest") -> None:
         """Add all that another accumulator of the same order has seen."""

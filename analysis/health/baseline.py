@@ -14,7 +14,7 @@ import numpy as np
 from ...core.arrays import Array, Floats
 from ...core.simd import vector_path
 from ...core.traces.source import Batch
-from .. import _kernels
+from .._kernels import BEST_PATH, MAX_WATCHED, take_vitals
 from ..accumulators.base import kernel_rows
 from .texture import Texture, commonest, first_of_each, is_flat, texture_of
 
@@ -94,9 +94,7 @@ class Baseline:
         signs = np.empty((2, count), np.float32)
         fingerprints, suspect = np.empty(count, np.uint64), np.empty(count, bool)
         watch = (self.watched, self.centres, self.weights, (*self.level_range, self.highest_energy))
-        _kernels.take_vitals(
-            signs, fingerprints, suspect, rows, bounds, *watch, vector_path(_kernels.BEST_PATH)
-        )
+        take_vitals(signs, fingerprints, suspect, rows, bounds, *watch, vector_path(BEST_PATH))
         return Vitals(signs[0], signs[1], fingerprints, suspect)
 
     def is_wild(self, traces: Array, levels: Array, energies: Array, tolerance: Array) -> Array:
@@ -120,7 +118,7 @@ def _in_type(low: Floats, high: Floats, dtype: np.dtype[Any]) -> Array:
 
 def _watched_columns(width: int) -> Array:
     """One from each part of the trace, at random so that they do not fall in step with a clock."""
-    edges = np.linspace(0, width, min(width, _kernels.MAX_WATCHED) + 1).astype(int)
+    edges = np.linspace(0, width, min(width, MAX_WATCHED) + 1).astype(int)
     return np.random.default_rng(0).integers(edges[:-1], edges[1:]).astype(np.int32)
 
 
@@ -164,7 +162,7 @@ def _highest_energy(energies: Array, pilot: Batch, watched: int) -> float:
 
 def _weights(spreads: Floats, with_levels: bool) -> Array:
     precision = (spreads.min() / spreads) ** 2
-    weights = np.zeros((2, _kernels.MAX_WATCHED), np.float32)
+    weights = np.zeros((2, MAX_WATCHED), np.float32)
     if with_levels:
         weights[0, : len(spreads)] = precision / precision.sum()
     # As a factor of each deviation, and not of its square, it stays within float32.
@@ -247,7 +245,7 @@ def learn_baseline(pilot: Batch, samples: range, count: int) -> Baseline:
         texture,
         watched,
         centres=np.median(values, axis=0).astype(np.float64),
-        weights=np.zeros((2, _kernels.MAX_WATCHED), np.float32),
+        weights=np.zeros((2, MAX_WATCHED), np.float32),
         low=-endless,
         high=endless,
         narrow_bounds=_in_type(-endless, endless, kernel_rows(values[:1]).dtype),

@@ -4,7 +4,7 @@ from enum import IntFlag
 from functools import lru_cache
 
 from ...firmware import Image
-from .. import _engine
+from .._engine import MARK_PUBLIC, MARK_ROUND
 from ..inputs.calls import Operation
 from .program import Program
 
@@ -14,13 +14,13 @@ BUFFER_NAMES = ("key", "input", "output", "random", "nonce", "ad")
 class CodeMarker(IntFlag):
     """Places in the code where a window can open or close."""
 
-    ROUND = _engine.MARK_ROUND
+    ROUND = MARK_ROUND
     BEGIN = 2
     END = 4
     KEY_SCHEDULE = 8
     OPERATION = 16
     RETURN = 32
-    PUBLIC = _engine.MARK_PUBLIC  # no window: the instruction's result is no secret
+    PUBLIC = MARK_PUBLIC  # no window: the instruction's result is no secret
 
 
 _MARK_KINDS = {

@@ -12,29 +12,27 @@ from ...core.isa import cortex_m
 from ...core.isa.instruction import DecodedInstruction, Kind, Trait
 from ...core.isa.processor import InstructionClass, Port, Processor
 from ...core.traces.source import CodeLocation
-from .. import _engine
+from .._engine import ABSENT, FIELDS, KEEP, KINDS, OLD_MEMORY, OLD_REGISTER, OPERATIONS, SHIFTS, TRAITS
 
-_FIELDS = _engine.FIELDS.split()
+_FIELDS = FIELDS.split()
 _KINDS, _OPERATIONS, _SHIFTS, _TRAITS = (
     {name: number for number, name in enumerate(names.split())}
-    for names in (_engine.KINDS, _engine.OPERATIONS, _engine.SHIFTS, _engine.TRAITS)
+    for names in (KINDS, OPERATIONS, SHIFTS, TRAITS)
 )
 _DISASSEMBLERS = {
     "thumb": (capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS),
     "rv32": (capstone.CS_ARCH_RISCV, capstone.CS_MODE_RISCV32 | capstone.CS_MODE_RISCVC),
 }
 _TRAPS = ("udf", "bkpt", "trap", "svc", "ebreak", "c.ebreak", "unimp", "c.unimp", ".short")
-_WORD_PORTS = {Port.KEEP: _engine.KEEP, Port.RD: _engine.OLD_REGISTER, Port.MEMORY: _engine.OLD_MEMORY}
+_WORD_PORTS = {Port.KEEP: KEEP, Port.RD: OLD_REGISTER, Port.MEMORY: OLD_MEMORY}
 
 
 def _pack(
     op: DecodedInstruction, processor: Processor, form: InstructionClass, size: int, marks: int
 ) -> bytes:
-    registers = {
-        name: _engine.ABSENT if (r := getattr(op, name)) is None else r for name in ("rd", "rn", "rm", "ra")
-    }
+    registers = {name: ABSENT if (r := getattr(op, name)) is None else r for name in ("rd", "rn", "rm", "ra")}
     ports = {Port[name.upper()]: number for name, number in registers.items()}
-    ports |= {Port.KEEP: _engine.KEEP, Port.PUBLIC: _engine.ABSENT}
+    ports |= {Port.KEEP: KEEP, Port.PUBLIC: ABSENT}
     traits = [name for name, trait in Trait.__members__.items() if trait & op.traits]
     traits += ["ALIGNED"] * processor.aligned + ["VARIABLE_TIME"] * processor.varies(op)
     fields = {

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...firmware.platforms import Platform
-from .. import _engine
+from .._engine import LANE_STEP
 from ..emulator.board import Pulse
 from ..emulator.program import Program
 from .runner import EngineRunner
@@ -21,9 +21,7 @@ _NOWHERE = 0xFFFF_FFFE
 class ReplayRunner(EngineRunner):
     """A trace runs from the store that raises the trigger through the one that lowers it."""
 
-    def __init__(
-        self, platform: Platform, program: Program, first: Pulse, lanes: int = _engine.LANE_STEP
-    ) -> None:
+    def __init__(self, platform: Platform, program: Program, first: Pulse, lanes: int = LANE_STEP) -> None:
         ram = platform.ram
         super().__init__(platform, program, lanes, first.start.ram, bytes(len(ram)), ram.start)
         self._ram_start, self._first_ram = ram.start, np.frombuffer(first.start.ram, np.uint32)

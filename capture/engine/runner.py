@@ -10,12 +10,12 @@ from ...core.arrays import Array
 from ...core.errors import MasklabError
 from ...core.simd import vector_path
 from ...firmware.platforms import Platform
-from .. import _engine
+from .._engine import BEST_PATH, FAULTS, MAX_CHECKS, PATH_WIDTH, Engine, add_noise
 from ..emulator.board import INSTRUCTION_LIMIT
 from ..emulator.chips import CHIPS
 from ..emulator.program import Program
 
-_FAULTS = _engine.FAULTS.split()
+_FAULTS = FAULTS.split()
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ class EngineRunner(ABC):
         self._memory_map = chip.MEMORY_MAP
         #: The name of the last fault, and its instruction's address.
         self.fault: tuple[str, int] | None = None
-        self.path = vector_path(_engine.BEST_PATH)
-        self.engine = _engine.Engine(
+        self.path = vector_path(BEST_PATH)
+        self.engine = Engine(
             lanes=lanes,
             path=self.path,
             flash_start=program.start,
@@ -95,11 +95,11 @@ class EngineRunner(ABC):
         """`keys` holds a uint64 for each lane, which alone decides that lane's noise."""
         if sigma > 1e-3:  # anything less rounds to nothing
             halves = np.stack([keys.astype(np.uint32), (keys >> np.uint64(32)).astype(np.uint32)])
-            _engine.add_noise(samples, halves, sigma, self.path)
+            add_noise(samples, halves, sigma, self.path)
 
     def follow(self, lane: int, effects: int, cycles: int) -> SampleOrigins:
         """Run, and return where each of one lane's samples came from."""
-        log = np.zeros((cycles, _engine.PATH_WIDTH), np.uint32)
+        log = np.zeros((cycles, PATH_WIDTH), np.uint32)
         length = self.run(weights=bytes(effects), capacity=cycles, path=log, followed=lane)[lane]
         return SampleOrigins(log[:length, 0], log[:length, 1], log[:length, 2:])
 
@@ -109,7 +109,7 @@ class EngineRunner(ABC):
                 f"the code seems to loop for ever: after {INSTRUCTION_LIMIT:,} instructions it is at {where}"
             )
         if fault == "TOO_MANY_CHECKS":
-            return f"the inputs may decide over {_engine.MAX_CHECKS:,} branches and addresses, up to {where}"
+            return f"the inputs may decide over {MAX_CHECKS:,} branches and addresses, up to {where}"
         if fault in ("BAD_READ", "BAD_WRITE") and (peripheral := self._memory_map.name(address)):
             verb = "reads" if fault == "BAD_READ" else "writes"
             return (

@@ -9,7 +9,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.errors import MasklabError
 from ...core.traces.stored import MAX_SAMPLES
-from .. import _engine
+from .._engine import LANE_STEP
 from ..emulator.markers import CodeMarker, load_program, window_marks
 from ..engine.serial_session import SerialSession
 from ..inputs.schedule import Rows, Schedule
@@ -50,8 +50,8 @@ def _modelled_span(schedule: Schedule, rows: Rows) -> tuple[float, float, int]:
     image, operation = schedule.image, schedule.operation
     session = SerialSession(image)
     pulses = session.call(operation, rows.calls[:2])[0][1:]  # the first call after a reset may do more
-    cycles = int(session.replay(pulses, _engine.LANE_STEP).run()[0])
-    path, marks = session.replay(pulses, _engine.LANE_STEP).follow(0, 1, cycles), load_program(image).marks
+    cycles = int(session.replay(pulses, LANE_STEP).run()[0])
+    path, marks = session.replay(pulses, LANE_STEP).follow(0, 1, cycles), load_program(image).marks
     opening, _, first, last = window_marks(image, operation)
 
     def passes(mark: CodeMarker) -> Array:

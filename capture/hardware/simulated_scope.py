@@ -6,7 +6,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import MasklabError
-from .. import _engine
+from .._engine import LANE_STEP
 from ..emulator.board import Board, Pulse, Snapshot
 from ..emulator.chips import CHIPS
 from ..emulator.markers import load_program
@@ -174,7 +174,7 @@ class SimulatedScope:
         engine: EngineRunner
         if self._is_exact and self._call:
             engine = HarnessRunner(
-                self.simulator.image, self._call, self._operation, _engine.LANE_STEP, self.simulator.rules
+                self.simulator.image, self._call, self._operation, LANE_STEP, self.simulator.rules
             )
         else:
             engine = self._replay = self._replay or ReplayRunner(self._platform, self._program, pulse)

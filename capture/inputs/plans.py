@@ -14,7 +14,7 @@ from ...core.arrays import Array, Bytes
 from ...core.ciphers import Aead, BlockCipher, Cipher, aes
 from ...core.errors import MasklabError
 from ...firmware import Image
-from .. import _engine
+from .._engine import aes_chain
 from .calls import Operation
 from .seeds import Stream, generator, random_bytes
 
@@ -48,7 +48,7 @@ class _Chain:
     def _from(self, start: bytes, count: int) -> Bytes:
         blocks = np.empty((count, 16), np.uint8)
         blocks[0] = np.frombuffer(start, np.uint8)
-        _engine.aes_chain(blocks, self._round_keys, aes.SBOX)
+        aes_chain(blocks, self._round_keys, aes.SBOX)
         return blocks
 
     def take(self, start: int, count: int) -> Bytes:

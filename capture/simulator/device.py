@@ -9,7 +9,7 @@ from ...core.arrays import Array, Bytes
 from ...core.errors import MasklabError
 from ...core.leakage import MODEL_REVISION, MODELS
 from ...firmware import Image
-from .. import _engine
+from .._engine import LANE_STEP
 from ..bench import BenchDevice, RunResult
 from ..emulator.aarch64_calls import Aarch64Emulator, fill_blocks
 from ..emulator.board import Board, Snapshot
@@ -85,11 +85,11 @@ class SimulatedDevice(BenchDevice):
             return self.cross_check(operation, calls)
         session = SerialSession(self.image, self.rules)
         pulses, outputs = session.call(operation, calls[:1])
-        return RunResult(outputs.tobytes(), int(session.replay(pulses, _engine.LANE_STEP).run()[0]))
+        return RunResult(outputs.tobytes(), int(session.replay(pulses, LANE_STEP).run()[0]))
 
     def cross_check(self, operation: Operation, calls: Calls) -> RunResult:
         """Make one call in both engines, which must agree. Lock-step goes first, as it knows the bounds."""
-        engine = HarnessRunner(self.image, self.snapshot(operation), operation, _engine.LANE_STEP)
+        engine = HarnessRunner(self.image, self.snapshot(operation), operation, LANE_STEP)
 
         def spread(rows: dict[str, Bytes]) -> dict[str, Bytes]:
             return {name: np.repeat(data[:1], engine.lanes, axis=0) for name, data in rows.items()}

@@ -13,7 +13,8 @@ from ...core.arrays import Array
 from ...core.errors import MasklabError
 from ...core.leakage import MODELS, VALUE
 from ...core.traces.source import CONTROL_TRACES, CodeLocation, Origin, TraceSource
-from .. import _engine, follow_ups
+from .. import follow_ups
+from .._engine import LANE_STEP, MAX_LANES, SEEN_ADDRESS, SEEN_BRANCH
 from ..emulator.markers import load_program
 from ..engine.runner import EngineRunner, SampleOrigins
 from ..follow_ups import Pair
@@ -33,7 +34,7 @@ def _too_long(cycles: int) -> str:
 class SimulatedTraces(TraceSource):
     """`count` traces of one plan. Unless `check_all`, only the first batch's outputs are checked."""
 
-    _MOST_LANES = _engine.MAX_LANES
+    _MOST_LANES = MAX_LANES
 
     def __init__(self, device: SimulatedDevice, schedule: Schedule, count: int, check_all: bool) -> None:
         self._device, self._schedule, self._count = device, schedule, count
@@ -44,7 +45,7 @@ class SimulatedTraces(TraceSource):
             raise MasklabError(_too_long(cycles))
         # Long windows get fewer lanes, to keep a batch small.
         self._lanes, trace_bytes = self._MOST_LANES, cycles * max(len(device.weights), 2)
-        while self._lanes > _engine.LANE_STEP and self._lanes * trace_bytes > _BATCH_BYTES:
+        while self._lanes > LANE_STEP and self._lanes * trace_bytes > _BATCH_BYTES:
             self._lanes //= 2
         self._measure()
         if not self.samples:
@@ -98,7 +99,7 @@ class SimulatedTraces(TraceSource):
             self._longest.append((int(lengths.max()), int(lengths.argmax())))
             self._seen.update(engine.engine.take_seen())
         self.samples = max(self._longest)[0]
-        if any(seen & ~_engine.SEEN_ADDRESS for seen in self._seen.values()):
+        if any(seen & ~SEEN_ADDRESS for seen in self._seen.values()):
             self.samples = min(self.samples + max(self.samples // 4, 32), MAX_CYCLES)
         if self.samples > MAX_CYCLES:
             raise MasklabError(_too_long(self.samples))
@@ -142,9 +143,7 @@ class SimulatedTraces(TraceSource):
 
     def divergences(self) -> list[CodeLocation]:
         program = load_program(self._device.image, self._device.rules)
-        return [
-            program.instruction(at) for at, seen in sorted(self._seen.items()) if seen & ~_engine.SEEN_ADDRESS
-        ]
+        return [program.instruction(at) for at, seen in sorted(self._seen.items()) if seen & ~SEEN_ADDRESS]
 
     def by_effect(self) -> "SimulatedTraces":
         view = copy.copy(self)
@@ -164,7 +163,7 @@ class SimulatedTraces(TraceSource):
                 yield source
 
     def gaps(self) -> list[str]:
-        parted = [address for address, seen in self._seen.items() if seen & _engine.SEEN_BRANCH]
+        parted = [address for address, seen in self._seen.items() if seen & SEEN_BRANCH]
         return follow_ups.gaps(self._device, self._schedule, parted)
 
     def gaps_when_stored(self) -> list[str]:

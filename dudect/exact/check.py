@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from ...capture import Simulator, _engine
+from ...capture import Simulator
+from ...capture._engine import MAX_CHECKS, SEEN_ADDRESS, SEEN_BRANCH, SEEN_CONDITION, SEEN_DURATION
 from ...capture.emulator.board import INSTRUCTION_LIMIT
 from ...capture.emulator.markers import load_program
 from ...capture.emulator.program import Program
@@ -21,12 +22,12 @@ from .taint import Tracked, TrackedExternal, TrackedHarness
 
 #: Each finding's kind, and what the secret decides.
 _KINDS = {
-    _engine.SEEN_BRANCH: ("branch", DECIDED["branch"]),
-    _engine.SEEN_ADDRESS: ("address", DECIDED["address"]),
-    _engine.SEEN_DURATION: ("variable-time", DECIDED["variable-time"]),
-    _engine.SEEN_CONDITION: ("variable-time", SKIPPED),
+    SEEN_BRANCH: ("branch", DECIDED["branch"]),
+    SEEN_ADDRESS: ("address", DECIDED["address"]),
+    SEEN_DURATION: ("variable-time", DECIDED["variable-time"]),
+    SEEN_CONDITION: ("variable-time", SKIPPED),
 }
-_CONDITIONAL = (_engine.SEEN_BRANCH, _engine.SEEN_CONDITION)
+_CONDITIONAL = (SEEN_BRANCH, SEEN_CONDITION)
 #: Others' firmware is watched for this many of the last rows, which are random.
 _WATCHED_CALLS = 18
 
@@ -50,11 +51,11 @@ def _check_commands(subject: TrackedExternal, request: Request, seed: int, cycle
 
 
 def _observed(program: Program, site: Site, value: int) -> str:
-    if site.seen == _engine.SEEN_ADDRESS:
+    if site.seen == SEEN_ADDRESS:
         return f"{value:#010x}"
-    if site.seen == _engine.SEEN_CONDITION:
+    if site.seen == SEEN_CONDITION:
         return "runs" if value else "skipped"
-    if site.seen == _engine.SEEN_DURATION:
+    if site.seen == SEEN_DURATION:
         return f"{program.fewest_cycles(site.address) + value} cycles"
     if value not in (0, 1, 0xFFFF_FFFF):
         return f"to {value & ~1:#010x}"
@@ -95,7 +96,7 @@ def _notes(program: Program, explorations: list[Exploration], kinds: set[str]) -
         yield f"The long multiply at {products} would vary on a Cortex-M3; see --platform."
     if kinds and any(one.given_up for one in explorations):
         yield (
-            f"Some inputs were given up after {INSTRUCTION_LIMIT:,} instructions or {_engine.MAX_CHECKS:,} "
+            f"Some inputs were given up after {INSTRUCTION_LIMIT:,} instructions or {MAX_CHECKS:,} "
             "decisions, so there may be more findings."
         )
 

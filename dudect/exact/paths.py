@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ...capture import _engine
+from ...capture._engine import SEEN_BRANCH, SEEN_CONDITION, SEEN_LONG_PRODUCT
 from ...core.arrays import Array, Bytes
 from .taint import LANES, Followed, Tracked
 
@@ -91,7 +91,7 @@ class Exploration:
         checks = followed.checks
         for address, seen, value in np.unique(checks[["address", "seen", "value"]]).tolist():
             self._values[Site(address, seen)].add(value)
-        products = checks["seen"] == _engine.SEEN_LONG_PRODUCT
+        products = checks["seen"] == SEEN_LONG_PRODUCT
         in_window = (checks["secret"] > 0) & (checks["recorded"] > 0)
         self.is_plain &= not followed.is_unsettled and bool((products | in_window).all())
         self.products |= set(checks["address"][products & in_window].tolist())
@@ -107,11 +107,9 @@ class Exploration:
         """Whether an input that decides it the other way would be news."""
         site = _site(check)
         if check["secret"] and check["recorded"]:
-            return site.seen != _engine.SEEN_LONG_PRODUCT and site not in self.found
+            return site.seen != SEEN_LONG_PRODUCT and site not in self.found
         return (
-            site.seen == _engine.SEEN_BRANCH
-            and len(self._values[site]) == 1
-            and site.address not in self._one_sided
+            site.seen == SEEN_BRANCH and len(self._values[site]) == 1 and site.address not in self._one_sided
         )
 
     def _open(self, checks: Array) -> list[int]:
@@ -153,9 +151,7 @@ class Exploration:
             return None
         try:
             if self._undecided < MAX_UNDECIDED and self._full <= MAX_FULL:
-                decisions = checks[:at][
-                    checks["seen"][:at] & (_engine.SEEN_BRANCH | _engine.SEEN_CONDITION) > 0
-                ]
+                decisions = checks[:at][checks["seen"][:at] & (SEEN_BRANCH | SEEN_CONDITION) > 0]
                 changes = solver.other_way(term, decisions["term"][::-1][:_EARLIER_DECISIONS].tolist())
                 if changes is None:
                     return None

@@ -10,10 +10,10 @@ from typing import Any
 
 import z3
 
-from ...capture import _engine
+from ...capture._engine import TERMS
 from ...core.arrays import Array
 
-_KINDS = _engine.TERMS.split()
+_KINDS = TERMS.split()
 _LEAVES = ("OPAQUE", "CONSTANT", "INPUT")
 _NEARBY_TERMS, _MOST_TERMS = 40, 4000
 #: Z3's own measure of work, which unlike time gives the same answers on every machine. It is a few seconds.

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...capture import Simulator, _engine
+from ...capture import Simulator
+from ...capture._engine import CHECK_FIELDS, TERM_FIELDS, USE_KEPT, USE_VARYING
 from ...capture.emulator.board import Pulse
 from ...capture.emulator.markers import load_program
 from ...capture.engine.harness_runner import HarnessRunner
@@ -20,8 +21,8 @@ from ...core.isa.instruction import Kind
 from ..request import SOURCES
 
 LANES = 128
-TERM = np.dtype([(name, np.uint32) for name in _engine.TERM_FIELDS.split()])
-CHECK = np.dtype([(name, np.uint32) for name in _engine.CHECK_FIELDS.split()])
+TERM = np.dtype([(name, np.uint32) for name in TERM_FIELDS.split()])
+CHECK = np.dtype([(name, np.uint32) for name in CHECK_FIELDS.split()])
 _MASK = "_mask"
 
 
@@ -143,7 +144,7 @@ class TrackedHarness(Tracked):
         )
 
     def _kept(self, followed: Followed) -> Array:
-        is_kept = followed.uses & _engine.USE_KEPT == _engine.USE_KEPT
+        is_kept = followed.uses & USE_KEPT == USE_KEPT
         is_kept[self._inputs] = is_kept[self._zero] = False
         return np.asarray(is_kept)
 
@@ -159,8 +160,8 @@ class TrackedHarness(Tracked):
         before, second = self._memory(kept), self._run(self._engine, LANES)
         changes = np.ones(len(first.uses), bool)
         changes[kept] = before != self._memory(kept)
-        changes |= (first.uses | second.uses) & _engine.USE_VARYING > 0
-        rewrites_inputs = (second.uses[self._inputs] & _engine.USE_KEPT == _engine.USE_KEPT).any()
+        changes |= (first.uses | second.uses) & USE_VARYING > 0
+        rewrites_inputs = (second.uses[self._inputs] & USE_KEPT == USE_KEPT).any()
         return replace(second, is_unsettled=bool(rewrites_inputs or (changes & self._kept(second)).any()))
 
     def follow(self, rows: Bytes, term_limit: int = 0) -> Followed:

@@ -1,0 +1,41 @@
+"""A line on standard error whenever slow work would otherwise be silent.
+
+This imports only the standard library, since loading the rest can itself be slow.
+"""
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .failures import printable
+
+#: The time between two looks at what is under way. Quicker work is never announced.
+_PATIENCE_SECONDS = 1.5
+
+
+def _current_activity() -> str | None:
+    """Until masklab's own modules are loaded, there is none."""
+    current = getattr(sys.modules.get("masklab.core.activity"), "current_activity", None)
+    return current() if current else "Starting"
+
+
+def _announce(finished: threading.Event) -> None:
+    announced = None
+    while not finished.wait(_PATIENCE_SECONDS):
+        if (description := _current_activity()) not in (None, announced):
+            print(f"{printable(str(description))}...", file=sys.stderr, flush=True)
+            announced = description
+
+
+@contextmanager
+def announcing_slow_work() -> Iterator[None]:
+    """Meanwhile, name each activity that is still under way when a look is due."""
+    finished = threading.Event()
+    watcher = threading.Thread(target=_announce, args=(finished,), daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        watcher.join()

@@ -11,7 +11,7 @@ from ...core.symbolic.calls import QUICK, Survey, is_possible, search, survey
 from ...core.symbolic.device import MASK, RANDOM, MemoryPlace, State, SymbolicDevice
 from ...core.symbolic.solving import Budget, Fact, Model
 from ...core.symbolic.walker import Walker, blamed, kept_behind
-from ...core.symbolic.words import KEPT, OPAQUE, Expr, Word, behind, is_secret
+from ...core.symbolic.words import KEPT, OPAQUE, Expr, Variable, Word, behind, is_secret
 
 #: The instructions that may be run to cover all calls, and to find real ones.
 _SURVEY_BUDGET, _SEARCH_BUDGET = 3_000_000, 400_000
@@ -21,6 +21,8 @@ _MOST_SCENARIOS, _MOST_COMBINATIONS = 64, 12
 _GATE_VALUES = 4
 #: A path that masks or random words choose is a scenario only if this share of so many tries takes it.
 _MASK_TRIES, _LEAST_SHARE = 64, 0.1
+#: The buffers that hold secrets and no mere randomness.
+_DATA = ("key", "input", "key" + MASK, "input" + MASK)
 #: As a side: the instruction meets a secret that an earlier call left.
 _MEETS_LEFTOVER = -1
 
@@ -58,7 +60,7 @@ class Coverage:
         for address in sorted({address for address, _ in missing} - set(parted)):
             instruction = self.device.instruction(address)
             yield (
-                f"no trace shows one of the ways that `{instruction.text}` at {instruction.place} can go"
+                f"no trace shows one of the cases of `{instruction.text}` at {instruction.place}"
                 + blamed(self.device, self.deciding.get(address, ()))
             )
 
@@ -133,6 +135,28 @@ def _stale(found: Survey) -> list[int]:
     return sorted(stale)
 
 
+def _is_randomness(variable: Variable) -> bool:
+    return variable.buffer == RANDOM or variable.buffer.endswith(MASK)
+
+
+def _publishes_a_mask(device: SymbolicDevice, state: State) -> bool:
+    """Whether a value that the path declares public changes with randomness that masks a secret."""
+    for word in state.declassified:
+        variables = Fact(word).variables
+        inputs = {one: state.model[one] for one in variables if not _is_randomness(one)}
+        models = (Model(device.instruction_set.words, inputs, seed) for seed in range(_MASK_TRIES))
+        if len({model.value(word) for model in models}) == 1:
+            continue
+        published = variables - inputs.keys()
+        if any(one.buffer != RANDOM for one in published):
+            return True
+        for result in (*state.registers, *state.memory.values()):
+            sources = Fact(result).variables
+            if not published.isdisjoint(sources) and any(one.buffer in _DATA for one in sources):
+                return True
+    return False
+
+
 def _is_likely(device: SymbolicDevice, state: State, holds_inputs: bool) -> bool:
     """Whether the path is taken often under fresh masks and random words, and its own or random inputs."""
     variables = {variable for fact in state.facts for variable in fact.variables}
@@ -181,6 +205,8 @@ def _cover(device: SymbolicDevice, found: Survey, surveyor: _Coverer) -> Coverag
             "a secret or a mask is used again without fresh randomness, "
             "so the traces show too few of its values" + blamed(device, stale)
         )
+    if any(_publishes_a_mask(device, end) for call in found.calls for end in call.ends):
+        coverage.gaps.append("a value that is declared public depends on a mask, which then hides nothing")
     if coverage.keeps_state or sum(len(call.ends) for call in found.calls) > 1:
         leftovers = {at for at, shape in found.leftovers.items() if shape.secret}
         meetings = {(address, _MEETS_LEFTOVER) for address, at in surveyor.met if at in leftovers}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ...capture import Simulator
 from ...capture._engine import MAX_CHECKS, SEEN_ADDRESS, SEEN_BRANCH, SEEN_CONDITION, SEEN_DURATION
 from ...capture.emulator.board import INSTRUCTION_LIMIT
-from ...capture.emulator.markers import load_program
+from ...capture.emulator.markers import CodeMarker, load_program, marks_of
 from ...capture.emulator.program import Program
 from ...capture.inputs.calls import Operation
 from ...capture.symbolic.harness import device_of
@@ -107,6 +107,16 @@ def _doubts(program: Program, exploration: Exploration) -> Iterator[str]:
         yield f"a secret may decide what happens at {unproved}, which ran too often to examine"
 
 
+def _needs_every_call(exploration: Exploration, is_open: bool) -> bool:
+    """Whether the engine's inputs leave the verdict open, or may have parted only on a public value."""
+    if is_open:
+        return not (exploration.is_plain and exploration.is_complete)
+    image = exploration.subject.image
+    declassifies = any(marks & CodeMarker.PUBLIC for marks in marks_of(image).values())
+    is_users = image.variant is None and not image.external
+    return is_users and declassifies and not exploration.given_up
+
+
 def check_on_simulator(
     bench: Simulator, request: Request, seed: int, progress: Progress | None
 ) -> DudectResult:
@@ -120,12 +130,14 @@ def check_on_simulator(
         is_open = not (one.found or conclusion.findings)
         if is_open and isinstance(one.subject, TrackedExternal):
             conclusion.accept(_check_commands(one.subject, request, seed, max(one.cycles, default=0)))
-        elif is_open and not (one.is_plain and one.is_complete):
-            device = device_of(
-                image, bench.device.snapshot(operation), operation, request.unvaried(operation)
+        elif _needs_every_call(one, is_open):
+            snapshot = bench.device.snapshot(operation)
+            outcome = conclusion.settle(
+                operation, device_of(image, snapshot, operation, request.unvaried(operation))
             )
-            outcome = conclusion.settle(operation, device)
-            if outcome.doubts and not outcome.differences:  # the engine is quicker, and may yet find a leak
+            if not outcome.doubts:
+                one.found.clear()
+            elif not outcome.differences:  # the engine is quicker, and may yet find a leak
                 one.explore()
             one.paths = max(one.paths, outcome.paths)
         conclusion.add([_finding(program, one.subject, *found) for found in one.found.items()])

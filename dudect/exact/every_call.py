@@ -82,9 +82,14 @@ def _is_declassified(word: Word) -> bool:
 class _Timer(Walker):
     """Notes what a secret may decide in the window, and then follows only one way."""
 
-    def __init__(self, device: SymbolicDevice, budget: Budget, tries: int = 1) -> None:
+    def __init__(
+        self, device: SymbolicDevice, budget: Budget, tries: int = 1, forks_on_moves: bool = False
+    ) -> None:
+        """With `forks_on_moves`, a conditional move on a public condition is followed as a branch is."""
         super().__init__(device, budget)
-        self._tries = tries
+        self._tries, self._forks_on_moves = tries, forks_on_moves
+        #: Whether both outcomes of such a move went into one word, which is then secret if either is.
+        self.has_merged_moves = False
         self.suspects: dict[Site, list[_Suspect]] = {}
         self.outside, self.public = set[int](), set[int]()
         self.opens = False
@@ -126,7 +131,13 @@ class _Timer(Walker):
         return self._decided(state, Decision.BRANCH, word)
 
     def predicate(self, state: State, condition: Word, is_slow: bool) -> Word:
-        return self._decided(state, Decision.CONDITION, condition) if is_slow else condition
+        if is_slow:
+            return self._decided(state, Decision.CONDITION, condition)
+        if isinstance(condition, Expr) and not condition.secret:
+            if self._forks_on_moves:
+                return self.fork(state, condition)
+            self.has_merged_moves = True
+        return condition
 
     def parts_at_secret(self, state: State, word: Expr) -> bool:
         return bool(word.secret)
@@ -214,17 +225,22 @@ def _doubts(walker: _Timer, gaps: Iterable[Gap]) -> Iterator[str]:
         )
 
 
-def _surveyed(device: SymbolicDevice, patience: Patience) -> tuple[_Timer, Survey]:
-    walker = _Timer(device, Budget(SURVEY_BUDGET))
+def _surveyed(device: SymbolicDevice, patience: Patience, forks_on_moves: bool) -> tuple[_Timer, Survey]:
+    walker = _Timer(device, Budget(SURVEY_BUDGET), forks_on_moves=forks_on_moves)
     return walker, survey(walker, patience)
 
 
-def _closely_surveyed(device: SymbolicDevice) -> tuple[_Timer, Survey]:
-    walker, found = _surveyed(device, QUICK)
+def _closely_surveyed(device: SymbolicDevice, forks_on_moves: bool = False) -> tuple[_Timer, Survey]:
+    """A quick survey, or a closer one if that leaves doubts which its own coarseness may have caused."""
+    walker, found = _surveyed(device, QUICK, forks_on_moves)
     behind = [suspects[0].variables for suspects in walker.suspects.values()]
     if (behind or found.gaps) and (patience := found.more_patience(behind)):
-        closer = _surveyed(device, patience)
+        closer = _surveyed(device, patience, forks_on_moves)
         if not closer[1].is_unfinished:
+            walker, found = closer
+    if walker.suspects and walker.has_merged_moves:
+        closer = _closely_surveyed(device, forks_on_moves=True)
+        if not closer[1].gaps:
             return closer
     return walker, found
 

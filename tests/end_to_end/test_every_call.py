@@ -102,7 +102,7 @@ def test_verify_passes_only_the_twin(name, masked):
     assert verify(masked(code.format(twin or REMASK)), model).leak is False
 
 
-@pytest.mark.parametrize("name", [name for name in POWER if "published" not in name])
+@pytest.mark.parametrize("name", POWER)
 def test_tvla_passes_only_the_twin(name, masked):
     """No capture gets as far as a million calls, so there even sound code is inconclusive."""
     code, (flaw, twin), model, variable = POWER[name]
@@ -124,6 +124,12 @@ def test_harmless_state_passes_every_check(body, masked):
     image = masked(body)
     assert verify(image, "value").leak is timing(image).leak is False
     assert tvla(capture.Simulator(image, model="value")).leak is False
+
+
+@pytest.mark.parametrize(("published", "leak"), [("R(0)", None), ("R(1)", False)])
+def test_tvla_doubts_a_random_word_that_is_published_only_if_it_is_a_mask(published, leak, masked):
+    image = masked(f"uint32_t m = {published}; MASKLAB_PUBLIC(m); MASKLAB_BEGIN; {REMASK}")
+    assert tvla(capture.Simulator(image, model="value")).leak is leak
 
 
 def test_a_mask_from_the_call_before_is_missing_in_the_first(masked):
@@ -158,6 +164,12 @@ TIMING = {
         f"if ({{}} == 0x13572468) {{{{ {DELAY} stored = 2; }}}}",
         "K(1)",
         "p",
+    ),
+    "a public condition that clears a secret": (
+        f"{PUBLIC_INPUT} uint32_t n = K(0); MASKLAB_BEGIN; sink = n; n = KEEP(p & 3 ? {{}} : n);"
+        "if (KEEP(p) & 3) for (n &= 3; n < 4; n++) sink = 1;",
+        "R(0)",
+        "0",
     ),
     "a window that may not open": (
         f"{PUBLIC_INPUT} if ({{}} == 0x13572468) return; MASKLAB_BEGIN; sink = 1;",

@@ -123,6 +123,7 @@ def test_hardened_code_passes_with_a_control_and_the_command_repeats_it(cli):
     assert outcomes(found) == {
         **dict.fromkeys(("Known answers", "TVLA at order 1", "Positive control", "CPA at order 1"), "passed"),
         "TVLA at order 2": "shown",
+        "Proof of the masking": "passed",
         "Constant time": "passed",
         "Cost": "shown",
     }

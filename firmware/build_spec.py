@@ -51,7 +51,7 @@ def builtin_target(
     settings = {name: values[0] for name, values in entry.choices.items()}
     settings |= _settle(given, entry.choices, f"{entry.cipher} {entry.variant}")
     reference = ciphers.get(entry.cipher)
-    block = reference.block_cipher if isinstance(reference, Aead) else reference
+    block = reference.primitive
     sizes = {"input": block.block_bytes, "output": block.block_bytes}
     if isinstance(reference, Aead):
         text = platform.aead_bytes + reference.tag_bytes

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..core import ciphers
-from ..core.ciphers import Aead, Cipher
+from ..core.ciphers import Cipher
 from ..core.output_paths import write_files
 from .elf import Elf
 from .platforms import DEFAULT_PROTOCOL, Platform
@@ -124,7 +124,7 @@ class Image:
         reference = self.reference
         if reference is None or self.variant is None:
             return None
-        return (reference.block_cipher if isinstance(reference, Aead) else reference).rounds
+        return reference.primitive.rounds
 
     def round_after(self, marks: int) -> int:
         """The round after that many round marks, or 0 between calls."""

@@ -128,8 +128,8 @@ def compile_cipher(
     Masked, the second and third are `encipher` and `decipher`, which the exported C calls after `remask`.
     """
     reference, isa = ciphers.get(name), _instruction_set(cpu)
-    block = reference.block_cipher if isinstance(reference, ciphers.Aead) else reference
-    family = family_of(block.name)
+    block = reference.primitive
+    family = family_of(block)
     gadget = _gadget(
         settings.get("gadget"), family.paper_gadget if variant == "masked-paper" else family.gadget
     )

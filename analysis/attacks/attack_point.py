@@ -6,8 +6,9 @@ from typing import TypeAlias
 import numpy as np
 
 from ...core.arrays import Array, Bytes
-from ...core.ciphers import Aead, Cipher, aes, gift, skinny
+from ...core.ciphers import Aead, Cipher
 from ...core.ciphers.base import Rows
+from ...core.ciphers.key_recovery import SboxCipher
 from ...core.errors import MasklabError
 from ...core.traces.source import Batch
 
@@ -25,7 +26,7 @@ class AttackPoint:
     """
 
     cipher: Cipher
-    block: gift.Gift | aes.Aes | skinny.Skinny
+    block: SboxCipher
     sbox: Bytes
     guesses: Bytes
     rounds: range
@@ -36,23 +37,23 @@ class AttackPoint:
 
     @classmethod
     def of(cls, cipher: Cipher, last: bool = False, decrypt: bool = False) -> "AttackPoint":
-        block = cipher.block_cipher if isinstance(cipher, Aead) else cipher
-        if isinstance(block, aes.Aes):
-            sbox, guesses = aes.SBOX, np.arange(256, dtype=np.uint8)
-            first, stages, mixing = 1, block.key_bytes // 16, 1
-        elif isinstance(block, gift.Gift):  # the first S-box layer holds no key
-            sbox, guesses = gift.SBOX, (np.arange(4) << min(block.keyed_slices)).astype(np.uint8)
-            first, stages, mixing = 2, 64 // block.cells, 4
-        elif isinstance(block, skinny.Skinny):  # nor does this one, and a round key has half a block
-            sbox, guesses = skinny.SBOX, np.arange(256, dtype=np.uint8)
-            first, stages, mixing = 2, block.key_bytes // 8, 6
-        else:
+        block = cipher.primitive
+        if not isinstance(block, SboxCipher):
             raise MasklabError(f"there is no CPA for {cipher.name}")
         if last and cipher is not block:
             raise MasklabError(f"{cipher.name} hides its block cipher's outputs; attack --round first")
-        order = range(block.rounds, 0, -1) if last else range(first, block.rounds + 1)
-        sbox = np.argsort(sbox).astype(np.uint8) if last else sbox
-        return cls(cipher, block, sbox, guesses, order[:stages], order[stages + mixing], last, decrypt)
+        facts = block.key_recovery
+        order = range(block.rounds, 0, -1) if last else range(facts.first_round, block.rounds + 1)
+        return cls(
+            cipher=cipher,
+            block=block,
+            sbox=np.argsort(facts.sbox).astype(np.uint8) if last else facts.sbox,
+            guesses=facts.guesses,
+            rounds=order[: facts.stages],
+            mixed_round=order[facts.stages + facts.mixing_rounds],
+            last=last,
+            decrypt=decrypt,
+        )
 
     @property
     def stages(self) -> int:
@@ -61,12 +62,12 @@ class AttackPoint:
     @property
     def cells(self) -> slice:
         """Which of a round's S-boxes are attacked."""
-        return self.block.keyed_cells(self.last) if isinstance(self.block, skinny.Skinny) else slice(None)
+        return self.block.keyed_cells(self.last)
 
     @property
     def has_ghost_peaks(self) -> bool:
         """Whether a wrong guess can predict much of the S-box's output, and so lead at any trace count."""
-        return not isinstance(self.block, aes.Aes)
+        return self.block.key_recovery.has_ghost_peaks
 
     @property
     def ends(self) -> tuple[str, str]:
@@ -86,7 +87,9 @@ class AttackPoint:
         Its S-box is so light that a guess one bit off still predicts up to six of the bits exactly.
         """
         bits = self.output_bits
-        first, second = np.triu_indices(len(bits) * isinstance(self.block, skinny.Skinny), 1)
+        if not self.block.key_recovery.needs_pairs_of_bits:
+            return bits
+        first, second = np.triu_indices(len(bits), 1)
         return np.vstack([bits, bits[first] ^ bits[second]])
 
     def blocks(self, batch: Batch) -> Bytes:

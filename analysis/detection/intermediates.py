@@ -76,7 +76,7 @@ class Labeller:
     def _name_in_cipher(self, source: TraceSource) -> None:
         cipher, wanted = cipher_of(source, self._wanted.cipher), self._wanted
         self._aead = cipher if isinstance(cipher, Aead) else None
-        self._block = block = cipher.block_cipher if isinstance(cipher, Aead) else cipher
+        self._block = block = cipher.primitive
         known = replace(block, rounds=1).intermediates(bytes(block.key_bytes), bytes(block.block_bytes))
         self._name = choose(wanted.name, [*known, _CHANGE, *_PUBLIC], f"intermediate of {cipher.name}")
         self._round = parse_round(wanted.round, block.rounds)

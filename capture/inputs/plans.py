@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from ...core.arrays import Array, Bytes
-from ...core.ciphers import Aead, BlockCipher, Cipher, aes
+from ...core.ciphers import Aead, Cipher, aes
 from ...core.errors import MasklabError
 from ...firmware import Image
 from .._engine import aes_chain
@@ -25,7 +25,6 @@ VARIED = {"nonce": "nonce", "ad": "ad", "message": "input"}
 # The constants of the TVLA derived test requirements for AES. Other ciphers borrow the fixed ones.
 DEVICE_KEY = bytes.fromhex("0123456789abcdef123456789abcdef023456789abcdef013456789abcdef012")
 FIXED_INPUT = bytes.fromhex("da39a3ee5e6b4b0d3255bfef95601890")
-FIXED_INPUT_AES256 = bytes.fromhex("da39a3ee5e6b4b0d3255bfef95601895")
 FIXED_KEY = bytes.fromhex("811e3731b0120a7842781e22b25cddf9")
 MIDDLE_STATE = bytes.fromhex("8b8a490bdf7c00bdd7e6066c")
 GENERATOR_KEY = bytes.fromhex("123456789abcdef123456789abcde0f0")
@@ -103,7 +102,7 @@ class Plan:
                 "nonce": layout.nonce,
                 "ad": operation.ad_bytes,
             }
-        self._standard_aes = isinstance(self._cipher, aes.Aes) and name != "random"
+        self._standard_aes = name != "random" and bool(self._cipher and self._cipher.tvla_fixed_input)
         self._check_plan_varies_window(operation)
 
         if key is None and name == "random":
@@ -154,8 +153,8 @@ class Plan:
 
     def _default_fixed(self, choice: int) -> bytes:
         standard = {"fixed-vs-random-key": FIXED_KEY, "semi-fixed": MIDDLE_STATE}.get(self.name, FIXED_INPUT)
-        if standard is FIXED_INPUT and self._cipher is aes.AES256:
-            standard = FIXED_INPUT_AES256
+        if standard is FIXED_INPUT and self._cipher:
+            standard = self._cipher.tvla_fixed_input or FIXED_INPUT
         length = self.fixed_bytes
         return (constant(standard, "fixed 1", length), bytes(length), constant(b"", "fixed 3", length))[
             choice
@@ -222,7 +221,7 @@ class Plan:
     def _semi_fixed(self, rows: Array) -> Bytes:
         """Inputs whose middle state is fixed but for its last quarter, which counts the rows."""
         assert self._cipher is not None
-        cipher: BlockCipher = self._cipher.block_cipher if isinstance(self._cipher, Aead) else self._cipher
+        cipher = self._cipher.primitive
         state, counter = _rows(self.fixed, len(rows)), cipher.block_bytes // 4
         state[:, -counter:] = rows.astype(">u8")[:, None].view(np.uint8)[:, -counter:]
         blocks = cipher.decrypt(self.key, state, rounds=cipher.rounds // 2)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, Bytes
-from .base import BlockCipher, Rows
+from .base import Rows
+from .key_recovery import KeyRecovery, SboxCipher
 
 
 def _double(x: Array) -> Bytes:
@@ -46,8 +47,10 @@ def _unmix_columns(state: Array) -> Bytes:
 
 
 @dataclass(frozen=True)
-class Aes(BlockCipher):
+class Aes(SboxCipher):
     """AES with one key length."""
+
+    family = "aes"
 
     def round_keys(self, keys: Bytes) -> Bytes:
         """The expanded keys, indexed [round, trace, byte], where round 0 is the whitening key."""
@@ -89,6 +92,21 @@ class Aes(BlockCipher):
             state = steps[-1][-1]
         names = ("sbox_input", "sbox_output", "shifted", "mixed", "round_key", "round_output")
         return {name: np.stack([step[i] for step in steps]) for i, name in enumerate(names)}
+
+    @property
+    def tvla_fixed_input(self) -> bytes:
+        return bytes.fromhex("da39a3ee5e6b4b0d3255bfef956018" + {16: "90", 32: "95"}[self.key_bytes])
+
+    @property
+    def key_recovery(self) -> KeyRecovery:
+        return KeyRecovery(
+            sbox=SBOX,
+            guesses=np.arange(256, dtype=np.uint8),
+            first_round=1,
+            stages=self.key_bytes // 16,
+            mixing_rounds=1,
+            has_ghost_peaks=False,
+        )
 
     def sbox_inputs(self, key: Rows, blocks: Rows, number: int) -> Bytes:
         """The bytes that enter round `number`, without the cost of all intermediates."""

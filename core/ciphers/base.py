@@ -42,10 +42,23 @@ def row_count(*arrays: Array) -> int:
 class BlockCipher(ABC):
     """A block cipher, vectorised over traces."""
 
+    #: What its variants share, such as `gift` for GIFT-64 and GIFT-128.
+    family: ClassVar[str]
+
     name: str
     block_bytes: int
     key_bytes: int
     rounds: int
+
+    @property
+    def primitive(self) -> "BlockCipher":
+        """The block cipher that does the work, which here is this one. See `Aead.primitive`."""
+        return self
+
+    @property
+    def tvla_fixed_input(self) -> bytes | None:
+        """The fixed input of the TVLA standard (Goodwill and others, 2011), if that covers this cipher."""
+        return None
 
     @abstractmethod
     def encrypt(self, key: Rows, blocks: Rows, rounds: int | None = None) -> Bytes:
@@ -88,6 +101,16 @@ class Aead(ABC):
     nonce_bytes: int
     tag_bytes: int
     block_cipher: BlockCipher
+
+    @property
+    def primitive(self) -> BlockCipher:
+        """The block cipher that does the work, whose rounds and S-boxes a test or an attack sees."""
+        return self.block_cipher
+
+    @property
+    def tvla_fixed_input(self) -> bytes | None:
+        """None, since the TVLA standard covers no AEAD."""
+        return None
 
     @property
     def longest_bytes(self) -> int | None:

@@ -41,6 +41,8 @@ def _unmix(state: Bytes) -> Bytes:
 class ForkSkinny(BlockCipher):
     """As a block cipher it leads from the input to C1, and its key is the whole tweakey."""
 
+    family = "forkskinny"
+
     #: The rounds before the fork.
     trunk_rounds: int
 

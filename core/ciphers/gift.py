@@ -12,7 +12,8 @@ from functools import cache
 import numpy as np
 
 from ..arrays import Array, Bytes
-from .base import BlockCipher, Rows
+from .base import Rows
+from .key_recovery import KeyRecovery, SboxCipher
 
 SBOX = np.array([1, 10, 4, 12, 6, 15, 3, 9, 2, 13, 11, 7, 5, 0, 8, 14], np.uint8)
 
@@ -51,8 +52,10 @@ def _words(bits: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Gift(BlockCipher):
+class Gift(SboxCipher):
     """One member of the family. `sliced` selects the GIFTb byte order."""
+
+    family = "gift"
 
     sliced: bool
 
@@ -94,6 +97,18 @@ class Gift(BlockCipher):
             state = output
         names = ("sbox_input", "sbox_output", "permuted", "round_key", "round_output")
         return {name: np.stack([self._to_cells(step[i]) for step in steps]) for i, name in enumerate(names)}
+
+    @property
+    def key_recovery(self) -> KeyRecovery:
+        """The first layer of S-boxes holds no key, and each S-box then gets two bits of one."""
+        return KeyRecovery(
+            sbox=SBOX,
+            guesses=(np.arange(4) << min(self.keyed_slices)).astype(np.uint8),
+            first_round=2,
+            stages=64 // self.cells,
+            mixing_rounds=4,
+            has_ghost_peaks=True,
+        )
 
     def sbox_inputs(self, key: Rows, blocks: Rows, number: int) -> Bytes:
         """The cells that enter round `number`, without the cost of all intermediates."""

@@ -12,6 +12,7 @@ import numpy as np
 from ..arrays import Array, Bytes
 from .base import BlockCipher, Rows
 from .gift import round_constants
+from .key_recovery import KeyRecovery, SboxCipher
 
 #: The cell of a tweakey array from which each cell is filled for the next round.
 TWEAKEY_PERMUTATION = (9, 15, 8, 13, 10, 14, 12, 11, 0, 1, 2, 3, 4, 5, 6, 7)
@@ -60,11 +61,12 @@ def _whole(half: Array) -> Bytes:
 
 
 @dataclass(frozen=True)
-class Skinny(BlockCipher):
+class Skinny(SboxCipher):
     """Skinny-128 with one size of tweakey."""
 
-    @staticmethod
-    def keyed_cells(last: bool) -> slice:
+    family = "skinny"
+
+    def keyed_cells(self, last: bool) -> slice:
         """Eight S-boxes that show one round key, a byte each: those just before it, or eight just after.
 
         After it, any row but row 2 holds the key's first row. Row 1 is avoided: but for the key it is the
@@ -100,6 +102,19 @@ class Skinny(BlockCipher):
             state = output
         names = ("sbox_input", "sbox_output", "round_key", "keyed", "shifted", "round_output")
         return {name: np.stack([step[i] for step in steps]) for i, name in enumerate(names)}
+
+    @property
+    def key_recovery(self) -> KeyRecovery:
+        """The first layer of S-boxes holds no key, and a round key has half a block."""
+        return KeyRecovery(
+            sbox=SBOX,
+            guesses=np.arange(256, dtype=np.uint8),
+            first_round=2,
+            stages=self.key_bytes // 8,
+            mixing_rounds=6,
+            has_ghost_peaks=True,
+            needs_pairs_of_bits=True,
+        )
 
     def sbox_inputs(self, key: Rows, blocks: Rows, number: int) -> Bytes:
         """The bytes that enter round `number`, without the cost of all intermediates."""

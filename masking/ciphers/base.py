@@ -26,9 +26,9 @@ class CircuitOptions:
 
 
 class Family(NamedTuple):
-    """The ciphers whose names start with `prefix`, and their gadgets as published and as hardened."""
+    """The circuits of the ciphers with this `family` name, and their gadgets as published and as hardened."""
 
-    prefix: str
+    name: str
     circuits: Callable[[Any, CircuitOptions], "BlockCircuit"]
     paper_gadget: Gadget
     gadget: Gadget

@@ -1,6 +1,6 @@
 """Which circuits each built-in cipher gets."""
 
-from ...core.ciphers import aes, gift
+from ...core.ciphers import BlockCipher, aes, gift
 from ..gadgets import BDLCU, FRESH_TOFFOLI, TOFFOLI, TWO_BITS
 from . import skinny
 from .aes.barrel import BarrelAes
@@ -33,5 +33,5 @@ _FAMILIES = (
 )
 
 
-def family_of(cipher: str) -> Family:
-    return next(family for family in _FAMILIES if cipher.startswith(family.prefix))
+def family_of(cipher: BlockCipher) -> Family:
+    return next(family for family in _FAMILIES if family.name == cipher.family)

@@ -220,7 +220,7 @@ class Preprocessing:
 
     def __post_init__(self) -> None:
         if self.max_shift is not None and not self.align:
-            raise MasklabError("--max-shift goes with --align")
+            raise MasklabError("`max_shift=` goes with `align=True`")
 
     def apply(self, source: TraceSource, like: TraceSource | None = None) -> TraceSource:
         """The traces after these steps. With `like`, they are aligned to that source's reference."""

@@ -17,14 +17,16 @@ _PATIENCE_SECONDS = 1.5
 def _current_activity() -> str | None:
     """Until masklab's own modules are loaded, there is none."""
     current = getattr(sys.modules.get("masklab.core.activity"), "current_activity", None)
-    return current() if current else "Starting"
+    return current() if current else None
 
 
 def _announce(finished: threading.Event) -> None:
     announced = None
     while not finished.wait(_PATIENCE_SECONDS):
-        if (description := _current_activity()) not in (None, announced):
-            print(f"{printable(str(description))}...", file=sys.stderr, flush=True)
+        # Between activities the time goes to loading libraries, which is worth one line at most.
+        description = _current_activity() or announced or "Working"
+        if description != announced:
+            print(f"{printable(description)}...", file=sys.stderr, flush=True)
             announced = description
 
 

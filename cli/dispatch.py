@@ -8,6 +8,9 @@ from .argument_names import with_options
 from .commands.assess import assess
 from .commands.attack import cpa, template
 from .commands.bench import bench
+from .commands.build import build
+from .commands.capture import capture
+from .commands.catalogue import list_catalogue
 from .commands.convert import convert
 from .commands.course import assign, grade, labs
 from .commands.demo import demo
@@ -15,8 +18,9 @@ from .commands.detect import snr, tvla
 from .commands.doctor import doctor
 from .commands.dudect import dudect
 from .commands.export import export
-from .commands.firmware import build, capture, list_catalogue, run
+from .commands.run import run
 from .commands.verify import verify
+from .verbosity import VERBOSE
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -29,16 +33,21 @@ def masklab() -> None:
     """
 
 
-for command in (demo, list_catalogue, run, build, capture, convert, verify, bench, export, doctor):
-    masklab.add_command(command)
-for command in (tvla, snr, cpa, template, dudect, assess, labs, assign, grade):
+masklab.params.append(VERBOSE)
+for command in (
+    *(demo, list_catalogue, doctor),
+    *(build, export, run, bench, capture, convert),
+    *(tvla, snr, cpa, template, verify, dudect, assess),
+    *(labs, assign, grade),
+):
+    command.params.append(VERBOSE)
     masklab.add_command(command)
 
 
 def option_names() -> dict[str, str]:
     """The option that stands for each argument of the Python functions, such as `--key-bytes`."""
     parameters = (parameter for command in masklab.commands.values() for parameter in command.params)
-    return {str(one.name): one.opts[0] for one in parameters if isinstance(one, click.Option)}
+    return {str(option.name): option.opts[0] for option in parameters if isinstance(option, click.Option)}
 
 
 def dispatch(arguments: Sequence[str]) -> int:

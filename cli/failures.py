@@ -14,7 +14,10 @@ _NO_ROOM = ("can't start new thread", "failed to map segment", "cannot allocate 
 
 
 def printable(text: str) -> str:
-    """File names and the like must not carry escape sequences to the terminal."""
+    """File names and the like must not carry escape sequences to the terminal.
+
+    `core.text` has the same for reports, but importing that loads NumPy.
+    """
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 

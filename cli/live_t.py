@@ -9,13 +9,17 @@ from ..core.errors import MasklabError
 from ..core.traces.source import Batch
 
 _REFRESH_SECONDS = 1.0
+#: The capture gets at least so many times as long as working out the t-value took.
+_WORK_PER_REFRESH = 20
 
 
 class LiveT:
     """The largest first-order |t| so far. It is a gauge and no verdict, which needs `masklab tvla`."""
 
     def __init__(self) -> None:
-        self._test, self._text, self._due = TTest(), "", 0.0
+        self._test = TTest()
+        self._text = ""
+        self._due = 0.0
 
     def watch(self, batch: Batch) -> None:
         if batch.groups is not None:
@@ -32,5 +36,5 @@ class LiveT:
         if (now := time.monotonic()) >= self._due:
             largest = self.largest()
             self._text = "" if largest is None else f"max |t| {largest:,.1f}"
-            self._due = now + max(_REFRESH_SECONDS, 20 * (time.monotonic() - now))
+            self._due = now + max(_REFRESH_SECONDS, _WORK_PER_REFRESH * (time.monotonic() - now))
         return self._text

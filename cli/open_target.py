@@ -10,7 +10,7 @@ import click
 
 from . import options
 from .options import Values
-from .terminal import progress_bar
+from .progress import progress_bar
 
 if TYPE_CHECKING:
     from ..analysis.preprocessing import Preprocessing
@@ -27,6 +27,7 @@ _BENCH_ONLY = (
 
 
 def open_simulator(target: Sequence[str], values: Values) -> Simulator:
+    """Build the target, and put it on a simulator."""
     from .. import capture, firmware
 
     options.refuse(values, options.USB, "it is for --on usb")
@@ -35,6 +36,7 @@ def open_simulator(target: Sequence[str], values: Values) -> Simulator:
 
 
 def open_bench(target: Sequence[str], values: Values) -> Simulator | ChipWhisperer:
+    """Build the target, and put it on the bench that --on names."""
     from .. import capture
     from ..firmware.builder import image_or_recipe
 
@@ -57,9 +59,8 @@ def is_target(subject: Sequence[str], values: Values) -> bool:
     if len(subject) > 1 or path.suffix in SOURCE_SUFFIXES or is_elf_name(name):
         return True
     if not find_name(name, CIPHERS):
-        return not (
-            path.exists() or path.suffix or path.name != name
-        )  # a misspelt cipher gets its own message
+        looks_like_a_file = path.exists() or path.suffix or path.name != name
+        return not looks_like_a_file  # a misspelt cipher gets its own message
     if (path / "meta.json").exists() and not options.given(values, _BENCH_ONLY):
         raise click.UsageError(
             f"{name} is both a cipher and a trace set here; write ./{name}, or add --on sim"
@@ -68,6 +69,7 @@ def is_target(subject: Sequence[str], values: Values) -> bool:
 
 
 def open_stored(path: str, values: Values, takes_key: bool = False) -> TraceSource:
+    """Open stored traces, refusing the options of a capture. With `takes_key`, --key is their known key."""
     from ..core import open_traces
     from ..core.parsing import parse_count
     from ..core.traces.metadata import cipher_of
@@ -82,6 +84,7 @@ def open_stored(path: str, values: Values, takes_key: bool = False) -> TraceSour
 
 
 def count_of(values: Values, default: int) -> int:
+    """The number of traces that -n asks for."""
     from ..core.parsing import parse_count
 
     return default if values["n"] is None else parse_count(values["n"])

@@ -25,7 +25,9 @@ def _flag(flag: str, help: str, *more: str) -> click.Option:
 
 CIPHER = _text("--cipher", "NAME", "The cipher that your code or traces claim to be.")
 COMPILER = _text("--compiler", "gcc|clang", "Default: the platform's gcc if it is on PATH, otherwise clang.")
-VARIANT = _text("--variant", "NAME", "See `masklab list`. Default: fixsliced, or masked for a circuit.")
+VARIANT = _text(
+    "--variant", "NAME", "See `masklab list`. Default: the cipher's usual one, or masked for a circuit."
+)
 PLATFORM = _text(
     "--platform", "NAME", "The board, or aarch64. Default: CWLITEARM, or the scope's own target."
 )
@@ -134,6 +136,7 @@ ANALYSIS = (
     JSON,
 )
 subject = click.argument("subject", nargs=-1, required=True, metavar="TARGET|TRACES")
+target = click.argument("target", nargs=-1, required=True)
 
 
 def add(*options: click.Option) -> Callable[[click.Command], click.Command]:

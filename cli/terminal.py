@@ -1,11 +1,9 @@
-"""Exit statuses, text, tables and progress bars. Only results go to standard output."""
+"""Exit statuses, text and tables. Only results go to standard output."""
 
 import json
 import sys
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from datetime import timedelta
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 import click
@@ -13,7 +11,6 @@ import click
 from .failures import printable as printable
 
 _PIPE_WIDTH = 200
-LOG_SECONDS = 60.0
 
 
 def exit_status(leak: bool | None) -> int:
@@ -26,6 +23,22 @@ def exit_status(leak: bool | None) -> int:
 def say(*lines: str) -> None:
     for line in lines:
         click.echo(printable(line))
+
+
+def place_of(file: str | None, line: int | None, address: int) -> str:
+    """A source line such as `gadget.S:12` or, where there is none, the address."""
+    return f"{PurePath(file).name}:{line}" if file else f"{address:#010x}"
+
+
+def list_buffers(buffers: Mapping[str, str]) -> str:
+    """Such as `key 00ff, input 1234`. Empty buffers are left out."""
+    return ", ".join(f"{name} {text}" for name, text in buffers.items() if text)
+
+
+def print_omitted(count: int) -> None:
+    """Say that so many findings were not shown, if any."""
+    if count > 0:
+        say(f"... and {count:,} more, which --json lists.")
 
 
 def print_json(content: Mapping[str, Any]) -> None:
@@ -48,76 +61,3 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], right: S
     with console.capture() as captured:
         console.print(table)
     click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
-
-
-class _Pace:
-    """The rate since the first report, so that neither a set-up nor resumed work counts."""
-
-    def __init__(self, gauge: Callable[[], str]) -> None:
-        self._gauge = gauge
-        self._first: tuple[float, int] | None = None
-
-    def describe(self, done: int, total: int) -> str:
-        started, before = self._first = self._first or (time.monotonic(), done)
-        parts, seconds = [f"{done:,}/{total:,}"], time.monotonic() - started
-        if done > before and seconds > 0:
-            rate = (done - before) / seconds
-            parts += [
-                f"{rate:,.{int(rate < 10)}f}/s",
-                f"{timedelta(seconds=round((total - done) / rate))} left",
-            ]
-        return "  ".join([*parts, self._gauge()]).rstrip()
-
-
-@contextmanager
-def progress_bar(
-    label: str, gauge: Callable[[], str] = str, logged: bool = False
-) -> Iterator[Callable[[int, int], None]]:
-    """Yields a callback that takes the work done and the total. `gauge` gives more text to show.
-
-    Only a terminal shows the bar. Work that is `logged` writes a line a minute anywhere else.
-    """
-    pace = _Pace(gauge)
-    if not sys.stderr.isatty():
-        due = time.monotonic() + LOG_SECONDS
-
-        def log(done: int, total: int) -> None:
-            nonlocal due
-            text = pace.describe(done, total)
-            if logged and time.monotonic() >= due:
-                click.echo(f"{label}: {text}", err=True)
-                due = time.monotonic() + LOG_SECONDS
-
-        yield log
-        return
-    from rich import progress
-    from rich.console import Console
-
-    columns = (
-        progress.TextColumn(label, markup=False),
-        progress.BarColumn(),
-        progress.TextColumn("{task.description}", markup=False),
-    )
-    with progress.Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-    ) as bar:
-        task = bar.add_task("", total=None)
-        yield lambda done, total: bar.update(
-            task, completed=done, total=total, description=pace.describe(done, total)
-        )
-
-
-@contextmanager
-def step_progress() -> Iterator[Callable[[str, int, int], None]]:
-    """Yields a callback for work in named steps. Each step gets a bar in place of the last one's."""
-    with ExitStack() as shown:
-        bars: dict[str, Callable[[int, int], None]] = {}
-
-        def report(step: str, done: int, total: int) -> None:
-            if step not in bars:
-                shown.close()
-                bars.clear()
-                bars[step] = shown.enter_context(progress_bar(step, logged=True))
-            bars[step](done, total)
-
-        yield report

@@ -9,7 +9,7 @@ from ..firmware.window import Window
 def attack_window(image: Image, window: str | None) -> str | None:
     """The given window, or by default the rounds that CPA needs. It is an error if CPA does not apply."""
     if image.reference is None:
-        raise MasklabError("the code claims to be no cipher; see --cipher")
+        raise MasklabError("the code claims to be no cipher; see `cipher=`")
     if window is not None and Window.parse(window, image.rounds).span == "key-schedule":
         raise MasklabError("the key schedule sees no input to correlate with")
     stages = AttackPoint.of(image.reference).stages

@@ -10,7 +10,8 @@ import click
 
 from .. import options
 from ..open_target import is_target, open_bench, open_stored
-from ..terminal import exit_status, print_json, print_table, say, step_progress
+from ..progress import step_progress
+from ..terminal import exit_status, print_json, print_table, say
 
 if TYPE_CHECKING:
     from ...workflows.assessment.result import Assessment

@@ -12,13 +12,18 @@ import click
 
 from .. import options
 from ..open_target import check_plot, count_of, is_target, open_bench, open_stored, preprocessing, record
-from ..terminal import exit_status, print_json, progress_bar, say
+from ..progress import progress_bar
+from ..terminal import exit_status, print_json, say
 
 if TYPE_CHECKING:
     from ...analysis import CpaResult
     from ...core import TraceSource
 
-CPA_TRACES, SECOND_ORDER_TRACES, TEMPLATE_TRACES, PROFILING_TRACES = 2_000, 100_000, 500, 20_000
+#: How many traces a target gives by default.
+CPA_TRACES = 2_000
+SECOND_ORDER_TRACES = 100_000
+TEMPLATE_TRACES = 500
+PROFILING_TRACES = 20_000
 _NEAR_MISSES = click.Option(
     ["--near-misses"], metavar="N", help="Keys to try on the known pair. Default: 16,384."
 )
@@ -26,7 +31,7 @@ _RANK = click.Option(["--rank"], is_flag=True, help="Also rank the true key agai
 _REPEATS = click.Option(
     ["--repeats"], type=int, metavar="N", help="Average --rank over N independent attacks."
 )
-_shared = (options.ROUND, _NEAR_MISSES, _RANK, _REPEATS, *options.ANALYSIS)
+_SHARED = (options.ROUND, _NEAR_MISSES, _RANK, _REPEATS, *options.ANALYSIS)
 
 
 def _hypothesis(text: str | None) -> Any:
@@ -48,12 +53,14 @@ def _hypothesis(text: str | None) -> Any:
 def _run(
     attack: Callable[..., CpaResult], source: TraceSource, values: options.Values, **settings: Any
 ) -> int:
+    """Make the attack, and any ranking of the true key, and print the results. Returns the status."""
     from ... import analysis
     from ...analysis.results import remarks
 
     settings = {name: value for name, value in settings.items() if value is not None}
     settings |= options.given(values, (options.CIPHER, options.ROUND, options.SCHEDULER, options.JOBS))
-    settings["samples"], ranks = preprocessing(values).samples_left, None
+    settings["samples"] = preprocessing(values).samples_left
+    ranks = None
     if values["rank"]:
         with progress_bar("Ranking") as progress:
             ranks = analysis.disclosure(
@@ -68,7 +75,9 @@ def _run(
             {**result.to_dict(), "seed": source.meta.get("seed"), "disclosure": ranks and ranks.to_dict()}
         )
     else:
-        say(result.summary, *([ranks.summary] if ranks else []))
+        say(result.summary)
+        if ranks:
+            say(ranks.summary)
         say(*dict.fromkeys([*remarks(result), *(ranks.notes if ranks else ())]))
         if result.model:
             say(f"Model {result.model}, seed {source.meta.get('seed')}.")
@@ -76,12 +85,13 @@ def _run(
 
 
 def _check(values: options.Values) -> None:
+    """Refuse bad options before the work starts."""
     check_plot(values)
     if not values["rank"]:
         options.refuse(values, [_REPEATS], "it goes with --rank")
 
 
-@options.add(options.BIT, options.ENGINE, *_shared)
+@options.add(options.BIT, options.ENGINE, *_SHARED)
 @click.command()
 @options.subject
 @click.option(
@@ -114,7 +124,7 @@ def cpa(subject: tuple[str, ...], hypothesis: str | None, **values: Any) -> int:
     return _run(analysis.cpa, preprocessing(values).apply(source), values, **settings)
 
 
-@options.add(*_shared)
+@options.add(*_SHARED)
 @click.command()
 @options.subject
 @click.option(
@@ -131,25 +141,24 @@ def template(subject: tuple[str, ...], profile: str | None, points: int | None, 
     from ...core.parsing import parse_count
 
     _check(values)
-    learning, wanted = None, PROFILING_TRACES
+    profiling = None
+    wanted = PROFILING_TRACES
     if profile is not None and profile.strip()[:1].isdigit() and not Path(profile).exists():
         wanted = parse_count(profile, "--profile")
     elif profile is not None:
-        learning = core.open_traces(profile)
+        profiling = core.open_traces(profile)
     if is_target(subject, values):
         with open_bench(subject, values) as bench:
             source = record(bench, values, count_of(values, TEMPLATE_TRACES))
-            if learning is None:  # only the random class is used, so it takes twice the traces
-                seed = None if values["seed"] is None else values["seed"] ^ 1
-                learning = record(
+            if profiling is None:  # only the random class is used, so it takes twice the traces
+                seed = None if values["seed"] is None else values["seed"] ^ 1  # for other inputs and noise
+                profiling = record(
                     bench, values, 2 * wanted, plan="fixed-vs-random-key", key=None, fixed=None, seed=seed
                 )
     else:
         source = open_stored(subject[0], values, takes_key=values["rank"])
-    if learning is None:
+    if profiling is None:
         raise click.UsageError("stored traces need --profile TRACES: others like them, whose keys are known")
-    source, learning = (
-        preprocessing(values).apply(source, like=learning),
-        preprocessing(values).apply(learning),
-    )
-    return _run(analysis.template, source, values, profile=learning, points=points)
+    steps = preprocessing(values)
+    source = steps.apply(source, like=profiling)
+    return _run(analysis.template, source, values, profile=steps.apply(profiling), points=points)

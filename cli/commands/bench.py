@@ -1,15 +1,16 @@
-"""The bench command: which builds it counts, and its tables."""
+"""`masklab bench`: what each built-in cipher costs, beside the papers' figures."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 from .. import options
-from ..terminal import print_json, print_table, progress_bar, say
+from ..progress import progress_bar
+from ..terminal import print_json, print_table, say
 
 if TYPE_CHECKING:
     from ...capture import Cost
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _BENCHED = (options.VARIANT, options.OPTIMIZE, options.SET, options.PLATFORM, options.COMPILER)
 
+#: A heading, and the function that gives each row's text under it.
 _Column = tuple[str, Callable[["Cost"], str]]
 
 
@@ -47,18 +49,26 @@ _PER_CALL = [
     *_beside_paper("Stack", "stack_bytes"),
     _figure("Random", "random_bytes"),
 ]
-_ROM, _GAIN = _beside_paper("ROM", "code_bytes"), _beside_paper("Gain", "gain", ".0%")
+_ROM = _beside_paper("ROM", "code_bytes")
+_GAIN = _beside_paper("Gain", "gain", ".0%")
 _SHORT_NOTES = (
     "Each figure per byte is the mean over messages of 1 to 8 blocks, with no associated data.",
     "Sizes are bytes for one call. A gain is the time that the precomputed schedule saves.",
 )
-#: The columns and the notes of each table, by whether it is emulated and whether it is for short messages.
-_TABLES: dict[tuple[bool, bool], tuple[list[_Column], tuple[str, ...]]] = {
-    (False, False): (
+
+
+class _Table(NamedTuple):
+    is_aarch64: bool
+    short_messages: bool
+
+
+#: The columns and the notes of each table.
+_TABLES: dict[_Table, tuple[list[_Column], tuple[str, ...]]] = {
+    _Table(is_aarch64=False, short_messages=False): (
         [*_beside_paper("Cycles", "cycles"), _ratio("cycles"), *_PER_CALL],
         ("Cycles are per block, per 16 bytes of a long message, or per key. The rest are bytes per call.",),
     ),
-    (False, True): (
+    _Table(is_aarch64=False, short_messages=True): (
         [
             *_beside_paper("Cycles/byte", "cycles_per_byte", ",.0f"),
             _ratio("cycles_per_byte"),
@@ -68,11 +78,11 @@ _TABLES: dict[tuple[bool, bool], tuple[list[_Column], tuple[str, ...]]] = {
         ],
         (*_SHORT_NOTES, "The paper's figures are shown with --platform cortex-m0."),
     ),
-    (True, False): (
+    _Table(is_aarch64=True, short_messages=False): (
         [_figure("Instructions", "instructions"), *_PER_BYTE, *_PER_CALL],
         ("Instructions are per block, per 16 bytes of a long message, or per key. Sizes are per call.",),
     ),
-    (True, True): (
+    _Table(is_aarch64=True, short_messages=True): (
         [
             *_PER_BYTE,
             _GAIN[0],
@@ -86,7 +96,7 @@ _TABLES: dict[tuple[bool, bool], tuple[list[_Column], tuple[str, ...]]] = {
 
 
 def _print_costs(rows: Sequence[Cost], is_aarch64: bool, short_messages: bool) -> None:
-    figures, notes = _TABLES[is_aarch64, short_messages]
+    figures, notes = _TABLES[_Table(is_aarch64, short_messages)]
     names: list[_Column] = [("Cipher", lambda cost: cost.cipher), ("Variant", lambda cost: cost.variant)]
     builds = {(row.cipher, row.variant, *row.options.values()) for row in rows}
     if len(builds) > len({build[:2] for build in builds}):
@@ -127,7 +137,9 @@ def bench(cipher: str | None, **values: Any) -> None:
     from ...firmware.platforms import DEFAULT_PLATFORM, get_platform
     from ...firmware.size_check import TooLarge
 
-    chosen, rows, too_large = options.given(values, _BENCHED), list["Cost"](), list[str]()
+    chosen = options.given(values, _BENCHED)
+    rows: list[Cost] = []
+    too_large: list[str] = []
     platform = get_platform(chosen.get("platform", DEFAULT_PLATFORM))
     given = read_settings(chosen.pop("settings", ()))
     entries = select_entries(cipher, chosen.pop("variant", None), values["settings"], platform.architecture)
@@ -158,7 +170,6 @@ def bench(cipher: str | None, **values: Any) -> None:
     for short_messages in (False, True):
         if some := [row for row in rows if row.short_messages == short_messages]:
             _print_costs(some, platform.is_aarch64, short_messages)
-    say(
-        f"The papers measured on chips. Making random bytes is not counted. {rows[0].compiler} built the C.",
-        *[f"Too large for it: {', '.join(too_large)}."] * bool(too_large),
-    )
+    say(f"The papers measured on chips. Making random bytes is not counted. {rows[0].compiler} built the C.")
+    if too_large:
+        say(f"Too large for it: {', '.join(too_large)}.")

@@ -1,4 +1,4 @@
-"""The command that copies stored traces into another format."""
+"""`masklab convert`: stored traces, copied into another format."""
 
 from dataclasses import asdict
 from typing import Any
@@ -7,7 +7,8 @@ import click
 
 from .. import options
 from ..open_target import preprocessing
-from ..terminal import print_json, progress_bar, say
+from ..progress import progress_bar
+from ..terminal import print_json, say
 
 _FILES = (
     *options.FILES,
@@ -37,12 +38,10 @@ def convert(traces: str, out: str, layout: str | None, **values: Any) -> None:
     source = open_traces(traces, fixed=options.one_fixed(values), **options.given(values, _FILES))
     if values["n"] is not None:
         source = FirstRows(source, parse_count(values["n"]))
-    if options.given(values, options.PREPROCESSING):
-        source = preprocessing(values).apply(source)
+    steps = preprocessing(values)
+    source = steps.apply(source)
     with progress_bar("Converting", logged=True) as progress:
-        saved = save_traces(
-            source, out, layout, samples=preprocessing(values).samples_left, progress=progress
-        )
+        saved = save_traces(source, out, layout, samples=steps.samples_left, progress=progress)
     notes = [*map(str, source.meta.get("notes") or ()), *saved.notes]
     if values["as_json"]:
         fields = {name: value for name, value in asdict(saved).items() if name != "path"}

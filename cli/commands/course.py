@@ -10,12 +10,14 @@ import click
 
 from .. import options
 from ..open_target import count_of, open_bench
-from ..terminal import print_json, print_table, progress_bar, say
+from ..progress import progress_bar
+from ..terminal import print_json, print_table, say
 
 if TYPE_CHECKING:
     from ...workflows.classroom.grading import Grade
 
-HOMEWORK_TRACES, CELL_SECONDS = 2000, 120
+HOMEWORK_TRACES = 2000
+CELL_SECONDS = 120
 _HOMEWORK = (options.COUNT, options.WINDOW, *options.BUILD, options.ON, *options.USB, *options.LEAKAGE)
 
 
@@ -43,7 +45,7 @@ def labs(folder: str, solutions: bool, as_json: bool) -> None:
 
 @options.add(*_HOMEWORK, options.JSON)
 @click.command()
-@click.argument("target", nargs=-1, required=True)
+@options.target
 @click.option("--roster", required=True, metavar="FILE", help="A student's name or ID on each line.")
 @click.option("--out", required=True, metavar="DIR", help="A new or empty folder.")
 def assign(target: tuple[str, ...], roster: str, out: str, **values: Any) -> None:
@@ -55,38 +57,40 @@ def assign(target: tuple[str, ...], roster: str, out: str, **values: Any) -> Non
     from ...core.output_paths import require_empty
     from ...workflows.classroom import homework, spreadsheets
 
-    students, folder = spreadsheets.read_roster(roster), require_empty(out)
+    students = spreadsheets.read_roster(roster)
+    folder = require_empty(out)
     count = count_of(values, HOMEWORK_TRACES)
     with open_bench(target, values) as bench, progress_bar("Recording", logged=True) as progress:
         handouts = homework.assign(bench, students, folder, values["window"], count, progress)
     if values["as_json"]:
-        print_json({"keys": str(folder / "keys.csv"), "students": [asdict(one) for one in handouts]})
+        print_json({"keys": str(folder / "keys.csv"), "students": [asdict(handout) for handout in handouts]})
         return
     rows = [(h.student, h.folder, f"at order {h.solved_at}" if h.solved_at else "no") for h in handouts]
     print_table(("Student", "Trace set", "CPA finds the key"), rows)
     say("", f"Keep {folder / 'keys.csv'} to yourself.")
-    if not all(one.solved_at for one in handouts):
+    if not all(handout.solved_at for handout in handouts):
         say("masklab's CPA fails on some sets. More traces (-n) or less --noise would make them easier.")
 
 
 def _sheet(grades: list[Grade]) -> list[list[object]]:
     """A column for each exercise that anyone handed in."""
-    numbers = sorted({mark.exercise for one in grades for mark in one.marks})
+    numbers = sorted({mark.exercise for graded in grades for mark in graded.marks})
     rows: list[list[object]] = [
         ["student", "key", "right_bytes", "exercises_right", *(f"exercise {n}" for n in numbers), "notes"]
     ]
-    for one in grades:
-        marks = {mark.exercise: int(mark.passed) for mark in one.marks}
+    for graded in grades:
+        marks = {mark.exercise: int(mark.passed) for mark in graded.marks}
         scores = (sum(marks.values()), *map(marks.get, numbers))
-        rows.append([one.student, one.key, one.right_bytes, *scores, "; ".join(one.notes)])
+        rows.append([graded.student, graded.key, graded.right_bytes, *scores, "; ".join(graded.notes)])
     return rows
 
 
-def _row(one: Grade) -> tuple[str, ...]:
-    failed = [mark.exercise for mark in one.marks if not mark.passed]
-    key = f"wrong, {one.right_bytes} bytes right" if one.key == "wrong" else one.key or ""
-    score = f"{len(one.marks) - len(failed)} of {len(one.marks)}" if one.marks else ""
-    return one.student, key, score, "; ".join([f"not yet: {', '.join(failed)}"] * bool(failed) + one.notes)
+def _row(graded: Grade) -> tuple[str, ...]:
+    failed = [mark.exercise for mark in graded.marks if not mark.passed]
+    key = f"wrong, {graded.right_bytes} bytes right" if graded.key == "wrong" else graded.key or ""
+    score = f"{len(graded.marks) - len(failed)} of {len(graded.marks)}" if graded.marks else ""
+    notes = [f"not yet: {', '.join(failed)}", *graded.notes] if failed else graded.notes
+    return graded.student, key, score, "; ".join(notes)
 
 
 @options.add(options.JSON)
@@ -122,6 +126,6 @@ def grade(
     if sheet:
         spreadsheets.write_sheet(sheet, _sheet(grades))
     if as_json:
-        print_json({"students": [asdict(one) for one in grades]})
+        print_json({"students": [asdict(graded) for graded in grades]})
     else:
         print_table(("Student", "Key", "Exercises", "Notes"), map(_row, grades))

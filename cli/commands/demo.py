@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .. import options
-from ..terminal import exit_status, print_json, print_table, progress_bar, say
+from ..progress import progress_bar
+from ..terminal import exit_status, print_json, print_table, say
 from .assess import run_assessment
 from .detect import print_findings
 
@@ -23,10 +24,13 @@ if TYPE_CHECKING:
     from ...firmware import Image
 
 CIPHERS = ("gift128", "gift-cofb", "aes128")
-TVLA_TRACES, CPA_TRACES, REPORT_TRACES = 10_000, 5_000, 2_000
+TVLA_TRACES = 10_000
+CPA_TRACES = 5_000
+REPORT_TRACES = 2_000
 #: CPA needs only the first rounds. Recording no more keeps the demo short.
 CPA_WINDOW = "rounds:1-3"
-DEFAULT_FOLDER, DEFAULT_SEED = "masklab-demo", 1
+DEFAULT_FOLDER = "masklab-demo"
+DEFAULT_SEED = 1
 
 
 @dataclass(frozen=True)
@@ -39,40 +43,42 @@ class Act:
     masks_off: bool
     #: Whether the story needs a leak, and whether it needs a key or, with None, takes what comes.
     leaks: bool
-    falls: bool | None
+    gives_key: bool | None
 
 
 ACTS = (
-    Act("unmasked", "Unmasked", "fixsliced", False, leaks=True, falls=True),
+    Act("unmasked", "Unmasked", "fixsliced", masks_off=False, leaks=True, gives_key=True),
     Act(
         "unhardened",
         "Masked with our rebuild of the published schemes, which is not the authors' code",
         "masked-paper",
-        False,
+        masks_off=False,
         leaks=True,
-        falls=None,
+        gives_key=None,
     ),
     Act(
         "hardened",
         "Masked and hardened, under the same test and attack",
         "masked",
-        False,
+        masks_off=False,
         leaks=False,
-        falls=False,
+        gives_key=False,
     ),
     Act(
         "masks off",
         "The same hardened code with its masks set to zero",
         "masked",
-        True,
+        masks_off=True,
         leaks=True,
-        falls=True,
+        gives_key=True,
     ),
 )
 
 
 @dataclass(frozen=True)
 class Scene:
+    """The test and the attack on one cipher in one act."""
+
     cipher: str
     act: Act
     tvla: TvlaResult
@@ -80,8 +86,8 @@ class Scene:
     compiler: str
 
     @property
-    def as_told(self) -> bool:
-        return self.tvla.leak is self.act.leaks and self.act.falls in (None, self.cpa.recovered)
+    def is_as_claimed(self) -> bool:
+        return self.tvla.leak is self.act.leaks and self.act.gives_key in (None, self.cpa.recovered)
 
     def row(self) -> tuple[str, ...]:
         verdict = {True: "leak", False: "clean", None: "unclear"}[self.tvla.leak]
@@ -137,7 +143,8 @@ def _play(image: Image, act: Act, seed: int, jobs: int | None) -> Scene:
 def _story(by_act: Sequence[Sequence[Scene]]) -> Iterator[str]:
     """Sentences made from the results, whatever they are."""
     for number, (act, scenes) in enumerate(zip(ACTS, by_act, strict=True), 1):
-        leaks, keys = sum(s.tvla.leak is True for s in scenes), sum(s.cpa.recovered for s in scenes)
+        leaks = sum(scene.tvla.leak is True for scene in scenes)
+        keys = sum(scene.cpa.recovered for scene in scenes)
         yield f"{number}. {act.opening}:"
         yield f"   {leaks} of {len(scenes)} leak, and {keys} of {len(scenes)} give up their key."
 
@@ -155,11 +162,13 @@ def _free_folder() -> Path:
 def demo(out: str | None, seed: int, compiler: str | None, jobs: int | None, as_json: bool) -> int:
     """Attack GIFT-128, GIFT-COFB and AES, unmasked and masked, in the simulator."""
     from ...analysis.plots import attacks, common, detection
+    from ...core.activity import activity
     from ...core.output_paths import create_empty, require_empty
     from ...workflows.report.page import write_report
 
     folder = require_empty(out or _free_folder())
-    images, scenes = _build_all(compiler, jobs), list[Scene]()
+    images = _build_all(compiler, jobs)
+    scenes: list[Scene] = []
     with progress_bar("Testing and attacking") as progress:
         for cipher in CIPHERS:
             for act in ACTS:
@@ -168,19 +177,21 @@ def demo(out: str | None, seed: int, compiler: str | None, jobs: int | None, as_
     by_act = [[scene for scene in scenes if scene.act is act] for act in ACTS]
 
     create_empty(folder)
-    files = [folder / name for name in ("tvla.png", "cpa.png", "results.json", "report.html", "report.json")]
-    common.grid(detection.draw_tvla, [[scene.tvla for scene in row] for row in by_act], files[0])
-    common.grid(attacks.draw_cpa, [[scene.cpa for scene in row] for row in by_act], files[1])
+    names = ("tvla.png", "cpa.png", "results.json", "report.html", "report.json")
+    tvla_plot, cpa_plot, results, page, _ = files = [folder / name for name in names]
+    with activity("Drawing the plots"):
+        common.grid(detection.draw_tvla, [[scene.tvla for scene in row] for row in by_act], tvla_plot)
+        common.grid(attacks.draw_cpa, [[scene.cpa for scene in row] for row in by_act], cpa_plot)
     report = {
         "seed": seed,
         "rows": [scene.to_dict() for scene in scenes],
         "files": [str(file) for file in files],
     }
-    files[2].write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+    results.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
     assessed = {"variant": ACTS[1].variant, "n": REPORT_TRACES, "seed": seed, "compiler": compiler}
-    write_report(run_assessment(CIPHERS[:1], jobs=jobs, **assessed), files[3])
+    write_report(run_assessment(CIPHERS[:1], jobs=jobs, **assessed), page)
 
-    surprises = [scene for scene in scenes if not scene.as_told]
+    surprises = [scene for scene in scenes if not scene.is_as_claimed]
     if as_json:
         print_json(report)
     else:
@@ -200,6 +211,6 @@ def demo(out: str | None, seed: int, compiler: str | None, jobs: int | None, as_
             *(f"Unexpected: {s.cipher}, {s.act.label}. {s.tvla.summary} {s.cpa.summary}" for s in surprises),
         )
         say("Clean means that nothing was detected in these traces under that model.")
-        say(f"Plots and figures: {', '.join(map(str, files[:3]))}")
-        say(f"Open {files[3]} for the report on the unhardened {CIPHERS[0]}, and click a peak.")
+        say(f"Plots and figures: {tvla_plot}, {cpa_plot}, {results}")
+        say(f"Open {page} for the report on the unhardened {CIPHERS[0]}, and click a peak.")
     return exit_status(None if surprises else False)

@@ -6,54 +6,57 @@ import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from .. import options
 from ..open_target import check_plot, count_of, is_target, open_bench, open_stored, preprocessing, record
-from ..terminal import exit_status, print_json, progress_bar, say
+from ..progress import progress_bar
+from ..terminal import exit_status, place_of, print_json, print_omitted, say
 
 if TYPE_CHECKING:
     from ...analysis import Finding, Intermediate, TvlaResult
     from ...core import TraceSource
 
 TVLA_TRACES = 10_000
-_SHOWN_FINDINGS, _SHOWN_EFFECTS = 8, 2
+_SHOWN_FINDINGS = 8
+_SHOWN_EFFECTS = 2
+_T_WIDTH = 14
 
 
 def print_findings(findings: Sequence[Finding]) -> None:
     """Each instruction, then its strongest effects, a line each."""
-    for f in findings:
-        size, effects = f"t = {f.t:,.1f}".rjust(14), f.description.split("; ")
-        if f.address is None:
-            say(f"{size}  {f.description}")
+    for finding in findings:
+        size = f"t = {finding.t:,.1f}".rjust(_T_WIDTH)
+        if finding.address is None:
+            say(f"{size}  {finding.description}")
             continue
-        place = f"{PurePath(f.file).name}:{f.line}" if f.file else f"{f.address:#010x}"
-        shown = effects[:_SHOWN_EFFECTS]
-        if others := f.effects[_SHOWN_EFFECTS:]:
-            shown.append(f"also {', '.join(others)}")
-        say(f"{size}  {place}  {f.instruction}", *(" " * 18 + line for line in shown))
+        say(f"{size}  {place_of(finding.file, finding.line, finding.address)}  {finding.instruction}")
+        lines = finding.description.split("; ")[:_SHOWN_EFFECTS]
+        if others := finding.effects[_SHOWN_EFFECTS:]:
+            lines.append(f"also {', '.join(others)}")
+        say(*(" " * (_T_WIDTH + 4) + line for line in lines))
 
 
 def _print_tvla(result: TvlaResult) -> None:
     from ...analysis.results import remarks
+    from ...core.text import counted
     from ...core.verdict import Verdict
 
     say(result.summary)
     if result.findings:
         say("")
         print_findings(result.findings[:_SHOWN_FINDINGS])
-        if result.findings[_SHOWN_FINDINGS:]:
-            say(f"... and {len(result.findings) - _SHOWN_FINDINGS:,} more, which --json lists.")
+        print_omitted(len(result.findings) - _SHOWN_FINDINGS)
         say("")
     score = "Max |t|" if result.test in ("t", "bivariate") else "Largest normal score"
     say(
         f"{score} {result.max_t:,.2f} at sample {result.max_sample}, over {result.samples:,} samples. "
         f"Threshold {result.threshold:.2f} in each half."
     )
-    say(*(f"Order {v.order}: {Verdict(v.leak).of_test}, max |t| {v.max_t:,.2f}." for v in result.orders[:-1]))
+    for lower in result.orders[:-1]:
+        say(f"Order {lower.order}: {Verdict(lower.leak).of_test}, max |t| {lower.max_t:,.2f}.")
     if result.traces_to_detection and len(result.history) > 1:
         say(f"The leak shows at every checkpoint from {result.traces_to_detection:,} traces on.")
     if result.runs[0].plan:
@@ -61,10 +64,7 @@ def _print_tvla(result: TvlaResult) -> None:
         if result.summed:
             how = "on the noisy sum" if result.model else "as measured"
         plans = " and ".join(dict.fromkeys(str(run.plan) for run in result.runs))
-        say(
-            f"{len(result.runs)} run{'s' * (len(result.runs) > 1)} of {plans}, tested {how}. "
-            f"Seed {result.runs[0].seed}."
-        )
+        say(f"{counted(len(result.runs), 'run')} of {plans}, tested {how}. Seed {result.runs[0].seed}.")
     if result.control:
         say("The control fired: with the masks off, the same window leaks.")
     say(*remarks(result))
@@ -76,7 +76,9 @@ def _intermediate(values: options.Values, stored: bool, default: str | None = No
     if (name := values["intermediate"] or default) is None:
         options.refuse(values, options.PARTS, "it picks a part of an --intermediate")
         return None
-    parts = options.given(values, (*options.PARTS, options.CIPHER, *[options.KEY] * stored))
+    parts = options.given(values, (*options.PARTS, options.CIPHER))
+    if stored:  # a target's key goes to its capture
+        parts |= options.given(values, [options.KEY])
     if "value" in parts:
         if not (digits := re.fullmatch(r"(?:0x)?([0-9a-f]{1,2})", parts["value"].strip().lower())):
             raise click.UsageError(f"--value must be one or two hex digits, not {parts['value']!r}")
@@ -87,16 +89,18 @@ def _intermediate(values: options.Values, stored: bool, default: str | None = No
 def _sources(
     subject: Sequence[str], values: options.Values, specific: bool, stack: ExitStack
 ) -> list[TraceSource]:
+    """The traces to test. A `specific` test is one on an intermediate. `stack` closes any bench."""
     from ... import capture
 
     if not is_target(subject, values):
         return [open_stored(subject[0], values, takes_key=specific)]
-    count, bench = count_of(values, TVLA_TRACES), open_bench(subject, values)
+    count = count_of(values, TVLA_TRACES)
+    bench = open_bench(subject, values)
     stack.enter_context(bench)
     if specific:
         return [record(bench, values, count)]
     reads_again = values["align"] or values["decimate"] or values["scheduler"]
-    if values["on"] == "usb" and reads_again:  # a board's rows come only once
+    if values["on"] == "usb" and reads_again:  # a board's traces come only once
         return [record(bench, values, count, plan=values["plan"] or "fixed-vs-random")]
     return list(
         capture.campaign(bench, n=count, fixed=values["fixed"], **options.given(values, options.PLAN))
@@ -136,9 +140,8 @@ def tvla(subject: tuple[str, ...], **values: Any) -> int:
     settings = {name: values[name] for name in ("order", "bivariate", "chi_squared", "summed")}
     settings |= options.given(values, (options.ENGINE, options.SCHEDULER, options.JOBS))
     with ExitStack() as stack:
-        sources = [
-            preprocessing(values).apply(s) for s in _sources(subject, values, intermediate is not None, stack)
-        ]
+        recorded = _sources(subject, values, intermediate is not None, stack)
+        sources = [preprocessing(values).apply(source) for source in recorded]
         progress = stack.enter_context(progress_bar("Testing", logged=values["on"] == "usb"))
         result = analysis.tvla(
             sources,

@@ -1,4 +1,4 @@
-"""`masklab doctor`: what works on this machine and its bench, and how to mend what does not."""
+"""`masklab doctor`: what works on this machine and its bench, and how to fix what does not."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _CHOICES = (options.SCOPE, options.PLATFORM, options.COMPILER)
 @options.add(options.ON, *_CHOICES, options.JSON)
 @click.command()
 def doctor(**values: Any) -> int:
-    """Check the compilers, the extras, USB access and any board, and say how to mend each failure.
+    """Check the compilers, the extras, USB access and any board, and say how to fix each failure.
 
     A board that is plugged in gets test firmware in place of what it has. --on sim leaves it alone, and
     --on usb makes it a failure to find none.
@@ -32,7 +32,8 @@ def doctor(**values: Any) -> int:
         checks.append(check)
         if not values["as_json"]:
             say(f"{_MARKS[check.status]:<5}{check.name:<15}{check.detail}")
-            say(*[f"{'':<20}To mend: {check.cure}"] * bool(check.cure))
+            if check.cure:
+                say(f"{'':<20}To fix: {check.cure}")
     failed = [check.name for check in checks if check.status == "failed"]
     if values["as_json"]:
         print_json({"ok": not failed, "checks": [asdict(check) for check in checks]})

@@ -9,10 +9,12 @@ import click
 
 from .. import options
 from ..open_target import check_plot
-from ..terminal import exit_status, print_json, print_table, progress_bar, say
+from ..progress import progress_bar
+from ..terminal import exit_status, list_buffers, print_json, print_omitted, print_table, say
 
 if TYPE_CHECKING:
     from ...dudect import DudectResult, MatrixResult, TimingFinding
+    from ...dudect.runs import ExactRun, TimedRun
 
 _SHOWN_FINDINGS = 5
 _ON = click.Option(
@@ -38,52 +40,59 @@ _CHECK = (
     *options.LENGTHS,
     options.SEED,
 )
-_FIRMWARE_ONLY = [o for o in options.BUILD if o.name in ("protocol", "command", "key_command", "baud")]
+_FIRMWARE_ONLY = [
+    option for option in options.BUILD if option.name in ("protocol", "command", "key_command", "baud")
+]
 
 
 def _print_findings(findings: Sequence[TimingFinding]) -> None:
-    """The first at each source line."""
-    lines = {(f.kind, f.place or index): f for index, f in reversed(list(enumerate(findings)))}
-    shown = [f for f in findings if any(f is first for first in lines.values())][:_SHOWN_FINDINGS]
-    for f in shown:
-        say(
-            "",
-            "  ".join(filter(None, (f.kind, f.place, f.instruction))),
-            f"  In {f.operation}, {f.description}.",
-        )
-        for observed, data in zip(f.observed, f.inputs, strict=True):
-            say(
-                f"  {observed:>10} with " + ", ".join(f"{name} {text}" for name, text in data.items() if text)
-            )
+    """The first of each kind at each source line."""
+    firsts: dict[tuple[str, str | int], TimingFinding] = {}
+    for index, finding in enumerate(findings):
+        firsts.setdefault((finding.kind, finding.place or index), finding)
+    shown = list(firsts.values())[:_SHOWN_FINDINGS]
+    for finding in shown:
+        say("", "  ".join(filter(None, (finding.kind, finding.place, finding.instruction))))
+        say(f"  In {finding.operation}, {finding.description}.")
+        for observed, buffers in zip(finding.observed, finding.inputs, strict=True):
+            say(f"  {observed:>10} with {list_buffers(buffers)}")
     if len(findings) > len(shown):
-        say("", f"... and {len(findings) - len(shown):,} more, which --json lists.")
+        say("")
+        print_omitted(len(findings) - len(shown))
+
+
+def _exact_row(run: ExactRun) -> tuple[str, str, str]:
+    span = "too many"
+    if run.lengths:
+        span = " to ".join(f"{length:,}" for length in sorted({min(run.lengths), max(run.lengths)}))
+    return run.operation, span, str(run.paths)
+
+
+def _timed_row(run: TimedRun) -> tuple[str, ...]:
+    return (
+        run.plan,
+        f"{run.measurements:,}",
+        run.test,
+        f"{run.test_measurements:,}",
+        f"{run.max_t:,.1f}",
+        f"{run.tau:.2g}",
+        f"{run.needed:,}" if run.needed else "never",
+    )
 
 
 def _print_result(result: DudectResult) -> None:
+    from ...dudect.runs import ExactRun, TimedRun
+
     say(result.summary)
     _print_findings(result.findings)
     say("")
-    runs = [run.to_dict() for run in result.runs]
     if result.on == "sim":
-        from ...dudect.runs import ExactRun
-
-        spans = [
-            " to ".join(f"{n:,}" for n in sorted({min(run.lengths), max(run.lengths)}))
-            if run.lengths
-            else "too many"
-            for run in result.runs
-            if isinstance(run, ExactRun)
-        ]
-        rows = [(run["operation"], span, str(run["paths"])) for run, span in zip(runs, spans, strict=True)]
-        print_table(("Operation", result.unit.capitalize(), "Paths"), rows, right=(1, 2))
+        exact = [_exact_row(run) for run in result.runs if isinstance(run, ExactRun)]
+        print_table(("Operation", result.unit.capitalize(), "Paths"), exact, right=(1, 2))
     else:
         headings = ("Plan", "Measurements", "Deciding test", "Its count", "|t|", "tau", "For t = 5")
-        cells = ("{plan}", "{measurements:,}", "{test}", "{test_measurements:,}", "{max_t:,.1f}", "{tau:.2g}")
-        table = [
-            [*(cell.format(**run) for cell in cells), f"{run['needed']:,}" if run["needed"] else "never"]
-            for run in runs
-        ]
-        print_table(headings, table, right=(1, 3, 4, 5, 6))
+        timed = [_timed_row(run) for run in result.runs if isinstance(run, TimedRun)]
+        print_table(headings, timed, right=(1, 3, 4, 5, 6))
     say("", *result.notes, f"Seed {result.seed}.")
 
 
@@ -95,16 +104,17 @@ def _print_matrix(result: MatrixResult) -> None:
         [name, *(build.outcome for build in result.builds if build.compiler == name)] for name in compilers
     ]
     print_table(("Compiler", *levels), rows)
-    failing = [build for build in result.builds if build.result and build.leak is result.leak is not False]
-    if failing and failing[0].result:
-        say("", f"With {failing[0].compiler} {failing[0].level}: {failing[0].result.summary}")
-        _print_findings(failing[0].result.findings)
+    for build in result.builds:  # the first that explains a verdict which is no pass
+        if result.leak is not False and build.result and build.leak is result.leak:
+            say("", f"With {build.compiler} {build.level}: {build.result.summary}")
+            _print_findings(build.result.findings)
+            break
     say(*result.notes)
 
 
 @options.add(_ON, _MATRIX, *_CHECK, *options.BUILD, options.SCOPE, options.PLOT, options.JSON)
 @click.command()
-@click.argument("target", nargs=-1, required=True)
+@options.target
 def dudect(target: tuple[str, ...], **values: Any) -> int:
     """Is TARGET constant time?
 
@@ -115,26 +125,32 @@ def dudect(target: tuple[str, ...], **values: Any) -> int:
     """
     from ...dudect import api
 
-    on, result = values["on"] or "sim", None
-    options.refuse(values, [options.SCOPE] * (on != "usb"), "it is for --on usb")
-    options.refuse(
-        values, _FIRMWARE_ONLY * (on == "host"), "it describes firmware, and this runs on the host"
-    )
-    options.refuse(values, [options.PLOT] * values["matrix"], "it shows one build; drop --matrix")
+    on = values["on"] or "sim"
+    if on != "usb":
+        options.refuse(values, [options.SCOPE], "it is for --on usb")
+    if on == "host":
+        options.refuse(values, _FIRMWARE_ONLY, "it describes firmware, and this runs on the host")
+    if values["matrix"]:
+        options.refuse(values, [options.PLOT], "it shows one build; drop --matrix")
     check_plot(values)
-    building, checking = options.given(values, (*options.BUILD, options.SCOPE)), options.given(values, _CHECK)
-    with progress_bar("Checking") as progress:
-        if values["matrix"]:
-            table = api.matrix(target, on=on, progress=progress, **building, **checking)
+    building = options.given(values, (*options.BUILD, options.SCOPE))
+    checking = options.given(values, _CHECK)
+
+    if values["matrix"]:
+        with progress_bar("Checking") as progress:
+            matrix = api.matrix(target, on=on, progress=progress, **building, **checking)
+        if values["as_json"]:
+            print_json(matrix.to_dict())
         else:
-            with api.open_bench(target, on, **building) as bench:
-                result = api.check(bench, progress=progress, **checking)
-    if result and values["plot"]:
+            _print_matrix(matrix)
+        return exit_status(matrix.leak)
+
+    with api.open_bench(target, on, **building) as bench, progress_bar("Checking") as progress:
+        result = api.check(bench, progress=progress, **checking)
+    if values["plot"]:
         result.plot(values["plot"])
     if values["as_json"]:
-        print_json((result or table).to_dict())
-    elif result:
-        _print_result(result)
+        print_json(result.to_dict())
     else:
-        _print_matrix(table)
-    return exit_status((result or table).leak)
+        _print_result(result)
+    return exit_status(result.leak)

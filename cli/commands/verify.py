@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from .. import options
 from ..open_target import open_simulator
-from ..terminal import exit_status, print_json, progress_bar, say
+from ..progress import progress_bar
+from ..terminal import exit_status, list_buffers, place_of, print_json, print_omitted, say
 
 if TYPE_CHECKING:
     from ...core.traces.source import CodeLocation
@@ -20,9 +20,7 @@ _STEPPED = (options.WINDOW, options.DECRYPT, *options.LENGTHS)
 
 
 def _listed(instruction: CodeLocation) -> str:
-    file, line = instruction.file, instruction.line
-    place = f"{PurePath(file).name}:{line}" if file else f"{instruction.address:#010x}"
-    return f"{place}  {instruction.text}"
+    return f"{place_of(instruction.file, instruction.line, instruction.address)}  {instruction.text}"
 
 
 def _print_flaw(flaw: Flaw) -> None:
@@ -30,16 +28,13 @@ def _print_flaw(flaw: Flaw) -> None:
     if flaw.previous:
         say(f"  first  {_listed(flaw.previous)}")
     say(f"  {'then' if flaw.previous else 'at':<5}  {_listed(flaw.instruction)}")
-    for chance, data in zip(flaw.chances, flaw.inputs, strict=True):
-        say(
-            f"  chance {chance:.4g} with "
-            + ", ".join(f"{name} {text}" for name, text in data.items() if text)
-        )
+    for probability, buffers in zip(flaw.chances, flaw.inputs, strict=True):
+        say(f"  probability {probability:.4g} with {list_buffers(buffers)}")
 
 
 @options.add(*_STEPPED, *options.BUILD, options.MODEL, options.RULES, options.JSON)
 @click.command()
-@click.argument("target", nargs=-1, required=True)
+@options.target
 def verify(target: tuple[str, ...], **values: Any) -> int:
     """Prove that TARGET's machine code has no first-order leak, or show one.
 
@@ -59,6 +54,7 @@ def verify(target: tuple[str, ...], **values: Any) -> int:
         for flaw in flaws[:_SHOWN_FLAWS]:
             _print_flaw(flaw)
         if flaws[_SHOWN_FLAWS:]:
-            say("", f"... and {len(flaws) - _SHOWN_FLAWS:,} more, which --json lists.")
+            say("")
+            print_omitted(len(flaws) - _SHOWN_FLAWS)
         say("", "Assumptions:", *(f"  - {assumption}" for assumption in result.assumptions))
     return exit_status(result.leak)

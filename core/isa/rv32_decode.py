@@ -13,7 +13,7 @@ NAMES = (
         for n in numbers
     ),
 )
-#: The number of each in an `DecodedInstruction`, where a0 to a3, sp and ra are what r0 to r3, sp and lr are on Arm.
+#: The number of each once decoded, where a0 to a3, sp and ra are what r0 to r3, sp and lr are on Arm.
 _FIRST = (*range(10, 18), 8, 9, 5, 6, 7)
 _OTHERS = (*range(18, 32), 3, 4)
 SLOTS: dict[int, int | None] = {0: None, 1: LR, 2: SP}

@@ -16,7 +16,7 @@ BOARD_CHECKS = ["link", "clock", "trigger", "known leak"]
 
 @pytest.mark.parametrize("name", ["Nano", "Lite", "Husky"])
 def test_the_first_command_works_on_each_scopes_own_target(name, plug_in, cli, monkeypatch):
-    monkeypatch.setattr("masklab.cli.terminal.LOG_SECONDS", 0)
+    monkeypatch.setattr("masklab.cli.progress.LOG_SECONDS", 0)
     monkeypatch.setattr("masklab.cli.live_t._REFRESH_SECONDS", 0)
     scope, command = (
         plug_in(name),
@@ -138,7 +138,7 @@ def test_the_doctor_without_a_board_gcc_access_or_a_cache(plug_in, quick_usb, cl
         "ok",
         "absent",
     ]
-    assert doctor(cli, "--on", "usb")[0] == 2 and "To mend: install gcc-arm" in cli("doctor")[1]
+    assert doctor(cli, "--on", "usb")[0] == 2 and "To fix: install gcc-arm" in cli("doctor")[1]
 
     def forbidden(products):
         raise OSError("Unable to communicate with found ChipWhisperer. Check that \nanother process")

@@ -68,7 +68,8 @@ def test_a_users_script_cannot_choose_the_verdict(status, source, cli):
 
 def test_a_verdict_comes_through_with_4_gb_and_large_stacks():
     result = run(*TVLA, "--jobs", "16", limits="ulimit -v 4000000 && ulimit -s 1000000")
-    assert (result.returncode, json.loads(result.stdout)["leak"], result.stderr) == (1, True, "")
+    assert (result.returncode, json.loads(result.stdout)["leak"]) == (1, True)
+    assert all(line.endswith("...") for line in result.stderr.splitlines())  # slow work is announced
 
 
 @pytest.mark.parametrize("kilobytes", [150_000, 280_000])
@@ -79,7 +80,7 @@ def test_too_little_memory_is_an_error(kilobytes):
 def test_an_emulator_that_has_no_room_raises():
     program = """if True:
         import resource, unicorn
-        from masklab.capture.unicorns import new_unicorn
+        from masklab.capture.emulator.unicorn_setup import new_unicorn
 
         pages = int(open("/proc/self/statm").read().split()[0])
         resource.setrlimit(resource.RLIMIT_AS, (pages * resource.getpagesize() + (200 << 20), -1))

@@ -132,6 +132,8 @@ def assess(
 
 def _opened(subject: object, fixed: Sequence[bytes | str]) -> TraceSource:
     if isinstance(subject, TraceSource):
+        if fixed and subject.read(0, 1).groups is None:
+            raise MasklabError("give `fixed=` to open_traces, which sorts the traces into classes")
         return subject
     if not isinstance(subject, str | os.PathLike):
         raise MasklabError(

@@ -19,6 +19,7 @@ from .options import AssessmentOptions
 from .result import Answer, Assessment, outcome_of
 
 Bench = Simulator | ChipWhisperer
+_NO_CIPHER = "The code claims to be no cipher; see --cipher."
 _PROOF = "Proof of the masking"
 
 
@@ -35,10 +36,10 @@ def _campaign(bench: Bench, options: AssessmentOptions, count: int, stack: ExitS
     return stored
 
 
-def _add_known_answers(found: Assessment, bench: Bench) -> None:
+def _add_known_answers(assessment: Assessment, bench: Bench) -> None:
     image = bench.image
     if image.cipher is None:
-        found.note("known_answers", steps.KNOWN, "skipped", "The code claims to be no cipher; see --cipher.")
+        assessment.note("known_answers", steps.KNOWN, "skipped", _NO_CIPHER)
         return
     known = KNOWN_ANSWERS[image.cipher]
     calls = [("encrypt", known.input, known.output), ("decrypt", known.output, known.input)]
@@ -48,13 +49,15 @@ def _add_known_answers(found: Assessment, bench: Bench) -> None:
         ).output
         if got is None or got.hex() != expected:
             raise MasklabError(f"{image.title} fails to {operation} {known.source}")
-        found.known_answers.append(Answer(known.source, operation, known.key, given, expected, got.hex()))
-    done = " and ".join(f"{answer.operation}s" for answer in found.known_answers)
-    found.note("known_answers", steps.KNOWN, "passed", f"It {done} {known.source} correctly.")
+        assessment.known_answers.append(
+            Answer(known.source, operation, known.key, given, expected, got.hex())
+        )
+    done = " and ".join(f"{answer.operation}s" for answer in assessment.known_answers)
+    assessment.note("known_answers", steps.KNOWN, "passed", f"It {done} {known.source} correctly.")
 
 
 def _add_control(
-    found: Assessment, bench: Bench, options: AssessmentOptions, count: int, stack: ExitStack
+    assessment: Assessment, bench: Bench, options: AssessmentOptions, count: int, stack: ExitStack
 ) -> None:
     """The same test with the masks off, on few traces if they are enough."""
     for traces in sorted({min(count, CONTROL_TRACES), count}):
@@ -62,75 +65,87 @@ def _add_control(
         result = steps.run_test([options.preprocessing.apply(source) for source in sources], options)
         if result.leak:
             break
-    steps.add_control(found, result, "the same code with its masks set to zero")
+    steps.add_control(assessment, result, "the same code with its masks set to zero")
 
 
-def _add_proof(found: Assessment, bench: Bench, options: AssessmentOptions) -> None:
+def _add_proof(assessment: Assessment, bench: Bench, options: AssessmentOptions) -> None:
     """A board's firmware is verified under the default model."""
     if bench.image.external or options.masks_off:
         why = "The masks are off." if options.masks_off else "It needs the source files."
-        found.note("verify", _PROOF, "skipped", why)
+        assessment.note("verify", _PROOF, "skipped", why)
         return
     simulator = bench if isinstance(bench, Simulator) else Simulator(bench.image)
     execution = capture.single_step(simulator, **options.call)
     try:
-        found.verify = result = masking.verify(execution, progress=options.progress_of("Verifying"))
+        assessment.verify = result = masking.verify(execution, progress=options.progress_of("Verifying"))
     except MasklabError as error:
-        found.note("verify", _PROOF, "inconclusive", steps.sentence(error))
+        assessment.note("verify", _PROOF, "inconclusive", steps.sentence(error))
         return
-    found.note("verify", _PROOF, outcome_of(result.leak), result.summary)
+    assessment.note("verify", _PROOF, outcome_of(result.leak), result.summary)
 
 
-def _add_attacks(found: Assessment, bench: Bench, options: AssessmentOptions, count: int) -> None:
+def _add_attacks(assessment: Assessment, bench: Bench, options: AssessmentOptions, count: int) -> None:
+    if bench.image.cipher is None:
+        assessment.note("attacks", "CPA", "skipped", _NO_CIPHER)
+        return
     try:
         window = attack_window(bench.image, options.window)
     except MasklabError as error:
-        found.note("attacks", "CPA", "skipped", steps.sentence(error))
+        assessment.note("attacks", "CPA", "skipped", steps.sentence(error))
         return
     settings = replace(options, plan="random", vary=None, window=window).capture
     attacked = capture.record(bench, n=count, progress=options.progress_of("Capturing"), **settings)
     # The user's range of samples is one of the tested window, which may not be this one.
     steps.add_attacks(
-        found, attacked, replace(options, preprocessing=replace(options.preprocessing, samples=None))
+        assessment, attacked, replace(options, preprocessing=replace(options.preprocessing, samples=None))
     )
 
 
-def _add_timing(found: Assessment, bench: Bench, options: AssessmentOptions) -> None:
+def _add_timing(assessment: Assessment, bench: Bench, options: AssessmentOptions) -> None:
     progress = options.progress_of("Timing")
-    found.timing = result = dudect.check(bench, seed=options.seed, progress=progress, **options.call)
-    found.note("timing", "Constant time", outcome_of(result.leak), result.summary)
+    assessment.timing = result = dudect.check(bench, seed=options.seed, progress=progress, **options.call)
+    assessment.note("timing", "Constant time", outcome_of(result.leak), result.summary)
 
 
-def _add_cost(found: Assessment, bench: Bench) -> None:
-    image, capture_meta = bench.image, found.source.meta
-    cycles = int(found.source.read(0, 1).columns()["lengths"][0] / capture_meta["samples_per_cycle"])
-    unit = "modelled cycles" if found.origin == "simulated" else "cycles"
+def _add_cost(assessment: Assessment, bench: Bench) -> None:
+    image, capture_meta = bench.image, assessment.source.meta
+    cycles = int(assessment.source.read(0, 1).columns()["lengths"][0] / capture_meta["samples_per_cycle"])
+    unit = "modelled cycles" if assessment.origin == "simulated" else "cycles"
     summary = (
         f"The first trace's window takes {cycles:,} {unit}. The whole image is {len(image.flash):,} bytes."
     )
     if image.cipher and image.variant:
-        found.cost = capture.costs(image)
-    found.note("cost", "Cost", "shown", summary)
+        assessment.cost = capture.costs(image)
+    assessment.note("cost", "Cost", "shown", summary)
 
 
 def assess_target(bench: Bench, options: AssessmentOptions, command: str) -> Assessment:
-    image, count, given = bench.image, options.traces, steps.open_control(options)
+    """Run every check on a bench. `command` is what repeats it."""
+    image, count = bench.image, options.traces
+    given = steps.open_control(options)
     with ExitStack() as stack:
         sources: Sequence[TraceSource] = _campaign(bench, options, count, stack)
         first = sources[0]
-        setup, origin = steps.describe_setup(first), steps.origin_of(first)
-        title = image.title + " with its masks off" * options.masks_off
-        found = Assessment(title, origin, options.order, command, setup, first, image)
-        _add_known_answers(found, bench)
-        steps.add_tests(found, sources, options)
+        title = f"{image.title} with its masks off" if options.masks_off else image.title
+        assessment = Assessment(
+            title=title,
+            origin=steps.origin_of(first),
+            order=options.order,
+            command=command,
+            setup=steps.describe_setup(first),
+            source=first,
+            image=image,
+        )
+        _add_known_answers(assessment, bench)
+        steps.add_tests(assessment, sources, options)
         has_masks = image.layout.shares > 1 or (image.layout.random and not image.external)
         if given is None and has_masks:
-            _add_control(found, bench, options, count, stack)
+            _add_control(assessment, bench, options, count, stack)
         else:
-            steps.add_given_control(found, given, options)
+            steps.add_given_control(assessment, given, options)
         if has_masks:
-            _add_proof(found, bench, options)
-        _add_attacks(found, bench, options, count)
-        _add_timing(found, bench, options)
-        _add_cost(found, bench)
-    return found
+            _add_proof(assessment, bench, options)
+        _add_attacks(assessment, bench, options, count)
+        _add_timing(assessment, bench, options)
+        _add_cost(assessment, bench)
+    return assessment

@@ -45,7 +45,20 @@ class Answer:
 
 @dataclass
 class Assessment:
-    """It is filled in part by part, and each part adds its `checks`."""
+    """What `assess` found. Each of its steps adds checks, and the evidence for them.
+
+    Attributes:
+        checks: Each check's title, outcome and summary.
+        known_answers: The comparisons with a published vector or with the reference cipher.
+        control: The test of the positive control, if one was run.
+        tvla: The test at each order, from the first.
+        verify: The proof, for masked code.
+        attacks: The CPA at each order that was tried.
+        ranks: How the true key's rank fell in those attacks, where the key is known.
+        timing: The constant-time check, for code.
+        cost: The rows of `masklab bench`, for a built-in cipher.
+        command: The command line, or the Python call, that repeats the assessment.
+    """
 
     title: str
     #: `simulated`, `measured` on a board, or `recorded` by a bench that did not describe itself.
@@ -76,6 +89,7 @@ class Assessment:
 
     @property
     def leak(self) -> bool | None:
+        """True if any check failed, None if any other is inconclusive, and otherwise False."""
         return Verdict.decide(
             has_findings=bool(self._titles("failed")), has_doubts=bool(self._titles("inconclusive"))
         ).leak
@@ -108,6 +122,7 @@ class Assessment:
 
     @property
     def summary(self) -> str:
+        """The verdict and its reasons, in a sentence or two."""
         return f"{self.headline} in {self.title}. {self.reasons}"
 
     def to_dict(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The steps of an assessment that are alike for a bench and for stored traces."""
 
 import platform
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
@@ -18,18 +19,22 @@ from ...analysis.detection.verdict import UNCONTROLLED
 from ...analysis.detection.window import recorded_rounds
 from ...core import MasklabError, TraceSource, open_traces
 from ...core.ciphers import Aead
-from ...core.parsing import parse_samples
+from ...core.parsing import parse_hex, parse_samples
 from ...core.traces.metadata import cipher_of, decrypts, model_of
 from .options import AssessmentOptions
 from .result import Assessment, Outcome, outcome_of
 
-CONTROL, KNOWN = "Positive control", "Known answers"
+#: The titles of two checks.
+CONTROL = "Positive control"
+KNOWN = "Known answers"
 #: Chance gives a rank that is so many bits better than the worst once in a million times.
 FAR_BETTER_BITS = 20
-_GLANCED_ROWS = 64
+#: So many traces are enough to tell whether the key changes from one to the next.
+_GLANCED_TRACES = 64
 
 
 def describe_setup(source: TraceSource) -> dict[str, Any]:
+    """The date, the software and the capture, for the report's section on provenance."""
     return {
         "date": datetime.now(timezone.utc).isoformat(timespec="seconds"),
         "software": {
@@ -42,7 +47,10 @@ def describe_setup(source: TraceSource) -> dict[str, Any]:
 
 
 def origin_of(source: TraceSource) -> str:
-    return "simulated" if model_of(source) else "measured" if source.meta.get("bench") else "recorded"
+    """`simulated`, `measured` on a board, or `recorded` by a bench that did not describe itself."""
+    if model_of(source):
+        return "simulated"
+    return "measured" if source.meta.get("bench") else "recorded"
 
 
 def has_classes(source: TraceSource) -> bool:
@@ -79,30 +87,33 @@ def run_test(sources: Sequence[TraceSource], options: AssessmentOptions, order: 
     return replace(result, notes=tuple(note for note in result.notes if note != UNCONTROLLED))
 
 
-def _note_health(found: Assessment) -> None:
+def _note_health(assessment: Assessment) -> None:
     """One line for all the faults so far. The checks that they put in doubt set the verdict."""
-    found.checks = [check for check in found.checks if check.section != "health"]
-    if found.health:
-        found.note("health", "Health of the traces", "shown", " ".join(map(str, found.health)))
+    assessment.checks = [check for check in assessment.checks if check.section != "health"]
+    if assessment.health:
+        assessment.note("health", "Health of the traces", "shown", " ".join(map(str, assessment.health)))
 
 
-def add_tests(found: Assessment, sources: Sequence[TraceSource], options: AssessmentOptions) -> None:
+def add_tests(assessment: Assessment, sources: Sequence[TraceSource], options: AssessmentOptions) -> None:
     """The orders that count and, between fixed and random, the next one too."""
     sources = [options.preprocessing.apply(source) for source in sources]
-    found.tested = sources[0]
-    for order in range(1, min(found.order + has_classes(sources[0]), MAX_ORDER) + 1):
-        found.tvla.append(result := run_test(sources, options, order))
-        outcome: Outcome = outcome_of(result.leak) if order <= found.order else "shown"
-        found.note("tvla", f"TVLA at order {order}", outcome, result.summary)
-    _note_health(found)
+    assessment.tested = sources[0]
+    highest = assessment.order + 1 if has_classes(sources[0]) else assessment.order
+    for order in range(1, min(highest, MAX_ORDER) + 1):
+        assessment.tvla.append(result := run_test(sources, options, order))
+        outcome: Outcome = outcome_of(result.leak) if order <= assessment.order else "shown"
+        assessment.note("tvla", f"TVLA at order {order}", outcome, result.summary)
+    _note_health(assessment)
 
 
-def add_control(found: Assessment, result: TvlaResult, what: str) -> None:
-    found.control = result
+def add_control(assessment: Assessment, result: TvlaResult, what: str) -> None:
+    assessment.control = result
     if result.leak:
-        found.note("control", CONTROL, "passed", f"It fired: {what} leaks, with max |t| {result.max_t:,.1f}.")
+        assessment.note(
+            "control", CONTROL, "passed", f"It fired: {what} leaks, with max |t| {result.max_t:,.1f}."
+        )
     else:
-        found.note("control", CONTROL, "inconclusive", f"It is silent: {what} shows no leak.")
+        assessment.note("control", CONTROL, "inconclusive", f"It is silent: {what} shows no leak.")
 
 
 def open_control(options: AssessmentOptions) -> TraceSource | None:
@@ -112,22 +123,30 @@ def open_control(options: AssessmentOptions) -> TraceSource | None:
     if not has_classes(control) and options.fixed:
         control = open_traces(options.control, fixed=options.fixed[0])
     if not has_classes(control):
-        raise MasklabError(f"the control {options.control} has no classes; store its groups, or give --fixed")
+        raise MasklabError(
+            f"the control {options.control} has no classes; store its groups, or give `fixed=`"
+        )
     return control
 
 
-def add_given_control(found: Assessment, control: TraceSource | None, options: AssessmentOptions) -> None:
+def add_given_control(
+    assessment: Assessment, control: TraceSource | None, options: AssessmentOptions
+) -> None:
     if control is not None:
-        add_control(found, run_test([options.preprocessing.apply(control)], options), str(options.control))
-    elif any(result.leak for result in found.tvla[: found.order]):
-        found.note("control", CONTROL, "passed", "None was needed, since the test itself fired.")
+        add_control(
+            assessment, run_test([options.preprocessing.apply(control)], options), str(options.control)
+        )
+    elif any(result.leak for result in assessment.tvla[: assessment.order]):
+        assessment.note("control", CONTROL, "passed", "None was needed, since the test itself fired.")
     else:
         cure = "Give --control TRACES: those of a known leak, from the same set-up."
-        found.note("control", CONTROL, "skipped", f"Nothing shows that this set-up can see a leak. {cure}")
+        assessment.note(
+            "control", CONTROL, "skipped", f"Nothing shows that this set-up can see a leak. {cure}"
+        )
 
 
 def _has_several_keys(source: TraceSource) -> bool:
-    rows = source.read(0, min(len(source), _GLANCED_ROWS))
+    rows = source.read(0, min(len(source), _GLANCED_TRACES))
     if rows.keys is None:
         return False
     keys = rows.keys if rows.groups is None else rows.keys[rows.groups == group_of(source)]
@@ -166,22 +185,39 @@ def _judge_attack(result: CpaResult, ranks: DisclosureResult | None) -> tuple[Ou
     return "passed", ""
 
 
-def add_attacks(found: Assessment, source: TraceSource, options: AssessmentOptions) -> None:
+def _other_key(result: CpaResult, source: TraceSource, options: AssessmentOptions) -> str:
+    """A sentence if the attack recovered a key that is not the stored or given one."""
+    first = source.read(0, 1)
+    if first.groups is not None or not result.recovered:  # with classes, there may be several keys
+        return ""
+    if options.key is not None:
+        claimed, origin = parse_hex(options.key, "the key"), "given"
+    elif first.keys is not None and first.keys.any():
+        claimed, origin = first.keys[0].tobytes(), "stored"
+    else:
+        return ""
+    if result.key == claimed:
+        return ""
+    return f" That is not the {origin} key, {claimed.hex()}, so any test or rank that used that one is void."
+
+
+def add_attacks(assessment: Assessment, source: TraceSource, options: AssessmentOptions) -> None:
     """CPA at each order that counts, until one gives the key. Where the key is known, its rank too."""
     source = options.preprocessing.apply(source)
     settings: dict[str, Any] = {**options.analysis, "cipher": options.cipher}
     if reason := _why_no_attack(source, options):
-        found.note("attacks", "CPA", "skipped", reason)
+        assessment.note("attacks", "CPA", "skipped", reason)
         return
-    for order in range(1, min(found.order, 2) + 1):
+    for order in range(1, min(assessment.order, 2) + 1):
         title = f"CPA at order {order}"
         try:
             result = analysis.cpa(source, order=order, progress=options.progress_of(title), **settings)
         except MasklabError as error:
-            found.note("attacks", title, "skipped", sentence(error))
+            assessment.note("attacks", title, "skipped", sentence(error))
             return
-        found.attacks.append(result)
-        summary, ranks = result.summary, None
+        assessment.attacks.append(result)
+        summary = result.summary + _other_key(result, source, options)
+        ranks = None
         is_known = options.key or source.read(0, 1).keys is not None
         if is_known and (order == 1 or not result.recovered):
             try:
@@ -189,16 +225,18 @@ def add_attacks(found: Assessment, source: TraceSource, options: AssessmentOptio
                 ranks = analysis.disclosure(
                     source, key=options.key, order=order, progress=progress, **settings
                 )
-                found.ranks.append(ranks)
+                assessment.ranks.append(ranks)
                 summary += f" {ranks.summary}"
             except MasklabError as error:
                 summary += f" The true key was not ranked: {error}."
         outcome, reason = _judge_attack(result, ranks)
-        found.note("attacks", title, outcome, summary + reason)
-        _note_health(found)
+        assessment.note("attacks", title, outcome, summary + reason)
+        _note_health(assessment)
         if result.recovered:
             return
 
 
 def sentence(error: MasklabError) -> str:
-    return f"{str(error)[:1].upper()}{str(error)[1:]}."
+    """An error as the summary of a check, where an argument is named as a plain word."""
+    text = re.sub(r"`(\w+)=`", r"\1", str(error))
+    return f"{text[:1].upper()}{text[1:]}."

@@ -32,6 +32,8 @@ class Link:
 
 @dataclass(frozen=True)
 class Picture:
+    """A figure as a PNG in a data URI, with its size in pixels."""
+
     uri: str
     width: int
     height: int
@@ -60,9 +62,10 @@ def _peaks(result: TvlaResult) -> list[tuple[int, int, int]]:
     """The first sample, the end and the peak of each run of the plot's stretches that share a peak."""
     size = np.abs(result.t)
     edges = [*common.envelope(size, 0)[0].tolist(), len(size)]
-    ranking = size + result.flagged * (size.max() + 1)
+    ranking = np.where(result.flagged, size + size.max() + 1, size)  # a flagged sample beats any other
     own = [start + int(ranking[start:stop].argmax()) for start, stop in pairwise(edges)]
-    reach, strips = _REACH * len(own) // common.MOST_POINTS, list[tuple[int, int, int]]()
+    reach = _REACH * len(own) // common.MOST_POINTS
+    strips: list[tuple[int, int, int]] = []
     for index, peak in enumerate(own):
         near = sorted(
             range(max(index - reach, 0), min(index + reach + 1, len(own))), key=lambda i: abs(i - index)
@@ -88,7 +91,9 @@ def _linked(figure: Figure, result: TvlaResult, behind: Sequence[CodeLocation | 
         for start, stop, at in _peaks(result)
         if at < len(behind) and (found := behind[at])
     )
-    return Picture(uri, width, height, result.summary, links, (1 - box.y1) * height, box.height * height)
+    return Picture(
+        uri, width, height, result.summary, links=links, top=(1 - box.y1) * height, depth=box.height * height
+    )
 
 
 def of_test(result: TvlaResult, behind: Sequence[CodeLocation | None]) -> Picture:

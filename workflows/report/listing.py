@@ -15,8 +15,12 @@ from ...firmware import Image
 from ...firmware.builder import SOURCE_FOLDER
 
 #: What keeps the page small: the bytes of the whole listing, of a row's markup and of a source line.
-MOST_BYTES, _ROW_BYTES, _LINE_LENGTH = 2_500_000, 260, 160
-_CONTEXT, _MOST_SOURCE_BYTES = 4, 16 << 20
+MOST_BYTES = 2_500_000
+_ROW_BYTES = 260
+_LINE_LENGTH = 160
+#: So many instructions are listed on each side of a strong one.
+_CONTEXT = 4
+_MOST_SOURCE_BYTES = 16 << 20
 _SOURCE_SUFFIXES = (".c", ".h", ".S", ".s", ".inc", ".cc", ".cpp", ".hpp")
 #: A flagged instruction's shade deepens at each of these |t|.
 SHADES = (10, 30, 100)
@@ -24,6 +28,8 @@ SHADES = (10, 30, 100)
 
 @dataclass
 class Row:
+    """One instruction of the listing."""
+
     instruction: CodeLocation
     t: float = 0.0
     flagged: bool = False
@@ -37,7 +43,8 @@ class Row:
 
     @property
     def shade(self) -> int:
-        return self.flagged * (1 + bisect_left(SHADES, self.t))
+        """0 unless it is flagged, and then from 1 up."""
+        return 1 + bisect_left(SHADES, self.t) if self.flagged else 0
 
     @property
     def place(self) -> str:
@@ -46,7 +53,10 @@ class Row:
 
 
 class Sources:
-    """Only the files of code that was run here are read: a trace set could name any file on this computer."""
+    """The source lines behind instructions.
+
+    Only the files of code that was run here are read: a trace set could name any file on this computer.
+    """
 
     def __init__(self, image: Image | None) -> None:
         self._image, self._lines = image, cache(self._read)

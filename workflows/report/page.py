@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from ...core.activity import activity
 from ...core.output_paths import require_new
 from ...core.text import printable
 from ...core.traces.source import CodeLocation
@@ -18,7 +19,8 @@ from .listing import SHADES, instructions_behind, make_listing
 
 SHOWN_FINDINGS = 12
 #: A file's own record of its capture may be of any size.
-_MOST_FACTS, _MOST_CHARACTERS = 120, 2000
+_MOST_FACTS = 120
+_MOST_CHARACTERS = 2000
 
 
 def check_report(out: str | os.PathLike[str]) -> tuple[Path, Path]:
@@ -44,7 +46,7 @@ def _facts(content: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 def _text(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
-        return printable(value[:_MOST_CHARACTERS]) + "…" * (len(value) > _MOST_CHARACTERS)
+        return printable(value if len(value) <= _MOST_CHARACTERS else value[:_MOST_CHARACTERS] + "…")
     return "" if value is None else value
 
 
@@ -94,8 +96,21 @@ def render(found: Assessment) -> str:
     )
 
 
-def write_report(found: Assessment, out: str | os.PathLike[str]) -> tuple[Path, Path]:
-    contents = render(found), json.dumps(found.to_dict(), indent=2, allow_nan=False) + "\n"
+def write_report(assessment: Assessment, out: str | os.PathLike[str]) -> tuple[Path, Path]:
+    """Write an assessment as one HTML page that loads nothing, with the same as JSON beside it.
+
+    Args:
+        assessment: What `assess` returned.
+        out: The page's name, which ends in `.html`.
+
+    Returns:
+        The paths of the page and of the JSON file.
+
+    Raises:
+        MasklabError: If either file exists already, or its folder does not.
+    """
+    with activity("Writing the report"):
+        contents = render(assessment), json.dumps(assessment.to_dict(), indent=2, allow_nan=False) + "\n"
     paths = check_report(out)
     for path, content in zip(paths, contents, strict=True):
         with path.open("x", encoding="utf-8", newline="\n") as file:

@@ -17,6 +17,7 @@ static inline void idle(Machine *m, uint32_t cycles)
         end_cycle(m);
 }
 
+/* Drives the operand latches, as the instruction's class says. */
 static inline void read_operands(Machine *m, const Instruction *in)
 {
     drive_operands(m, in->latch_a == KEEP ? NULL : &R(in->latch_a),
@@ -45,6 +46,7 @@ static inline void write_result(Machine *m, uint32_t number, Word value)
     m->group.computed |= bit(number);
 }
 
+/* Arm shifts by the low byte of ra. RV32, whose decoder sets `width`, takes its low five bits. */
 static Word shift_by_register(Machine *m, const Instruction *in, int sets_carry)
 {
     Word value = R(in->rm), amount = apply_constant(m, LANE_AND, R(in->ra), in->width ? 31 : 255);
@@ -92,7 +94,8 @@ static Word arithmetic(Machine *m, uint32_t operation, Word a, Word b, int sets_
     int subtracts = operation >= OP_SUB;
     if (operation == OP_RSB) {
         Word swapped = a;
-        a = b, b = swapped;
+        a = b;
+        b = swapped;
     }
     Word result = subtracts ? apply(m, LANE_SUB, a, b) : apply(m, LANE_ADD, a, b);
     if (operation == OP_ADC || operation == OP_SBC)
@@ -106,8 +109,10 @@ static Word arithmetic(Machine *m, uint32_t operation, Word a, Word b, int sets_
 /* 1 where a is less than b, and otherwise 0: the borrow of a - b. */
 static Word less(Machine *m, Word a, Word b, int is_signed)
 {
-    if (is_signed)
-        a = apply_constant(m, LANE_EOR, a, 1u << 31), b = apply_constant(m, LANE_EOR, b, 1u << 31);
+    if (is_signed) { /* flipping the sign bits makes it an unsigned comparison */
+        a = apply_constant(m, LANE_EOR, a, 1u << 31);
+        b = apply_constant(m, LANE_EOR, b, 1u << 31);
+    }
     Word same = apply(m, LANE_BIC, apply(m, LANE_SUB, a, b), apply(m, LANE_EOR, a, b));
     return apply_constant(m, LANE_LSR, apply(m, LANE_ORR, apply(m, LANE_BIC, b, a), same), 31);
 }
@@ -116,8 +121,8 @@ static Word less(Machine *m, Word a, Word b, int is_signed)
 Word compare(Machine *m, const Instruction *in)
 {
     uint32_t condition = in->amount;
-    if (condition >= 2)
-        return apply_constant(m, LANE_EOR, less(m, R(in->rn), R(in->rm), condition > 3),
+    if (condition >= IF_HS)
+        return apply_constant(m, LANE_EOR, less(m, R(in->rn), R(in->rm), condition > IF_LO),
                               ~condition & 1);
     Word equal = apply_constant(m, LANE_AND, apply(m, LANE_EQUAL, R(in->rn), R(in->rm)), 1);
     return apply_constant(m, LANE_EOR, equal, condition);
@@ -165,7 +170,7 @@ static Word extract(Machine *m, const Instruction *in)
 
 static Word insert(Machine *m, Word into, Word bits, uint32_t lowest, uint32_t width)
 {
-    uint32_t mask = 0xffffffff >> (32 - width) << lowest;
+    uint32_t mask = (0xffffffff >> (32 - width)) << lowest;
     bits = apply_constant(m, LANE_AND, apply_constant(m, LANE_LSL, bits, lowest), mask);
     return apply(m, LANE_ORR, apply_constant(m, LANE_BIC, into, mask), bits);
 }
@@ -176,9 +181,13 @@ static uint32_t scalar_term(const Instruction *in, int high)
     int is_signed = (in->traits & SIGNED) != 0;
     switch (in->operation) {
     case OP_MUL_LONG:
-        return high ? (is_signed ? TERM_SIGNED_HIGH : TERM_HIGH) : (uint32_t)LANE_MUL;
+        if (!high)
+            return LANE_MUL;
+        return is_signed ? TERM_SIGNED_HIGH : TERM_HIGH;
     case OP_MUL_HIGH:
-        return in->immediate ? TERM_OPAQUE : is_signed ? TERM_SIGNED_HIGH : TERM_HIGH;
+        if (in->immediate) /* one factor is signed and the other is not */
+            return TERM_OPAQUE;
+        return is_signed ? TERM_SIGNED_HIGH : TERM_HIGH;
     case OP_DIVIDE:
         return is_signed ? TERM_SIGNED_QUOTIENT : TERM_QUOTIENT;
     case OP_CLZ:
@@ -201,10 +210,10 @@ static void take_results(Machine *m, const Instruction *in, Word a, Word b, Word
                               accumulates ? words[1] : uniform(0),
                               in->operation == OP_SEL ? words[2] : uniform(0),
                               words[3]};
-    uint32_t bits = in->operation == OP_CLZ ? 63 : 0xffffffff;
+    uint32_t bits = in->operation == OP_CLZ ? 63 : 0xffffffff; /* a count is at most 32 */
     for (int j = 0; j < (in->traits & DUAL ? 2 : 1); j++)
         words[j] = track_function(m, scalar_term(in, j), operands, 5, bits, results[j]);
-    if (in->operation == OP_PARALLEL && in->amount == 0)
+    if (in->operation == OP_PARALLEL && in->amount == PARALLEL_WRAPS)
         words[2] = track_function(m, TERM_OPAQUE, operands, 2, 15, results[2]);
     words[3] = track_function(m, TERM_OPAQUE, operands, 6, 1, results[3]);
 }
@@ -238,6 +247,7 @@ static void run_scalar(Machine *m, const Instruction *in)
     put(m, &R(SLOT_Q), gated(m, words[3], R(SLOT_Q)));
 }
 
+/* Under some rules, each word of a transfer also passes the operand latches. */
 static inline void pass_word(Machine *m, const Instruction *in, Word in_register, Word in_memory)
 {
     const Word words[] = {[OLD_REGISTER] = in_register, [OLD_MEMORY] = in_memory};
@@ -259,7 +269,7 @@ static void transfer(Machine *m, const Instruction *in, uint32_t cycles)
 
     if (multiple) {
         for (uint32_t number = 0; number < 16; number++)
-            if (in->immediate >> number & 1)
+            if ((in->immediate >> number) & 1)
                 numbers[count++] = number;
         offset = uniform(in->traits & NEGATE ? 0 - 4 * count : 4 * count);
     } else {
@@ -278,14 +288,15 @@ static void transfer(Machine *m, const Instruction *in, uint32_t cycles)
     read_operands(m, in);
     if (in->traits & WRITEBACK)
         write_register(m, in->rn, moved);
-    idle(m, cycles > count);
+    idle(m, cycles > count ? 1 : 0);
 
     if (in->traits & EXCLUSIVE) {
         Word granted = gated(m, R(SLOT_MONITOR), uniform(0));
         put(m, &R(SLOT_MONITOR), gated(m, uniform((uint32_t)loads), R(SLOT_MONITOR)));
         if (!loads) {
             write_register(m, in->ra, apply_constant(m, LANE_EOR, granted, 1));
-            m->predicated = 1, m->predicate = apply(m, LANE_SUB, uniform(0), granted);
+            m->predicated = 1;
+            m->predicate = apply(m, LANE_SUB, uniform(0), granted);
         }
     }
     for (uint32_t i = 0; i < count; i++) {
@@ -385,7 +396,8 @@ void execute(Machine *m, const Instruction *in, int in_it_block, uint32_t extra_
     uint64_t computed = g->computed, loaded = g->loaded;
     int overlaps = g->overlaps;
 
-    g->computed = 0, g->overlaps = 0;
+    g->computed = 0;
+    g->overlaps = 0;
     if (in->kind >= KIND_LOAD && in->kind <= KIND_STORE_MULTIPLE) {
         uint64_t addressing = (bit(in->rn) | bit(in->rm)) & ~bit(ABSENT);
         if (computed & addressing)
@@ -408,7 +420,8 @@ void execute(Machine *m, const Instruction *in, int in_it_block, uint32_t extra_
 /* A branch that is not taken costs one cycle. One that compares has read its registers by then. */
 void skip_branch(Machine *m, const Instruction *in)
 {
-    m->group.computed = 0, m->group.overlaps = 0;
+    m->group.computed = 0;
+    m->group.overlaps = 0;
     if (in->kind == KIND_BRANCH_ZERO || in->kind == KIND_BRANCH_COMPARE)
         read_operands(m, in);
     end_cycle(m);

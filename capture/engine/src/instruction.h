@@ -28,7 +28,7 @@
     X(BRANCH_TABLE)                                                                                \
     X(IF_THEN)                                                                                     \
     X(READ_STATUS)                                                                                 \
-    X(WRITE_STATUS)    /* bit 1 of the immediate selects NZCVQ and bit 0 GE */                     \
+    X(WRITE_STATUS)    /* the immediate holds STATUS_NZCVQ, STATUS_GE or both */                     \
     X(CLEAR_EXCLUSIVE)                                                                             \
     X(NOTHING)
 
@@ -78,7 +78,12 @@ enum { SP = 13, LR = 14, PC = 15, ABSENT = 16, KEEP = 17, REGISTER_SLOTS = 34 };
 /* What word_a and word_b may be, besides KEEP: a transfer's register or its memory, as they were.
  */
 enum { OLD_REGISTER, OLD_MEMORY };
-enum { ALWAYS = 14 };
+/* Arm's condition codes. Each odd one is the opposite of the even one before it. */
+enum { IF_EQ = 0, IF_HS = 2, IF_LO = 3, IF_HI = 8, IF_GT = 12, ALWAYS = 14 };
+/* The parts of the APSR that WRITE_STATUS can set. */
+enum { STATUS_GE = 1, STATUS_NZCVQ = 2 };
+/* What a PARALLEL operation does with each result, as its amount says. */
+enum { PARALLEL_WRAPS, PARALLEL_SATURATES, PARALLEL_HALVES };
 /* The marks whose meaning the engine knows. The others only open and close windows. */
 enum { MARK_ROUND = 1, MARK_PUBLIC = 64 };
 

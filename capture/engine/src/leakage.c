@@ -3,7 +3,11 @@
 
 #include "machine.h"
 
+/* The vector kernels multiply by weights as signed bytes. */
 #define MAX_WEIGHT 127
+
+/* A cross-port effect is the XOR of some of these four values, chosen by the bits of a number. */
+enum { OLD_A = 1, OLD_B = 2, NEW_A = 4, NEW_B = 8, COMBINATIONS = 16 };
 
 /* When only the sum is recorded, all constants go into the first, already weighted. */
 void add_distance(Machine *m, int effect, Word old, Word new_word)
@@ -45,11 +49,13 @@ void drive_operands(Machine *m, const Word *a, const Word *b)
     if (m->active_effects <= EFFECT_CROSS_PORT || (!a && !b))
         return;
 
+    /* Each array holds 0, A, B and A ^ B. Two combinations are left out: the transitions of A and
+     * of B are effects of their own. */
     old[3] = apply(m, LANE_EOR, old[1], old[2]);
     Word now[4] = {uniform(0), latches[0], latches[1], apply(m, LANE_EOR, latches[0], latches[1])};
-    for (int combination = 1, effect = EFFECT_CROSS_PORT; combination < 16; combination++)
-        if (combination != 5 && combination != 10) /* operands A and B themselves */
-            leak(m, effect++, old[combination & 3], now[combination >> 2]);
+    for (int combination = 1, effect = EFFECT_CROSS_PORT; combination < COMBINATIONS; combination++)
+        if (combination != (OLD_A | NEW_A) && combination != (OLD_B | NEW_B))
+            leak(m, effect++, old[combination & (OLD_A | OLD_B)], now[combination >> 2]);
 }
 
 void update_active_effects(Machine *m)
@@ -104,6 +110,7 @@ static void write_sample(Machine *m, uint32_t cycle)
     memset(m->constants, 0, sizeof m->constants);
 }
 
+/* Writes the sample of the cycle that ends, if it is in the window. */
 void end_cycle(Machine *m)
 {
     Group *g = &m->group;

@@ -4,14 +4,17 @@
 
 #include "machine.h"
 
+/* The host is asked after so many instructions whether the user has interrupted. */
 #define POLL_INTERVAL (1u << 22)
 
 _Noreturn void fail(Machine *m, int fault, uint32_t address)
 {
-    m->fault = fault, m->fault_address = address;
+    m->fault = fault;
+    m->fault_address = address;
     longjmp(m->escape, 1);
 }
 
+/* Notes a way in which the current instruction treats lanes differently, if it is in the window. */
 void note(Machine *m, uint32_t seen)
 {
     if (m->group.recording && m->current)
@@ -28,7 +31,8 @@ void machine_reset(Machine *m)
     m->fault = FAULT_NONE;
 }
 
-/* Recounts the running group after its members changed, and narrows what they now agree on. */
+/* Recounts the running group after its members changed, and collapses the words that they now agree
+ * on. */
 static void regroup(Machine *m)
 {
     Group *g = &m->group;
@@ -37,8 +41,10 @@ static void regroup(Machine *m)
     g->size = 0;
     for (int i = m->lanes - 1; i >= 0; i--) {
         members->lane[i] = 0u - g->member[i];
-        if (g->member[i])
-            g->size++, g->first = i;
+        if (g->member[i]) {
+            g->size++;
+            g->first = i;
+        }
     }
     for (int slot = 0; slot < SLOT_MEMBERS; slot++) {
         Word word = collapse_if_uniform(m, g->slot[slot]);
@@ -55,9 +61,9 @@ static void regroup(Machine *m)
 static uint32_t agree(Machine *m, Word word, uint32_t seen)
 {
     Group *g = &m->group;
-    Word narrowed = collapse_if_uniform(m, word);
-    if (!narrowed.vector)
-        return narrowed.value;
+    Word collapsed = collapse_if_uniform(m, word);
+    if (!collapsed.vector)
+        return collapsed.value;
     if (m->tracker)
         return track_decision(m, word, seen);
 
@@ -131,6 +137,8 @@ static void note_long_product(Machine *m, const Instruction *in)
             track_check(m, factors[i], SEEN_LONG_PRODUCT);
 }
 
+/* Stalls if an operand is still being loaded. A byte or a halfword takes twice as long as a word.
+ */
 static void wait_for_load(Machine *m, const Instruction *in)
 {
     Group *g = &m->group;
@@ -139,9 +147,18 @@ static void wait_for_load(Machine *m, const Instruction *in)
         while (g->arrival--)
             end_cycle(m);
     int loads = in->kind == KIND_LOAD && in->rd != ABSENT;
-    g->arriving = in->rd, g->arrival = loads ? m->load_use_cycles << (in->width < 4) : 0;
+    g->arriving = in->rd;
+    g->arrival = loads ? m->load_use_cycles << (in->width < 4) : 0;
 }
 
+/* The IT bits after one instruction: the top three stay, and the low five shift until they run out.
+ */
+static inline uint32_t advance_if_then(uint32_t state)
+{
+    return state & 7 ? (state & 0xe0) | ((state << 1) & 0x1f) : 0;
+}
+
+/* Runs the instruction at `target`, an address with the Thumb bit, in the running group. */
 static void step(Machine *m, uint32_t target)
 {
     Group *g = &m->group;
@@ -150,7 +167,7 @@ static void step(Machine *m, uint32_t target)
     uint32_t condition = in_it_block ? g->if_then >> 4 : in->condition, extra_cycles = 0;
 
     g->address = target - 1;
-    g->slot[PC].value = g->address + 4;
+    g->slot[PC].value = g->address + 4; /* what Thumb code reads as the PC */
     m->predicated = 0;
     if (in->marks && m->tracker) /* it never starts a step again, so a check can know its window */
         pass_marks(m, in->marks);
@@ -160,7 +177,8 @@ static void step(Machine *m, uint32_t target)
         note_long_product(m, in);
     if (in->kind == KIND_BRANCH_ZERO) {
         Word zero = apply_constant(m, LANE_EQUAL, g->slot[in->rn], 0);
-        taken = !agree(m, zero, SEEN_BRANCH) == !!(in->traits & NEGATE);
+        int is_nonzero = !agree(m, zero, SEEN_BRANCH);
+        taken = is_nonzero == ((in->traits & NEGATE) != 0);
     } else if (in->kind == KIND_BRANCH_COMPARE) {
         taken = (int)agree(m, compare(m, in), SEEN_BRANCH);
     } else if (condition < ALWAYS && (in->traits & BRANCHES)) {
@@ -177,7 +195,7 @@ static void step(Machine *m, uint32_t target)
     else if (in->marks)
         pass_marks(m, in->marks);
     if (in_it_block)
-        g->if_then = g->if_then & 7 ? (g->if_then & 0xe0) | (g->if_then << 1 & 0x1f) : 0;
+        g->if_then = advance_if_then(g->if_then);
     put(m, &g->slot[SLOT_TARGET], uniform(target + in->size));
     if (m->load_use_cycles)
         wait_for_load(m, in);
@@ -211,8 +229,7 @@ static void finish_group(Machine *m)
     sweep(m);
 }
 
-/* Whether the group has made all the accesses of its replay. Lanes that differ in that are split.
- */
+/* Whether the group has made all the accesses of its replay. Lanes that disagree are split. */
 static int has_replayed(Machine *m)
 {
     Vector *done = new_vector(m);
@@ -276,7 +293,7 @@ int machine_run(Machine *m, const uint32_t *start, int for_each_lane, uint32_t s
             put(m, &g->slot[number], starting_word(m, start, for_each_lane, number));
     put(m, &g->slot[SLOT_TARGET],
         apply_constant(m, LANE_ORR, starting_word(m, start, for_each_lane, PC), 1));
-    set_status(m, starting_word(m, start, for_each_lane, PC + 1), 3);
+    set_status(m, starting_word(m, start, for_each_lane, PC + 1), STATUS_NZCVQ | STATUS_GE);
     g->if_then = start[PC + 1] & 0xff;
     g->recording = m->replay.values != NULL;
     m->waiting_count = m->term_count = 0;

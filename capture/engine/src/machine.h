@@ -18,6 +18,7 @@
 #include "kernels.h"
 #include "tracking.h"
 
+/* One 32-bit value for each lane. A doubtful one may have no holder left, and sweep() finds out. */
 typedef struct Vector {
     uint32_t lane[MAX_LANES];
     struct Vector *next; /* in the list of free or of doubtful vectors */
@@ -33,6 +34,9 @@ typedef struct {
     uint32_t writer; /* the address of the instruction that put it where it is */
 } Word;
 
+/* The XORs of old A, old B, new A and new B: all fifteen, but for EFFECT_A and EFFECT_B. */
+enum { CROSS_PORT_EFFECTS = 13 };
+
 /* In the order of core/leakage.py. The cross-port combinations follow. */
 enum {
     EFFECT_VALUE,
@@ -46,16 +50,18 @@ enum {
     EFFECT_SHARED_BUS,
     EFFECT_MEMORY,
     EFFECT_CROSS_PORT,
-    MAX_EFFECTS = EFFECT_CROSS_PORT + 13
+    MAX_EFFECTS = EFFECT_CROSS_PORT + CROSS_PORT_EFFECTS
 };
 
 enum { FLAG_N, FLAG_Z, FLAG_C, FLAG_V, FLAG_COUNT };
+/* A flag is kept as up to this many words: see flags.c. */
+enum { WORDS_PER_FLAG = 3 };
 
 /* A group's words: the registers, then these. */
 enum {
     SLOT_LATCHES = REGISTER_SLOTS, /* one for each effect from EFFECT_A to EFFECT_SHARED_BUS */
-    SLOT_FLAGS = SLOT_LATCHES + EFFECT_MEMORY - EFFECT_A, /* three for each flag: see flags.c */
-    SLOT_Q = SLOT_FLAGS + 3 * FLAG_COUNT,
+    SLOT_FLAGS = SLOT_LATCHES + EFFECT_MEMORY - EFFECT_A,
+    SLOT_Q = SLOT_FLAGS + WORDS_PER_FLAG * FLAG_COUNT,
     SLOT_GE,
     SLOT_MONITOR, /* 1 between an exclusive load and its store */
     SLOT_TARGET,  /* the next instruction's address, with the Thumb bit even on RISC-V */
@@ -63,6 +69,7 @@ enum {
     SLOT_COUNT
 };
 
+/* Some lanes that have taken the same path so far, and their processor's state. */
 typedef struct {
     Word slot[SLOT_COUNT];
     uint8_t flag_rule[FLAG_COUNT];
@@ -73,8 +80,8 @@ typedef struct {
     uint32_t arriving, arrival; /* the register that it loaded, and the wait for that */
     int overlaps;               /* the last instruction was a single transfer without writeback */
     int recording;
-    uint32_t cursor, rounds;
-    uint32_t accesses; /* to peripherals, in a replay */
+    uint32_t cursor, rounds; /* the cycles recorded, and the round marks passed */
+    uint32_t accesses;       /* to peripherals, in a replay */
     uint64_t steps;
 } Group;
 
@@ -116,8 +123,8 @@ typedef struct {
     uint32_t *path;
     int followed;
     int32_t *lengths;
-    uint32_t
-        *registers; /* [lane][REGISTER_SLOTS] at the end, with the APSR for the PC, if not NULL */
+    /* If not NULL: [lane][REGISTER_SLOTS] at the end, with the APSR in place of the PC. */
+    uint32_t *registers;
 } Recording;
 
 /*
@@ -137,8 +144,8 @@ typedef struct Machine {
 
     uint32_t flash_start, flash_size, ram_start, ram_size, stack_limit;
     uint32_t first_peripheral, last_peripheral;
-    uint32_t
-        trigger[TRIGGER_REGISTERS]; /* the only peripherals outside a replay, and only to write */
+    /* Outside a replay these are the only peripherals, and can only be written. */
+    uint32_t trigger[TRIGGER_REGISTERS];
     uint8_t *flash, *guard; /* guard is non-zero for each byte of RAM that is out of bounds */
     uint32_t *initial_ram;
     Word *ram;
@@ -249,6 +256,7 @@ static inline int is_writable(uint32_t number)
     return number < PC || number > KEEP;
 }
 
+/* A word that is the same in every lane. */
 static inline Word uniform(uint32_t value)
 {
     return (Word){NULL, value, 0};
@@ -270,14 +278,20 @@ static inline void put(Machine *m, Word *place, Word word)
     Vector *old = place->vector;
     if (word.vector)
         word.vector->holders++;
-    place->vector = word.vector, place->value = word.value, place->writer = m->group.address;
+    place->vector = word.vector;
+    place->value = word.value;
+    place->writer = m->group.address;
     if (old) {
         old->released = m->clock;
-        if (--old->holders == 0 && !old->doubtful)
-            old->doubtful = 1, old->next = m->doubtful, m->doubtful = old;
+        if (--old->holders == 0 && !old->doubtful) {
+            old->doubtful = 1;
+            old->next = m->doubtful;
+            m->doubtful = old;
+        }
     }
 }
 
+/* An operation in every lane, which is done only once if both operands are uniform. */
 ALWAYS_INLINE Word apply(Machine *m, LaneOperation operation, Word left, Word right)
 {
     if (left.vector || right.vector)
@@ -304,6 +318,7 @@ static inline Word gated(Machine *m, Word new_word, Word old)
     return m->predicated ? blend(m, m->predicate, new_word, old) : new_word;
 }
 
+/* Adds the Hamming distance of two words to this cycle's sample, if the model has that effect. */
 static inline void leak(Machine *m, int effect, Word old, Word new_word)
 {
     if (effect < m->active_effects)
@@ -319,6 +334,7 @@ static inline void overwrite(Machine *m, int slot, int effect, Word word)
     put(m, place, word);
 }
 
+/* Puts a word on the latch or the bus of that effect. */
 static inline void drive(Machine *m, int effect, Word word)
 {
     overwrite(m, SLOT_LATCHES + effect - EFFECT_A, effect, word);

@@ -16,6 +16,7 @@ static int inside(uint32_t address, uint32_t width, uint32_t start, uint32_t siz
     return address - start < size && address - start + width <= size;
 }
 
+/* Fails unless the access is aligned, in bounds and clear of the guards. */
 static inline void check(Machine *m, uint32_t address, uint32_t width, uint32_t alignment,
                          int write)
 {
@@ -126,6 +127,7 @@ static inline int is_scattered(Machine *m, Word *address)
     return address->vector || m->predicated;
 }
 
+/* A load whose address or condition differs between lanes. */
 static Word gather(Machine *m, Word address, uint32_t width, uint32_t alignment)
 {
     Vector *first = zeros(m), *last = zeros(m), *result = zeros(m);
@@ -135,10 +137,12 @@ static Word gather(Machine *m, Word address, uint32_t width, uint32_t alignment)
         uint32_t at = in_lane(address, i), offset = at % 4;
         check(m, at, width, alignment, 0);
         first->lane[i] = last->lane[i] = in_lane(fetch(m, at), i);
-        if (offset + width > 4)
-            last->lane[i] = in_lane(fetch(m, at + 4), i), straddles = 1;
+        if (offset + width > 4) {
+            last->lane[i] = in_lane(fetch(m, at + 4), i);
+            straddles = 1;
+        }
         uint64_t both = (uint64_t)last->lane[i] << 32 | first->lane[i];
-        result->lane[i] = (uint32_t)(both >> 8 * offset) & low_bytes(width);
+        result->lane[i] = (uint32_t)(both >> (8 * offset)) & low_bytes(width);
     }
     drive_bus(m, EFFECT_LOAD_BUS, collapse_if_uniform(m, varying(first)));
     if (straddles)
@@ -191,6 +195,7 @@ static void set_lane(Machine *m, Word *place, int lane, uint32_t value)
     place->writer = m->group.address;
 }
 
+/* A store whose address or condition differs between lanes. Returns the old aligned word. */
 static Word scatter(Machine *m, Word address, uint32_t width, uint32_t alignment, Word data)
 {
     Vector *bus[2] = {zeros(m), zeros(m)}, *flipped[2] = {zeros(m), zeros(m)};
@@ -199,8 +204,8 @@ static Word scatter(Machine *m, Word address, uint32_t width, uint32_t alignment
     EACH_LIVE_LANE (m, i) {
         uint32_t at = in_lane(address, i);
         check(m, at, width, alignment, 1);
-        uint64_t mask = (uint64_t)low_bytes(width) << 8 * (at % 4);
-        uint64_t bytes = (uint64_t)in_lane(data, i) << 8 * (at % 4);
+        uint64_t mask = (uint64_t)low_bytes(width) << (8 * (at % 4));
+        uint64_t bytes = (uint64_t)in_lane(data, i) << (8 * (at % 4));
         for (int part = 0; mask; part++, mask >>= 32, bytes >>= 32, at += 4) {
             Word *place = ram_word(m, at);
             uint32_t old = in_lane(*place, i), flips = (uint32_t)((old ^ bytes) & mask);

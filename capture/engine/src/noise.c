@@ -10,14 +10,19 @@
 #include "kernels.h"
 #include "noise.h"
 
+/* The odd multipliers of the hash, which alternates them with shifts and XORs. */
 #define MULTIPLIER_1 0x7feb352du
 #define MULTIPLIER_2 0x846ca68bu
 
 /* A float's bits are its logarithm, in units of 2^-23, but for this cubic in its mantissa. */
 #define BITS_OF_2_TO_23 0x4b000000
+#define MANTISSA 0x7fffff
 #define LOG_1 -0.42286454f
 #define LOG_2 (0.58208347f / 0x1p23f)
 #define LOG_3 (-0.15921893f / 0x1p46f)
+
+/* The angle covers half a circle, and this bit of the hash chooses the half. */
+#define SIGN_OF_RADIUS 512
 
 /* Sine and cosine of z pi / 2 for z in (-1, 1), and a last factor. Together they scale to sigma. */
 typedef struct {
@@ -37,11 +42,12 @@ static Scaling scaling_for(float sigma)
     return s;
 }
 
+/* Two samples in a row have one hash: one takes its sine, and the other its cosine. */
 static uint32_t hash_of_index(size_t sample)
 {
     uint32_t x = (uint32_t)(sample / 2) * 0x9e3779b9u;
-    x = (x ^ x >> 16) * 0x21f0aaadu;
-    return x ^ x >> 15;
+    x = (x ^ (x >> 16)) * 0x21f0aaadu;
+    return x ^ (x >> 15);
 }
 
 /* A product in units of 2^-15, rounded. */
@@ -62,18 +68,18 @@ void add_noise_portable(int16_t *samples, size_t count, const uint32_t *keys, fl
         uint32_t index = hash_of_index(sample);
         for (int i = 0; i < lanes; i++) {
             uint32_t hash = (keys[i] + index) * MULTIPLIER_1;
-            hash = (hash ^ hash >> 16 ^ keys[lanes + i]) * MULTIPLIER_2;
+            hash = (hash ^ (hash >> 16) ^ keys[lanes + i]) * MULTIPLIER_2;
             hash ^= hash >> 16;
 
-            float uniform = (float)(int32_t)(hash >> 9 | 1);
+            float uniform = (float)(int32_t)((hash >> 9) | 1);
             int32_t bits;
             memcpy(&bits, &uniform, sizeof bits);
-            float m = (float)(bits & 0x7fffff);
+            float m = (float)(bits & MANTISSA);
             float square = (float)(BITS_OF_2_TO_23 - bits) + m * (LOG_1 + m * (LOG_2 + m * LOG_3));
             int32_t radius = (int32_t)sqrtf(fabsf(square)) * 2 + 1;
-            radius = hash & 512 ? -radius : radius;
+            radius = hash & SIGN_OF_RADIUS ? -radius : radius;
 
-            int16_t z = (int16_t)(hash << 7 | 64), zz = times(z, z);
+            int16_t z = (int16_t)((hash << 7) | 64), zz = times(z, z);
             int16_t sine = times(z, s.sine[0] + times(zz, s.sine[1] + times(zz, s.sine[2])));
             int cosine = s.cosine[0] + times(zz, s.cosine[1] + times(zz, s.cosine[2]));
             even[i] = (int16_t)(even[i] + times(times(radius, sine), s.unit));
@@ -106,7 +112,7 @@ HELPER radius_of(__m256i hash)
 {
     __m256i uniform = _mm256_or_si256(_mm256_srli_epi32(hash, 9), WORDS(1));
     __m256i bits = _mm256_castps_si256(_mm256_cvtepi32_ps(uniform));
-    __m256 m = _mm256_cvtepi32_ps(_mm256_and_si256(bits, WORDS(0x7fffff)));
+    __m256 m = _mm256_cvtepi32_ps(_mm256_and_si256(bits, WORDS(MANTISSA)));
     __m256 cubic = _mm256_add_ps(_mm256_set1_ps(LOG_2), _mm256_mul_ps(m, _mm256_set1_ps(LOG_3)));
     cubic = _mm256_mul_ps(m, _mm256_add_ps(_mm256_set1_ps(LOG_1), _mm256_mul_ps(m, cubic)));
     __m256 square =

@@ -13,7 +13,7 @@ static int64_t signed_field(uint64_t value, unsigned bits)
 /* Field `index` of `bits` bits, extended as the instruction says. */
 static int64_t field(const Instruction *in, uint32_t word, unsigned index, unsigned bits)
 {
-    uint64_t value = word >> index * bits & (((uint64_t)1 << bits) - 1);
+    uint64_t value = (word >> (index * bits)) & (((uint64_t)1 << bits) - 1);
     return in->traits & SIGNED ? signed_field(value, bits) : (int64_t)value;
 }
 
@@ -21,7 +21,11 @@ static int64_t saturate(int64_t value, unsigned bits, int is_signed, uint32_t *q
 {
     int64_t highest = ((int64_t)1 << (bits - (is_signed != 0))) - 1;
     int64_t lowest = is_signed ? -highest - 1 : 0;
-    int64_t result = value < lowest ? lowest : value > highest ? highest : value;
+    int64_t result = value;
+    if (value < lowest)
+        result = lowest;
+    else if (value > highest)
+        result = highest;
     *q |= result != value;
     return result;
 }
@@ -65,24 +69,25 @@ static uint32_t parallel(const Instruction *in, uint32_t n, uint32_t m, uint32_t
     uint32_t result = 0, flags = 0, ignored = 0;
 
     for (unsigned i = 0; i < 32 / bits; i++) {
-        unsigned subtract = in->immediate >> 2 ^ (crossed && i == 0);
+        unsigned subtract = (in->immediate >> 2) ^ (crossed && i == 0);
         int64_t a = field(in, n, i, bits), b = field(in, m, i ^ crossed, bits);
         int64_t value = subtract ? a - b : a + b;
         if (value >= ((in->traits & SIGNED) || subtract ? 0 : (int64_t)1 << bits))
-            flags |= bits == 8 ? 1u << i : 3u << 2 * i;
-        if (in->amount == 1)
+            flags |= bits == 8 ? 1u << i : 3u << (2 * i);
+        if (in->amount == PARALLEL_SATURATES)
             value = saturate(value, bits, (in->traits & SIGNED) != 0, &ignored);
-        uint64_t pattern = (uint64_t)value >> (in->amount == 2);
-        result |= (uint32_t)(pattern & ((1u << bits) - 1)) << i * bits;
+        uint64_t pattern = (uint64_t)value >> (in->amount == PARALLEL_HALVES);
+        result |= (uint32_t)(pattern & ((1u << bits) - 1)) << (i * bits);
     }
-    if (in->amount == 0)
+    if (in->amount == PARALLEL_WRAPS)
         *ge = flags;
     return result;
 }
 
 static void set_long(ScalarState *s, uint64_t value)
 {
-    s->low = (uint32_t)value, s->high = (uint32_t)(value >> 32);
+    s->low = (uint32_t)value;
+    s->high = (uint32_t)(value >> 32);
 }
 
 /* Adds a signed product to rd and ra together if DUAL, and otherwise to ra, noting overflow in Q.
@@ -90,7 +95,7 @@ static void set_long(ScalarState *s, uint64_t value)
 static void accumulate(const Instruction *in, ScalarState *s, int64_t product)
 {
     if (in->traits & DUAL) {
-        set_long(s, ((uint64_t)s->high << 32 | s->low) + (uint64_t)product);
+        set_long(s, (((uint64_t)s->high << 32) | s->low) + (uint64_t)product);
         return;
     }
     int64_t sum = product + signed_field(s->high, 32);
@@ -115,7 +120,7 @@ void scalar_operation(const Instruction *in, uint32_t n, uint32_t m, ScalarState
         set_long(s, product);
         return;
     case OP_MLA_LONG:
-        set_long(s, product + ((uint64_t)s->high << 32 | s->low));
+        set_long(s, product + (((uint64_t)s->high << 32) | s->low));
         return;
     case OP_UMAAL:
         set_long(s, product + s->high + s->low);
@@ -133,7 +138,7 @@ void scalar_operation(const Instruction *in, uint32_t n, uint32_t m, ScalarState
         return;
     }
     case OP_MUL_TOP:
-        product = ((uint64_t)s->high << 32 | option << 31) + (negate ? 0 - product : product);
+        product = (((uint64_t)s->high << 32) | (option << 31)) + (negate ? 0 - product : product);
         result = (uint32_t)(product >> 32);
         break;
     case OP_SUM_DIFFERENCES:
@@ -160,11 +165,11 @@ void scalar_operation(const Instruction *in, uint32_t n, uint32_t m, ScalarState
         break;
     case OP_RBIT:
         for (unsigned i = 0; i < 32; i++)
-            result |= (m >> i & 1) << (31 - i);
+            result |= ((m >> i) & 1) << (31 - i);
         break;
     case OP_SEL:
         for (unsigned i = 0; i < 4; i++)
-            result |= (s->ge >> i & 1 ? n : m) & 0xffu << 8 * i;
+            result |= ((s->ge >> i) & 1 ? n : m) & (0xffu << (8 * i));
         break;
     case OP_PARALLEL:
         result = parallel(in, n, m, &s->ge);
@@ -187,7 +192,7 @@ void scalar_operation(const Instruction *in, uint32_t n, uint32_t m, ScalarState
         break;
     case OP_EXTEND16:
         for (unsigned i = 0; i < 2; i++)
-            result |= (((n >> 16 * i) + (uint32_t)field(in, m, 2 * i, 8)) & 0xffff) << 16 * i;
+            result |= (((n >> (16 * i)) + (uint32_t)field(in, m, 2 * i, 8)) & 0xffff) << (16 * i);
         break;
     }
     s->low = result;

@@ -20,21 +20,24 @@ static Taint taint_of(Word word)
 void track_access(Machine *m, uint32_t address, uint32_t width, int write)
 {
     uint8_t *uses = m->tracker->uses + (address - m->ram_start);
-    for (uint32_t i = 0; i < width; i++)
-        uses[i] |= write                       ? USE_WRITTEN | USE_WRITTEN_NOW
-                   : uses[i] & USE_WRITTEN_NOW ? 0
-                                               : USE_READ_FIRST;
+    for (uint32_t i = 0; i < width; i++) {
+        if (write)
+            uses[i] |= USE_WRITTEN | USE_WRITTEN_NOW;
+        else if (!(uses[i] & USE_WRITTEN_NOW))
+            uses[i] |= USE_READ_FIRST;
+    }
 }
 
 void track_end_of_call(Machine *m)
 {
     uint8_t *uses = m->tracker->uses;
     for (uint32_t at = 0; at < m->ram_size; at++) {
-        int varies = (taint_of(m->ram[at / 4]).unknown >> 8 * (at % 4) & 0xff) != 0;
+        int varies = ((taint_of(m->ram[at / 4]).unknown >> (8 * (at % 4))) & 0xff) != 0;
         uses[at] = (uint8_t)((uses[at] & USE_KEPT) | (varies ? USE_VARYING : 0));
     }
 }
 
+/* Returns the term's number, or 0, which is opaque, if there is no room. */
 static uint32_t add_term(Tracker *t, Term term)
 {
     if (t->term_count >= t->term_limit)
@@ -50,6 +53,7 @@ static uint32_t term_of(Tracker *t, Word word)
                          : add_term(t, (Term){TERM_CONSTANT, 0, 0, 0, in_lane(word, 0)});
 }
 
+/* Gives the result of an operation its taint and its term. */
 static Word settle(Machine *m, Vector *result, Taint taint, uint32_t kind, Word a, Word b)
 {
     Tracker *t = m->tracker;
@@ -127,7 +131,8 @@ Word track_function(Machine *m, uint32_t kind, const Word *operands, int count, 
     Taint taint = {0, 0, 0, 0};
     for (int i = 0; i < count; i++) {
         Taint one = taint_of(operands[i]);
-        taint.unknown |= one.unknown ? bits : 0, taint.secret |= one.secret ? bits : 0;
+        taint.unknown |= one.unknown ? bits : 0;
+        taint.secret |= one.secret ? bits : 0;
         taint.sources |= one.sources;
     }
     return settle(m, result, taint, kind, operands[0], operands[count > 1]);
@@ -198,7 +203,7 @@ void track_check(Machine *m, Word word, uint32_t seen)
                    .secret = taint.secret,
                    .sources = taint.sources,
                    .value = in_lane(word, 0),
-                   .compared = m->group.slot[SLOT_FLAGS + 3 * FLAG_Z].writer,
+                   .compared = m->group.slot[SLOT_FLAGS + WORDS_PER_FLAG * FLAG_Z].writer,
                    .caller = caller(t, 1),
                    .outer_caller = caller(t, 2),
                    .outermost_caller = caller(t, 3)};
@@ -267,7 +272,7 @@ int start_tracking(Machine *m, const uint8_t *sources, uint32_t term_limit)
     for (uint32_t at = 0; at < m->ram_size; at += 4) {
         Taint taint = {0, 0, 0, 0};
         for (uint32_t i = 0; i < 4; i++) {
-            taint.secret = taint.unknown |= (sources[at + i] ? 0xffu : 0) << 8 * i;
+            taint.secret = taint.unknown |= (sources[at + i] ? 0xffu : 0) << (8 * i);
             taint.sources |= sources[at + i];
         }
         if (!taint.unknown)

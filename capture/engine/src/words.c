@@ -16,8 +16,10 @@ static void grow(Machine *m)
     m->chunks = chunk;
     char *start = (char *)(chunk + 1);
     Vector *vectors = (Vector *)(start + (CACHE_LINE - (uintptr_t)start % CACHE_LINE));
-    for (int i = 0; i < CHUNK_VECTORS; i++)
-        vectors[i].next = m->free, m->free = &vectors[i];
+    for (int i = 0; i < CHUNK_VECTORS; i++) {
+        vectors[i].next = m->free;
+        m->free = &vectors[i];
+    }
 }
 
 /* The most recently freed comes first, so the working set stays in the first-level cache. */
@@ -27,18 +29,25 @@ Vector *new_vector(Machine *m)
         grow(m);
     Vector *vector = m->free;
     m->free = vector->next;
-    vector->holders = 0, vector->released = 0, vector->taint = (Taint){0, 0, 0, 0};
-    vector->doubtful = 1, vector->next = m->doubtful, m->doubtful = vector;
+    vector->holders = 0;
+    vector->released = 0;
+    vector->taint = (Taint){0, 0, 0, 0};
+    vector->doubtful = 1;
+    vector->next = m->doubtful;
+    m->doubtful = vector;
     return vector;
 }
 
+/* Frees the doubtful vectors that have no holder. */
 void sweep(Machine *m)
 {
     for (Vector *vector = m->doubtful, *next; vector; vector = next) {
         next = vector->next;
         vector->doubtful = 0;
-        if (!vector->holders)
-            vector->next = m->free, m->free = vector;
+        if (!vector->holders) {
+            vector->next = m->free;
+            m->free = vector;
+        }
     }
     m->doubtful = NULL;
 }
@@ -62,11 +71,12 @@ static const unsigned ignores_zero = SET_OF(BIC) | SET_OF(ORR) | SET_OF(EOR) | S
 
 Word apply_to_lanes(Machine *m, LaneOperation operation, Word a, Word b)
 {
-    if (!a.vector && commutative >> operation & 1) {
+    if (!a.vector && ((commutative >> operation) & 1)) {
         Word swapped = a;
-        a = b, b = swapped;
+        a = b;
+        b = swapped;
     }
-    if (!b.vector && b.value == 0 && ignores_zero >> operation & 1)
+    if (!b.vector && b.value == 0 && ((ignores_zero >> operation) & 1))
         return a;
     if (!a.vector) {
         a.vector = new_vector(m);

@@ -1,4 +1,7 @@
-"""Benches, input plans and recording."""
+"""Making traces: the benches that run firmware, the input plans, and recording.
+
+A bench is a `Simulator` or a `ChipWhisperer`. `record` and `campaign` capture traces on either.
+"""
 
 from .bench import RunResult
 from .cost.cycles import costs

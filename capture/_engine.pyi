@@ -1,10 +1,10 @@
-"""The lock-step engine. Its C sources are in engine/. All arrays are C-contiguous."""
+"""The lock-step engine. Its C sources are in engine/src/. All arrays are C-contiguous."""
 
 from collections.abc import Callable
 
 from ..core.arrays import Array
 
-#: Names from the headers in engine/, in order, with spaces between them.
+#: Names from the headers in engine/src/, in order, with spaces between them.
 KINDS: str
 OPERATIONS: str
 SHIFTS: str
@@ -82,16 +82,16 @@ class Engine:
         final: Array = ...,
         replay: Array = ...,
     ) -> tuple[int, int, int] | None:
-        """See machine_run, Recording and Replay in engine/. A fault is (kind, instruction, address)."""
+        """See machine_run, Recording and Replay in engine/src/. A fault is (kind, instruction, address)."""
 
     def take_seen(self) -> list[tuple[int, int]]:
         """Each instruction that treated lanes differently since the last call, and how."""
 
     def track(self, sources: Array, term_limit: int, /) -> None:
-        """Track secrets until the next reset. See start_tracking in engine/tracking.c."""
+        """Track secrets until the next reset. See start_tracking in engine/src/tracking.c."""
 
     def tracked(self) -> tuple[bytes, bytes, bytes]:
-        """The terms, the checks and the use of each byte of RAM so far. See engine/tracking.h."""
+        """The terms, the checks and the use of each byte of RAM so far. See engine/src/tracking.h."""
 
 def add_noise(samples: Array, keys: Array, sigma: float, path: int, /) -> None:
     """Add Gaussian noise to int16 samples [cycle, lane], from uint32 keys [2, lane]."""

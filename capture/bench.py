@@ -1,4 +1,4 @@
-"""What the simulator and a ChipWhisperer have in common."""
+"""`Bench` and `BenchDevice`: what the simulator and a ChipWhisperer have in common."""
 
 import secrets
 from abc import ABC, abstractmethod
@@ -22,10 +22,13 @@ B = TypeVar("B", bound="Bench")
 
 @dataclass(frozen=True)
 class RunResult:
-    """One call. `output` is None when a tag was rejected.
+    """The result of one call of the firmware.
 
-    `cycles` are modelled over the window by the simulator, and counted over the trigger on a board.
-    Under emulation they are None, and `instructions` counts those of the window, for all parallel blocks.
+    Attributes:
+        output: The output, with its shares joined, or None if an AEAD rejected the tag.
+        cycles: The simulator's modelled cycles in the window, or on a board the cycles for which the trigger
+            was high. It is None on `aarch64`, which has no cycle model.
+        instructions: On `aarch64`, the instructions in the window, for all parallel blocks. Otherwise None.
     """
 
     output: bytes | None
@@ -36,7 +39,7 @@ class RunResult:
 class BenchDevice(ABC):
     """The chip behind a bench, simulated or real. This is what masklab's own modules use of a bench."""
 
-    #: A real one cannot make a trace again, and its masks should be secret.
+    #: Whether it is a real chip, which cannot make a trace again, and whose masks should be secret.
     is_physical = False
     #: How many calls it may make, one after another, for one trace of a follow-up.
     most_calls_for_a_trace = 4096
@@ -51,11 +54,16 @@ class BenchDevice(ABC):
 
     @abstractmethod
     def describe(self) -> dict[str, Any]:
-        """What a trace set records of the bench, and what a resumed capture must find unchanged."""
+        """What a trace set records under `bench`, and what a resumed capture must find unchanged."""
 
 
 class Bench(ABC):
-    """A capture set-up that runs one firmware image: the simulator, or a scope with its target."""
+    """A capture set-up that runs one firmware image: the simulator, or a scope with its target.
+
+    Attributes:
+        image: The firmware that it runs.
+        device: The chip behind it, for masklab's own modules.
+    """
 
     device: BenchDevice
 
@@ -71,13 +79,22 @@ class Bench(ABC):
         self.close()
 
     @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release any hardware. Leaving a `with` block does this."""
 
     @abstractmethod
     def trace_source(
         self, schedule: Schedule, count: int, check_all: bool, earlier: Mapping[str, Any] | None = None
     ) -> TraceSource:
-        """The traces behind `record` and `campaign`. `earlier` is the meta.json of a set to be continued."""
+        """The traces behind `record` and `campaign`, which are the functions to call.
+
+        Args:
+            schedule: What each trace gets as its key, input and masks.
+            count: The number of traces.
+            check_all: Whether the simulator checks every output against the reference cipher, or only those
+                of the first batch. A board always checks all.
+            earlier: The meta.json of a stored set that these traces continue.
+        """
 
     def run(
         self,
@@ -91,31 +108,45 @@ class Bench(ABC):
         masks_off: bool = False,
         seed: int | None = None,
     ) -> RunResult:
-        """Make one call on the board, over its serial line. An AEAD's ciphertext ends in its tag."""
+        """Make one call of the firmware, over its serial line. Bytes may be given as hex.
+
+        Args:
+            key: The key.
+            input: The block or the message. An AEAD's ciphertext ends in its tag.
+            nonce: An AEAD's nonce.
+            ad: An AEAD's associated data, by default none.
+            decrypt: Whether to decrypt.
+            window: The part of the work whose cycles are counted, as for `record`.
+            masks_off: Whether to make every mask and random word zero.
+            seed: The seed of the masks. By default they are fresh.
+
+        Returns:
+            The output and the cycles.
+
+        Raises:
+            MasklabError: If an argument does not suit the firmware, the code crashes, or its output differs
+                from that of the reference cipher.
+        """
         layout = self.image.layout
         data = {"key": parse_hex(key, "the key", layout.key)}
         data["input"] = parse_hex(input, "the input", None if layout.tag else layout.input)
         lengths = {}
         if layout.tag:
             if nonce is None:
-                raise MasklabError(f"{self.image.name} needs a nonce of {layout.nonce} bytes; give --nonce")
+                raise MasklabError(f"{self.image.name} needs a nonce of {layout.nonce} bytes; give `nonce=`")
             if decrypt and len(data["input"]) < layout.tag:
                 raise MasklabError(f"the input is too short: a ciphertext ends in its {layout.tag}-byte tag")
             data["nonce"] = parse_hex(nonce, "the nonce", layout.nonce)
             data["ad"] = parse_hex(ad or b"", "the associated data")
-            lengths = {
-                "ad_bytes": len(data["ad"]),
-                "message_bytes": len(data["input"]) - decrypt * layout.tag,
-            }
+            message_bytes = len(data["input"]) - layout.tag if decrypt else len(data["input"])
+            lengths = {"ad_bytes": len(data["ad"]), "message_bytes": message_bytes}
         elif nonce is not None or ad is not None:
             raise MasklabError(f"{self.image.name} is no AEAD, so it takes no nonce or associated data")
-        operation = Operation(self.image.window_named(window), decrypt, masks_off, **lengths).check(
-            self.image
-        )
+        operation = Operation(self.image.window_named(window), decrypt, masks_off, **lengths)
+        operation.check(self.image)
         values = {name: np.frombuffer(value, np.uint8)[None] for name, value in data.items()}
         random: Randomness = generator(choose_seed(seed), Stream.MASKS)
         if self.device.is_physical and seed is None:
             random = secrets.token_bytes
-        return self.device.call(
-            operation, Calls.split_into_shares(values, layout, None if masks_off else random)
-        )
+        calls = Calls.split_into_shares(values, layout, None if masks_off else random)
+        return self.device.call(operation, calls)

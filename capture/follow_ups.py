@@ -1,4 +1,4 @@
-"""Short captures that compare two fixed values, on any bench. They show what fixed against random can miss.
+"""Follow-ups: short captures that compare two fixed values, to show what fixed-vs-random can miss.
 
 - An unmasked word of average Hamming weight under the fixed value looks like the random class. Two arbitrary
   values give a byte the same weight one time in five, so eight pairs all miss it three times in a million.
@@ -24,14 +24,16 @@ from .inputs.schedule import Rows, Schedule
 from .inputs.seeds import Stream, generator, random_bytes, random_keys
 from .symbolic.coverage import Coverage, Scenario
 
-#: The pairs for the plan's own path, and for each other.
-PAIRS, PAIRS_ON_A_PATH = 8, 5
+#: The number of pairs for the plan's own path, and for each other path.
+PAIRS = 8
+PAIRS_ON_A_PATH = 5
 #: The pairs share the plan's traces between them, within these bounds for each.
 _FEWEST_TRACES, _MOST_TRACES = 128, 4096
 #: In the simulator, a pair on another path has as many traces as the plan, up to this many paths.
 _FULLY_TESTED_PATHS = 8
 #: A late call gets fewer traces, so that a pair makes at most this many calls.
 _MOST_CALLS = 8_000_000
+#: The work that the solver may spend on varying the inputs of one path.
 _SOLVING_BUDGET = 200_000
 
 #: Bytes that a path needs, by call and then by buffer and offset.
@@ -40,18 +42,21 @@ Pins = Mapping[int, Mapping[tuple[str, int], int]]
 
 @dataclass(frozen=True)
 class Pair:
-    """Each trace is the last of `calls` calls. In each, the plan's varied buffer has a value per class.
+    """One follow-up, which compares two fixed values of the buffer that the plan varies.
 
-    `number` sets the pair's values and randomness apart from those of the others.
+    Each of its `traces` records the last of `calls` calls. In each call, each class has its own value.
+    `number` sets the pair's values and randomness apart from those of the other pairs.
     """
 
     schedule: Schedule
     number: int
     traces: int
     calls: int = 2
+    #: For each class, the bytes that keep its calls on the path.
     pins: tuple[Pins, Pins] = ({}, {})
-    #: Whether the calls must follow a reset, and whether an AEAD is given wrong tags.
+    #: Whether the calls must follow a reset.
     from_reset: bool = False
+    #: Whether an AEAD is given wrong tags.
     rejected: bool = False
     #: Whether one class's value is the complement of the other's.
     is_opposite: bool = False
@@ -59,14 +64,15 @@ class Pair:
     is_other_path: bool = False
 
     def _varied(self, call: int) -> Bytes:
-        """A row for each class."""
+        """The varied buffer's value in that call, [class, byte]."""
         plan = self.schedule.plan
         values = random_bytes(generator(plan.seed, Stream.PAIRS, self.number, call), 2, plan.fixed_bytes)
         return np.stack([values[0], ~values[0]]) if self.is_opposite else values
 
     def draw(self, first: int, count: int) -> Iterator[Rows]:
         """For `count` traces from number `first`, each call in turn."""
-        schedule, plan = self.schedule, self.schedule.plan
+        schedule = self.schedule
+        plan = schedule.plan
         random = generator(plan.seed, Stream.PAIR_ROWS, self.number, first)
         groups = random_bytes(random, count, 1)[:, 0] & 1
         for call in range(self.calls):
@@ -81,8 +87,9 @@ class Pair:
             yield Rows(calls, groups, random_keys(random, count))
 
     def describe(self) -> dict[str, Any]:
-        """As `Schedule.describe`."""
-        plan, last = self.schedule.plan, self.calls - 1
+        """The schedule's part of meta.json, with a note for the case that this pair finds a leak."""
+        plan = self.schedule.plan
+        last = self.calls - 1
         values = self._varied(last).copy()
         for row, pins in zip(values, self.pins, strict=True):
             for (name, offset), value in pins.get(last, {}).items():
@@ -101,6 +108,7 @@ class Pair:
 
 
 def _pins(scenario: Scenario, model: Model, names: Sequence[str]) -> Pins:
+    """The model's value for each byte of the named buffers that the scenario's path depends on."""
     pins: dict[int, dict[tuple[str, int], int]] = {}
     for variable in {variable for fact in scenario.facts for variable in fact.variables}:
         if variable.buffer in names:
@@ -113,8 +121,10 @@ def _on_a_path(template: Pair, coverage: Coverage, scenario: Scenario) -> Iterat
     schedule = template.schedule
     names = list(schedule.operation.widths(schedule.image.layout))
     solver = Solver(coverage.device.instruction_set.words, Budget(_SOLVING_BUDGET), schedule.plan.seed)
-    pinned: list[Variable] = [one for fact in scenario.facts for one in fact.variables if one.buffer in names]
-    varied = [one for one in pinned if one.buffer == schedule.plan.varied]
+    pinned: list[Variable] = [
+        variable for fact in scenario.facts for variable in fact.variables if variable.buffer in names
+    ]
+    varied = [variable for variable in pinned if variable.buffer == schedule.plan.varied]
 
     def pins_of_classes(second_class_meets: Sequence[Fact]) -> tuple[Pins, Pins]:
         first = second = scenario.model
@@ -138,12 +148,15 @@ def _on_a_path(template: Pair, coverage: Coverage, scenario: Scenario) -> Iterat
 
 
 def _feasible(device: BenchDevice, coverage: Coverage) -> list[Scenario]:
-    return [one for one in coverage.scenarios if one.calls <= device.most_calls_for_a_trace]
+    """The scenarios that need no more calls than the device can make for one trace."""
+    return [scenario for scenario in coverage.scenarios if scenario.calls <= device.most_calls_for_a_trace]
 
 
 def _traces_on_a_path(device: BenchDevice, count: int, scenario: Scenario, paths: int) -> int:
+    if device.is_physical:
+        return _traces_for_a_pair(count)
     affordable = min(count * _FULLY_TESTED_PATHS // paths, _MOST_CALLS // scenario.calls, count)
-    return _traces_for_a_pair(count) if device.is_physical else max(affordable, _FEWEST_TRACES)
+    return max(affordable, _FEWEST_TRACES)
 
 
 def _traces_for_a_pair(count: int) -> int:
@@ -158,33 +171,44 @@ def pairs(device: BenchDevice, schedule: Schedule, count: int) -> Iterator[Pair]
     if schedule.plan.name not in ("fixed-vs-random", "fixed-vs-random-key"):
         return
     traces = _traces_for_a_pair(count)
-    made = [Pair(schedule, number, traces, is_opposite=number == 0) for number in range(PAIRS)]
+    usual = [Pair(schedule, number, traces, is_opposite=number == 0) for number in range(PAIRS)]
     if isinstance(schedule.image.reference, Aead) and schedule.operation.decrypt:
-        made += [replace(pair, number=pair.number + PAIRS, rejected=True) for pair in made[:PAIRS_ON_A_PATH]]
-    yield from made
-    if coverage := device.coverage(schedule.operation):
-        number, scenarios = len(made), _feasible(device, coverage)
-        for scenario in scenarios:
-            traces = _traces_on_a_path(device, count, scenario, len(scenarios))
-            template = Pair(
-                schedule, 0, traces, scenario.calls, from_reset=coverage.keeps_state, is_other_path=True
-            )
-            for pair in _on_a_path(template, coverage, scenario):
-                yield replace(pair, number=(number := number + 1))
+        usual += [
+            replace(pair, number=pair.number + PAIRS, rejected=True) for pair in usual[:PAIRS_ON_A_PATH]
+        ]
+    yield from usual
+
+    coverage = device.coverage(schedule.operation)
+    if coverage is None:
+        return
+    number = len(usual)
+    scenarios = _feasible(device, coverage)
+    for scenario in scenarios:
+        template = Pair(
+            schedule,
+            number=0,
+            traces=_traces_on_a_path(device, count, scenario, len(scenarios)),
+            calls=scenario.calls,
+            from_reset=coverage.keeps_state,
+            is_other_path=True,
+        )
+        for pair in _on_a_path(template, coverage, scenario):
+            number += 1
+            yield replace(pair, number=number)
 
 
-def gaps(device: BenchDevice, schedule: Schedule, parted: Sequence[int]) -> list[str]:
-    """What a user's code can do that no capture shows. `parted` are the branches at which traces differed."""
+def gaps(device: BenchDevice, schedule: Schedule, diverged: Sequence[int]) -> list[str]:
+    """What a user's code can do that no capture shows. Traces diverged at the branches in `diverged`."""
     if (coverage := device.coverage(schedule.operation)) is None:
         return []
-    return [*coverage.gaps, *coverage.unreached(_feasible(device, coverage), parted)]
+    return [*coverage.gaps, *coverage.unreached(_feasible(device, coverage), diverged)]
 
 
 def gaps_when_stored(device: BenchDevice, schedule: Schedule, calls: int) -> list[str]:
     """The same for a stored set: it has no follow-ups, and comes from so many calls in a row."""
     if schedule.plan.name == "random" or (coverage := device.coverage(schedule.operation)) is None:
         return []
-    usual = [one for one in coverage.scenarios if one.calls <= calls and one.is_usual]
+    usual = [scenario for scenario in coverage.scenarios if scenario.calls <= calls and scenario.is_usual]
     return [
         *coverage.gaps,
         *(f"{gap}; test the code itself, not a stored set" for gap in coverage.unreached(usual)),

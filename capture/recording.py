@@ -1,11 +1,11 @@
-"""From a bench and a plan to traces."""
+"""`record` and `campaign`: capturing traces on a bench, by an input plan."""
 
 import os
 import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from ..core.ciphers import Aead
 from ..core.errors import MasklabError
@@ -13,56 +13,72 @@ from ..core.formats.traceset import TraceSet
 from ..core.formats.traceset_writer import TraceSetWriter
 from ..core.parsing import choose, parse_count, parse_hex
 from ..core.traces.source import Batch, Progress, TraceSource
+from ..firmware import Image
 from ..firmware.cache import cache_folder
 from .bench import Bench
 from .inputs.calls import Operation
 from .inputs.plans import PLANS, VARIED, Plan
 from .inputs.schedule import Schedule
-from .inputs.seeds import Stream, choose_seed, generator
-from .resuming import require_same, require_same_rows
+from .inputs.seeds import choose_seed, seed_of_run
+from .resuming import require_same_inputs, require_same_settings
 from .stored_capture import Kept
 
 DEFAULT_AEAD_BYTES = 16
+#: How many fixed values a simulated campaign tries for each plan. See `campaign`.
+_FIXED_VALUES = 3
 
 
-def choose_operation(
-    bench: Bench,
-    window: str | None,
-    decrypt: bool,
-    masks_off: bool,
-    vary: str | None,
-    ad_bytes: int | None,
-    message_bytes: int | None,
-) -> tuple[Operation, str | None]:
-    """The operation, and what an AEAD varies."""
-    if not bench.image.layout.tag:
-        if (vary, ad_bytes, message_bytes) != (None, None, None):
+@dataclass(frozen=True, kw_only=True)
+class CallOptions:
+    """The keywords of `record`, `campaign` and `single_step` that say what each call does. See `record`."""
+
+    window: str | None = None
+    decrypt: bool = False
+    masks_off: bool = False
+    vary: str | None = None
+    ad_bytes: int | None = None
+    message_bytes: int | None = None
+
+    def operation_for(self, image: Image) -> Operation:
+        """The operation that these options ask of an image, with the defaults filled in and checked."""
+        is_aead = bool(image.layout.tag)
+        if not is_aead and (self.vary, self.ad_bytes, self.message_bytes) != (None, None, None):
             raise MasklabError(
-                f"{bench.image.name} is no AEAD, so --vary, --ad-bytes and --message-bytes do not apply"
+                f"{image.name} is no AEAD, so `vary=`, `ad_bytes=` and `message_bytes=` do not apply"
             )
-        return Operation(bench.image.window_named(window), decrypt, masks_off).check(bench.image), None
-    lengths = (DEFAULT_AEAD_BYTES if length is None else length for length in (ad_bytes, message_bytes))
-    operation = Operation(bench.image.window_named(window), decrypt, masks_off, *lengths).check(bench.image)
-    return operation, choose(vary or "nonce", VARIED, "thing to vary")
+        default_bytes = DEFAULT_AEAD_BYTES if is_aead else 0
+        return Operation(
+            window=image.window_named(self.window),
+            decrypt=self.decrypt,
+            masks_off=self.masks_off,
+            ad_bytes=default_bytes if self.ad_bytes is None else self.ad_bytes,
+            message_bytes=default_bytes if self.message_bytes is None else self.message_bytes,
+        ).check(image)
+
+    def vary_for(self, image: Image) -> str | None:
+        """What an AEAD varies, or None for any other code."""
+        return choose(self.vary or "nonce", VARIED, "thing to vary") if image.layout.tag else None
 
 
 def _plan(
-    bench: Bench,
     name: str,
+    image: Image,
     operation: Operation,
     seed: int,
+    *,
     vary: str | None,
     key: bytes | str | None,
     fixed: bytes | str | None,
     choice: int = 0,
 ) -> Plan:
+    """A `Plan` from a user's arguments, which it parses and checks."""
     name = choose(name, PLANS, "plan")
     if name == "random" and fixed is not None:
-        raise MasklabError("the plan random has no fixed class; drop --fixed or choose another plan")
-    key = None if key is None else parse_hex(key, "the key", bench.image.layout.key)
+        raise MasklabError("the plan random has no fixed class; drop `fixed=` or choose another plan")
+    key = None if key is None else parse_hex(key, "the key", image.layout.key)
     fixed = None if fixed is None else parse_hex(fixed, "the fixed value")
-    plan = Plan(name, bench.image, operation, seed, vary=vary, key=key, fixed=fixed, choice=choice)
-    parse_hex(plan.fixed, "the fixed value", plan.fixed_bytes)
+    plan = Plan(name, image, operation, seed, vary=vary, key=key, fixed=fixed, choice=choice)
+    parse_hex(plan.fixed, "the fixed value", plan.fixed_bytes)  # only the plan knows the right length
     return plan
 
 
@@ -86,38 +102,70 @@ def record(
     progress: Progress | None = None,
     watch: Callable[[Batch], None] | None = None,
 ) -> TraceSource:
-    """Capture `n` traces: lazily, or into a trace set in the new or empty folder `out`.
+    """Capture `n` traces: lazily, or into a trace set on disk.
 
-    Each trace's class is drawn at random. `fixed` is the fixed class's input, or its key under
-    `fixed-vs-random-key`, or its middle state under `semi-fixed`. Without a `seed`, a fresh one is
-    drawn and noted in the result's `meta`.
+    Under a plan with two classes, each trace's class is drawn at random. Bytes may be given as hex.
 
-    With `resume`, a set that is already in `out` is continued until it has `n`. A board cannot make a
-    trace again, so without `out` its traces go to a temporary set. `watch` sees each batch of a set once
-    it is stored, beginning with any that were there before.
+    Args:
+        bench: A `Simulator` or a `ChipWhisperer`.
+        n: The number of traces, such as `100_000` or `"100k"`.
+        plan: How inputs are chosen: `random`, `fixed-vs-random`, `semi-fixed` or `fixed-vs-random-key`.
+        key: The key. By default `random` draws one from the seed, and the other plans use a constant.
+        fixed: The fixed class's input, or its key under `fixed-vs-random-key`, or its middle state under
+            `semi-fixed`. By default it is a constant.
+        window: The part of the work that is recorded: `cipher`, `key-schedule`, `all` or `rounds:A-B`.
+            By default it is the window that the image was built with.
+        decrypt: Whether to decrypt.
+        vary: What an AEAD varies: `nonce` (the default), `ad` or `message`.
+        ad_bytes: The length of an AEAD's associated data, by default 16.
+        message_bytes: The length of an AEAD's message, by default 16.
+        masks_off: Whether to make every mask and random word zero.
+        seed: Repeats an earlier capture. By default a fresh one is drawn and noted in the result's `meta`,
+            and a board takes its masks from the operating system.
+        out: A new or empty folder for the trace set. Without it, the simulator makes traces as they are
+            read. A board cannot make a trace again, so its traces then go to a temporary set.
+        resume: Whether to continue a set that is already in `out`, until it has `n` traces.
+        jobs: The number of threads that fill a set, by default one for each core.
+        progress: Called with the number of traces stored so far, and the total.
+        watch: Called with each batch of a set once it is stored, beginning with any that were there before.
+
+    Returns:
+        The traces, with their inputs, outputs, keys and any classes.
+
+    Raises:
+        MasklabError: If an argument does not suit the firmware, the code crashes or gives a wrong output,
+            the board fails, or the set in `out` was captured with other settings.
 
     >>> from masklab import capture, firmware
     >>> traces = record(capture.Simulator(firmware.build("aes128")), plan="fixed-vs-random", n="1k", seed=1)
     >>> traces.read(0, 10).inputs.shape
     (10, 16)
     """
+    image = bench.image
     count = parse_count(n)
-    operation, vary = choose_operation(bench, window, decrypt, masks_off, vary, ad_bytes, message_bytes)
+    options = CallOptions(
+        window=window,
+        decrypt=decrypt,
+        masks_off=masks_off,
+        vary=vary,
+        ad_bytes=ad_bytes,
+        message_bytes=message_bytes,
+    )
+    operation = options.operation_for(image)
+    vary = options.vary_for(image)
 
     def schedule_for(chosen_seed: int | None) -> Schedule:
-        chosen = _plan(bench, plan, operation, choose_seed(chosen_seed), vary, key, fixed)
-        return Schedule(
-            bench.image, operation, chosen, secret_masks=bench.device.is_physical and seed is None
-        )
+        chosen = _plan(plan, image, operation, choose_seed(chosen_seed), vary=vary, key=key, fixed=fixed)
+        return Schedule(image, operation, chosen, secret_masks=bench.device.is_physical and seed is None)
 
     if out is None and resume:
         raise MasklabError("only a stored set can be resumed; give its folder as `out`")
     if out is None and not bench.device.is_physical:
-        return bench.trace_source(schedule_for(seed), count, check_all=bench.image.variant is None)
+        return bench.trace_source(schedule_for(seed), count, check_all=image.variant is None)
     if out is not None:
         with TraceSetWriter(out, resume) as writer:
             schedule = schedule_for((writer.earlier or {}).get("seed") if seed is None else seed)
-            return _store(bench, schedule, count, writer, jobs, progress, watch)
+            return _store(bench, schedule, count, writer, jobs=jobs, progress=progress, watch=watch)
     folder = tempfile.mkdtemp(prefix="traces-", dir=cache_folder())
     try:
         with TraceSetWriter(folder) as writer:
@@ -135,16 +183,18 @@ def _store(
     schedule: Schedule,
     count: int,
     writer: TraceSetWriter,
+    *,
     jobs: int | None,
     progress: Progress | None,
     watch: Callable[[Batch], None] | None,
 ) -> TraceSet:
+    """Fill a new set, or continue one after checking that it is the start of this capture."""
     earlier = writer.earlier
     if earlier:
-        require_same(writer.path, {**schedule.describe(), "bench": bench.device.describe()}, earlier)
+        require_same_settings(writer.path, {**schedule.describe(), "bench": bench.device.describe()}, earlier)
         schedule = replace(schedule, secret_masks=earlier.get("masks") == "system")
     if writer.count:
-        require_same_rows(writer.path, schedule, count)
+        require_same_inputs(writer.path, schedule, count)
         if watch:
             for batch in TraceSet(writer.path).batches():
                 watch(batch)
@@ -152,13 +202,13 @@ def _store(
             progress(writer.count, count)
         if writer.count == count:
             return TraceSet(writer.path)
-    source = bench.trace_source(schedule, count, True, earlier if writer.count else None)
+    source = bench.trace_source(schedule, count, check_all=True, earlier=earlier if writer.count else None)
     try:
         return writer.write(source, {"firmware.elf": bench.image.elf}, jobs, progress, watch)
     except MasklabError as error:
         if not writer.count:
             raise
-        kept = f"{writer.count:,} traces are kept in {writer.path}, and --resume continues them"
+        kept = f"{writer.count:,} traces are kept in {writer.path}, and `resume=True` continues them"
         raise MasklabError(f"{error}. {kept}", error.details) from error
 
 
@@ -177,36 +227,77 @@ def campaign(
     masks_off: bool = False,
     seed: int | None = None,
 ) -> list[TraceSource]:
-    """The captures of `n` traces each that a thorough TVLA needs, for `analysis.tvla` to take together.
+    """The captures that a thorough TVLA needs, for `analysis.tvla` to take together.
 
-    One fixed word in seven has exactly the average weight and hides, so each plan runs with three
-    fixed values unless `fixed` gives them. The default plan is fixed-vs-random, and fixed-vs-random-key
-    too if the window may hold a key schedule, as a user's code and ForkAE always may.
+    A fixed-vs-random test compares mean power. About one word in seven has exactly the mean Hamming weight,
+    so as a fixed value it looks like random data, even in unprotected code. The simulator therefore runs each
+    plan with three fixed values. A board is slow, and runs each with one.
 
-    On a board, which is slow, each plan runs with one fixed value unless `fixed` gives more. Its traces
-    are captured as they are read, so they can be read only once. On any bench, a test that finds nothing
-    in them follows them up with other values and other paths.
+    On any bench, a test that finds nothing in these traces follows them up with other values and other paths.
+
+    Args:
+        bench: A `Simulator` or a `ChipWhisperer`.
+        n: The number of traces in each capture.
+        plan: The one plan to run. The default is `fixed-vs-random`, and also `fixed-vs-random-key` if the
+            window may hold a key schedule, as a user's code and ForkAE always may.
+        key: The key, by default a constant.
+        fixed: One or more fixed values for the first plan, in place of the default ones.
+        window: The part of the work that is recorded, as for `record`.
+        decrypt: Whether to decrypt.
+        vary: What an AEAD varies: `nonce` (the default), `ad` or `message`.
+        ad_bytes: The length of an AEAD's associated data, by default 16.
+        message_bytes: The length of an AEAD's message, by default 16.
+        masks_off: Whether to make every mask and random word zero.
+        seed: Repeats an earlier campaign. By default a fresh one is drawn.
+
+    Returns:
+        A source for each plan and fixed value. A board's traces are captured as they are read, so they can
+        be read only once, and only while the bench is open.
+
+    Raises:
+        MasklabError: If an argument does not suit the firmware, the plan has no classes, or the code fails.
     """
+    image = bench.image
     secret_masks = bench.device.is_physical and seed is None
-    count, seed = parse_count(n), choose_seed(seed)
-    operation, vary = choose_operation(bench, window, decrypt, masks_off, vary, ad_bytes, message_bytes)
-    given: list[bytes | str | None] = [fixed] if isinstance(fixed, bytes | str) else list(fixed)
-    span, own_code = operation.window.span, bench.image.variant is None
-    if plan is None:
-        names = ["fixed-vs-random"] * (span != "key-schedule")
-        mode = bench.image.reference
-        expands_key = span != "cipher" or own_code or (isinstance(mode, Aead) and not mode.has_key_schedule)
-        names += ["fixed-vs-random-key"] * bool(expands_key and bench.image.layout.key)
-    elif (names := [choose(plan, PLANS, "plan")]) == ["random"]:
+    count = parse_count(n)
+    seed = choose_seed(seed)
+    options = CallOptions(
+        window=window,
+        decrypt=decrypt,
+        masks_off=masks_off,
+        vary=vary,
+        ad_bytes=ad_bytes,
+        message_bytes=message_bytes,
+    )
+    operation = options.operation_for(image)
+    vary = options.vary_for(image)
+    names = _default_plans(image, operation) if plan is None else [choose(plan, PLANS, "plan")]
+    if names == ["random"]:
         raise MasklabError("TVLA compares two classes, and the plan random has none; use fixed-vs-random")
+
+    given: list[bytes | str | None] = [fixed] if isinstance(fixed, bytes | str) else list(fixed)
+    default_values = 1 if bench.device.is_physical else _FIXED_VALUES
     plans: list[Plan] = []
     for name in names:
-        values = given if given and name == names[0] else [None] * (1 if bench.device.is_physical else 3)
-        for choice, value in enumerate(values):
-            own_seed = int(generator(seed, Stream.RUNS, len(plans)).random_raw()) >> 16 if plans else seed
+        values = given if given and name == names[0] else [None] * default_values
+        for index, value in enumerate(values):
+            run_seed = seed_of_run(seed, len(plans))
+            choice = index if value is None else 0
             plans.append(
-                _plan(bench, name, operation, own_seed, vary, key, value, choice if value is None else 0)
+                _plan(name, image, operation, run_seed, vary=vary, key=key, fixed=value, choice=choice)
             )
-    return [
-        bench.trace_source(Schedule(bench.image, operation, p, secret_masks), count, own_code) for p in plans
-    ]
+    schedules = [Schedule(image, operation, chosen, secret_masks) for chosen in plans]
+    return [bench.trace_source(schedule, count, check_all=image.variant is None) for schedule in schedules]
+
+
+def _default_plans(image: Image, operation: Operation) -> list[str]:
+    """A plan that varies the input if the window sees one, and one for the key if it may be expanded."""
+    span = operation.window.span
+    is_users_code = image.variant is None
+    expands_key_in_each_block = isinstance(image.reference, Aead) and not image.reference.has_key_schedule
+    names = []
+    if span != "key-schedule":
+        names.append("fixed-vs-random")
+    if image.layout.key and (span != "cipher" or is_users_code or expands_key_in_each_block):
+        names.append("fixed-vs-random-key")
+    return names

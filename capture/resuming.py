@@ -13,9 +13,11 @@ from .inputs.schedule import Schedule
 
 #: The file's hash and the flags hold local paths. The build's hash covers what they do to the code.
 _IGNORED = ("firmware.sha256", "firmware.flags")
+_COMPARED_TRACES = 16
 
 
 def _differences(now: Mapping[str, Any], then: Any, prefix: str = "") -> Iterator[str]:
+    """Each setting of `now` that has another value in `then`, in words. Nested names are joined by dots."""
     for name, value in now.items():
         stored = then.get(name) if isinstance(then, dict) else None
         if isinstance(value, dict) and value:
@@ -24,7 +26,7 @@ def _differences(now: Mapping[str, Any], then: Any, prefix: str = "") -> Iterato
             yield f"{prefix}{name} {json.dumps(stored)}, not {json.dumps(value)}"
 
 
-def require_same(folder: Path, now: Mapping[str, Any], then: Mapping[str, Any]) -> None:
+def require_same_settings(folder: Path, now: Mapping[str, Any], then: Mapping[str, Any]) -> None:
     """Refuse unless every setting in `now` is the stored one."""
     for difference in _differences(json.loads(json.dumps(now)), then):
         raise MasklabError(
@@ -33,18 +35,18 @@ def require_same(folder: Path, now: Mapping[str, Any], then: Mapping[str, Any]) 
         )
 
 
-def require_same_rows(folder: Path, schedule: Schedule, count: int) -> None:
-    """The last stored rows must be the plan's own. That catches another key, and a set that was edited."""
+def require_same_inputs(folder: Path, schedule: Schedule, count: int) -> None:
+    """The last stored traces must have the plan's inputs. That catches another key, and an edited set."""
     stored = TraceSet(folder)
     if len(stored) > count:
         raise MasklabError(f"cannot resume {folder} up to {count:,} traces: it already has {len(stored):,}")
-    for first, rows in schedule.pieces(max(len(stored) - 16, 0), len(stored), 16):
-        found = stored.read(first, first + len(rows))
-        planned = rows.batch(first, found.traces, np.zeros(0), np.zeros(0, np.uint8)).columns()
+    for first, rows in schedule.pieces(max(len(stored) - _COMPARED_TRACES, 0), len(stored), _COMPARED_TRACES):
+        batch = stored.read(first, first + len(rows))
+        planned = rows.batch(first, batch.traces, np.zeros(0), np.zeros(0, np.uint8)).columns()
         for name, column in planned.items():
-            if getattr(found, name) is None:
+            if getattr(batch, name) is None:
                 raise MasklabError(f"cannot resume {folder}: it has no {name}.npy")
-            if name not in ("lengths", "outputs") and not np.array_equal(column, getattr(found, name)):
+            if name not in ("lengths", "outputs") and not np.array_equal(column, getattr(batch, name)):
                 raise MasklabError(
                     f"cannot resume {folder}: its {name} are not those that these options give"
                 )

@@ -1,16 +1,18 @@
-"""Setting a firmware up to be followed an instruction at a time."""
+"""`single_step`: setting firmware up to be followed an instruction at a time."""
 
 from collections.abc import Iterator
 
+from ..core.activity import activity
 from ..core.errors import MasklabError
 from ..core.symbolic.execution import MAX_STEPS, Execution, Secret
 from ..firmware import Image
 from ._engine import LANE_STEP
+from .emulator.buffers import share_addresses
 from .engine.harness_runner import HarnessRunner
 from .inputs.calls import Calls, Operation
 from .inputs.plans import Plan
 from .inputs.seeds import Stream, generator
-from .recording import choose_operation
+from .recording import CallOptions
 from .simulator.bench import Simulator
 from .symbolic.harness import device_of
 
@@ -23,46 +25,61 @@ def single_step(
     ad_bytes: int | None = None,
     message_bytes: int | None = None,
 ) -> Execution:
-    """The code of one operation, key schedule included, for `masking.verify` to follow."""
+    """Prepare one operation, with its key schedule, for `masking.verify` to follow.
+
+    Args:
+        bench: A `Simulator`. Its leakage model and operand rules are those of the proof.
+        window: The part of the work that is checked, as for `record`.
+        decrypt: Whether to decrypt.
+        ad_bytes: The length of an AEAD's associated data, by default 16.
+        message_bytes: The length of an AEAD's message, by default 16.
+
+    Returns:
+        The code, its starting state, and the places of its shares and randomness.
+
+    Raises:
+        MasklabError: If the bench is a board, the image is external firmware or has no leakage model,
+            an argument does not suit it, or the code crashes.
+    """
     image = bench.image
     if not isinstance(bench, Simulator):
         raise MasklabError("only a Simulator can be stepped")
     if image.external:
         raise MasklabError(f"{image.name} does not say where its shares are; give its source files instead")
     image.platform.require_model()
-    operation, vary = choose_operation(bench, window, decrypt, False, None, ad_bytes, message_bytes)
-    values = Plan("random", image, operation, 1, vary=vary).draw(0, LANE_STEP).values
+    options = CallOptions(window=window, decrypt=decrypt, ad_bytes=ad_bytes, message_bytes=message_bytes)
+    operation = options.operation_for(image)
+    values = Plan("random", image, operation, seed=1, vary=options.vary_for(image)).draw(0, LANE_STEP).values
     calls = Calls.split_into_shares(values, image.layout, generator(1, Stream.MASKS))
-    bench.device.cross_check(operation, calls)  # code that crashes or never ends gets its usual message
-    return Execution(
-        image.title,
-        str(operation.window),
-        bench.model,
-        bench.rules,
-        device_of(image, bench.device.snapshot(operation), operation),
-        list(_secrets(image, calls)),
-        image.buffer("random"),
-        image.round_after,
-        _is_too_long(bench, operation, calls[[0] * LANE_STEP]),
-    )
+    with activity(f"Running {image.title} once"):
+        bench.device.cross_check(operation, calls)  # code that crashes or never ends gets its usual message
+        return Execution(
+            title=image.title,
+            window=str(operation.window),
+            model=bench.model,
+            rules=bench.rules,
+            device=device_of(image, bench.device.snapshot(operation), operation),
+            secrets=list(_secrets(image, calls)),
+            random=image.buffer("random"),
+            round_after=image.round_after,
+            is_too_long=_is_too_long(bench, operation, calls.first_repeated(LANE_STEP)),
+        )
 
 
 def _is_too_long(bench: Simulator, operation: Operation, calls: Calls) -> bool:
-    engine = HarnessRunner(
+    runner = HarnessRunner(
         bench.image, bench.device.snapshot(operation), operation, LANE_STEP, step_limit=MAX_STEPS
     )
-    engine.load(calls)
+    runner.load(calls)
     try:
-        engine.run()
-    except MasklabError:  # the rehearsal met every other fault
+        runner.run()
+    except MasklabError:  # the cross-check has met every other fault
         return True
     return False
 
 
 def _secrets(image: Image, calls: Calls) -> Iterator[Secret]:
-    layout = image.layout
-    for name, rows in calls.values.items():
-        start, stride = image.buffer(name).start, getattr(layout, name)
-        for block in range(layout.blocks if name == "input" else 1):
-            shares = (start + (block * layout.shares + share) * stride for share in range(layout.shares))
-            yield Secret(None if block else name, rows.shape[1], tuple(shares))
+    for name, values in calls.values.items():
+        for block, addresses in enumerate(share_addresses(image, name)):
+            is_spare = block > 0
+            yield Secret(None if is_spare else name, values.shape[1], tuple(addresses))

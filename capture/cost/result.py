@@ -1,4 +1,4 @@
-"""One row of `masklab bench`."""
+"""`Cost`: one row of `masklab bench`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -10,14 +10,43 @@ from ...firmware.platforms import get_platform
 
 @dataclass(frozen=True)
 class Cost:
-    """One operation. `cycles` are per block, or per call for a key schedule. The bytes are per call.
+    """What one operation of one build costs, beside its paper's figures.
 
-    An AEAD's block is each further `block_bytes` of a long message. Its `short_cycles` are for any key
-    schedule, 16 bytes of associated data and 16 of message. As in the paper, its code includes the key
-    schedule's. Where `short_messages` is set, the figures per byte are instead the mean over whole messages
-    of 1 to 8 blocks, with no associated data.
+    Times are for one block, or for one call of a key schedule. Sizes are for one call. An AEAD's block is
+    each further `block_bytes` of a long message. A figure that is unknown or does not apply is None.
 
-    Under emulation no cycle is known, and the instructions are counted in the same ways.
+    Attributes:
+        cipher: The cipher's name.
+        variant: The implementation's name.
+        platform: The platform's name.
+        compiler: The compiler that built it.
+        optimize: `speed` or `size`.
+        options: The variant's own settings.
+        blocks: How many blocks one call processes in parallel.
+        operation: `key-schedule`, `encrypt` or `decrypt`.
+        cycles: The modelled cycles. It is None on `aarch64`, where instructions are counted instead.
+        code_bytes: The functions and tables in flash that the call uses. As in the paper, an AEAD's
+            include those of its key schedule.
+        stack_bytes: The greatest depth of the stack.
+        random_bytes: The fresh randomness that the call reads.
+        short_cycles: An AEAD's cycles for any key schedule, 16 bytes of associated data and 16 of message.
+        paper_cycles: The paper's figure for `cycles`.
+        paper_code_bytes: The paper's figure for `code_bytes`.
+        paper_stack_bytes: The paper's figure for `stack_bytes`.
+        paper_short_cycles: The paper's figure for `short_cycles`.
+        block_bytes: The size of a block.
+        short_messages: Whether the figures per byte are the mean over whole messages of 1 to 8 blocks,
+            with no associated data, as ForkAE's paper counts.
+        cycles_per_byte: The cycles for each byte of input.
+        paper_cycles_per_byte: The paper's figure for `cycles_per_byte`.
+        instructions: On `aarch64`, the instructions, counted as `cycles` are elsewhere.
+        instructions_per_byte: The same for `cycles_per_byte`.
+        short_instructions: The same for `short_cycles`.
+        ram_bytes: The stack and the static data that the call uses, such as round keys and tables in RAM.
+        paper_ram_bytes: The paper's figure for `ram_bytes`.
+        gain: The fraction of the time that these options save over the variant's baseline. `masklab bench`
+            fills it in when it has measured both.
+        paper_gain: The paper's figure for `gain`.
     """
 
     cipher: str
@@ -32,11 +61,11 @@ class Cost:
     code_bytes: int
     stack_bytes: int
     random_bytes: int
-    short_cycles: int | None
-    paper_cycles: int | None
-    paper_code_bytes: int | None
-    paper_stack_bytes: int | None
-    paper_short_cycles: int | None
+    short_cycles: int | None = None
+    paper_cycles: int | None = None
+    paper_code_bytes: int | None = None
+    paper_stack_bytes: int | None = None
+    paper_short_cycles: int | None = None
     block_bytes: int | None = None
     short_messages: bool = False
     cycles_per_byte: float | None = None
@@ -44,14 +73,13 @@ class Cost:
     instructions: float | None = None
     instructions_per_byte: float | None = None
     short_instructions: int | None = None
-    #: The stack and the static data that the call uses, such as round keys and tables in RAM.
     ram_bytes: int | None = None
     paper_ram_bytes: int | None = None
-    #: The share of the time that these options save over the entry's baseline. See `with_gains`.
     gain: float | None = None
     paper_gain: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
+        """The fields by name, ready for JSON."""
         return asdict(self)
 
 
@@ -65,10 +93,13 @@ def with_gains(rows: Sequence[Cost]) -> list[Cost]:
     def saved(after: float | None, before: float | None) -> float | None:
         return 1 - after / before if after and before and after != before else None
 
+    def time_per_byte(row: Cost) -> float | None:
+        return row.cycles_per_byte or row.instructions_per_byte
+
     def compared(row: Cost) -> Cost:
         entry = find_entry(row.cipher, row.variant, get_platform(row.platform).architecture)
         base = by_identity.get(identity(row, **entry.baseline), row)
-        gain = saved(*(one.cycles_per_byte or one.instructions_per_byte for one in (row, base)))
+        gain = saved(time_per_byte(row), time_per_byte(base))
         paper_gain = saved(row.paper_cycles_per_byte, base.paper_cycles_per_byte)
         return replace(row, gain=gain, paper_gain=paper_gain)
 

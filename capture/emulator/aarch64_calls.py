@@ -11,6 +11,7 @@ from ...firmware.window import SPANS
 from ..inputs.calls import Calls, Operation, check_outputs
 from ..inputs.seeds import Stream, generator, random_bytes
 from .aarch64_cpu import Aarch64Cpu, ExecutedPath, Probe
+from .buffers import share_addresses
 
 #: The kinds of mark in masklab.h.
 BEGIN, END, ROUND, PUBLIC = range(1, 5)
@@ -40,13 +41,17 @@ class Aarch64Call:
 
 
 def marked(image: Image, kind: int) -> list[int]:
+    """The addresses in flash that have a mark of that kind."""
     return [at for at, its_kind in image.parsed.marks if its_kind == kind and at in image.platform.flash]
 
 
 def _recorded(image: Image, operation: Operation, routine: str, addresses: Array) -> Array:
-    window, schedules = operation.window, routine == "key_schedule"
-    if schedules or window.span != "cipher":
-        return np.full(len(addresses), window.span in ("all", "key-schedule" if schedules else "all"))
+    """Whether each instruction of a routine's run lies in the window."""
+    window = operation.window
+    if routine == "key_schedule":
+        return np.full(len(addresses), window.span in ("all", "key-schedule"))
+    if window.span != "cipher":
+        return np.full(len(addresses), window.span == "all")
     if window.rounds:
         rounds = np.isin(addresses, marked(image, ROUND)).cumsum()
         return np.asarray((window.rounds[0] <= rounds) & (rounds <= window.rounds[1]))
@@ -65,11 +70,15 @@ def request_of(operation: Operation) -> bytes:
 
 def fill_blocks(image: Image, calls: Calls) -> Calls:
     """The first of the calls, with a row for each parallel block. The spare ones get random data."""
-    calls = calls[np.zeros(image.layout.blocks, int)]
-    for number, rows in enumerate(group["input"] for group in (calls.values, calls.masks) if group):
-        if rows[0].any() or not number:  # masks that are off stay off
-            random = generator(int.from_bytes(rows[0].tobytes(), "big"), Stream.DATA, number)
-            rows[1:] = random_bytes(random, len(rows) - 1, rows.shape[1])
+    calls = calls.first_repeated(image.layout.blocks)
+
+    def randomise_spare_blocks(blocks: Bytes, place: int) -> None:
+        random = generator(int.from_bytes(blocks[0].tobytes(), "big"), Stream.DATA, place)
+        blocks[1:] = random_bytes(random, len(blocks) - 1, blocks.shape[1])
+
+    randomise_spare_blocks(calls.values["input"], place=0)
+    if calls.masks and calls.masks["input"][0].any():  # masks that are off stay off
+        randomise_spare_blocks(calls.masks["input"], place=1)
     return calls
 
 
@@ -77,24 +86,13 @@ class Aarch64Emulator:
     """Runs operations one after another on one core, so each finds what the last left in memory."""
 
     def __init__(self, image: Image, detailed: bool = False, probe: Probe | None = None) -> None:
-        self.image, self.core = image, Aarch64Cpu(image, detailed, probe)
-
-    def places(self, name: str) -> list[list[int]]:
-        """Where each share of each block of a buffer starts."""
-        layout, start = self.image.layout, self.image.buffer(name).start
-        blocks = layout.blocks if name in ("input", "output") else 1
-        return [
-            [
-                start + (block * layout.shares + share) * getattr(layout, name)
-                for share in range(layout.shares)
-            ]
-            for block in range(blocks)
-        ]
+        self.image = image
+        self.core = Aarch64Cpu(image, detailed, probe)
 
     def _load(self, operation: Operation, calls: Calls) -> None:
         for name in calls.values:
             shares = calls.shares(name)
-            for block, places in enumerate(self.places(name)):
+            for block, places in enumerate(share_addresses(self.image, name)):
                 for place, share in zip(places, shares, strict=True):
                     self.core.write(place, share[block].tobytes())
         room = self.image.buffer("random")
@@ -108,14 +106,19 @@ class Aarch64Emulator:
 
     def execute(self, operation: Operation, calls: Calls) -> Aarch64Call:
         """`calls` has a row for each parallel block. Every output is checked against the reference."""
-        image, core, stages = self.image, self.core, []
+        image = self.image
+        core = self.core
+        stages = []
         self._load(operation, calls)
         for routine in ("key_schedule", "inverse" if operation.decrypt else "target"):
             if f"masklab_{routine}" in image.parsed.symbols:
                 path = core.call(routine)
                 stages.append(RoutineRun(routine, path, _recorded(image, operation, routine, path.addresses)))
         count = operation.output_bytes(image.layout)
-        shares = [[list(core.read(range(at, at + count))) for at in block] for block in self.places("output")]
+        shares = [
+            [list(core.read(range(at, at + count))) for at in block]
+            for block in share_addresses(image, "output")
+        ]
         outputs = np.bitwise_xor.reduce(np.array(shares, np.uint8), axis=1)
         check_outputs(image, operation, calls.values, outputs)
         rejected = core.address("rejected")

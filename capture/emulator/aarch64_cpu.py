@@ -5,27 +5,34 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
 
-import capstone
 import numpy as np
 import unicorn
 from unicorn import arm64_const as arm64
 
 from ...core.arrays import Array
 from ...core.errors import MasklabError
-from ...core.traces.source import CodeLocation
 from ...firmware import Image
-from .program import _shorten
+from .buffers import describe_overrun, gaps_around_buffers
+from .listing import Listing
 from .unicorn_setup import new_unicorn
 
 #: A call that runs this many stretches of straight code, or this many instructions in detail, is given up.
 MAX_STRETCHES, MAX_DETAILED = 2_000_000, 4_000_000
-BUFFERS = ("output", "input", "key", "random", "nonce", "ad")
+_INSTRUCTION_BYTES = 4
 #: An access that starts this far before a gap can reach into it.
 _WIDEST_ACCESS = 16
 #: The stack may not come this near to the variables, so that an overflow is told from a write to them.
 _STACK_MARGIN = 4096
 _CALCULATOR_BYTES = 4 << 20
-_ARGUMENTS = (arm64.UC_ARM64_REG_X0, arm64.UC_ARM64_REG_X1, arm64.UC_ARM64_REG_X2, arm64.UC_ARM64_REG_X3)
+#: The bits of CPACR_EL1 without which NEON instructions trap.
+_NEON_ENABLED = 0b11 << 20
+#: The register in which `masklab_target` takes each buffer.
+_ARGUMENTS = {
+    "output": arm64.UC_ARM64_REG_X0,
+    "input": arm64.UC_ARM64_REG_X1,
+    "key": arm64.UC_ARM64_REG_X2,
+    "random": arm64.UC_ARM64_REG_X3,
+}
 _NAMES = (*(f"X{n}" for n in range(31)), "SP", *(f"Q{n}" for n in range(32)), "NZCV", "XZR")
 REGISTERS = tuple(getattr(arm64, f"UC_ARM64_REG_{name}") for name in _NAMES)
 
@@ -46,43 +53,34 @@ class ExecutedPath:
     values: dict[int, tuple[int, ...]]
 
 
-class Listing:
-    """An image's instructions, as a reader wants to see them."""
+class Aarch64Listing(Listing):
+    """The instructions of an AArch64 image."""
 
     def __init__(self, image: Image) -> None:
-        self._image, self._flash = image, image.flash
-        self._disassembler = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
-        self._texts: dict[int, str] = {}
+        super().__init__(image.platform.flash.start, image.flash, "aarch64", image.parsed.locate)
+
+    def code(self, address: int) -> bytes:
+        """Outside the image, memory holds zeros."""
+        return super().code(address).ljust(_INSTRUCTION_BYTES, b"\0")
 
     def word(self, address: int) -> int:
-        at = address - self._image.platform.flash.start
-        return int.from_bytes(self._flash[at : at + 4], "little") if at >= 0 else 0
+        """The instruction's encoding."""
+        return int.from_bytes(self.code(address), "little")
 
-    def text(self, address: int) -> str:
-        if address not in self._texts:
-            word = self.word(address)
-            found = self._disassembler.disasm_lite(word.to_bytes(4, "little"), address)
-            texts = (f"{mnemonic} {operands}".strip() for _, _, mnemonic, operands in found)
-            self._texts[address] = next(texts, f".inst {word:#010x}")
-        return self._texts[address]
-
-    def instruction(self, address: int) -> CodeLocation:
-        file, line = self._image.parsed.locate(address) or (None, None)
-        return CodeLocation(address, self.text(address), file and _shorten(file), line)
-
-    def describe(self, address: int) -> str:
-        at = self.instruction(address)
-        return f"`{at.text}` at {address:#010x}" + (f" ({at.place})" if at.file else "")
+    def _as_data(self, code: bytes) -> str:
+        return f".inst {int.from_bytes(code, 'little'):#010x}"
 
 
-listing_of = lru_cache(maxsize=16)(Listing)
+listing_of = lru_cache(maxsize=16)(Aarch64Listing)
 
 
 class Aarch64Cpu:
-    """It has been through reset and `masklab_setup`. With `detailed`, it is slower and notes each access."""
+    """A core after reset and `masklab_setup`. With `detailed`, it is slower and notes each access."""
 
     def __init__(self, image: Image, detailed: bool = False, probe: Probe | None = None) -> None:
-        self._image, self._detailed, platform = image, detailed, image.platform
+        self._image = image
+        self._detailed = detailed
+        platform = image.platform
         self._core = new_unicorn(unicorn.UC_ARCH_ARM64, unicorn.UC_MODE_ARM, arm64.UC_CPU_ARM64_MAX)
         for region, rights in (
             (platform.flash, unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC),
@@ -100,14 +98,16 @@ class Aarch64Cpu:
         control = self._core.reg_read(arm64.UC_ARM64_REG_CPACR_EL1)
         self._core.context_restore(fresh)
         self._core.reg_write(arm64.UC_ARM64_REG_CPACR_EL1, control)
-        for register, name in zip(_ARGUMENTS, BUFFERS, strict=False):
+        for name, register in _ARGUMENTS.items():
             self._core.reg_write(register, image.buffer(name).start)
         self._core.reg_write(arm64.UC_ARM64_REG_SP, self.address("stack_top"))
         self._core.reg_write(arm64.UC_ARM64_REG_LR, self.address("returned"))
-        self._entry, self._booted = self._core.context_save(), self.read(platform.ram)
+        self._entry = self._core.context_save()
+        self._booted = self.read(platform.ram)
         self._log.guard(self._core)
 
     def address(self, name: str) -> int:
+        """The address of the symbol `masklab_<name>`."""
         return self._image.parsed.symbols[f"masklab_{name}"].start
 
     def read(self, addresses: range) -> bytes:
@@ -130,7 +130,8 @@ class Aarch64Cpu:
             raise self._explained(fault) from None
 
     def _run(self, start: int) -> ExecutedPath:
-        log, end = self._log, self.address("returned")
+        log = self._log
+        end = self.address("returned")
         log.clear()
         try:
             self._core.emu_start(start, end)
@@ -138,14 +139,27 @@ class Aarch64Cpu:
             log.problem = log.problem or "crashed on"
         at = self._core.reg_read(arm64.UC_ARM64_REG_PC)
         if log.problem or at != end:
-            last = log.steps[-2] + (log.steps[-1] - 4) * log.jumped if log.steps else start
-            if log.problem in ("", "crashed on") and log.steps:  # these end a stretch, and pc may be past it
-                at = min(at, log.steps[-2] + log.steps[-1] - 4)
-            raise _Fault(log.problem or "stopped at", last if self._detailed or log.jumped else at)
+            raise _Fault(log.problem or "stopped at", self._faulting_address(start, at))
         starts, sizes = np.array(log.steps, np.int64).reshape(-1, 2).T
-        counts = sizes // 4
-        addresses = np.repeat(starts - 4 * (counts.cumsum() - counts), counts) + 4 * np.arange(counts.sum())
+        counts = sizes // _INSTRUCTION_BYTES
+        index_in_stretch = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+        addresses = np.repeat(starts, counts) + _INSTRUCTION_BYTES * index_in_stretch
         return ExecutedPath(addresses, np.array(log.accesses, np.int64).reshape(-1, 4), dict(log.values))
+
+    def _faulting_address(self, start: int, pc: int) -> int:
+        """The instruction to blame for a run from `start` that ended early, at `pc`."""
+        log = self._log
+        if not log.steps:
+            return start if self._detailed or log.jumped else pc
+        stretch_start, stretch_bytes = log.steps[-2:]
+        last_in_stretch = stretch_start + stretch_bytes - _INSTRUCTION_BYTES
+        if log.jumped:
+            return last_in_stretch
+        if self._detailed:
+            return stretch_start
+        if log.problem in ("", "crashed on"):  # these end a stretch, and pc may be past it
+            return min(pc, last_in_stretch)
+        return pc
 
     def _explained(self, fault: "_Fault") -> MasklabError:
         problem, at = fault.args
@@ -159,7 +173,7 @@ class Calculator:
     def __init__(self) -> None:
         self._core = new_unicorn(unicorn.UC_ARCH_ARM64, unicorn.UC_MODE_ARM, arm64.UC_CPU_ARM64_MAX)
         self._core.mem_map(0, _CALCULATOR_BYTES)
-        self._core.reg_write(arm64.UC_ARM64_REG_CPACR_EL1, 3 << 20)  # NEON instructions trap without this
+        self._core.reg_write(arm64.UC_ARM64_REG_CPACR_EL1, _NEON_ENABLED)
         self._places: dict[int, int] = {}
 
     def run(self, instruction: int, given: Mapping[int, int], wanted: Sequence[int]) -> list[int]:
@@ -190,20 +204,23 @@ class _Log:
         self.steps: list[int] = []
         self.accesses: list[int] = []
         self.values: dict[int, tuple[int, ...]] = {}
-        self.problem, self.jumped = "", False
+        self.problem = ""
+        self.jumped = False
 
     def clear(self) -> None:
         self.steps.clear()
         self.accesses.clear()
         self.values.clear()
-        self.problem, self.jumped = "", False
+        self.problem = ""
+        self.jumped = False
 
     def _stop(self, core: Any, problem: str) -> None:
         self.problem = self.problem or problem
         core.emu_stop()
 
     def attach(self, core: Any, detailed: bool, probe: Probe | None) -> None:
-        steps, accesses, limit = self.steps, self.accesses, 2 * (MAX_DETAILED if detailed else MAX_STRETCHES)
+        steps, accesses = self.steps, self.accesses
+        limit = 2 * (MAX_DETAILED if detailed else MAX_STRETCHES)  # each step takes two entries
         probed = cache(probe) if probe and detailed else None
 
         def step(core: Any, address: int, size: int, _: object) -> None:
@@ -213,7 +230,7 @@ class _Log:
                 )
             steps.extend((address, size))
             if len(steps) > limit:
-                count = sum(steps[1::2]) // 4
+                count = sum(steps[1::2]) // _INSTRUCTION_BYTES
                 self._stop(core, f"seems to loop for ever: after {count:,} instructions it is at")
 
         def access(core: Any, kind: int, address: int, size: int, value: int, _: object) -> None:
@@ -226,7 +243,8 @@ class _Log:
 
     def _invalid(self, core: Any, kind: int, address: int, size: int, value: int, _: object) -> bool:
         if kind in (unicorn.UC_MEM_FETCH_UNMAPPED, unicorn.UC_MEM_FETCH_PROT):
-            self.problem, self.jumped = f"jumps to {address:#010x}, which is no code:", True
+            self.problem = f"jumps to {address:#010x}, which is no code:"
+            self.jumped = True
         elif kind in (unicorn.UC_MEM_WRITE_UNMAPPED, unicorn.UC_MEM_WRITE_PROT):
             self._stop(core, f"writes {address:#010x}, outside RAM:")
         else:
@@ -235,12 +253,11 @@ class _Log:
 
     def guard(self, core: Any) -> None:
         """Watch the gaps around the buffers and at both ends of the stack."""
-        image, symbols = self._image, self._image.parsed.symbols
-        floor, top = symbols["masklab_bss_end"].start, symbols["masklab_stack_top"].start
-        buffers = sorted((image.buffer(name) for name in BUFFERS), key=lambda buffer: buffer.start)
-        starts = [symbols["masklab_buffers_start"].start, *(buffer.stop for buffer in buffers)]
-        stops = [*(buffer.start for buffer in buffers), symbols["masklab_buffers_end"].start]
-        gaps = [(range(start, stop), "") for start, stop in zip(starts, stops, strict=True)]
+        image = self._image
+        floor = image.parsed.symbols["masklab_bss_end"].start
+        top = image.parsed.symbols["masklab_stack_top"].start
+        # Each gap has its description, which is empty if it depends on the address.
+        gaps = [(gap, "") for gap in gaps_around_buffers(image)]
         gaps += [
             (range(floor, floor + _STACK_MARGIN), f"past the end of its stack of {top - floor:,} bytes"),
             (range(top, image.platform.ram.stop), "past the top of its stack"),
@@ -253,17 +270,5 @@ class _Log:
         self, core: Any, kind: int, address: int, size: int, value: int, gap: tuple[range, str]
     ) -> None:
         if address + size > gap[0].start:
-            where = gap[1] or self._overrun(max(address, gap[0].start))
+            where = gap[1] or describe_overrun(self._image, max(address, gap[0].start))
             self._stop(core, f"{'writes' if kind == unicorn.UC_MEM_WRITE else 'reads'} {where}:")
-
-    def _overrun(self, address: int) -> str:
-        buffers = {
-            name: self._image.buffer(name) for name in BUFFERS[: None if self._image.layout.tag else 4]
-        }
-        name = min(
-            buffers, key=lambda n: min(abs(address - buffers[n].start), abs(address - buffers[n].stop))
-        )
-        offset, size = address - buffers[name].start, len(buffers[name])
-        if offset < 0:
-            return f"before the start of the {name} buffer"
-        return f"past the end of the {name} buffer (byte {offset} of {size}; see --{name}-bytes and --shares)"

@@ -22,14 +22,22 @@ __all__ = ["INSTRUCTION_LIMIT", "Board", "Pulse", "Snapshot"]
 #: A call or a start-up that runs longer than this is taken to loop for ever.
 INSTRUCTION_LIMIT = 30_000_000
 #: The core runs in slices of instructions. SysTick interrupts between them, so its slices are shorter.
-_SLICE, _LONGEST_TICK = 200_000, 8_000
+_SLICE = 200_000
+_SHORTEST_TICK, _LONGEST_TICK = 1_000, 8_000
 _SYSTICK_VECTOR = 15
+
+
+def _low_bytes(count: int) -> int:
+    """The mask of the lowest `count` bytes of a word."""
+    return (1 << (8 * count)) - 1
 
 
 @dataclass(frozen=True)
 class Pulse:
-    """The state at the store that raised the trigger, and what each access to a peripheral read until it
-    fell. Stores count, and read 0.
+    """One pulse of the trigger, with all that the engine needs to replay it.
+
+    `start` is the state at the store that raised the trigger. `accesses` has what each access to a
+    peripheral read until it fell. Stores count too, and read 0.
     """
 
     start: Snapshot
@@ -45,13 +53,14 @@ class Board:
     def __init__(
         self, platform: Platform, program: Program, baud: int, seed: int = 0, clocked: bool = True
     ) -> None:
-        self._platform, self._program = platform, program
-        self.chip = CHIPS[platform.chip](platform.clock_hz * clocked, baud, seed)
+        self._platform = platform
+        self._program = program
+        self.chip = CHIPS[platform.chip](platform.clock_hz if clocked else 0, baud, seed)
         #: If this is set, it gets each pulse of the trigger as that ends.
         self.on_pulse: Callable[[Pulse], None] | None = None
         self._journal: Journal | None = None
         self._cpu = CORES[platform.architecture](platform, program.flash)
-        self._core, self._snapshot = self._cpu.unicorn, self._cpu.snapshot
+        self._core = self._cpu.unicorn
         for region in self.chip.PERIPHERALS:
             self._core.mmio_map(
                 region.start, len(region), self._read, region.start, self._write, region.start
@@ -62,7 +71,8 @@ class Board:
 
     def reset(self) -> None:
         self.chip.reset()
-        self._pc, self._halted = self._cpu.reset(), False
+        self._pc = self._cpu.reset()
+        self._halted = False
         self._pulse: Pulse | None = None
         self._refusal: str | None = None
         self._run("start-up")
@@ -71,7 +81,7 @@ class Board:
         """Call back each time that the core reaches `address`. With `halt`, it then stops for good."""
 
         def hook(core: Any, *_: object) -> None:
-            callback(self._snapshot())
+            callback(self._cpu.snapshot())
             if halt:
                 self._halted = True
                 core.emu_stop()
@@ -87,7 +97,7 @@ class Board:
             if self._journal:
                 journal.addresses.append(address)
                 if journal.only is not None:
-                    journal.snapshots.append(self._snapshot())
+                    journal.snapshots.append(self._cpu.snapshot())
 
         def on_store(core: Any, access: int, address: int, *_: object) -> None:
             if isinstance(self._cpu, ArmCpu):
@@ -95,7 +105,8 @@ class Board:
             if self._journal:
                 journal.stores[address & ~3].append(journal.now)
 
-        core, ram = self._core, self._platform.ram
+        core = self._core
+        ram = self._platform.ram
         code = self._platform.flash if journal.only is None else [journal.only]
         hooks = [
             core.hook_add(unicorn.UC_HOOK_CODE, on_instruction, begin=code[0], end=code[-1]),
@@ -134,13 +145,14 @@ class Board:
     # Running
 
     def _read(self, core: Any, offset: int, size: int, base: int) -> int:
+        """Unicorn's hook for a load from a peripheral. The chip's model deals in aligned words."""
         waiting = len(self.chip.to_target)
         try:
             word = self.chip.read(base + (offset & ~3))
         except NotModelled as access:
             self._refuse(str(access))
             return 0
-        value = word >> 8 * (offset & 3) & (1 << 8 * size) - 1
+        value = (word >> (8 * (offset & 3))) & _low_bytes(size)
         if self.chip.starved:
             core.emu_stop()
         if self._pulse:
@@ -153,10 +165,13 @@ class Board:
         return value
 
     def _write(self, core: Any, offset: int, size: int, value: int, base: int) -> None:
-        chip, shift, was_high = self.chip, 8 * (offset & 3), self.chip.trigger_is_high
+        """Unicorn's hook for a store to a peripheral."""
+        chip = self.chip
+        shift = 8 * (offset & 3)
+        was_high = chip.trigger_is_high
         answered = len(chip.to_host)
         try:
-            chip.write(base + (offset & ~3), value << shift, (1 << 8 * size) - 1 << shift)
+            chip.write(base + (offset & ~3), value << shift, _low_bytes(size) << shift)
         except NotModelled as access:
             self._refuse(str(access))
             return
@@ -165,9 +180,9 @@ class Board:
                 journal.sent.append(journal.now)
             if chip.trigger_is_high != was_high:
                 journal.edges.append(journal.now)
-                journal.trigger[base + offset, value & (1 << 8 * size) - 1] = chip.trigger_is_high
+                journal.trigger[base + offset, value & _low_bytes(size)] = chip.trigger_is_high
         if chip.trigger_is_high and not was_high and self.on_pulse:
-            self._pulse = Pulse(self._snapshot(), [])
+            self._pulse = Pulse(self._cpu.snapshot(), [])
         if pulse := self._pulse:
             pulse.accesses.append(0)
             if not chip.trigger_is_high:
@@ -191,6 +206,7 @@ class Board:
         self._core.emu_stop()
 
     def _emulate(self, start: int, count: int, doing: str) -> int:
+        """Run at most `count` instructions, and return where the core stopped."""
         try:
             if not self._refusal:
                 self._cpu.run(start, count)
@@ -202,6 +218,7 @@ class Board:
         return self._cpu.pc
 
     def _run(self, doing: str) -> None:
+        """Run until the firmware waits for a byte. `doing` names the work in any error."""
         budget = 2 * INSTRUCTION_LIMIT
         while not self._halted and not self.chip.starved:
             if budget <= 0:
@@ -210,12 +227,15 @@ class Board:
                     f"it seems to loop for ever near {self._program.describe(self._pc)}"
                 )
             period = self.chip.timers.interrupt_period
-            count = min(max(period, 1000), _LONGEST_TICK) if period else _SLICE
-            self._pc, budget = self._emulate(self._pc, count, doing), budget - count
+            count = min(max(period, _SHORTEST_TICK), _LONGEST_TICK) if period else _SLICE
+            self._pc = self._emulate(self._pc, count, doing)
+            budget -= count
             if period and not (self._halted or self.chip.starved or self._pulse):
                 self._tick(period)
 
     def _tick(self, period: int) -> None:
+        """Let one period of SysTick pass, and run its handler."""
+
         def run(handler: int) -> None:
             if (stopped := self._emulate(handler, _SLICE, "SysTick's interrupt")) != SYSTEM_MEMORY.start:
                 raise MasklabError(
@@ -224,6 +244,7 @@ class Board:
 
         assert isinstance(self._cpu, ArmCpu)
         self.chip.timers.advance(period)
-        journal, self._journal = self._journal, None
+        journal = self._journal
+        self._journal = None  # interrupts are left out of it
         self._cpu.interrupt(self.chip.get(VTOR), _SYSTICK_VECTOR, run)
         self._journal = journal

@@ -10,6 +10,7 @@ import unicorn
 from unicorn import arm_const as arm
 from unicorn import riscv_const as riscv
 
+from ...core.integers import round_up
 from ...core.isa.instruction import PC, REGISTER_SLOTS
 from ...core.isa.rv32_decode import SLOTS
 from ...firmware.platforms import Platform
@@ -17,13 +18,21 @@ from .unicorn_setup import new_unicorn
 
 #: Vendors' drivers read identifiers here on an Arm chip. Nothing runs here, so an interrupt returns to it.
 SYSTEM_MEMORY = range(0x1FFF_0000, 0x2000_0000)
+#: The core-coupled RAM of the STM32F3 and F4.
 _CORE_MEMORY = range(0x1000_0000, 0x1001_0000)
-_PAGE, _THUMB = 4096, 1 << 24
+#: Unicorn maps memory in whole pages.
+_PAGE = 4096
+#: Bits of the xPSR: the Thumb state, and the flags N, Z, C, V, Q and GE.
+_THUMB = 1 << 24
+_APSR_BITS = 0xF80F_0000
+#: What a Cortex-M pushes as it takes an interrupt, and the alignment of its vector table.
+_INTERRUPT_FRAME_BYTES = 32
+_VECTOR_TABLE_ALIGNMENT = 128
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The registers, numbered as in an `Op`, the APSR and all of RAM."""
+    """A core's state: its registers, numbered as in a `DecodedInstruction`, the APSR and all of RAM."""
 
     registers: tuple[int, ...]
     status: int
@@ -37,12 +46,16 @@ class Snapshot:
 
 
 class Cpu(ABC):
+    """A core under Unicorn, with its flash and RAM mapped. `Board` adds the peripherals."""
+
     #: Unicorn's name for each register, and what it needs added to an address to run from.
     REGISTERS: ClassVar[list[int]]
     _MODE_BIT = 0
 
     def __init__(self, platform: Platform, flash: bytes) -> None:
-        self._platform, self._flash, self.unicorn = platform, flash, self._create(platform)
+        self._platform = platform
+        self._flash = flash
+        self.unicorn = self._create(platform)
         self._map(platform.flash, unicorn.UC_PROT_EXEC)
         self._map(platform.ram, unicorn.UC_PROT_WRITE)
         self.unicorn.mem_write(platform.flash.start, flash)
@@ -53,16 +66,14 @@ class Cpu(ABC):
     def _create(self, platform: Platform) -> Any: ...
 
     def _map(self, region: range, protection: int) -> None:
-        self.unicorn.mem_map(
-            region.start, -(-len(region) // _PAGE) * _PAGE, unicorn.UC_PROT_READ | protection
-        )
+        self.unicorn.mem_map(region.start, round_up(len(region), _PAGE), unicorn.UC_PROT_READ | protection)
 
     @property
     def pc(self) -> int:
         return int(self.unicorn.reg_read(self.REGISTERS[PC]))
 
     def reset(self) -> int:
-        """Returns the first address."""
+        """Reset the registers, and return the address to run from."""
         self.unicorn.context_restore(self._first_state)
         return self._platform.entry or 0
 
@@ -81,6 +92,9 @@ class Cpu(ABC):
 
 
 class Rv32Cpu(Cpu):
+    """An RV32 core."""
+
+    #: The RISC-V number of the register in each slot. A slot that has none reads x0.
     _NUMBERS: ClassVar = {slot: x for x, slot in SLOTS.items()}
     REGISTERS: ClassVar = [
         riscv.UC_RISCV_REG_X0 + x for x in map(_NUMBERS.get, range(REGISTER_SLOTS), [0] * REGISTER_SLOTS)
@@ -92,6 +106,8 @@ class Rv32Cpu(Cpu):
 
 
 class ArmCpu(Cpu):
+    """A Cortex-M0 or M4 core."""
+
     REGISTERS: ClassVar = [
         *range(arm.UC_ARM_REG_R0, arm.UC_ARM_REG_R12 + 1),
         arm.UC_ARM_REG_SP,
@@ -117,17 +133,18 @@ class ArmCpu(Cpu):
         return int(start)
 
     def _status(self) -> int:
-        return int(self.unicorn.reg_read(arm.UC_ARM_REG_XPSR) & 0xF80F_0000)
+        return int(self.unicorn.reg_read(arm.UC_ARM_REG_XPSR) & _APSR_BITS)
 
     def interrupt(self, table: int, vector: int, run: Callable[[int], None]) -> None:
         """Run a handler as the core would, on the same stack, and leave no mark on the registers."""
-        core, flash = self.unicorn, self._platform.flash
+        core = self.unicorn
+        flash = self._platform.flash
         if core.reg_read(arm.UC_ARM_REG_PRIMASK):
             return
         table = table if table in flash or table in self._platform.ram else flash.start
-        (handler,) = struct.unpack("<I", core.mem_read((table & ~0x7F) + 4 * vector, 4))
+        (handler,) = struct.unpack("<I", core.mem_read((table & -_VECTOR_TABLE_ALIGNMENT) + 4 * vector, 4))
         interrupted = core.context_save()
-        core.reg_write(arm.UC_ARM_REG_SP, core.reg_read(arm.UC_ARM_REG_SP) - 32 & ~7)
+        core.reg_write(arm.UC_ARM_REG_SP, (core.reg_read(arm.UC_ARM_REG_SP) - _INTERRUPT_FRAME_BYTES) & ~7)
         core.reg_write(arm.UC_ARM_REG_LR, SYSTEM_MEMORY.start | 1)
         core.reg_write(arm.UC_ARM_REG_XPSR, _THUMB)
         run(handler)

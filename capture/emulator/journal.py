@@ -1,4 +1,4 @@
-"""What anyone's firmware did on the simulated board in answer to one command."""
+"""`Journal`: what external firmware did on the simulated board in answer to one command."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,9 +17,18 @@ class FunctionCall(NamedTuple):
     is_through_pointer: bool
 
 
+class _OpenCall(NamedTuple):
+    """A call that has not returned yet."""
+
+    return_address: int
+    start: int
+    is_through_pointer: bool
+    loaded_by_caller: set[int | None]
+
+
 @dataclass
 class Journal:
-    """A position is an index into `addresses`. Interrupts are left out."""
+    """A log of one command, without its interrupts. A position is an index into `addresses`."""
 
     #: If this is set, only the instruction at that address is listed, with a snapshot each time.
     only: int | None = None
@@ -43,19 +52,20 @@ class Journal:
 
     def frames(self, program: Program) -> Iterator[FunctionCall]:
         """The calls that begin after the command was received and that return, the innermost first."""
-        stack = list[tuple[int, int, bool, set[int | None]]]()
+        stack: list[_OpenCall] = []
         # The registers that hold a word from a table. A far call gets its address from the code itself.
         loaded = set[int | None]()
         for position in range(self.received, len(self.addresses)):
             address = self.addresses[position]
-            if stack and address == stack[-1][0]:
-                _, start, is_through_pointer, loaded = stack.pop()
-                yield FunctionCall(range(start, position), is_through_pointer)
-            op, size = program.decode(address)
-            if op and Trait.LINK in op.traits:
-                stack.append((address + size, position + 1, op.rm in loaded, loaded))
+            if stack and address == stack[-1].return_address:
+                call = stack.pop()
+                loaded = call.loaded_by_caller
+                yield FunctionCall(range(call.start, position), call.is_through_pointer)
+            decoded, size = program.decode(address)
+            if decoded and Trait.LINK in decoded.traits:
+                stack.append(_OpenCall(address + size, position + 1, decoded.rm in loaded, loaded))
                 loaded = set()
-            elif op and op.kind == Kind.LOAD and op.rn not in (None, SP, PC):
-                loaded.add(op.rd)
-            elif op and op.kind != Kind.STORE:
-                loaded.discard(op.rd)
+            elif decoded and decoded.kind == Kind.LOAD and decoded.rn not in (None, SP, PC):
+                loaded.add(decoded.rd)
+            elif decoded and decoded.kind != Kind.STORE:
+                loaded.discard(decoded.rd)

@@ -2,13 +2,13 @@
 
 from enum import IntFlag
 from functools import lru_cache
+from typing import NamedTuple
 
 from ...firmware import Image
 from .._engine import MARK_PUBLIC, MARK_ROUND
 from ..inputs.calls import Operation
+from .buffers import gaps_around_buffers
 from .program import Program
-
-BUFFER_NAMES = ("key", "input", "output", "random", "nonce", "ad")
 
 
 class CodeMarker(IntFlag):
@@ -23,12 +23,17 @@ class CodeMarker(IntFlag):
     PUBLIC = MARK_PUBLIC  # no window: the instruction's result is no secret
 
 
-_MARK_KINDS = {
-    1: CodeMarker.BEGIN,
-    2: CodeMarker.END,
-    3: CodeMarker.ROUND,
-    4: CodeMarker.PUBLIC,
-}  # as in masklab.h
+class WindowMarks(NamedTuple):
+    """The bits of `CodeMarker` that open and close the recording, and its rounds, which are 0 if unset."""
+
+    opening: int
+    closing: int
+    first_round: int = 0
+    last_round: int = 0
+
+
+#: By the numbers in masklab.h.
+_MARK_KINDS = {1: CodeMarker.BEGIN, 2: CodeMarker.END, 3: CodeMarker.ROUND, 4: CodeMarker.PUBLIC}
 _MARK_SYMBOLS = {
     "masklab_key_schedule": CodeMarker.KEY_SCHEDULE,
     "masklab_target": CodeMarker.OPERATION,
@@ -38,6 +43,7 @@ _MARK_SYMBOLS = {
 
 
 def load_program(image: Image, rules: str | None = None) -> Program:
+    """The image's flash, decoded under those operand rules. Recent programs are cached."""
     return _load_program(image, rules or image.platform.processor.default_rules)
 
 
@@ -45,18 +51,26 @@ def load_program(image: Image, rules: str | None = None) -> Program:
 def _load_program(image: Image, rules: str) -> Program:
     region = image.platform.flash
     flash = image.flash.ljust(len(region), b"\xff")
-    return Program(region.start, flash, marks_of(image), image.parsed.locate, image.platform.processor, rules)
+    return Program(
+        region.start,
+        flash,
+        marks_of(image),
+        locate=image.parsed.locate,
+        processor=image.platform.processor,
+        rules=rules,
+    )
 
 
 def marks_of(image: Image) -> dict[int, int]:
     """The bits of `CodeMarker` at each address that has any."""
-    elf, marks = image.parsed, dict[int, int]()
+    elf = image.parsed
+    marks: dict[int, int] = {}
     for address, kind in elf.marks:
-        mark = _MARK_KINDS.get(kind, CodeMarker(0))  # of a BEGIN and an END at one address, the last decides
-        undone = (
-            CodeMarker.BEGIN | CodeMarker.END if mark in (CodeMarker.BEGIN, CodeMarker.END) else CodeMarker(0)
-        )
-        marks[address] = marks.get(address, 0) & ~undone.value | mark.value
+        mark = _MARK_KINDS.get(kind, CodeMarker(0))
+        earlier = marks.get(address, 0)
+        if mark in (CodeMarker.BEGIN, CodeMarker.END):  # of both at one address, the last decides
+            earlier &= ~(CodeMarker.BEGIN | CodeMarker.END).value
+        marks[address] = earlier | mark.value
     for name, mark in _MARK_SYMBOLS.items():
         if name in elf.symbols:
             address = elf.symbols[name].start & ~1
@@ -66,31 +80,24 @@ def marks_of(image: Image) -> dict[int, int]:
 
 def guards_of(image: Image) -> list[range]:
     """The gaps around the buffers and above the measured stack, which no code may touch."""
-
-    def address(name: str) -> int:
-        return image.parsed.symbols[f"masklab_{name}"].start
-
-    above_stack = image.platform.ram.stop if image.platform.is_aarch64 else address("stack_guard_end")
-    buffers = sorted((image.buffer(name) for name in BUFFER_NAMES), key=lambda buffer: buffer.start)
-    starts = [address("buffers_start"), *(buffer.stop for buffer in buffers), address("stack_top")]
-    stops = [*(buffer.start for buffer in buffers), address("buffers_end"), above_stack]
-    return [range(start, stop) for start, stop in zip(starts, stops, strict=True) if start < stop]
+    symbols = image.parsed.symbols
+    end = image.platform.ram.stop if image.platform.is_aarch64 else symbols["masklab_stack_guard_end"].start
+    above_stack = range(symbols["masklab_stack_top"].start, end)
+    return [gap for gap in (*gaps_around_buffers(image), above_stack) if gap]
 
 
-def window_marks(image: Image, operation: Operation) -> tuple[int, int, int, int]:
-    """The marks that open and close the recording, then its first and last round."""
+def window_marks(image: Image, operation: Operation) -> WindowMarks:
+    """Where an operation's window opens and closes."""
     window = operation.window
     if window.rounds:
-        return (0, CodeMarker.RETURN, *window.rounds)
-    if window.span != "cipher":
-        return (
-            CodeMarker.KEY_SCHEDULE | (CodeMarker.OPERATION if window.span == "all" else 0),
-            CodeMarker.RETURN,
-            0,
-            0,
-        )
-    begins = any(
+        return WindowMarks(0, CodeMarker.RETURN, *window.rounds)
+    if window.span == "all":
+        return WindowMarks(CodeMarker.KEY_SCHEDULE | CodeMarker.OPERATION, CodeMarker.RETURN)
+    if window.span == "key-schedule":
+        return WindowMarks(CodeMarker.KEY_SCHEDULE, CodeMarker.RETURN)
+    has_begin = any(
         _MARK_KINDS.get(kind) == CodeMarker.BEGIN and at in image.platform.flash
         for at, kind in image.parsed.marks
     )
-    return CodeMarker.BEGIN if begins else CodeMarker.OPERATION, CodeMarker.END | CodeMarker.RETURN, 0, 0
+    opening = CodeMarker.BEGIN if has_begin else CodeMarker.OPERATION
+    return WindowMarks(opening, CodeMarker.END | CodeMarker.RETURN)

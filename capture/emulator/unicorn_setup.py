@@ -15,6 +15,7 @@ from unicorn import arm_const
 TRANSLATION_BUFFER_BYTES = 32 << 20
 #: What else a new emulator allocates, with room to spare.
 _TABLES_BYTES = 16 << 20
+#: The bits of the CPSR that hold the state of an IT block.
 _IT_BITS = 0x0600_FC00
 
 

@@ -5,15 +5,17 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array, Bytes
+from ...core.isa.instruction import LR, SP
 from ...firmware import Image
 from ..emulator.board import INSTRUCTION_LIMIT, Snapshot
-from ..emulator.markers import BUFFER_NAMES, guards_of, load_program, window_marks
+from ..emulator.buffers import describe_overrun
+from ..emulator.markers import guards_of, load_program, window_marks
 from ..inputs.calls import Calls, Operation
 from .runner import EngineRunner
 
 
 class HarnessRunner(EngineRunner):
-    """Lanes that all start from one snapshot of the board, taken as it enters `masklab_execute`."""
+    """A runner whose lanes all start from one snapshot of the board, as it enters `masklab_execute`."""
 
     def __init__(
         self,
@@ -24,14 +26,23 @@ class HarnessRunner(EngineRunner):
         rules: str | None = None,
         step_limit: int = INSTRUCTION_LIMIT,
     ) -> None:
-        self._image, self._operation, self._symbols = image, operation, image.parsed.symbols
+        self._image = image
+        self._operation = operation
         self._registers = np.array(snapshot.words(0), np.uint32)
-        self._stop, self._window = snapshot.registers[14] & ~1, window_marks(image, operation)
-        program, stack_limit = load_program(image, rules), self._address("bss_end")
-        super().__init__(image.platform, program, lanes, snapshot.ram, self._guard(), stack_limit, step_limit)
+        self._stop = snapshot.registers[LR] & ~1  # the return address, without the Thumb bit
+        self._window = window_marks(image, operation)
+        super().__init__(
+            image.platform,
+            load_program(image, rules),
+            lanes,
+            ram=snapshot.ram,
+            guard=self._guard(),
+            stack_limit=self._address("bss_end"),
+            step_limit=step_limit,
+        )
 
     def _address(self, name: str) -> int:
-        return self._symbols[f"masklab_{name}"].start
+        return self._image.parsed.symbols[f"masklab_{name}"].start
 
     def _guard(self) -> bytes:
         ram = self._image.platform.ram
@@ -57,11 +68,13 @@ class HarnessRunner(EngineRunner):
         return self.engine.run(self._registers, self._stop, self._window, lengths, **recording)
 
     def read(self, name: str, count: int, offset: int = 0) -> Bytes:
+        """`count` bytes of a buffer, [lane, byte]."""
         rows = np.empty((self.lanes, count), np.uint8)
         self.engine.read(self._image.buffer(name).start + offset, rows)
         return rows
 
     def outputs(self) -> Bytes:
+        """The output with its shares joined, [lane, byte]."""
         layout = self._image.layout
         count = self._operation.output_bytes(layout)
         first = self.read("output", count)
@@ -71,22 +84,13 @@ class HarnessRunner(EngineRunner):
         if fault.startswith("GUARD"):
             verb = "writes" if fault.endswith("WRITE") else "reads"
             return f"the code {verb} {self._overrun(address)}: {where}"
-        stack = min(self._address("stack_top"), int(self._registers[13])) - self._address("bss_end")
-        return super()._explain(fault, where, address) + f" of {stack:,} bytes" * (fault == "STACK_OVERFLOW")
+        message = super()._explain(fault, where, address)
+        if fault == "STACK_OVERFLOW":
+            stack_bytes = min(self._address("stack_top"), int(self._registers[SP])) - self._address("bss_end")
+            return f"{message} of {stack_bytes:,} bytes"
+        return message
 
     def _overrun(self, address: int) -> str:
         if address >= self._address("stack_top"):
             return "past the top of its stack"
-        buffers = {
-            name: self._image.buffer(name)
-            for name in BUFFER_NAMES
-            if name in BUFFER_NAMES[:4] or self._image.layout.tag
-        }
-        name = min(
-            buffers,
-            key=lambda name: min(abs(address - buffers[name].start), abs(address - buffers[name].stop)),
-        )
-        offset, size = address - buffers[name].start, len(buffers[name])
-        if offset < 0:
-            return f"before the start of the {name} buffer"
-        return f"past the end of the {name} buffer (byte {offset} of {size}; see --{name}-bytes and --shares)"
+        return describe_overrun(self._image, address)

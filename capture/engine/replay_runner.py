@@ -9,46 +9,62 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.isa.instruction import PC
 from ...firmware.platforms import Platform
 from .._engine import LANE_STEP
 from ..emulator.board import Pulse
+from ..emulator.markers import WindowMarks
 from ..emulator.program import Program
 from .runner import EngineRunner
 
+#: An address to stop at that no code has, since a replay ends with its last access instead.
 _NOWHERE = 0xFFFF_FFFE
 
 
 class ReplayRunner(EngineRunner):
-    """A trace runs from the store that raises the trigger through the one that lowers it."""
+    """A runner whose traces go from the store that raises the trigger through the one that lowers it."""
 
     def __init__(self, platform: Platform, program: Program, first: Pulse, lanes: int = LANE_STEP) -> None:
         ram = platform.ram
-        super().__init__(platform, program, lanes, first.start.ram, bytes(len(ram)), ram.start)
-        self._ram_start, self._first_ram = ram.start, np.frombuffer(first.start.ram, np.uint32)
+        super().__init__(
+            platform, program, lanes, ram=first.start.ram, guard=bytes(len(ram)), stack_limit=ram.start
+        )
+        self._ram_start = ram.start
+        self._first_ram = np.frombuffer(first.start.ram, np.uint32)
         self.load([first])
 
     def load(self, pulses: Sequence[Pulse]) -> None:
         """Give each lane its pulse. Spare lanes repeat the last. Each run needs a load before it."""
-        lane_of = np.minimum(np.arange(self.lanes), len(pulses) - 1)
+        pulse_of_lane = np.minimum(np.arange(self.lanes), len(pulses) - 1)
         starts = [pulse.start for pulse in pulses]
-        states = [s.words(s.status | self._program.if_then_state(s.registers[15])) for s in starts]
-        self._registers = np.array(states, np.uint32)[lane_of]
+        states = [
+            start.words(start.status | self._program.if_then_state(start.registers[PC])) for start in starts
+        ]
+        self._registers = np.array(states, np.uint32)[pulse_of_lane]
 
+        # A column for each pulse: the number of its accesses, and then what each one read.
         replay = np.zeros((1 + max(len(pulse.accesses) for pulse in pulses), len(pulses)), np.uint32)
         for column, pulse in zip(replay.T, pulses, strict=True):
             column[: 1 + len(pulse.accesses)] = len(pulse.accesses), *pulse.accesses
-        self._replay = np.ascontiguousarray(replay[:, lane_of])
+        self._replay = np.ascontiguousarray(replay[:, pulse_of_lane])
 
+        # Write only the runs of words that differ from the first RAM. `changed` has a False at each end,
+        # so its edges come in pairs: the start and the stop of a run.
         self.engine.reset()
         rams = [np.frombuffer(start.ram, np.uint32) for start in starts]
         changed = np.zeros(len(self._first_ram) + 2, bool)
         for ram in rams:
             changed[1:-1] |= ram != self._first_ram
         for first, stop in np.flatnonzero(changed[1:] != changed[:-1]).reshape(-1, 2).tolist():
-            words = np.array([ram[first:stop] for ram in rams])[lane_of]
+            words = np.array([ram[first:stop] for ram in rams])[pulse_of_lane]
             self.engine.write(self._ram_start + 4 * first, words.view(np.uint8))
 
     def _start(self, lengths: Array, **recording: Any) -> tuple[int, int, int] | None:
         return self.engine.run(
-            self._registers, _NOWHERE, (0, 0, 0, 0), lengths, replay=self._replay, **recording
+            self._registers,
+            _NOWHERE,
+            WindowMarks(opening=0, closing=0),
+            lengths,
+            replay=self._replay,
+            **recording,
         )

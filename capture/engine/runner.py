@@ -16,11 +16,19 @@ from ..emulator.chips import CHIPS
 from ..emulator.program import Program
 
 _FAULTS = FAULTS.split()
+#: Noise with a smaller standard deviation always rounds to zero.
+_LEAST_NOISE = 1e-3
 
 
 @dataclass(frozen=True)
 class SampleOrigins:
-    """For each sample of one trace: its instruction, the round marks passed, and each effect's old writer."""
+    """Where each sample of one trace comes from.
+
+    Attributes:
+        addresses: The instruction that ran, [sample].
+        rounds: The number of round marks passed, [sample].
+        writers: The instruction that wrote the value which each effect replaced, or 0, [sample, effect].
+    """
 
     addresses: Array
     rounds: Array
@@ -28,27 +36,33 @@ class SampleOrigins:
 
 
 class EngineRunner(ABC):
-    """`guard` is non-zero for each byte of RAM that is out of bounds."""
+    """One lock-step engine, which makes a call in each of its lanes at once. Subclasses load the calls.
+
+    `ram` is each lane's first RAM, and `guard` is non-zero for each byte of it that is out of bounds.
+    """
 
     def __init__(
         self,
         platform: Platform,
         program: Program,
         lanes: int,
+        *,
         ram: bytes,
         guard: bytes,
         stack_limit: int,
         step_limit: int = INSTRUCTION_LIMIT,
     ) -> None:
-        self.lanes, self._program, processor = lanes, program, platform.processor
+        self.lanes = lanes
+        self._program = program
+        processor = platform.processor
         chip = CHIPS[platform.chip]
         self._memory_map = chip.MEMORY_MAP
         #: The name of the last fault, and its instruction's address.
         self.fault: tuple[str, int] | None = None
-        self.path = vector_path(BEST_PATH)
+        self._simd_level = vector_path(BEST_PATH)
         self.engine = Engine(
             lanes=lanes,
-            path=self.path,
+            path=self._simd_level,
             flash_start=program.start,
             flash=program.flash,
             ram_start=platform.ram.start,
@@ -93,17 +107,18 @@ class EngineRunner(ABC):
 
     def add_noise(self, samples: Array, keys: Array, sigma: float) -> None:
         """`keys` holds a uint64 for each lane, which alone decides that lane's noise."""
-        if sigma > 1e-3:  # anything less rounds to nothing
+        if sigma > _LEAST_NOISE:
             halves = np.stack([keys.astype(np.uint32), (keys >> np.uint64(32)).astype(np.uint32)])
-            add_noise(samples, halves, sigma, self.path)
+            add_noise(samples, halves, sigma, self._simd_level)
 
     def follow(self, lane: int, effects: int, cycles: int) -> SampleOrigins:
         """Run, and return where each of one lane's samples came from."""
         log = np.zeros((cycles, PATH_WIDTH), np.uint32)
         length = self.run(weights=bytes(effects), capacity=cycles, path=log, followed=lane)[lane]
-        return SampleOrigins(log[:length, 0], log[:length, 1], log[:length, 2:])
+        return SampleOrigins(addresses=log[:length, 0], rounds=log[:length, 1], writers=log[:length, 2:])
 
     def _explain(self, fault: str, where: str, address: int) -> str:
+        """A fault in words. `where` describes the instruction, and `address` is what it accessed."""
         if fault == "ENDLESS":
             return (
                 f"the code seems to loop for ever: after {INSTRUCTION_LIMIT:,} instructions it is at {where}"

@@ -22,49 +22,59 @@ def boot(image: Image, seed: int = 0) -> Board:
 
 
 class SerialSession:
-    """A board from its reset. `made` counts the rows of a plan that it has been given."""
+    """One simulated board from its reset, and the client that talks to it."""
 
     def __init__(self, image: Image, rules: str | None = None, seed: int = 0) -> None:
-        self._image, self._rules, self.made = image, rules, 0
+        self._image = image
+        self._rules = rules
+        #: How many traces of a plan the board has made. The session's owner keeps this count.
+        self.traces_made = 0
         self._board = boot(image, int(generator(seed, Stream.CHIP).random_raw()))
-        self._target = connect(self._board, image)
+        self._client = connect(self._board, image)
         self._replay: ReplayRunner | None = None
 
     def call(self, operation: Operation, calls: Calls) -> tuple[list[Pulse], Bytes]:
         """Make each call. Returns its first pulse of the trigger, as a scope takes it, and its output."""
-        image, board, count = self._image, self._board, len(calls.seeds)
-        outputs = np.empty((count, operation.output_bytes(image.layout)), np.uint8)
-        firsts = []
+        image = self._image
+        board = self._board
+        outputs = np.empty((len(calls.seeds), operation.output_bytes(image.layout)), np.uint8)
+        first_pulses = []
         for row, output in enumerate(outputs):
             pulses: list[Pulse] = []
-            self._target.send(calls[row : row + 1])
+            self._client.send(calls[row : row + 1])
             board.on_pulse = pulses.append
-            self._target.execute(operation)
+            self._client.execute(operation)
             board.on_pulse = None
             if not pulses:
                 fault = "it stays high" if board.chip.trigger_is_high else "the command does not raise it"
                 raise MasklabError(
                     f"the simulated scope saw no trigger: {board.chip.trigger_fault() or fault}"
                 )
-            firsts.append(pulses[0])
-            output[:] = np.frombuffer(self._target.receive(len(output)), np.uint8)
+            first_pulses.append(pulses[0])
+            output[:] = np.frombuffer(self._client.receive(len(output)), np.uint8)
         check_outputs(image, operation, calls.values, outputs)
-        return firsts, outputs
+        return first_pulses, outputs
 
     def journals(
         self, operation: Operation, calls: Calls, only: Sequence[int | None] = (None, None)
     ) -> list[list[Journal]]:
-        """Make each call. For any key command and then the other, a journal of each, with that `only`."""
+        """Make each call, and return a journal for each command of each call, [command][call].
+
+        The commands are the one that sets the key, if there is a key, and the one that computes. `only` gives
+        `Journal.only` for each.
+        """
         rows = range(len(calls.seeds))
-        keys, executions = [Journal(only[0]) for _ in rows], [Journal(only[-1]) for _ in rows]
+        keys = [Journal(only[0]) for _ in rows]
+        executions = [Journal(only[-1]) for _ in rows]
         for row in rows:
             with self._board.writing(keys[row]):
-                self._target.send(calls[row : row + 1])
+                self._client.send(calls[row : row + 1])
             with self._board.writing(executions[row]):
-                self._target.execute(operation)
+                self._client.execute(operation)
         return [keys, executions] if self._image.layout.key else [executions]
 
     def replay(self, pulses: list[Pulse], lanes: int) -> ReplayRunner:
+        """A runner that is loaded with these pulses. It is reused, so the first `lanes` counts."""
         if self._replay is None:
             self._replay = ReplayRunner(
                 self._image.platform, load_program(self._image, self._rules), pulses[0], lanes

@@ -4,6 +4,7 @@ import numpy as np
 
 from ...core.arrays import Array
 
+#: Only the start of each trace is compared.
 _MOST_SAMPLES = 4000
 #: By how many standard errors another shift must fit better than none. Thousands of shifts are tried.
 _MARGIN = 7.0
@@ -14,15 +15,18 @@ def _changes(traces: Array) -> Array:
 
 
 def _clear_shifts(changes: Array, references: Array) -> Array:
-    length, references = changes.shape[1], np.broadcast_to(references, changes.shape)
+    """The best shift of each trace within a quarter of its length, or 0 unless it clearly beats none."""
+    length = changes.shape[1]
+    references = np.broadcast_to(references, changes.shape)
     if length < 4:
         return np.zeros(len(changes), int)
     shifts = np.arange(-(length // 4), length // 4 + 1)
-    products = np.fft.irfft(np.fft.rfft(changes) * np.fft.rfft(references).conj(), length)
-    best = shifts[products[:, shifts].argmax(axis=1)]
+    correlations = np.fft.irfft(np.fft.rfft(changes) * np.fft.rfft(references).conj(), length)
+    best = shifts[correlations[:, shifts].argmax(axis=1)]
     moved = np.array([np.roll(row, shift) for row, shift in zip(references, best, strict=True)])
     gains = (changes - references) ** 2 - (changes - moved) ** 2
-    return np.asarray(best * (gains.sum(axis=1) > _MARGIN * np.sqrt((gains**2).sum(axis=1))))
+    standard_errors = np.sqrt((gains**2).sum(axis=1))
+    return np.where(gains.sum(axis=1) > _MARGIN * standard_errors, best, 0)
 
 
 def find_shifts(traces: Array, reference: Array | None = None) -> Array:

@@ -1,7 +1,8 @@
 """A scope and the firmware on its target, making calls that survive a bad link."""
 
+import logging
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
@@ -21,11 +22,15 @@ from .scope import Scope
 ATTEMPTS = 6
 CLASSES = ("fixed", "random")
 NO_CLOCK, NO_TRIGGER = "no clock", "no trigger"
+#: The scope counts the trigger's samples in 32 bits.
+_COUNTER_MODULUS = 1 << 32
 R = TypeVar("R")
+
+_log = logging.getLogger(__name__)
 
 
 class BenchFailure(MasklabError):
-    """Every try failed. `cause` is that of the last."""
+    """Every try of something on a board failed. `cause` is that of the last `LinkError`."""
 
     cause = ""
 
@@ -48,22 +53,40 @@ class FaultCounts:
 
 
 def class_of(rows: Rows, row: int) -> str:
+    """The name of a trace's class."""
     return CLASSES[1 if rows.groups is None else rows.groups[row]]
 
 
 class Captures(NamedTuple):
-    """A row for each call: the scope's codes, the trigger's length in samples, and the output."""
+    """The scope's codes [call, sample], the trigger's length in samples [call], and outputs [call, byte]."""
 
     codes: Array
     triggers: Array
     outputs: Bytes
 
+    @classmethod
+    def joined(cls, parts: Sequence["Captures"]) -> "Captures":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Reply(NamedTuple):
+    """Whether any tag was accepted, the output, and the trigger's length in samples, or 0 if unknown."""
+
+    accepted: bool
+    output: bytes
+    trigger: int
+
 
 class Connection:
-    def __init__(self, instrument: Scope, image: Image, target: Client) -> None:
-        self.instrument, self.image, self.target = instrument, image, target
+    """A scope, as `instrument`, and the client of the firmware on its target, as `target`."""
+
+    def __init__(self, scope: Scope, image: Image, client: Client) -> None:
+        self.instrument = scope
+        self.image = image
+        self.target = client
 
     def require_clock(self) -> None:
+        """Fail if the target says that it does not run from the scope's clock."""
         if isinstance(self.target, HarnessClient) and not self.target.info().scope_clock:
             raise LinkError(
                 NO_CLOCK,
@@ -72,6 +95,7 @@ class Connection:
             )
 
     def restart(self) -> None:
+        """Reset the target, and require it to answer."""
         self.instrument.restart(baud_rate(self.image, self.target.framing.version))
         self.target.ping()
         self.require_clock()
@@ -94,76 +118,89 @@ class Connection:
                     self._recover(failures)
                 return action()
             except LinkError as error:
-                failed(last := error)
+                _log.debug("Try %d of %d failed: %s", failures + 1, ATTEMPTS, error)
+                failed(error)
+                last = error
         cause, _, cure = str(last).partition("; ")
         failure = BenchFailure(
-            f"{cause} ({ATTEMPTS} tries failed); {cure or 'check the cables and --platform'}"
+            f"{cause} ({ATTEMPTS} tries failed); {cure or 'check the cables and the choice of platform'}"
         )
         failure.cause = last.cause
         raise failure
 
-    def call(self, operation: Operation, calls: Calls, alone: bool = True) -> tuple[bool, bytes, int]:
-        """One call: its verdict, its output and the scope's count. If `alone`, it arms and captures too."""
-        instrument, target, whole = self.instrument, self.target, []
-        target.send(calls)
+    def call(self, operation: Operation, calls: Calls, alone: bool = True) -> Reply:
+        """Make the first of the calls. If it is `alone`, and no segment, this also arms and waits."""
+        scope = self.instrument
+        client = self.target
+        is_captured = True
+
+        def wait_for_capture() -> None:
+            nonlocal is_captured
+            if alone:
+                is_captured = scope.wait()
+
+        client.send(calls)
         if alone:
-            instrument.arm()
-        accepted = target.execute(operation, lambda: whole.append(not alone or instrument.wait()))
-        if not all(whole):
+            scope.arm()
+        accepted = client.execute(operation, wait_for_capture)
+        if not is_captured:
             raise LinkError(
                 NO_TRIGGER,
                 "the target answers, but the scope sees no trigger or loses its samples; "
                 "check that the trigger pin reaches TIO4",
             )
-        if not instrument.model.is_nano:
-            trigger = instrument.trigger_samples()
+        if not scope.model.is_nano:
+            trigger = scope.trigger_samples()
+        elif isinstance(client, HarnessClient):
+            trigger = client.trigger_cycles()
         else:
-            trigger = target.trigger_cycles() if isinstance(target, HarnessClient) else 0
-        return accepted, target.receive(operation.output_bytes(self.image.layout)), trigger
+            trigger = 0
+        return Reply(accepted, client.receive(operation.output_bytes(self.image.layout)), trigger)
 
     def shoot_segments(self, operation: Operation, calls: Calls, offset: int, samples: int) -> Captures:
-        """The calls under one arming, with no second try. The count of the trigger runs on through them."""
-        instrument, count = self.instrument, len(calls.seeds)
-        instrument.aim(offset, samples, count)
+        """Capture the calls under one arming, with no retry. The trigger's count runs through them."""
+        scope = self.instrument
+        count = len(calls.seeds)
+        scope.aim(offset, samples, count)
         if count == 1:
             _, output, trigger = self.call(operation, calls)
-            return Captures(instrument.fetch(), np.array([trigger]), np.frombuffer(output, np.uint8)[None])
-        instrument.arm()
+            return Captures(scope.fetch(), np.array([trigger]), np.frombuffer(output, np.uint8)[None])
+        scope.arm()
         try:
-            before = instrument.trigger_samples()
-            made = [self.call(operation, calls[row : row + 1], alone=False) for row in range(count)]
+            before = scope.trigger_samples()
+            replies = [self.call(operation, calls[row : row + 1], alone=False) for row in range(count)]
         finally:
-            whole = instrument.wait()
-        triggers = np.diff([before, *(trigger for _, _, trigger in made)]) % (1 << 32)
-        if not whole or not triggers.all():
+            is_captured = scope.wait()
+        triggers = np.diff([before, *(reply.trigger for reply in replies)]) % _COUNTER_MODULUS
+        if not is_captured or not triggers.all():
             raise LinkError(NO_TRIGGER, "the scope did not fill its segments")
-        outputs = np.array([np.frombuffer(output, np.uint8) for _, output, _ in made])
-        return Captures(instrument.fetch(), triggers, outputs)
+        outputs = np.array([np.frombuffer(reply.output, np.uint8) for reply in replies])
+        return Captures(scope.fetch(), triggers, outputs)
 
     def shoot(
         self, operation: Operation, rows: Rows, offset: int, samples: int, segments: int, tally: FaultCounts
     ) -> Captures:
-        """Every row, in order, with a right output. A row that fails is captured again, alone."""
+        """Capture each trace in order, `segments` at a time. One that fails or is wrong is captured again."""
 
-        def count(failed_rows: range) -> Callable[[LinkError], None]:
+        def tallying(failed_rows: range) -> Callable[[LinkError], None]:
             def failed(error: LinkError) -> None:
                 tally.retries.update(class_of(rows, row) for row in failed_rows)
                 tally.causes[error.cause] += len(failed_rows)
 
             return failed
 
-        def alone(row: int, checked: bool) -> Captures:
+        def capture_alone(row: int, checked: bool) -> Captures:
             calls = rows.calls[row : row + 1]
 
             def attempt() -> Captures:
-                shots = self.shoot_segments(operation, calls, offset, samples)
-                if checked and (
-                    wrong := find_wrong_outputs(self.image, operation, calls.values, shots.outputs)
-                ):
-                    raise LinkError("wrong output", wrong[0])
-                return shots
+                captures = self.shoot_segments(operation, calls, offset, samples)
+                if checked:
+                    wrong = find_wrong_outputs(self.image, operation, calls.values, captures.outputs)
+                    if wrong:
+                        raise LinkError("wrong output", wrong[0])
+                return captures
 
-            return self.persist(attempt, count(range(row, row + 1)))
+            return self.persist(attempt, tallying(range(row, row + 1)))
 
         parts = []
         for first in range(0, len(rows), segments):
@@ -175,16 +212,16 @@ class Connection:
                     )
                     continue
                 except LinkError as error:
-                    count(group)(error)
+                    tallying(group)(error)
                     with suppress(LinkError):
                         self._recover(1)
-            parts += [alone(row, checked=False) for row in group]
-        shots = Captures(*map(np.concatenate, zip(*parts, strict=True)))
-        # The reference cipher is quick only on many rows at once.
+            parts += [capture_alone(row, checked=False) for row in group]
+        captures = Captures.joined(parts)
+        # The reference cipher is quick only on many calls at once.
         for row, message in find_wrong_outputs(
-            self.image, operation, rows.calls.values, shots.outputs
+            self.image, operation, rows.calls.values, captures.outputs
         ).items():
-            count(range(row, row + 1))(LinkError("wrong output", message))
-            for column, again in zip(shots, alone(row, checked=True), strict=True):
+            tallying(range(row, row + 1))(LinkError("wrong output", message))
+            for column, again in zip(captures, capture_alone(row, checked=True), strict=True):
                 column[row] = again[0]
-        return shots
+        return captures

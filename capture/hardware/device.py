@@ -11,25 +11,33 @@ from ..bench import BenchDevice, RunResult
 from ..inputs.calls import Calls, Operation, find_wrong_outputs
 from ..simpleserial.framing import LinkError
 from ..simulator.bench import Simulator
+from ..simulator.device import SimulatedDevice
 from ..symbolic.coverage import Coverage
 from .connection import Connection
-from .simulated_scope import SimulatedScope
 
 #: A single call keeps no trace, so the scope records as little as it can.
 _RUN_SAMPLES = 120
 
 
 class PhysicalDevice(BenchDevice):
-    """A target that runs `image`. `gain` is the user's choice in dB, or None to suit the first traces."""
+    """A real target that runs `image`.
+
+    `gain` is the user's choice in dB, or None to suit the first traces. If a `SimulatedScope` stands in for
+    the hardware, `simulated` is the device behind it.
+    """
 
     is_physical = True
     most_calls_for_a_trace = 8
 
-    def __init__(self, image: Image, connection: Connection, scope: Any, gain: float | None) -> None:
-        self.image, self.gain, self._connection, self._scope = image, gain, connection, scope
+    def __init__(
+        self, image: Image, connection: Connection, gain: float | None, simulated: SimulatedDevice | None
+    ) -> None:
+        self.image = image
+        self.gain = gain
         self.is_open = True
-        #: Whether a `SimulatedScope` stands in for the real one.
-        self.is_simulated = isinstance(scope, SimulatedScope)
+        self.is_simulated = simulated is not None
+        self._connection = connection
+        self._simulated = simulated
 
     def close(self) -> None:
         self.is_open = False
@@ -45,29 +53,37 @@ class PhysicalDevice(BenchDevice):
         return self._connection
 
     def call(self, operation: Operation, calls: Calls) -> RunResult:
-        connection, calls = self.connection, calls[:1]
-        connection.instrument.patience = connection.instrument.FIRST_PATIENCE
+        connection = self.connection
+        scope = connection.instrument
+        calls = calls[:1]
+        scope.patience = scope.FIRST_PATIENCE
 
         def attempt() -> RunResult:
-            connection.instrument.aim(0, _RUN_SAMPLES)
+            scope.aim(0, _RUN_SAMPLES)
             accepted, output, trigger = connection.call(operation, calls)
             outputs = np.frombuffer(output, np.uint8)[None]
             for message in find_wrong_outputs(self.image, operation, calls.values, outputs).values():
                 raise LinkError("wrong output", message)
-            cycles = round(trigger / connection.instrument.model.samples_per_cycle)
+            cycles = round(trigger / scope.model.samples_per_cycle)
             return RunResult(output if accepted else None, cycles)
 
         return connection.persist(attempt)
 
     @cached_property
-    def _model(self) -> Simulator:
-        return Simulator(self.image)
+    def _twin(self) -> SimulatedDevice:
+        """A simulated chip with the same image, on which its paths are found."""
+        return Simulator(self.image).device
 
     def coverage(self, operation: Operation) -> Coverage | None:
-        return self._model.device.coverage(operation)
+        return self._twin.coverage(operation)
 
     def describe(self) -> dict[str, Any]:
-        instrument = self.connection.instrument
-        scope = {"scope": instrument.model.name, "serial_number": instrument.serial_number}
-        simulated = self._scope.simulator.device.describe() if self.is_simulated else {}
-        return {**simulated, "kind": "chipwhisperer", **scope, "clock_hz": round(instrument.clock_hz, -3)}
+        scope = self.connection.instrument
+        simulated = self._simulated.describe() if self._simulated else {}
+        return {
+            **simulated,
+            "kind": "chipwhisperer",
+            "scope": scope.model.name,
+            "serial_number": scope.serial_number,
+            "clock_hz": round(scope.clock_hz, -3),
+        }

@@ -11,6 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from ...core.activity import activity
 from ...core.arrays import Array
 from ...core.errors import MasklabError
 from ...firmware import Image
@@ -30,12 +31,17 @@ _LEVEL_ERRORS = ("ADC clipped", "gain too low error")
 _SAM4S_MOST_BYTES = 255 * 512
 #: A Lite or a Pro needs this long to count a new sampling clock, and the package keeps the first count.
 _SETTLING_SECONDS = 0.2
+#: How long a reset lasts until the platform is known.
+_DEFAULT_RESET_SECONDS = 0.05
+_READ_TIMEOUT_MILLISECONDS = 100
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
 def _over_usb(method: Callable[P, R]) -> Callable[P, R]:
+    """Turn whatever the `chipwhisperer` package raises in a method into a `MasklabError`."""
+
     @wraps(method)
     def guarded(*arguments: P.args, **keywords: P.kwargs) -> R:
         try:
@@ -51,24 +57,28 @@ def _over_usb(method: Callable[P, R]) -> Callable[P, R]:
 
 
 class Scope:
-    """Takes what `cw.scope()` returns, and sets it up. It is also the `Line` to the target."""
+    """A scope that is set up for masklab, around what `cw.scope()` returns. It is the target's `Line` too."""
 
     #: The seconds that a call may take, before its time is known and at the least afterwards.
     FIRST_PATIENCE, LEAST_PATIENCE = 5.0, 1.0
 
     @_over_usb
     def __init__(self, scope: Any) -> None:
-        self._scope, self._package = scope, chipwhisperer()
+        self._scope = scope
+        self._package = chipwhisperer()
         code = scope._getCWType()  # get_name() is missing on the Nano
         model = next((model for model in SCOPE_MODELS.values() if model.code == code), None)
         if model is None:
             raise MasklabError(
                 f"masklab does not know the scope {code!r}; use one of {', '.join(SCOPE_MODELS)}"
             )
-        self.model, self.serial_number = model, str(scope.sn)
-        self.reset_seconds, self.patience = 0.05, self.FIRST_PATIENCE
+        self.model = model
+        self.serial_number = str(scope.sn)
+        self.reset_seconds = _DEFAULT_RESET_SECONDS
+        self.patience = self.FIRST_PATIENCE
         self._settings: dict[str, float] = {}
-        self._has_reset_pin, self._programs_for_reset = True, False
+        self._has_reset_pin = True
+        self._programs_for_reset = False
         with calling_library("cannot set the scope up", "plug it in again"):
             self._set_up()
         # Only its raw port is used. The other classes, and flush(), read for ever from a noisy target.
@@ -76,10 +86,12 @@ class Scope:
 
     def _set_up(self) -> None:
         """`default_setup` starts the target's clock, but leaves much as the last user had it."""
-        scope, adc = self._scope, self._scope.adc
+        scope = self._scope
+        adc = scope.adc
         if self.model.is_nano:
             scope.default_setup()
-            self.buffer, self.clock_hz = self.model.buffer, float(scope.io.clkout)
+            self.buffer = self.model.buffer
+            self.clock_hz = float(scope.io.clkout)
         else:
             scope.default_setup(verbose=False)
             adc.decimate = 1
@@ -103,11 +115,10 @@ class Scope:
 
     def suit(self, image: Image) -> None:
         """Follow the target's ways of clocking and resetting."""
-        self._image, platform = image, image.platform
-        self.reset_seconds, self._has_reset_pin = (
-            platform.reset_seconds,
-            not CHIPS[platform.chip].IS_SOFT,
-        )
+        self._image = image
+        platform = image.platform
+        self.reset_seconds = platform.reset_seconds
+        self._has_reset_pin = not CHIPS[platform.chip].IS_SOFT
         if self.model.is_nano and platform.architecture != "thumb":
             raise MasklabError(f"a Nano cannot drive a {platform.name}; use a Lite, a Pro or a Husky")
         if clock_divider(platform) > 1:
@@ -116,7 +127,8 @@ class Scope:
 
     def _speed_up(self, platform: Platform) -> None:
         """The converter cannot go four times as fast as such a clock, so it runs at the clock's own rate."""
-        clock, divider = self._scope.clock, clock_divider(platform)
+        clock = self._scope.clock
+        divider = clock_divider(platform)
         if self.model.is_husky:
             clock.adc_mul = 1
         else:
@@ -132,7 +144,7 @@ class Scope:
             self._port.dis()
 
     def flash(self, image: Image) -> None:
-        """Others' firmware on a JTAG target is taken to be loaded already, since it cannot say what it is."""
+        """Program the target. External firmware on a JTAG target is taken to be loaded already."""
         if image.platform.programmer == JTAG:
             if image.external:
                 return
@@ -152,8 +164,15 @@ class Scope:
         )
         self._programs_for_reset = False
         programmer = getattr(self._package.programmers, name)
-        cure = f"check that the target is a {image.platform.name} (see --platform), and is powered and seated"
-        with tempfile.TemporaryDirectory() as folder, calling_library("cannot program the target", cure):
+        cure = (
+            f"check that the target is a {image.platform.name} (the image's platform), "
+            "and is powered and seated"
+        )
+        with (
+            activity(f"Programming the {image.platform.name}"),
+            tempfile.TemporaryDirectory() as folder,
+            calling_library("cannot program the target", cure),
+        ):
             path = Path(folder, file)
             path.write_bytes(contents)
             self._package.program_target(self._scope, programmer, str(path))
@@ -172,9 +191,10 @@ class Scope:
             self.flash(self._image)
         self._programs_for_reset = not self._has_reset_pin and self._image.platform.programmer != JTAG
         self._port.baud = baud
-        for level in ("low", "high_z") * self._has_reset_pin:
-            self._scope.io.nrst = level
-            time.sleep(self.reset_seconds)
+        if self._has_reset_pin:
+            for level in ("low", "high_z"):
+                self._scope.io.nrst = level
+                time.sleep(self.reset_seconds)
         self.drain()
 
     @_over_usb
@@ -201,12 +221,18 @@ class Scope:
 
         Once an answer has begun, the rest must follow promptly.
         """
-        deadline, seen = time.monotonic() + seconds, 0
+        deadline = time.monotonic() + seconds
+        has_begun = False
         while (waiting := self._port.in_waiting()) < count and time.monotonic() < deadline:
-            if waiting and not seen:
-                deadline, seen = min(deadline, time.monotonic() + ANSWER_SECONDS), waiting
+            if waiting and not has_begun:
+                has_begun = True
+                deadline = min(deadline, time.monotonic() + ANSWER_SECONDS)
         # A count of 0 would read whatever comes, and the result is Latin-1 text.
-        return bytes(self._port.read(min(waiting, count), 100).encode("latin-1")) if waiting else b""
+        return (
+            bytes(self._port.read(min(waiting, count), _READ_TIMEOUT_MILLISECONDS).encode("latin-1"))
+            if waiting
+            else b""
+        )
 
     # The converter
 
@@ -216,8 +242,12 @@ class Scope:
 
     @_over_usb
     def aim(self, offset: int, samples: int, segments: int = 1) -> None:
-        """The Nano has no offset, so it records from the trigger, and `fetch` drops the start."""
-        self._skipped, self._shape = offset * self.model.is_nano, (segments, samples)
+        """Choose what the next capture records, in samples from the trigger.
+
+        The Nano has no offset, so it records from the trigger, and `fetch` drops the start.
+        """
+        self._skipped = offset if self.model.is_nano else 0
+        self._shape = (segments, samples)
         wanted: dict[str, float] = {"samples": int(samples + self._skipped)}  # NumPy's integers are refused
         if not self.model.is_nano:
             wanted |= {"offset": int(offset), "timeout": self.patience}
@@ -246,8 +276,9 @@ class Scope:
 
     @_over_usb
     def fetch(self) -> Array:
-        """The codes, a row for each segment. After a failed `wait` they would be stale or forced."""
-        codes, (segments, samples) = self._scope.get_last_trace(as_int=True), self._shape
+        """The ADC codes, [segment, sample]. After a failed `wait` they would be stale or forced."""
+        codes = self._scope.get_last_trace(as_int=True)
+        segments, samples = self._shape
         if codes is None or len(codes) != segments * (self._skipped + samples):
             raise LinkError("short read", "the scope gave too few samples")
         return np.array(codes, np.int16).reshape(segments, -1)[:, self._skipped :]

@@ -8,7 +8,11 @@ from ...firmware.platforms import Platform
 
 @dataclass(frozen=True)
 class ScopeModel:
-    """`name` is what `cw.scope` takes, and `code` its own name. `platform` is its usual target."""
+    """One model of scope.
+
+    `name` is what `cw.scope` takes, and `code` is what the scope calls itself. `platform` is its usual
+    target, and `bits` the width of its converter.
+    """
 
     name: str
     code: str
@@ -33,11 +37,31 @@ class ScopeModel:
 
 
 _ALL = (
-    ScopeModel("Nano", "cwnano", 0xACE0, "CWNANO", 8, 50_000, samples_per_cycle=1),
-    ScopeModel("Lite", "cwlite", 0xACE2, "CWLITEARM", 10, 24_400),
-    ScopeModel("Pro", "cw1200", 0xACE3, "CWLITEARM", 10, 96_000),
-    ScopeModel("Husky", "cwhusky", 0xACE5, "CWHUSKY", 12, 131_070, 98_352, (-15, 65)),
-    ScopeModel("HuskyPlus", "cwhuskyplus", 0xACE6, "CWHUSKY", 12, 327_000, 295_056, (-15, 65)),
+    ScopeModel(
+        "Nano", "cwnano", product_id=0xACE0, platform="CWNANO", bits=8, buffer=50_000, samples_per_cycle=1
+    ),
+    ScopeModel("Lite", "cwlite", product_id=0xACE2, platform="CWLITEARM", bits=10, buffer=24_400),
+    ScopeModel("Pro", "cw1200", product_id=0xACE3, platform="CWLITEARM", bits=10, buffer=96_000),
+    ScopeModel(
+        "Husky",
+        "cwhusky",
+        product_id=0xACE5,
+        platform="CWHUSKY",
+        bits=12,
+        buffer=131_070,
+        segment_buffer=98_352,
+        gains=(-15, 65),
+    ),
+    ScopeModel(
+        "HuskyPlus",
+        "cwhuskyplus",
+        product_id=0xACE6,
+        platform="CWHUSKY",
+        bits=12,
+        buffer=327_000,
+        segment_buffer=295_056,
+        gains=(-15, 65),
+    ),
 )
 SCOPE_MODELS = {model.name: model for model in _ALL}
 DEFAULT_GAIN_DB = 25.0

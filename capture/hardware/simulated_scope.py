@@ -20,23 +20,52 @@ from ..simpleserial.client import baud_rate
 from ..simulator.bench import Simulator
 from ..simulator.traces import MAX_CYCLES
 from .scope_specs import DEFAULT_GAIN_DB, ScopeModel, clock_divider, get_scope_model
-from .simulated_scope_parts import Adc, BootLoader, Clock, Features, Gain, Pins, Serial, StrictAdc
+from .simulated_scope_parts import (
+    NANO_CLOCK_HZ,
+    Adc,
+    BootLoader,
+    Clock,
+    Features,
+    Gain,
+    Pins,
+    Serial,
+    StrictAdc,
+)
 
 #: The simulator's codes span this much of a converter at the default gain.
 _FULL_SCALE = 4096
 #: The ideal scope has one sample per cycle, no limits, and its zero at a quarter of its range.
-_IDEAL, _IDEAL_ZERO = ScopeModel("ideal", "ideal", 0, "", 12, MAX_CYCLES, samples_per_cycle=1), 1024
+_IDEAL = ScopeModel(
+    "ideal", "ideal", product_id=0, platform="", bits=12, buffer=MAX_CYCLES, samples_per_cycle=1
+)
+_IDEAL_ZERO = 1024
 #: A real input is AC-coupled and inverts. Each cycle's current dies away over its samples.
-_MEAN_LEVEL, _DECAY = 400, 0.5
+_MEAN_LEVEL = 400
+_DECAY = 0.5
 _SERIAL_BUFFER = 128
 
 
 class SimulatedScope:
-    """Use it in place of `cw.scope()`. Every command runs on the board model.
+    """A stand-in for what `cw.scope()` returns. Every command runs on the board model.
 
-    By default it is an ideal scope, whose trace is exactly the window that the image was built with, unless
-    `window` is given. With the `name` Nano, Lite, Pro, Husky or HuskyPlus, it has that model's limits, and
-    its trace starts at the trigger.
+    By default it is an ideal scope, with one sample per cycle and no limits, whose trace is exactly the
+    window. A named one has that model's limits, and its trace starts at the trigger.
+
+    Args:
+        bench: The `Simulator` whose image, leakage model and noise it has.
+        window: The ideal scope's window, by default the one that the image was built with.
+        seed: The seed of the noise and of the chip's random generator. By default it is fresh.
+        name: The model to imitate: `Nano`, `Lite`, `Pro`, `Husky` or `HuskyPlus`.
+
+    Attributes:
+        adc: The converter's settings, such as `samples` and `offset`, as in the `chipwhisperer` package.
+        clock: The clocks. Only the samples per cycle have an effect.
+        gain: The amplifier, with its gain in `db`.
+        io: The pins. Only `nrst` has an effect.
+        simulator: The bench that it was given.
+
+    Raises:
+        MasklabError: If the name is unknown, or comes together with a window.
     """
 
     sn = "simulated"
@@ -46,26 +75,25 @@ class SimulatedScope:
     ) -> None:
         if name is not None and window is not None:
             raise MasklabError("a named scope records from the trigger; give the window to firmware.build")
-        self.simulator, self._operation = bench, Operation(bench.image.window_named(window))
+        self.simulator = bench
+        self._operation = Operation(bench.image.window_named(window))
         self._model = _IDEAL if name is None else get_scope_model(name)
-        self._platform, self._program = bench.image.platform, load_program(bench.image, bench.rules)
+        self._platform = bench.image.platform
+        self._program = load_program(bench.image, bench.rules)
         self._seed = choose_seed(seed)
         self._random = np.random.Generator(generator(self._seed, Stream.NOISE))
         self._serial = Serial(self._feed, baud_rate(bench.image), None if name is None else _SERIAL_BUFFER)
-        self.io, self.trigger = (
-            Pins(self._reset_target, self._platform.clock_hz),
-            SimpleNamespace(triggers="tio4"),
-        )
+        self.io = Pins(self._reset_target, self._platform.clock_hz)
+        self.trigger = SimpleNamespace(triggers="tio4")
         self.scopetype = SimpleNamespace(
             serialstm32f=BootLoader(self._platform.chip, self._load, self._reset_target)
         )
         limits = SimpleNamespace(
             hwMaxSamples=self._model.buffer, hwMaxSegmentSamples=self._model.segment_buffer
         )
-        self.adc, self.gain = (
-            (StrictAdc if name else Adc)(bits_per_sample=self._model.bits, oa=limits),
-            Gain(),
-        )
+        adc_class = StrictAdc if name else Adc
+        self.adc = adc_class(bits_per_sample=self._model.bits, oa=limits)
+        self.gain = Gain()
         self.clock = Clock(self._platform.clock_hz, self._model.samples_per_cycle)
         # A real scope gives the target no clock until it is set up.
         self._clocked = self._booted_with_clock = name is None or CHIPS[self._platform.chip].IS_SOFT
@@ -79,23 +107,37 @@ class SimulatedScope:
         return f"<simulated {self._model.name} scope with a {self._platform.name}>"
 
     def default_setup(self, verbose: bool = True) -> None:
-        """Like the real one, it leaves decimation and presamples alone."""
-        self.adc.samples, self.adc.offset, self.adc.segments = Adc.samples, 0, 1
-        self.gain.db, self.clock.adc_mul, self._clocked = DEFAULT_GAIN_DB, self._model.samples_per_cycle, True
+        """Restore the usual settings and start the clock. Decimation and presamples are left alone."""
+        self.adc.samples = Adc.samples
+        self.adc.offset = 0
+        self.adc.segments = 1
+        self.gain.db = DEFAULT_GAIN_DB
+        self.clock.adc_mul = self._model.samples_per_cycle
+        self._clocked = True
 
     def dis(self) -> bool:
+        """Disconnect, which does nothing here."""
         return True
 
     def reset_clock_phase(self) -> None:
-        """Its clocks have only one phase."""
+        """Do nothing, since its clocks have only one phase."""
 
     def arm(self) -> None:
-        self._segments, self._call, self.adc.trig_count = [], None, 0
+        """Record from the next trigger."""
+        self._segments = []
+        self._call = None
+        self.adc.trig_count = 0
 
     def capture(self, poll_done: bool = False) -> bool:
-        """True on failure, as on the real scope: too few triggers since `arm`, or too many samples."""
-        adc, model = self.adc, self._model
-        segments, self._segments = self._segments or [], None
+        """Finish the capture. `poll_done` is accepted and ignored.
+
+        Returns:
+            True on failure, as on the real scope: too few triggers since `arm`, or too many samples.
+        """
+        adc = self.adc
+        model = self._model
+        segments = self._segments or []
+        self._segments = None
         limit = model.buffer if adc.segments == 1 else model.segment_buffer
         if len(segments) < adc.segments or adc.samples * adc.segments > limit:
             return True
@@ -105,6 +147,7 @@ class SimulatedScope:
         return False
 
     def get_last_trace(self, as_int: bool = False) -> Array:
+        """The last capture's samples: from -0.5 to 0.5, or with `as_int` as ADC codes."""
         return self._codes if as_int else self._codes / 2**self.adc.bits_per_sample - 0.5
 
     def _getCWType(self) -> str:
@@ -128,8 +171,13 @@ class SimulatedScope:
     def _board(self) -> Board:
         """It boots when it is first needed, but with the clock that it had at its reset."""
         if self._booted is None:
-            baud, clocked = self._serial._baud, self._booted_with_clock
-            self._booted = Board(self._platform, self._program, baud, self._seed, clocked)
+            self._booted = Board(
+                self._platform,
+                self._program,
+                self._serial.baud,
+                seed=self._seed,
+                clocked=self._booted_with_clock,
+            )
             self._booted.on_pulse = self._on_pulse
             if self._is_exact:
                 self._booted.watch(
@@ -140,22 +188,26 @@ class SimulatedScope:
     def _feed(self, data: bytes) -> bytes:
         if self.io.holds_reset:
             return b""
-        self._board.chip.set_host_baud(self._serial._baud)
+        self._board.chip.set_host_baud(self._serial.baud)
         return self._board.feed(data)
 
     def _reset_target(self) -> None:
         if self._booted and self._booted_with_clock == self._clocked:
-            self._booted.chip.set_host_baud(self._serial._baud)
+            self._booted.chip.set_host_baud(self._serial.baud)
             self._booted.reset()
         else:
-            self._booted, self._booted_with_clock = None, self._clocked
+            self._booted = None
+            self._booted_with_clock = self._clocked
         self._serial.write(b"")  # any greeting
 
     def _load(self, address: int, contents: bytes) -> None:
-        flash, bench = self._platform.flash, self.simulator
+        """Replace the flash, as a programmer does."""
+        flash = self._platform.flash
+        bench = self.simulator
         if address != flash.start or len(contents) > len(flash):
             raise OSError(f"the file does not suit the flash of the {self._platform.name}")
-        self._program, contents = load_program(bench.image, bench.rules), contents.ljust(len(flash), b"\xff")
+        self._program = load_program(bench.image, bench.rules)
+        contents = contents.ljust(len(flash), b"\xff")
         if contents != self._program.flash:
             self._program = Program(
                 flash.start, contents, {}, processor=self._platform.processor, rules=bench.rules
@@ -168,21 +220,23 @@ class SimulatedScope:
         self._call = snapshot
 
     def _on_pulse(self, pulse: Pulse) -> None:
-        adc, per_cycle = self.adc, self._samples_per_cycle
+        """If the scope is armed, turn a pulse of the trigger into one segment of samples."""
+        adc = self.adc
+        per_cycle = self._samples_per_cycle
         if self._segments is None or len(self._segments) >= adc.segments:
             return
-        engine: EngineRunner
+        runner: EngineRunner
         if self._is_exact and self._call:
-            engine = HarnessRunner(
-                self.simulator.image, self._call, self._operation, LANE_STEP, self.simulator.rules
+            runner = HarnessRunner(
+                self.simulator.image, self._call, self._operation, LANE_STEP, rules=self.simulator.rules
             )
         else:
-            engine = self._replay = self._replay or ReplayRunner(self._platform, self._program, pulse)
-            engine.load([pulse])
+            runner = self._replay = self._replay or ReplayRunner(self._platform, self._program, pulse)
+            runner.load([pulse])
         offset = 0 if self._model.is_nano else adc.offset
         wanted = offset - adc.presamples + adc.decimate * np.arange(min(adc.samples, self._model.buffer))
         cycles = min(int(wanted.max(initial=0)) // per_cycle + 1, MAX_CYCLES)
-        sums, lengths = engine.record(self.simulator.device.weights, cycles)
+        sums, lengths = runner.record(self.simulator.device.weights, cycles)
         adc.trig_count += per_cycle * int(lengths[0])
         self._board.chip.timers.advance(int(lengths[0]))
         cycle, phase = np.divmod(wanted, per_cycle)
@@ -193,13 +247,12 @@ class SimulatedScope:
     def _samples_per_cycle(self) -> int:
         if self._model is _IDEAL:
             return self.clock.adc_mul
-        return (
-            max(round(self.adc.clk_freq / 7.5e6), 1)
-            if self._model.is_nano
-            else self.clock.adc_mul * clock_divider(self._platform)
-        )
+        if self._model.is_nano:
+            return max(round(self.adc.clk_freq / NANO_CLOCK_HZ), 1)
+        return self.clock.adc_mul * clock_divider(self._platform)
 
     def _convert(self, current: Array) -> Array:
+        """The ADC codes of a modelled current, with noise, gain and clipping."""
         level: Array = current + self.simulator.device.noise * self._random.standard_normal(len(current))
         codes = 1 << self.adc.bits_per_sample
         if self._model is _IDEAL:

@@ -8,10 +8,14 @@ from typing import Any
 from .scope_specs import DEFAULT_GAIN_DB
 
 _LOW = ("low", "gpio_low", False)
+#: The clock that a Nano gives its target.
+NANO_CLOCK_HZ = 7.5e6
 
 
 @dataclass
 class Adc:
+    """`scope.adc`: the converter's settings."""
+
     samples: int = 5000
     offset: int = 0
     presamples: int = 0
@@ -25,12 +29,12 @@ class Adc:
     #: The samples for which the trigger has been high since the scope was armed.
     trig_count: int = 0
     errors: str | bool = False
-    clk_freq: float = 7.5e6
+    clk_freq: float = NANO_CLOCK_HZ
     oa: Any = field(default=None, repr=False)
 
 
 class StrictAdc(Adc):
-    """Like a real one, it refuses NumPy's integers."""
+    """A converter that, like a real one, refuses NumPy's integers."""
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in ("samples", "offset", "presamples", "segments") and (type(value) is not int or value < 0):
@@ -40,12 +44,14 @@ class StrictAdc(Adc):
 
 @dataclass
 class Gain:
+    """`scope.gain`."""
+
     db: float = DEFAULT_GAIN_DB
 
 
 @dataclass
 class Clock:
-    """The target's clock is always the platform's. Only the samples per cycle have an effect."""
+    """`scope.clock`. The target's is always the platform's, so only the samples per cycle have an effect."""
 
     clkgen_freq: float
     adc_mul: int
@@ -70,8 +76,11 @@ class Clock:
 
 
 class Pins:
+    """`scope.io`. Only the reset pin has an effect."""
+
     def __init__(self, reset_target: Callable[[], None], clock_hz: float) -> None:
-        self._reset_target, self.clkout = reset_target, clock_hz
+        self._reset_target = reset_target
+        self.clkout = clock_hz
         self._nrst: object = "high_z"
         self.tio1, self.tio2, self.hs2 = "serial_rx", "serial_tx", "clkgen"
         self.tio3 = self.tio4 = self.pdic = self.pdid = "high_z"
@@ -82,7 +91,8 @@ class Pins:
 
     @nrst.setter
     def nrst(self, level: object) -> None:
-        was_low, self._nrst = self.holds_reset, level
+        was_low = self.holds_reset
+        self._nrst = level
         if was_low and not self.holds_reset:
             self._reset_target()
 
@@ -92,18 +102,28 @@ class Pins:
 
 
 class Features:
+    """The USB interface, whose firmware has no optional feature."""
+
     def check_feature(self, name: str) -> bool:
         return False
 
 
 class Serial:
-    """What the target sends beyond `limit` unread bytes is lost, as on a capture board."""
+    """The serial port. What the target sends beyond `limit` unread bytes is lost, as on a capture board."""
 
     xonxoff = currently_xoff = False
 
     def __init__(self, feed: Callable[[bytes], bytes], baud: int, limit: int | None) -> None:
-        self._feed, self._usb, self._baud, self._limit = feed, Features(), baud, limit
+        self._feed = feed
+        self._limit = limit
+        # The package reads these two by name.
+        self._usb = Features()
+        self._baud = baud
         self._received = bytearray()
+
+    @property
+    def baud(self) -> int:
+        return self._baud
 
     def init(self, baud: int = 115200, stopbits: int = 1, parity: str = "none") -> None:
         self._baud = baud
@@ -134,7 +154,9 @@ class BootLoader:
     def __init__(
         self, chip: str, load: Callable[[int, bytes], None], reset_target: Callable[[], None]
     ) -> None:
-        self._chip, self._load, self._reset_target = chip, load, reset_target
+        self._chip = chip
+        self._load = load
+        self._reset_target = reset_target
 
     def open_port(self, baud: int = 115200) -> None:
         if not self._chip.startswith("stm32"):

@@ -27,6 +27,7 @@ def access_advice() -> str:
 
 
 def chipwhisperer() -> Any:
+    """The `chipwhisperer` package, or an error that says how to install it."""
     try:
         return importlib.import_module("chipwhisperer")
     except ImportError as error:
@@ -41,12 +42,16 @@ def chipwhisperer() -> Any:
 
 
 def describe(error: BaseException) -> str:
+    """An error of the package, on one line."""
     return " ".join(str(error).split()) or type(error).__name__
 
 
 @contextmanager
 def calling_library(failure: str, cure: str) -> Iterator[None]:
-    """The package raises anything, even `Warning`, and prints where only results belong."""
+    """Silence the package, and turn its errors into "`failure` (the error); `cure`".
+
+    It raises anything, even `Warning`, and prints where only results belong.
+    """
     try:
         with redirect_stdout(io.StringIO()):
             yield
@@ -78,9 +83,11 @@ def open_scope(wanted: str | None) -> Any:
     scopes = list_scopes()
     listing = ", ".join(f"{title} {number}" for title, number in scopes)
     if not scopes:
-        raise MasklabError("no ChipWhisperer is plugged in; connect one with a data cable, or use --on sim")
-    if wanted is None and scopes[1:]:
-        raise MasklabError(f"several scopes are plugged in ({listing}); choose one with --scope SERIAL")
+        raise MasklabError(
+            "no ChipWhisperer is plugged in; connect one with a data cable, or use the simulator"
+        )
+    if wanted is None and len(scopes) > 1:
+        raise MasklabError(f"several scopes are plugged in ({listing}); choose one with `scope=SERIAL`")
     numbers = [number for _, number in scopes if number.lower() == serial]
     if serial is not None and not numbers:
         raise MasklabError(f"no scope has the model or serial number {wanted!r}; there is {listing}")

@@ -1,6 +1,6 @@
 """What the firmware is asked to do, and the data of each call."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ...firmware.image import BufferSizes
 from ...firmware.window import Window
 from .seeds import Randomness, random_bytes
 
+#: The firmware expands a seed of this length into the random words of one call.
 SEED_BYTES = 32
 
 
@@ -29,10 +30,11 @@ class Operation:
         """The bytes of each buffer that a call reads."""
         if not layout.tag:
             return {"key": layout.key, "input": layout.input}
-        text = self.message_bytes + (layout.tag if self.decrypt else 0)
-        return {"key": layout.key, "input": text, "nonce": layout.nonce, "ad": self.ad_bytes}
+        input_bytes = self.message_bytes + (layout.tag if self.decrypt else 0)
+        return {"key": layout.key, "input": input_bytes, "nonce": layout.nonce, "ad": self.ad_bytes}
 
     def output_bytes(self, layout: BufferSizes) -> int:
+        """The bytes that a call writes, for each share."""
         if not layout.tag:
             return layout.output
         return self.message_bytes + (0 if self.decrypt else layout.tag)
@@ -41,16 +43,18 @@ class Operation:
         """Refuse what this firmware cannot do."""
         layout = image.layout
         if self.decrypt and image.variant is None:
-            raise MasklabError("--decrypt is for built-in ciphers; your own code has only masklab_target")
+            raise MasklabError(
+                "`decrypt=True` is for built-in ciphers; your own code has only masklab_target"
+            )
         if self.masks_off and image.external and layout.shares == 1:
-            raise MasklabError(f"--masks-off does not apply: any masks in {image.name} are its own")
+            raise MasklabError(f"`masks_off=True` does not apply: any masks in {image.name} are its own")
         if image.external and self.window != image.window:
-            raise MasklabError(f"--window does not apply: {image.name} raises its own trigger")
+            raise MasklabError(f"`window=` does not apply: {image.name} raises its own trigger")
         mode = image.reference
         if self.window.span == "key-schedule" and isinstance(mode, Aead) and not mode.has_key_schedule:
             raise MasklabError(
                 f"{mode.name} has no key schedule of its own, since every block expands the key again; "
-                "use --window cipher, with --plan fixed-vs-random-key"
+                'use `window="cipher"`, with `plan="fixed-vs-random-key"`'
             )
         limits = {
             "associated data": (self.ad_bytes, layout.ad),
@@ -64,9 +68,10 @@ class Operation:
 
 @dataclass(frozen=True)
 class Calls:
-    """The data of some calls, a row each, by the name of the firmware's buffer.
+    """The data of some calls. Each array is [call, byte], under the name of the firmware's buffer.
 
     `values` are the plain values. `masks`, for masked firmware, hold the second share of each.
+    `seeds` feed the firmware's generator of random words.
     """
 
     values: dict[str, Bytes]
@@ -80,35 +85,41 @@ class Calls:
         """Draw fresh masks and seeds. With no generator they are all zero."""
         count = len(values["input"])
 
-        def draw(width: int, wanted: object) -> Bytes:
-            return (
-                random_bytes(random, count, width)
-                if random and wanted
-                else np.zeros((count, width), np.uint8)
-            )
+        def draw(width: int, source: Randomness | None) -> Bytes:
+            return random_bytes(source, count, width) if source else np.zeros((count, width), np.uint8)
 
-        masks = {name: draw(rows.shape[1], True) for name, rows in values.items() if layout.shares == 2}
-        return cls(values, masks, draw(SEED_BYTES, layout.random))
+        masks = {}
+        if layout.shares == 2:
+            masks = {name: draw(value.shape[1], random) for name, value in values.items()}
+        seeds = draw(SEED_BYTES, random if layout.random else None)
+        return cls(values, masks, seeds)
 
-    def __getitem__(self, rows: slice | Array | list[int]) -> "Calls":
-        values, masks = (
-            {name: data[rows] for name, data in group.items()} for group in (self.values, self.masks)
-        )
-        return replace(self, values=values, masks=masks, seeds=self.seeds[rows])
+    def __getitem__(self, chosen: slice | Array | list[int]) -> "Calls":
+        values = {name: value[chosen] for name, value in self.values.items()}
+        masks = {name: mask[chosen] for name, mask in self.masks.items()}
+        return Calls(values, masks, self.seeds[chosen])
+
+    def first_repeated(self, count: int) -> "Calls":
+        """`count` copies of the first call."""
+        return self[np.zeros(count, int)]
 
     def shares(self, name: str) -> list[Bytes]:
-        value, mask = self.values[name], self.masks.get(name)
+        """The shares of one buffer, whose XOR is its value."""
+        value = self.values[name]
+        mask = self.masks.get(name)
         return [np.ascontiguousarray(value)] if mask is None else [value ^ mask, mask]
 
 
 def find_wrong_outputs(
     image: Image, operation: Operation, values: dict[str, Bytes], outputs: Bytes
 ) -> dict[int, str]:
-    """The rows that differ from the reference cipher, if the firmware claims to be one, each in words."""
-    cipher, key, data = image.reference, values["key"], values["input"]
+    """A message for each call whose output is not the reference cipher's, if the firmware claims one."""
+    cipher = image.reference
     if cipher is None:
         return {}
-    key = key[:1] if (key == key[0]).all() else key
+    key, data = values["key"], values["input"]
+    if (key == key[0]).all():
+        key = key[:1]  # so that it is expanded only once
     expected: Array
     if isinstance(cipher, Aead):
         arguments = (key, values["nonce"], values["ad"], data)
@@ -127,5 +138,6 @@ def find_wrong_outputs(
 
 
 def check_outputs(image: Image, operation: Operation, values: dict[str, Bytes], outputs: Bytes) -> None:
+    """Raise an error for the first call whose output is not the reference cipher's."""
     for message in find_wrong_outputs(image, operation, values, outputs).values():
         raise MasklabError(message)

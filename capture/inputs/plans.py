@@ -1,6 +1,6 @@
 """Input plans: which key and input each trace gets, and to which class it belongs.
 
-Any block of rows can be drawn alone, and depends only on the seed and its place.
+Any block of traces can be drawn alone, and depends only on the seed and its place.
 """
 
 import hashlib
@@ -28,6 +28,12 @@ FIXED_INPUT = bytes.fromhex("da39a3ee5e6b4b0d3255bfef95601890")
 FIXED_KEY = bytes.fromhex("811e3731b0120a7842781e22b25cddf9")
 MIDDLE_STATE = bytes.fromhex("8b8a490bdf7c00bdd7e6066c")
 GENERATOR_KEY = bytes.fromhex("123456789abcdef123456789abcde0f0")
+#: Each standard chain starts from a block of one repeated byte. These are for fixed-vs-random's random
+#: inputs, and for fixed-vs-random-key's inputs (by class) and random keys.
+_RANDOM_INPUT_CHAIN = 0x00
+_KEY_TEST_INPUT_CHAINS = (0xAA, 0xCC)
+_RANDOM_KEY_CHAIN = 0x53
+_AES_BLOCK_BYTES = 16
 
 
 def constant(start: bytes, label: str, length: int) -> bytes:
@@ -38,19 +44,22 @@ def constant(start: bytes, label: str, length: int) -> bytes:
 class _Chain:
     """The standard varying AES blocks: each is the last one's encryption under the generator key."""
 
+    #: Every so many blocks one is kept, so that any stretch of the chain can be made again quickly.
     _SPACING = 1024
 
     def __init__(self, first: int) -> None:
         self._round_keys = aes.AES128.round_keys(np.frombuffer(GENERATOR_KEY, np.uint8)[None])
-        self._checkpoints, self._lock = [bytes([first]) * 16], threading.Lock()
+        self._checkpoints = [bytes([first]) * _AES_BLOCK_BYTES]
+        self._lock = threading.Lock()
 
     def _from(self, start: bytes, count: int) -> Bytes:
-        blocks = np.empty((count, 16), np.uint8)
+        blocks = np.empty((count, _AES_BLOCK_BYTES), np.uint8)
         blocks[0] = np.frombuffer(start, np.uint8)
         aes_chain(blocks, self._round_keys, aes.SBOX)
         return blocks
 
     def take(self, start: int, count: int) -> Bytes:
+        """`count` blocks from number `start`, [block, byte]."""
         index, skip = divmod(start, self._SPACING)
         with self._lock:
             while len(self._checkpoints) <= index:
@@ -66,7 +75,7 @@ _chain = lru_cache(maxsize=None)(_Chain)
 
 @dataclass(frozen=True)
 class Block:
-    """Some rows of a plan: each buffer's plain values, and the classes if the plan has any."""
+    """Some traces of a plan: each buffer's plain values, and the classes if the plan has any."""
 
     values: dict[str, Bytes]
     groups: Bytes | None
@@ -91,9 +100,12 @@ class Plan:
         fixed: bytes | None = None,
         choice: int = 0,
     ) -> None:
-        self.name, self.seed, self.vary = name, seed, vary
+        self.name = name
+        self.seed = seed
+        self.vary = vary
         self._cipher: Cipher | None = image.reference
-        self._decrypt, self._buffer = operation.decrypt, VARIED[vary or "message"]
+        self._decrypt = operation.decrypt
+        self._buffer = VARIED[vary or "message"]
         layout = image.layout
         self._widths = {"key": layout.key, "input": layout.input}
         if layout.tag:
@@ -111,6 +123,7 @@ class Plan:
             fixed = key
         self.key = constant(DEVICE_KEY, "key", layout.key) if key is None else key
         self.fixed = self._default_fixed(choice) if fixed is None else fixed
+        #: By block size: how many traces of the random class come before each block.
         self._earlier_random: dict[int, list[int]] = {}
 
     @property
@@ -120,63 +133,67 @@ class Plan:
 
     @property
     def fixed_bytes(self) -> int:
+        """The length of the fixed value."""
         return self._widths[self.varied]
 
     def _check_plan_varies_window(self, operation: Operation) -> None:
-        window, problem = operation.window, None
+        window = operation.window
+        vary = self.vary or "nonce"
+        problem = None
         mode = self._cipher if isinstance(self._cipher, Aead) else None
         if self.name == "semi-fixed" and mode and not mode.encrypts_nonce:
             raise MasklabError(
                 f"semi-fixed works a nonce out from a middle state, but {mode.name} does not encrypt its "
-                "nonce; use --plan fixed-vs-random"
+                'nonce; use `plan="fixed-vs-random"`'
             )
-        if self.name == "semi-fixed" and (self._cipher is None or (self.vary or "nonce") != "nonce"):
+        if self.name == "semi-fixed" and (self._cipher is None or vary != "nonce"):
             raise MasklabError(
-                "semi-fixed runs a cipher backwards: it needs --cipher, and for an AEAD --vary nonce"
+                'semi-fixed runs a cipher backwards: it needs `cipher=`, and for an AEAD `vary="nonce"`'
             )
         if not self.fixed_bytes:
             problem = "what it varies is 0 bytes long"
         elif self.name in ("fixed-vs-random", "semi-fixed"):
             if window.span == "key-schedule":
-                problem = "the key schedule sees no input; use --plan fixed-vs-random-key"
-            elif (
-                window.rounds
-                and mode
-                and (self.vary or "nonce") not in (seen := mode.first_call_sees(operation.ad_bytes))
-            ):
-                problem = (
-                    f"the first cipher call sees only the {' and the '.join(seen)}; "
-                    f"use --vary {' or '.join(seen)}"
-                )
+                problem = 'the key schedule sees no input; use `plan="fixed-vs-random-key"`'
+            elif window.rounds and mode:
+                seen = mode.first_call_sees(operation.ad_bytes)
+                if vary not in seen:
+                    cures = " or ".join(f'`vary="{name}"`' for name in seen)
+                    problem = f"the first cipher call sees only the {' and the '.join(seen)}; use {cures}"
         if problem:
             raise MasklabError(f"the plan {self.name} varies nothing in the window {window}: {problem}")
 
     def _default_fixed(self, choice: int) -> bytes:
-        standard = {"fixed-vs-random-key": FIXED_KEY, "semi-fixed": MIDDLE_STATE}.get(self.name, FIXED_INPUT)
-        if standard is FIXED_INPUT and self._cipher:
-            standard = self._cipher.tvla_fixed_input or FIXED_INPUT
+        if self.name == "fixed-vs-random-key":
+            standard = FIXED_KEY
+        elif self.name == "semi-fixed":
+            standard = MIDDLE_STATE
+        elif self._cipher and self._cipher.tvla_fixed_input:
+            standard = self._cipher.tvla_fixed_input
+        else:
+            standard = FIXED_INPUT
         length = self.fixed_bytes
-        return (constant(standard, "fixed 1", length), bytes(length), constant(b"", "fixed 3", length))[
-            choice
-        ]
+        choices = (constant(standard, "fixed 1", length), bytes(length), constant(b"", "fixed 3", length))
+        return choices[choice]
 
     def _classes(self, block: int, count: int, warm_up: bool) -> Bytes:
-        return np.asarray(
-            random_bytes(generator(self.seed, Stream.CLASSES, block, warm_up), count, 1)[:, 0] & 1, np.uint8
-        )
+        """For each trace of a block, 0 if it is in the fixed class and 1 if it is in the random one."""
+        random = generator(self.seed, Stream.CLASSES, block, warm_up)
+        return np.asarray(random_bytes(random, count, 1)[:, 0] & 1, np.uint8)
 
     def _before(self, block: int, count: int) -> tuple[int, int]:
-        """How many rows of each class come before a block."""
+        """How many traces of each class come before a block."""
         totals = self._earlier_random.get(count, [0])
         if len(totals) <= block:
             totals = list(totals)  # other threads may be reading the old list
-            for earlier in range(len(totals) - 1, block + len(totals) // 8):
-                totals.append(totals[-1] + int(self._classes(earlier, count, False).sum()))
+            ahead = len(totals) // 8  # so that the list is seldom copied
+            for earlier in range(len(totals) - 1, block + ahead):
+                totals.append(totals[-1] + int(self._classes(earlier, count, warm_up=False).sum()))
             self._earlier_random[count] = totals
         return block * count - totals[block], totals[block]
 
     def draw(self, block: int, count: int, warm_up: bool = False) -> Block:
-        """Block number `block` of `count` rows. Warm-up rows follow the plan but are never recorded."""
+        """Block number `block` of `count` traces. Warm-up calls follow the plan but are never recorded."""
         random = generator(self.seed, Stream.DATA, block, warm_up)
         values = self.usual_values(random, count)
         groups = None if self.name == "random" else self._classes(block, count, warm_up)
@@ -189,13 +206,13 @@ class Plan:
             if self.name == "semi-fixed":
                 values[self._buffer][rows[0]] = self._semi_fixed(block * count + rows[0])
             else:
-                values[self.varied][rows[0]] = _rows(self.fixed, 1)
+                values[self.varied][rows[0]] = _repeated(self.fixed, 1)
         return Block(self.sealed(values), groups)
 
     def usual_values(self, random: np.random.PCG64, count: int) -> dict[str, Bytes]:
-        """Rows of no class: the plan's key, a random input, and constants for an AEAD's other buffers."""
-        values = {name: _rows(constant(b"", name, width), count) for name, width in self._widths.items()}
-        values["key"] = _rows(self.key, count)
+        """Values of no class: the plan's key, a random input, and constants for an AEAD's other buffers."""
+        values = {name: _repeated(constant(b"", name, width), count) for name, width in self._widths.items()}
+        values["key"] = _repeated(self.key, count)
         values[self._buffer] = random_bytes(random, count, self._widths[self._buffer])
         return values
 
@@ -209,24 +226,27 @@ class Plan:
     def _use_standard_chains(
         self, values: dict[str, Bytes], rows: list[Array], before: tuple[int, int]
     ) -> None:
+        """Put the standard AES chains in `values`. `rows` and `before` are each given by class."""
         if self.name != "fixed-vs-random-key":
-            values["input"][rows[1]] = _chain(0x00).take(before[1], len(rows[1]))
+            values["input"][rows[1]] = _chain(_RANDOM_INPUT_CHAIN).take(before[1], len(rows[1]))
             return
-        for group, first in enumerate((0xAA, 0xCC)):
+        for group, first in enumerate(_KEY_TEST_INPUT_CHAINS):
             values["input"][rows[group]] = _chain(first).take(before[group], len(rows[group]))
-        blocks = self._widths["key"] // 16
-        keys = _chain(0x53).take(blocks * before[1], blocks * len(rows[1]))
-        values["key"][rows[1]] = keys.reshape(-1, 16 * blocks)
+        blocks = self._widths["key"] // _AES_BLOCK_BYTES
+        keys = _chain(_RANDOM_KEY_CHAIN).take(blocks * before[1], blocks * len(rows[1]))
+        values["key"][rows[1]] = keys.reshape(-1, _AES_BLOCK_BYTES * blocks)
 
     def _semi_fixed(self, rows: Array) -> Bytes:
-        """Inputs whose middle state is fixed but for its last quarter, which counts the rows."""
+        """Inputs whose middle state is fixed but for its last quarter, which counts the traces."""
         assert self._cipher is not None
         cipher = self._cipher.primitive
-        state, counter = _rows(self.fixed, len(rows)), cipher.block_bytes // 4
-        state[:, -counter:] = rows.astype(">u8")[:, None].view(np.uint8)[:, -counter:]
+        state = _repeated(self.fixed, len(rows))
+        counter_bytes = cipher.block_bytes // 4
+        state[:, -counter_bytes:] = rows.astype(">u8")[:, None].view(np.uint8)[:, -counter_bytes:]
         blocks = cipher.decrypt(self.key, state, rounds=cipher.rounds // 2)
         return cipher.encrypt(self.key, blocks) if self._decrypt and cipher is self._cipher else blocks
 
 
-def _rows(value: bytes, count: int) -> Bytes:
+def _repeated(value: bytes, count: int) -> Bytes:
+    """`count` copies of a value, [copy, byte], which may be changed."""
     return np.frombuffer(bytearray(value * count), np.uint8).reshape(count, len(value))

@@ -1,4 +1,4 @@
-"""The rows of a capture, which are the same on any bench, and how they are described and handed on."""
+"""`Schedule`: the calls, classes and noise of each trace of a capture, which are the same on any bench."""
 
 import secrets
 from collections.abc import Iterator
@@ -6,18 +6,21 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...core.arrays import Array, Bytes
+from ...core.integers import ceil_div
 from ...core.traces.source import Batch
 from ...firmware import Image
 from .calls import Calls, Operation
 from .plans import Plan
 from .seeds import Randomness, Stream, generator, random_keys
 
-#: Rows are drawn this many at a time, so that a seed gives the same data however they are captured.
+#: Data is drawn for this many traces at a time, so that a seed gives the same however they are captured.
 DRAWN_ROWS = 8192
 
 
 @dataclass(frozen=True)
 class Rows:
+    """The data of some traces, a row each: the call, the class if there is one, and the key of its noise."""
+
     calls: Calls
     groups: Array | None
     noise_keys: Array
@@ -31,6 +34,7 @@ class Rows:
         )
 
     def batch(self, start: int, traces: Array, lengths: Array, outputs: Bytes) -> Batch:
+        """Join this data with what was measured, as the traces from number `start`."""
         values = self.calls.values
         return Batch(
             start,
@@ -47,7 +51,10 @@ class Rows:
 
 @dataclass(frozen=True)
 class Schedule:
-    """All that decides the rows. With `secret_masks`, they come from the system and not from the seed."""
+    """All that decides the data of a capture.
+
+    With `secret_masks`, masks come from the operating system and not from the seed.
+    """
 
     image: Image
     operation: Operation
@@ -55,7 +62,9 @@ class Schedule:
     secret_masks: bool = False
 
     def draw(self, index: int, count: int = DRAWN_ROWS, warm_up: bool = False) -> Rows:
-        drawn, seed = self.plan.draw(index, count, warm_up), self.plan.seed
+        """The data of block number `index`, which has `count` traces. See `Plan.draw`."""
+        seed = self.plan.seed
+        drawn = self.plan.draw(index, count, warm_up)
         masks = self.masks(generator(seed, Stream.MASKS, index, warm_up))
         calls = Calls.split_into_shares(drawn.values, self.image.layout, masks)
         return Rows(calls, drawn.groups, random_keys(generator(seed, Stream.NOISE, index), count))
@@ -67,14 +76,15 @@ class Schedule:
         return secrets.token_bytes if self.secret_masks else seeded
 
     def pieces(self, start: int, stop: int, size: int) -> Iterator[tuple[int, Rows]]:
-        """Those rows, `size` at a time or fewer, each piece with its first row's number."""
-        for index in range(start // DRAWN_ROWS, -(-stop // DRAWN_ROWS)):
-            drawn, base = self.draw(index), index * DRAWN_ROWS
+        """The data of those traces, at most `size` at a time, each piece with its first trace's number."""
+        for index in range(start // DRAWN_ROWS, ceil_div(stop, DRAWN_ROWS)):
+            drawn = self.draw(index)
+            base = index * DRAWN_ROWS
             for first in range(max(start, base), min(stop, base + DRAWN_ROWS), size):
                 yield first, drawn[first - base : min(first + size, stop) - base]
 
     def without_masks(self) -> "Schedule | None":
-        """For a positive control, or None if any masks are the firmware's own."""
+        """The schedule of the positive control, or None if any masks are the firmware's own."""
         if self.image.external and self.image.layout.shares == 1:
             return None
         return replace(self, operation=replace(self.operation, masks_off=True))

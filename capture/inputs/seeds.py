@@ -8,10 +8,13 @@ from typing import TypeAlias
 import numpy as np
 
 from ...core.arrays import Array, Bytes
+from ...core.integers import ceil_div
 from ...core.parsing import whole_number
 
 #: A seeded generator, or a function that gives that many bytes.
 Randomness: TypeAlias = np.random.PCG64 | Callable[[int], bytes]
+#: A seed that masklab draws is short enough to type again.
+_FRESH_SEED_BITS = 48
 
 
 class Stream(IntEnum):
@@ -29,8 +32,10 @@ class Stream(IntEnum):
 
 
 def choose_seed(seed: int | None) -> int:
-    """The given seed, or a fresh one that is short enough to type again."""
-    return secrets.randbits(48) if seed is None else whole_number(seed, "the seed", 0, 2**64 - 1)
+    """The given seed, or a fresh one."""
+    return (
+        secrets.randbits(_FRESH_SEED_BITS) if seed is None else whole_number(seed, "the seed", 0, 2**64 - 1)
+    )
 
 
 def generator(seed: int, stream: Stream, *place: int) -> np.random.PCG64:
@@ -38,12 +43,21 @@ def generator(seed: int, stream: Stream, *place: int) -> np.random.PCG64:
     return np.random.PCG64(np.random.SeedSequence(seed, spawn_key=(int(stream), *place)))
 
 
+def seed_of_run(seed: int, run: int) -> int:
+    """The seed of one capture in a campaign. The first has the campaign's own."""
+    if run == 0:
+        return seed
+    return int(generator(seed, Stream.RUNS, run).random_raw()) >> (64 - _FRESH_SEED_BITS)
+
+
 def random_keys(random: np.random.PCG64, count: int) -> Array:
+    """`count` words of 64 bits, such as the keys that decide each trace's noise."""
     return np.asarray(random.random_raw(count), "<u8")
 
 
 def random_bytes(random: Randomness, count: int, width: int) -> Bytes:
+    """Uniform bytes, [count, width]."""
     if callable(random):
         return np.frombuffer(random(count * width), np.uint8).reshape(count, width)
-    words = random_keys(random, -(-count * width // 8))
+    words = random_keys(random, ceil_div(count * width, 8))
     return words.view(np.uint8)[: count * width].reshape(count, width)

@@ -1,4 +1,4 @@
-"""The firmware at the other end of a serial line: masklab's own, or anyone's that takes stock commands."""
+"""Clients that send commands to the firmware: to masklab's own harness, or to external firmware."""
 
 import struct
 from abc import ABC, abstractmethod
@@ -13,9 +13,15 @@ from ...firmware.window import SPANS
 from ..inputs.calls import Calls, Operation
 from .framing import FRAMINGS, Line, LinkError
 
-BUFFERS = ("key", "input", "nonce", "ad")
+#: The number by which the harness's write command names each buffer.
+_BUFFER_NUMBERS = {"key": 0, "input": 1, "nonce": 2, "ad": 3}
+_SUCCESS = 0
 TAG_REJECTED = 0x12
+#: The info command's answer has a byte of flags at 1, the build's hash from 2, and then the title.
 _INFO_BYTES = 58
+_INFO_FLAGS_AT, _INFO_HASH_AT = 1, 2
+_INFO_TITLE_AT = _INFO_HASH_AT + HASH_BYTES
+_ON_SCOPE_CLOCK, _HAS_GENERATOR, _IS_SEEDED = 1, 2, 4
 _STATUS = {
     1: "unknown command",
     2: "CRC mismatch",
@@ -38,18 +44,24 @@ class Info(NamedTuple):
 
 
 class Client(ABC):
-    """One call is `send`, `execute` and `receive`. Only `execute` raises the trigger."""
+    """The host's end of a serial line. One call is `send`, `execute` and `receive`.
+
+    Only `execute` raises the trigger.
+    """
 
     def __init__(self, line: Line, layout: BufferSizes, protocol: str = DEFAULT_PROTOCOL) -> None:
-        self._line, self._layout, self.framing = line, layout, FRAMINGS[protocol]
+        self._line = line
+        self._layout = layout
+        self.framing = FRAMINGS[protocol]
 
     def _ask(
         self, command: Command, payload: bytes, count: int, meanwhile: Callable[[], None] | None = None
     ) -> tuple[int, bytes]:
         """The status, which is success or a rejected tag, and exactly `count` bytes of data."""
-        request, size = self.framing.encode(command, payload), self.framing.answer_bytes(count)
+        request = self.framing.encode(command, payload)
+        size = self.framing.answer_bytes(count)
         status, data = self.framing.decode(self._line.exchange(request, size, meanwhile))
-        if status not in (0, TAG_REJECTED):
+        if status not in (_SUCCESS, TAG_REJECTED):
             reason = _STATUS.get(status, f"status {status:#04x}")
             raise LinkError("refused", f"the target refused the command {command}: {reason}")
         if len(data) != count:
@@ -57,7 +69,9 @@ class Client(ABC):
         return status, data
 
     def ping(self) -> None:
-        request, expected = self.framing.encode(Command(ord("v"), None), b""), self.framing.version_answer
+        """Require the target to answer the version command."""
+        request = self.framing.encode(Command(ord("v"), None), b"")
+        expected = self.framing.version_answer
         answer = self._line.exchange(request, self.framing.answer_bytes(len(expected[1])))
         if self.framing.decode(answer) != expected:
             raise LinkError(
@@ -78,6 +92,7 @@ class Client(ABC):
 
 
 def _join(shares: list[bytes]) -> bytes:
+    """The XOR of the shares."""
     value = 0
     for share in shares:
         value ^= int.from_bytes(share, "big")
@@ -85,54 +100,66 @@ def _join(shares: list[bytes]) -> bytes:
 
 
 class HarnessClient(Client):
-    """masklab's firmware. docs/firmware.md specifies its commands."""
+    """The client of masklab's own harness. docs/firmware.md specifies its commands."""
 
     def command(self, name: str, payload: bytes = b"", count: int = 0) -> bytes:
+        """Send the command with that letter, and return its `count` bytes of data."""
         return self._ask(Command(ord(name), None), payload, count)[1]
 
     def info(self) -> Info:
         data = self.command("I", count=_INFO_BYTES)
-        title = data[2 + HASH_BYTES :].rstrip(b"\0").decode(errors="replace")
-        return Info(title, data[2 : 2 + HASH_BYTES].hex(), *(bool(data[1] >> bit & 1) for bit in range(3)))
+        flags = data[_INFO_FLAGS_AT]
+        return Info(
+            title=data[_INFO_TITLE_AT:].rstrip(b"\0").decode(errors="replace"),
+            build_hash=data[_INFO_HASH_AT:_INFO_TITLE_AT].hex(),
+            scope_clock=bool(flags & _ON_SCOPE_CLOCK),
+            has_generator=bool(flags & _HAS_GENERATOR),
+            seeded=bool(flags & _IS_SEEDED),
+        )
 
     def trigger_cycles(self) -> int:
+        """How long the trigger was high in the last call, by the core's own counter."""
         return int.from_bytes(self.command("T", count=4), "little")
 
     def _write(self, buffer: int, start: int, data: bytes) -> None:
         for at in range(0, len(data), self.framing.piece):
             piece = struct.pack("<H", start + at) + data[at : at + self.framing.piece]
-            self._ask(Command(ord("W"), buffer), bytes([buffer]) * (self.framing.version == "1.1") + piece, 0)
+            if self.framing.version == "1.1":  # it has no sub-command to carry the buffer's number
+                piece = bytes([buffer]) + piece
+            self._ask(Command(ord("W"), buffer), piece, 0)
 
     def send(self, calls: Calls) -> None:
         """The two shares never share a frame, whose CRC would join them."""
         for name in calls.values:
             for index, share in enumerate(calls.shares(name)):
-                self._write(BUFFERS.index(name), index * getattr(self._layout, name), share[0].tobytes())
+                self._write(_BUFFER_NUMBERS[name], index * getattr(self._layout, name), share[0].tobytes())
         if self._layout.random:
             self.command("S", calls.seeds[0].tobytes())
 
     def execute(self, operation: Operation, meanwhile: Callable[[], None] | None = None) -> bool:
         settings = (operation.decrypt, SPANS.index(operation.window.span), operation.masks_off)
         payload = struct.pack("<3B2H", *settings, operation.ad_bytes, operation.message_bytes)
-        return self._ask(Command(ord("X"), None), payload, 0, meanwhile)[0] == 0
+        return self._ask(Command(ord("X"), None), payload, 0, meanwhile)[0] == _SUCCESS
+
+    def _read(self, start: int, count: int) -> bytes:
+        data = b""
+        for at in range(0, count, self.framing.piece):
+            size = min(self.framing.piece, count - at)
+            data += self.command("R", struct.pack("<HB", start + at, size), size)
+        return data
 
     def receive(self, count: int) -> bytes:
-        size, step = self._layout.output, self.framing.piece
-        pieces = [(at, min(step, count - at)) for at in range(0, count, step)]
-        return _join(
-            [
-                b"".join(self.command("R", struct.pack("<HB", start + at, n), n) for at, n in pieces)
-                for start in range(0, self._layout.shares * size, size)
-            ]
-        )
+        return _join([self._read(share * self._layout.output, count) for share in range(self._layout.shares)])
 
 
 class ExternalClient(Client):
-    """Anyone's firmware: a command that sets the key, and one that takes the input and replies."""
+    """The client of external firmware: one command sets the key, and one takes the input and replies."""
 
     def __init__(self, line: Line, layout: BufferSizes, protocol: str, external: ExternalCommands) -> None:
         super().__init__(line, layout, protocol)
-        self._stock, self._input, self._output = external, b"", b""
+        self._commands = external
+        self._input = b""
+        self._output = b""
 
     def _ask(
         self, command: Command, payload: bytes, count: int, meanwhile: Callable[[], None] | None = None
@@ -140,20 +167,21 @@ class ExternalClient(Client):
         try:
             return super()._ask(command, payload, count, meanwhile)
         except LinkError as error:
-            options = "--command, --input-bytes and --output-bytes"
-            if command is self._stock.key_command:
-                options = "--key-command and --key-bytes, which may be 0"
+            options = "`command=`, `input_bytes=` and `output_bytes=`"
+            if command is self._commands.key_command:
+                options = "`key_command=` and `key_bytes=`, which may be 0"
             raise LinkError(error.cause, f"{error}; check {options}") from None
 
     def send(self, calls: Calls) -> None:
         """The key goes every time, so that both classes are treated alike and a reset loses nothing."""
-        key, self._input = (b"".join(s[0].tobytes() for s in calls.shares(name)) for name in ("key", "input"))
+        key = b"".join(share[0].tobytes() for share in calls.shares("key"))
+        self._input = b"".join(share[0].tobytes() for share in calls.shares("input"))
         if key:
-            self._ask(self._stock.key_command, key, 0)
+            self._ask(self._commands.key_command, key, 0)
 
     def execute(self, operation: Operation, meanwhile: Callable[[], None] | None = None) -> bool:
         count = self._layout.shares * self._layout.output
-        self._output = self._ask(self._stock.command, self._input, count, meanwhile)[1]
+        self._output = self._ask(self._commands.command, self._input, count, meanwhile)[1]
         return True
 
     def receive(self, count: int) -> bytes:
@@ -161,31 +189,32 @@ class ExternalClient(Client):
 
 
 def baud_rate(image: Image, protocol: str | None = None) -> int:
-    return (image.external and image.external.baud) or image.platform.baud_for(
-        protocol or image.protocol or DEFAULT_PROTOCOL
-    )
+    """The rate that was given for external firmware, or else the platform's for the protocol."""
+    if image.external and image.external.baud:
+        return image.external.baud
+    return image.platform.baud_for(protocol or image.protocol or DEFAULT_PROTOCOL)
 
 
 def connect(line: Line, image: Image) -> Client:
     """Reset the target and find it answering. An unknown version of SimpleSerial is found by trying both."""
     failures = []
     for protocol in [image.protocol] if image.protocol else PROTOCOLS:
-        target = (
-            ExternalClient(line, image.layout, protocol, image.external)
-            if image.external
-            else HarnessClient(line, image.layout, protocol)
-        )
+        client: Client
+        if image.external:
+            client = ExternalClient(line, image.layout, protocol, image.external)
+        else:
+            client = HarnessClient(line, image.layout, protocol)
         try:
             line.restart(baud_rate(image, protocol))
-            target.ping()
+            client.ping()
         except LinkError as error:
             failures.append(error)
         else:
-            return target
+            return client
     if image.external:
         reasons = "; ".join(dict.fromkeys(map(str, failures)))
         raise MasklabError(
             f"{image.name} does not speak SimpleSerial {image.protocol or '2.1 or 1.1'} ({reasons}); "
-            "check --platform, --protocol and --baud"
+            "check `platform=`, `protocol=` and `baud=`"
         )
     raise failures[0]

@@ -14,7 +14,11 @@ from ...firmware.image import Command
 MAX_PAYLOAD = 249
 #: A capture board keeps 128 bytes each way, and its library reports an overrun from 127.
 BUFFER_BYTES = 126
-_STOCK_LETTERS = {ord("p"): (1, 1), ord("k"): (1, 2)}
+#: The command and sub-command of 2.1 that stand for the usual letters of 1.1.
+_USUAL_LETTERS = {ord("p"): (1, 1), ord("k"): (1, 2)}
+_CRC_POLYNOMIAL = 0x4D
+#: Besides its payload, a reply of 2.1 has a command, a length and a CRC.
+_REPLY_OVERHEAD = 3
 
 
 class LinkError(MasklabError):
@@ -29,6 +33,8 @@ class LinkError(MasklabError):
 
 
 class Line(Protocol):
+    """A serial line to a target: a scope's port, or the simulated board."""
+
     def exchange(self, request: bytes, count: int, meanwhile: Callable[[], None] | None = None) -> bytes:
         """Send a request, call `meanwhile`, and return the answer once it has `count` bytes or time is up."""
 
@@ -38,7 +44,10 @@ class Line(Protocol):
 
 def _crc_of_byte(crc: int) -> int:
     for _ in range(8):
-        crc = (crc << 1 ^ (crc >> 7) * 0x4D) & 0xFF
+        carries = crc & 0x80
+        crc = (crc << 1) & 0xFF
+        if carries:
+            crc ^= _CRC_POLYNOMIAL
     return crc
 
 
@@ -53,6 +62,7 @@ def crc8(data: bytes) -> int:
 
 
 def encode_request(command: int, subcommand: int, payload: bytes) -> bytes:
+    """One frame of 2.1. Zeros are stuffed: each stretch without one is preceded by its length plus 1."""
     message = bytes([command, subcommand, len(payload)]) + payload
     pieces = (message + bytes([crc8(message)])).split(b"\0")
     return b"".join(bytes([len(piece) + 1]) + piece for piece in pieces) + b"\0"
@@ -64,17 +74,21 @@ def _corrupt(data: bytes) -> LinkError:
 
 def decode_reply(frame: bytes) -> tuple[int, bytes]:
     """The command and payload of one frame, given without its closing zero."""
-    pieces, at = [], 0
+    pieces = []
+    at = 0
     while at < len(frame) and frame[at]:
         pieces.append(frame[at + 1 : at + frame[at]])
         at += frame[at]
     message = b"\0".join(pieces)
-    if at != len(frame) or len(message) < 3 or message[1] != len(message) - 3 or crc8(message):
+    payload_bytes = len(message) - _REPLY_OVERHEAD
+    if at != len(frame) or payload_bytes < 0 or message[1] != payload_bytes or crc8(message):
         raise _corrupt(frame)
     return message[0], message[2:-1]
 
 
 class Framing(ABC):
+    """How one version of SimpleSerial puts commands and answers on the wire."""
+
     version: str
     #: The most data that fits the capture board's buffer, in a reply or after a request's offset.
     piece: int
@@ -104,22 +118,31 @@ class Framing(ABC):
         if rest or not frames[-1][0]:
             raise LinkError("lost byte", f"the target's answer breaks off: {answer[-32:].hex(' ')}")
         statuses = [payload for acknowledges, payload in frames if acknowledges]
-        if len(statuses[0]) != 1 or (statuses[1:] and not statuses[0][0]):  # stock firmware repeats an error
+        status, *repeats = statuses
+        if len(status) != 1 or (repeats and status[0] == 0):  # external firmware may repeat an error
             raise _corrupt(answer)
-        return statuses[0][0], b"".join(payload for acknowledges, payload in frames if not acknowledges)
+        return status[0], b"".join(payload for acknowledges, payload in frames if not acknowledges)
 
 
 class Version2(Framing):
-    version, piece, resynchronise, version_answer, _END = "2.1", 115, b"\0\0", (0, b"\x03"), b"\0"
+    """Binary frames with a CRC, each closed by a zero."""
+
+    version = "2.1"
+    piece = 115
+    resynchronise = b"\0\0"
+    version_answer = (0, b"\x03")
+    _END = b"\0"
 
     def encode(self, command: Command, payload: bytes) -> bytes:
         code, subcommand = command
         if subcommand is None:
-            code, subcommand = _STOCK_LETTERS.get(code, (code, 0))
+            code, subcommand = _USUAL_LETTERS.get(code, (code, 0))
         return encode_request(code, subcommand, payload)
 
     def answer_bytes(self, data_bytes: int) -> int:
-        return 6 + (data_bytes + 5 if data_bytes else 0)
+        overhead = _REPLY_OVERHEAD + 2  # a byte of stuffing, and the closing zero
+        acknowledgement = overhead + 1
+        return acknowledgement + (overhead + data_bytes if data_bytes else 0)
 
     def _decode_frame(self, frame: bytes) -> tuple[bool, bytes]:
         command, payload = decode_reply(frame)
@@ -129,14 +152,20 @@ class Version2(Framing):
 class Version1(Framing):
     """Lines of hex, with no sub-commands and no check."""
 
-    version, piece, resynchronise, version_answer, _END = "1.1", 58, b"x" * 24, (1, b""), b"\n"
+    version = "1.1"
+    piece = 58
+    resynchronise = b"x" * 24
+    version_answer = (1, b"")
+    _END = b"\n"
     _FRAME = re.compile(rb"([a-z])((?:[0-9A-Fa-f]{2})*)\r?")
 
     def encode(self, command: Command, payload: bytes) -> bytes:
         return bytes([command.code]) + payload.hex().encode() + b"\n"
 
     def answer_bytes(self, data_bytes: int) -> int:
-        return 4 + (2 * data_bytes + 2 if data_bytes else 0)
+        overhead = 2  # a letter and a newline. Each byte is two hex digits.
+        acknowledgement = overhead + 2
+        return acknowledgement + (overhead + 2 * data_bytes if data_bytes else 0)
 
     def _decode_frame(self, frame: bytes) -> tuple[bool, bytes]:
         if not (match := self._FRAME.fullmatch(frame)):

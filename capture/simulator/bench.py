@@ -15,14 +15,27 @@ from .device import SimulatedDevice
 from .harness_traces import HarnessTraces
 from .serial_traces import SerialTraces
 
+#: In ADC codes. Samples have 16 bits, and must hold the noise as well as the signal.
 MAX_NOISE = 2000
 
 
 class Simulator(Bench):
-    """A bench that needs no hardware. `noise` is a standard deviation in ADC codes.
+    """A bench that needs no hardware: it runs the firmware on a model of the board, and models its power.
 
-    `rules` picks a side where the sources disagree on what an instruction puts on the operand latches.
+    A trace has one sample for each cycle. That sample is the sum, over the model's effects, of the effect's
+    weight times the Hamming weight or Hamming distance that it exposes, plus Gaussian noise.
+
     An `aarch64` image is only emulated: it can be run and checked for constant time, and gives no traces.
+
+    Args:
+        image: The result of `firmware.build`.
+        model: The leakage model: `value`, `overwrite`, `pipeline` or `strict`.
+        noise: The standard deviation of the noise, in ADC codes, from 0 to 2000.
+        rules: Picks a side where the sources disagree on what an instruction puts on the operand latches.
+            `masklab list` shows each processor's rules and its default.
+
+    Raises:
+        MasklabError: If the model or the rules are unknown, or the noise is out of range.
 
     >>> from masklab import firmware
     >>> with Simulator(firmware.build("gift64")) as bench:
@@ -75,6 +88,6 @@ class Simulator(Bench):
         self, schedule: Schedule, count: int, check_all: bool, earlier: Mapping[str, Any] | None = None
     ) -> TraceSource:
         self.image.platform.require_model()
-        return (SerialTraces if self.image.external else HarnessTraces)(
-            self.device, schedule, count, check_all
-        )
+        if self.image.external:
+            return SerialTraces(self.device, schedule, count, check_all)
+        return HarnessTraces(self.device, schedule, count, check_all)

@@ -3,9 +3,8 @@
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
-from ...core.arrays import Array, Bytes
+from ...core.activity import activity
+from ...core.arrays import Array
 from ...core.errors import MasklabError
 from ...core.leakage import MODEL_REVISION, MODELS
 from ...firmware import Image
@@ -22,10 +21,13 @@ from ..symbolic.harness import device_of
 
 
 class SimulatedDevice(BenchDevice):
-    """One image under one leakage model. `Simulator` has checked the arguments."""
+    """A simulated chip that runs one image under one leakage model. `Simulator` has checked the arguments."""
 
     def __init__(self, image: Image, model: str, rules: str, noise: float) -> None:
-        self.image, self.model, self.rules, self.noise = image, model, rules, noise
+        self.image = image
+        self.model = model
+        self.rules = rules
+        self.noise = noise
         self._snapshots: dict[Operation, Snapshot] = {}
         self._coverages: dict[Operation, Coverage] = {}
 
@@ -36,12 +38,13 @@ class SimulatedDevice(BenchDevice):
         if self.image.variant or self.image.external:
             return None
         if operation not in self._coverages:
-            self._coverages[operation] = cover(device_of(self.image, self.snapshot(operation), operation))
+            with activity(f"Finding the paths of {self.image.title}"):
+                self._coverages[operation] = cover(device_of(self.image, self.snapshot(operation), operation))
         return self._coverages[operation]
 
     @property
     def weights(self) -> bytes:
-        """Of each effect of the model, in the engine's order."""
+        """The weight of each effect of the model, in the engine's order."""
         return bytes(effect.weight for effect in MODELS[self.model])
 
     def describe(self) -> dict[str, Any]:
@@ -56,6 +59,7 @@ class SimulatedDevice(BenchDevice):
         }
 
     def boot(self, seed: int = 0) -> Board:
+        """A fresh board that has started the image. `seed` is for the chip's random generator."""
         return boot(self.image, seed)
 
     def client(self, board: Board) -> HarnessClient:
@@ -66,12 +70,13 @@ class SimulatedDevice(BenchDevice):
     def snapshot(self, operation: Operation) -> Snapshot:
         """The state in which a fresh board begins its first call, but for the data."""
         if operation not in self._snapshots:
-            board, taken = self.boot(), list[Snapshot]()
+            board = self.boot()
+            taken: list[Snapshot] = []
             board.watch(self.image.parsed.symbols["masklab_execute"].start, taken.append, halt=True)
-            target = self.client(board)
-            target.command("S", bytes(16))
+            client = self.client(board)
+            client.command("S", bytes(16))  # masked code does not run without a seed
             with suppress(MasklabError):  # the halted board cannot acknowledge
-                target.execute(operation)
+                client.execute(operation)
             if not taken:
                 raise MasklabError(f"{self.image.title} did not start the operation")
             self._snapshots[operation] = taken[0]
@@ -79,8 +84,9 @@ class SimulatedDevice(BenchDevice):
 
     def call(self, operation: Operation, calls: Calls) -> RunResult:
         if self.image.platform.is_aarch64:
-            done = Aarch64Emulator(self.image).execute(operation, fill_blocks(self.image, calls))
-            return RunResult(done.outputs[0].tobytes() if done.accepted else None, None, done.instructions)
+            call = Aarch64Emulator(self.image).execute(operation, fill_blocks(self.image, calls))
+            output = call.outputs[0].tobytes() if call.accepted else None
+            return RunResult(output, cycles=None, instructions=call.instructions)
         if not self.image.external:
             return self.cross_check(operation, calls)
         session = SerialSession(self.image, self.rules)
@@ -88,26 +94,23 @@ class SimulatedDevice(BenchDevice):
         return RunResult(outputs.tobytes(), int(session.replay(pulses, LANE_STEP).run()[0]))
 
     def cross_check(self, operation: Operation, calls: Calls) -> RunResult:
-        """Make one call in both engines, which must agree. Lock-step goes first, as it knows the bounds."""
-        engine = HarnessRunner(self.image, self.snapshot(operation), operation, LANE_STEP)
+        """Make the first call in the lock-step engine and on the board model, which must agree.
 
-        def spread(rows: dict[str, Bytes]) -> dict[str, Bytes]:
-            return {name: np.repeat(data[:1], engine.lanes, axis=0) for name, data in rows.items()}
-
-        engine.load(
-            Calls(spread(calls.values), spread(calls.masks), np.repeat(calls.seeds[:1], engine.lanes, axis=0))
-        )
-        cycles = int(engine.run()[0])
+        The engine goes first, since it knows the bounds of the buffers and so explains a fault better.
+        """
+        runner = HarnessRunner(self.image, self.snapshot(operation), operation, LANE_STEP)
+        runner.load(calls.first_repeated(runner.lanes))
+        cycles = int(runner.run()[0])
         board = self.boot()
-        target = self.client(board)
-        target.send(calls)
-        accepted = target.execute(operation)
-        output = target.receive(operation.output_bytes(self.image.layout))
+        client = self.client(board)
+        client.send(calls)
+        accepted = client.execute(operation)
+        output = client.receive(operation.output_bytes(self.image.layout))
         if not board.chip.trigger_pulses:
             raise MasklabError(f"the simulated scope saw no trigger: {board.chip.trigger_fault()}")
         if fault := board.chip.setup_fault():
             raise MasklabError(f"the firmware sets the board up wrongly: {fault}")
-        outputs: Array = engine.outputs()[:1]
+        outputs: Array = runner.outputs()[:1]
         if output != outputs.tobytes():
             raise MasklabError(
                 f"the board gave {output.hex()} but the lock-step engine {outputs.tobytes().hex()}; "

@@ -1,4 +1,4 @@
-"""The traces of anyone's SimpleSerial firmware. Every call goes through the simulated board's UART.
+"""The traces of external SimpleSerial firmware. Every call goes through the simulated board's UART.
 
 One board makes all the calls in order, so a generator of the firmware's own runs on as it would on a chip.
 """
@@ -16,14 +16,14 @@ from ..engine.serial_session import SerialSession
 from ..follow_ups import Pair
 from ..inputs.schedule import Rows, Schedule
 from .device import SimulatedDevice
-from .traces import SimulatedTraces
+from .traces import Shared, SimulatedTraces
 
 #: The traces that size the others: of a plan, and of a follow-up.
-_PROBED_CALLS, _PROBED_PAIRS = 32, 8
+_TRIAL_CALLS, _TRIAL_PAIRS = 32, 8
 
 
 class SerialTraces(SimulatedTraces):
-    """Rows are cheap only in order, so there is one stride, and one job."""
+    """The simulated traces of external firmware. They are cheap only in order, so one job makes them all."""
 
     _MOST_LANES = 128
 
@@ -32,65 +32,67 @@ class SerialTraces(SimulatedTraces):
         self.stride = count
 
     def _start(self, calls: int) -> tuple[SerialSession, list[Pulse]]:
+        """A fresh board that has made so many warm-up calls, and their pulses."""
         schedule = self._schedule
         session = SerialSession(self._device.image, self._device.rules, schedule.plan.seed)
         return session, session.call(schedule.operation, schedule.draw(0, calls, warm_up=True).calls)[0]
 
-    def _probe(self) -> Iterator[ReplayRunner]:
-        session, pulses = self._start(1 + _PROBED_CALLS)
+    def _trial_runs(self) -> Iterator[ReplayRunner]:
+        session, pulses = self._start(1 + _TRIAL_CALLS)
         yield session.replay(pulses[1:], self._lanes)  # the first call after a reset is never recorded
 
     def _following_up(self, pair: Pair) -> "SerialFollowUp":
-        return SerialFollowUp(self, pair)
+        return SerialFollowUp(self._shared(), pair)
 
     def _batches(self, start: int, stop: int) -> Iterator[Batch]:
         session: SerialSession | None = vars(self._local).pop("session", None)
-        if session is None or session.made > start:
+        if session is None or session.traces_made > start:
             session = self._start(1)[0]
         operation = self._schedule.operation
-        for _, rows in self._schedule.pieces(session.made, start, self._lanes):
+        for _, rows in self._schedule.pieces(session.traces_made, start, self._lanes):
             session.call(operation, rows.calls)
         for first, rows in self._schedule.pieces(start, stop, self._lanes):
             pulses, outputs = session.call(operation, rows.calls)
-            yield self._replayed(session, pulses, rows, first, outputs)
-        session.made = stop
+            yield self._replayed(session, pulses, rows, first=first, outputs=outputs)
+        session.traces_made = stop
         self._local.session = session
 
     def _replayed(
-        self, session: SerialSession, pulses: list[Pulse], rows: Rows, first: int, outputs: Bytes
+        self, session: SerialSession, pulses: list[Pulse], rows: Rows, *, first: int, outputs: Bytes
     ) -> Batch:
-        engine = session.replay(pulses, self._lanes)
-        traces, lengths = self._record(engine, np.resize(rows.noise_keys, self._lanes))
-        self._seen.update(engine.engine.take_seen())
+        """The traces of calls that the board has made, from replaying their pulses in the engine."""
+        runner = session.replay(pulses, self._lanes)
+        traces, lengths = self._record(runner, np.resize(rows.noise_keys, self._lanes))
+        self._seen.update(runner.engine.take_seen())
         return rows.batch(first, traces[: len(rows)], lengths[: len(rows)], outputs)
 
 
 class SerialFollowUp(SerialTraces):
     """A follow-up, on one board. Whatever is read, it starts from the reset."""
 
-    def __init__(self, first: SerialTraces, pair: Pair) -> None:
-        self._begin_like(first, pair)
+    def __init__(self, shared: Shared, pair: Pair) -> None:
+        self._begin_follow_up(shared, pair)
         self.stride = self._count
 
-    def _made(self, session: SerialSession, first: int, count: int) -> tuple[list[Pulse], Rows, Bytes]:
-        """The recorded calls of `count` rows from `first`, each straight after its earlier ones."""
+    def _make_calls(self, session: SerialSession, first: int, count: int) -> tuple[list[Pulse], Rows, Bytes]:
+        """The recorded calls of `count` traces from `first`, each straight after its earlier ones."""
         calls = list(self._pair.draw(first, self._lanes))
         pulses, outputs = [], []
         for row in range(count):
             for rows in calls:
-                made = session.call(self._schedule.operation, rows.calls[row : row + 1])
-            pulses += made[0]
-            outputs.append(made[1])
+                last_pulses, last_outputs = session.call(self._schedule.operation, rows.calls[row : row + 1])
+            pulses += last_pulses
+            outputs.append(last_outputs)
         return pulses, calls[-1][:count], np.concatenate(outputs)
 
-    def _probe(self) -> Iterator[ReplayRunner]:
+    def _trial_runs(self) -> Iterator[ReplayRunner]:
         session = self._start(1)[0]
-        yield session.replay(self._made(session, 0, _PROBED_PAIRS)[0], self._lanes)
+        yield session.replay(self._make_calls(session, 0, _TRIAL_PAIRS)[0], self._lanes)
 
     def _batches(self, start: int, stop: int) -> Iterator[Batch]:
         session = self._start(1)[0]
         for first in range(0, stop, self._lanes):
-            pulses, rows, outputs = self._made(session, first, min(self._lanes, stop - first))
+            pulses, rows, outputs = self._make_calls(session, first, min(self._lanes, stop - first))
             if first + len(rows) > start:
-                batch = self._replayed(session, pulses, rows, first, outputs)
+                batch = self._replayed(session, pulses, rows, first=first, outputs=outputs)
                 yield replace(batch.select(slice(max(start - first, 0), None)), start=max(first, start))

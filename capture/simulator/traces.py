@@ -1,14 +1,15 @@
-"""Simulated traces as a lazy source: nothing is stored, and any rows can be made again."""
+"""Simulated traces as a lazy source: nothing is stored, and any trace can be made again."""
 
 import copy
 import threading
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...core.activity import activity
 from ...core.arrays import Array
 from ...core.errors import MasklabError
 from ...core.leakage import MODELS, VALUE
@@ -21,10 +22,33 @@ from ..follow_ups import Pair
 from ..inputs.schedule import Schedule
 from .device import SimulatedDevice
 
+#: The longest window that can be recorded.
 MAX_CYCLES = 1_000_000
 #: The longest window, in cycles times effects, that can be tested effect by effect.
 MAX_COLUMNS = 1_500_000
 _BATCH_BYTES = 32 << 20
+#: A summed sample takes this many bytes, and a sample of one effect takes one.
+_SUM_BYTES = 2
+#: Where calls differ in length, traces get room for a quarter more cycles, and at least this many.
+_LEAST_SPARE_CYCLES = 32
+
+
+class Shared(NamedTuple):
+    """What a follow-up takes over from the capture that it follows. `local` holds its idle runners."""
+
+    device: SimulatedDevice
+    schedule: Schedule
+    check_all: bool
+    lanes: int
+    local: threading.local
+    meta: Mapping[str, Any]
+
+
+class _Longest(NamedTuple):
+    """The longest trace of one run of the engine."""
+
+    cycles: int
+    lane: int
 
 
 def _too_long(cycles: int) -> str:
@@ -32,22 +56,21 @@ def _too_long(cycles: int) -> str:
 
 
 class SimulatedTraces(TraceSource):
-    """`count` traces of one plan. Unless `check_all`, only the first batch's outputs are checked."""
+    """The simulated traces of one plan. Unless `check_all`, only the first batch's outputs are checked."""
 
     _MOST_LANES = MAX_LANES
 
     def __init__(self, device: SimulatedDevice, schedule: Schedule, count: int, check_all: bool) -> None:
-        self._device, self._schedule, self._count = device, schedule, count
-        self._check_all, self._local = check_all, threading.local()
+        self._device = device
+        self._schedule = schedule
+        self._count = count
+        self._check_all = check_all
+        self._local = threading.local()
+        #: For each instruction that treated traces differently, the engine's SEEN_ bits that say how.
         self._seen: dict[int, int] = {}
-        cycles = device.call(schedule.operation, schedule.draw(0, 1, warm_up=True).calls).cycles
-        if cycles > MAX_CYCLES:
-            raise MasklabError(_too_long(cycles))
-        # Long windows get fewer lanes, to keep a batch small.
-        self._lanes, trace_bytes = self._MOST_LANES, cycles * max(len(device.weights), 2)
-        while self._lanes > LANE_STEP and self._lanes * trace_bytes > _BATCH_BYTES:
-            self._lanes //= 2
-        self._measure()
+        with activity(f"Sizing the traces of {device.image.title}"):
+            self._lanes = self._choose_lanes()
+            self._measure()
         if not self.samples:
             raise MasklabError(
                 "the window is empty: no instruction runs between MASKLAB_BEGIN and MASKLAB_END"
@@ -72,8 +95,8 @@ class SimulatedTraces(TraceSource):
         vars(self).update(state, _local=threading.local())
 
     @abstractmethod
-    def _probe(self) -> Iterator[EngineRunner]:
-        """Engines that are ready to make calls like the recorded ones, the same every time.
+    def _trial_runs(self) -> Iterator[EngineRunner]:
+        """Runners that are ready to make calls like the recorded ones, the same every time.
 
         Each must have run before the next is asked for.
         """
@@ -82,51 +105,83 @@ class SimulatedTraces(TraceSource):
     def _following_up(self, pair: Pair) -> "SimulatedTraces":
         """A source of that pair's traces."""
 
-    def _begin_like(self, first: "SimulatedTraces", pair: Pair) -> None:
-        """Set a follow-up of `first` up. It shares that one's idle engines."""
-        self._device, self._schedule, self._local = first._device, first._schedule, first._local
-        self._count, self._check_all = pair.traces, first._check_all
-        self._pair, self._lanes, self._seen = pair, first._lanes, {}
-        self.stride, self.meta = self._lanes, {**first.meta, **pair.describe()}
+    def _shared(self) -> Shared:
+        return Shared(
+            device=self._device,
+            schedule=self._schedule,
+            check_all=self._check_all,
+            lanes=self._lanes,
+            local=self._local,
+            meta=self.meta,
+        )
+
+    def _begin_follow_up(self, shared: Shared, pair: Pair) -> None:
+        """Initialise a follow-up, in place of `__init__`."""
+        self._device = shared.device
+        self._schedule = shared.schedule
+        self._check_all = shared.check_all
+        self._lanes = shared.lanes
+        self._local = shared.local
+        self._pair = pair
+        self._count = pair.traces
+        self._seen = {}
+        self.stride = self._lanes
+        self.meta = {**shared.meta, **pair.describe()}
         self._measure()
+
+    def _choose_lanes(self) -> int:
+        """How many traces the engine makes at once. Long windows get fewer, to keep a batch small."""
+        first_call = self._schedule.draw(0, 1, warm_up=True).calls
+        cycles = self._device.call(self._schedule.operation, first_call).cycles
+        if cycles > MAX_CYCLES:
+            raise MasklabError(_too_long(cycles))
+        trace_bytes = cycles * max(len(self._device.weights), _SUM_BYTES)
+        lanes = self._MOST_LANES
+        while lanes > LANE_STEP and lanes * trace_bytes > _BATCH_BYTES:
+            lanes //= 2
+        return lanes
 
     def _measure(self) -> None:
         """Size the traces from the first calls, with room to spare if their lengths differ."""
-        #: For each engine of the probe, its longest trace and the lane that has it.
-        self._longest: list[tuple[int, int]] = []
-        for engine in self._probe():
-            lengths = engine.run()
-            self._longest.append((int(lengths.max()), int(lengths.argmax())))
-            self._seen.update(engine.engine.take_seen())
-        self.samples = max(self._longest)[0]
+        self._longest: list[_Longest] = []
+        for runner in self._trial_runs():
+            lengths = runner.run()
+            self._longest.append(_Longest(int(lengths.max()), int(lengths.argmax())))
+            self._seen.update(runner.engine.take_seen())
+        self.samples = max(self._longest).cycles
         if any(seen & ~SEEN_ADDRESS for seen in self._seen.values()):
-            self.samples = min(self.samples + max(self.samples // 4, 32), MAX_CYCLES)
+            self.samples = min(self.samples + max(self.samples // 4, _LEAST_SPARE_CYCLES), MAX_CYCLES)
         if self.samples > MAX_CYCLES:
             raise MasklabError(_too_long(self.samples))
 
-    def _record(self, engine: EngineRunner, noise_keys: Array) -> tuple[Array, Array]:
-        samples, lengths = engine.record(self._device.weights, self.samples, by_effect=bool(self.effects))
+    def _record(self, runner: EngineRunner, noise_keys: Array) -> tuple[Array, Array]:
+        """Run the loaded calls. Returns the traces, [lane, sample], and their lengths."""
+        samples, lengths = runner.record(self._device.weights, self.samples, by_effect=bool(self.effects))
         if not self.effects:
-            engine.add_noise(samples, noise_keys, self._device.noise)
+            runner.add_noise(samples, noise_keys, self._device.noise)
             if lengths.min() < self.samples:
                 samples[np.arange(self.samples)[:, None] >= lengths] = 0
         return samples.T, lengths
 
     @cached_property
     def _paths(self) -> list[SampleOrigins]:
-        """Where the samples come from, in the longest trace of each engine of the probe."""
-        pairs = zip(self._probe(), self._longest, strict=True)
-        return [engine.follow(lane, len(self._device.weights), self.samples) for engine, (_, lane) in pairs]
+        """Where the samples come from, in the longest trace of each trial run."""
+        runs = zip(self._trial_runs(), self._longest, strict=True)
+        return [
+            runner.follow(longest.lane, len(self._device.weights), self.samples) for runner, longest in runs
+        ]
 
     @property
-    def _path(self) -> SampleOrigins:
+    def longest_path(self) -> SampleOrigins:
+        """Where the samples of the longest trial trace come from."""
         return max(self._paths, key=lambda path: len(path.addresses))
 
     def _path_at(self, sample: int) -> SampleOrigins:
-        return self._path
+        return self.longest_path
 
     def explain(self, sample: int) -> Origin | None:
-        path, program = self._path_at(sample), load_program(self._device.image, self._device.rules)
+        path = self._path_at(sample)
+        program = load_program(self._device.image, self._device.rules)
         if not 0 <= sample < len(path.addresses):
             return None
         writers = zip(MODELS[self._device.model], path.writers[sample].tolist(), strict=False)
@@ -135,7 +190,7 @@ class SimulatedTraces(TraceSource):
         return Origin(instruction, self._device.image.round_after(int(path.rounds[sample])) or None, previous)
 
     def round_starts(self) -> list[tuple[int, int]]:
-        marks = self._path.rounds.astype(np.int64)
+        marks = self.longest_path.rounds.astype(np.int64)
         return [
             (int(at), self._device.image.round_after(int(marks[at])))
             for at in np.flatnonzero(np.diff(marks, prepend=0))
@@ -152,7 +207,7 @@ class SimulatedTraces(TraceSource):
             raise MasklabError(
                 f"the window is {self.samples:,} cycles long, "
                 f"and {self._device.model} can be tested effect by effect "
-                f"on {MAX_COLUMNS // len(view.effects):,}; narrow it, or use --summed"
+                f"on {MAX_COLUMNS // len(view.effects):,}; narrow it, or use `summed=True`"
             )
         return view
 
@@ -163,8 +218,8 @@ class SimulatedTraces(TraceSource):
                 yield source
 
     def gaps(self) -> list[str]:
-        parted = [address for address, seen in self._seen.items() if seen & SEEN_BRANCH]
-        return follow_ups.gaps(self._device, self._schedule, parted)
+        diverged = [address for address, seen in self._seen.items() if seen & SEEN_BRANCH]
+        return follow_ups.gaps(self._device, self._schedule, diverged)
 
     def gaps_when_stored(self) -> list[str]:
         return follow_ups.gaps_when_stored(self._device, self._schedule, len(self))
@@ -174,5 +229,7 @@ class SimulatedTraces(TraceSource):
             return None
         image = self._device.image
         device = SimulatedDevice(image, "pipeline", image.platform.processor.default_rules, noise=0)
-        control = type(self)(device, unmasked, CONTROL_TRACES, False)
-        return control.by_effect() if control.samples * len(MODELS[device.model]) <= MAX_COLUMNS else control
+        control = type(self)(device, unmasked, CONTROL_TRACES, check_all=False)
+        if control.samples * len(MODELS[device.model]) > MAX_COLUMNS:
+            return control
+        return control.by_effect()

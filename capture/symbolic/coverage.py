@@ -19,8 +19,9 @@ _SURVEY_BUDGET, _SEARCH_BUDGET = 3_000_000, 400_000
 _MOST_SCENARIOS, _MOST_COMBINATIONS = 64, 12
 #: A public word that gates a share is a branch in all but name, if it has no more values than this.
 _GATE_VALUES = 4
-#: A path that masks or random words choose is a scenario only if this share of so many tries takes it.
-_MASK_TRIES, _LEAST_SHARE = 64, 0.1
+#: A path that masks or random words choose is a scenario only if this fraction of so many tries takes it.
+_MASK_TRIES = 64
+_LEAST_FRACTION = 0.1
 #: The buffers that hold secrets and no mere randomness.
 _DATA = ("key", "input", "key" + MASK, "input" + MASK)
 #: As a side: the instruction meets a secret that an earlier call left.
@@ -31,7 +32,10 @@ Side = tuple[int, int]
 
 
 class Scenario(NamedTuple):
-    """So many calls from a reset take a path in the last, if their inputs meet the facts, as `model` does."""
+    """One path through the code, and how to reach it.
+
+    The last of `calls` calls from a reset takes the path if the inputs meet `facts`, as those of `model` do.
+    """
 
     calls: int
     facts: tuple[Fact, ...]
@@ -43,7 +47,7 @@ class Scenario(NamedTuple):
 
 @dataclass
 class Coverage:
-    """There are no `scenarios` for code that keeps no state and has one path."""
+    """What a test must show of some code. It has no `scenarios` if it keeps no state and has one path."""
 
     device: SymbolicDevice
     scenarios: list[Scenario] = field(default_factory=list)
@@ -54,10 +58,10 @@ class Coverage:
     needed: set[Side] = field(default_factory=set)
     deciding: dict[int, Sequence[int]] = field(default_factory=dict)
 
-    def unreached(self, shown: Sequence[Scenario], parted: Sequence[int] = ()) -> Iterator[str]:
-        """What these scenarios leave out. At the branches in `parted`, traces were seen to go both ways."""
+    def unreached(self, shown: Sequence[Scenario], diverged: Sequence[int] = ()) -> Iterator[str]:
+        """What these scenarios leave out. At the branches in `diverged`, traces were seen to go both ways."""
         missing = self.needed.difference(*(scenario.sides for scenario in shown))
-        for address in sorted({address for address, _ in missing} - set(parted)):
+        for address in sorted({address for address, _ in missing} - set(diverged)):
             instruction = self.device.instruction(address)
             yield (
                 f"no trace shows one of the cases of `{instruction.text}` at {instruction.place}"
@@ -66,13 +70,15 @@ class Coverage:
 
 
 class _Coverer(Walker):
+    """A walker that notes each side that the code shows."""
+
     def __init__(self, device: SymbolicDevice, budget: Budget) -> None:
         super().__init__(device, budget)
         self.deciding: dict[int, Sequence[int]] = {}
         #: Each instruction in the window, with the words that it met as earlier calls left them.
         self.met: set[Side] = set()
 
-    def _show(self, state: State, value: int) -> None:
+    def _note_side(self, state: State, value: int) -> None:
         state.sides.add((state.address, value))
         self.sides.add((state.address, value))
 
@@ -82,7 +88,8 @@ class _Coverer(Walker):
         return super().fork(state, word, is_secret)
 
     def decide(self, state: State, word: Word) -> int:
-        self._show(state, value := super().decide(state, word))
+        value = super().decide(state, word)
+        self._note_side(state, value)
         return value
 
     def locate(self, state: State, address: Word, size: int, stores: bool) -> MemoryPlace:
@@ -94,7 +101,7 @@ class _Coverer(Walker):
         if reads_a_secret:
             place = MemoryPlace(address if isinstance(address, int) else self.fork(state, address))
             assert isinstance(place.address, int)
-            self._show(state, place.address)
+            self._note_side(state, place.address)
         for at in (at for at in words if self.memory.inherited(state, at)):
             self.met.add((state.address, at))
             if is_secret(self.memory.kept.get(at, 0)):
@@ -111,23 +118,23 @@ class _Coverer(Walker):
             return
         for word in (word for word in words if not is_secret(word)):
             if isinstance(word, int):
-                self._show(state, word)
+                self._note_side(state, word)
             elif kept_behind(word) or self.solver.values(word, state.facts, state.model, _GATE_VALUES):
-                self._show(state, self.fork(state, word))
+                self._note_side(state, self.fork(state, word))
 
 
 def _is_fresh(word: Word) -> bool:
     """Whether a word takes in this call's randomness, or nothing secret from earlier calls."""
-    variables = [one for one in behind(word) if one.op == "variable"]
-    if any(one.detail.buffer == RANDOM or one.detail.buffer.endswith(MASK) for one in variables):
+    variables = [variable for variable in behind(word) if variable.op == "variable"]
+    if any(_is_randomness(variable.detail) for variable in variables):
         return True
-    return not any(one.secret and one.detail.buffer in (KEPT, OPAQUE) for one in variables)
+    return not any(variable.secret and variable.detail.buffer in (KEPT, OPAQUE) for variable in variables)
 
 
-def _stale(found: Survey) -> list[int]:
+def _stale(surveyed: Survey) -> list[int]:
     """The words whose secrets some call uses and then keeps, or renews only from what was kept."""
     stale = set[int]()
-    for call in found.calls:
+    for call in surveyed.calls:
         secrets = [at for at, word in call.memory.kept.items() if is_secret(word)]
         for end in call.ends:
             used = (at for at in secrets if at in end.read)
@@ -143,16 +150,16 @@ def _publishes_a_mask(device: SymbolicDevice, state: State) -> bool:
     """Whether a value that the path declares public changes with randomness that masks a secret."""
     for word in state.declassified:
         variables = Fact(word).variables
-        inputs = {one: state.model[one] for one in variables if not _is_randomness(one)}
+        inputs = {variable: state.model[variable] for variable in variables if not _is_randomness(variable)}
         models = (Model(device.instruction_set.words, inputs, seed) for seed in range(_MASK_TRIES))
         if len({model.value(word) for model in models}) == 1:
             continue
         published = variables - inputs.keys()
-        if any(one.buffer != RANDOM for one in published):
+        if any(variable.buffer != RANDOM for variable in published):
             return True
         for result in (*state.registers, *state.memory.values()):
             sources = Fact(result).variables
-            if not published.isdisjoint(sources) and any(one.buffer in _DATA for one in sources):
+            if not published.isdisjoint(sources) and any(variable.buffer in _DATA for variable in sources):
                 return True
     return False
 
@@ -160,32 +167,43 @@ def _publishes_a_mask(device: SymbolicDevice, state: State) -> bool:
 def _is_likely(device: SymbolicDevice, state: State, holds_inputs: bool) -> bool:
     """Whether the path is taken often under fresh masks and random words, and its own or random inputs."""
     variables = {variable for fact in state.facts for variable in fact.variables}
-    inputs = {
-        one: state.model[one] for one in variables if one.buffer != RANDOM and not one.buffer.endswith(MASK)
-    }
-    inputs = inputs if holds_inputs else {}
+    inputs = {}
+    if holds_inputs:
+        inputs = {variable: state.model[variable] for variable in variables if not _is_randomness(variable)}
     if len(inputs) == len(variables):
         return True
     models = (Model(device.instruction_set.words, inputs, seed) for seed in range(1, 1 + _MASK_TRIES))
     taken = sum(all(model.value(fact.condition) for fact in state.facts) for model in models)
-    return taken >= _LEAST_SHARE * _MASK_TRIES
+    return taken >= _LEAST_FRACTION * _MASK_TRIES
 
 
 def _scenarios(device: SymbolicDevice, needed: set[Side], walker: _Coverer) -> tuple[list[Scenario], bool]:
     """Real calls that show what is needed, and whether those that were searched are all that there are."""
-    scenarios, missing, combinations = list[Scenario](), set(needed), 0
+    scenarios: list[Scenario] = []
+    missing = set(needed)
+    combinations = 0
     for call in search(walker):
         for end in call.ends:
             sides = frozenset(end.sides)
-            is_news = not missing.isdisjoint(sides)
-            if not is_news and (
-                combinations == _MOST_COMBINATIONS or any(sides == one.sides for one in scenarios)
+            shows_a_new_side = not missing.isdisjoint(sides)
+            if not shows_a_new_side and (
+                combinations == _MOST_COMBINATIONS or any(sides == scenario.sides for scenario in scenarios)
             ):
                 continue
             if is_possible(end) and _is_likely(device, end, holds_inputs=True):
                 is_usual = _is_likely(device, end, holds_inputs=False)
-                scenarios.append(Scenario(call.memory.call + 1, end.facts, end.model, sides, is_usual))
-                missing, combinations = missing - sides, combinations + (not is_news)
+                scenarios.append(
+                    Scenario(
+                        calls=call.memory.call + 1,
+                        facts=end.facts,
+                        model=end.model,
+                        sides=sides,
+                        is_usual=is_usual,
+                    )
+                )
+                missing -= sides
+                if not shows_a_new_side:
+                    combinations += 1
             if len(scenarios) == _MOST_SCENARIOS:
                 return scenarios, False
         if not missing and call.memory.call:
@@ -193,37 +211,41 @@ def _scenarios(device: SymbolicDevice, needed: set[Side], walker: _Coverer) -> t
     return scenarios, walker.budget.left >= 0
 
 
-def _cover(device: SymbolicDevice, found: Survey, surveyor: _Coverer) -> Coverage:
-    coverage = Coverage(device, keeps_state=any(call.memory.kept for call in found.calls))
-    for gap in found.gaps:
+def _cover(device: SymbolicDevice, surveyed: Survey, surveyor: _Coverer) -> Coverage:
+    """Turn a survey into gaps and scenarios."""
+    coverage = Coverage(device, keeps_state=any(call.memory.kept for call in surveyed.calls))
+    for gap in surveyed.gaps:
         place = device.instruction(gap.address).place
         coverage.gaps.append(
             f"the code was not followed past {place}, since {gap.reason}{blamed(device, gap.variables)}"
         )
-    if stale := _stale(found):
+    if stale := _stale(surveyed):
         coverage.gaps.append(
             "a secret or a mask is used again without fresh randomness, "
             "so the traces show too few of its values" + blamed(device, stale)
         )
-    if any(_publishes_a_mask(device, end) for call in found.calls for end in call.ends):
+    if any(_publishes_a_mask(device, end) for call in surveyed.calls for end in call.ends):
         coverage.gaps.append("a value that is declared public depends on a mask, which then hides nothing")
-    if coverage.keeps_state or sum(len(call.ends) for call in found.calls) > 1:
-        leftovers = {at for at, shape in found.leftovers.items() if shape.secret}
+    if coverage.keeps_state or sum(len(call.ends) for call in surveyed.calls) > 1:
+        leftovers = {at for at, shape in surveyed.leftovers.items() if shape.secret}
         meetings = {(address, _MEETS_LEFTOVER) for address, at in surveyor.met if at in leftovers}
         walker = _Coverer(device, Budget(_SEARCH_BUDGET))
         walker.usage = surveyor.usage
         coverage.scenarios, is_exhaustive = _scenarios(device, surveyor.sides | meetings, walker)
         # A survey may pair a store with a leftover that it never meets. Searching all calls shows that.
         coverage.needed = surveyor.sides if is_exhaustive else surveyor.sides | meetings
-        coverage.deciding = {at: surveyor.deciding.get(at) or tuple(found.live) for at, _ in coverage.needed}
+        coverage.deciding = {
+            at: surveyor.deciding.get(at) or tuple(surveyed.live) for at, _ in coverage.needed
+        }
     return coverage
 
 
 def cover(device: SymbolicDevice) -> Coverage:
+    """Survey all calls of some code, and find the scenarios that show every side of it."""
     surveyor = _Coverer(device, Budget(_SURVEY_BUDGET))
-    found = survey(surveyor, QUICK)
-    if patience := found.more_patience():  # or it would ask for sides that no call can take
+    surveyed = survey(surveyor, QUICK)
+    if patience := surveyed.more_patience():  # or it would ask for sides that no call can take
         closer = _Coverer(device, Budget(_SURVEY_BUDGET // 4))
         if not (again := survey(closer, patience)).is_unfinished:
-            surveyor, found = closer, again
-    return _cover(device, found, surveyor)
+            surveyor, surveyed = closer, again
+    return _cover(device, surveyed, surveyor)

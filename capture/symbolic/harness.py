@@ -9,6 +9,7 @@ from ...core.symbolic.concrete import first_call
 from ...core.symbolic.device import RANDOM, InputBuffer, Marks, SymbolicDevice
 from ...core.symbolic.instructions import ThumbOrRv32
 from ...firmware import Image
+from ..emulator.buffers import BUFFER_NAMES, share_addresses
 from ..emulator.chips import CHIPS
 from ..emulator.cpu import Snapshot
 from ..emulator.markers import CodeMarker, guards_of, load_program, marks_of, window_marks
@@ -19,20 +20,19 @@ def buffers_of(image: Image, operation: Operation, fixed: Mapping[str, bytes]) -
     """What the host writes for each call. Those in `fixed` have that value in every call."""
     layout = image.layout
     for name, size in operation.widths(layout).items():
-        start, stride = image.buffer(name).start, getattr(layout, name)
-        yield InputBuffer(
-            name, size, tuple(start + share * stride for share in range(layout.shares)), fixed.get(name)
-        )
+        first_block = share_addresses(image, name)[0]
+        yield InputBuffer(name, size, tuple(first_block), fixed.get(name))
     zeros = bytes(layout.random) if operation.masks_off else None
     yield InputBuffer(RANDOM, layout.random, (image.buffer(RANDOM).start,), zeros)
 
 
 def _spare_blocks(image: Image) -> Iterator[InputBuffer]:
-    """In masked code, each is zero under a mask of its own."""
-    size, start = image.layout.input, image.buffer("input").start
-    for block in range(1, image.layout.blocks if image.layout.shares == 2 else 1):
-        first = start + 2 * block * size
-        yield InputBuffer(f"spare_block_{block}", size, (first, first + size), bytes(size))
+    """The parallel blocks after the first. In masked code, each is zero under a mask of its own."""
+    if image.layout.shares != 2:
+        return
+    size = image.layout.input
+    for block, addresses in enumerate(share_addresses(image, "input")[1:], start=1):
+        yield InputBuffer(f"spare_block_{block}", size, tuple(addresses), bytes(size))
 
 
 def routines_of(image: Image, operation: Operation) -> list[int]:
@@ -42,6 +42,7 @@ def routines_of(image: Image, operation: Operation) -> list[int]:
 
 
 def window_of(image: Image, operation: Operation) -> Marks:
+    """The addresses at which an operation's window opens and closes, and its other marks."""
     opening, closing, first, last = window_marks(image, operation)
 
     def having(kinds: int) -> set[int]:
@@ -57,8 +58,8 @@ def variable_at(image: Image, address: int) -> str:
     """The word of RAM at an address, as a sentence names it."""
     if address >= image.parsed.symbols["masklab_bss_end"].start:
         return f"the stack at {address:#010x}"
-    for name in ("output", "input", "key", "nonce", "ad"):
-        if address in image.buffer(name):
+    for name in BUFFER_NAMES:
+        if name != RANDOM and address in image.buffer(name):
             return f"the {name} buffer"
     names = image.parsed.variables_in(range(address, address + 4))
     return " or ".join(f"`{name}`" for name in names) or f"the word at {address:#010x}"
@@ -67,11 +68,12 @@ def variable_at(image: Image, address: int) -> str:
 def device_of(
     image: Image, snapshot: Snapshot, operation: Operation, fixed: Mapping[str, bytes] | None = None
 ) -> SymbolicDevice:
-    """A call runs from its first routine to the end of `masklab_execute`, where `snapshot` begins.
+    """The symbolic device of one operation. `snapshot` is the board as it enters `masklab_execute`.
 
-    What precedes that routine never varies.
+    A call runs from its first routine to the end of `masklab_execute`. What precedes that never varies.
     """
-    platform, program = image.platform, load_program(image)
+    platform = image.platform
+    program = load_program(image)
     whole = SymbolicDevice(
         instruction_set=ThumbOrRv32(platform.processor, program.decode),
         flash=platform.flash,

@@ -13,6 +13,7 @@ from helpers import KNOWN_ANSWERS
 
 from masklab import capture, firmware
 from masklab.capture.hardware.scope_specs import SCOPE_MODELS
+from masklab.capture.simpleserial.framing import encode_request
 
 KEY, PLAIN, SEALED = map(bytes.fromhex, KNOWN_ANSWERS[4][1:])
 SERIAL = {"_get_usart()": "hardware.naeusb.serial.USART", "_getNAEUSB()": "hardware.naeusb.naeusb.NAEUSB"}
@@ -187,7 +188,7 @@ def test_the_simulated_converter_honours_its_settings():
         scope.clock.adc_mul, scope.gain.db = settings.pop("adc_mul", 4), settings.pop("db", 25)
         vars(scope.adc).update(samples=400, **settings)
         scope.arm()
-        scope._serial.write(capture.simpleserial.encode_request(1, 1, bytes(8)))
+        scope._serial.write(encode_request(1, 1, bytes(8)))
         return None if scope.capture() else scope.get_last_trace(as_int=True)
 
     plain = shot()

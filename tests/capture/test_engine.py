@@ -5,8 +5,6 @@ import pytest
 import unicorn_oracle
 from everyday_c import EVERYDAY_C
 from helpers import ENTRIES, VECTOR_PATHS, builds
-from hypothesis import given
-from hypothesis import strategies as st
 
 from masklab import capture, firmware
 from masklab.capture.engine.harness_runner import HarnessRunner
@@ -19,6 +17,8 @@ from masklab.core.isa.instruction import REGISTER_SLOTS
 from masklab.core.leakage import MODELS
 
 STRICT = bytes(effect.weight for effect in MODELS["strict"])
+#: A halfword from here upwards begins a 32-bit encoding.
+FIRST_WIDE = 0xE800
 AVAILABLE = [path.values[0] for path in VECTOR_PATHS if not path.marks[0].args[0]]
 
 
@@ -151,12 +151,14 @@ def test_an_instruction_that_the_engine_lacks_is_named(asm_target, code, text):
 
 
 def check_decoding(code):
+    """Whether the encoding decodes. If it does, its fields must be in range."""
     op, size = thumb.decode(code, 0x0800_1000)
     assert size in (2, 4)
     if op is not None:
         assert op.form in cortex_m.FORMS
         assert all(r is None or 0 <= r < 16 for r in (op.rd, op.rn, op.rm, op.ra))
         assert 0 <= op.amount <= 32 and 0 <= op.width <= 32
+    return op is not None
 
 
 @pytest.mark.parametrize("access", ["ldreq r2, [r1]", "streq r2, [r1]"])
@@ -166,11 +168,11 @@ def test_an_access_that_is_skipped_may_have_any_address(access, asm_target):
 
 
 def test_every_narrow_encoding_decodes_or_is_refused():
-    for halfword in range(0xE800):
-        check_decoding(halfword.to_bytes(2, "little"))
+    decoded = [check_decoding(halfword.to_bytes(2, "little")) for halfword in range(FIRST_WIDE)]
+    assert np.mean(decoded) > 0.9
 
 
-@given(st.lists(st.tuples(st.integers(0xE800, 0xFFFF), st.integers(0, 0xFFFF)), min_size=50, max_size=50))
-def test_fuzzed_wide_encodings_decode_or_are_refused(pairs):
-    for pair in pairs:
-        check_decoding(np.array(pair, "<u2").tobytes())
+def test_random_wide_encodings_decode_or_are_refused():
+    """Many of them are for coprocessors or are undefined, so fewer decode than of the narrow ones."""
+    halfwords = np.random.default_rng(1).integers((FIRST_WIDE, 0), 0x10000, (20_000, 2)).astype("<u2")
+    assert np.mean([check_decoding(pair.tobytes()) for pair in halfwords]) > 0.25

@@ -178,7 +178,9 @@ def test_the_nano_draws_a_new_phase_when_it_clips():
 )
 def test_a_silent_or_noisy_target_ends_the_capture_and_keeps_the_traces(state, message, tmp_path):
     bench, scope = bench_on()
-    with pytest.raises(MasklabError, match=f"{message}.*{ATTEMPTS} tries.* 64 traces are kept .* --resume"):
+    with pytest.raises(
+        MasklabError, match=f"{message}.*{ATTEMPTS} tries.* 64 traces are kept .* `resume=True`"
+    ):
         capture.record(bench, n=200, out=tmp_path / "set", progress=lambda *_: setattr(scope, state, True))
     assert len(core.open_traces(tmp_path / "set")) == 64
     with pytest.raises(MasklabError, match=f"{message}.* after programming"):

@@ -120,7 +120,7 @@ def test_a_full_disk_loses_one_batch_at_most(tmp_path, monkeypatch):
     whole = capture.record(bench, n=5000, out=tmp_path / "whole", **PLAN)
     with (
         monkeypatch.context() as patch,
-        pytest.raises(MasklabError, match=r"No space left.* kept .* --resume"),
+        pytest.raises(MasklabError, match=r"No space left.* kept .* `resume=True`"),
     ):
         patch.setattr(npy.NpyWriter, "_write", filling)
         capture.record(bench, n=5000, out=tmp_path / "run", **PLAN)
@@ -138,7 +138,7 @@ def test_an_unplugged_scope_loses_one_batch_and_its_settings_are_kept(quick_usb,
     before = core.open_traces(tmp_path / "run").meta
     for other, message in (
         (bench_on("Pro", bench.image)[0], 'bench.scope "Lite", not "Pro"'),
-        (bench_on("Lite", bench.image, gain=3)[0], "cannot resume with --gain 3"),
+        (bench_on("Lite", bench.image, gain=3)[0], "cannot resume with `gain=3`"),
         (capture.Simulator(bench.image), 'bench.kind "chipwhisperer", not "simulator"'),
     ):
         with pytest.raises(MasklabError, match=message):

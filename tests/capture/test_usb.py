@@ -114,7 +114,7 @@ def remove_probe(scope):
 @pytest.mark.parametrize(
     ("spoil", "failed", "cure"),
     [
-        (lambda scope: setattr(scope, "mute", True), "link", "--platform"),
+        (lambda scope: setattr(scope, "mute", True), "link", "platform"),
         (lambda scope: scope.rates.update({"lost reply byte": 0.03}), "link", "cable"),
         (break_clock, "clock", "J3"),
         (break_trigger, "trigger", "TIO4"),

@@ -8,10 +8,21 @@ from typing import ClassVar
 from .memory_maps import BIT_BAND, MemoryMap, banded_bit
 from .timers import Timers
 
+#: The register that holds the address of a Cortex-M's vector table.
 VTOR = 0xE000_ED08
+#: Two UARTs understand each other if their rates differ by no more than this fraction.
 _BAUD_TOLERANCE = 0.03
 #: Vendors' drivers look at the status a few times between two bytes that they send.
 _IDLE_POLLS = 8
+
+
+def bit_of(word: int, position: int) -> int:
+    return (word >> position) & 1
+
+
+def field_of(word: int, lowest: int, width: int) -> int:
+    """The `width` bits of a register from bit `lowest` upwards."""
+    return (word >> lowest) & ((1 << width) - 1)
 
 
 class NotModelled(Exception):
@@ -19,7 +30,10 @@ class NotModelled(Exception):
 
 
 class Chip(ABC):
-    """`clock_hz` is the scope's clock, or 0 if it supplies none. `seed` feeds a random generator."""
+    """The peripherals of one chip.
+
+    `clock_hz` is the scope's clock, or 0 if it supplies none. `seed` feeds a random generator.
+    """
 
     MEMORY_MAP: ClassVar[MemoryMap]
     #: The addresses at which the core reaches this model, in order.
@@ -41,20 +55,25 @@ class Chip(ABC):
     _HAS_BYTE: ClassVar[int]
 
     def __init__(self, clock_hz: int, baud: int, seed: int = 0) -> None:
-        self.clock_hz, self._host_baud, self._seed = clock_hz, baud, seed
+        self.clock_hz = clock_hz
+        self._host_baud = baud
         self.to_target: deque[int] = deque()
         self.to_host = bytearray()
         self.trigger_pulses = 0
         self.reset()
 
     def reset(self) -> None:
-        self.timers, self.trigger_is_high = Timers(), False
-        self._registers, self._empty_polls = dict(self._RESET_VALUES), 0
+        self.timers = Timers()
+        self.trigger_is_high = False
+        self._registers = dict(self._RESET_VALUES)
+        self._empty_polls = 0
+        #: Whether the transmitter is set up rightly, or None if that must be worked out again.
         self._can_send: bool | None = None
         self.to_target.clear()
 
     def set_host_baud(self, baud: int) -> None:
-        self._host_baud, self._can_send = baud, None
+        self._host_baud = baud
+        self._can_send = None
 
     @property
     def starved(self) -> bool:
@@ -68,22 +87,22 @@ class Chip(ABC):
             self.to_target.extend(data)
 
     def read(self, address: int) -> int:
-        """An aligned word."""
+        """Load an aligned word."""
         if address == self._STATUS:
             self._empty_polls = 0 if self.to_target else self._empty_polls + 1
-            return self._READY | self._HAS_BYTE * bool(self.to_target)
+            return (self._READY | self._HAS_BYTE) if self.to_target else self._READY
         if address == self._RECEIVED:
             return self.to_target.popleft() if self.to_target else 0
         if address in BIT_BAND:
             register, bit = banded_bit(address)
-            return self.read(register) >> bit & 1
+            return bit_of(self.read(register), bit)
         if address in Timers.REGISTERS:
             return self.timers.read(address)
         self._require_model("reads", address)
         return self._read(address)
 
     def write(self, address: int, value: int, mask: int = 0xFFFF_FFFF) -> None:
-        """The bits under `mask` of an aligned word."""
+        """Store the bits under `mask` of an aligned word."""
         if address == self._TO_SEND:
             self._empty_polls = 0
             if self._can_send is None:
@@ -97,9 +116,11 @@ class Chip(ABC):
             self.timers.write(address, value)
         else:
             self._require_model("writes", address)
-            self._write(address, self.get(address) & ~mask | value & mask)
-            was_high, self.trigger_is_high = self.trigger_is_high, self._trigger_level()
-            self.trigger_pulses += was_high and not self.trigger_is_high
+            self._write(address, (self.get(address) & ~mask) | (value & mask))
+            was_high = self.trigger_is_high
+            self.trigger_is_high = self._trigger_level()
+            if was_high and not self.trigger_is_high:
+                self.trigger_pulses += 1
             self._can_send = None
 
     def _require_model(self, verb: str, address: int) -> None:

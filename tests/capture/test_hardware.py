@@ -94,8 +94,8 @@ def test_the_nano_refuses_a_window_past_its_buffer():
 @pytest.mark.parametrize("protocol", ["2.1", "1.1"])
 def test_long_messages_pass_through_the_128_byte_buffer(protocol):
     bench, scope = bench_on("Lite", "gift-cofb", variant="masked-c", protocol=protocol)
-    feed, sizes = scope._feed, []
-    scope._feed = lambda data: (sizes.append(len(data)), feed(data))[1]
+    feed, sizes = scope._serial._feed, []
+    scope._serial._feed = lambda data: (sizes.append(len(data)), feed(data))[1]
     message, ad = bytes(range(256)) * 4, bytes(1000)
     sealed = bench.run(KEY, message, nonce=KEY, ad=ad).output
     assert (
@@ -136,14 +136,14 @@ def test_retries_and_clipping_are_counted_by_class(asm_target):
     ones, lost = b"\xff" * 4, []
     bench, scope = bench_on("Lite", image, gain=25, scope=QUIET)
     (source,) = capture.campaign(bench, n=90, fixed=ones, seed=1)
-    feed = scope._feed
+    feed = scope._serial._feed
 
     def lossy(data):
         if ones in data:
             lost.append(data)
         return b"" if ones in data and len(lost) % 2 else feed(data)
 
-    scope._feed, at = lossy, image.buffer("input").start
+    scope._serial._feed, at = lossy, image.buffer("input").start
     scope.shape = lambda codes: codes * (scope._board._core.mem_read(at, 4) != ones)
     result = analysis.tvla(source)
     fixed = len(lost) // 2
@@ -210,7 +210,8 @@ def test_the_target_is_programmed_only_if_it_runs_another_build(quick_usb, monke
     for _ in range(2):
         assert capture.ChipWhisperer(wanted, scope=scope).run(KEY, PLAIN).output.hex() == SEALED
     assert programmers == ["STM32FProgrammer"]
-    scope._load = lambda address, contents: None  # a flash that keeps its old contents
+    boot_loader = scope.scopetype.serialstm32f
+    boot_loader._load = lambda address, contents: None  # a flash that keeps its old contents
     with pytest.raises(MasklabError, match="another build, of gift64 fixsliced"):
         capture.ChipWhisperer(firmware.build("gift64", optimize="size"), scope=scope)
     with pytest.raises(MasklabError, match=r"cannot program the target .* is a CWLITEARM"):

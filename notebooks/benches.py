@@ -11,9 +11,18 @@ from ..core import MasklabError
 def open_bench(
     on: str, target: str | os.PathLike[str] | Sequence[str | os.PathLike[str]], **options: Any
 ) -> capture.Simulator | capture.ChipWhisperer:
-    """Build `target` with the options of `firmware.build`, and put it on `sim` or `usb`.
+    """Build some code, and put it on the simulator or on a board.
 
-    On a board the platform defaults to the scope's own target.
+    Args:
+        on: `"sim"` or `"usb"`.
+        target: A cipher's name, or the user's files.
+        **options: Those of `firmware.build`. On a board the platform defaults to the scope's own target.
+
+    Returns:
+        The open bench.
+
+    Raises:
+        MasklabError: If `on` is neither, the code does not build, or no board answers.
 
     >>> open_bench("sim", "gift64")
     <simulated CWLITEARM running gift64 fixsliced, model pipeline>

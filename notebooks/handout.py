@@ -51,14 +51,23 @@ def _place(path: Path, notebook: dict[str, Any]) -> str:
 
 
 def copy_labs(folder: str | os.PathLike[str], *, solutions: bool = False) -> dict[Path, str]:
-    """Write the labs to `folder`, the assessment notebooks to `assessments/`, and any to `solutions/`.
+    """Write the course's notebooks to a folder. No file is ever replaced.
 
-    No file is ever replaced. Each path maps to `written`, `unchanged`, or `kept` if it differs from ours.
+    Args:
+        folder: Where the labs go. The assessment notebooks go to `assessments/` in it.
+        solutions: Whether to write the solved labs too, to `solutions/`.
+
+    Returns:
+        For each path, `written`, `unchanged`, or `kept` if the file there differs from masklab's.
+
+    Raises:
+        MasklabError: If the folder cannot be written.
     """
     root = Path(folder).expanduser()
-    wanted = {root / lab.name: version(lab, False) for lab in labs()}
-    wanted |= {root / "assessments" / one.name: version(one, True) for one in assessments()}
-    wanted |= {root / "solutions" / lab.name: version(lab, True) for lab in labs() if solutions}
+    wanted = {root / lab.name: version(lab, solved=False) for lab in labs()}
+    wanted |= {root / "assessments" / path.name: version(path, solved=True) for path in assessments()}
+    if solutions:
+        wanted |= {root / "solutions" / lab.name: version(lab, solved=True) for lab in labs()}
     for parent in sorted({path.parent for path in wanted}):
         if os.path.lexists(parent) and not parent.is_dir():
             raise MasklabError(f"{parent} already exists and is not a folder; choose another folder")

@@ -19,6 +19,12 @@ def assessments() -> list[Path]:
 def sample(name: str) -> Path:
     """The path of a piece of code that a lab examines.
 
+    Args:
+        name: The file's name, with its suffix.
+
+    Raises:
+        MasklabError: If there is no such sample. The message lists them.
+
     >>> sample("early_exit.c").is_file()
     True
     """

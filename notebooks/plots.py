@@ -37,13 +37,14 @@ def axes(title: str, x: str, y: str, *, rounds: TraceSource | None = None) -> Ax
 
 
 def threshold(frame: Axes, level: float = 4.5, *, both_signs: bool = True) -> None:
+    """Draw a dashed line at `level` and, with `both_signs`, at its negative."""
     frame.axhline(level, color="black", linestyle="--", linewidth=1, label=f"threshold {level:.3g}")
     if both_signs:
         frame.axhline(-level, color="black", linestyle="--", linewidth=1)
 
 
 def legend(frame: Axes) -> None:
-    """Beside the axes, where it hides nothing."""
+    """Put the legend beside the axes, where it hides nothing."""
     for line in frame.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9).get_lines():
         line.set_linewidth(1.5)
 

@@ -22,9 +22,17 @@ def _cycles() -> list[int]:
 
 
 class TagOracle:
-    """Call it with a tag of 8 bytes. It returns whether that is its secret one, and the cycles that it took.
+    """A device whose check of a secret tag ends at the first wrong byte.
 
-    The cycles are simulated, plus Gaussian noise of deviation `jitter`. It answers `budget` queries.
+    Call it with a tag of 8 bytes. It returns whether that is the right one, and the simulated cycles.
+
+    Args:
+        jitter: The standard deviation of Gaussian noise on the cycles.
+        budget: How many queries it answers. The next raises `MasklabError`.
+        seed: Fixes the secret tag and the noise.
+
+    Attributes:
+        queries: How many it has answered.
 
     >>> ask = TagOracle(seed=1)
     >>> ask(bytes(8))[0], ask.queries
@@ -32,7 +40,8 @@ class TagOracle:
     """
 
     def __init__(self, *, jitter: float = 0, budget: int = 1_000_000, seed: int | None = None) -> None:
-        self._random, self._jitter, self._budget = np.random.default_rng(seed), jitter, budget
+        self._random = np.random.default_rng(seed)
+        self._jitter, self._budget = jitter, budget
         self._tag = self._random.bytes(TAG_BYTES)
         self.queries = 0
 
@@ -43,6 +52,5 @@ class TagOracle:
             raise MasklabError(f"the device locks itself after {self._budget:,} queries")
         self.queries += 1
         right = next((at for at in range(TAG_BYTES) if tag[at] != self._tag[at]), TAG_BYTES)
-        return right == TAG_BYTES, _cycles()[
-            right
-        ] + _OVERHEAD + self._jitter * self._random.standard_normal()
+        noise = self._jitter * self._random.standard_normal()
+        return right == TAG_BYTES, _cycles()[right] + _OVERHEAD + noise

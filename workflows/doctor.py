@@ -23,6 +23,7 @@ from ..capture.inputs.plans import Plan
 from ..capture.inputs.schedule import Schedule
 from ..capture.simpleserial.client import HarnessClient
 from ..capture.simpleserial.framing import LinkError
+from ..core.activity import activity
 from ..core.errors import MasklabError, install_extra
 from ..core.simd import PATHS, vector_path
 from ..core.traces.source import describe_tally
@@ -30,7 +31,9 @@ from ..firmware.cache import cache_folder
 from ..firmware.platforms import DEFAULT_PLATFORM, get_platform
 from ..firmware.toolchain import gcc_name
 
-ECHOES, LEAK_TRACES = 100, 300
+#: The messages that test the serial link, and the traces in which a known leak must show.
+ECHOES = 100
+LEAK_TRACES = 300
 _CIPHER, _VARIANT = "aes128", "table"
 _EXTRAS = {"notebooks": "jupyterlab", "lascar": "lascar", "cluster": "distributed", "zarr": "zarr"}
 _BOARD_CHECKS = ("link", "clock", "trigger", "known leak")
@@ -46,7 +49,7 @@ _GCCS = {
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """`status` is `ok`, `failed`, or `absent` for something that masklab can do without."""
+    """The result of one check. `status` is `ok`, `failed`, or `absent` for something that is optional."""
 
     name: str
     status: str
@@ -57,16 +60,15 @@ class Diagnosis:
 def _failure(name: str, error: MasklabError, cure: str = "", status: str = "failed") -> Diagnosis:
     """masklab's messages end in their cure, after a semicolon."""
     cause, _, own_cure = str(error).rpartition("; ")
-    return (
-        Diagnosis(name, status, cause, own_cure)
-        if cause and not cure
-        else Diagnosis(name, status, str(error), cure)
-    )
+    if cause and not cure:
+        return Diagnosis(name, status, cause, own_cure)
+    return Diagnosis(name, status, str(error), cure)
 
 
 def _try(name: str, test: Callable[[], str], cure: str = "") -> Diagnosis:
     try:
-        return Diagnosis(name, "ok", test())
+        with activity(f"Checking {name}"):
+            return Diagnosis(name, "ok", test())
     except MasklabError as error:
         return _failure(name, error, cure)
 
@@ -98,12 +100,13 @@ def _link(bench: capture.ChipWhisperer) -> str:
     for _ in range(ECHOES):
         data = generator.randbytes(target.framing.piece)
         try:
-            faults["corrupt reply"] += target.command("Q", data, len(data)) != data
+            if target.command("Q", data, len(data)) != data:
+                faults["corrupt reply"] += 1
         except LinkError as error:
             faults[error.cause] += 1
             bench.device.connection.persist(bench.device.connection.restart)
     if faults.total():
-        causes = ", ".join(+faults)
+        causes = ", ".join(faults)
         raise MasklabError(
             f"{faults.total()} of {ECHOES} echoes failed ({causes}); reseat the cable, or use a shorter one"
         )

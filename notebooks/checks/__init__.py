@@ -21,6 +21,16 @@ EXERCISES: Mapping[str, Exercise] = MappingProxyType(
 def check(number: str | float, answer: object) -> Mark:
     """Try an answer to an exercise. A wrong answer raises nothing, so the rest of a notebook still runs.
 
+    Args:
+        number: The exercise, such as `"4.4"`.
+        answer: What it asks for: a function, a value, or the variable that a `%%masklab` cell sets.
+
+    Returns:
+        The mark, which a notebook shows with a hint.
+
+    Raises:
+        MasklabError: If there is no such exercise.
+
     >>> check("4.4", lambda d, t: (2 * t / d) ** 2).passed
     True
     """

@@ -17,12 +17,18 @@ MEDIA_TYPE = "application/vnd.masklab.mark+json"
 
 
 class Wrong(Exception):
-    """Its message is the hint."""
+    """An answer is wrong. The message is the hint."""
 
 
 @dataclass(frozen=True)
 class Mark:
-    """`comment` is a hint, or what was tested if the answer `passed`."""
+    """The result of checking one answer. It is true if the answer passed.
+
+    Attributes:
+        exercise: The exercise's number, such as `"1.2"`.
+        passed: Whether the answer is right.
+        comment: A hint or, if it passed, what was tested.
+    """
 
     exercise: str
     passed: bool
@@ -46,7 +52,10 @@ class Mark:
 
 @dataclass(frozen=True)
 class Exercise:
-    """`variable` is the answer's name in the notebook. `judge` raises `Wrong`, or says what it tested."""
+    """One task of a lab.
+
+    `variable` is the answer's name in the notebook. `judge` raises `Wrong`, or says what it tested.
+    """
 
     number: str
     variable: str
@@ -109,10 +118,10 @@ def compare(got: Array, right: object, otherwise: str, *mistakes: tuple[object, 
 
 
 def weights(values: Array) -> Array:
-    """Of bytes."""
+    """The Hamming weight of each byte."""
     return np.asarray(np.unpackbits(values.astype(np.uint8)[..., None], axis=-1).sum(axis=-1), int)
 
 
 def pearson(a: Array, b: Array) -> Array:
-    """Between each column of `a` and each of `b`."""
+    """The correlation between each column of `a` and each of `b`."""
     return np.corrcoef(a, b, rowvar=False)[: a.shape[1], a.shape[1] :]

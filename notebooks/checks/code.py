@@ -48,8 +48,9 @@ class Task:
         given = rows.inputs if rows.keys is None else np.hstack([rows.inputs, rows.keys])
         words, got = np.ascontiguousarray(given).view("<u4"), np.ascontiguousarray(rows.outputs).view("<u4")
         right = np.stack(self.outputs(*words.T), axis=1)
-        for row, word in np.argwhere(got != right)[:1]:
-            joined = " with its shares XORed" * (self.shares > 1)
+        if (got != right).any():
+            row, word = np.argwhere(got != right)[0]
+            joined = " with its shares XORed" if self.shares > 1 else ""
             raise Wrong(
                 f"It computes something else. For the words {' '.join(f'{w:08x}' for w in words[row])}, "
                 f"word {word} of the output{joined} is {got[row, word]:08x}, not {right[row, word]:08x}."
@@ -63,7 +64,8 @@ def proof(bench: capture.Simulator) -> masking.VerifyResult:
 
 def require_proof(bench: capture.Simulator, hint: str) -> str:
     result = proof(bench)
-    for flaw in (*result.findings, *result.unproved)[:1]:
+    if flaws := result.findings or result.unproved:
+        flaw = flaws[0]
         at, before = flaw.instruction, flaw.previous
         after = f", after `{before.text}` at line {before.line}" if before else ""
         state = "leaks" if result.leak else "cannot be proved"
@@ -85,7 +87,8 @@ def require_cycles(bench: capture.Simulator, most: int, hint: str) -> str:
 def require_constant_time(answer: object, layout: dict[str, Any], hint: str) -> str:
     result = dudect.matrix(source(answer), window="all", seed=1, **layout)
     for build in result.builds:
-        for finding in build.result.findings[:1] if build.result else ():
+        if build.result and build.result.findings:
+            finding = build.result.findings[0]
             raise Wrong(
                 f"The output is right, but with {build.compiler} {build.level} a secret decides a "
                 f"{finding.kind} at {_line(finding.file, finding.line)}. {hint}"

@@ -19,7 +19,10 @@ _LABEL = re.compile(r"^\s*(?:the |my )?(?:key|answer)(?: is)?\s*[:=]?", re.IGNOR
 
 @dataclass
 class Grade:
-    """`key` is `right`, `wrong`, `unreadable` or `missing`, or None if keys are not graded."""
+    """One student's result.
+
+    `key` is `right`, `wrong`, `unreadable` or `missing`, or None if keys are not graded.
+    """
 
     student: str
     key: str | None = None
@@ -38,7 +41,8 @@ def _files(entry: Path) -> Iterator[Path]:
 
 def _read_key(path: Path, length: int) -> bytes:
     """The key may follow a label, or have a line of its own among others."""
-    text, found = read_text(path, _MOST_ANSWER_BYTES), set[bytes]()
+    text = read_text(path, _MOST_ANSWER_BYTES)
+    found: set[bytes] = set()
     for candidate in (text, *text.split("\n")):
         try:
             found.add(parse_hex(_LABEL.sub("", candidate).strip(" \t\n.'\"`[]{}“”"), length=length))
@@ -52,7 +56,9 @@ def _read_key(path: Path, length: int) -> bytes:
 
 
 def _grade_key(grade: Grade, files: list[Path], keys: Mapping[str, bytes]) -> None:
-    right, given, faults = keys[grade.student], set[bytes](), []
+    right = keys[grade.student]
+    given: set[bytes] = set()
+    faults = []
     for path in (path for path in files if path.suffix.lower() == ".txt"):
         try:
             given.add(_read_key(path, len(right)))
@@ -94,7 +100,8 @@ def grade_folder(
     for entry in sorted(folder.iterdir()):
         if files := list(_files(entry)):
             name = entry.name if entry.is_dir() else entry.stem
-            grades.setdefault(identity(name), Grade(name, notes=["not on the roster"] * (keys is not None)))
+            notes = [] if keys is None else ["not on the roster"]
+            grades.setdefault(identity(name), Grade(name, notes=notes))
             handed.setdefault(identity(name), []).extend(files)
     if not any(handed.values()):
         raise MasklabError(f"{folder} holds no answers")

@@ -65,24 +65,24 @@ def execute(cells: Sequence[str], seconds: int) -> list[list[dict[str, Any]]]:
 
 
 def marks_in(outputs: Sequence[dict[str, Any]]) -> list[Mark]:
-    return [Mark(**one["data"][MEDIA_TYPE]) for one in outputs if MEDIA_TYPE in one.get("data", ())]
+    return [Mark(**output["data"][MEDIA_TYPE]) for output in outputs if MEDIA_TYPE in output.get("data", ())]
 
 
 def mark_notebook(path: Path, seconds: int) -> list[Mark]:
     """Saved outputs and the notebook's own calls of `check` count for nothing."""
     cells = read_cells(path)
     labs = set(_CHECK.findall("\n".join(cells)))
-    wanted = [one for one in EXERCISES.values() if one.number.partition(".")[0] in labs]
+    wanted = [exercise for exercise in EXERCISES.values() if exercise.number.partition(".")[0] in labs]
     if not wanted:
         raise MasklabError(f"{path.name} is none of the labs: it checks no exercise")
     checks = [f"__import__('masklab.notebooks').notebooks.check({e.number!r}, {e.variable})" for e in wanted]
     marks = []
-    for one, outputs in zip(wanted, execute([*cells, *checks], seconds)[len(cells) :], strict=True):
+    for exercise, outputs in zip(wanted, execute([*cells, *checks], seconds)[len(cells) :], strict=True):
         errors = {output.get("ename") for output in outputs}
         reason = "The notebook crashed, or could not be interrupted."
         if "NameError" in errors:
-            reason = f"The notebook does not define {one.variable}."
+            reason = f"The notebook does not define {exercise.variable}."
         elif "KeyboardInterrupt" in errors:
             reason = f"The check did not end within {seconds} seconds."
-        marks += marks_in(outputs)[-1:] or [Mark(one.number, False, reason)]
+        marks += marks_in(outputs)[-1:] or [Mark(exercise.number, False, reason)]
     return marks

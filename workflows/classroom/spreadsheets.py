@@ -13,9 +13,16 @@ from ...core import MasklabError
 from ...core.fileio.text import read_text
 from ...core.parsing import parse_hex
 
-MOST_STUDENTS, MOST_CHARACTERS, _MOST_BYTES = 2000, 100, 1 << 20
+MOST_STUDENTS = 2000
+MOST_CHARACTERS = 100
+_MOST_BYTES = 1 << 20
+#: File systems allow 255 bytes in a name, and a suffix may follow.
+_MOST_FOLDER_BYTES = 240
+_SHORTEST_KEY_BYTES = 16
 _HEADINGS = ("name", "names", "student", "students", "id", "studentid", "studentname", "username")
+#: A spreadsheet takes a cell that starts so for a formula.
 _FORMULA = ("=", "+", "-", "@")
+#: Windows keeps these names for devices.
 _RESERVED = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 
 
@@ -32,10 +39,11 @@ def identity(name: str) -> str:
 def folder_name(name: str) -> str:
     """One that every system takes, and that has the name's identity."""
     folder = "-".join(_words(name))
-    return folder + "_" * bool(_RESERVED.fullmatch(folder))
+    return f"{folder}_" if _RESERVED.fullmatch(folder) else folder
 
 
 def _lines(path: Path) -> list[tuple[int, str]]:
+    """Each line with its number, but for blank ones, comments and Excel's `sep=`."""
     if not path.is_file():
         raise MasklabError(f"{path} does not exist, or is not a file")
     text = read_text(path, _MOST_BYTES)
@@ -60,7 +68,11 @@ def _check_names(names: Sequence[tuple[int, str]], path: Path) -> None:
         raise MasklabError(f"{path} must name from 1 to {MOST_STUDENTS:,} students, not {len(names):,}")
     seen: dict[str, int] = {}
     for number, name in names:
-        if not identity(name) or len(name) > MOST_CHARACTERS or len(folder_name(name).encode()) > 240:
+        if (
+            not identity(name)
+            or len(name) > MOST_CHARACTERS
+            or len(folder_name(name).encode()) > _MOST_FOLDER_BYTES
+        ):
             raise MasklabError(
                 f"line {number} of {path} is no name: it needs a letter or a digit, "
                 f"and at most {MOST_CHARACTERS} characters"
@@ -70,8 +82,9 @@ def _check_names(names: Sequence[tuple[int, str]], path: Path) -> None:
 
 
 def read_roster(file: str | os.PathLike[str]) -> list[str]:
-    """A name or an ID on each line. Commas and semicolons part columns only in a .csv file."""
-    path, names = Path(file).expanduser(), list[tuple[int, str]]()
+    """A name or an ID on each line. Commas and semicolons separate columns only in a .csv file."""
+    path = Path(file).expanduser()
+    names: list[tuple[int, str]] = []
     delimiters = ",;\t" if path.suffix.lower() == ".csv" else "\t"
     for number, line in _lines(path):
         splits = [list(filter(None, _fields(line, delimiter))) for delimiter in delimiters]
@@ -101,11 +114,12 @@ def _key_columns(lines: Sequence[tuple[int, str]], path: Path) -> Iterator[tuple
 
 def read_keys(file: str | os.PathLike[str]) -> dict[str, bytes]:
     """What `masklab assign` wrote, even after a spreadsheet has saved it."""
-    path, names, keys = Path(file).expanduser(), [], []
+    path = Path(file).expanduser()
+    names, keys = [], []
     for number, name, key in _key_columns(_lines(path), path):
         names.append((number, name[1:] if name[:1] == "'" and name[1:].startswith(_FORMULA) else name))
         keys.append(parse_hex(key, f"the key on line {number} of {path}"))
-        if len(keys[-1]) < 16 or len(keys[-1]) != len(keys[0]):
+        if len(keys[-1]) < _SHORTEST_KEY_BYTES or len(keys[-1]) != len(keys[0]):
             raise MasklabError(f"the key on line {number} of {path} is missing, or has the wrong length")
     _check_names(names, path)
     return {name: key for (_, name), key in zip(names, keys, strict=True)}

@@ -11,7 +11,7 @@ HOST_C := $(wildcard capture/engine/src/*.[ch] analysis/kernels/*.[ch] core/nati
 PACKAGE := pyproject.toml setup.py $(HOST_C)
 OTHER_C := $(wildcard firmware/src/*/*.[ch] dudect/src/*.[ch] notebooks/samples/*.c tests/support/*/*.c)
 
-.PHONY: demo test test-tools test-install test-catalogue test-notebooks test-hardware campaign campaign-nano campaign-rv32 campaign-timing campaign-programs campaign-hardened proofs bench lint format clean
+.PHONY: demo test test-tools test-install test-catalogue test-notebooks test-hardware campaign campaign-nano campaign-rv32 campaign-timing campaign-programs campaign-hardened proofs bench reference lint format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/masklab demo
@@ -67,6 +67,10 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/large_set.py
 	$(BIN)/python benchmarks/constant_time.py
 
+# The pages on options, JSON and the Python API. A test fails when one is stale.
+reference: $(VENV)/.installed
+	$(BIN)/python docs/reference/generate.py
+
 # mypy and import-linter need the folders inside a package called masklab, so they run on links there.
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -74,6 +78,7 @@ lint: $(VENV)/.lint
 	rm -rf build/mypy && mkdir -p build/mypy/masklab
 	$(foreach folder,$(FOLDERS),ln -s ../../../$(folder) build/mypy/masklab/ &&) true
 	cd build/mypy && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --strict $(FOLDERS:%=-p masklab.%)
+	cd build/mypy && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --strict ../../docs/reference/*.py
 	cd build/mypy && $(abspath $(BIN))/lint-imports --no-cache ../../pyproject.toml
 	$(BIN)/clang-format --dry-run --Werror $(HOST_C) $(OTHER_C)
 	for file in $(filter %.c,$(HOST_C)); do \

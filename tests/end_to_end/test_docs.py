@@ -1,9 +1,10 @@
-"""The examples in docstrings and in the manual run as written."""
+"""The manual is true to the code: its examples run, its reference is current and its links lead somewhere."""
 
 import doctest
 import importlib
 import re
 import resource
+import runpy
 import shlex
 from pathlib import Path
 
@@ -12,10 +13,17 @@ from faulty_scopes import build_vendor_elf
 from helpers import ROOT, need_module
 
 from masklab.cli.dispatch import masklab
+from masklab.core.leakage import MODELS
 
 FOLDERS = ("core", "masking", "firmware", "capture", "analysis", "dudect", "notebooks", "workflows")
 SOURCES = [path for folder in FOLDERS for path in sorted((ROOT / folder).rglob("*.py"))]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
+REFERENCE = ROOT / "docs/reference"
+WRITTEN_PAGES = [*PAGES, ROOT / "CHANGELOG.md", ROOT / "examples/README.md"]
+#: In a command's output, this stands for lines that the page leaves out.
+OMISSION = "[...]"
+LINE_WIDTH = 120
 ADDRESS_SPACE = 4 * 10**9
 #: These commands succeed or fail, so their examples need not say that they end in status 0.
 WITHOUT_VERDICT = {"assign", "build", "capture", "convert", "doctor", "export", "grade", "labs", "list"}
@@ -83,14 +91,14 @@ def test_examples_in_the_manual(page, cli, request):
             for line in text.splitlines():
                 if line.startswith("$"):
                     printed = run(line.removeprefix("$ masklab "), cli, request)
-                else:
+                elif line != OMISSION:
                     assert " ".join(line.split()) in printed
         elif kind == "python":
             if "chipwhisperer" in text:
                 need_module("chipwhisperer")
             exec(text, {})
         else:
-            assert kind == "c"
+            assert kind in ("c", "text")
 
 
 @pytest.mark.notebooks
@@ -120,7 +128,7 @@ def test_nothing_tells_users_to_install_masklab_by_name():
         *PAGES,
         *SOURCES,
         *(ROOT / "cli").rglob("*.py"),
-        *(ROOT / "notebooks", "workflows").rglob("*.ipynb"),
+        *(ROOT / "notebooks").rglob("*.ipynb"),
     ]
     by_name = re.compile(r"""pip install [^.`\n]*masklab|masklab\[""")
     assert not [path.name for path in files if by_name.search(path.read_text("utf-8"))]
@@ -132,19 +140,89 @@ def test_no_command_is_in_a_block_that_is_not_run():
     ]
 
 
-def test_the_manual_lists_every_command_and_public_name():
+@pytest.mark.notebooks
+@pytest.mark.usefixtures("limited_memory")
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
+def test_whole_examples(example, tmp_path, monkeypatch):
+    """Each asserts its own verdicts."""
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(example), run_name="__main__")
+
+
+def test_every_whole_example_is_listed():
+    listed = re.findall(r"\]\((\w+\.py)\)", (ROOT / "examples/README.md").read_text("utf-8"))
+    assert sorted(listed) == [path.name for path in EXAMPLES]
+
+
+def test_the_manual_lists_every_command():
     text = (ROOT / "docs/commands.md").read_text("utf-8")
     assert set(re.findall(r"^\| `masklab (\w+)", text, re.M)) == set(masklab.commands)
-    for package, row in re.findall(r"^\| `(masklab\.[\w.]+)` \| (.*)", text, re.M):
-        names = re.findall(r"`(\w+)`", row.partition("Each cipher")[0])
-        assert sorted(names) == sorted(importlib.import_module(package).__all__)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_readme_lists_every_page():
+    text = PAGES[0].read_text("utf-8")
+    assert not [page.name for page in PAGES[1:] if f"](docs/{page.name})" not in text]
+
+
+def test_the_reference_is_current(monkeypatch):
+    monkeypatch.syspath_prepend(REFERENCE)
+    pages = runpy.run_path(str(REFERENCE / "generate.py"))["pages"]()
+    stale = [path.name for path, text in pages.items() if path.read_text("utf-8") != text]
+    assert not stale, "run `make reference`"
+
+
+def test_the_reference_covers_every_package():
+    text = (REFERENCE / "api.md").read_text("utf-8")
+    assert not [folder for folder in (*FOLDERS, "cli") if f"\n## masklab.{folder}\n" not in text]
+
+
+def test_the_readmes_cycles_are_those_beside_the_papers():
+    readme, papers = (path.read_text("utf-8") for path in (PAGES[0], ROOT / "docs/papers.md"))
+    rows = re.findall(r"^\| (GIFTb-\d+|AES-128) \| (.*) \| (\S+) ", readme, re.M)
+    assert len(rows) == 3
+    for title, unmasked, masked in rows:
+        cipher = title.lower().replace("-", "")
+        assert f"| `{cipher}` | `fixsliced` | {unmasked} |" in papers
+        assert f"| `{cipher}` | `masked` | {masked} (" in papers
+
+
+def test_the_manual_gives_each_effect_its_weight():
+    text = (ROOT / "docs/simulator.md").read_text("utf-8")
+    listed = re.findall(r"^\| `([\w-]+)` \| [^|]* \| (\d+)(?: each)? \|", text, re.M)
+    assert set(listed) == {(effect.name, str(effect.weight)) for effect in MODELS["strict"]}
+
+
+def prose(page):
+    """A page's text without its blocks of code."""
+    return re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.S)
+
+
+def anchors(page):
+    """As GitHub makes them from headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize(
+    "page", [*WRITTEN_PAGES, *sorted(REFERENCE.glob("*.md"))], ids=lambda page: page.name
+)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\(([^)#]*)(?:#([^)]+))?\)", page.read_text("utf-8")):
+    for target, anchor in re.findall(r"\]\(([^)#]*)(?:#([^)]+))?\)", prose(page)):
         path = page.parent / target if target else page
         assert path.exists(), target
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+        assert not anchor or anchor in anchors(path), f"{target}#{anchor}"
+
+
+@pytest.mark.parametrize("page", WRITTEN_PAGES, ids=lambda page: page.name)
+def test_source_paths_exist(page):
+    folders = "|".join((*FOLDERS, "cli", "tests", "benchmarks", "docs", "examples"))
+    named = re.findall(rf"`((?:{folders})/[\w./-]*)", prose(page))
+    elsewhere = {"tests/projects"}  # in NewAE's repository
+    assert not [path for path in named if path not in elsewhere and not (ROOT / path).exists()]
+
+
+@pytest.mark.parametrize("page", WRITTEN_PAGES, ids=lambda page: page.name)
+def test_lines_of_prose_are_short(page):
+    """A table's row and a picture cannot be broken."""
+    lines = [line for line in prose(page).splitlines() if not line.startswith(("|", "!["))]
+    assert not [line for line in lines if len(line) > LINE_WIDTH]

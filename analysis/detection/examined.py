@@ -72,7 +72,7 @@ def _at(evidence: Evidence, columns: Array) -> Floats:
 
 
 def _explained_by_drift(classes: Evidence, time: Evidence) -> Array:
-    """Which flagged tests drift can explain. `time` compares the early and late half of each block."""
+    """Which flagged tests drift can explain. `time` compares traces by when they were taken."""
     flagged, drift = classes.flagged(len(classes.t)), _at(time, classes.columns)
     flagged = flagged if flagged.any() else classes.high(len(classes.t))
     factor = np.where(np.abs(drift) > thresholds.CUSTOMARY, _SURE_DRIFT_FACTOR, _DRIFT_FACTOR)
@@ -196,7 +196,7 @@ class _Inquiry:
         return Fault("drift", f"{text} {_MIX}")
 
     def try_time_as_class(self) -> None:
-        """Drift need not move the level. If the classes came in blocks, see what time alone does."""
+        """Drift need not move the level. If the classes came in turn, see what time alone does."""
         if not (self._probe.by_group and self.history.in_turn and _may_leak(self.run)):
             return
         if not _leaks(self.run) and any(fault.blocking for fault in self.faults):
@@ -207,9 +207,12 @@ class _Inquiry:
                 Fault("drift", f"The classes were taken in turn, so drift looks like a leak. {_MIX}")
             )
             return
-        halves = _Relabelled(self.examination.source, self.history.late_in_block())
-        time = measure(halves, self._probe, self._streamer, 0, self.examination.screen)
-        explained = [_explained_by_drift(*pair) for pair in zip(self.run.orders, time.orders, strict=True)]
+        explained = [np.zeros(len(evidence.t), bool) for evidence in self.run.orders]
+        for labels in self.history.splits_by_time():
+            by_time = _Relabelled(self.examination.source, labels)
+            time = measure(by_time, self._probe, self._streamer, 0, self.examination.screen)
+            for tests, of_classes, of_time in zip(explained, self.run.orders, time.orders, strict=True):
+                tests |= _explained_by_drift(of_classes, of_time)
         for evidence, tests in zip(self.run.orders, explained, strict=True):
             evidence.withhold(tests)
         if any(tests.any() for tests in explained):
@@ -233,7 +236,8 @@ def examine(
         inquiry.try_without_drift()
         inquiry.try_time_as_class()
     imbalance = inquiry.history.imbalance() if probe.by_group else None
-    faults = [*inquiry.faults, *inquiry.examination.faults(_leaks(inquiry.run))]
+    has_finding = bool(inquiry.run.values.flagged(inquiry.run.tests).any())
+    faults = [*inquiry.faults, *inquiry.examination.faults(has_finding, _leaks(inquiry.run))]
     if imbalance:
         faults.append(imbalance.fault)
     is_noisy = inquiry.examination.screen.baseline.texture.is_noisy

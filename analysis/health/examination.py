@@ -18,6 +18,9 @@ from .baseline import learn_baseline
 from .clipping import find_clipping
 from .faults import Fault, first_rows
 from .history import History
+from .local_jitter import find_local_jitter
+from .local_levels import find_local_levels
+from .magnitude import require_usable_magnitude
 from .noise import find_noisier
 from .pilot import Pilot, Replayed, is_cheap_to_sample, pilot_size, read_pieces, spread_pieces
 from .screen import Log, Screen, Status
@@ -50,6 +53,8 @@ class Examination:
         self.source, self._samples, self._claim = source, samples, claim
         self._history: History | None = None
         self._spikes: Spikes | None = None
+        #: The pilot's traces with spikes, once a pass has been made without them.
+        self._tried_without: Array = np.zeros(0, int)
         self.screen: Screen
         if is_cheap_to_sample(source) or pilot_size(source) == len(source):
             self._learn(read_pieces(source, spread_pieces(source)))
@@ -63,6 +68,7 @@ class Examination:
 
     def _learn(self, pilot: Pilot) -> None:
         context = _with_context(self._samples, self.source.samples)
+        require_usable_magnitude(pilot.batch.traces[:, context.start : context.stop])
         baseline = learn_baseline(pilot.batch, context, len(self.source))
         data, self._data_faults = plan_data_check(pilot, self._claim, len(self.source) <= _SMALL_SET)
         self.pilot, self.screen = pilot, Screen(baseline, data)
@@ -128,6 +134,7 @@ class Examination:
         stricter.screen = replace(
             self.screen, baseline=self._spikes.strict, spiked=self._spikes.rows, left_out=None
         )
+        self._tried_without = self._spikes.rows
         stricter._history = self._spikes = None
         return stricter
 
@@ -167,10 +174,23 @@ class Examination:
             return find_clipping(kept, samples, baseline.texture, baseline.noise)
         return find_clipping(kept, self._samples, baseline.texture, baseline.noise)
 
-    def faults(self, has_finding: bool) -> list[Fault]:
+    def _local_faults(self, kept: Pilot) -> list[Fault]:
+        """Those that hide leaks in only part of the trace."""
+        baseline, wandering = self.screen.baseline, self.wandering
+        if not baseline.texture.is_noisy:
+            return []
+        if kept.batch.lengths is not None:
+            kept = kept.select(baseline.has_usual_length(kept.batch.lengths))
+        if len(self._tried_without):
+            kept = kept.select(~np.isin(kept.rows, self._tried_without))
+        is_levelled = wandering is not None and (self.can_repeat or wandering.blocking)
+        levels = find_local_levels(kept, self._samples, baseline, is_levelled)
+        return levels or find_local_jitter(kept, self._samples, baseline)
+
+    def faults(self, has_finding: bool, leaks_at_lower_order: bool = False) -> list[Fault]:
         """All but those that take the classes, or another pass, to tell. Causes come before their effects.
 
-        A strong leak can itself make one class quieter than the other, so with a finding that is no fault.
+        A strong leak can itself make one class quieter than the other, so with a leak that is no fault.
         """
         history, baseline = self.history, self.screen.baseline
         statuses = history.statuses[self.pilot.rows]
@@ -178,10 +198,13 @@ class Examination:
         if history.are_many(history.rows(Status.WILD)):
             compared = self.pilot.select((statuses == Status.KEPT) | (statuses == Status.WILD))
         misaligned = find_misalignment(compared, baseline.samples) if baseline.texture.is_noisy else []
-        noisier = [] if misaligned or has_finding else find_noisier(kept, baseline)
-        if self.spiking and not (misaligned or noisier or has_finding):
+        leaks = has_finding or leaks_at_lower_order
+        noisier = [] if misaligned or leaks else find_noisier(kept, baseline)
+        if self.spiking and not (misaligned or noisier or leaks):
             noisier = [self.spiking]
-        return [*misaligned, *self._data_faults, *history.left_out(), *noisier, *self._clipping(kept)]
+        is_explained = misaligned or self.spiking in noisier
+        local = [] if is_explained or has_finding else self._local_faults(kept)
+        return [*misaligned, *local, *self._data_faults, *history.left_out(), *noisier, *self._clipping(kept)]
 
     def refuse_class_column(self) -> None:
         """A column of labels that was saved beside the samples would be a certain leak."""

@@ -1,6 +1,7 @@
 """What the log of a whole pass tells: the rows left out, the course of the level, and the classes' order."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from scipy import special
 from ...core.arrays import Array
 from ..accumulators.p_values import normal_score
 from ..thresholds import ALPHA
+from .class_order import come_in_turn, runs_of, splits_by_time
 from .faults import Fault, first_rows
 from .screen import Log, Status
 
@@ -20,7 +22,6 @@ _STRETCH = 8
 #: Bad rows that split between the classes with less than this probability are a doubt.
 _SUSPICIOUS = 0.01
 _BLOCKS = 16
-_RUN_DEVIATIONS = 4.0
 
 #: For each status: the kind of fault, what such a trace is, and what to do if there are many.
 _WORDING = {
@@ -61,20 +62,6 @@ def _mark_repeats(statuses: Array, fingerprints: Array) -> None:
         statuses[np.delete(rows, firsts)] = Status.REPEATED
 
 
-def _runs(values: Array) -> tuple[Array, Array]:
-    """The start and the length of each run of equal values."""
-    starts = np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]]))
-    return starts, np.diff(starts, append=len(values))
-
-
-def _come_in_turn(groups: Array) -> bool:
-    """Wald and Wolfowitz's test of runs, which must also find under half the changes that chance makes."""
-    random = np.count_nonzero(groups)
-    expected = 2 * random * (len(groups) - random) / max(len(groups), 1)
-    lacking = expected - np.count_nonzero(groups[1:] != groups[:-1])
-    return bool(lacking > expected * max(0.5, _RUN_DEVIATIONS / math.sqrt(len(groups) or 1)))
-
-
 class History:
     """`has_new_repeats` tells that the pass took in rows that it should have left out."""
 
@@ -94,7 +81,7 @@ class History:
         """Those that are not part of a long run of consecutive ones."""
         if not len(rows):
             return rows
-        _, lengths = _runs(rows - np.arange(len(rows)))
+        _, lengths = runs_of(rows - np.arange(len(rows)))
         return np.asarray(rows[np.repeat(lengths, lengths) < _STRETCH])
 
     def restore(self, rows: Array) -> None:
@@ -118,14 +105,15 @@ class History:
 
     @cached_property
     def in_turn(self) -> bool:
-        """Whether the classes were taken in blocks, and not mixed."""
-        return _come_in_turn(self.groups[self.kept])
+        """Whether the classes were taken in blocks or in changing shares, and not evenly mixed."""
+        return come_in_turn(self.groups[self.kept])
 
-    def late_in_block(self) -> Array:
-        """For each row, 1 if it lies in the later half of its class's block."""
-        late, (starts, lengths) = np.zeros(len(self.kept), np.uint8), _runs(self.groups[self.kept])
-        late[self.kept] = np.arange(lengths.sum()) >= np.repeat(starts + lengths // 2, lengths)
-        return late
+    def splits_by_time(self) -> Iterator[Array]:
+        """Labels for every trace, 0 or 1, that show drift but no leak."""
+        for split in splits_by_time(self.groups[self.kept]):
+            labels = np.zeros(len(self.kept), np.uint8)
+            labels[self.kept] = split
+            yield labels
 
     def _imbalance(self, statuses: tuple[Status, ...], can_leak: bool) -> Imbalance | None:
         bad = self.rows(*statuses)
@@ -141,7 +129,7 @@ class History:
             f"The traces left out fall unevenly on the classes: {len(rows) - random:,} fixed and {random:,} "
             "random. Find out why the capture or the target behaves differently for one class."
         )
-        is_leak = can_leak and probability < ALPHA and not _come_in_turn(elsewhere)
+        is_leak = can_leak and probability < ALPHA and not come_in_turn(elsewhere)
         score = float(normal_score(np.log([max(probability, 1e-300)]))[0])
         return Imbalance(Fault("uneven", text, first_rows(rows), blocking=True), score if is_leak else None)
 

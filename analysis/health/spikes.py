@@ -67,11 +67,17 @@ def find_spikes(pilot: Pilot, typical: Array, baseline: Baseline) -> Spikes | No
     reach = _SPIKE_RANGES * np.maximum(own_ranges, max(_QUIETEST * ranges.min(), step))
     # Each trace is held against its own class, or the gap that a strong leak makes would hide a spike.
     own = batch.groups if batch.groups is not None and len(classes) > 1 else np.zeros(len(batch), int)
-    heights = np.maximum(levelled - upper[own], lower[own] - levelled)
-    if not len(columns := np.flatnonzero(heights.max(axis=0) > reach)):
+    tallest = np.zeros(len(reach))
+    for index in range(len(classes)):
+        members = levelled[own == index]
+        beyond = np.maximum(members.max(axis=0) - upper[index], lower[index] - members.min(axis=0))
+        tallest = np.maximum(tallest, beyond)
+    if not len(columns := np.flatnonzero(tallest > reach)):
         return None
-    is_spike = heights[:, columns] > reach[columns]
-    sizes = np.sqrt(np.square(heights[:, columns] * is_spike, dtype=np.float64).mean(axis=0))
+    values = levelled[:, columns]
+    heights = np.maximum(values - upper[:, columns][own], lower[:, columns][own] - values)
+    is_spike = heights > reach[columns]
+    sizes = np.sqrt(np.square(heights * is_spike, dtype=np.float64).mean(axis=0))
     harm = sizes / ranges[columns]
     chosen = (harm >= _DROWNING_RANGES) | _worst_few(is_spike, sizes / reach[columns])
     low, high, tightened = baseline.low.copy(), baseline.high.copy(), columns[chosen]

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -282,6 +283,130 @@ def test_drift_is_a_leak_only_if_the_classes_come_in_turn(drifting, options):
     assert (result.leak, kinds(result)) == (None, ["drift"]) and "at random" in result.summary
     assert not result.flagged.any() and True not in [point.leak for point in result.history]
     assert np.flatnonzero(tvla(leaky + drift, blocks, **options).flagged).tolist() == [LEAK]
+
+
+SHARES = {
+    "rising": np.linspace(0.2, 0.8, COUNT),
+    "swinging": 0.5 + 0.3 * np.sin(np.arange(COUNT) / 50),
+    "blocks with strays": np.where(np.arange(COUNT) < COUNT // 2, 0.04, 0.96),
+}
+
+
+@pytest.mark.parametrize("name", SHARES)
+def test_drift_is_no_leak_where_the_share_of_a_class_changes(name):
+    traces, mixed = made()
+    groups = (np.random.default_rng(2).random(COUNT) < SHARES[name]).astype(int)
+    drifting, leak = traces.copy(), np.outer(groups, np.arange(SAMPLES) == LEAK)
+    drifting[:, 10:20] += (6 * SHARES[name] if name == "swinging" else np.linspace(0, 4, COUNT))[:, None]
+    assert np.abs(welch(drifting, groups)).max() > 10
+    for result in (tvla(drifting, groups), analysis.tvla(Board(drifting, groups))):
+        assert (result.leak, kinds(result)[0]) == (None, "drift")
+    assert np.flatnonzero(tvla(drifting + 4 * leak, groups).flagged).tolist() == [LEAK]
+    assert tvla(drifting, mixed).leak is False
+    for size in (0, 1):
+        result = tvla(traces + size * leak, groups)
+        assert (result.leak, kinds(result)) == (bool(size), [])
+
+
+def long_traces(size):
+    """As from `made`, with 200 samples and a shape of a few times the noise."""
+    traces, groups = made(size)
+    rng, time = np.random.default_rng(3), np.arange(200)
+    noise = np.hstack([traces - SHAPE, rng.normal(0, 1, (COUNT, 200 - SAMPLES))])
+    return noise + 3 * np.sin(0.7 * time) + 2 * np.sin(0.01 * time**2), groups
+
+
+COURSES = {
+    "one jump": np.arange(COUNT) > COUNT // 2,
+    "many jumps": np.arange(COUNT) // 70 % 2,
+    "a ramp": np.linspace(0, 1, COUNT),
+    "in any order": np.random.default_rng(4).integers(0, 2, COUNT),
+}
+
+
+@pytest.mark.parametrize("course", COURSES)
+@pytest.mark.parametrize("width", [20, 100])
+def test_a_level_that_changes_in_part_of_the_trace_is_a_doubt(width, course):
+    traces, groups = long_traces(1)
+    traces[:, 40 : 40 + width] += 60 * COURSES[course][:, None]
+    result = tvla(traces, groups)
+    assert (result.leak, "level" in kinds(result)) == (None, True)
+    assert any("level of samples 40 to" in fault.description for fault in result.health)
+    assert analysis.tvla(Board(traces, groups)).leak is not False
+    assert "level of" not in str(tvla(traces, groups, samples=":40").health)
+
+
+def test_a_leak_at_order_one_lifts_no_doubt_about_order_two():
+    traces, groups = long_traces(2)
+    traces[:, 100:120] += 60 * COURSES["one jump"][:, None]
+    assert [order.leak for order in tvla(traces, groups, order=2).orders] == [True, None]
+
+
+def test_an_attack_is_told_of_a_level_that_changes_in_part_of_the_trace():
+    traces, inputs = long_traces(0)[0], random_rows(1, COUNT, 16)
+    assert kinds(analysis.cpa(open_traces(traces, inputs=inputs), cipher="aes128")) == []
+    traces[COUNT // 2 :, 30:80] += 60
+    result = analysis.cpa(open_traces(traces, inputs=inputs), cipher="aes128")
+    assert any(fault.kind == "level" and fault.blocking for fault in result.health)
+
+
+@pytest.mark.parametrize(("start", "stop", "reach"), [(20, 80, 15), (0, 100, 15), (20, 80, 1), (30, 200, 25)])
+def test_jitter_in_part_of_the_trace_is_a_doubt(start, stop, reach):
+    traces, groups = long_traces(0.6)
+    assert (tvla(traces, groups).leak, kinds(tvla(traces, groups))) == (True, [])
+    shifts = np.random.default_rng(2).integers(-reach, reach + 1, COUNT)
+    traces[:, start:stop] = list(map(np.roll, traces[:, start:stop], shifts))
+    for result in (tvla(traces, groups), analysis.tvla(Board(traces, groups))):
+        assert (result.leak, kinds(result)) == (None, ["misaligned"])
+
+
+def test_a_late_delay_is_located_and_alignment_there_lifts_the_doubt():
+    traces, groups = long_traces(0)
+    traces[:, 150] += groups
+    delays = np.random.default_rng(2).integers(0, 30, COUNT)
+    traces[:, 120:] = list(map(np.roll, traces[:, 120:], delays))
+    source = open_traces(traces, groups=groups)
+    start, stop = map(int, re.search(r"sample (\d+) to (\d+)", analysis.tvla(source).summary).groups())
+    assert abs(start - 120) <= 8 and stop == 199
+    assert analysis.tvla(source, samples=":110").leak is False
+    assert analysis.tvla(analysis.align(source, samples="120:200"), samples="120:200").leak is True
+
+
+@pytest.mark.parametrize("has_shape", [False, True])
+@pytest.mark.parametrize("count", [50, 600])
+def test_a_busy_part_of_the_trace_is_neither_jitter_nor_a_level(count, has_shape):
+    rng = np.random.default_rng(count)
+    normal, weights = rng.normal(0, 1, (count, 120)), weight(rng.integers(0, 256, (count, 120)))
+    pulses = weights * (np.arange(120) % 8 == 0)
+    for name, busy in {
+        "loud noise": 10 * normal,
+        "smooth noise": signal.lfilter([3], [1, -0.95], normal),
+        "pulses": 10 * pulses,
+        "wide pulses": signal.lfilter(10 * np.hanning(24), [1], pulses),
+        "ringing pulses": signal.lfilter([10], [1, -1.4, 0.8], pulses),
+        "one value held": 10 * weights[:, :1].repeat(120, axis=1),
+        "one bit": 30 * (weights[:, :1] % 2) * (np.arange(120) < 6),
+    }.items():
+        traces = rng.normal(0, 1, (count, 600)) + has_shape * rng.normal(0, 10, 600)
+        traces[:, 200:320] += busy
+        result = tvla(traces, np.arange(count) % 2)
+        assert not [f for f in result.health if "about sample" in str(f) or "level of" in str(f)], name
+
+
+@pytest.mark.filterwarnings("error")
+def test_samples_beyond_the_arithmetic_are_refused_with_the_cause():
+    traces, groups = made(1)
+    codes = np.rint(10 * traces).astype(np.int64)
+    for spoilt, cause in (
+        (traces * 1e160, "too large"),
+        (traces * 1e-170, "too small"),
+        (codes + 2**62, "subtract their offset"),
+    ):
+        with pytest.raises(MasklabError, match=cause):
+            tvla(spoilt, groups)
+    for sound in (traces * 1e28, traces * 1e-28, codes + 2**50, codes * 2**50):
+        assert (tvla(sound, groups).leak, kinds(tvla(sound, groups))) == (True, [])
+        assert (tvla(sound, groups[::-1]).leak, kinds(tvla(sound, groups[::-1]))) == (False, [])
 
 
 @pytest.mark.parametrize("options", [{}, {"chi_squared": True}])

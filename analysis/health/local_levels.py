@@ -1,0 +1,138 @@
+"""A level that jumps or wanders in only part of the trace.
+
+It adds to the variance of those samples, and so drowns what leaks there. Subtracting the level of the whole
+trace does not remove it. It shows in either of two ways:
+
+- It changes slowly, so traces taken one after another agree far better than the whole set does.
+- It takes two values in any order, and a stretch of neighbouring samples takes them together.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+from scipy import special
+
+from ...core.arrays import Array, Floats
+from ..thresholds import ALPHA
+from .baseline import FEWEST_ROWS, Baseline, classes_of
+from .faults import Fault, first_rows
+from .pilot import Pilot
+
+#: A slow change drowns leaks once it multiplies a sample's variance by this, which halves its t.
+_DROWNING_FACTOR = 4.0
+#: The noise is measured within bursts of so many traces that were taken one after another.
+_BURST_TRACES = 3
+#: A gap of so many times the usual one, between two traces of the pilot, ends a burst.
+_LONG_GAP = 4
+#: Two values must explain all but one part in so many of the variance. For normal noise the best two leave
+#: one part in 2.8, and for a hum one in 5.3.
+_TWO_VALUES_FACTOR = 16.0
+#: They are sought in every fourth sample, and four of those in a row must share them. One bit of the data
+#: can give a few samples two values as well.
+_STRIDE, _SHARED_BY = 4, 4
+#: Changes under this share of the typical noise are put down to rounding.
+_FINEST_STEP = 1e-3
+
+
+def _deviations(traces: Array, pilot: Pilot, noise: float) -> Array:
+    """Each value less the mean of its sample and class, in units of the noise."""
+    exact = np.subtract(traces, traces[0], dtype=np.promote_types(traces.dtype, np.float32))
+    exact /= noise
+    deviations, groups = exact.astype(np.float32, copy=False), pilot.batch.groups
+    if groups is None or len(classes_of(pilot.batch)) == 1:
+        return np.asarray(deviations - deviations.mean(axis=0))
+    members = np.array([groups == 0, groups == 1], np.float32)
+    deviations -= members.T @ (members @ deviations / members.sum(axis=1, keepdims=True))
+    return deviations
+
+
+def _sum_of_squares(values: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->j", values, values))
+
+
+def _burst_starts(rows: Array) -> Array:
+    """Where each burst starts among the pilot's traces, whose numbers in the set are `rows`."""
+    gaps = np.diff(rows)
+    pieces = [0, *(np.flatnonzero(gaps > _LONG_GAP * np.median(gaps)) + 1), len(rows)]
+    return np.concatenate([np.arange(start, stop, _BURST_TRACES) for start, stop in pairwise(pieces)])
+
+
+def _changes_slowly(deviations: Array, rows: Array, least_variance: float) -> Array:
+    """For each sample, whether it varies far more between bursts than within them, by Fisher's F-test."""
+    count, width = deviations.shape
+    starts = _burst_starts(rows)
+    sizes = np.diff(starts, append=count)
+    between_freedom, within_freedom = len(starts) - 1, count - len(starts)
+    # A product with this matrix gives each burst's mean, times the root of its size.
+    bursts = np.zeros((len(starts), count), np.float32)
+    bursts[np.repeat(np.arange(len(starts)), sizes), np.arange(count)] = np.repeat(sizes**-0.5, sizes)
+    total, between = _sum_of_squares(deviations), _sum_of_squares(bursts @ deviations)
+    noise = np.maximum((total - between) / within_freedom, least_variance)
+    critical = special.fdtri(between_freedom, within_freedom, 1 - ALPHA / width)
+    is_significant = between / between_freedom > critical * noise
+    return np.asarray(is_significant & (total / (count - 1) > _DROWNING_FACTOR * noise))
+
+
+def _left_by_two_values(deviations: Array) -> Floats:
+    """For each sample, the sum of squares that remains after the best split into low and high values."""
+    count = len(deviations)
+    low_counts = np.arange(1, count)[:, None]
+    low_sums = np.cumsum(np.sort(deviations, axis=0), axis=0, dtype=np.float64)[:-1]
+    # The deviations sum to zero, so the high ones sum to minus the low ones.
+    explained = low_sums**2 * count / (low_counts * (count - low_counts))
+    return np.asarray(_sum_of_squares(deviations) - explained.max(axis=0))
+
+
+def _takes_two_values(deviations: Array, least_variance: float) -> Array:
+    """For each sample, whether it lies in a stretch that moves as one between two distant values."""
+    chosen = deviations[:, ::_STRIDE]
+    total, least = _sum_of_squares(chosen), least_variance * len(deviations)
+    unshared = _sum_of_squares(np.diff(chosen, axis=1)) / 2
+    # Entry i tells whether the chosen samples i and i + 1 move together.
+    is_linked = total[:-1] > _TWO_VALUES_FACTOR * np.maximum(unshared, least)
+    linked = np.flatnonzero(is_linked)
+    is_linked[linked] = total[linked] > _TWO_VALUES_FACTOR * _left_by_two_values(chosen[:, linked])
+
+    in_stretch, links = np.zeros(deviations.shape[1], bool), _SHARED_BY - 1
+    for first in np.flatnonzero(is_linked):
+        if np.count_nonzero(is_linked[first : first + links]) == links:
+            in_stretch[first * _STRIDE : (first + links) * _STRIDE + 1] = True
+    return in_stretch
+
+
+def _unsteady(deviations: Array, rows: Array, least_variance: float) -> Array:
+    return np.asarray(
+        _changes_slowly(deviations, rows, least_variance) | _takes_two_values(deviations, least_variance)
+    )
+
+
+def find_local_levels(pilot: Pilot, samples: range, baseline: Baseline, is_levelled: bool) -> list[Fault]:
+    """The fault, if a changing level drowns any of the tested `samples`.
+
+    `pilot` holds only traces that were kept. With `is_levelled`, the level of the whole trace is dealt
+    with elsewhere, so a sample counts only if subtracting that does not steady it.
+    """
+    if not baseline.noise or len(pilot.rows) < FEWEST_ROWS:
+        return []
+    traces = baseline.part(pilot.batch.traces)
+    # A sample that moves by one code of the converter has up to this variance.
+    least_variance = (max(baseline.texture.step / baseline.noise, _FINEST_STEP) / 2) ** 2
+    deviations = _deviations(traces, pilot, baseline.noise)
+    is_drowned = _unsteady(deviations, pilot.rows, least_variance)
+    if is_levelled and is_drowned.any():
+        levels = baseline.vitals(pilot.batch.traces).levels
+        levelled = deviations - _deviations(levels[:, None], pilot, baseline.noise)
+        is_drowned &= _unsteady(levelled, pilot.rows, least_variance)
+
+    drowned = baseline.samples.start + np.flatnonzero(is_drowned)
+    drowned = drowned[(drowned >= samples.start) & (drowned < samples.stop)]
+    if not len(drowned):
+        return []
+    where = f"sample {drowned[0]}" if len(drowned) == 1 else f"samples {drowned[0]} to {drowned[-1]}"
+    text = (
+        f"The level of {where} jumps or wanders from trace to trace, which drowns what leaks there. "
+        "Steady the probe and the supply and capture again, or test each steady part of the set alone."
+    )
+    course = deviations[:, drowned - baseline.samples.start]
+    steps = np.abs(np.diff(course, axis=0)).mean(axis=1)
+    return [Fault("level", text, first_rows(pilot.rows[1:][steps > steps.max() / 2]), blocking=True)]

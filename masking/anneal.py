@@ -1,4 +1,4 @@
-"""Searches for the orders in ciphers/aes_orders.py, and prints that file. It takes about ten minutes.
+"""Searches for the orders in ciphers/aes/sbox_orders.py, and prints that file. It takes about ten minutes.
 
     python -m masklab.masking.anneal
 
@@ -11,17 +11,23 @@ import textwrap
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from itertools import groupby
+from typing import NamedTuple
 
 from .ciphers.aes.sbox import GATES
 
 #: Each operation's result and operands.
 Program = list[tuple[str, tuple[str, ...]]]
-_STORE, _LOAD = 1.0, 1.25  # cycles, with a share of the stalls
+#: In cycles, with their part of the stalls.
+_STORE, _LOAD = 1.0, 1.25
+_INPUTS = [f"x{i}" for i in range(8)]
+_OUTPUTS = [f"y{i}" for i in range(8)]
+#: The search ends at this fraction of its first temperature.
+_COOLING = 0.1
 
 
 def _spills(program: Program, registers: int, inputs: Sequence[str], in_memory: bool) -> float:
-    """With `in_memory`, the inputs start on the stack and the outputs end there."""
-    next_use = {} if in_memory else {f"y{i}": len(program) for i in range(8)}
+    """The cycles spent on spills. With `in_memory`, inputs start on the stack and outputs end there."""
+    next_use = {} if in_memory else dict.fromkeys(_OUTPUTS, len(program))
     after = []
     for at in reversed(range(len(program))):
         result, operands = program[at]
@@ -29,7 +35,8 @@ def _spills(program: Program, registers: int, inputs: Sequence[str], in_memory: 
         for operand in operands:
             next_use[operand] = at
     held = {} if in_memory else {wire: next_use[wire] for wire in inputs}
-    stored, cost = set(inputs if in_memory else ()), 0.0
+    stored = set(inputs if in_memory else ())
+    cost = 0.0
 
     def make_room() -> float:
         wire = max(held, key=held.__getitem__)
@@ -42,7 +49,8 @@ def _spills(program: Program, registers: int, inputs: Sequence[str], in_memory: 
     for (result, operands), (first_use, later) in zip(program, reversed(after), strict=True):
         for operand in operands:
             if operand not in held:
-                cost += _LOAD + (make_room() if len(held) >= registers else 0)
+                store_cost = make_room() if len(held) >= registers else 0
+                cost += _LOAD + store_cost
                 held[operand] = -1
         for operand, use in zip(operands, later, strict=True):
             if use is None:
@@ -53,20 +61,33 @@ def _spills(program: Program, registers: int, inputs: Sequence[str], in_memory: 
             cost += make_room()
         if first_use is not None:
             held[result] = first_use
-    return cost + (0 if in_memory else _LOAD * sum(f"y{i}" not in held for i in range(8)))
+    if not in_memory:
+        cost += _LOAD * len([wire for wire in _OUTPUTS if wire not in held])
+    return cost
+
+
+def _operands(gate: int) -> tuple[str, str]:
+    _, first, _, second = GATES[gate]
+    return first, second
+
+
+def _result(gate: int) -> str:
+    return GATES[gate][0]
+
+
+def _unmasked_program(order: Sequence[int]) -> Program:
+    return [(_result(gate), _operands(gate)) for gate in order]
 
 
 def _plain(order: Sequence[int]) -> float:
     """Unrolled code has 14 registers, and a subroutine 13."""
-    program: Program = [(GATES[index][0], GATES[index][1::2]) for index in order]
-    return sum(_spills(program, registers, [f"x{i}" for i in range(8)], False) for registers in (13, 14))
+    program = _unmasked_program(order)
+    return sum(_spills(program, registers, _INPUTS, in_memory=False) for registers in (13, 14))
 
 
 def _two_bits(order: Sequence[int]) -> float:
     """The masks and a gadget's partial sums take about five registers."""
-    return _spills(
-        [(GATES[index][0], GATES[index][1::2]) for index in order], 8, [f"x{i}" for i in range(8)], False
-    )
+    return _spills(_unmasked_program(order), 8, _INPUTS, in_memory=False)
 
 
 def _shared(order: Sequence[int]) -> float:
@@ -77,46 +98,68 @@ def _shared(order: Sequence[int]) -> float:
         if not is_product:
             program += [(z + s, (a + s, b + s)) for s in ("", "'") for z, a, _, b in gates]
             continue
+        # The gadget fresh-toffoli. A prime marks the second share, and r is the random word.
         for z, a, _, b in gates:
             program += [
                 (z + "p", (a, b)),
                 (z + "r", ()),
                 (z + "s", (z + "r", z + "p")),
                 (z + "q", (a, b + "'")),
+                (z, (z + "s", z + "q")),
+                (z + "u", (a + "'", b + "'")),
+                (z + "t", (z + "r", z + "u")),
+                (z + "v", (a + "'", b)),
+                (z + "'", (z + "t", z + "v")),
             ]
-            program += [(z, (z + "s", z + "q")), (z + "u", (a + "'", b + "'")), (z + "t", (z + "r", z + "u"))]
-            program += [(z + "v", (a + "'", b)), (z + "'", (z + "t", z + "v"))]
-    return _spills(program, 12, [f"x{i}{s}" for i in range(8) for s in ("", "'")], True)
+    return _spills(program, 12, [wire + prime for wire in _INPUTS for prime in ("", "'")], in_memory=True)
 
 
-#: Each search's cost, steps and first temperature.
-SEARCHES: dict[str, tuple[Callable[[Sequence[int]], float], int, float]] = {
-    "shared": (_shared, 400_000, 2.0),
-    "plain": (_plain, 800_000, 1.2),
-    "two-bits": (_two_bits, 400_000, 0.8),
+class Search(NamedTuple):
+    """The search for one of the orders."""
+
+    cost: Callable[[Sequence[int]], float]
+    steps: int
+    first_temperature: float
+
+
+SEARCHES = {
+    "shared": Search(_shared, 400_000, 2.0),
+    "plain": Search(_plain, 800_000, 1.2),
+    "two-bits": Search(_two_bits, 400_000, 0.8),
 }
 
 
+def _neighbour(order: Sequence[int], generator: random.Random) -> list[int]:
+    """The order with one gate moved, to a place after its operands and before its users."""
+    moved = list(order)
+    low = high = generator.randrange(len(order))
+    gate = moved.pop(low)
+    while low > 0 and _result(moved[low - 1]) not in _operands(gate):
+        low -= 1
+    while high < len(moved) and _result(gate) not in _operands(moved[high]):
+        high += 1
+    moved.insert(generator.randint(low, high), gate)
+    return moved
+
+
 def anneal(name: str, steps: int | None = None) -> list[int]:
-    measure, all_steps, hot = SEARCHES[name]
-    steps, generator = steps or all_steps, random.Random(1)
+    """The cheapest order of the gates that one of `SEARCHES` finds."""
+    search = SEARCHES[name]
+    steps = steps or search.steps
+    generator = random.Random(1)
     order = best = list(range(len(GATES)))
-    cost = least = measure(order)
+    cost = best_cost = search.cost(order)
     for step in range(steps):
-        tried, at = order[:], generator.randrange(len(order))
-        gate = tried.pop(at)
-        low = high = at
-        while low and GATES[tried[low - 1]][0] not in GATES[gate][1::2]:
-            low -= 1
-        while high < len(tried) and GATES[gate][0] not in GATES[tried[high]][1::2]:
-            high += 1
-        tried.insert(generator.randint(low, high), gate)
-        if tried != order and (new := measure(tried)) - cost <= -hot * 0.1 ** (step / steps) * math.log(
-            1 - generator.random()
-        ):
-            order, cost = tried, new
-            if cost < least:
-                best, least = order, cost
+        tried = _neighbour(order, generator)
+        if tried == order:
+            continue
+        tried_cost = search.cost(tried)
+        # Metropolis's rule: a rise in cost is accepted with the probability exp(-rise / temperature).
+        temperature = search.first_temperature * _COOLING ** (step / steps)
+        if tried_cost - cost <= -temperature * math.log(1 - generator.random()):
+            order, cost = tried, tried_cost
+            if cost < best_cost:
+                best, best_cost = order, cost
     return best
 
 

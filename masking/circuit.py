@@ -19,19 +19,26 @@ from ..core.parsing import whole_number
 
 ONES = 0xFFFF_FFFF
 MAX_GATES = 200_000
+_MAX_BUFFER_WORDS = 1024
+_MAX_ROTATION = 1024
+_MAX_NOTE_LENGTH = 80
 _NOT_IN_A_COMMENT = re.compile(r"[^\w ,.:+'=^&|~-]+")
 
 
 def ror(value: int, count: int) -> int:
+    """A 32-bit integer, rotated right. A negative count rotates left."""
     count %= 32
-    return (value >> count | value << 32 - count) & ONES
+    return ((value >> count) | (value << (32 - count))) & ONES
 
 
 def swap_bytes(value: int) -> int:
+    """A 32-bit integer with its bytes in reverse order."""
     return int.from_bytes(value.to_bytes(4, "little"), "big")
 
 
 class Role(Enum):
+    """What a region of memory holds."""
+
     DATA = auto()  # blocks in shares. An output may be the same memory as an input
     KEYS = auto()  # round keys in shares. Their masks may be related to one another
     RANDOM = auto()
@@ -49,12 +56,20 @@ class Region:
 
 
 class Place(NamedTuple):
+    """One word of a region, by its index."""
+
     region: Region
     word: int
 
 
 class Cut(NamedTuple):
-    """A point through which only the listed words pass, with uniform and independent masks."""
+    """A point through which only the listed words pass, with uniform and independent masks.
+
+    Attributes:
+        new_stage: Whether the code may be split here, so that stages that are alike can share theirs.
+        new_round: Whether a round begins here.
+        sliced: Whether word i holds bit i of every byte, as the two-random-bit scheme needs.
+    """
 
     new_stage: bool = False
     new_round: bool = False
@@ -63,7 +78,15 @@ class Cut(NamedTuple):
 
 @dataclass(frozen=True)
 class Gate:
-    """`inputs` index earlier gates. `detail` is a constant, a rotation, a `Place`, a `Region` or a `Cut`."""
+    """One operation of a circuit.
+
+    Attributes:
+        op: Its kind, such as `"xor"`, `"load"` or `"cut"`.
+        inputs: The indexes of the earlier gates that it reads.
+        detail: A constant, a rotation, a `Place`, a `Region` or a `Cut`, as `op` requires.
+        share: In a masked circuit, the share that a linear gate belongs to.
+        note: The comment that its instructions get.
+    """
 
     op: str
     inputs: tuple[int, ...] = ()
@@ -73,10 +96,15 @@ class Gate:
 
 
 class Word:
-    """One 32-bit wire. It takes `^`, `&`, `|`, `~`, `<<` and `>>`, with words or Python integers."""
+    """One 32-bit wire of a circuit. Words come from `Circuit.input` and `Circuit.key`.
+
+    It takes `^`, `&` and `|` with words or Python integers, `~`, and `<<` and `>>` by an integer. It has no
+    value, so it cannot be compared or decide an `if`.
+    """
 
     def __init__(self, circuit: Circuit, gate: int) -> None:
-        self._circuit, self._gate = circuit, gate
+        self._circuit = circuit
+        self._gate = gate
 
     def __xor__(self, other: Word | int) -> Word:
         return self._circuit._add("xor", self, other)
@@ -93,20 +121,36 @@ class Word:
         return self ^ ONES
 
     def __lshift__(self, count: int) -> Word:
-        return self.rol(count) & (ONES << whole_number(count, "a shift", 0, 32) & ONES)
+        return self.rol(count) & ((ONES << whole_number(count, "a shift", 0, 32)) & ONES)
 
     def __rshift__(self, count: int) -> Word:
-        return self.ror(count) & ONES >> whole_number(count, "a shift", 0, 32)
+        return self.ror(count) & (ONES >> whole_number(count, "a shift", 0, 32))
 
     def ror(self, count: int) -> Word:
-        """Rotate right. This is usually free, since the next instruction's barrel shifter does it."""
-        count = whole_number(count, "a rotation", -1024, 1024) % 32
+        """Rotate right. On a Cortex-M3 or M4 this is usually free, since the next instruction does it.
+
+        Args:
+            count: By how many bits.
+
+        Returns:
+            The rotated word.
+        """
+        count = whole_number(count, "a rotation", -_MAX_ROTATION, _MAX_ROTATION) % 32
         return self._circuit._add("ror", self, detail=count) if count else self
 
     def rol(self, count: int) -> Word:
-        return self.ror(-whole_number(count, "a rotation", -1024, 1024))
+        """Rotate left.
+
+        Args:
+            count: By how many bits.
+
+        Returns:
+            The rotated word.
+        """
+        return self.ror(-whole_number(count, "a rotation", -_MAX_ROTATION, _MAX_ROTATION))
 
     def swap_bytes(self) -> Word:
+        """The word with its four bytes in reverse order."""
         return self._circuit._add("swap-bytes", self)
 
     def refresh(self) -> Word:
@@ -124,7 +168,8 @@ class Buffer:
     """Little-endian words in memory, read and written by index."""
 
     def __init__(self, circuit: Circuit, region: Region) -> None:
-        self._circuit, self._region = circuit, region
+        self._circuit = circuit
+        self._region = region
 
     def __getitem__(self, word: int) -> Word:
         return self._circuit._add("load", detail=Place(self._region, word))
@@ -149,7 +194,10 @@ RANDOM = Region("random", Role.RANDOM)
 
 
 class Circuit:
-    """Records gates. A circuit of your own needs only `input`, `key` and `output`.
+    """A record of gates on `Word`s. A circuit of your own needs only `input`, `key` and `output`.
+
+    Args:
+        looped: Whether stages that repeat will share their code. A circuit may order its work to suit.
 
     >>> c = Circuit()
     >>> a, b = c.input(2)
@@ -157,70 +205,136 @@ class Circuit:
     """
 
     def __init__(self, looped: bool = False) -> None:
-        #: Whether stages that repeat will share their code. A circuit may order its work to suit.
         self.looped = looped
         self._gates: list[Gate] = []
         self._parameters: dict[str, Region] = {}
-        self._random_words = self._since = 0
+        self._random_words = 0
+        #: The first gate after the latest cut. The words of earlier gates can no longer be used.
+        self._segment_start = 0
         self._note = ""
         self._share: int | None = None
 
     def input(self, words: int) -> list[Word]:
-        """The input, as that many little-endian words."""
+        """Declare the input. Call this once.
+
+        Args:
+            words: Its length in 32-bit words.
+
+        Returns:
+            Its words, each little-endian.
+        """
         return self.buffer("input", words).read(0, words)
 
     def key(self, words: int) -> list[Word]:
+        """Declare the key. Call this at most once.
+
+        Args:
+            words: Its length in 32-bit words.
+
+        Returns:
+            Its words, each little-endian.
+        """
         return self.buffer("key", words).read(0, words)
 
     def output(self, *words: Word | int) -> None:
+        """Declare and write the output. Call this once.
+
+        Args:
+            *words: Its words in order. An integer is a constant.
+        """
         self.buffer("output", len(words)).write(0, words)
 
     @contextmanager
     def step(self, name: str) -> Iterator[None]:
-        """Names the gates inside, in the assembly's comments."""
-        outer, self._note = self._note, _NOT_IN_A_COMMENT.sub(" ", str(name))[:80].strip()
+        """Name the gates inside a `with` block, in the assembly's comments.
+
+        Args:
+            name: Such as `"SubCells"`.
+        """
+        outer = self._note
+        self._note = _NOT_IN_A_COMMENT.sub(" ", str(name))[:_MAX_NOTE_LENGTH].strip()
         yield
         self._note = outer
 
     def round(self, words: Sequence[Word]) -> list[Word]:
-        """Begin a round. Only `words` pass, and you promise that their masks are uniform and independent.
+        """Begin a round, with the promise that the masks of `words` are uniform and independent.
 
-        That keeps the search local, and `verify` does not take it on trust.
+        That keeps the search for hardened code local. `verify` does not take the promise on trust.
+
+        Args:
+            words: All the words that later gates need. No other word can be used afterwards.
+
+        Returns:
+            The words to use in their place.
         """
         return self._cut(words, Cut(new_round=True))
 
     # The rest serves the built-in ciphers.
 
     def stage(self, words: Sequence[Word], *, new_round: bool = False, sliced: bool = False) -> list[Word]:
-        """Like `round`. Stages that are alike become one loop or subroutine when the code is looped.
+        """Like `round`, but stages that are alike become one loop or subroutine when the code is looped.
 
-        `sliced` says that word i holds bit i of every byte, as the two-random-bit scheme needs.
+        Args:
+            words: All the words that later gates need.
+            new_round: Whether a round begins here.
+            sliced: Whether word i holds bit i of every byte, as the two-random-bit scheme needs.
+
+        Returns:
+            The words to use in their place.
         """
-        return self._cut(words, Cut(True, new_round, sliced))
+        return self._cut(words, Cut(new_stage=True, new_round=new_round, sliced=sliced))
 
     def buffer(self, name: str, unit: int, role: Role = Role.DATA) -> Buffer:
-        """The routine's next pointer argument."""
+        """Declare the routine's next pointer argument.
+
+        Args:
+            name: The argument's name.
+            unit: The words in one share. Masked, each `unit` words are followed by their second share.
+            role: What the memory holds.
+
+        Returns:
+            The memory, to read and write by index.
+
+        Raises:
+            MasklabError: If the name is declared already.
+        """
         if name in self._parameters:
             raise MasklabError(f"a circuit declares its {name} once, with all its words")
-        self._parameters[name] = Region(name, role, whole_number(unit, f"the {name}'s words", 1, 1024))
+        self._parameters[name] = Region(
+            name, role, whole_number(unit, f"the {name}'s words", 1, _MAX_BUFFER_WORDS)
+        )
         return Buffer(self, self._parameters[name])
 
     def table(self, name: str, contents: Iterable[int]) -> Buffer:
+        """Declare public constants, which are kept in flash.
+
+        Args:
+            name: The end of the table's symbol.
+            contents: Its 32-bit words.
+
+        Returns:
+            The memory, to read by index.
+        """
         return Buffer(self, Region(name, Role.TABLE, contents=tuple(contents)))
 
     def reveal(self, word: Word) -> None:
-        """Return a word that is public, such as a tag's verdict. The one place that joins shares."""
+        """Make the routine return a public word. This is the one place that joins shares.
+
+        Args:
+            word: A value that is no secret, such as a tag's verdict.
+        """
         self._add("reveal", word)
 
     def _fresh(self) -> Word:
+        """The next random word."""
         self._random_words += 1
         return Buffer(self, RANDOM)[self._random_words - 1]
 
     def _cut(self, words: Sequence[Word], cut: Cut) -> list[Word]:
         passed = self._gates[self._add("cut", *words, detail=cut)._gate].inputs
-        self._since = len(self._gates)
+        self._segment_start = len(self._gates)
         self._gates += [Gate("entry", (gate,), index) for index, gate in enumerate(passed)]
-        return [Word(self, self._since + index) for index in range(len(passed))]
+        return [Word(self, self._segment_start + index) for index in range(len(passed))]
 
     def _add(self, op: str, *operands: Word | int, detail: Any = None) -> Word:
         inputs = tuple(self._gate_of(operand) for operand in operands)
@@ -233,12 +347,13 @@ class Circuit:
         if not isinstance(operand, Word):
             constant = whole_number(operand, "an operand that is not a word", -(1 << 32), ONES)
             return self._add("constant", detail=constant & ONES)._gate
-        if operand._circuit is not self or operand._gate < self._since:
+        if operand._circuit is not self or operand._gate < self._segment_start:
             raise MasklabError("a word from before a round is used after it; pass it through c.round()")
         return operand._gate
 
 
 def _caller_line() -> str:
+    """The line of a user's circuit that is adding a gate. The built-in ciphers name their steps instead."""
     frame = sys._getframe()
     while frame.f_back and frame.f_code.co_filename == __file__:
         frame = frame.f_back

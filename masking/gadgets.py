@@ -17,10 +17,14 @@ Fresh: TypeAlias = Callable[[], Word]
 
 @dataclass(frozen=True)
 class Gadget:
-    """`multiply(a, b, fresh)` gives shares of a & b. Each call of `fresh()` is a new random word.
+    """A way to compute an AND on two shares. Each of `a`, `b` and `t` below is a pair of `Word`s.
 
-    `either` does a | b, which otherwise follows from De Morgan's law. `accumulate(t, a, b)` does
-    t ^ (a & b) in one go, and is used wherever a product feeds one XOR and nothing else.
+    Attributes:
+        name: What `gadget=` calls it.
+        multiply: `multiply(a, b, fresh)` gives shares of a & b. Each call of `fresh()` is a new random word.
+        either: The same for a | b. Without it, that follows from De Morgan's law.
+        accumulate: `accumulate(t, a, b)` gives shares of t ^ (a & b) in one go. If it is given, it is used
+            wherever a product feeds one XOR and nothing else.
     """
 
     name: str
@@ -30,7 +34,15 @@ class Gadget:
 
 
 def refresh(a: Shares, fresh: Fresh) -> Shares:
-    """The same secret under a mask that is independent of all others."""
+    """Put a secret under a mask that is independent of all others.
+
+    Args:
+        a: Its shares.
+        fresh: Gives a new random word r.
+
+    Returns:
+        The shares (a0 ^ r, a1 ^ r).
+    """
     r = fresh()
     return a[0] ^ r, a[1] ^ r
 
@@ -40,6 +52,14 @@ def toffoli(t: Shares, a: Shares, b: Shares) -> Shares:
 
     Each product joins t at once, so t's mask covers every partial sum. The gate permutes the masks,
     which therefore stay uniform. Neighbouring products differ in one operand, which spares a clear.
+
+    Args:
+        t: The shares that the product is added to.
+        a: The shares of one factor.
+        b: The shares of the other.
+
+    Returns:
+        The shares of the sum.
     """
     return (t[0] ^ (a[0] & b[0])) ^ (a[0] & b[1]), (t[1] ^ (a[1] & b[1])) ^ (a[1] & b[0])
 
@@ -82,9 +102,15 @@ def _bdlcu_or(a: Shares, b: Shares, fresh: Fresh) -> Shares:
 
 
 def keep_mask(a: Shares, b: Shares, either_mask: Word) -> Shares:
-    """Gross, Stoffelen, De Meyer, Krenn and Mangard (2019): a & b under a's own mask, in 6 operations.
+    """a & b under a's own mask, in 6 operations: Gross, Stoffelen, De Meyer, Krenn and Mangard (2019).
 
-    `either_mask` is a[1] | b[1]. The two masks must be independent.
+    Args:
+        a: The shares of one factor.
+        b: The shares of the other, whose mask must be independent of a's.
+        either_mask: a[1] | b[1].
+
+    Returns:
+        The shares of the product, of which the second is a[1].
     """
     return ((a[0] & b[0]) ^ (b[1] & ~a[0])) ^ ((a[1] & b[0]) ^ either_mask), a[1]
 
@@ -94,7 +120,7 @@ FRESH_TOFFOLI = Gadget("fresh-toffoli", _toffoli_on_zero)
 ISW = Gadget("isw", _isw)
 PINI = Gadget("pini", _pini)
 BDLCU = Gadget("bdlcu", _bdlcu_and, either=_bdlcu_or)
-#: On sliced AES this selects the whole scheme of two_bits.py. Elsewhere it is only the gate.
+#: On sliced AES this selects the whole scheme of two_bit_sharing.py. Elsewhere it is only the gate.
 TWO_BITS = Gadget("two-bits", lambda a, b, fresh: keep_mask(a, b, a[1] | b[1]))
 
 GADGETS = {gadget.name: gadget for gadget in (TOFFOLI, FRESH_TOFFOLI, ISW, PINI, BDLCU, TWO_BITS)}

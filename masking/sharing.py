@@ -10,22 +10,28 @@ from .gadgets import Gadget, Shares, refresh
 
 
 def invert(a: Shares) -> Shares:
+    """The shares of ~a."""
     return ~a[0], a[1]
 
 
 class Sharing:
-    """Linear gates act on each share alone, and the gadget does the rest.
+    """Masks one circuit. Linear gates act on each share alone, and the gadget does the rest.
 
     A run of linear gates is done for one share and then for the other. The shares of a word then
     seldom meet, and only half the words need registers at a time.
     """
 
     def __init__(self, plain: Circuit, gadget: Gadget) -> None:
-        self._gates, self._gadget, self.masked = plain._gates, gadget, Circuit(plain.looped)
+        self._gates = plain._gates
+        self._gadget = gadget
+        self.masked = Circuit(plain.looped)
         self.masked._parameters = plain._parameters
+        #: For each share, the masked circuit's word for each plain gate. A public gate has only share 0.
         self._shares: tuple[dict[int, Word], dict[int, Word]] = ({}, {})
+        #: The linear gates that wait to be done, and the order in which their shares will be.
         self._run: list[int] = []
-        self._order = (0, 1)
+        self._share_order = (0, 1)
+        #: The gates that depend on no secret.
         self._public: set[int] = set()
         for index, gate in enumerate(self._gates):
             if gate.op == "load":
@@ -37,6 +43,7 @@ class Sharing:
         self._fused = self._find_toffoli_gates() if gadget.accumulate else {}
 
     def apply(self) -> Circuit:
+        """The masked circuit."""
         products = set(self._fused.values())
         for index, gate in enumerate(self._gates):
             if index not in products and gate.op != "entry":
@@ -65,40 +72,43 @@ class Sharing:
             self._run.append(index)
             return
         self._finish_run()
-        with self._noting(gate):
+        with self._annotated_like(gate):
             if gate.op == "cut":
                 self._cut(index, gate.inputs, gate.detail)
             elif gate.op == "reveal":
-                self.masked._add("reveal", *self._get(gate.inputs[0]))
+                self.masked._add("reveal", *self._shares_of(gate.inputs[0]))
             elif gate.op == "refresh":
-                self._set(index, refresh(self._get(gate.inputs[0]), self.masked._fresh))
+                self._set_shares(index, refresh(self._shares_of(gate.inputs[0]), self.masked._fresh))
             elif index in self._fused:
-                self._set(index, self._accumulate(gate, self._fused[index]))
+                self._set_shares(index, self._accumulate(gate, self._fused[index]))
             else:
-                self._set(index, self._multiply(gate))
+                self._set_shares(index, self._multiply(gate))
 
     @contextmanager
-    def _noting(self, gate: Gate, share: int | None = None) -> Iterator[None]:
+    def _annotated_like(self, gate: Gate, share: int | None = None) -> Iterator[None]:
         self.masked._share = share
         with self.masked.step(gate.note):
             yield
 
-    def _get(self, index: int) -> Shares:
+    def _shares_of(self, index: int) -> Shares:
         second = self._shares[1].get(index)
-        return self._shares[0][index], self.masked._add("constant", detail=0) if second is None else second
+        if second is None:  # a public word
+            second = self.masked._add("constant", detail=0)
+        return self._shares[0][index], second
 
-    def _set(self, index: int, shares: Shares) -> None:
+    def _set_shares(self, index: int, shares: Shares) -> None:
         self._shares[0][index], self._shares[1][index] = shares
 
     def _cut(self, index: int, words: Sequence[int], cut: Cut) -> None:
-        passed = self.masked._cut([share for word in words for share in self._get(word)], cut)
-        for i in range(len(words)):
-            self._set(index + 1 + i, (passed[2 * i], passed[2 * i + 1]))
+        passed = self.masked._cut([share for word in words for share in self._shares_of(word)], cut)
+        for i in range(len(words)):  # each word's entry gate follows the cut
+            self._set_shares(index + 1 + i, (passed[2 * i], passed[2 * i + 1]))
         if cut.new_stage:
-            self._order = (0, 1)
+            self._share_order = (0, 1)
 
     def _multiply(self, gate: Gate) -> Shares:
-        (a, b), fresh = map(self._get, gate.inputs), self.masked._fresh
+        a, b = map(self._shares_of, gate.inputs)
+        fresh = self.masked._fresh
         if gate.op == "and":
             return self._gadget.multiply(a, b, fresh)
         if self._gadget.either:
@@ -108,41 +118,45 @@ class Sharing:
     def _accumulate(self, gate: Gate, product: int) -> Shares:
         assert self._gadget.accumulate
         target = next(source for source in gate.inputs if source != product)
-        t, a, b = map(self._get, (target, *self._gates[product].inputs))
+        t, a, b = map(self._shares_of, (target, *self._gates[product].inputs))
         if self._gates[product].op == "or":
             t, a, b = invert(t), invert(a), invert(b)
         return self._gadget.accumulate(t, a, b)
 
     def _finish_run(self) -> None:
-        run, self._run = self._run, []
+        """Do the linear gates that wait: the public ones, then all others for one share after the other."""
+        run = self._run
+        self._run = []
         for index in run:
             if index in self._public and self._gates[index].op != "store":
-                with self._noting(self._gates[index]):
+                with self._annotated_like(self._gates[index]):
                     self._linear(index, 0)
         run = [index for index in run if index not in self._shares[0]]
-        for share in self._order:
+        for share in self._share_order:
             for index in run:
-                with self._noting(self._gates[index], share):
+                with self._annotated_like(self._gates[index], share):
                     self._linear(index, share)
         # The next loads start on the share that these ended on, so the bus changes shares less often.
         if any(self._gates[index].op == "load" for index in run):
-            self._order = self._order[::-1]
+            self._share_order = self._share_order[::-1]
 
     def _linear(self, index: int, share: int) -> None:
         """One share of a linear gate. A public operand is XORed or ORed into share 0 only."""
-        gate, masked, words = self._gates[index], self.masked, self._shares[share]
+        gate = self._gates[index]
+        masked = self.masked
+        words = self._shares[share]
         if gate.op in ("load", "store"):
             region, word = gate.detail
-            if region.role is not Role.TABLE:
+            if region.role is not Role.TABLE:  # skip the second shares of earlier units
                 word += (word // region.unit + share) * region.unit
             if gate.op == "load":
                 words[index] = Buffer(masked, region)[word]
             else:
                 Buffer(masked, region)[word] = words.get(gate.inputs[0], 0)
             return
-        own = [words[source] for source in gate.inputs if source not in self._public]
+        secret = [words[source] for source in gate.inputs if source not in self._public]
         public = [self._shares[0][source] for source in gate.inputs if source in self._public]
-        if share and public and gate.op != "and":
-            words[index] = own[0] if gate.op == "xor" else own[0] & ~public[0]
+        if share == 1 and public and gate.op != "and":
+            words[index] = secret[0] if gate.op == "xor" else secret[0] & ~public[0]
         else:
-            words[index] = masked._add(gate.op, *own, *public, detail=gate.detail)
+            words[index] = masked._add(gate.op, *secret, *public, detail=gate.detail)

@@ -24,6 +24,8 @@ def _sum(p: Mask, q: Mask) -> Mask:
 
 
 class TwoBitSharing(Sharing):
+    """Masks sliced AES with two random bits. Here `p` and `q` are masks, and `x` and `y` masked words."""
+
     def __init__(self, plain: Circuit) -> None:
         super().__init__(plain, TWO_BITS)
         #: For each wire under these masks, the versions of it that exist.
@@ -34,12 +36,13 @@ class TwoBitSharing(Sharing):
     def _visit(self, index: int, gate: Gate) -> None:
         if gate.op != "cut" and any(source in self._versions for source in gate.inputs):
             self._finish_run()
-            with self._noting(gate):
+            with self._annotated_like(gate):
                 if result := self._one_share(gate):
-                    self._versions[index] = dict([result])
+                    mask, word = result
+                    self._versions[index] = {mask: word}
                     return
                 for source in gate.inputs:
-                    self._get(source)
+                    self._shares_of(source)
         super()._visit(index, gate)
 
     def _one_share(self, gate: Gate) -> tuple[Mask, Word] | None:
@@ -55,9 +58,9 @@ class TwoBitSharing(Sharing):
             bits = self._gates[b].detail
             return (p, x ^ bits) if gate.op == "xor" else ((p[0] & bits, p[1] & bits), x & bits)
         if b not in self._versions:
-            if gate.op == "and" or p[0] | p[1] != ONES:
+            if gate.op == "and" or (p[0] | p[1]) != ONES:
                 return None
-            first, second = self._get(b)
+            first, second = self._shares_of(b)
             return p, (x ^ first) ^ second
         p, q = self._distinct_masks(a, b)
         x, y = self._under(a, p), self._under(b, q)
@@ -74,13 +77,15 @@ class TwoBitSharing(Sharing):
         return next(((p, q) for p, q in pairs if p != q), (p, M1 if p == M0 else M0))
 
     def _mask(self, mask: Mask) -> Word:
+        """The word that holds that mask."""
         if mask not in self._masks:
             self._masks[mask] = (self._masks[M0] & mask[0]) ^ (self._masks[M1] & mask[1])
         return self._masks[mask]
 
     def _under(self, index: int, mask: Mask) -> Word:
+        """A gate's value under that mask."""
         if index not in self._versions:
-            first, second = self._get(index)
+            first, second = self._shares_of(index)
             self._versions[index] = {mask: (first ^ self._mask(mask)) ^ second}
         versions = self._versions[index]
         if mask not in versions:
@@ -88,13 +93,14 @@ class TwoBitSharing(Sharing):
             versions[mask] = word ^ self._mask(_sum(known, mask))
         return versions[mask]
 
-    def _get(self, index: int) -> Shares:
+    def _shares_of(self, index: int) -> Shares:
         if index in self._versions and index not in self._shares[0]:
             mask, word = next(iter(self._versions[index].items()))
-            self._set(index, (word, self._mask(mask)))
-        return super()._get(index)
+            self._set_shares(index, (word, self._mask(mask)))
+        return super()._shares_of(index)
 
     def _draw_masks(self) -> None:
+        """Make m0 and m1. Each repeats two random bits, one for each block, all through its word."""
         random = self.masked._fresh()
         for mask, bits in ((M0, random & 3), (M1, random.ror(2) & 3)):
             for shift in (2, 4, 8, 16):
@@ -105,6 +111,7 @@ class TwoBitSharing(Sharing):
         if cut.sliced:
             if not self._masks:
                 self._draw_masks()
+            # A loop needs the same masks each time. Unrolled code keeps those that the words have.
             layout = [
                 default if self.masked.looped else next(iter(self._versions.get(word, [default])))
                 for word, default in zip(words, LAYOUT, strict=True)
@@ -115,5 +122,6 @@ class TwoBitSharing(Sharing):
             self._versions = {index + 1 + i: {layout[i]: word} for i, word in enumerate(masked)}
         else:
             super()._cut(index, words, cut)
-            self._masks, self._versions = {}, {}
+            self._masks = {}
+            self._versions = {}
         self._either = None

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby, product
+from typing import NamedTuple
 
 from ..circuit import RANDOM, Circuit, Region, Role
 from .hazards import Hazards
@@ -19,9 +20,13 @@ from .two_address import TwoAddressScheduler
 
 #: In hardened code, a value that lies unused for this many instructions gives up its register.
 _IDLE = 400
-#: The lines that an outer loop must save, the most stages in its body, and the name of its counter's slot.
-_WORTH_A_LOOP, _LONGEST_LOOP, _COUNTER = 60, 32, "counter"
-_ROUND, _PUBLIC = "    MARK(ROUND)", "    MARK(PUBLIC)"
+#: The lines that an outer loop must save, and the bound on the stages in its body.
+_WORTH_A_LOOP = 60
+_LONGEST_LOOP = 32
+#: The name of the stack slot in which an outer loop counts.
+_COUNTER = "counter"
+_ROUND_MARK = "    MARK(ROUND)"
+_PUBLIC_MARK = "    MARK(PUBLIC)"
 
 
 @dataclass(frozen=True)
@@ -38,46 +43,67 @@ class Routine:
 
     @property
     def arguments(self) -> list[Region]:
-        return [*self.circuit._parameters.values(), *[RANDOM] * bool(self.circuit._random_words)]
+        buffers = list(self.circuit._parameters.values())
+        return [*buffers, RANDOM] if self.circuit._random_words else buffers
 
 
 @dataclass(frozen=True)
 class _Code:
+    """A compiled stage: its assembly, the locations that it uses, and the register that it keeps public."""
+
     lines: list[str]
     used: set[int]
     public: int
 
 
+class _Loop(NamedTuple):
+    """A stretch of `period` pieces from `start`, which occurs `repeats` times in a row."""
+
+    lines_saved: int
+    start: int
+    period: int
+    repeats: int
+
+
 class Assembler:
+    """Writes the assembly of several routines, which share their subroutines and tables."""
+
     def __init__(self, isa: InstructionSet, prefix: str, routines: Sequence[Routine]) -> None:
-        self._isa, self._prefix, self._routines = isa, prefix, routines
+        self._isa = isa
+        self._prefix = prefix
+        self._routines = routines
         looped = any(routine.circuit.looped for routine in routines)
         self._plans: dict[str, list[Visit]] = {}
         for model in dict.fromkeys(routine.model for routine in routines):
             alike = [routine for routine in routines if routine.model == model]
-            plans = split([routine.circuit._gates for routine in alike], looped, model is not None)
+            plans = split([routine.circuit._gates for routine in alike], looped, hardened=model is not None)
             self._plans |= {routine.name: plan for routine, plan in zip(alike, plans, strict=True)}
         visits = [visit for plan in self._plans.values() for visit in plan]
         self._advances = usual_advances(list(self._plans.values()))
+        #: In how many separate places each shared stage runs. Only with one can it be a loop in place.
         self._runs = Counter(
-            one.stage for plan in self._plans.values() for one, _ in groupby(plan) if one.shared
+            visit.stage for plan in self._plans.values() for visit, _ in groupby(plan) if visit.shared
         )
         # Slot 0 is a public word for clears. The pointers follow, and then the words.
         names = dict.fromkeys(region.name for visit in visits for region in visit.bases)
-        names |= {_COUNTER: None} if looped else {}
+        if looped:
+            names[_COUNTER] = None
         self._pointer_slots = {name: isa.slot_base + 1 + index for index, name in enumerate(names)}
         self._tables = {region for visit in visits for region in visit.bases if region.role is Role.TABLE}
         self._compiled: dict[object, _Code] = {}
         self._subroutines: dict[object, str] = {}
 
     def lines(self) -> list[str]:
-        isa, lines = self._isa, []
+        """The routines, then their subroutines, then their tables."""
+        isa = self._isa
+        lines = []
         for routine in self._routines:
             lines += ["", *isa.function(routine.name, self._routine(routine), public=True)]
         for stage, name in self._subroutines.items():
             lines += ["", *isa.function(name, isa.returning(self._compiled[stage].lines), public=False)]
         for table in sorted(self._tables, key=lambda table: table.name):
-            name, words = self._symbol(table), [f"{word:#010x}" for word in table.contents]
+            name = self._symbol(table)
+            words = [f"{word:#010x}" for word in table.contents]
             lines += ["", f'    .section .rodata.{name}, "a", %progbits', "    .balign 4", f"{name}:"]
             lines += [f"    .word   {', '.join(words[at : at + 5])}" for at in range(0, len(words), 5)]
             lines += [f"    .type {name}, %object", f"    .size {name}, . - {name}"]
@@ -87,82 +113,106 @@ class Assembler:
         return f"{self._prefix}_{table.name}"
 
     def _routine(self, routine: Routine) -> list[str]:
-        isa, plan = self._isa, self._plans[routine.name]
+        isa = self._isa
+        plan = self._plans[routine.name]
         pieces: list[list[str]] = []
         used = set(isa.arguments[: len(routine.arguments)])
-        at, pointers = 0, dict[Region, int]()
+        pointers: dict[Region, int] = {}  # the word that each pointer is at
+        at = 0
         while at < len(plan):
-            visit, count, body = plan[at], 1, list[str]()
+            visit = plan[at]
+            piece: list[str] = []
             for region, base in visit.bases.items():
-                if at and pointers[region] != base:
-                    body += isa.advance(self._pointer_slots[region.name], base - pointers[region])
-            advances = self._advances.get(visit.stage, {})
+                if at > 0 and pointers[region] != base:
+                    piece += isa.advance(self._pointer_slots[region.name], base - pointers[region])
+            advances = self._advances_after(plan, at)
+            code = self._code_for(routine, visit, advances, first=at == 0)
+            mark = [_ROUND_MARK] if visit.new_round else []
+            count = 1
             if not visit.shared:
-                following = next_bases(plan[at + 1 :])
-                moved = following if at == 0 else [region for region in visit.bases if region in following]
-                advances = {region: following[region] - visit.bases.get(region, 0) for region in moved}
-            key = (
-                visit.stage
-                if visit.shared
-                else (visit.stage, *advances.items(), routine.model, *routine.arguments * (at == 0))
-            )
-            if key not in self._compiled:
-                self._compiled[key] = self._stage(
-                    routine, visit, advances, first=at == 0, alone=len(plan) == 1
-                )
-            code, mark = self._compiled[key], [_ROUND] * visit.new_round
-            if not visit.shared:
-                body += [*mark, *code.lines]
+                piece += [*mark, *code.lines]
             elif self._runs[visit.stage] == 1 and (count := _repeats(plan[at:], advances)) > 1:
-                body += isa.loop([*mark, *code.lines], count)
+                piece += isa.loop([*mark, *code.lines], count)
             else:
-                body += [*mark, *isa.call(self._subroutines.setdefault(visit.stage, self._name(visit)))]
+                subroutine = self._subroutines.setdefault(visit.stage, self._name(visit))
+                piece += [*mark, *isa.call(subroutine)]
             pointers |= visit.bases
-            pointers |= {region: pointers.get(region, 0) + count * step for region, step in advances.items()}
+            for region, step in advances.items():
+                pointers[region] = pointers.get(region, 0) + count * step
             used |= code.used
-            pieces.append(body)
+            pieces.append(piece)
             at += count
+
         body = self._roll(pieces, used) if routine.circuit.looped else list(chain(*pieces))
         if routine.scrub:
-            returned = (
-                {isa.arguments[0]} if any(gate.op == "reveal" for gate in routine.circuit._gates) else set()
-            )
-            body += isa.scrub(
-                used - returned - set(self._pointer_slots.values() if plan[1:] else ()), code.public
-            )
+            dirty = set(used)
+            if any(gate.op == "reveal" for gate in routine.circuit._gates):
+                dirty.discard(isa.arguments[0])  # the return value
+            if len(plan) > 1:
+                dirty -= set(self._pointer_slots.values())
+            body += isa.scrub(dirty, code.public)
             used.add(isa.slot_base)
-        return isa.framed(body, used, max(max(used, default=0) + 1 - isa.slot_base, 0))
+        slots = max(max(used, default=0) + 1 - isa.slot_base, 0)
+        return isa.framed(body, used, slots)
+
+    def _advances_after(self, plan: Sequence[Visit], at: int) -> Mapping[Region, int]:
+        """How far one visit's own code moves each pointer, ready for that pointer's next use."""
+        visit = plan[at]
+        if visit.shared:
+            return self._advances.get(visit.stage, {})
+        following = next_bases(plan[at + 1 :])
+        # The first stage takes the arguments, so it also saves the pointers that it does not use itself.
+        moved = following if at == 0 else [region for region in visit.bases if region in following]
+        return {region: following[region] - visit.bases.get(region, 0) for region in moved}
+
+    def _code_for(self, routine: Routine, visit: Visit, advances: Mapping[Region, int], first: bool) -> _Code:
+        """A stage's code, which is compiled only once for all the visits that can use it."""
+        key: object = visit.stage
+        if not visit.shared:
+            arguments = routine.arguments if first else []
+            key = (visit.stage, *advances.items(), routine.model, *arguments)
+        if key not in self._compiled:
+            alone = len(self._plans[routine.name]) == 1
+            self._compiled[key] = self._compile_stage(routine, visit, advances, first=first, alone=alone)
+        return self._compiled[key]
 
     def _roll(self, pieces: Sequence[list[str]], used: set[int]) -> list[str]:
         """Make an outer loop of the longest stretch that repeats, if the bytes are worth its cycles."""
-        best = _WORTH_A_LOOP, 0, 0, 0
+        best = _Loop(_WORTH_A_LOOP, start=0, period=0, repeats=0)
         for start, period in product(range(len(pieces)), range(1, _LONGEST_LOOP)):
-            once, count = pieces[start : start + period], 1
-            while pieces[start + count * period : start + (count + 1) * period] == once:
-                count += 1
-            best = max(best, ((count - 1) * sum(map(len, once)), start, period, count))
-        _, start, period, count = best
-        if not count:
+            once = pieces[start : start + period]
+            repeats = 1
+            while pieces[start + repeats * period : start + (repeats + 1) * period] == once:
+                repeats += 1
+            lines_saved = (repeats - 1) * sum(map(len, once))
+            best = max(best, _Loop(lines_saved, start, period, repeats))
+        _, start, period, repeats = best
+        if not repeats:
             return list(chain(*pieces))
-        used.add(counter := self._pointer_slots[_COUNTER])
-        loop = self._isa.outer_loop(list(chain(*pieces[start : start + period])), count, counter)
-        return list(chain(*pieces[:start], loop, *pieces[start + count * period :]))
+        counter = self._pointer_slots[_COUNTER]
+        used.add(counter)
+        loop = self._isa.outer_loop(list(chain(*pieces[start : start + period])), repeats, counter)
+        return list(chain(*pieces[:start], loop, *pieces[start + repeats * period :]))
 
     def _name(self, visit: Visit) -> str:
+        """A subroutine's name, after the step that most of its gates belong to."""
         step = Counter(gate.note for gate in visit.stage.gates if gate.note).most_common(1)
         words = "".join(c if c.isalnum() else "_" for c in step[0][0].lower()) if step else "stage"
         return f"{self._prefix}_{words}_{len(self._subroutines) + 1}"
 
     def _locations(self, count: int) -> Sequence[int]:
+        """Where that many words are when they pass from one stage to the next."""
         if count <= self._isa.words_in_registers:
             return self._isa.registers[:count]
         first = self._isa.slot_base + 1 + len(self._pointer_slots)
         return range(first, first + count)
 
-    def _stage(
+    def _compile_stage(
         self, routine: Routine, visit: Visit, advances: Mapping[Region, int], first: bool, alone: bool
     ) -> _Code:
-        isa, selection = self._isa, self._isa.select(visit.stage.gates, visit.stage.exits)
+        """Select, spill and schedule. A stage that is `alone` is its whole routine."""
+        isa = self._isa
+        selection = isa.select(visit.stage.gates, visit.stage.exits)
         hazards = Hazards(selection) if routine.model else None
         entries = dict(zip(self._locations(len(selection.entries)), selection.entries, strict=True))
         entries |= self._pass_pointers(routine, selection, advances, first)
@@ -171,42 +221,64 @@ class Assembler:
             _store_exit(selection, exits.pop(location), location, entries)
 
         held = [temp for location, temp in entries.items() if location < isa.slot_base]
-        registers, public, pinned = isa.registers[:-1], isa.registers[-1], []
+        registers = isa.registers[:-1]
+        public = isa.registers[-1]
+        pinned = []
         if alone and not isa.two_address:
+            # No register need be set aside: the busiest pointer is public, unless its register is r0 and
+            # has to take a return value.
             registers = isa.registers
             uses = Counter(instruction.first for instruction in selection.code)
-            public = max((at for at in entries if at or not exits), key=lambda at: uses[entries[at]])
-            pinned = [entries[public]] * (routine.scrub or hazards is not None)
-        slots = {location: temp for location, temp in entries.items() if location >= isa.slot_base}
-        spiller = Spiller(len(registers), held, slots, pinned, selection.new_temp, _IDLE if hazards else None)
-        code, last = spiller.run(prune(selection.code, exits.values()), list(exits.values()))
-        if isa.processor.overlap_cycles:
-            code = gather_loads(code, len(registers), held, [*last, *pinned])
-
-        words = max(len(selection.entries), len(selection.exits))
-        reserved = (
-            int(routine.scrub)
-            if alone
-            else 1 + len(self._pointer_slots) + words * (words > self._isa.words_in_registers)
+            public = max((at for at in entries if at != 0 or not exits), key=lambda at: uses[entries[at]])
+            if routine.scrub or hazards is not None:
+                pinned.append(entries[public])
+        spiller = Spiller(
+            capacity=len(registers),
+            held=held,
+            slots={location: temp for location, temp in entries.items() if location >= isa.slot_base},
+            pinned=pinned,
+            new_temp=selection.new_temp,
+            idle=_IDLE if hazards else None,
         )
-        exits = dict(zip(exits, last, strict=True))
+        code, exit_temps = spiller.run(prune(selection.code, exits.values()), list(exits.values()))
+        if isa.processor.overlap_cycles:
+            code = gather_loads(code, len(registers), held, [*exit_temps, *pinned])
+
         problem = Problem(
-            code, registers, entries, exits, pinned, isa.slot_base + reserved, spiller.origin, public, first
+            code=code,
+            registers=registers,
+            entries=entries,
+            exits=dict(zip(exits, exit_temps, strict=True)),
+            kept=pinned,
+            first_spill_slot=isa.slot_base + self._reserved_slots(routine, selection, alone),
+            origin=spiller.origin,
+            public=public,
+            clean=first,
         )
         scheduler = TwoAddressScheduler if isa.two_address else Scheduler
-        placed, used = scheduler(isa, problem, hazards, routine.model == "strict").run()
-        return _Code(
-            list(self._annotate(placed, selection.rounds, numbered=not visit.shared and first)), used, public
-        )
+        placed, used = scheduler(isa, problem, hazards, strict=routine.model == "strict").run()
+        lines = self._annotate(placed, selection.rounds, numbered=first and not visit.shared)
+        return _Code(list(lines), used, public)
+
+    def _reserved_slots(self, routine: Routine, selection: Selection, alone: bool) -> int:
+        """The stack slots below the spills: one for clears, then the pointers, then words between stages."""
+        if alone:
+            return 1 if routine.scrub else 0
+        reserved = 1 + len(self._pointer_slots)
+        words = max(len(selection.entries), len(selection.exits))
+        if words > self._isa.words_in_registers:
+            reserved += words
+        return reserved
 
     def _pass_pointers(
         self, routine: Routine, selection: Selection, advances: Mapping[Region, int], first: bool
     ) -> dict[int, int]:
-        """Adds the code that fetches and moves the pointers. Returns those that the stage starts with."""
-        entries, arguments = {}, dict(zip(routine.arguments, self._isa.arguments, strict=False))
+        """Add the code that fetches and moves the pointers, and return those that the stage starts with."""
+        entries = {}
+        arguments = dict(zip(routine.arguments, self._isa.arguments, strict=False))
         for region in dict.fromkeys([*selection.pointers, *advances]):
-            temp, slot = selection.pointers.get(region), self._pointer_slots[region.name]
-            temp = selection.new_temp() if temp is None else temp
+            slot = self._pointer_slots[region.name]
+            temp = selection.pointers[region] if region in selection.pointers else selection.new_temp()
             note = f"the {region.name} pointer"
             if not first:
                 entries[slot] = temp
@@ -216,7 +288,8 @@ class Assembler:
                 selection.code.insert(
                     0, VirtualInstruction("constant", temp, immediate=self._symbol(region), note=note)
                 )
-            step, saving = advances.get(region), []
+            step = advances.get(region)
+            saving = []
             if step:
                 saving.append(
                     VirtualInstruction("advance", selection.new_temp(), temp, immediate=step, note=note)
@@ -226,28 +299,35 @@ class Assembler:
                 saving.append(
                     VirtualInstruction("spill", selection.new_temp(), moved=moved, target=slot, note=note)
                 )
-            uses = [at + 1 for at, one in enumerate(selection.code) if temp in (one.first, one.result)]
-            selection.code[max(uses, default=0) : max(uses, default=0)] = saving
+            uses = [at for at, user in enumerate(selection.code) if temp in (user.first, user.result)]
+            after_last_use = max(uses, default=-1) + 1
+            selection.code[after_last_use:after_last_use] = saving
         return entries
 
-    def _annotate(self, placed: Iterable[Placed], rounds: int, numbered: bool) -> Iterable[str]:
-        marked, comment = 0, self._isa.comment
-        for one in [*placed, None]:
-            reached = rounds if one is None else 0 if one.instruction.op in LOADS else one.instruction.rounds
-            while marked < reached:
+    def _annotate(self, code: Iterable[Placed], rounds: int, numbered: bool) -> Iterable[str]:
+        """A stage's lines, with their comments and the marks of its rounds."""
+
+        def round_mark(number: int) -> str:
+            if not numbered:
+                title = "next round"
+            elif number == rounds:
+                title = "the rounds end"
+            else:
+                title = f"round {number}"
+            return f"{_ROUND_MARK:<40}/* {title} */"
+
+        marked = 0
+        for placed in code:
+            instruction = placed.instruction
+            # A load may have been moved up from the next round, so it does not begin that round.
+            while instruction.op not in LOADS and marked < instruction.rounds:
                 marked += 1
-                title = (
-                    "the rounds end"
-                    if marked == rounds and numbered
-                    else f"round {marked}"
-                    if numbered
-                    else "next round"
-                )
-                yield f"{_ROUND:<40}/* {title} */"
-            if one is not None:
-                yield from [_PUBLIC] * (one.instruction.op == "reveal")
-                note = one.instruction.note
-                yield from (f"{line:<39} {comment} {note}" if note else line for line in self._isa.text(one))
+                yield round_mark(marked)
+            if instruction.op == "reveal":
+                yield _PUBLIC_MARK
+            for line in self._isa.text(placed):
+                yield f"{line:<39} {self._isa.comment} {instruction.note}" if instruction.note else line
+        yield from map(round_mark, range(marked + 1, rounds + 1))
 
 
 def _repeats(plan: Sequence[Visit], advances: Mapping[Region, int]) -> int:
@@ -262,7 +342,7 @@ def _repeats(plan: Sequence[Visit], advances: Mapping[Region, int]) -> int:
 def _store_exit(selection: Selection, temp: int, slot: int, entries: Mapping[int, int]) -> None:
     """Store a word for the next stage as soon as it exists."""
     if entries.get(slot) != temp:
-        at = next((at + 1 for at, one in enumerate(selection.code) if one.result == temp), 0)
+        at = next((at + 1 for at, writer in enumerate(selection.code) if writer.result == temp), 0)
         store = VirtualInstruction(
             "spill", selection.new_temp(), moved=temp, target=slot, note="for the next stage"
         )

@@ -18,11 +18,14 @@ from .interface import Selection, Value, VirtualInstruction
 PUBLIC, UNKNOWN = -1, -2
 #: The algebra's allowance for one stage, which is some seconds.
 _WORK, _WORK_PER_INSTRUCTION = 4_000_000, 500
+#: The values that the barrel shifter puts out are numbered from here, past every temporary.
+_FIRST_SHIFTED = 1 << 24
 _Node = tuple[Any, ...]
 
 
 @lru_cache(maxsize=4096)
 def _representatives(constants: frozenset[int]) -> list[int]:
+    """One bit position from each class of positions that none of the constants tells apart."""
     classes = [ONES]
     for constant in constants:
         classes = [part for bits in classes for part in (bits & constant, bits & ~constant) if part]
@@ -33,12 +36,16 @@ class _Expressions:
     """Word expressions, each stored once and known by its number."""
 
     def __init__(self, most_work: int) -> None:
-        self._algebra, self._most_work = Algebra(), most_work
+        self._algebra = Algebra()
+        self._most_work = most_work
         self._nodes: list[_Node] = []
         self._numbers: dict[_Node, int] = {}
+        #: The constants within each expression, as they line up with its bits.
         self._constants: list[frozenset[int]] = []
+        #: The algebra's form for each expression and bit position.
         self._bits: dict[tuple[int, int], int] = {}
         self._answers: dict[tuple[bool, frozenset[int]], bool] = {}
+        #: The algebra's variables that are bits of fresh random words.
         self._fresh = 0
 
     def make(self, op: str, *parts: Any) -> int:
@@ -58,27 +65,36 @@ class _Expressions:
         return self._numbers[node]
 
     def _bit(self, number: int, position: int) -> int:
-        bits, pending = self._bits, [(number, position)]
+        """The form of one bit of an expression. Circuits are deep, so this keeps its own stack."""
+        bits = self._bits
+        pending = [(number, position)]
         while (number, position) not in bits:
             at, lane = pending[-1]
             op, *parts = self._nodes[at]
             inputs = [(parts[0], lane), (parts[1], lane)] if op in ("xor", "and") else []
             if op == "ror":
                 inputs = [(parts[0], (lane + parts[1]) % 32)]
-            if missing := [one for one in inputs if one not in bits]:
+            if missing := [bit for bit in inputs if bit not in bits]:
                 pending += missing
             elif pending.pop() not in bits:
-                bits[at, lane] = self._combine(op, [bits[one] for one in inputs] or parts, lane)
+                bits[at, lane] = self._combine(op, [bits[bit] for bit in inputs] or parts, lane)
         return bits[number, position]
 
     def _combine(self, op: str, parts: Sequence[int], lane: int) -> int:
-        if op in ("xor", "and"):
-            return parts[0] ^ parts[1] if op == "xor" else self._algebra.multiply(*parts)
-        if op in ("ror", "constant"):
-            return parts[0] if op == "ror" else parts[0] >> lane & 1
-        form = self._algebra.secret() if op == "secret" else self._algebra.mask()
-        self._fresh |= form * (op == "fresh")
-        return form
+        if op == "xor":
+            return parts[0] ^ parts[1]
+        if op == "and":
+            return self._algebra.multiply(*parts)
+        if op == "ror":
+            return parts[0]
+        if op == "constant":
+            return (parts[0] >> lane) & 1
+        if op == "secret":
+            return self._algebra.secret()
+        mask = self._algebra.mask()
+        if op == "fresh":
+            self._fresh |= mask
+        return mask
 
     def harmless(self, numbers: frozenset[int], with_unknown: bool) -> bool:
         """Whether their XOR is independent of the secrets. Only a fresh mask hides an unknown value."""
@@ -90,11 +106,11 @@ class _Expressions:
                 )
             constants = frozenset[int]().union(*(self._constants[number] for number in numbers))
             self._answers[key] = all(
-                self._lane(numbers, at, with_unknown) for at in _representatives(constants)
+                self._harmless_at(numbers, at, with_unknown) for at in _representatives(constants)
             )
         return self._answers[key]
 
-    def _lane(self, numbers: Iterable[int], position: int, with_unknown: bool) -> bool:
+    def _harmless_at(self, numbers: Iterable[int], position: int, with_unknown: bool) -> bool:
         form = 0
         for number in numbers:
             form ^= self._bit(number, position)
@@ -105,21 +121,29 @@ class _Expressions:
 
 
 class Hazards:
-    """Answers for one stage. Its words come in pairs of shares, as the masking pass leaves them."""
+    """Says which values of one stage may meet. The stage's words come in pairs of shares.
+
+    The cuts divide the stage into segments. At each cut, every pair counts as a new secret under a new mask.
+    """
 
     def __init__(self, selection: Selection) -> None:
         self._expressions = _Expressions(_WORK + _WORK_PER_INSTRUCTION * len(selection.code))
         self._defined: dict[int, VirtualInstruction] = {}
+        #: For a load of what the same segment has stored, the value that it gets.
         self._same: dict[int, int] = {}
+        #: The segment in which each value that is not public was made.
         self._segment: dict[int, int] = {}
         #: For a value made only of round keys, which share of them.
         self._key_share: dict[int, int | None] = {}
+        #: The expression for a value, in terms of the words at the start of a segment.
         self._known: dict[tuple[int, int], int] = {}
         self._answers: dict[tuple[int, ...], bool] = {}
         self._shifted: dict[tuple[int, int], int] = {}
+        #: Loaded words are numbered from a segment's start, so that similar rounds share names.
         self._ordinals: dict[Place, int] = {}
-        self._firsts = [0] * (len(selection.cuts) + 1)
-        self._latest: dict[int, int] = {}
+        self._loads_before = [0] * (len(selection.cuts) + 1)
+        #: The last cut that each value passes through.
+        self._last_cut: dict[int, int] = {}
         for segment, words in enumerate([[Value(temp) for temp in selection.entries], *selection.cuts]):
             self._cut(segment, words)
         self._segment |= dict.fromkeys(selection.entries, 0)
@@ -134,15 +158,20 @@ class Hazards:
                 self._define(instruction.result, instruction)
 
     def value(self, temp: int) -> int:
+        """The number by which `harmless` knows what a temporary holds."""
         return self._same.get(temp, temp if temp in self._segment else PUBLIC)
 
     def shifted(self, value: int, rotation: int) -> int:
         """The barrel shifter's output."""
-        if value == PUBLIC or (value, rotation) in self._shifted:
-            return self._shifted.get((value, rotation), PUBLIC)
-        number = self._shifted[value, rotation] = (1 << 24) + len(self._shifted)
+        if value == PUBLIC:
+            return PUBLIC
+        if (value, rotation) in self._shifted:
+            return self._shifted[value, rotation]
+        number = _FIRST_SHIFTED + len(self._shifted)
+        self._shifted[value, rotation] = number
         self._defined[number] = VirtualInstruction("move", second=value, rotation=rotation)
-        self._segment[number], self._latest[number] = self._segment[value], self._latest.get(value, 0)
+        self._segment[number] = self._segment[value]
+        self._last_cut[number] = self._last_cut.get(value, 0)
         if value in self._key_share:
             self._key_share[number] = self._key_share[value]
         return number
@@ -153,9 +182,10 @@ class Hazards:
             if temp is not None:
                 held = make("xor", self._share(("word", index // 2), index % 2), make("constant", offset))
                 self._known[temp, segment] = make("ror", held, -rotation % 32)
-                self._latest[temp] = segment
+                self._last_cut[temp] = segment
 
     def _share(self, name: _Node, share: int | None) -> int:
+        """Share 1 of a secret is its mask, and share 0 is the secret XOR that mask."""
         mask = self._expressions.make("mask", name)
         return mask if share else self._expressions.make("xor", mask, self._expressions.make("secret", name))
 
@@ -170,15 +200,16 @@ class Hazards:
             word = _unshared(instruction)
             if word not in self._ordinals:
                 self._ordinals[word] = len(self._ordinals)
-                self._firsts[instruction.cuts + 1 :] = [len(self._ordinals)] * (
-                    len(self._firsts) - instruction.cuts - 1
-                )
+                for later in range(instruction.cuts + 1, len(self._loads_before)):
+                    self._loads_before[later] = len(self._ordinals)
         shares = {instruction.share} if role is Role.KEYS else {self._key_share.get(v) for v in inputs}
         if len(shares) == 1 and None not in shares:
             self._key_share[temp] = shares.pop()
 
     def _expression(self, value: int, segment: int) -> int:
-        known, pending = self._known, [value]
+        """A value in terms of the words at the start of `segment`."""
+        known = self._known
+        pending = [value]
         while (value, segment) not in known:
             instruction = self._defined[pending[-1]]
             inputs = map(self.value, instruction.sources)
@@ -199,9 +230,11 @@ class Hazards:
         return make("constant", 0) if op == "xor" else make("secret", temp)
 
     def _build(self, instruction: VirtualInstruction, segment: int) -> int:
-        make, op = self._expressions.make, instruction.op
+        """The expression for an instruction's result, once those of its operands are known."""
+        make = self._expressions.make
+        op = instruction.op
         if instruction.place:
-            name = ("load", self._ordinals[_unshared(instruction)] - self._firsts[segment])
+            name = ("load", self._ordinals[_unshared(instruction)] - self._loads_before[segment])
             random = instruction.place.region.role is Role.RANDOM
             return make("fresh", name) if random else self._share(name, instruction.share)
         if instruction.second is None:
@@ -234,26 +267,33 @@ class Hazards:
         return answer
 
     def _decide(self, values: Sequence[int]) -> bool:
-        odd = {value for value in values if value != PUBLIC and values.count(value) % 2}
-        if len(odd) < 2:
+        # x ^ x = 0, so only the values that occur an odd number of times are left.
+        left = {value for value in values if value != PUBLIC and values.count(value) % 2}
+        if len(left) < 2:
             return True
-        if {0, 1} <= {self._key_share.get(value) for value in odd}:
+        # The masks of round keys may be related, so no share 0 of one may meet a share 1 of any.
+        if {0, 1} <= {self._key_share.get(value) for value in left}:
             return False
-        # Round keys are independent of the state's masks at any cut. Other values age.
-        ages = {
-            v: max(self._segment[v], self._latest.get(v, 0))
-            for v in odd
-            if v >= 0 and v not in self._key_share
+
+        # Round keys are independent of the state's masks at any cut. Any other value can be expressed in
+        # the segments up to its last, and counts as unknown if that is more than one behind the newest.
+        known = [value for value in left if value >= 0]
+        last_segments = {
+            value: max(self._segment[value], self._last_cut.get(value, 0))
+            for value in known
+            if value not in self._key_share
         }
-        newest = max((self._segment[value] for value in ages), default=0)
-        recent = [value for value in odd if value >= 0 and ages.get(value, newest) >= newest - 1]
-        segment = min(
-            (ages[v] for v in recent if v in ages), default=max((self._segment[v] for v in recent), default=0)
-        )
-        numbers: set[int] = set()
+        newest = max((self._segment[value] for value in last_segments), default=0)
+        recent = [value for value in known if last_segments.get(value, newest) >= newest - 1]
+        if of_the_state := [last_segments[value] for value in recent if value in last_segments]:
+            segment = min(of_the_state)
+        else:
+            segment = max((self._segment[value] for value in recent), default=0)
+
+        expressions: set[int] = set()
         for value in recent:
-            numbers ^= {self._expression(value, segment)}
-        return self._expressions.harmless(frozenset(numbers), with_unknown=len(recent) < len(odd))
+            expressions ^= {self._expression(value, segment)}
+        return self._expressions.harmless(frozenset(expressions), with_unknown=len(recent) < len(left))
 
 
 def _unshared(load: VirtualInstruction) -> Place:

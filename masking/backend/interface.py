@@ -14,10 +14,21 @@ from ..circuit import Gate, Place, Region
 class VirtualInstruction:
     """One operation on temporaries, each of which is written once and lives in a register or a stack slot.
 
-    `first` and `second` are the register operands, or a base and an index. `second` is rotated right by
-    `rotation`, or replaced by `immediate`. `moved` is what a store, a spill or a reload copies.
-    A swap of bytes with an `immediate` of 16 keeps the two halves where they are. A shift is a rotation
-    that keeps only the bits under `immediate`.
+    Attributes:
+        op: Its kind, such as `"xor"`, `"load"` or `"spill"`.
+        result: The temporary that it writes.
+        first: The first operand, or the base of an address.
+        second: The second operand, or the index of an address.
+        moved: What a store, a spill or a reload copies.
+        rotation: How far `second` is rotated right.
+        immediate: A constant or a symbol in place of `second`. A shift is a rotation that keeps only the bits
+            under this. A swap of bytes with 16 here keeps the two halves where they are.
+        place: The word that a load or a store reaches.
+        target: The location that the result must go to, if the next stage expects it there.
+        share: The share that it works on, if it is linear.
+        cuts: How many cuts precede it in its stage.
+        rounds: How many round marks precede it in its stage.
+        note: Its comment in the assembly.
     """
 
     op: str
@@ -28,17 +39,26 @@ class VirtualInstruction:
     rotation: int = 0
     immediate: int | str | None = None
     place: Place | None = None
-    #: Where the result must go, if the next stage expects it there.
     target: int | None = None
     share: int | None = None
-    #: How many cuts and how many round marks precede it in its stage.
     cuts: int = 0
     rounds: int = 0
     note: str = ""
 
     @property
     def sources(self) -> list[int]:
+        """The temporaries that it reads."""
         return [temp for temp in (self.first, self.second, self.moved) if temp is not None]
+
+    @property
+    def number(self) -> int:
+        """`immediate`, for an operation that never takes a symbol."""
+        return int(self.immediate or 0)
+
+    @property
+    def shifts_right(self) -> bool:
+        """For a shift, whether it goes to the right. Only such a shift keeps the lowest bit."""
+        return bool(self.number & 1)
 
 
 LOADS = frozenset({"load", "look-up", "reload", "literal"})
@@ -47,7 +67,10 @@ MEMORY = LOADS | STORES
 
 
 class Value(NamedTuple):
-    """A wire as it is held: a temporary, rotated right, XOR a constant. Both wait until they are needed."""
+    """A wire as it is held: a temporary, rotated right and then XORed with the constant `offset`.
+
+    The rotation and the XOR wait until they are needed. With no temporary, it is just the constant.
+    """
 
     temp: int | None
     rotation: int = 0
@@ -80,12 +103,27 @@ class Placed(NamedTuple):
     second: int | None = None
     moved: int | None = None
 
+    @property
+    def sources(self) -> tuple[int | None, ...]:
+        """The locations that it reads, with None for each operand that it lacks."""
+        return self.first, self.second, self.moved
+
+
+class SearchSize(NamedTuple):
+    """How many schedules the search keeps, and how many instructions ahead it may pick the next one from."""
+
+    beam: int
+    window: int
+
 
 def line(mnemonic: str, *operands: object) -> str:
+    """One line of assembly."""
     return f"    {mnemonic:<7} {', '.join(map(str, operands))}"
 
 
 class InstructionSet(ABC):
+    """A back end: how one processor's instructions are selected, costed and written."""
+
     processor: Processor
     #: Those that hold data, in order of preference, and last the one that stays public.
     registers: tuple[int, ...]
@@ -96,6 +134,7 @@ class InstructionSet(ABC):
     #: The most words that pass between stages in registers, not in stack slots.
     words_in_registers: int
     arguments = (0, 1, 2, 3)
+    #: Locations from here up are stack slots, and those below are registers.
     slot_base = 15
     #: The lines that open a file, and what starts a comment.
     header: tuple[str, ...] = ("    .syntax unified", "    .thumb")
@@ -107,9 +146,9 @@ class InstructionSet(ABC):
         tables = self.processor.rules.values()
         return {name: tuple(forms[name].last_ports for forms in tables) for name in next(iter(tables))}
 
-    def search(self, instructions: int) -> tuple[int, int]:
-        """The scheduler's beam and window for a stage that is not hardened."""
-        return 2, 4
+    def search(self, instructions: int) -> SearchSize:
+        """The size of the scheduler's search, for a stage that is not hardened."""
+        return SearchSize(beam=2, window=4)
 
     def address(self, placed: Placed) -> tuple[int | None, int | None, int]:
         """A word transfer's data register, base register (None for sp) and offset."""
@@ -122,10 +161,11 @@ class InstructionSet(ABC):
 
     def function(self, name: str, body: Sequence[str], public: bool) -> list[str]:
         """A named function or subroutine."""
+        exported = [f"    .global {name}"] if public else []
         return [
             f'    .section .text.{name}, "ax", %progbits',
             "    .balign 4",
-            *[f"    .global {name}"] * public,
+            *exported,
             f"    .type {name}, %function",
             f"{name}:",
             *body,
@@ -152,7 +192,8 @@ class InstructionSet(ABC):
         """The cycles that it takes beyond its least, after that instruction."""
 
     @abstractmethod
-    def text(self, placed: Placed) -> list[str]: ...
+    def text(self, placed: Placed) -> list[str]:
+        """The instruction's lines of assembly."""
 
     @abstractmethod
     def framed(self, body: Sequence[str], used: set[int], slots: int) -> list[str]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ...core.isa.processor import Port
 from .hazards import PUBLIC, UNKNOWN, Hazards
 
+#: The values in the operand latches A and B, under each of the disputed rules.
 Operands = tuple[tuple[int, int], ...]
 
 
@@ -22,13 +23,27 @@ class Latches(NamedTuple):
 
     @classmethod
     def initial(cls, rules: int, known: bool) -> "Latches":
+        """At the start of a stage: all public if `known`, and otherwise whatever an earlier stage left."""
         if known:
             return cls(((PUBLIC, PUBLIC),) * rules)
-        return cls(((UNKNOWN, UNKNOWN - 1),) * rules, *[UNKNOWN] * 5)
+        # A and B get different numbers, since they may hold the two shares of one word.
+        operands = ((UNKNOWN, UNKNOWN - 1),) * rules
+        return cls(operands, result=UNKNOWN, shifter=UNKNOWN, loaded=UNKNOWN, stored=UNKNOWN, bus=UNKNOWN)
 
     def cleared(self) -> "Latches":
         """After a rotating XOR of a public register with itself."""
-        return Latches(((PUBLIC, PUBLIC),) * len(self.operands), PUBLIC, PUBLIC, *self[3:])
+        operands = ((PUBLIC, PUBLIC),) * len(self.operands)
+        return Latches(operands, loaded=self.loaded, stored=self.stored, bus=self.bus)
+
+
+class Prediction(NamedTuple):
+    """What one instruction would do to the latches."""
+
+    latches: Latches
+    #: Whether it would leak in the operands, the ALU or its destination. A dummy ALU instruction cures that.
+    data_path_leaks: bool
+    #: Whether it would leak on a bus or in memory. A dummy load or store cures that.
+    memory_path_leaks: bool
 
 
 class Transitions:
@@ -44,24 +59,30 @@ class Transitions:
         old: Operands,
         form: str,
         ports: tuple[tuple[Port, Port], ...],
+        *,
         first: int,
         second: int,
-        third: int,
-        in_memory: int,
+        data_register: int,
+        memory_word: int,
     ) -> tuple[Operands, bool]:
-        """The latches after an instruction, and whether that is harmless. `third` is what `Port.RD` means."""
-        key = old, form, first, second, third, in_memory
+        """The operand latches after an instruction, and whether their transitions are harmless."""
+        key = old, form, first, second, data_register, memory_word
         if (answer := self._known.get(key)) is None:
-            values = {Port.RN: first, Port.RM: second, Port.RD: third, Port.MEMORY: in_memory}
-            values |= {Port.PUBLIC: PUBLIC, Port.RA: PUBLIC}
+            values = {
+                Port.RN: first,
+                Port.RM: second,
+                Port.RD: data_register,
+                Port.MEMORY: memory_word,
+                Port.PUBLIC: PUBLIC,
+                Port.RA: PUBLIC,
+            }
+            # A latch that the instruction does not drive keeps its value.
             new = tuple(
-                (values.get(a, pair[0]), values.get(b, pair[1]))
-                for pair, (a, b) in zip(old, ports, strict=True)
+                (values.get(port_a, old_a), values.get(port_b, old_b))
+                for (old_a, old_b), (port_a, port_b) in zip(old, ports, strict=True)
             )
-            answer = self._known[key] = (
-                new,
-                all(self._allows(*pair) for pair in set(zip(old, new, strict=True))),
-            )
+            harmless = all(self._allows(before, after) for before, after in set(zip(old, new, strict=True)))
+            answer = self._known[key] = new, harmless
         return answer
 
     def _allows(self, old: tuple[int, int], new: tuple[int, int]) -> bool:

@@ -1,8 +1,12 @@
-"""The final order of a stage's instructions, their registers, and the clears between them.
+"""The scheduler, which gives a stage's instructions their order, their registers and the clears between them.
+
+A clear is a dummy instruction that overwrites a latch with a public value, so that two secrets never meet.
 
 A beam search walks the code. At each step it may take any ready instruction from a short window, swap
 its operands and choose its destination. Where two values would still meet and leak, it pays for a clear.
 With no `Hazards` it only avoids stalls and prefers short encodings.
+
+A set of instructions, such as `done`, is an integer whose bit i stands for instruction i of the code.
 """
 
 from __future__ import annotations
@@ -10,6 +14,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from heapq import nsmallest
+from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -17,8 +22,8 @@ from ...core.isa.processor import Port
 from ..algebra import variables
 from ..circuit import Place, Role
 from .hazards import PUBLIC, UNKNOWN, Hazards
-from .interface import LOADS, MEMORY, STORES, InstructionSet, Placed, VirtualInstruction
-from .latches import Latches, Transitions
+from .interface import LOADS, MEMORY, STORES, InstructionSet, Placed, SearchSize, VirtualInstruction
+from .latches import Latches, Prediction, Transitions
 from .spilling import conflict
 
 #: A state's cost is its cycles times this, plus its bytes.
@@ -27,12 +32,14 @@ CYCLE = 1 << 24
 _HOPELESS = 1000 * CYCLE
 _CLEAR = VirtualInstruction("clear", rotation=1, note="clear")
 _DUMMY_LOAD = VirtualInstruction("reload", note="clear the load bus")
+_CLEAR_COST = CYCLE + 4
 _COMMUTES = ("xor", "and", "or")
+_HARDENING_SEARCH = SearchSize(beam=12, window=20)
 
 
 @dataclass(frozen=True)
 class Problem:
-    """A stage after spilling. Locations are registers, then stack slots."""
+    """A stage after spilling, ready to be scheduled. Locations are registers, then stack slots."""
 
     code: Sequence[VirtualInstruction]
     registers: Sequence[int]
@@ -51,88 +58,123 @@ class Problem:
 
 
 class ScheduleState(NamedTuple):
+    """A partial schedule, and the processor's state at its end."""
+
     cost: int
+    #: The set of instructions that have been placed.
     done: int
+    #: The temporary at each location.
     holds: tuple[int, ...]
     latches: Latches
     last: Placed | None
-    earlier: Any  # a linked list of the instructions before `last`
-    scratch: int | None = None  # the number in the public register, if it is known
+    #: The instructions before `last`, as a linked list of pairs, which states share.
+    earlier: Any
+    #: The number in the public register, if it is known.
+    scratch: int | None = None
+
+    def with_extra_cycle(self) -> ScheduleState:
+        """Every schedule has one instruction for each step. Any further one is paid for with this."""
+        return self._replace(cost=self.cost + CYCLE)
 
 
 class _Frontier(NamedTuple):
     """What all states with the same instructions done have in common."""
 
+    #: The temporaries that are still needed, and how many of them are in registers.
     live: frozenset[int]
     in_registers: int
+    #: The first instruction that is not done.
     head: int
+    #: Minus the number of runs of loads that are finished. Only differences between states matter.
     runs_left: int
 
 
 class Scheduler:
+    """The beam search for one stage."""
+
     def __init__(self, isa: InstructionSet, problem: Problem, hazards: Hazards | None, strict: bool) -> None:
-        self._isa, self._problem, self._hazards, self._code = isa, problem, hazards, problem.code
-        self._transitions = hazards and Transitions(hazards, strict)
-        self._width, self._window = (12, 20) if hazards else isa.search(len(problem.code))
-        self._hints = {temp: register for register, temp in problem.exits.items()}
-        self._reads_old, self._reads_memory = (
-            {form for form, ports in isa.ports.items() if any(port in pair for pair in ports)}
-            for port in (Port.RD, Port.MEMORY)
-        )
+        self._isa = isa
+        self._problem = problem
+        self._code = problem.code
+        self._hazards = hazards
+        self._transitions = Transitions(hazards, strict) if hazards else None
+        self._width, self._window = _HARDENING_SEARCH if hazards else isa.search(len(problem.code))
+        self._exit_registers = {temp: register for register, temp in problem.exits.items()}
+        self._shows_data_register = self._forms_that_drive(Port.RD)
+        self._shows_memory_word = self._forms_that_drive(Port.MEMORY)
         self._leftovers = [self._leftover(at) for at in range(problem.first_spill_slot)]
+        #: The number by which `Hazards` knows what each temporary holds.
         self._values = {value: value for value in (PUBLIC, *self._leftovers)}
+        #: The set of instructions that read each temporary. One past the end reads all that must be kept.
         self._users = dict.fromkeys([*problem.kept, *problem.exits.values()], 1 << len(self._code))
         self._in_slots = {temp for location, temp in problem.entries.items() if location >= isa.slot_base}
+        #: For each instruction, the set of those that must come before it.
         self._needs: list[int] = []
-        self._runs: list[int] = []
+        #: For each load or store, the value that is in its word of memory beforehand.
         self._overwritten: dict[int, int] = {}
-        self._analyse()
+        self._find_dependencies()
+        self._runs = self._find_runs()
         self._frontiers: dict[int, _Frontier] = {}
         self._choices: dict[int, list[tuple[int, int]]] = {}
 
+    def _forms_that_drive(self, port: Port) -> set[str]:
+        return {form for form, ports in self._isa.ports.items() if any(port in pair for pair in ports)}
+
     def _leftover(self, location: int) -> int:
-        """What an earlier stage left in one location may be the other share of what it left in the next."""
-        return PUBLIC if self._problem.clean or not self._hazards else UNKNOWN - 2 - location
+        """The value that an earlier stage left at a location.
+
+        Each gets a number of its own, since it may be the other share of what was left in the next.
+        """
+        if self._problem.clean or not self._hazards:
+            return PUBLIC
+        return UNKNOWN - 2 - location  # the latches have the first two
 
     def _first_content(self, place: Place) -> int:
         """Old round keys are an earlier call's, so their masks hide them from any new value."""
         return UNKNOWN if place.region.role is Role.DATA else PUBLIC
 
-    def _analyse(self) -> None:
-        """Finds each instruction's predecessors, its run of loads, and what each store overwrites."""
-        defined: dict[int | None, int] = {}
+    def _find_dependencies(self) -> None:
+        """Find each instruction's predecessors, each temporary's users, and what each store overwrites."""
+        entries = self._problem.entries
+        writers: dict[int, int] = {}
         accesses: dict[int, list[int]] = {}
         contents: dict[Place, int] = {}
-        for temp in self._problem.entries.values():
-            self._name(temp)
+        for temp in entries.values():
+            self._note_value(temp)
         for at, instruction in enumerate(self._code):
+            this = 1 << at
             needs = 0
             for temp in instruction.sources:
-                needs |= defined.get(temp, 0)
-                self._users[temp] = self._users.get(temp, 0) | 1 << at
+                needs |= writers.get(temp, 0)
+                self._users[temp] = self._users.get(temp, 0) | this
             if instruction.result is not None:
-                defined[instruction.result] = 1 << at
-                self._name(instruction.result)
-                self._in_slots.update([instruction.result] * (instruction.op == "spill"))
-            if instruction.target is not None and instruction.target in self._problem.entries:
-                needs |= self._users.get(self._problem.entries[instruction.target], 0) & (1 << at) - 1
+                writers[instruction.result] = this
+                self._note_value(instruction.result)
+                if instruction.op == "spill":
+                    self._in_slots.add(instruction.result)
+            if instruction.target is not None and instruction.target in entries:
+                # It overwrites a word that the stage began with, so that word's earlier users go first.
+                needs |= self._users.get(entries[instruction.target], 0) & (this - 1)
             if place := instruction.place:
                 earlier = accesses.setdefault(place.word, [])
                 needs |= sum(1 << other for other in earlier if conflict(self._code[other], instruction))
                 earlier.append(at)
                 self._overwritten[at] = contents.get(place, self._first_content(place))
-                contents[place] = self._values[
-                    instruction.result or 0 if instruction.moved is None else instruction.moved
-                ]
+                transferred = instruction.result if instruction.moved is None else instruction.moved
+                assert transferred is not None
+                contents[place] = self._values[transferred]
             self._needs.append(needs)
-        for at, instruction in enumerate(self._code):
-            joins = at and instruction.op in MEMORY and self._code[at - 1].op in MEMORY
-            self._runs.append((self._runs[-1] if joins else 0) | (instruction.op in LOADS) << at)
-        for at in reversed(range(len(self._code) - 1)):
-            if self._code[at].op in MEMORY and self._code[at + 1].op in MEMORY:
-                self._runs[at] = self._runs[at + 1]
 
-    def _name(self, temp: int) -> None:
+    def _find_runs(self) -> list[int]:
+        """For each instruction, the set of loads in its unbroken run of loads and stores."""
+        runs: list[int] = []
+        for _, group in groupby(range(len(self._code)), lambda at: self._code[at].op in MEMORY):
+            members = list(group)
+            loads = sum(1 << at for at in members if self._code[at].op in LOADS)
+            runs += [loads] * len(members)
+        return runs
+
+    def _note_value(self, temp: int) -> None:
         original = self._problem.origin.get(temp, temp)
         self._values[temp] = self._hazards.value(original) if self._hazards else PUBLIC
 
@@ -143,33 +185,40 @@ class Scheduler:
         live = frozenset(temp for temp in problem.entries.values() if temp in self._users)
         self._frontiers[0] = _Frontier(live, len(live - self._in_slots), 0, 0)
         rules = len(next(iter(self._isa.ports.values())))
-        beam = [ScheduleState(0, 0, holds, Latches.initial(rules, problem.clean), None, None)]
+        latches = Latches.initial(rules, known=problem.clean)
+        beam = [ScheduleState(cost=0, done=0, holds=holds, latches=latches, last=None, earlier=None)]
         for _ in self._code:
             beam = self._advance(beam)
-        state = min(map(self._finish, beam), key=lambda state: state.cost)
-        placed, link = [], (state.last, state.earlier)
-        while link[0]:
-            placed.append(link[0])
-            link = link[1]
-        used = {location for one in placed for location in one[1:] if location is not None}
-        return placed[::-1], used
+        best = min(map(self._finish, beam), key=lambda state: state.cost)
+
+        backwards = []
+        placed, earlier = best.last, best.earlier
+        while placed:
+            backwards.append(placed)
+            placed, earlier = earlier
+        used = {at for placed in backwards for at in (placed.result, *placed.sources) if at is not None}
+        return backwards[::-1], used
 
     def _advance(self, beam: Sequence[ScheduleState]) -> list[ScheduleState]:
         """The best states one instruction on, ranked by cycles, then by keeping the order, then by size."""
+        # Placing an instruction is slow, so the moves are tried in the order of the best rank they could get.
         moves: dict[tuple[int, int], list[tuple[ScheduleState, int, int]]] = {}
         for state in beam:
             for at, done in self._ready(state.done):
-                outlook = self._outlook(at, done)
-                moves.setdefault(((state.cost + outlook) // CYCLE, done), []).append((state, at, outlook))
+                stalls_ahead = self._stalls_ahead(at, done)
+                moves.setdefault(((state.cost + stalls_ahead) // CYCLE, done), []).append(
+                    (state, at, stalls_ahead)
+                )
         best: dict[object, tuple[tuple[int, int, int], ScheduleState]] = {}
         for bound in sorted(moves):
             if sum(rank < bound for rank, _ in best.values()) >= self._width:
                 break
             done = bound[1]
-            for state, at, outlook in moves[bound]:
-                for new in self._options(state, at, done):
+            for state, at, stalls_ahead in moves[bound]:
+                for new in self._ways_to_place(state, at, done):
+                    # States that agree on these are so alike that only the best is kept.
                     key = done, new.latches.operands, new.latches.result, new.last and new.last.result
-                    cycles, size = divmod(new.cost + outlook, CYCLE)
+                    cycles, size = divmod(new.cost + stalls_ahead, CYCLE)
                     if key not in best or (cycles, done, size) < best[key][0]:
                         best[key] = (cycles, done, size), new
         return [state for _, state in nsmallest(self._width, best.values(), key=itemgetter(0))]
@@ -177,16 +226,21 @@ class Scheduler:
     # Which instructions may come next
 
     def _frontier(self, before: int, at: int) -> _Frontier:
-        done = before | 1 << at
+        """The frontier after the set `before` and then the instruction `at`."""
+        done = before | (1 << at)
         if done not in self._frontiers:
-            (live, count, head, runs), instruction = self._frontiers[before], self._code[at]
+            live, in_registers, head, runs_left = self._frontiers[before]
+            instruction = self._code[at]
             ended = {temp for temp in instruction.sources if not self._users[temp] & ~done}
-            begun = {temp for temp in [instruction.result] if temp is not None and temp in self._users}
-            count += len(begun - self._in_slots) - len(ended - self._in_slots)
-            while done >> head & 1:
+            begun = set()
+            if instruction.result is not None and instruction.result in self._users:
+                begun.add(instruction.result)
+            in_registers += len(begun - self._in_slots) - len(ended - self._in_slots)
+            while (done >> head) & 1:
                 head += 1
-            runs -= instruction.op in LOADS and not self._runs[at] & ~done
-            self._frontiers[done] = _Frontier(live - ended | begun, count, head, runs)
+            if instruction.op in LOADS and not self._runs[at] & ~done:
+                runs_left -= 1
+            self._frontiers[done] = _Frontier((live - ended) | begun, in_registers, head, runs_left)
         return self._frontiers[done]
 
     def _ready(self, done: int) -> list[tuple[int, int]]:
@@ -194,10 +248,10 @@ class Scheduler:
         if done not in self._choices:
             head = self._frontiers[done].head
             waiting = [
-                at for at in range(head, min(head + self._window, len(self._code))) if not done >> at & 1
+                at for at in range(head, min(head + self._window, len(self._code))) if not (done >> at) & 1
             ]
             self._choices[done] = [
-                (at, done | 1 << at)
+                (at, done | (1 << at))
                 for passed, at in enumerate(waiting)
                 if self._fits(done, [at, *waiting[:passed]]) and (not passed or self._run_fits(at, done))
             ]
@@ -209,36 +263,43 @@ class Scheduler:
         if not rest or self._code[at].op not in LOADS:
             return True
         head = self._frontiers[done].head
-        passed = [other for other in range(head, rest.bit_length()) if not done >> other & 1]
+        passed = [other for other in range(head, rest.bit_length()) if not (done >> other) & 1]
         return self._fits(done, [at, *sorted(variables(rest)), *passed])
 
     def _fits(self, done: int, order: Sequence[int]) -> bool:
+        """Whether these instructions can come next in this order, with enough registers."""
         for at in dict.fromkeys(order):
-            if self._needs[at] & ~done or self._frontier(done, at).in_registers > len(
-                self._problem.registers
-            ):
+            if self._needs[at] & ~done:
+                return False
+            if self._frontier(done, at).in_registers > len(self._problem.registers):
                 return False
             done |= 1 << at
         return True
 
-    def _outlook(self, at: int, done: int) -> int:
+    def _stalls_ahead(self, at: int, done: int) -> int:
         """Each unfinished run of loads will stall once more, unless it is under way."""
-        return CYCLE * (self._frontiers[done].runs_left - bool(self._runs[at] & ~done))
+        stalls = self._frontiers[done].runs_left
+        if self._runs[at] & ~done:
+            stalls -= 1
+        return CYCLE * stalls
 
     # Placing one instruction
 
-    def _options(self, state: ScheduleState, at: int, done: int) -> Iterator[ScheduleState]:
-        instruction, index = self._code[at], state.holds.index
+    def _ways_to_place(self, state: ScheduleState, at: int, done: int) -> Iterator[ScheduleState]:
+        """The states after the instruction `at`, with its operands in either order."""
+        instruction = self._code[at]
         first, second, moved = (
-            None if temp is None else index(temp)
+            None if temp is None else state.holds.index(temp)
             for temp in (instruction.first, instruction.second, instruction.moved)
         )
-        free = self._free(state, instruction, self._frontiers[done].live)
-        yield self._best(state, at, done, Placed(instruction, None, first, second, moved), free)
+        free = self._destinations(state, instruction, self._frontiers[done].live)
+        yield self._choose_destination(state, at, done, Placed(instruction, None, first, second, moved), free)
         if instruction.op in _COMMUTES and second is not None and not instruction.rotation:
-            yield self._best(state, at, done, Placed(instruction, None, second, first, moved), free)
+            yield self._choose_destination(
+                state, at, done, Placed(instruction, None, second, first, moved), free
+            )
 
-    def _free(
+    def _destinations(
         self, state: ScheduleState, instruction: VirtualInstruction, live: frozenset[int]
     ) -> Sequence[int | None]:
         """Possible destinations, best first."""
@@ -251,43 +312,47 @@ class Scheduler:
                 len(holds),
             ]
         free = [register for register in self._problem.registers if holds[register] not in live]
-        if (hint := self._hints.get(instruction.result)) in free:
+        if (hint := self._exit_registers.get(instruction.result)) in free:
             return [hint, *free]
         return free
 
-    def _best(
+    def _choose_destination(
         self, state: ScheduleState, at: int, done: int, placed: Placed, free: Sequence[int | None]
     ) -> ScheduleState:
+        """Place an instruction, with the destination among `free` that needs the fewest clears."""
         instruction, _, first, second, moved = placed
-        own = first if first is not None or self._isa.rotates else second
+        in_place = second if first is None and not self._isa.rotates else first
         if (
-            own in free
+            in_place in free
             and instruction.op not in MEMORY
-            and free[0] != self._hints.get(instruction.result or 0)
+            and free[0] != self._exit_registers.get(instruction.result or 0)
         ):
-            free = [own, *free]  # in place, which may have a short encoding
-        holds, harmless = state.holds, self._hazards and self._hazards.harmless
+            free = [in_place, *free]  # which may have a short encoding
         result = free[0]
-        if harmless and instruction.result is not None:
-            new = self._values[instruction.result]
-            safe = (r for r in free if r is not None and harmless(self._held(holds, r), new))
+        if self._hazards and instruction.result is not None:
+            harmless = self._hazards.harmless
+            written = self._values[instruction.result]
+            safe = (to for to in free if to is not None and harmless(self._held(state.holds, to), written))
             result = next(safe, None)
-            if result is None:
-                result = next((r for r in free if r not in (first, second)), free[0])
+            if result is None:  # it needs a clear, which can wipe the destination unless that is an operand
+                result = next((to for to in free if to not in (first, second)), free[0])
             elif instruction.op in LOADS:
                 # A wide load may put the old destination on an operand latch, so the choice matters more.
-                found = self._issue(state, Placed(instruction, result, first, second, moved), done)
+                best = self._issue(state, Placed(instruction, result, first, second, moved), done)
                 for other in safe:
-                    if found.earlier[0] is state.last:
+                    needed_no_clear = best.earlier[0] is state.last
+                    if needed_no_clear:
                         break
                     tried = self._issue(state, Placed(instruction, other, first, second, moved), done)
-                    found = min(found, tried, key=lambda state: state.cost)
-                return found
+                    if tried.cost < best.cost:
+                        best = tried
+                return best
         return self._issue(
             state, Placed(instruction, result, first, second, moved), done, self._overwritten.get(at, PUBLIC)
         )
 
     def _held(self, holds: tuple[int, ...], location: int | None) -> int:
+        """The value at a location."""
         if location is None or location == self._problem.public:
             return PUBLIC
         return self._values[holds[location]] if location < len(holds) else self._leftover(location)
@@ -295,93 +360,110 @@ class Scheduler:
     def _issue(
         self, state: ScheduleState, placed: Placed, done: int, in_memory: int = PUBLIC
     ) -> ScheduleState:
-        """Append an instruction, after whatever clears it needs."""
-        form, size = self._isa.encoding(placed)
-        latches = state.latches
-        if self._hazards:
-            latches, alu, memory = self._pass(state, placed, form, in_memory)
-            if memory:
-                state, in_memory = self._clear_memory(state, placed, in_memory), PUBLIC
-                latches, alu, _ = self._pass(state, placed, form, in_memory)
-            if alu:
-                state = self._clear(state, placed)
-                latches, alu, _ = self._pass(state, placed, form, in_memory)
-                size += _HOPELESS * alu
-        return self._append(state, placed, done, latches, size)
+        """Append an instruction, after whatever clears it needs. `in_memory` is what a store overwrites."""
+        form, cost = self._isa.encoding(placed)
+        if not self._hazards:
+            return self._append(state, placed, done, state.latches, cost)
+        prediction = self._predict(state, placed, form, in_memory)
+        if prediction.memory_path_leaks:
+            state = self._clear_memory(state, placed, in_memory)
+            in_memory = PUBLIC
+            prediction = self._predict(state, placed, form, in_memory)
+        if prediction.data_path_leaks:
+            state = self._clear(state, placed)
+            prediction = self._predict(state, placed, form, in_memory)
+            if prediction.data_path_leaks:
+                cost += _HOPELESS
+        return self._append(state, placed, done, prediction.latches, cost)
 
     def _append(
         self, state: ScheduleState, placed: Placed, done: int, latches: Latches, cost: int
     ) -> ScheduleState:
-        holds, at, temp = state.holds, placed.result, placed.instruction.result
-        if at is not None:
+        holds = state.holds
+        if (at := placed.result) is not None:
+            temp = placed.instruction.result
             holds = (*holds[:at], PUBLIC if temp is None else temp, *holds[at + 1 :])
         cost += state.cost + CYCLE * self._isa.stall(state.last, placed)
         return ScheduleState(cost, done, holds, latches, placed, (state.last, state.earlier), state.scratch)
 
-    def _pass(
-        self, state: ScheduleState, placed: Placed, form: str, in_memory: int
-    ) -> tuple[Latches, bool, bool]:
-        """The latches afterwards, and whether the data path and the memory path would leak."""
+    def _predict(self, state: ScheduleState, placed: Placed, form: str, in_memory: int) -> Prediction:
+        """What an instruction would leave in the latches, and whether a transition would leak."""
         assert self._hazards and self._transitions
-        (instruction, result, first, second, moved), holds = placed, state.holds
-        (operands, last_result, shifter, loaded, stored, bus), harmless = (
-            state.latches,
-            self._hazards.harmless,
+        harmless = self._hazards.harmless
+        instruction = placed.instruction
+        operands, last_result, shifter, loaded, stored, bus = state.latches
+        is_store = instruction.op in STORES
+
+        # The destination, a register or a word of memory, goes from `old` to `new`.
+        if is_store:
+            goes_to_a_buffer = placed.result is None  # and not to a stack slot
+            old = in_memory if goes_to_a_buffer else self._held(state.holds, placed.result)
+            new = self._held(state.holds, placed.moved)
+            data_register, memory_word = new, old
+        else:
+            old = self._held(state.holds, placed.result)
+            new = PUBLIC if instruction.result is None else self._values[instruction.result]
+            data_register, memory_word = old, new
+
+        second = self._held(state.holds, placed.second)
+        operands, data_safe = self._transitions.drive(
+            operands,
+            form,
+            self._isa.ports[form],
+            first=self._held(state.holds, placed.first),
+            second=second,
+            # A value that no latch shows is left out, so that more questions share their answer.
+            data_register=data_register if form in self._shows_data_register else PUBLIC,
+            memory_word=memory_word if form in self._shows_memory_word else PUBLIC,
         )
-        a, b, old = self._held(holds, first), self._held(holds, second), self._held(holds, result)
-        new = PUBLIC if instruction.result is None else self._values[instruction.result]
-        if instruction.op in STORES:
-            old, new = in_memory if result is None else old, self._held(holds, moved)
-        third = PUBLIC if form not in self._reads_old else new if instruction.op in STORES else old
-        word = PUBLIC if form not in self._reads_memory else old if instruction.op in STORES else new
-        operands, fine = self._transitions.drive(operands, form, self._isa.ports[form], a, b, third, word)
-        if instruction.op in STORES:
-            quiet = harmless(stored, new) and harmless(bus, new) and harmless(old, new)
-            return Latches(operands, last_result, shifter, loaded, new, new), not fine, not quiet
-        fine = fine and harmless(old, new)
-        if instruction.op in LOADS:
-            quiet = harmless(loaded, new) and harmless(bus, new)
-            return Latches(operands, last_result, shifter, new, stored, new), not fine, not quiet
-        if instruction.rotation:
-            before = shifter
-            shifter = (
-                new
-                if self._isa.two_address or not self._isa.rotates
-                else self._hazards.shifted(b, instruction.rotation)
-            )
-            fine = fine and harmless(before, shifter)
-        return (
-            Latches(operands, new, shifter, loaded, stored, bus),
-            not (fine and harmless(last_result, new)),
-            False,
-        )
+
+        if is_store:
+            memory_safe = harmless(stored, new) and harmless(bus, new) and harmless(old, new)
+            stored = bus = new
+        elif instruction.op in LOADS:
+            data_safe = data_safe and harmless(old, new)
+            memory_safe = harmless(loaded, new) and harmless(bus, new)
+            loaded = bus = new
+        else:
+            data_safe = data_safe and harmless(old, new)
+            memory_safe = True
+            if instruction.rotation:
+                # Thumb-2 rotates an operand on its way to the ALU. Elsewhere the shifter gives the result.
+                rotates_operand = self._isa.rotates and not self._isa.two_address
+                shifted = self._hazards.shifted(second, instruction.rotation) if rotates_operand else new
+                data_safe = data_safe and harmless(shifter, shifted)
+                shifter = shifted
+            data_safe = data_safe and harmless(last_result, new)
+            last_result = new
+        latches = Latches(operands, last_result, shifter, loaded, stored, bus)
+        return Prediction(latches, not data_safe, not memory_safe)
 
     def _clear(self, state: ScheduleState, placed: Placed) -> ScheduleState:
         """One instruction clears the data path's latches and, if it is no operand, the destination."""
-        result = None if placed.instruction.op in STORES or placed.result in placed[2:] else placed.result
-        clear = Placed(_CLEAR, result, self._problem.public, self._problem.public)
-        return self._append(state, clear, state.done, state.latches.cleared(), CYCLE + 4)
+        can_wipe = placed.instruction.op not in STORES and placed.result not in placed.sources
+        public = self._problem.public
+        clear = Placed(_CLEAR, placed.result if can_wipe else None, public, public)
+        return self._append(state, clear, state.done, state.latches.cleared(), _CLEAR_COST)
 
     def _clear_memory(self, state: ScheduleState, placed: Placed, in_memory: int) -> ScheduleState:
         """Load a public word into the destination, or store one where the share is about to go."""
-        instruction, public = placed.instruction, self._problem.public
-        if instruction.op in STORES:
-            wipe = replace(instruction, result=None, note="clear the store bus and the word")
-            dummy = Placed(wipe, placed.result, placed.first, None, public)
-        elif (
-            placed.result == placed.first
-        ):  # that pointer is still needed, so the public register reloads itself
+        public = self._problem.public
+        if placed.instruction.op in STORES:
+            wipe = replace(placed.instruction, result=None, note="clear the store bus and the word")
+            dummy = Placed(wipe, placed.result, placed.first, moved=public)
+        elif placed.result == placed.first:
+            # The destination holds the pointer, which is still needed. So the public register reloads itself.
             saved = Placed(
                 VirtualInstruction("spill", note="clear the store bus"), self._isa.slot_base, moved=public
             )
-            state = self._issue(state._replace(cost=state.cost + CYCLE), saved, state.done)
+            state = self._issue(state.with_extra_cycle(), saved, state.done)
             dummy = Placed(_DUMMY_LOAD, public, moved=self._isa.slot_base)
         else:
             dummy = Placed(_DUMMY_LOAD, placed.result, moved=self._isa.slot_base)
         after = self._issue(state, dummy, state.done, in_memory)
         if dummy.result == public:
             after = after._replace(holds=state.holds)
-        return after._replace(cost=after.cost + CYCLE)
+        return after.with_extra_cycle()
 
     def _finish(self, state: ScheduleState) -> ScheduleState:
         """Move the words that the next stage takes into its registers."""
@@ -398,5 +480,5 @@ class Scheduler:
             move = Placed(
                 VirtualInstruction("move", state.holds[source], note="for the next stage"), to, second=source
             )
-            state = self._issue(state._replace(cost=state.cost + CYCLE), move, state.done)
+            state = self._issue(state.with_extra_cycle(), move, state.done)
         return state

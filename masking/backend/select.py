@@ -1,4 +1,4 @@
-"""What instruction selection is on any processor.
+"""Instruction selection: the part that all processors share.
 
 Rotations and XORs with constants are not computed at once: they ride along in a `Value` until an
 instruction absorbs them or needs them done.
@@ -14,19 +14,22 @@ from .interface import Selection, Value, VirtualInstruction
 
 
 class Selector(ABC):
+    """Turns the gates of one stage into instructions on temporaries."""
+
     def __init__(self) -> None:
         self._out = Selection()
+        #: The share, the position and the note that the current gate's instructions get.
         self._context = VirtualInstruction("")
         self._constants: dict[int, int] = {}
         self._settled: dict[Value, int] = {}
+        #: For the result of each swap of bytes, its operand.
         self._swapped: dict[int, int] = {}
 
     def select(self, gates: Sequence[Gate], exits: Sequence[int]) -> Selection:
         values: list[Value] = []
         for gate in gates:
-            note = gate.note + ("" if gate.share is None else f"{', ' * bool(gate.note)}share {gate.share}")
             self._context = VirtualInstruction(
-                "", share=gate.share, cuts=len(self._out.cuts), rounds=self._out.rounds, note=note
+                "", share=gate.share, cuts=len(self._out.cuts), rounds=self._out.rounds, note=_note_for(gate)
             )
             values.append(self._gate(gate, *(values[source] for source in gate.inputs)))
         self._context = replace(self._context, share=None, note="for the next stage")
@@ -34,19 +37,17 @@ class Selector(ABC):
         return self._out
 
     def _emit(self, op: str, first: int | None = None, second: int | None = None, **fields: Any) -> int:
+        """Append an instruction, and return its new temporary."""
         result = self._out.new_temp()
-        self._out.code.append(
-            VirtualInstruction(
-                **{
-                    **vars(self._context),
-                    **fields,
-                    "op": op,
-                    "result": result,
-                    "first": first,
-                    "second": second,
-                }
-            )
-        )
+        fields = {
+            **vars(self._context),
+            **fields,
+            "op": op,
+            "result": result,
+            "first": first,
+            "second": second,
+        }
+        self._out.code.append(VirtualInstruction(**fields))
         return result
 
     def _pointer(self, region: Region) -> int:
@@ -86,10 +87,11 @@ class Selector(ABC):
                 return self._transfer(gate, inputs)
             case "reveal":
                 shares = [self._settle(share) for share in inputs]
-                self._out.exits.append(self._emit("reveal", *shares) if shares[1:] else shares[0])
+                self._out.exits.append(self._emit("reveal", *shares) if len(shares) > 1 else shares[0])
             case "cut":
                 self._out.cuts.append(list(inputs))
-                self._out.rounds += gate.detail.new_round
+                if gate.detail.new_round:
+                    self._out.rounds += 1
         return Value(None)
 
     def _transfer(self, gate: Gate, inputs: Sequence[Value]) -> Value:
@@ -103,7 +105,9 @@ class Selector(ABC):
         return Value(None)
 
     def _byte_aligned(self, value: Value) -> int:
-        return self._settle(Value(value.temp, value.rotation & 7, ror(value.offset, -(value.rotation & ~7))))
+        """A temporary that holds the value, except that its rotation by whole bytes still waits."""
+        offset = ror(value.offset, -whole_bytes(value.rotation))
+        return self._settle(Value(value.temp, value.rotation % 8, offset))
 
     def _swap_bytes(self, a: Value) -> Value:
         if a.temp is None:
@@ -111,9 +115,10 @@ class Selector(ABC):
         source = self._byte_aligned(a._replace(offset=0))
         swapped = self._emit("swap-bytes", None, source)
         self._swapped[swapped] = source
-        return Value(swapped, -(a.rotation & ~7) % 32, swap_bytes(a.offset))
+        return Value(swapped, -whole_bytes(a.rotation) % 32, swap_bytes(a.offset))
 
     def _xor(self, a: Value, b: Value) -> Value:
+        # A constant or a rotated operand goes second, where an instruction can take it.
         if a.temp is None or (b.temp is not None and a.rotation and not b.rotation):
             a, b = b, a
         if b.temp is None:
@@ -121,12 +126,15 @@ class Selector(ABC):
         return self._pair("xor", a, b, a.offset ^ b.offset)
 
     def _and(self, a: Value, b: Value) -> Value:
-        if a.temp is None or b.temp is None:
-            return self._and_constant(*((b, a.offset) if a.temp is None else (a, b.offset)))
-        a, b = (v if v.offset in (0, ONES) else Value(self._settle(v)) for v in (a, b))
+        if a.temp is None:
+            return self._and_constant(b, a.offset)
+        if b.temp is None:
+            return self._and_constant(a, b.offset)
+        # A complement can go on waiting, but no other offset can. A complemented operand goes second.
+        a, b = (value if value.offset in (0, ONES) else Value(self._settle(value)) for value in (a, b))
         if (a.offset, bool(a.rotation)) > (b.offset, bool(b.rotation)):
             a, b = b, a
-        if a.offset:
+        if a.offset:  # ~a & ~b = ~(a | b)
             return self._pair("or", a, b, ONES)
         return self._pair("and-not" if b.offset else "and", a, b, 0)
 
@@ -144,7 +152,8 @@ class Selector(ABC):
         """A temporary that holds exactly this value."""
 
     @abstractmethod
-    def _low_byte(self, value: Value) -> int: ...
+    def _low_byte(self, value: Value) -> int:
+        """A temporary that holds the value's lowest byte."""
 
     @abstractmethod
     def _pair(self, op: str, a: Value, b: Value, offset: int) -> Value:
@@ -153,6 +162,17 @@ class Selector(ABC):
     @abstractmethod
     def _keep_bits(self, a: Value, bits: int) -> Value:
         """An AND of a temporary and a constant that has both zeros and ones."""
+
+
+def whole_bytes(rotation: int) -> int:
+    """The part of a rotation, in bits, that moves whole bytes."""
+    return rotation - rotation % 8
+
+
+def _note_for(gate: Gate) -> str:
+    if gate.share is None:
+        return gate.note
+    return f"{gate.note}, share {gate.share}" if gate.note else f"share {gate.share}"
 
 
 def _complement(value: Value) -> Value:

@@ -15,7 +15,7 @@ from .select import Selector
 
 def _needed_bits(gates: Sequence[Gate], exits: Sequence[int]) -> list[int]:
     """For each gate, the bits of its result that anything depends on."""
-    needed = [ONES * (at in exits) for at in range(len(gates))]
+    needed = [ONES if at in exits else 0 for at in range(len(gates))]
     for at, gate in reversed(list(enumerate(gates))):
         bits = needed[at]
         if gate.op == "ror":
@@ -35,20 +35,27 @@ def _next_rotations(gates: Sequence[Gate], exits: Sequence[int]) -> list[int]:
     for gate in gates:
         for source in gate.inputs:
             amounts[source].add(gate.detail if gate.op == "ror" else 0)
-    return [one.pop() if len(one) == 1 else 0 for one in amounts]
+    return [rotations.pop() if len(rotations) == 1 else 0 for rotations in amounts]
 
 
 class ShiftSelector(Selector):
+    """A selector that tracks which bits matter and which may be set, so as to shift and not rotate."""
+
     #: A load or a store reaches this many words from its pointer.
     reach: int
 
     def __init__(self) -> None:
         super().__init__()
+        #: For each gate in turn, the two values below.
         self._outlooks: Iterator[tuple[int, int]] = iter(())
-        self._needed, self._next_rotation = ONES, 0
+        #: The bits of the current gate's result that matter, and the rotation that always follows it.
+        self._needed = ONES
+        self._next_rotation = 0
         #: The bits that a temporary may have set, where that is not all of them.
         self._possible: dict[int | None, int] = {}
+        #: The result for each temporary, rotation and mask of the bits that are kept.
         self._turned: dict[tuple[int, int, int], int] = {}
+        #: The pointers that lie some words further into a region.
         self._windows: dict[tuple[int, int], int] = {}
 
     def select(self, gates: Sequence[Gate], exits: Sequence[int]) -> Selection:
@@ -63,12 +70,14 @@ class ShiftSelector(Selector):
         return self._possible.get(temp, ONES)
 
     def _emit_within(self, bits: int, op: str, first: int | None, second: int | None, **fields: Any) -> int:
+        """Append an instruction whose result has no bit set outside `bits`."""
         temp = self._emit(op, first, second, **fields)
         self._possible[temp] = bits
         return temp
 
     def _base(self, place: Place) -> int:
-        pointer, start = self._pointer(place.region), place.word - place.word % self.reach
+        pointer = self._pointer(place.region)
+        start = place.word - place.word % self.reach
         if start and (pointer, start) not in self._windows:
             note = f"further into {place.region.name}"
             self._windows[pointer, start] = self._emit("advance", pointer, immediate=start, note=note)
@@ -91,7 +100,9 @@ class ShiftSelector(Selector):
         assert temp is not None
         if not rotation:
             return temp
-        possible, unwrapped = ror(self._bits(temp), rotation), ONES >> rotation
+        possible = ror(self._bits(temp), rotation)
+        unwrapped = ONES >> rotation
+        # A right shift, a left shift or a whole rotation: any that loses no needed bit will do.
         choices = [kept for kept in (unwrapped, unwrapped ^ ONES, ONES) if not possible & needed & ~kept]
         kept = next((kept for kept in choices if (temp, rotation, kept) in self._turned), choices[0])
         if (temp, rotation, kept) not in self._turned:
@@ -117,10 +128,12 @@ class ShiftSelector(Selector):
 
     def _pair(self, op: str, a: Value, b: Value, offset: int) -> Value:
         first, second = self._turn(a, self._needed), self._turn(b, self._needed)
-        x, y = self._bits(first), self._bits(second)
-        return Value(
-            self._emit_within({"and": x & y, "and-not": x}.get(op, x | y), op, first, second), 0, offset
-        )
+        possible = self._bits(first)
+        if op == "and":
+            possible &= self._bits(second)
+        elif op != "and-not":
+            possible |= self._bits(second)
+        return Value(self._emit_within(possible, op, first, second), 0, offset)
 
     def _keep_bits(self, a: Value, bits: int) -> Value:
         """A rotation that follows is done first, as a shift that spares a copy."""
@@ -128,5 +141,5 @@ class ShiftSelector(Selector):
         mask, needed = ror(bits, ahead), ror(self._needed, ahead)
         temp = self._turn(a._replace(rotation=(a.rotation + ahead) % 32), mask & needed)
         if self._bits(temp) & needed & ~mask:
-            temp = self._mask(temp, mask, ONES ^ self._bits(temp) & needed)
+            temp = self._mask(temp, mask, free=ONES ^ (self._bits(temp) & needed))
         return Value(temp, -ahead % 32, a.offset & bits)

@@ -7,10 +7,12 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from ..circuit import Role
 from .interface import LOADS, MEMORY, STORES, VirtualInstruction
 
+#: The position of the next use of a value that has none.
 _NEVER = 1 << 30
 
 
@@ -22,23 +24,24 @@ def conflict(a: VirtualInstruction, b: VirtualInstruction) -> bool:
     return alias and a.place.word == b.place.word
 
 
-def _constants(loads: Iterable[VirtualInstruction]) -> list[int | None]:
-    return [load.result for load in loads if load.place and load.place.region.role is Role.TABLE]
+def _first_constant(loads: Iterable[VirtualInstruction]) -> VirtualInstruction | None:
+    return next((load for load in loads if load.place and load.place.region.role is Role.TABLE), None)
 
 
 def prune(code: Sequence[VirtualInstruction], kept: Iterable[int]) -> list[VirtualInstruction]:
     """Drop what nothing uses, and delay each load until it is needed.
 
-    A constant from a table comes sooner if it can then part two shares on the bus.
+    A constant from a table comes sooner if it can then separate two shares on the bus.
     """
-    needed, useful = set(kept), []
+    needed = set(kept)
+    useful = []
     for instruction in reversed(code):
         if instruction.op in STORES or instruction.result in needed:
             needed.update(instruction.sources)
             useful.append(instruction)
     ordered: list[VirtualInstruction] = []
     waiting: dict[int | None, VirtualInstruction] = {}
-    share = None
+    last_share = None
     for instruction in reversed(useful):
         if instruction.op == "load":
             waiting[instruction.result] = instruction
@@ -47,20 +50,30 @@ def prune(code: Sequence[VirtualInstruction], kept: Iterable[int]) -> list[Virtu
         if instruction.op == "store":
             due += [load.result or 0 for load in waiting.values() if conflict(load, instruction)]
         for load in [waiting.pop(temp) for temp in due if temp in waiting]:
-            if {share, load.share} == {0, 1}:
-                ordered += [waiting.pop(temp) for temp in _constants(waiting.values())[:1]]
+            if {last_share, load.share} == {0, 1} and (constant := _first_constant(waiting.values())):
+                ordered.append(waiting.pop(constant.result))
             ordered.append(load)
-            share = load.share
+            last_share = load.share
         ordered.append(instruction)
     return [*ordered, *waiting.values()]
 
 
 class Spiller:
-    """Belady's rule: when registers run out, give up the value that is needed furthest ahead.
+    """Adds spills and reloads, so that a stage fits the registers.
 
-    `held` are the temporaries that start in registers, and `slots` those that start in stack slots, by
-    location. A value that lies `idle` for that many instructions is given up even without need, since free
-    registers spare clears. `pinned` are never evicted. `origin` maps each new temporary to its original.
+    It follows Belady's rule: when registers run out, give up the value that is needed furthest ahead.
+
+    Args:
+        capacity: The number of registers.
+        held: The temporaries that start in registers.
+        slots: Those that start in stack slots, by location.
+        pinned: Those that are never given up.
+        new_temp: Makes a new temporary.
+        idle: A value that lies unused for this many instructions is given up even without need, since free
+            registers spare clears.
+
+    Attributes:
+        origin: The original of each new temporary.
     """
 
     def __init__(
@@ -73,7 +86,10 @@ class Spiller:
         idle: int | None = None,
     ) -> None:
         self._idle = idle or _NEVER
-        self._capacity, self._pinned, self._new_temp = capacity, pinned, new_temp
+        self._capacity = capacity
+        self._pinned = pinned
+        self._new_temp = new_temp
+        #: For each original value, the copy of it that is in a register, and the one in a stack slot.
         self._in_register = {value: value for value in held}
         self._in_slot = {value: value for value in slots.values()}
         self._slots = dict(slots)
@@ -95,14 +111,15 @@ class Spiller:
         self._now = -1
         self._release(list(self._in_register))
         self._evict_idle(list(self._in_register))
-        for self._now, instruction in enumerate(code):
+        for position, instruction in enumerate(code):
+            self._now = position
             if instruction.op == "constant":
                 self._constants[instruction.result or 0] = instruction
             else:
                 self._place(instruction)
         self._now = len(code)
         self._fetch(exits)
-        return [one for entry in self._out for one in entry], [self._in_register[value] for value in exits]
+        return list(chain(*self._out)), [self._in_register[value] for value in exits]
 
     def _next_use(self, value: int) -> int:
         uses = self._uses[value]
@@ -129,12 +146,13 @@ class Spiller:
         if len(self._in_register) < self._capacity:
             return
 
-        def worth(value: int) -> int:
+        def distance(value: int) -> int:
             """A value that needs no store is given up a little sooner."""
             free = value in self._in_slot or value in self._constants
             return (self._next_use(value) - self._now) * (3 if free else 2)
 
-        self._evict(max((v for v in self._in_register if v not in busy and v not in self._pinned), key=worth))
+        candidates = (value for value in self._in_register if value not in busy and value not in self._pinned)
+        self._evict(max(candidates, key=distance))
 
     def _evict(self, value: int) -> None:
         temp = self._in_register.pop(value)
@@ -157,11 +175,13 @@ class Spiller:
                 self._last_touched[value] = len(self._out) - 1
 
     def _place(self, instruction: VirtualInstruction) -> None:
-        sources, result = instruction.sources, instruction.result
+        sources = instruction.sources
+        result = instruction.result
         # A word for the next stage may take the slot of one that is still needed.
         evicted = self._slots.pop(instruction.target, None) if instruction.target is not None else None
         if evicted is not None and self._next_use(evicted) != _NEVER:
-            self._fetch(sources := [*sources, evicted])
+            sources.append(evicted)
+            self._fetch(sources)
             if self._in_slot[evicted] == evicted:
                 del self._in_slot[evicted]
         self._fetch(sources)
@@ -195,7 +215,7 @@ def gather_loads(
     live = {temp for temp in held if temp in last_use}
     ordered: list[VirtualInstruction] = []
     since: list[VirtualInstruction] = []  # what has run since the last load or store
-    busiest = 0
+    busiest = 0  # the most registers in use during that time
     for at, instruction in enumerate(code):
         live.difference_update(temp for temp in instruction.sources if last_use[temp] == at)
         if instruction.result is not None and instruction.op != "spill":
@@ -210,5 +230,6 @@ def gather_loads(
             busiest += 1
         else:
             ordered += [*since, instruction]
-            since, busiest = [], len(live)
+            since = []
+            busiest = len(live)
     return ordered + since

@@ -21,7 +21,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class Visit:
-    """One run of a stage. `bases` says where its pointers must be."""
+    """One run of a stage. `bases` says where its pointers must be, and `shared` that others use its code."""
 
     stage: Stage
     bases: Mapping[Region, int] = field(compare=False)
@@ -31,7 +31,8 @@ class Visit:
 
 def _visit(gates: Sequence[Gate], start: int, stop: int) -> Visit:
     """The gates between two cuts, either of which may be an end of the circuit."""
-    body, bases = gates[start + 1 : stop], dict[Region, int]()
+    body = gates[start + 1 : stop]
+    bases: dict[Region, int] = {}
     for gate in body:
         if isinstance(gate.detail, Place):
             region, word = gate.detail
@@ -47,10 +48,12 @@ def _visit(gates: Sequence[Gate], start: int, stop: int) -> Visit:
         return replace(gate, inputs=inputs)
 
     exits = tuple(source - start - 1 for source in gates[stop].inputs) if stop < len(gates) else ()
-    return Visit(Stage(tuple(map(local, body)), exits), bases, start >= 0 and gates[start].detail.new_round)
+    new_round = start >= 0 and gates[start].detail.new_round
+    return Visit(Stage(tuple(map(local, body)), exits), bases, new_round)
 
 
 def _bounds(gates: Sequence[Gate]) -> Iterator[tuple[int, int]]:
+    """The cuts before and after each stage. The circuit's start is -1."""
     cuts = [at for at, gate in enumerate(gates) if gate.op == "cut" and gate.detail.new_stage]
     return pairwise([-1, *cuts, len(gates)])
 
@@ -65,14 +68,21 @@ def split(circuits: Sequence[Sequence[Gate]], looped: bool, hardened: bool) -> l
     def is_shared(stage: Stage) -> bool:
         work = sum(gate.op in ("xor", "and", "or", "load", "store") for gate in stage.gates)
         has_rounds = any(gate.op == "cut" for gate in stage.gates)
-        return counts[stage] > 1 and (work > 0 if looped else work >= _WORTH_A_CALL and not has_rounds)
+        if counts[stage] < 2:
+            return False
+        if looped:
+            return work > 0
+        return work >= _WORTH_A_CALL and not has_rounds
 
     routines = []
     for gates, circuit in zip(circuits, pieces, strict=True):
-        visits, start = [], -1
+        visits = []
+        start = -1
         for (begin, end), visit in circuit[1:-1]:
             if is_shared(visit.stage):
-                visits += [_visit(gates, start, begin)] * (start < begin) + [replace(visit, shared=True)]
+                if start < begin:
+                    visits.append(_visit(gates, start, begin))
+                visits.append(replace(visit, shared=True))
                 start = end
         routines.append([*visits, _visit(gates, start, len(gates))])
     return routines
@@ -87,7 +97,8 @@ def usual_advances(routines: Sequence[Sequence[Visit]]) -> dict[Stage, dict[Regi
                 following = next_bases(visits[at + 1 :])
                 for region, base in visit.bases.items():
                     moves = seen.setdefault(visit.stage, {}).setdefault(region, Counter({0: 0}))
-                    moves.update([following[region] - base] if region in following else [])
+                    if region in following:
+                        moves[following[region] - base] += 1
     return {
         stage: {region: moves.most_common(1)[0][0] for region, moves in regions.items()}
         for stage, regions in seen.items()

@@ -12,7 +12,7 @@ from ..gadgets import Gadget
 
 @dataclass(frozen=True)
 class CircuitOptions:
-    """What a cipher's circuits are wanted for."""
+    """What a cipher's circuits are being built for, which decides among their forms."""
 
     variant: str
     masked: bool
@@ -22,11 +22,19 @@ class CircuitOptions:
     must_fit_16k: bool
     #: Whether the processor can rotate a word and reverse its bytes, each in an instruction or two.
     rotates: bool
+    #: Whether the goal is size, so that stages that are alike share their code.
     looped: bool = False
 
 
 class Family(NamedTuple):
-    """The circuits of the ciphers with this `family` name, and their gadgets as published and as hardened."""
+    """The circuits of one family of ciphers.
+
+    Attributes:
+        name: The `family` of its reference ciphers.
+        circuits: Gives the circuits of one reference cipher.
+        paper_gadget: The gadget of the published scheme.
+        gadget: The default gadget of hardened code.
+    """
 
     name: str
     circuits: Callable[[Any, CircuitOptions], "BlockCircuit"]
@@ -35,6 +43,8 @@ class Family(NamedTuple):
 
 
 class BlockCircuit(ABC):
+    """The circuits of one block cipher: its key schedule, its encryption and its decryption."""
+
     #: How many blocks one call processes.
     blocks = 1
     #: Whether the key schedule is linear. Masked, it is then the unmasked code, run on each share.
@@ -52,13 +62,14 @@ class BlockCircuit(ABC):
 
     @abstractmethod
     def key_schedule(self, c: Circuit) -> None:
-        """Takes the buffers `keys` and `key`."""
+        """Record the key schedule, which takes the buffers `keys` and `key`."""
 
     @abstractmethod
     def crypt(self, c: Circuit, decrypt: bool) -> None:
-        """Takes the buffers that `declare` gives."""
+        """Record encryption or decryption, which takes the buffers that `declare` gives."""
 
     def declare(self, c: Circuit) -> tuple[Buffer, Buffer, Buffer]:
+        """The buffers of `crypt`: the output, the input and the round keys."""
         words = self.reference.block_bytes // 4
         return (
             c.buffer("output", words),

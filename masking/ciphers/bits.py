@@ -7,6 +7,11 @@ from operator import xor
 from ..circuit import ONES, Word, ror
 
 
+def _lower_halves(shift: int) -> int:
+    """The lower `shift` bits of every group of twice as many: 0x55555555 for 1, 0x33333333 for 2."""
+    return ONES // ((1 << shift) + 1)
+
+
 def swapmove(a: Word, b: Word, shift: int, mask: int) -> tuple[Word, Word]:
     """SWAPMOVE (May, Penna and Clark): exchange b's bits under `mask` with a's bits `shift` higher."""
     difference = (b ^ a.ror(shift)) & mask
@@ -22,16 +27,19 @@ def swap_bits(a: Word, *steps: tuple[int, int]) -> Word:
 
 
 def exchange(words: Sequence[Word], steps: Iterable[tuple[int, int]]) -> list[Word]:
-    """Transpose. A bit's address is its word's index and its position, and each step exchanges one bit of
-    the index with one bit of the position. The same steps in reverse order undo it.
+    """Transpose bits between words.
+
+    A bit's address is its word's index and its position. Each step exchanges one bit of the index with one
+    bit of the position. The same steps in reverse order undo it.
     """
     words = list(words)
     for index_bit, position_bit in steps:
-        shift, partner = 1 << position_bit, 1 << index_bit
+        shift = 1 << position_bit
+        partner = 1 << index_bit
         for i in range(len(words)):
             if not i & partner:
                 words[i], words[i + partner] = swapmove(
-                    words[i], words[i + partner], shift, ONES // ((1 << shift) + 1)
+                    words[i], words[i + partner], shift, _lower_halves(shift)
                 )
     return words
 
@@ -40,7 +48,7 @@ def spread(word: Word, position_bits: Sequence[int]) -> list[Word]:
     """`exchange` on copies of one word, in fewer steps. Each result repeats one bit out of every group."""
     words = [word]
     for shift in (1 << bit for bit in position_bits):
-        words = [half for one in words for half in swapmove(one, one, shift, ONES // ((1 << shift) + 1))]
+        words = [half for whole in words for half in swapmove(whole, whole, shift, _lower_halves(shift))]
     return words
 
 
@@ -56,5 +64,6 @@ def rotate_fields(a: Word, width: int, count: int) -> Word:
         return a.ror(count)
     if (width, count) == (16, 8):
         return a.swap_bytes().ror(16)
-    low = ONES // ((1 << width) - 1) * ((1 << width - count) - 1)
+    lowest_of_each_field = ONES // ((1 << width) - 1)
+    low = lowest_of_each_field * ((1 << (width - count)) - 1)
     return move_bits(a, {count: low, count - width: low ^ ONES})

@@ -11,6 +11,7 @@ from ..circuit import Buffer, Circuit, Word
 
 
 def _rotate_left(high: Word, low: Word) -> list[Word]:
+    """A 64-bit value, rotated left by one bit."""
     tops = (high ^ low) & 0x80000000
     return [(high ^ tops).rol(1), (low ^ tops).rol(1)]
 
@@ -33,7 +34,7 @@ def _feed_back(
 
 
 def start(c: Circuit, masked: bool) -> None:
-    """L is the first half of Y. With a mask of its own, each later cipher input has a uniform mask."""
+    """Set L to the first half of Y. With a mask of its own, each later cipher input has a uniform mask."""
     offset, y = c.buffer("offset", 2), c.buffer("y", 4)
     masks: Sequence[Word | int] = c.buffer("mask", 2).read(0, 2) if masked else [0, 0]
     with c.step("the offset"):
@@ -41,20 +42,24 @@ def start(c: Circuit, masked: bool) -> None:
 
 
 def multiply(c: Circuit, factor: int) -> None:
+    """Multiply L by 2 or by 3."""
     offset = c.buffer("offset", 2)
     with c.step(f"L times {factor}"):
         old = offset.read(0, 2)
-        offset.write(
-            0, [new ^ word if factor == 3 else new for new, word in zip(_doubled(old), old, strict=True)]
-        )
+        product = _doubled(old)
+        if factor == 3:
+            product = [doubled ^ word for doubled, word in zip(product, old, strict=True)]
+        offset.write(0, product)
 
 
 def absorb(c: Circuit) -> None:
+    """Make the cipher's next input from Y, L and a block."""
     y, offset, block = c.buffer("y", 4), c.buffer("offset", 2), c.buffer("block", 4)
     _feed_back(c, y, y.read(0, 4), offset.read(0, 2), block.read(0, 4))
 
 
 def add_y(c: Circuit) -> None:
+    """Encrypt or decrypt one block, by adding Y to it."""
     output, block, y = c.buffer("output", 4), c.buffer("block", 4), c.buffer("y", 4)
     with c.step("block + Y"):
         output.write(0, [block[i] ^ y[i] for i in range(4)])
@@ -62,12 +67,10 @@ def add_y(c: Circuit) -> None:
 
 def inner_block(c: Circuit, decrypt: bool) -> None:
     """All the steps for a message block that is not the last, in one call."""
-    y, offset, output, block = (
-        c.buffer("y", 4),
-        c.buffer("offset", 2),
-        c.buffer("output", 4),
-        c.buffer("block", 4),
-    )
+    y = c.buffer("y", 4)
+    offset = c.buffer("offset", 2)
+    output = c.buffer("output", 4)
+    block = c.buffer("block", 4)
     with c.step("L times 2"):
         doubled = _doubled(offset.read(0, 2))
         offset.write(0, doubled)
@@ -79,6 +82,7 @@ def inner_block(c: Circuit, decrypt: bool) -> None:
 
 
 def wipe(c: Circuit) -> None:
+    """Overwrite the mode's state with zeros."""
     with c.step("wiping"):
         c.buffer("state", 10).write(0, [0] * 10)
 
@@ -98,6 +102,7 @@ def same_tag(c: Circuit) -> None:
 
 
 def linear_steps(masked: bool) -> dict[str, Callable[[Circuit], None]]:
+    """The steps that work on one share at a time, by the names of their functions."""
     return {
         "start": partial(start, masked=masked),
         "double": partial(multiply, factor=2),

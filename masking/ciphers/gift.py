@@ -15,7 +15,7 @@ from .bits import exchange, move_bits, rotate_fields, swap_bits
 
 
 def sub_cells(s: Sequence[Word]) -> list[Word]:
-    """Every non-linear step is a Toffoli gate, so masked GIFT needs no fresh randomness."""
+    """The S-box on four slices. Each non-linear step is a Toffoli gate, so masking needs no randomness."""
     s0, s1, s2, s3 = s
     s1 ^= s0 & s2
     s0 ^= s1 & s3
@@ -37,10 +37,11 @@ def inverse_sub_cells(s: Sequence[Word]) -> list[Word]:
     return [s0, s1, s2, s3]
 
 
-def _swapped(value: int, steps: Sequence[tuple[int, int]]) -> int:
+def _swap_constant_bits(value: int, steps: Sequence[tuple[int, int]]) -> int:
+    """`swap_bits`, on an integer."""
     for shift, mask in steps:
-        difference = (value ^ value >> shift) & mask
-        value ^= difference ^ difference << shift
+        difference = (value ^ (value >> shift)) & mask
+        value ^= difference ^ (difference << shift)
     return value
 
 
@@ -48,22 +49,23 @@ def _updated(word: Word, times: int) -> Word:
     """The classical key update, which rotates a word's halves right by 2 and 12."""
     moves: dict[int, int] = {}
     for start, count in ((16, 2 * times % 16), (0, 12 * times % 16)):
-        for rotation, mask in ((count, 0xFFFF >> count), (count + 16, 0xFFFF ^ 0xFFFF >> count)):
-            moves[rotation] = moves.get(rotation, 0) | mask << start
+        for rotation, mask in ((count, 0xFFFF >> count), (count + 16, 0xFFFF ^ (0xFFFF >> count))):
+            moves[rotation] = moves.get(rotation, 0) | (mask << start)
     return move_bits(word, {rotation: mask for rotation, mask in moves.items() if mask})
 
 
 class GiftCircuits(BlockCircuit, ABC):
-    """The rounds. Each group of `layouts` rounds has its U keys and then its V keys."""
+    """What both sizes of GIFT share. The keys of each group of `layouts` rounds are all U and then all V."""
 
     reference: gift.Gift
     #: For each layout, the `swap_bits` steps that lead to it from the classical one.
     to_layout: Sequence[Sequence[tuple[int, int]]]
 
-    def __init__(self, reference: gift.Gift, wish: CircuitOptions) -> None:
+    def __init__(self, reference: gift.Gift, options: CircuitOptions) -> None:
         super().__init__(reference)
-        self._masked, self._rotates = wish.masked, wish.rotates
-        self._on_the_fly = wish.settings.get("round-keys") == "on-the-fly"
+        self._masked = options.masked
+        self._rotates = options.rotates
+        self._on_the_fly = options.settings.get("round-keys") == "on-the-fly"
 
     @property
     def layouts(self) -> int:
@@ -74,10 +76,12 @@ class GiftCircuits(BlockCircuit, ABC):
         return 4 if self._on_the_fly else 2 * self.reference.rounds
 
     @abstractmethod
-    def pack(self, block: Buffer) -> list[Word]: ...
+    def pack(self, block: Buffer) -> list[Word]:
+        """Read the input as four slices."""
 
     @abstractmethod
-    def unpack(self, block: Buffer, s: Sequence[Word]) -> None: ...
+    def unpack(self, block: Buffer, s: Sequence[Word]) -> None:
+        """Write four slices as the output."""
 
     @abstractmethod
     def perm_bits(self, s: Sequence[Word], layout: int, direction: int) -> list[Word]:
@@ -92,7 +96,8 @@ class GiftCircuits(BlockCircuit, ABC):
         """U and V, from the four words of the classical schedule, the lowest first."""
 
     @abstractmethod
-    def expand(self, c: Circuit, keys: Buffer, key: Buffer) -> None: ...
+    def expand(self, c: Circuit, keys: Buffer, key: Buffer) -> None:
+        """Write every round's key, in that round's layout."""
 
     def key_schedule(self, c: Circuit) -> None:
         keys, key = c.buffer("keys", self.key_words, Role.KEYS), c.buffer("key", 4)
@@ -105,29 +110,35 @@ class GiftCircuits(BlockCircuit, ABC):
         self,
         words: Sequence[Word],
         steps: Sequence[tuple[int, int]],
-        swapped: Sequence[int],
+        inverted_bits: Sequence[int],
         back: bool = False,
     ) -> list[Word]:
-        """`exchange`, on words in which the `swapped` bits of each position are inverted.
+        """`exchange`, on words in which the `inverted_bits` bits of each position are inverted.
 
         That is what reversing bytes does. Once such a bit is in the index, renaming the words undoes it.
         """
-        for step in steps[::-1] if back else steps:
-            flip = (step[1] in swapped) << step[0]
-            words = exchange([words[i ^ flip * back] for i in range(4)], [step])
-            words = [words[i ^ flip * (not back)] for i in range(4)]
+        for index_bit, position_bit in reversed(steps) if back else steps:
+            flip = 1 << index_bit if position_bit in inverted_bits else 0
+            if back:
+                words = [words[i ^ flip] for i in range(4)]
+            words = exchange(words, [(index_bit, position_bit)])
+            if not back:
+                words = [words[i ^ flip] for i in range(4)]
         return list(words)
 
     def key_index(self, round: int) -> int:
-        return round // self.layouts * 2 * self.layouts + round % self.layouts
+        """Where a round's U is among the round keys. Its V is `layouts` words further."""
+        group, layout = divmod(round, self.layouts)
+        return 2 * self.layouts * group + layout
 
     def crypt(self, c: Circuit, decrypt: bool) -> None:
         output, block, keys = self.declare(c)
-        rounds, (u, v) = self.reference.rounds, self.reference.keyed_slices
+        rounds = self.reference.rounds
+        u, v = self.reference.keyed_slices
         constants = c.table(
             "constants",
             (
-                _swapped(self.constant(bits), self.to_layout[round % self.layouts])
+                _swap_constant_bits(self.constant(bits), self.to_layout[round % self.layouts])
                 for round, bits in enumerate(gift.round_constants(rounds))
             ),
         )
@@ -137,9 +148,11 @@ class GiftCircuits(BlockCircuit, ABC):
             pair = None
             if self._on_the_fly:
                 with c.step("the round key"):
-                    s[4:] = [_updated(s[7], -1), *s[4:7]] if decrypt else s[4:]
+                    if decrypt:
+                        s[4:] = [_updated(s[7], -1), *s[4:7]]
                     pair = self.round_key(s[4:], round % self.layouts)
-                    s[4:] = s[4:] if decrypt else [*s[5:], _updated(s[4], 1)]
+                    if not decrypt:
+                        s[4:] = [*s[5:], _updated(s[4], 1)]
             with c.step("AddRoundKey"):
                 s[u] ^= pair[0] if pair else keys[self.key_index(round)]
                 s[v] ^= pair[1] if pair else keys[self.key_index(round) + self.layouts]
@@ -170,7 +183,7 @@ class GiftCircuits(BlockCircuit, ABC):
 
 
 class Gift128(GiftCircuits):
-    """Sections 4.2 and 5.2 of the paper. Slice 3 never moves."""
+    """GIFT-128, as in sections 4.2 and 5.2 of the paper. Slice 3 never moves."""
 
     to_layout = (
         ((3, 0x11111111), (6, 0x03030303), (9, 0x00550055), (18, 0x00003333)),
@@ -198,30 +211,35 @@ class Gift128(GiftCircuits):
     transposition = ((0, 3), (0, 1), (1, 4), (1, 2), (1, 0))
 
     @property
-    def _swapped(self) -> Sequence[int]:
+    def _inverted_bits(self) -> Sequence[int]:
+        """The bits of each position that are left inverted, where reversing the bytes would cost too much."""
         return () if self._rotates or self.reference.sliced else (3, 4)
 
     def constant(self, bits: int) -> int:
-        return 1 << 31 | bits
+        return (1 << 31) | bits
 
     def pack(self, block: Buffer) -> list[Word]:
-        words = [word if self._swapped else word.swap_bytes() for word in block.read(0, 4)]
+        words = [word if self._inverted_bits else word.swap_bytes() for word in block.read(0, 4)]
         if self.reference.sliced:
             return words
-        a, b, c, d = self.transpose(words[::-1], self.transposition, self._swapped)
+        a, b, c, d = self.transpose(words[::-1], self.transposition, self._inverted_bits)
         return [a, c, b, d]
 
     def unpack(self, block: Buffer, s: Sequence[Word]) -> None:
         if not self.reference.sliced:
-            s = self.transpose([s[0], s[2], s[1], s[3]], self.transposition, self._swapped, back=True)[::-1]
-        block.write(0, (word if self._swapped else word.swap_bytes() for word in s))
+            s = self.transpose([s[0], s[2], s[1], s[3]], self.transposition, self._inverted_bits, back=True)[
+                ::-1
+            ]
+        block.write(0, (word if self._inverted_bits else word.swap_bytes() for word in s))
 
     def round_key(self, classical: Sequence[Word], layout: int) -> list[Word]:
         return [swap_bits(word, *self.to_layout[layout]) for word in (classical[2], classical[0])]
 
     def perm_bits(self, s: Sequence[Word], layout: int, direction: int) -> list[Word]:
         if layout == 2:
-            low, high = (0x00005555, 0x55550000)[::direction]
+            low, high = 0x00005555, 0x55550000
+            if direction < 0:
+                low, high = high, low
             return [
                 swap_bits(s[0], (1, low)).ror(16),
                 rotate_fields(s[1], 2, 1),
@@ -232,8 +250,9 @@ class Gift128(GiftCircuits):
         return [rotate_fields(word, width, direction * (i + 1) * step) for i, word in enumerate(s)]
 
     def expand(self, c: Circuit, keys: Buffer, key: Buffer) -> None:
-        """Ten classical rounds give every word in every layout. Ten rounds on, U and V have changed places
-        and been updated twice and thrice (table 8).
+        """Ten classical rounds give every word in every layout.
+
+        Ten rounds on, U and V have changed places and been updated twice and thrice (table 8).
         """
         with c.step("classical schedule"):
             v = [key[i].swap_bytes() for i in (3, 2, 1, 0)]  # round r's V is v[r], and its U is v[r + 2]
@@ -260,7 +279,8 @@ class Gift128(GiftCircuits):
             pair = [swap_bits(word, *self.to_layout[round % 5]) for word in (u, v)]
         for later in range(round, 40, 10):
             with c.step("ten rounds on"):
-                pair = self._ten_on(pair[0], pair[1], round % 5) if later > round else pair
+                if later > round:
+                    pair = self._ten_on(pair[0], pair[1], round % 5)
                 keys[self.key_index(later)], keys[self.key_index(later) + 5] = pair
 
     def _ten_on(self, u: Word, v: Word, layout: int) -> list[Word]:
@@ -280,7 +300,10 @@ class Gift128(GiftCircuits):
 
 
 class Gift64(GiftCircuits):
-    """Sections 4.1 and 5.1. Slice 0 never moves. Cell j of block b starts at the position j3 j2 b j1 j0."""
+    """GIFT-64, as in sections 4.1 and 5.1 of the paper.
+
+    Slice 0 never moves. Cell j of block b starts at the position j3 j2 b j1 j0.
+    """
 
     blocks = 2
     to_layout = (
@@ -307,21 +330,31 @@ class Gift64(GiftCircuits):
         return (0, 2, 1, 3) if self.reference.sliced else (1, 3, 0, 2)
 
     def constant(self, bits: int) -> int:
-        return 0x11 * (0x08000000 | bits >> 4 << 8 | bits & 15)
+        one_block = 0x08000000 | ((bits >> 4) << 8) | (bits & 0xF)
+        return one_block | (one_block << 4)
 
     @property
-    def _swapped(self) -> Sequence[int]:
-        return () if self._rotates else (3,) if self.reference.sliced else (3, 4)
+    def _inverted_bits(self) -> Sequence[int]:
+        """The bits of each position that are left inverted, where reversing the bytes would cost too much."""
+        if self._rotates:
+            return ()
+        return (3,) if self.reference.sliced else (3, 4)
+
+    @property
+    def _turn(self) -> int:
+        """A sliced block has 16-bit slices, so its bytes are reversed only within each half of a word."""
+        return 16 if self.reference.sliced else 0
 
     def pack(self, block: Buffer) -> list[Word]:
-        turn = 16 * self.reference.sliced
-        words = [block[i] if self._swapped else block[i].swap_bytes().ror(turn) for i in self._order]
-        return self.transpose(words, self.transposition, self._swapped)
+        words = [
+            block[i] if self._inverted_bits else block[i].swap_bytes().ror(self._turn) for i in self._order
+        ]
+        return self.transpose(words, self.transposition, self._inverted_bits)
 
     def unpack(self, block: Buffer, s: Sequence[Word]) -> None:
-        words = self.transpose(s, self.transposition, self._swapped, back=True)
+        words = self.transpose(s, self.transposition, self._inverted_bits, back=True)
         for i, word in zip(self._order, words, strict=True):
-            block[i] = word if self._swapped else word.ror(16 * self.reference.sliced).swap_bytes()
+            block[i] = word if self._inverted_bits else word.ror(self._turn).swap_bytes()
 
     def round_key(self, classical: Sequence[Word], layout: int) -> list[Word]:
         """The nibbles of U and V take the places of the two blocks, and then each fills both."""
@@ -343,5 +376,7 @@ class Gift64(GiftCircuits):
             words = c.stage(words)
             with c.step("four rounds on"):
                 for i, word in enumerate(words):
-                    words[i] = keys[first + i // 2 + i % 2 * 4] = move_bits(word, self.update[i // 2][i % 2])
+                    layout, u_or_v = divmod(i, 2)
+                    words[i] = move_bits(word, self.update[layout][u_or_v])
+                    keys[first + 4 * u_or_v + layout] = words[i]
         c.stage(words)

@@ -10,20 +10,25 @@ from .base import BlockCircuit, CircuitOptions, Family
 from .gift import Gift64, Gift128
 
 
-def _gift(cipher: gift.Gift, wish: CircuitOptions) -> BlockCircuit:
-    return (Gift128 if cipher.block_bytes == 16 else Gift64)(cipher, wish)
+def _gift(cipher: gift.Gift, options: CircuitOptions) -> BlockCircuit:
+    return Gift128(cipher, options) if cipher.block_bytes == 16 else Gift64(cipher, options)
 
 
-def _aes(cipher: aes.Aes, wish: CircuitOptions) -> BlockCircuit:
-    """Masked AES fits 16 KB only with two MixColumns each way, not four."""
-    table = wish.settings.get("key-schedule") == "table"
-    if wish.variant == "barrel-shiftrows":
-        return (
-            BarrelAes(cipher, table=table) if wish.rotates else WideBarrelAes(cipher, table, not wish.looped)
-        )
-    order = "plain" if not wish.masked else "two-bits" if wish.gadget is TWO_BITS else "shared"
-    semi = wish.variant == "semi-fixsliced" or (wish.must_fit_16k and wish.masked)
-    return AesCircuits(cipher, 2 if semi else 4, order, table)
+def _sbox_order(options: CircuitOptions) -> str:
+    if not options.masked:
+        return "plain"
+    return "two-bits" if options.gadget is TWO_BITS else "shared"
+
+
+def _aes(cipher: aes.Aes, options: CircuitOptions) -> BlockCircuit:
+    table = options.settings.get("key-schedule") == "table"
+    if options.variant == "barrel-shiftrows":
+        if options.rotates:
+            return BarrelAes(cipher, table=table)
+        return WideBarrelAes(cipher, table=table, whole_rounds=not options.looped)
+    # Masked AES fits 16 KB only with two MixColumns each way, not four.
+    semi = options.variant == "semi-fixsliced" or (options.must_fit_16k and options.masked)
+    return AesCircuits(cipher, period=2 if semi else 4, order=_sbox_order(options), table=table)
 
 
 _FAMILIES = (
@@ -34,4 +39,5 @@ _FAMILIES = (
 
 
 def family_of(cipher: BlockCipher) -> Family:
+    """The circuits and the gadgets of a reference cipher."""
     return next(family for family in _FAMILIES if family.name == cipher.family)

@@ -11,7 +11,6 @@ skinny_layout.py has the layout. Four things differ from the paper:
 
 from collections.abc import Sequence
 from functools import reduce
-from itertools import accumulate
 from operator import xor
 
 from ...core.ciphers import gift, skinny
@@ -34,13 +33,14 @@ _FIXED_ROWS = (0x00020000, 0, 0x00020000 ^ ONES, 0x00020000 ^ ONES)
 
 
 def sub_cells(state: Sequence[Word], layout: BitPositions, inverse: bool) -> list[Word]:
-    """`layout` is that of the S-box's input. Masked, it needs no fresh randomness."""
-    s, factors = list(state), dict[int, Word]()
+    """The S-box, whose input has `layout`. Masked, it needs no fresh randomness."""
+    s = list(state)
+    factors: dict[int, Word] = {}  # the latest first factor, cut out of its word
     lane_mask = LOW_LANE if len(s) == 4 else ONES
-    for target, first, second in _GATES[:: -1 if inverse else 1]:
+    for target, first, second in reversed(_GATES) if inverse else _GATES:
         (t, t_lane), (a, a_lane), (b, b_lane) = map(layout.find, (target, first, second))
         if first not in factors:
-            factors = {first: s[a] & lane_mask << a_lane}
+            factors = {first: s[a] & (lane_mask << a_lane)}
         s[t] ^= factors[first].rol(t_lane - a_lane) & s[b].rol(t_lane - b_lane)
     return s
 
@@ -72,35 +72,33 @@ def next_tweakey(rows: Sequence[Word], array: int) -> list[Word]:
         masks: dict[tuple[int, int], int] = {}
         for column, cell in enumerate(skinny.TWEAKEY_PERMUTATION[first : first + 4]):
             source = cell // 4, 8 * (cell - column) % 32
-            masks[source] = masks.get(source, 0) | 0xFF << 8 * column
+            masks[source] = masks.get(source, 0) | (0xFF << (8 * column))
         row = reduce(xor, (rows[at].ror(turn) & mask for (at, turn), mask in masks.items()))
-        if array == 1:
-            row = row.rol(1) & 0xFEFEFEFE ^ (row ^ row.rol(2)).ror(7) & 0x01010101
-        elif array == 2:
-            row = row.ror(1) & 0x7F7F7F7F ^ (row ^ row.ror(6)).rol(7) & 0x80808080
+        if array == 1:  # TK2's LFSR
+            row = (row.rol(1) & 0xFEFEFEFE) ^ ((row ^ row.rol(2)).ror(7) & 0x01010101)
+        elif array == 2:  # TK3's LFSR
+            row = (row.ror(1) & 0x7F7F7F7F) ^ ((row ^ row.ror(6)).rol(7) & 0x80808080)
         top.append(row)
     return [*top, *rows[:2]]
 
 
 class SkinnyCircuits(BlockCircuit):
-    """Each round has a key word for each word of the state, with the constants in it."""
+    """Skinny-128. Each round has a key word for each word of the state, with the constants in it."""
 
     always_looped = True  # unrolled, the key schedule would be larger than the cipher
 
-    def __init__(self, reference: skinny.Skinny, wish: CircuitOptions) -> None:
+    def __init__(self, reference: skinny.Skinny, options: CircuitOptions) -> None:
         super().__init__(reference)
-        self.blocks = int(wish.settings.get("blocks", 1))
+        self.blocks = int(options.settings.get("blocks", 1))
         # Run once for each share, the schedule would add its constants twice.
-        self.linear_schedule = not wish.masked
+        self.linear_schedule = not options.masked
         # The rounds in a loop's body. Unrolled, masked code and code with no rotations outgrow 64 KB.
-        fastest = reference.rounds if wish.rotates and not wish.masked else 2 * PERIOD
-        self._stride = PERIOD if wish.looped else fastest
+        fastest = reference.rounds if options.rotates and not options.masked else 2 * PERIOD
+        self._stride = PERIOD if options.looped else fastest
         self._width = 4 * self.blocks
-        self._layouts = list(
-            accumulate(
-                range(PERIOD), lambda layout, _: layout.following(), initial=BitPositions.first(self.blocks)
-            )
-        )
+        self._layouts = [BitPositions.first(self.blocks)]
+        for _ in range(PERIOD):
+            self._layouts.append(self._layouts[-1].following())
 
     @property
     def key_words(self) -> int:
@@ -108,7 +106,8 @@ class SkinnyCircuits(BlockCircuit):
 
     def crypt(self, c: Circuit, decrypt: bool) -> None:
         output, block, keys = self.declare(c)
-        rounds, stride = self.reference.rounds, self._stride
+        rounds = self.reference.rounds
+        stride = self._stride
         with c.step("packing"):
             # A plain NOT would be put off until the next stage, and unrolled code has none.
             ones = ONES if stride < rounds else c.table("ones", [ONES])[0]
@@ -145,17 +144,20 @@ class SkinnyCircuits(BlockCircuit):
     def key_schedule(self, c: Circuit) -> None:
         """One loop leaves each round's two rows where its key words belong, and another slices them."""
         keys = c.buffer("keys", self.key_words, Role.KEYS)
-        key, rounds = c.buffer("key", self.reference.key_bytes // 4), self.reference.rounds
+        key = c.buffer("key", self.reference.key_bytes // 4)
+        rounds = self.reference.rounds
         constants = c.table(
-            "constants", (bits & 15 | bits >> 4 << 8 for bits in gift.round_constants(rounds))
+            "constants", ((bits & 0xF) | ((bits >> 4) << 8) for bits in gift.round_constants(rounds))
         )
         with c.step("the tweakey"):
             rows = key.read(0, self.reference.key_bytes // 4)
         for round in range(rounds):
-            rows = rows if round % 2 else c.stage(rows)
+            if round % 2 == 0:
+                rows = c.stage(rows)
             with c.step("the round's rows"):
                 constant = constants[round]
-                top, second = reduce(xor, rows[0::4], constant & 15), reduce(xor, rows[1::4], constant >> 8)
+                top = reduce(xor, rows[0::4], constant & 0xF)
+                second = reduce(xor, rows[1::4], constant >> 8)
                 keys.write(self._width * round, [top, second])
             with c.step("next tweakey"):
                 rows = [
@@ -165,7 +167,8 @@ class SkinnyCircuits(BlockCircuit):
         for round in range(rounds):
             if round % PERIOD == 0:
                 c.stage([])
-            layout, first = self._layouts[(round + 1) % PERIOD], self._width * round
+            layout = self._layouts[(round + 1) % PERIOD]
+            first = self._width * round
             with c.step("into the round's layout"):
                 top, second = keys[first], keys[first + 1].rol(8)
                 for i in range(self._width):

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from ..circuit import Word, ror
 from .bits import exchange, swapmove
 
+#: The layout repeats after this many rounds.
 PERIOD = 4
 #: The bit of a cell that each bit becomes at the end of the S-box.
 RENAMED = (5, 3, 0, 4, 6, 7, 2, 1)
@@ -27,7 +28,7 @@ LOW_LANE = 0x55555555
 
 
 class BitPositions(NamedTuple):
-    """`places` has each row's place in column 0, and `words` the slices of each word, lane 0 first."""
+    """The layout in one round: each row's place in column 0, and the slices of each word, lane 0 first."""
 
     places: tuple[int, ...]
     words: tuple[tuple[int, ...], ...]
@@ -52,20 +53,21 @@ class BitPositions(NamedTuple):
         return next((at, word.index(bit)) for at, word in enumerate(self.words) if bit in word)
 
     def row_mask(self, row: int) -> int:
-        return 0x03030303 << 2 * (self.places[row] % 4)
+        return 0x03030303 << (2 * (self.places[row] % 4))
 
     def constant(self, rows: Sequence[int], word: int) -> int:
         """One word of a public block, given as little-endian rows, in all the lanes that it fills."""
         lanes = self.words[word] * (2 // len(self.words[word]))
         return sum(
-            ror(cells >> bit & 0x01010101, -2 * place - lane)
+            ror((cells >> bit) & 0x01010101, -2 * place - lane)
             for cells, place in zip(rows, self.places, strict=True)
             for lane, bit in enumerate(lanes)
         )
 
     def slice_key(self, top: Word, second: Word, word: int) -> Word:
         """One word of the block whose rows are `top`, `top`, `second` and `top`."""
-        bits, at = self.words[word], [2 * place for place in self.places]
+        bits = self.words[word]
+        at = [2 * place for place in self.places]
 
         def pick(row: Word) -> Word:
             return reduce(xor, ((row.ror(bit) & 0x01010101).rol(lane) for lane, bit in enumerate(bits)))
@@ -82,7 +84,8 @@ def move(words: Sequence[Word], source: BitPositions, target: BitPositions) -> l
 
 
 #: Each row's place within a column, and the column in which it starts.
-_SLOTS, _COLUMNS = [place % 4 for place in _FIRST_PLACES], [place // 4 for place in _FIRST_PLACES]
+_SLOTS = [place % 4 for place in _FIRST_PLACES]
+_COLUMNS = [place // 4 for place in _FIRST_PLACES]
 #: For one block and for two, the exchanges between a word's index and the three low bits of a position.
 _TRANSPOSITIONS = {1: ((1, 2), (1, 0), (0, 1)), 2: ((0, 0), (1, 1), (2, 2))}
 
@@ -100,6 +103,7 @@ def pack(rows: Sequence[Word]) -> list[Word]:
 
 
 def unpack(words: Sequence[Word]) -> list[Word]:
+    """The inverse of `pack`."""
     blocks = len(words) // 4
     words = exchange(words if blocks == 2 else _pair_up(words), _TRANSPOSITIONS[blocks][::-1])
     return [

@@ -216,6 +216,6 @@ def test_the_committed_orders_are_valid_and_better_than_a_short_search(name):
     for output, a, _, b in (GATES[index] for index in ORDERS[name]):
         assert {a, b} <= known and output not in known
         known.add(output)
-    cost = anneal.SEARCHES[name][0]
+    cost = anneal.SEARCHES[name].cost
     assert len(known) == 8 + len(GATES)
     assert cost(ORDERS[name]) < cost(anneal.anneal(name, 1000)) < cost(range(len(GATES)))

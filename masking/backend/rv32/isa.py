@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from ....core.errors import MasklabError
+from ....core.integers import round_up
 from ....core.isa import rv32_cores, rv32_decode
 from ....core.isa.instruction import LR, REGISTER_SLOTS, signed
 from ...circuit import Gate
-from ..interface import LOADS, MEMORY, InstructionSet, Placed, Selection, line
+from ..interface import LOADS, MEMORY, InstructionSet, Placed, SearchSize, Selection, line
 from ..spilling import prune
 from .select import REACH, Rv32Selector, is_immediate
 
@@ -15,8 +16,13 @@ _SLOT_OF = {name: slot for slot, name in _NAMES.items() if slot is not None}
 #: Compressed instructions reach the first eight. Then come those that need no saving.
 _ORDER = [*(f"a{n}" for n in range(6)), "s0", "s1", "a6", "a7", *(f"t{n}" for n in range(7))]
 _ORDER += [*(f"s{n}" for n in range(2, 12)), "ra"]
-_SHORT = {_SLOT_OF[name] for name in _ORDER[:8]}
+_COMPRESSIBLE = {_SLOT_OF[name] for name in _ORDER[:8]}
 _LOGIC = {"xor": "xor", "reveal": "xor", "and": "and", "or": "or"}
+#: An immediate or an offset has 12 bits with a sign.
+_LEAST_IMMEDIATE, _MOST_IMMEDIATE = -2048, 2047
+_STACK_ALIGNMENT = 16
+#: A stage with fewer instructions than this gets a wider search.
+_SHORT_STAGE = 400
 
 
 def _load_constant(register: str, value: int | str | None) -> list[str]:
@@ -25,19 +31,25 @@ def _load_constant(register: str, value: int | str | None) -> list[str]:
     low = signed(value & 0xFFF, 12)
     if is_immediate(value):
         return [line("addi", register, "zero", low)]
-    upper = line("lui", register, f"{value - low >> 12 & 0xFFFFF:#x}")
-    return [upper, *[line("addi", register, register, low)] * bool(low)]
+    upper = ((value - low) >> 12) & 0xFFFFF
+    lines = [line("lui", register, f"{upper:#x}")]
+    if low:
+        lines.append(line("addi", register, register, low))
+    return lines
 
 
 def _add(result: str, first: str, amount: int) -> list[str]:
-    step = max(min(amount, 2047), -2048)
-    return [
-        line("addi", result, first, step),
-        *(_add(result, result, amount - step) if step != amount else []),
-    ]
+    """Add a constant, in as many steps as its size needs."""
+    step = max(min(amount, _MOST_IMMEDIATE), _LEAST_IMMEDIATE)
+    lines = [line("addi", result, first, step)]
+    if step != amount:
+        lines += _add(result, result, amount - step)
+    return lines
 
 
 class Rv32(InstructionSet):
+    """The back end for RV32I. `ra` is the public register."""
+
     processor = rv32_cores.RV32I
     registers = tuple(_SLOT_OF[name] for name in _ORDER)
     rotates = False
@@ -58,9 +70,11 @@ class Rv32(InstructionSet):
         selections = (Rv32Selector(eager).select(gates, exits) for eager in (False, True))
         return min(selections, key=lambda selection: len(prune(selection.code, selection.exits)))
 
-    def search(self, instructions: int) -> tuple[int, int]:
+    def search(self, instructions: int) -> SearchSize:
         """A wider search pays in short stages, where it finds more operands that compress."""
-        return (12, 6) if instructions < 400 else (2, 4)
+        if instructions < _SHORT_STAGE:
+            return SearchSize(beam=12, window=6)
+        return super().search(instructions)
 
     def address(self, placed: Placed) -> tuple[int | None, int | None, int]:
         register, base, offset = super().address(placed)
@@ -71,52 +85,50 @@ class Rv32(InstructionSet):
         instruction, result, first, second, _ = placed
         op = instruction.op
         if op in _LOGIC:
-            short = result == first and {first, second} <= _SHORT
+            short = result == first and {first, second} <= _COMPRESSIBLE
             return "alu immediate" if second is None else "alu register", 2 if short else 4
         if op == "shift":
-            return "shift by immediate", 2 if result == second and (
-                result in _SHORT or not int(instruction.immediate or 0) & 1
-            ) else 4
+            short = result == second and (result in _COMPRESSIBLE or not instruction.shifts_right)
+            return "shift by immediate", 2 if short else 4
         if op == "look-up":
             return "load", 6
         if op in MEMORY:
             register, base, _ = self.address(placed)
-            return "load" if op in LOADS else "store", 2 if base is None or {base, register} <= _SHORT else 4
+            short = base is None or {base, register} <= _COMPRESSIBLE
+            return "load" if op in LOADS else "store", 2 if short else 4
         if op == "constant":
             return "upper immediate", 4 * len(_load_constant("", instruction.immediate))
         return {"advance": "alu immediate", "move": "alu register", "clear": "shift by register"}[op], 4
 
     def stall(self, previous: Placed | None, placed: Placed) -> int:
-        if previous is None or previous.instruction.op not in LOADS or previous.result not in placed[2:]:
+        if previous is None or previous.instruction.op not in LOADS or previous.result not in placed.sources:
             return 0
-        return self.processor.load_use_cycles << (previous.instruction.op == "look-up")
+        if previous.instruction.op == "look-up":  # a byte takes longer to arrive
+            return 2 * self.processor.load_use_cycles
+        return self.processor.load_use_cycles
 
     def text(self, placed: Placed) -> list[str]:
         instruction = placed.instruction
-        op, immediate = instruction.op, instruction.immediate
+        op = instruction.op
         if op in MEMORY and op != "look-up":
             register, base, offset = self.address(placed)
             address = f"{offset}({'sp' if base is None else _NAMES[base]})"
             return [line("lw" if op in LOADS else "sw", _NAMES[register], address)]
-        result, first, second = (_NAMES[register] for register in placed[1:4])
+        result, first, second = (
+            _NAMES[register] for register in (placed.result, placed.first, placed.second)
+        )
         if op == "constant":
-            return _load_constant(result, immediate)
+            return _load_constant(result, instruction.immediate)
         if op in _LOGIC and placed.second is None:
-            return [line(f"{_LOGIC[op]}i", result, first, signed(int(immediate or 0), 32))]
+            return [line(f"{_LOGIC[op]}i", result, first, signed(instruction.number, 32))]
         if op == "shift":
-            right = int(immediate or 0) & 1
-            return [
-                line(
-                    "srli" if right else "slli",
-                    result,
-                    second,
-                    instruction.rotation if right else 32 - instruction.rotation,
-                )
-            ]
+            if instruction.shifts_right:
+                return [line("srli", result, second, instruction.rotation)]
+            return [line("slli", result, second, 32 - instruction.rotation)]
         if op == "look-up":
             return [line("add", result, first, second), line("lbu", result, f"0({result})")]
         if op == "advance":
-            return _add(result, first, 4 * int(immediate or 0))
+            return _add(result, first, 4 * instruction.number)
         if op == "clear":
             return [line("sll", result, "zero", "zero")]
         if op in _LOGIC and result == second != first:
@@ -131,21 +143,26 @@ class Rv32(InstructionSet):
 
     def framed(self, body: Sequence[str], used: set[int], slots: int) -> list[str]:
         saved = [name for name in _ORDER if name.startswith("s") and _SLOT_OF[name] in used]
-        saved += ["ra"] * (LR in used or any(text.split()[:1] in (["jal"], ["bnez"]) for text in body))
-        size = -(-4 * (slots + len(saved)) // 16) * 16
-        if size >= 2048:
+        calls_or_loops = any(text.split()[:1] in (["jal"], ["bnez"]) for text in body)
+        if LR in used or calls_or_loops:
+            saved.append("ra")
+        size = round_up(4 * (slots + len(saved)), _STACK_ALIGNMENT)
+        if size > _MOST_IMMEDIATE:
             raise MasklabError("the circuit keeps too many words at once for RV32's stack frames of 2 KB")
         places = [(name, f"{4 * (slots + at)}(sp)") for at, name in enumerate(saved)]
         if not size:
             return self.returning(body)
-        saving, restoring = ([line(op, *place) for place in places] for op in ("sw", "lw"))
+        saving = [line("sw", *place) for place in places]
+        restoring = [line("lw", *place) for place in places]
         return self.returning([*_add("sp", "sp", -size), *saving, *body, *restoring, *_add("sp", "sp", size)])
 
     def scrub(self, dirty: set[int], public: int) -> list[str]:
         """Restoring the saved registers could load none, so the load bus is cleared here too."""
         lines = [line("sll", "zero", "zero", "zero") + "    // leave no share behind"]
         lines += [
-            line("addi", name, "zero", 0) for name in _ORDER if name[0] in "at" and _SLOT_OF[name] in dirty
+            line("addi", name, "zero", 0)
+            for name in _ORDER
+            if name.startswith(("a", "t")) and _SLOT_OF[name] in dirty
         ]
         slots = sorted({self.slot_base, *(location for location in dirty if location >= self.slot_base)})
         return [
@@ -179,6 +196,7 @@ class Rv32(InstructionSet):
                 *_add("a0", "a0", step),
             ]
 
+        # Whole words while both pointers are aligned and four bytes are left, and then single bytes.
         body = [line("or", "a4", "a0", "a1"), line("andi", "a4", "a4", 3), line("bne", "a4", "zero", "3f")]
         body += [*_load_constant("a5", 4), line("bltu", "a2", "a5", "3f")]
         body += [
@@ -189,8 +207,6 @@ class Rv32(InstructionSet):
             line("beq", "a2", "zero", "5f"),
         ]
         body += ["4:", *copy("lbu", "sb", 1), line("bne", "a2", "zero", "4b"), "5:"]
-        return (
-            self.framed([*body, *self.scrub({_SLOT_OF["a4"]}, 0)], set(), 1)
-            if scrub
-            else self.returning(body)
-        )
+        if not scrub:
+            return self.returning(body)
+        return self.framed([*body, *self.scrub({_SLOT_OF["a4"]}, public=0)], used=set(), slots=1)

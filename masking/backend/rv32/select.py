@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from ...circuit import ONES, Gate, ror, swap_bytes
 from ..interface import Selection, Value
+from ..select import whole_bytes
 from ..shift_select import ShiftSelector
 
 #: An offset has 12 bits with a sign, and a pointer is moved by one such step.
@@ -12,11 +13,12 @@ REACH = 480
 
 
 def is_immediate(value: int) -> bool:
-    return value + 2048 & ONES < 4096
+    """Whether a word fits an instruction's 12 signed bits."""
+    return ((value + 2048) & ONES) < 4096
 
 
 class Rv32Selector(ShiftSelector):
-    """A complement that waits is free until it meets an AND. With `eager`, a NOT is computed at once."""
+    """The selector for RV32I. A complement waits until it meets an AND, but not with `eager`."""
 
     reach = REACH
 
@@ -33,7 +35,8 @@ class Rv32Selector(ShiftSelector):
 
     def _gate(self, gate: Gate, *inputs: Value) -> Value:
         """A rotation that several gates take apart is cheaper done once."""
-        value, shared = super()._gate(gate, *inputs), next(self._fan_outs) > 1
+        value = super()._gate(gate, *inputs)
+        shared = next(self._fan_outs) > 1
         if value.temp is None:
             return value
         if gate.op == "ror" and shared and self._needed == ONES:
@@ -42,18 +45,19 @@ class Rv32Selector(ShiftSelector):
             gate.op == "xor"
             and self._eager
             and value.offset == ONES
-            and any(one.temp is None for one in inputs)
+            and any(operand.temp is None for operand in inputs)
         ):
             return Value(self._complement(value.temp), value.rotation)
         return value
 
     def _keep_bits(self, a: Value, bits: int) -> Value:
         """A mask can come before or after a shift. That choice lets shifts both ways share one constant."""
-        after = ror(bits, self._next_rotation)
-        if (
-            not a.rotation
-            and min(bits, after, key=lambda m: (not is_immediate(m), m not in self._constants, m)) == bits
-        ):
+
+        def expense(mask: int) -> tuple[bool, bool, int]:
+            """An immediate is best, then a constant that is at hand, then the smaller one."""
+            return not is_immediate(mask), mask not in self._constants, mask
+
+        if not a.rotation and expense(bits) <= expense(ror(bits, self._next_rotation)):
             self._next_rotation = 0
         return super()._keep_bits(a, bits)
 
@@ -72,8 +76,8 @@ class Rv32Selector(ShiftSelector):
 
     def _mask(self, temp: int, mask: int, free: int) -> int:
         """Any constant will do that agrees on the bits that matter, so one that is at hand is taken."""
-        near = [mask & 0x7FF, mask | ONES ^ 0x7FF, *self._constants, mask]
-        constant = next(one for one in near if not (one ^ mask) & ~free)
+        near = [mask & 0x7FF, mask | (ONES ^ 0x7FF), *self._constants, mask]
+        constant = next(candidate for candidate in near if not (candidate ^ mask) & ~free)
         return self._with_constant("and", temp, constant, self._bits(temp) & constant)
 
     def _settle(self, value: Value) -> int:
@@ -108,7 +112,8 @@ class Rv32Selector(ShiftSelector):
     def _swap_bytes(self, a: Value) -> Value:
         if a.temp is None:
             return Value(None, 0, swap_bytes(a.offset))
-        source, bytes_1_and_3 = self._byte_aligned(a._replace(offset=0)), 0x00FF00FF
+        source = self._byte_aligned(a._replace(offset=0))
+        bytes_1_and_3 = 0x00FF00FF
         low = self._shift(self._with_constant("and", source, bytes_1_and_3), 24, 0xFFFFFF00)
         high = self._with_constant("and", self._shift(source, 8, 0x00FFFFFF), bytes_1_and_3)
-        return Value(self._emit("xor", low, high), (16 - (a.rotation & ~7)) % 32, swap_bytes(a.offset))
+        return Value(self._emit("xor", low, high), (16 - whole_bytes(a.rotation)) % 32, swap_bytes(a.offset))

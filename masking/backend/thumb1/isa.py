@@ -6,12 +6,16 @@ from ....core.errors import MasklabError
 from ....core.isa import cortex_m
 from ...circuit import Gate
 from ..interface import LOADS, MEMORY, InstructionSet, Placed, Selection, line
-from ..two_address import BINARY, HIGH_REGISTERS
+from ..two_address import BINARY, HIGH_REGISTERS, IMMEDIATE_LIMIT
 from .layout import lay_out
 from .select import REACH, Thumb1Selector
 
 _PUBLIC = 7
+#: A load or a store reaches this many words from sp.
 _MOST_SLOTS = 256
+#: The most bytes by which one instruction moves sp, and the most in whole words for another register.
+_MOST_SP_STEP = 508
+_MOST_POINTER_STEP = 252
 _MNEMONICS = {"xor": "eors", "reveal": "eors", "and": "ands", "and-not": "bics", "or": "orrs", "not": "mvns"}
 _FORMS = {
     **dict.fromkeys(_MNEMONICS, "two-register alu, 16-bit"),
@@ -39,14 +43,17 @@ def _listed(registers: Sequence[int], *more: str) -> str:
 
 
 def _in_steps(mnemonic: str, register: str, amount: int, most: int) -> list[str]:
+    """Add or subtract an amount, at most `most` at a time."""
     return [line(mnemonic, register, f"#{min(most, amount - done)}") for done in range(0, amount, most)]
 
 
 def _load_scratch(number: int) -> str:
-    return line("movs", "r7", f"#{number}") if number < 256 else line("ldr", "r7", f"={number}")
+    return line("movs", "r7", f"#{number}") if number < IMMEDIATE_LIMIT else line("ldr", "r7", f"={number}")
 
 
 class Thumb1(InstructionSet):
+    """The back end for ARMv6-M."""
+
     processor = cortex_m.ARMV6M
     registers = (0, 1, 2, 3, 4, 5, 6, _PUBLIC)
     two_address = True
@@ -61,12 +68,13 @@ class Thumb1(InstructionSet):
         return form, 2
 
     def stall(self, previous: Placed | None, placed: Placed) -> int:
-        return int(placed.instruction.op in MEMORY)
+        return 1 if placed.instruction.op in MEMORY else 0
 
     def text(self, placed: Placed) -> list[str]:
         instruction = placed.instruction
-        op, immediate, rotation = instruction.op, instruction.immediate, instruction.rotation
-        result, first, second = map(_name, placed[1:4])
+        op = instruction.op
+        immediate = instruction.immediate
+        result, first, second = map(_name, (placed.result, placed.first, placed.second))
         if op in BINARY or op == "not":
             return [line(_MNEMONICS[op], result, second)]
         match op:
@@ -84,19 +92,22 @@ class Thumb1(InstructionSet):
                 return [line("mov", result, second)]
             case "rotate":
                 return [line("rors", result, "r7")]
-            case "shift" if int(immediate or 0) & 1:
-                return [line("lsrs", result, second, f"#{rotation}")]
+            case "shift" if instruction.shifts_right:
+                return [line("lsrs", result, second, f"#{instruction.rotation}")]
             case "shift":
-                return [line("lsls", result, second, f"#{32 - rotation}")]
+                return [line("lsls", result, second, f"#{32 - instruction.rotation}")]
             case "swap-bytes":
                 return [line("rev16" if immediate else "rev", result, second)]
             case "clear":
                 return [_CLEAR if placed.result is None else line("adds", result, first, second)]
             case "advance":
-                amount = 4 * int(immediate or 0)
-                operands = [first, second] if placed.second is not None else [first] * (result != first)
-                operands += [f"#{abs(amount)}"] * (placed.second is None)
-                return [line("subs" if amount < 0 else "adds", result, *operands)]
+                mnemonic = "subs" if instruction.number < 0 else "adds"
+                amount = f"#{4 * abs(instruction.number)}"
+                if placed.second is not None:
+                    return [line(mnemonic, result, first, second)]
+                if result != first:
+                    return [line(mnemonic, result, first, amount)]
+                return [line(mnemonic, result, amount)]
         register, base, offset = self.address(placed)
         offset %= 4 * (_MOST_SLOTS if base is None else REACH)
         return [line("ldr" if op in LOADS else "str", _name(register), f"[{_name(base)}, #{offset}]")]
@@ -113,15 +124,18 @@ class Thumb1(InstructionSet):
         carriers = range(8 - len(high), 8)  # only low registers can be pushed
         low = sorted({_PUBLIC, *carriers, *(register for register in range(4, 8) if register in used)})
         pairs = [(_name(carrier), _name(register)) for carrier, register in zip(carriers, high, strict=True)]
+        save_high = [line("mov", carrier, register) for carrier, register in pairs]
+        restore_high = [line("mov", register, carrier) for carrier, register in pairs]
+        if high:
+            save_high.append(line("push", _listed(carriers)))
+            restore_high.insert(0, line("pop", _listed(carriers)))
         return [
             line("push", _listed(low, "lr")),
-            *(line("mov", *pair) for pair in pairs),
-            *[line("push", _listed(carriers))] * bool(high),
-            *_in_steps("sub", "sp", 4 * slots, 508),
+            *save_high,
+            *_in_steps("sub", "sp", 4 * slots, _MOST_SP_STEP),
             *body,
-            *_in_steps("add", "sp", 4 * slots, 508),
-            *[line("pop", _listed(carriers))] * bool(high),
-            *(line("mov", *pair[::-1]) for pair in pairs),
+            *_in_steps("add", "sp", 4 * slots, _MOST_SP_STEP),
+            *restore_high,
             line("pop", _listed(low, "pc")),
         ]
 
@@ -155,7 +169,7 @@ class Thumb1(InstructionSet):
         return [_load_scratch(count), store, "2:", *body, *again]
 
     def advance(self, location: int, words: int) -> list[str]:
-        steps = _in_steps("subs" if words < 0 else "adds", "r7", 4 * abs(words), 252)
+        steps = _in_steps("subs" if words < 0 else "adds", "r7", 4 * abs(words), _MOST_POINTER_STEP)
         return [line("ldr", "r7", self._slot(location)), *steps, line("str", "r7", self._slot(location))]
 
     def copy_bytes(self, scrub: bool) -> list[str]:
@@ -170,6 +184,7 @@ class Thumb1(InstructionSet):
                 *(line(op, at, f"#{step}") for op, at in (("adds", "r0"), ("adds", "r1"), ("subs", "r2"))),
             ]
 
+        # Whole words while both pointers are aligned and four bytes are left, and then single bytes.
         body = [line("mov", "r7", "r0"), line("orrs", "r7", "r1"), line("lsls", "r7", "r7", "#30")]
         body += [line("bne", "3f"), line("subs", "r2", "#4"), line("blo", "2f")]
         body += ["1:", *copy("", 4), line("bhs", "1b"), "2:", line("adds", "r2", "#4")]
@@ -182,4 +197,6 @@ class Thumb1(InstructionSet):
             line("bne", "4b"),
             "5:",
         ]
-        return self.framed([*body, *self.scrub({4}, _PUBLIC) * scrub], {4}, int(scrub))
+        if not scrub:
+            return self.framed(body, used={4}, slots=0)
+        return self.framed([*body, *self.scrub({4}, _PUBLIC)], used={4}, slots=1)

@@ -3,10 +3,13 @@
 from ...circuit import ONES, ror
 from ..shift_select import ShiftSelector
 
+#: A load or a store has an offset of five bits, in words.
 REACH = 32
 
 
 class Thumb1Selector(ShiftSelector):
+    """The selector for ARMv6-M."""
+
     reach = REACH
 
     def _rotate(self, temp: int, rotation: int) -> int:
@@ -15,5 +18,5 @@ class Thumb1Selector(ShiftSelector):
         return self._emit_within(ror(self._bits(temp), rotation), "rotate", None, temp, rotation=rotation)
 
     def _mask(self, temp: int, mask: int, free: int) -> int:
-        constant, op = min((mask, "and"), (mask ^ ONES, "and-not"))
+        constant, op = min((mask, "and"), (mask ^ ONES, "and-not"))  # the smaller may fit an immediate
         return self._emit_within(self._bits(temp) & mask, op, temp, self._constant(constant))

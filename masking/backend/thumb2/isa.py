@@ -7,13 +7,25 @@ from ...circuit import ONES, Gate
 from ..interface import LOADS, MEMORY, InstructionSet, Placed, Selection, line
 from .select import Thumb2Selector, is_immediate
 
-_LR, _SLOTS = 14, InstructionSet.slot_base
+_LR = 14
+_SLOTS = InstructionSet.slot_base
+#: The registers that a function need not restore.
 _SCRATCH = (0, 1, 2, 3, 12)
+#: The 16-bit instructions reach this many registers, and this many bytes from sp or from another base.
+_LOW_REGISTERS = 8
+_NARROW_SP_REACH = 1024
+_NARROW_REACH = 128
+#: The most slots that a 16-bit instruction can add to sp.
+_NARROW_FRAME_SLOTS = 127
 _LOGIC = {"xor": "eor", "reveal": "eor", "and": "and", "and-not": "bic", "or": "orr"}
 
 
 def _name(register: int | None) -> str:
     return {None: "sp", _LR: "lr"}.get(register, f"r{register}")
+
+
+def _are_low(*registers: int | None) -> bool:
+    return all(register is not None and register < _LOW_REGISTERS for register in registers)
 
 
 def _load_constant(register: str, value: int | str | None) -> list[str]:
@@ -22,11 +34,14 @@ def _load_constant(register: str, value: int | str | None) -> list[str]:
             line("movw", register, f"#:lower16:({value})"),
             line("movt", register, f"#:upper16:({value})"),
         ]
-    if is_immediate(value) or is_immediate(value ^ ONES):
-        mnemonic, held = ("mov.w", value) if is_immediate(value) else ("mvn.w", value ^ ONES)
-        return [line(mnemonic, register, f"#{held:#x}")]
-    halves = [line("movw", register, f"#{value & 0xFFFF:#x}"), line("movt", register, f"#{value >> 16:#x}")]
-    return halves[: 1 + (value > 0xFFFF)]
+    if is_immediate(value):
+        return [line("mov.w", register, f"#{value:#x}")]
+    if is_immediate(value ^ ONES):
+        return [line("mvn.w", register, f"#{value ^ ONES:#x}")]
+    lines = [line("movw", register, f"#{value & 0xFFFF:#x}")]
+    if value > 0xFFFF:
+        lines.append(line("movt", register, f"#{value >> 16:#x}"))
+    return lines
 
 
 def _add(result: str, first: str, amount: int) -> str:
@@ -34,6 +49,8 @@ def _add(result: str, first: str, amount: int) -> str:
 
 
 class Thumb2(InstructionSet):
+    """The back end for Thumb-2. `lr` is the public register."""
+
     processor = cortex_m.ARMV7M
     registers = (0, 1, 2, 3, 4, 5, 6, 7, 12, 8, 9, 10, 11, _LR)
     words_in_registers = 10
@@ -47,14 +64,16 @@ class Thumb2(InstructionSet):
         if op in _LOGIC:
             if second is None:
                 return "alu immediate", 4
-            narrow = result == first and first is not None and first | second < 8 and not instruction.rotation
+            narrow = result == first and not instruction.rotation and _are_low(first, second)
             return "alu register", 2 if narrow else 4
         if op == "look-up":
             return "load register", 4
         if op in MEMORY:
             register, base, offset = self.address(placed)
-            narrow = register is not None and register < 8
-            narrow &= offset < 1024 if base is None else base < 8 and offset < 128
+            if base is None:
+                narrow = _are_low(register) and offset < _NARROW_SP_REACH
+            else:
+                narrow = _are_low(register, base) and offset < _NARROW_REACH
             if op in LOADS:
                 return ("load immediate, 16-bit", 2) if narrow else ("load word, 12-bit offset", 4)
             return "store immediate", 2 if narrow else 4
@@ -62,7 +81,7 @@ class Thumb2(InstructionSet):
             lines = _load_constant("", instruction.immediate)
             return "movw, movt" if "movw" in lines[0] else "move immediate, 32-bit", 4 * len(lines)
         if op == "swap-bytes":
-            return "reverse, extend", 2 if (result or 0) | (second or 0) < 8 else 4
+            return "reverse, extend", 2 if _are_low(result, second) else 4
         if op == "move" and not instruction.rotation:
             return "move register, 16-bit", 2
         forms = {"byte": "bit field", "advance": "alu immediate", "clear": "alu register"}
@@ -72,54 +91,61 @@ class Thumb2(InstructionSet):
         op = placed.instruction.op
         if op not in MEMORY:
             return 0
-        waits = previous is not None and previous.result is not None and previous.result in placed[2:4]
-        if previous is not None and previous.instruction.op in MEMORY:
-            return int(op in LOADS and waits)
-        return (op in LOADS) * self.processor.overlap_cycles + waits * self.processor.interlock_cycles
+        waits_for_address = (
+            previous is not None
+            and previous.result is not None
+            and previous.result in (placed.first, placed.second)
+        )
+        if previous is not None and previous.instruction.op in MEMORY:  # the two overlap
+            return 1 if op in LOADS and waits_for_address else 0
+        cycles = self.processor.overlap_cycles if op in LOADS else 0
+        if waits_for_address:
+            cycles += self.processor.interlock_cycles
+        return cycles
 
     def text(self, placed: Placed) -> list[str]:
-        instruction, wide = placed.instruction, self.encoding(placed)[1] > 2
-        op, immediate, suffix = instruction.op, instruction.immediate, ".w" * wide
-        result, first, second = map(_name, placed[1:4])
+        instruction = placed.instruction
+        op = instruction.op
+        immediate = instruction.immediate
+        _, size = self.encoding(placed)
+        wide = size > 2
+        suffix = ".w" if wide else ""
+        result, first, second = map(_name, (placed.result, placed.first, placed.second))
         operand = f"#{immediate:#x}" if isinstance(immediate, int) else second
-        operand += f", ror #{instruction.rotation}" * bool(instruction.rotation)
+        if instruction.rotation:
+            operand += f", ror #{instruction.rotation}"
+
+        if op in _LOGIC and wide:
+            return [line(f"{_LOGIC[op]}.w", result, first, operand)]
         if op in _LOGIC:
-            return [
-                line(f"{_LOGIC[op]}.w", result, first, operand)
-                if wide
-                else line(f"{_LOGIC[op]}s", result, second)
-            ]
+            return [line(f"{_LOGIC[op]}s", result, second)]
         if op == "look-up":
             return [line("ldrb.w", result, f"[{first}, {second}]")]
         if op in MEMORY:
             register, base, offset = self.address(placed)
-            return [
-                line(
-                    ("ldr" if op in LOADS else "str") + suffix, _name(register), f"[{_name(base)}, #{offset}]"
-                )
-            ]
+            mnemonic = "ldr" if op in LOADS else "str"
+            return [line(mnemonic + suffix, _name(register), f"[{_name(base)}, #{offset}]")]
         if op == "constant":
             return _load_constant(result, immediate)
+        if op == "clear" and placed.result is None:
+            return [line("teq.w", first, operand)]
         if op == "clear":
-            return [
-                line("teq.w", first, operand)
-                if placed.result is None
-                else line("eor.w", result, first, operand)
-            ]
+            return [line("eor.w", result, first, operand)]
         if op == "byte":
             return [line("ubfx", result, first, f"#{immediate}", "#8")]
         if op == "advance":
-            return [_add(result, first, 4 * int(immediate or 0))]
+            return [_add(result, first, 4 * instruction.number)]
         if op == "swap-bytes" and immediate:
             return [line("rev16" + suffix, result, second)]
         if op == "move" and wide:
             return [line("ror.w", result, second, f"#{instruction.rotation}")]
-        return [line({"move": "mov", "not": "mvn", "swap-bytes": "rev"}[op] + suffix, result, operand)]
+        mnemonic = {"move": "mov", "not": "mvn", "swap-bytes": "rev"}[op]
+        return [line(mnemonic + suffix, result, operand)]
 
     def framed(self, body: Sequence[str], used: set[int], slots: int) -> list[str]:
         saved = [_name(r) for r in sorted(used) if r not in _SCRATCH and r < _LR]
         if slots:
-            grow, shrink = (("sub", "add"), ("subw", "addw"))[slots > 127]
+            grow, shrink = ("subw", "addw") if slots > _NARROW_FRAME_SLOTS else ("sub", "add")
             body = [
                 line(grow, "sp", "sp", f"#{4 * slots}"),
                 *body,
@@ -156,14 +182,18 @@ class Thumb2(InstructionSet):
 
     def copy_bytes(self, scrub: bool) -> list[str]:
         def copy(suffix: str, step: int) -> list[str]:
-            load, store = (
+            return [
                 line(f"ldr{suffix}", "r12", "[r1]", f"#{step}"),
+                line("and.w", "r12", "r12", "r3"),
                 line(f"str{suffix}", "r12", "[r0]", f"#{step}"),
-            )
-            return [load, line("and.w", "r12", "r12", "r3"), store, line("subs", "r2", f"#{step}")]
+                line("subs", "r2", f"#{step}"),
+            ]
 
+        # Whole words while both pointers are aligned and four bytes are left, and then single bytes.
         body = [line("orr.w", "r12", "r0", "r1"), line("tst.w", "r12", "#3"), line("bne", "3f")]
         body += [line("subs", "r2", "#4"), line("blo", "2f"), "1:", *copy("", 4), line("bhs", "1b")]
         body += ["2:", line("adds", "r2", "#4"), "3:", line("cbz", "r2", "5f")]
         body += ["4:", *copy("b", 1), line("bne", "4b"), "5:"]
-        return self.framed([*body, *self.scrub(set(), 2)], set(), 1) if scrub else self.returning(body)
+        if not scrub:
+            return self.returning(body)
+        return self.framed([*body, *self.scrub(set(), public=2)], used=set(), slots=1)

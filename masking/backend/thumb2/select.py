@@ -3,19 +3,23 @@
 from ....core.errors import MasklabError
 from ...circuit import ONES, Place, ror
 from ..interface import Value
-from ..select import Selector
+from ..select import Selector, whole_bytes
 
 MAX_OFFSET = 4095
 
 
 def is_immediate(value: int) -> bool:
     """Whether a logic instruction can hold the constant: one shifted byte, or a byte repeated."""
-    low, second = value & 0xFF, value >> 8 & 0xFF
-    lowest = max((value & -value).bit_length() - 1, 0)
-    return value >> lowest < 256 or value in (low * 0x01010101, low * 0x00010001, second * 0x01000100)
+    low = value & 0xFF
+    second = (value >> 8) & 0xFF
+    trailing_zeros = max((value & -value).bit_length() - 1, 0)
+    is_one_byte = (value >> trailing_zeros) < 256
+    return is_one_byte or value in (low * 0x01010101, low * 0x00010001, second * 0x01000100)
 
 
 class Thumb2Selector(Selector):
+    """The selector for Thumb-2."""
+
     def _base(self, place: Place) -> int:
         if 4 * place.word > MAX_OFFSET:
             raise MasklabError(f"one routine can reach {MAX_OFFSET + 1:,} bytes of {place.region.name}")
@@ -33,13 +37,15 @@ class Thumb2Selector(Selector):
             elif offset and not is_immediate(offset):
                 temp = self._emit("xor", self._constant(offset), temp, rotation=rotation)
             else:
-                temp = self._emit("move", None, temp, rotation=rotation) if rotation else temp
-                temp = self._emit("xor", temp, immediate=offset) if offset else temp
+                if rotation:
+                    temp = self._emit("move", None, temp, rotation=rotation)
+                if offset:
+                    temp = self._emit("xor", temp, immediate=offset)
             self._settled[value] = temp
         return self._settled[value]
 
     def _low_byte(self, value: Value) -> int:
-        return self._emit("byte", self._byte_aligned(value), immediate=value.rotation & ~7)
+        return self._emit("byte", self._byte_aligned(value), immediate=whole_bytes(value.rotation))
 
     def _pair(self, op: str, a: Value, b: Value, offset: int) -> Value:
         """The result keeps the first operand's pending rotation."""

@@ -15,7 +15,7 @@ BYTES = ((0, 3), (1, 4))  # transposes a matrix of 4 by 4 bytes
 
 
 def mix(state: Buffer | list[Word], shift: int) -> None:
-    """Row a becomes x(a + b) + b + (c + d), after row r has turned by r times `shift`."""
+    """MixColumns. Row a becomes x(a + b) + b + (c + d), after row r has turned by r times `shift`."""
 
     def read(i: int) -> tuple[Sequence[Word], Sequence[Word]]:
         rows = [state[4 * i + row].ror(shift * row) for row in range(4)]
@@ -44,6 +44,8 @@ def unmix(state: Buffer | list[Word], row: int) -> None:
 
 
 class BarrelAes(AesCircuits):
+    """AES on eight blocks at once, which are worked on in memory one row at a time."""
+
     blocks = 8
 
     @property
@@ -59,17 +61,18 @@ class BarrelAes(AesCircuits):
         self._transpose_rows(c, state)
         last = self._rounds
         for done, round in enumerate(range(last, 0, -1) if decrypt else range(1, last + 1)):
-            if decrypt and done:
+            # Decryption adds a key before each inverse MixColumns. Otherwise the key joins the S-box's stage.
+            unmixes = decrypt and done > 0
+            if unmixes:
                 self._add_keys(c, state, keys, round, new_round=True)
                 self._unmix(c, state)
+            key_round = round if decrypt else round - 1
             for row in range(4):
-                c.stage([], new_round=row == 0 and not (decrypt and done))
+                c.stage([], new_round=row == 0 and not unmixes)
                 with c.step("AddRoundKey"):
                     s = [state[4 * i + row] for i in range(8)]
-                    if not (decrypt and done):
-                        s = [
-                            word ^ keys[32 * (round - 1 + decrypt) + 4 * i + row] for i, word in enumerate(s)
-                        ]
+                    if not unmixes:
+                        s = [word ^ keys[32 * key_round + 4 * i + row] for i, word in enumerate(s)]
                 s = self._substitute(c, s, decrypt)
                 with c.step("inverse SubBytes" if decrypt else "SubBytes"):
                     for i, word in enumerate(s):
@@ -129,7 +132,8 @@ class BarrelAes(AesCircuits):
 
     def key_schedule(self, c: Circuit) -> None:
         keys, key = c.buffer("keys", self.key_words, Role.KEYS), c.buffer("key", 4 * self._key_blocks)
-        (self.expand_by_table if self._table else self.expand_sliced)(c, keys, key, stride=32)
+        expand = self.expand_by_table if self._table else self.expand_sliced
+        expand(c, keys, key, stride=32)
         for first in range(0, self.key_words, 32):
             c.stage([])
             with c.step("columns to rows"):

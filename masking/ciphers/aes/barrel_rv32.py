@@ -7,21 +7,24 @@ ShiftRows and MixColumns unchanged. So the round keys carry it, and no complemen
 from collections.abc import Sequence
 
 from ....core.ciphers import aes
-from ...circuit import ONES, Circuit, Word
+from ...circuit import Circuit, Word
 from ..bits import exchange
 from .barrel import BYTES, BarrelAes, mix, unmix
 from .fixsliced import transpose
-from .sbox import sub_bytes, undo_affine
+from .sbox import constant_slice, sub_bytes, undo_affine
 
 _CONSTANT = 0x63
 
 
 def _plus_constant(s: Sequence[Word]) -> list[Word]:
-    return [word ^ ONES * (_CONSTANT >> i & 1) for i, word in enumerate(s)]
+    return [word ^ constant_slice(_CONSTANT, i) for i, word in enumerate(s)]
 
 
 class WideBarrelAes(BarrelAes):
-    """With `whole_rounds`, a round is the body of the loop. Unrolled rounds would not fit a small cache."""
+    """Barrel-shiftrows AES for RV32.
+
+    With `whole_rounds`, a round is the body of the loop. Unrolled rounds would not fit a small cache.
+    """
 
     def __init__(self, reference: aes.Aes, table: bool, whole_rounds: bool) -> None:
         super().__init__(reference, table=table)
@@ -30,7 +33,8 @@ class WideBarrelAes(BarrelAes):
     def _key_rows(self, c: Circuit, rows: list[Word], round: int) -> list[Word]:
         rows = c.stage(rows)
         with c.step("the S-box's constant"):
-            return [row ^ 0x01010101 * _CONSTANT * bool(round) for row in rows]
+            constant = 0x01010101 * _CONSTANT if round > 0 else 0  # no S-box comes before round key 0
+            return [row ^ constant for row in rows]
 
     def _substitute(self, c: Circuit, s: Sequence[Word], decrypt: bool) -> list[Word]:
         with c.step("inverse SubBytes" if decrypt else "SubBytes"):
@@ -39,8 +43,12 @@ class WideBarrelAes(BarrelAes):
             return _plus_constant(sub_bytes(s, self._order))
 
     def crypt(self, c: Circuit, decrypt: bool) -> None:
-        if not self._whole_rounds:
-            return super().crypt(c, decrypt)
+        if self._whole_rounds:
+            self._crypt_by_rounds(c, decrypt)
+        else:
+            super().crypt(c, decrypt)
+
+    def _crypt_by_rounds(self, c: Circuit, decrypt: bool) -> None:
         output, block, keys = self.declare(c)
 
         def add_keys(s: list[Word], round: int, row: int) -> None:
@@ -52,9 +60,11 @@ class WideBarrelAes(BarrelAes):
             for row in range(4):
                 s[row::4] = transpose(s[row::4])
         for done in range(self._rounds):
-            s, round = c.stage(s, new_round=True), self._rounds - done if decrypt else done
-            for row in range(4) if decrypt else ():
-                add_keys(s, round, row)
+            s = c.stage(s, new_round=True)
+            round = self._rounds - done if decrypt else done
+            if decrypt:
+                for row in range(4):
+                    add_keys(s, round, row)
             if decrypt and done:
                 with c.step("inverse MixColumns"):
                     for row in range(2):
@@ -77,4 +87,3 @@ class WideBarrelAes(BarrelAes):
         with c.step("unpacking"):
             for first in range(0, 32, 4):
                 output.write(first, exchange(s[first : first + 4], BYTES))
-        return None

@@ -18,6 +18,9 @@ _ROUND_CONSTANTS = (0x01, 0x02, 0x04, 0x08, 0x10, 0x20, 0x40, 0x80, 0x1B, 0x36)
 #: For each bit of a byte, the bits whose XOR it becomes when the byte is multiplied by x, and by x^2.
 TIMES_X = ((7,), (0, 7), (1,), (2, 7), (3, 7), (4,), (5,), (6,))
 TIMES_X2 = ((6,), (6, 7), (0, 7), (1, 6), (2, 6, 7), (3, 7), (4,), (5,))
+#: ShiftRows swaps columns that are two apart, by how often it is done, and then neighbours in rows 1 and 3.
+_FAR_SWAPS = {1: 0x0C0F0300, 2: 0x0F000F00, 3: 0x030F0C00}
+_NEAR_SWAPS = 0x33003300
 
 
 def transpose(words: Sequence[Word]) -> list[Word]:
@@ -31,14 +34,18 @@ def slice_twice(columns: Sequence[Word]) -> list[Word]:
 
 
 def shift_rows(word: Word, times: int) -> Word:
-    halves = (4, (0, 0x0C0F0300, 0x0F000F00, 0x030F0C00)[times % 4])
-    return swap_bits(word, *[halves] * bool(times % 4), *[(2, 0x33003300)] * (times % 2))
+    """ShiftRows on one slice, that many times."""
+    if times % 4:
+        word = swap_bits(word, (4, _FAR_SWAPS[times % 4]))
+    if times % 2:
+        word = swap_bits(word, (2, _NEAR_SWAPS))
+    return word
 
 
 def shift_columns(columns: Sequence[Word], times: int) -> list[Word]:
     """ShiftRows on a block that is not sliced."""
     for step in (1, 2):
-        if rows := sum(0xFF << 8 * row for row in range(4) if row * times & step):
+        if rows := sum(0xFF << (8 * row) for row in range(4) if (row * times) & step):
             moved = [(columns[i] ^ columns[(i + step) % 4]) & rows for i in range(4 // step)]
             columns = [column ^ moved[i % len(moved)] for i, column in enumerate(columns)]
     return list(columns)
@@ -51,20 +58,25 @@ def below(word: Word, rows: int, lag: int) -> Word:
 
 def mix_columns(s: Sequence[Word], lag: int) -> Iterator[tuple[int, Word]]:
     """Row a of a column (a, b, c, d) becomes x(a + b) + b + (c + d). Yields each slice once it is known."""
-    following, pairs = {}, {}
+    mixed = {}
+    pairs = {}
+    # Multiplying by x needs slice 7's pair early, so that slice starts first. It ends last, with slice 6.
     for i in (7, *range(7)):
-        following[i] = below(s[i], 1, lag)
-        pairs[i] = s[i] ^ following[i]
-        following[i] ^= below(pairs[i], 2, lag)
-        for done in {7: (), 6: (6, 7)}.get(i, (i,)):
+        mixed[i] = below(s[i], 1, lag)
+        pairs[i] = s[i] ^ mixed[i]
+        mixed[i] ^= below(pairs[i], 2, lag)
+        if i == 7:
+            continue
+        for done in (6, 7) if i == 6 else (i,):
             for bit in TIMES_X[done]:
-                following[done] ^= pairs[bit]
-            yield done, following[done]
+                mixed[done] ^= pairs[bit]
+            yield done, mixed[done]
 
 
 def inverse_mix_columns(s: Sequence[Word], lag: int) -> list[Word]:
     """The inverse is MixColumns after adding x^2 (a + c) to each row a."""
-    s, sums = list(s), [word ^ below(word, 2, lag) for word in s]
+    s = list(s)
+    sums = [word ^ below(word, 2, lag) for word in s]
     for i in range(8):
         for bit in TIMES_X2[i]:
             s[i] ^= sums[bit]
@@ -72,7 +84,14 @@ def inverse_mix_columns(s: Sequence[Word], lag: int) -> list[Word]:
 
 
 class AesCircuits(BlockCircuit):
-    """Fully fixsliced with a `period` of 4. With 2, the rows catch up every second round."""
+    """Fixsliced AES, on two blocks at once.
+
+    Args:
+        reference: AES-128 or AES-256.
+        period: The rounds after which the rows catch up: 4 for fully fixsliced, or 2 for semi-fixsliced.
+        order: Which of `ORDERS` the S-box's gates come in.
+        table: Whether the key schedule looks its S-box up in a table.
+    """
 
     reference: aes.Aes
     blocks = 2
@@ -82,8 +101,11 @@ class AesCircuits(BlockCircuit):
         self, reference: aes.Aes, period: int = 4, order: str = "plain", table: bool = False
     ) -> None:
         super().__init__(reference)
-        self._period, self._order, self._table = period, ORDERS[order], table
-        self._rounds, self._key_blocks = reference.rounds, reference.key_bytes // 16
+        self._period = period
+        self._order = ORDERS[order]
+        self._table = table
+        self._rounds = reference.rounds
+        self._key_blocks = reference.key_bytes // 16
 
     @property
     def key_words(self) -> int:
@@ -94,6 +116,7 @@ class AesCircuits(BlockCircuit):
         return 0 if round == self._rounds else round % self._period
 
     def _catch_up(self, round: int) -> int:
+        """How many times ShiftRows has to be done in this round."""
         return (self._lag(round - 1) + 1 - self._lag(round)) % 4
 
     def _sub_bytes(self, c: Circuit, s: Sequence[Word], new_round: bool = False) -> list[Word]:
@@ -111,7 +134,8 @@ class AesCircuits(BlockCircuit):
         output, block, keys = self.declare(c)
         with c.step("input"):
             s = self._transpose(c, [block[i % 2 * 4 + i // 2] for i in range(8)])
-        s = self._transpose(c, (self._decrypt if decrypt else self._encrypt)(c, s, keys), new_round=True)
+        s = self._decrypt(c, s, keys) if decrypt else self._encrypt(c, s, keys)
+        s = self._transpose(c, s, new_round=True)
         with c.step("output"):
             for i, word in enumerate(s):
                 output[i % 2 * 4 + i // 2] = word
@@ -127,7 +151,9 @@ class AesCircuits(BlockCircuit):
             with c.step("ShiftRows"):
                 s = [shift_rows(word, self._catch_up(round)) for word in s]
             with c.step("MixColumns"):
-                for i, word in mix_columns(s[:], self._lag(round)) if round < self._rounds else enumerate(s):
+                # Each slice gets its key as soon as it is mixed. The last round has no MixColumns.
+                slices = mix_columns(list(s), self._lag(round)) if round < self._rounds else enumerate(s)
+                for i, word in slices:
                     s[i] = self._add_key(c, word, keys, round, i)
         return s
 
@@ -139,8 +165,9 @@ class AesCircuits(BlockCircuit):
                 s = undo_affine(s) if round < self._rounds else c.round(s)
             s = [self._add_key(c, word, keys, round, i) for i, word in enumerate(s)]
             if round:
-                with c.step("inverse MixColumns"):
-                    s = inverse_mix_columns(s, self._lag(round)) if round < self._rounds else s
+                if round < self._rounds:
+                    with c.step("inverse MixColumns"):
+                        s = inverse_mix_columns(s, self._lag(round))
                 with c.step("inverse ShiftRows"):
                     s = [shift_rows(word, -self._catch_up(round)) for word in s]
                 with c.step("inverse SubBytes"):
@@ -180,31 +207,36 @@ class AesCircuits(BlockCircuit):
 
     def expand_sliced(self, c: Circuit, keys: Buffer, key: Buffer, stride: int = 8) -> None:
         """Writes each round key as eight slices, `stride` words after the last. No address is secret."""
-        doubled = (sum(3 << 2 * i for i in range(8) if constant >> i & 1) for constant in _ROUND_CONSTANTS)
+        # Bit i of a round constant is at the positions 2i and 2i + 1, once for each block.
+        doubled = (
+            sum(0b11 << (2 * i) for i in range(8) if (constant >> i) & 1) for constant in _ROUND_CONSTANTS
+        )
         constants = c.table("constants", doubled)
         for round in range(self._key_blocks):
             with c.step("the key"):
                 s = slice_twice(key.read(4 * round, 4))
                 keys.write(stride * round, s)
         for round in range(self._key_blocks, self._rounds + 1):
-            s, rotates = self._sub_bytes(c, s), round % self._key_blocks == 0
+            s = self._sub_bytes(c, s)
+            rotates = round % self._key_blocks == 0  # whether it has RotWord and a round constant
             with c.step("next round key"):
                 constant = constants[round // self._key_blocks - 1]
                 for i in range(8):
                     # SubWord of the last column enters column 0. Each column then adds all those before it.
-                    k = (
-                        keys[stride * (round - self._key_blocks) + i]
-                        ^ s[i].ror(14 if rotates else 6) & 0x03030303
-                    )
-                    k = k ^ constant.ror(2 * i) & 3 if rotates else k
+                    k = keys[stride * (round - self._key_blocks) + i]
+                    k ^= s[i].ror(14 if rotates else 6) & 0x03030303
+                    if rotates:
+                        k ^= constant.ror(2 * i) & 0b11
                     k ^= k.rol(2) & 0xFCFCFCFC
-                    s[i] = keys[stride * round + i] = k ^ k.rol(4) & 0xF0F0F0F0
+                    k ^= k.rol(4) & 0xF0F0F0F0
+                    s[i] = keys[stride * round + i] = k
         c.stage(s, sliced=True)  # so that the last round's stage is like the others
 
     def expand_by_table(self, c: Circuit, keys: Buffer, key: Buffer, stride: int = 8) -> None:
         """Writes each round key as four columns. The S-box table's addresses depend on the key."""
         sbox = c.table("sbox", aes.SBOX.view("<u4").tolist())
-        constants, w = c.table("constants", _ROUND_CONSTANTS), key.read(0, 4 * self._key_blocks)
+        constants = c.table("constants", _ROUND_CONSTANTS)
+        w = key.read(0, 4 * self._key_blocks)
         for round in range(self._key_blocks):
             keys.write(stride * round, w[4 * round : 4 * round + 4])
         for round in range(self._key_blocks, self._rounds + 1):

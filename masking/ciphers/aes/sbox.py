@@ -2,13 +2,13 @@
 
 The circuit is the NIST Circuit Complexity team's, with 103 gates of which 32 are ANDs. Its wires far
 outnumber the registers, so the order of the gates decides how many are spilled. The orders in
-aes_orders.py come from `python -m masklab.masking.anneal`.
+sbox_orders.py come from `python -m masklab.masking.anneal`.
 """
 
 import re
 from collections.abc import Sequence
 
-from ...circuit import Word
+from ...circuit import ONES, Word
 
 #: Inputs are x0 to x7 and outputs y0 to y7. Products are p, and other wires t.
 _NETLIST = """
@@ -29,9 +29,12 @@ _NETLIST = """
 """
 #: Each gate's output, first input, operation and second input.
 GATES: list[tuple[str, str, str, str]] = re.findall(r"(\w+)=(\w+)(\^~|\^|&)(\w+)", _NETLIST)
+#: The constant that the inverse of the affine map adds.
+_INVERSE_CONSTANT = 0x05
 
 
 def sub_bytes(s: Sequence[Word], order: Sequence[int]) -> list[Word]:
+    """The S-box, with its gates in that order."""
     wires = {f"x{i}": word for i, word in enumerate(s)}
     for output, a, op, b in (GATES[index] for index in order):
         wires[output] = wires[a] & wires[b] if op == "&" else wires[a] ^ wires[b]
@@ -40,6 +43,14 @@ def sub_bytes(s: Sequence[Word], order: Sequence[int]) -> list[Word]:
     return [wires[f"y{i}"] for i in range(8)]
 
 
+def constant_slice(byte: int, i: int) -> int:
+    """Slice i of a state in which every byte is this one."""
+    return ONES if (byte >> i) & 1 else 0
+
+
 def undo_affine(s: Sequence[Word]) -> list[Word]:
     """The S-box is an inversion and then an affine map. Undoing that map on both sides inverts it."""
-    return [s[(i + 2) % 8] ^ s[(i + 5) % 8] ^ s[(i + 7) % 8] ^ -(0x05 >> i & 1) for i in range(8)]
+    return [
+        s[(i + 2) % 8] ^ s[(i + 5) % 8] ^ s[(i + 7) % 8] ^ constant_slice(_INVERSE_CONSTANT, i)
+        for i in range(8)
+    ]

@@ -9,21 +9,33 @@ from ..core import ciphers
 from ..core.ciphers import Aead
 from ..core.errors import MasklabError
 from ..core.parsing import choose, whole_number
-from .catalogue import find_entry
+from .catalogue import Entry, find_entry
 from .codegen import Generated, generate
 from .image import BufferSizes
 from .platforms import Platform
 from .user_circuit import generate_circuit
 
 SOURCE_SUFFIXES = (".c", ".S", ".s", ".py")
-CIRCUIT_VARIANTS = ("masked", "masked-strict", "masked-paper", "fixsliced")
 MAX_BUFFER_BYTES = 1024
 MAX_RANDOM_BYTES = 16384
+_DEFAULT_BUFFER_BYTES = 16
 
 
 @dataclass(frozen=True)
 class BuildSpec:
-    """`sources` are the package's own, relative to its C folder. `files` are the user's."""
+    """Everything about one build that depends on its target.
+
+    Attributes:
+        name: The cipher's name, or that of the user's first file.
+        cipher: The reference cipher that the outputs must match, if there is one.
+        variant: The catalogue's variant, or None for a user's code.
+        layout: The shares and the sizes of the buffers.
+        sources: The package's own files, relative to its C folder.
+        files: The user's files.
+        defines: The macros that `sources` are compiled with.
+        generated: The files that the masking compiler wrote.
+        settings: The value of each of the variant's choices.
+    """
 
     name: str
     cipher: str | None
@@ -36,34 +48,53 @@ class BuildSpec:
     settings: Mapping[str, str] = field(default_factory=dict)
 
 
-def _settle(given: Mapping[str, str], choices: Mapping[str, Sequence[str]], title: str) -> dict[str, str]:
-    """The given `--set` values in their proper spelling."""
+def _check_settings(
+    given: Mapping[str, str], choices: Mapping[str, Sequence[str]], title: str
+) -> dict[str, str]:
+    """The given settings in their proper spelling. Each must be one of the `choices`."""
     if given and not choices:
-        raise MasklabError(f"--set does not apply: {title} has no choices")
+        raise MasklabError(f"`settings=` does not apply: {title} has no choices")
     named = {choose(name, choices, f"choice for {title}"): value for name, value in given.items()}
     return {name: choose(value, choices[name], name) for name, value in named.items()}
+
+
+def _builtin_layout(entry: Entry, platform: Platform) -> BufferSizes:
+    reference = ciphers.get(entry.cipher)
+    layout = BufferSizes(
+        shares=entry.shares,
+        key=reference.key_bytes,
+        input=reference.primitive.block_bytes,
+        output=reference.primitive.block_bytes,
+        random=entry.random_bytes,
+        blocks=entry.defines.get("BLOCKS", 1),
+    )
+    if not isinstance(reference, Aead):
+        return layout
+    sealed_bytes = platform.aead_bytes + reference.tag_bytes
+    return replace(
+        layout,
+        input=sealed_bytes,
+        output=sealed_bytes,
+        ad=platform.aead_bytes,
+        nonce=reference.nonce_bytes,
+        tag=reference.tag_bytes,
+    )
 
 
 def builtin_target(
     cipher: str, variant: str | None, optimize: str, given: Mapping[str, str], platform: Platform
 ) -> BuildSpec:
+    """A catalogue entry, with the `given` settings. If its code is generated, that happens here."""
     entry = find_entry(cipher, variant, platform.architecture)
     settings = {name: values[0] for name, values in entry.choices.items()}
-    settings |= _settle(given, entry.choices, f"{entry.cipher} {entry.variant}")
+    settings |= _check_settings(given, entry.choices, f"{entry.cipher} {entry.variant}")
     reference = ciphers.get(entry.cipher)
     block = reference.primitive
-    sizes = {"input": block.block_bytes, "output": block.block_bytes}
-    if isinstance(reference, Aead):
-        text = platform.aead_bytes + reference.tag_bytes
-        sizes = {"input": text, "output": text, "ad": platform.aead_bytes}
-        sizes |= {"nonce": reference.nonce_bytes, "tag": reference.tag_bytes}
-    blocks = entry.defines.get("BLOCKS", 1)
-    layout = BufferSizes(
-        entry.shares, key=reference.key_bytes, random=entry.random_bytes, blocks=blocks, **sizes
-    )
+    layout = _builtin_layout(entry, platform)
     target = BuildSpec(entry.cipher, entry.cipher, entry.variant, layout, settings=settings)
     if not entry.sources:
         generated = generate(entry, optimize, settings, platform.cpu)
+        # Masked code that works on several blocks at once needs a mask for each block that is not in use.
         spare_bytes = (entry.shares - 1) * (generated.blocks - 1) * block.block_bytes
         layout = replace(
             layout, random=4 * sum(generated.random_words) + spare_bytes, blocks=generated.blocks
@@ -83,29 +114,32 @@ def builtin_target(
 def circuit_target(
     file: str,
     variant: str | None,
-    cipher: str | None,
-    shares: int | None,
     given: Mapping[str, str],
     platform: Platform,
+    *,
+    cipher: str | None = None,
+    shares: int | None = None,
     exporting: bool = False,
 ) -> BuildSpec:
-    """A circuit declares its own buffers. It is masked unless the variant or `shares` says otherwise."""
+    """A user's circuit, which declares its own buffers. By default it is masked."""
     from ..masking.gadgets import GADGETS
+    from ..masking.variants import circuit_variant
 
     path = user_target([file], None, shares, dict.fromkeys(("key", "input", "output", "random"))).files[0]
-    variant = choose(
-        variant or ("fixsliced" if shares == 1 else "masked"), CIRCUIT_VARIANTS, "circuit variant"
-    )
-    own_shares = 1 if variant == "fixsliced" else 2
-    if shares not in (None, own_shares):
-        raise MasklabError(f"--shares {shares} contradicts --variant {variant}")
-    settings = _settle(given, {"gadget": list(GADGETS)} if own_shares == 2 else {}, f"{path.name} {variant}")
-    generated, words = generate_circuit(path, variant, settings, platform.cpu, exporting)
-    sizes = {name: 4 * count for name, count in words.items()} | {"random": 4 * generated.random_words[1]}
+    default = "fixsliced" if shares == 1 else "masked"
+    chosen = circuit_variant(variant or default)
+    if shares not in (None, chosen.shares):
+        raise MasklabError(f'`shares={shares}` contradicts `variant="{chosen.name}"`')
+    choices = {"gadget": list(GADGETS)} if chosen.masked else {}
+    settings = _check_settings(given, choices, f"{path.name} {chosen.name}")
+
+    generated, words = generate_circuit(path, chosen, settings, platform.cpu, exporting=exporting)
+    sizes = {name: 4 * count for name, count in words.items()}
+    sizes["random"] = 4 * sum(generated.random_words)
     if not sizes["input"]:
         raise MasklabError(f"{path.name}: the circuit has no input; begin it with c.input(words)")
-    target = user_target([file], cipher, own_shares, sizes)
-    return replace(target, files=(), generated=generated, settings={"variant": variant, **settings})
+    target = user_target([file], cipher, chosen.shares, sizes)
+    return replace(target, files=(), generated=generated, settings={"variant": chosen.name, **settings})
 
 
 def user_target(
@@ -114,7 +148,7 @@ def user_target(
     shares: int | None,
     sizes: Mapping[str, int | None],
 ) -> BuildSpec:
-    """`sizes` gives the key, input, output and random buffers, or None for the default."""
+    """A user's source files. `sizes` gives the bytes of each buffer, or None for its default."""
     paths = [Path(file).expanduser() for file in files]
     for path in paths:
         if path.suffix not in SOURCE_SUFFIXES:
@@ -132,7 +166,7 @@ def user_layout(
     cipher: str | None, shares: int | None, sizes: Mapping[str, int | None], least_output: int = 1
 ) -> tuple[str | None, BufferSizes]:
     """The cipher that a user's code claims to be, and its buffers."""
-    defaults = dict.fromkeys(sizes, 16)
+    defaults = dict.fromkeys(sizes, _DEFAULT_BUFFER_BYTES)
     reference = ciphers.get(cipher) if cipher else None
     if isinstance(reference, Aead):
         raise MasklabError(
@@ -148,10 +182,10 @@ def user_layout(
     for name, size in sizes.items():
         lowest = {"input": 1, "output": least_output}.get(name, 0)
         highest = MAX_RANDOM_BYTES if name == "random" else MAX_BUFFER_BYTES
-        chosen[name] = whole_number(
-            defaults[name] if size is None else size, f"--{name}-bytes", lowest, highest
-        )
+        wanted = defaults[name] if size is None else size
+        chosen[name] = whole_number(wanted, f"`{name}_bytes=`", lowest, highest)
         if reference and name != "random" and chosen[name] != defaults[name]:
-            raise MasklabError(f"{reference.name} needs --{name}-bytes {defaults[name]}, not {size}")
-    layout = BufferSizes(whole_number(1 if shares is None else shares, "--shares", 1, 2), **chosen)
-    return reference.name if reference else None, layout
+            raise MasklabError(f"{reference.name} needs `{name}_bytes={defaults[name]}`, not {size}")
+    shares = whole_number(1 if shares is None else shares, "`shares=`", 1, 2)
+    claimed = reference.name if reference else None
+    return claimed, BufferSizes(shares, **chosen)

@@ -2,22 +2,19 @@
 
 import hashlib
 import os
-import sys
 from pathlib import Path
+
+import platformdirs
 
 from ..core.errors import MasklabError
 
 
 def cache_folder() -> Path:
-    """`MASKLAB_CACHE` if that is set, otherwise the system's usual place."""
+    """The cache's folder, created if need be: `MASKLAB_CACHE`, or else the system's usual place."""
     if chosen := os.environ.get("MASKLAB_CACHE"):
         folder = Path(chosen).expanduser()
-    elif sys.platform == "win32":
-        folder = Path(os.environ.get("LOCALAPPDATA") or Path.home()) / "masklab" / "cache"
-    elif sys.platform == "darwin":
-        folder = Path.home() / "Library" / "Caches" / "masklab"
     else:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "masklab"
+        folder = platformdirs.user_cache_path("masklab", appauthor=False)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if not os.access(folder, os.W_OK):
@@ -30,6 +27,7 @@ def cache_folder() -> Path:
 
 
 def content_key(*parts: str | bytes) -> str:
+    """A hash of the parts, fit for a file's name. Their lengths count, so no two lists run together."""
     digest = hashlib.sha256()
     for part in parts:
         data = os.fsencode(part)

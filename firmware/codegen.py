@@ -1,6 +1,7 @@
 """Generated ciphers as `.S`, `.c` and `.h` files. Firmware is built from the very same files."""
 
 import json
+import logging
 import os
 import re
 import tempfile
@@ -10,9 +11,12 @@ from functools import cache
 from pathlib import Path
 
 from ..core import ciphers
+from ..core.activity import activity
 from ..core.isa.registry import PROCESSORS
 from .cache import cache_folder, content_key
 from .catalogue import Entry
+
+_log = logging.getLogger(__name__)
 
 PACKAGE = Path(__file__).resolve().parent
 _TEMPLATES = PACKAGE / "src"
@@ -20,7 +24,14 @@ _TEMPLATES = PACKAGE / "src"
 
 @dataclass(frozen=True)
 class Generated:
-    """Source files by name. `random_words` are those of the key schedule and of one call."""
+    """The source files of a generated cipher or circuit.
+
+    Attributes:
+        name: The prefix of its functions and files.
+        files: Each file's text, by name.
+        blocks: How many blocks one call processes.
+        random_words: The random words that the key schedule takes, and those that one call takes.
+    """
 
     name: str
     files: Mapping[str, str]
@@ -38,6 +49,7 @@ def _rename(text: str, name: str) -> str:
 
 
 def render(template: str, name: str, **values: object) -> str:
+    """Fill in a template from src/export, and give it the cipher's names."""
     import jinja2
 
     templates = jinja2.Environment(
@@ -50,13 +62,12 @@ def render(template: str, name: str, **values: object) -> str:
 
 
 def generator_files() -> list[Path]:
-    """Everything that generating a cipher reads: its modules, and the templates."""
-    package = PACKAGE.parent
-    folders = [package / "masking", package / "core/isa", package / "core/ciphers", PACKAGE / "catalogue"]
-    modules = [path for folder in folders for path in folder.rglob("*.py") if path.parent.name != "proof"]
-    return sorted(
-        [*modules, *(package / "core").glob("*.py"), *(_TEMPLATES / "export").iterdir(), Path(__file__)]
-    )
+    """Everything that generating a cipher reads. A change to any of it makes the cached code stale."""
+    root = PACKAGE.parent
+    files = [Path(__file__), *(root / "core").glob("*.py"), *(_TEMPLATES / "export").iterdir()]
+    for folder in ("masking", "core/isa", "core/ciphers", "firmware/catalogue"):
+        files += (root / folder).rglob("*.py")
+    return sorted(path for path in files if not path.is_relative_to(root / "masking" / "proof"))
 
 
 @cache
@@ -65,7 +76,7 @@ def _generator_key() -> str:
 
 
 def generate(entry: Entry, optimize: str, settings: Mapping[str, str], cpu: str) -> Generated:
-    """The search takes seconds, so its result is cached."""
+    """The source files of a catalogue entry. The scheduler's search takes seconds, so they are cached."""
     key = content_key(
         _generator_key(),
         entry.cipher,
@@ -76,9 +87,15 @@ def generate(entry: Entry, optimize: str, settings: Mapping[str, str], cpu: str)
     )
     path = cache_folder() / f"{key}.json"
     try:
-        return Generated(**json.loads(path.read_text("utf-8")))
+        cached = Generated(**json.loads(path.read_text("utf-8")))
     except (OSError, ValueError, TypeError):
+        pass  # missing or damaged
+    else:
+        _log.debug("The code of %s %s is in the cache, as %s", entry.cipher, entry.variant, path)
+        return cached
+    with activity(f"Generating {entry.cipher} {entry.variant}"):
         generated = _generate(entry, optimize, settings, cpu)
+    # Written under another name first, so that a parallel build never reads half a file.
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as file:
         json.dump(asdict(generated), file)
     os.replace(file.name, path)
@@ -86,22 +103,28 @@ def generate(entry: Entry, optimize: str, settings: Mapping[str, str], cpu: str)
 
 
 def _generate(entry: Entry, optimize: str, settings: Mapping[str, str], cpu: str) -> Generated:
-    from ..masking.compiler import MASKED_VARIANTS, compile_cipher
+    from ..masking.compiler import compile_cipher
+    from ..masking.variants import VARIANTS
 
-    name, reference = f"{entry.cipher}_{entry.variant}".replace("-", "_"), ciphers.get(entry.cipher)
-    assembly = compile_cipher(entry.cipher, entry.variant, optimize == "size", settings, name, cpu)
-    aead, taken = isinstance(reference, ciphers.Aead), assembly.random_words
+    name = entry.identifier
+    reference = ciphers.get(entry.cipher)
+    variant = VARIANTS[entry.variant]
+    aead = isinstance(reference, ciphers.Aead)
+    assembly = compile_cipher(
+        entry.cipher, entry.variant, looped=optimize == "size", settings=settings, prefix=name, cpu=cpu
+    )
+    key_random_words = assembly.random_words["expand_key"]
     if aead:
-        per_call = taken["same_tag"] + assembly.words.get("mask", 0)
+        per_call = assembly.random_words["same_tag"] + assembly.words.get("mask", 0)
     else:
-        per_call = max(words for routine, words in taken.items() if routine != "expand_key")
+        per_call = max(words for routine, words in assembly.random_words.items() if routine != "expand_key")
     header = render(
         "header.h.j2",
         name,
         cipher=entry.cipher,
         variant=entry.variant,
-        masked=entry.shares == 2,
-        model=MASKED_VARIANTS.get(entry.variant),
+        masked=variant.masked,
+        model=variant.hardened_for,
         table=settings.get("key-schedule") == "table",
         processor=PROCESSORS[cpu].title,
         aead=aead,
@@ -110,14 +133,14 @@ def _generate(entry: Entry, optimize: str, settings: Mapping[str, str], cpu: str
         block_bytes=4 * assembly.words["input"],
         key_bytes=reference.key_bytes,
         key_words=assembly.words["keys"],
-        key_random_words=taken["expand_key"],
+        key_random_words=key_random_words,
         random_words=per_call,
     )
     parts = ["keys.c"]
     if aead:
         parts += ["cofb.c", "nist.c"]
-    elif entry.shares == 2:  # unmasked, the assembly is the interface
+    elif variant.masked:  # unmasked, the assembly is the interface
         parts += ["block.c"]
     code = "\n".join(_rename((_TEMPLATES / "export" / part).read_text("utf-8"), name) for part in parts)
     files = {f"{name}.h": header, f"{name}.c": code, f"{name}_asm.S": assembly.text}
-    return Generated(name, files, assembly.blocks, (taken["expand_key"], per_call))
+    return Generated(name, files, assembly.blocks, (key_random_words, per_call))

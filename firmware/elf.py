@@ -1,4 +1,4 @@
-"""What the simulator needs from an ELF file: contents, symbols, marks and source lines."""
+"""Reading an ELF file: its contents, symbols, marks and source lines."""
 
 import io
 import posixpath
@@ -9,18 +9,34 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from elftools.elf.elffile import ELFFile
 
 from ..core.errors import MasklabError
+from ..core.integers import round_up
+from .architectures import ARCHITECTURES
 
 #: Headers of one-line helpers. A line in them says less than the line that used the helper.
 _HELPERS = ("masklab/firmware/src/ciphers/gates.h", "masklab/firmware/src/ciphers/bits.h")
 
-_MACHINES = {("EM_ARM", 32): "thumb", ("EM_RISCV", 32): "rv32", ("EM_AARCH64", 64): "aarch64"}
+_MACHINES = {(each.elf_machine, each.elf_bits): name for name, each in ARCHITECTURES.items()}
+#: The values of the build attribute Tag_CPU_arch for ARMv6-M and ARMv6S-M.
+_ARMV6M_TAGS = (11, 12)
+#: The lowest bit of a function's address says that it is Thumb code.
+_THUMB_BIT = 1
+#: An entry of the section .masklab_marks: an address and a kind.
+_MARK = struct.Struct("<II")
+#: What flash holds where nothing is programmed.
+_ERASED = b"\xff"
 
+#: A source file and a line in it.
 Place = tuple[str, int]
+
+
+class _Symbol(NamedTuple):
+    name: str
+    addresses: range
 
 
 def _text(value: bytes) -> str:
@@ -31,12 +47,16 @@ class _Unit:
     """One compilation unit's file names and, on demand, its inlined calls."""
 
     def __init__(self, dwarf: Any, unit: Any, program: Any) -> None:
-        self._dwarf, self._unit = dwarf, unit
+        self._dwarf = dwarf
+        self._unit = unit
         top = unit.get_top_DIE().attributes
         self._base = top["DW_AT_low_pc"].value if "DW_AT_low_pc" in top else 0
         home = _text(top["DW_AT_comp_dir"].value) if "DW_AT_comp_dir" in top else ""
-        first = 0 if program["version"] >= 5 else 1  # what files and folders count from
-        folders = [home] * first + [_text(folder) for folder in program["include_directory"]]
+        folders = [_text(folder) for folder in program["include_directory"]]
+        first = 0
+        if program["version"] < 5:  # files count from 1, and folder 0 is not listed
+            first = 1
+            folders.insert(0, home)
         self.files = {}
         for number, entry in enumerate(program["file_entry"], first):
             path = posixpath.join(folders[entry.dir_index], _text(entry.name))
@@ -47,7 +67,8 @@ class _Unit:
     def _ranges(self, attributes: Any) -> Iterator[range]:
         if "DW_AT_high_pc" in attributes:
             low, high = attributes["DW_AT_low_pc"].value, attributes["DW_AT_high_pc"]
-            yield range(low, high.value + (0 if high.form.startswith("DW_FORM_addr") else low))
+            is_address = high.form.startswith("DW_FORM_addr")  # otherwise it is a length
+            yield range(low, high.value if is_address else low + high.value)
         elif "DW_AT_ranges" in attributes:
             base = self._base
             for entry in self._dwarf.range_lists().get_range_list_at_offset(
@@ -75,9 +96,18 @@ class _Unit:
         return callers
 
 
+class _LineRange(NamedTuple):
+    """The addresses from `start` up to `stop` hold the code of one source line."""
+
+    start: int
+    stop: int
+    unit: _Unit
+    place: Place
+
+
 @contextmanager
 def _reading() -> Iterator[None]:
-    """The reader fails on a damaged file in every way that Python has."""
+    """Turn any failure into one message. On a damaged file, pyelftools fails in every way that Python has."""
     try:
         yield
     except MasklabError:
@@ -97,7 +127,8 @@ class Elf:
                 raise MasklabError(
                     f"it is for {self._file.get_machine_arch()}, not for a Cortex-M, an RV32 or an AArch64"
                 )
-            self.architecture, self.entry = architecture, int(self._file["e_entry"])
+            self.architecture = architecture
+            self.entry = int(self._file["e_entry"])
             if self._file["e_type"] != "ET_EXEC":
                 raise MasklabError("it is not linked")
             self._segments: list[tuple[int, range]] = [
@@ -129,32 +160,39 @@ class Elf:
         return [range(address, address + len(span)) for address, span in self._segments]
 
     def file_offset(self, address: int) -> int:
+        """Where the byte that is programmed at `address` lies in the file."""
         return next(
             span[address - start] for start, span in self._segments if 0 <= address - start < len(span)
         )
 
     @property
-    def is_narrow(self) -> bool:
+    def is_armv6m(self) -> bool:
         """Whether the compiler says that it is for an ARMv6-M."""
         with suppress(Exception):
             for part in self._file.get_section_by_name(".ARM.attributes").iter_subsections():
                 for attributes in part.iter_subsubsections():
                     for attribute in attributes.iter_attributes("TAG_CPU_ARCH"):
-                        return attribute.value in (11, 12)
+                        return attribute.value in _ARMV6M_TAGS
         return False
 
-    def _read_symbols(self) -> list[tuple[bytes, range]]:
-        names, found = self._content(self.section(".strtab")), []
-        table = self._content(self.section(".symtab"))
-        if self._file.elfclass == 32:
-            rows = list(struct.iter_unpack("<IIIBxH", table))
-        else:
-            rows = [(row[0], *row[3:], *row[1:3]) for row in struct.iter_unpack("<IBxHQQ", table)]
-        for offset, value, size, info, section in rows:
-            if section:
-                start = value & ~1 if info & 15 == 2 else value  # a function's address has the Thumb bit
-                found.append((names[offset : names.index(0, offset)], range(start, start + size)))
-        return found
+    def _read_symbols(self) -> list[_Symbol]:
+        """The defined symbols. A stripped file has none."""
+        if not self.section(".symtab"):
+            return []
+        table = self._file.get_section_by_name(".symtab")
+        if table["sh_entsize"] != self._file.structs.Elf_Sym.sizeof():
+            raise ValueError("the symbols have the wrong size")
+        symbols = []
+        for symbol in table.iter_symbols():
+            if symbol["st_shndx"] == "SHN_UNDEF":
+                continue
+            if symbol["st_name"] >= len(self.section(".strtab")):
+                raise ValueError("a symbol's name is outside the table of names")
+            start = symbol["st_value"]
+            if symbol["st_info"]["type"] == "STT_FUNC":
+                start &= ~_THUMB_BIT
+            symbols.append(_Symbol(symbol.name, range(start, start + symbol["st_size"])))
+        return symbols
 
     @property
     def extents(self) -> set[range]:
@@ -162,30 +200,37 @@ class Elf:
         return {addresses for _, addresses in self._symbols if addresses}
 
     def function_at(self, address: int) -> str | None:
-        return next((_text(name) for name, addresses in self._symbols if address in addresses), None)
+        """The name of the function or table that holds `address`."""
+        return next((name for name, addresses in self._symbols if address in addresses), None)
 
     def variables_in(self, addresses: range, exactly: bool = False) -> list[str]:
         """The names of what lies there. Unless `exactly`, a label without a size reaches to the next."""
-        named = [
-            (at, _text(name)) for name, at in self._symbols if name and not name.startswith((b"$", b".L"))
+        # Names that start with $ or .L are the assembler's own.
+        named = [(name, span) for name, span in self._symbols if name and not name.startswith(("$", ".L"))]
+        names = [
+            name
+            for name, span in named
+            if span and span.start < addresses.stop and addresses.start < span.stop
         ]
-        names = [name for at, name in named if at and at.start < addresses.stop and addresses.start < at.stop]
-        before = [(at.start, name) for at, name in named if at.start <= addresses.start]
-        if before and not (names or exactly):
-            names = [max(before, key=lambda label: (label[0], not label[1].startswith("masklab_")))[1]]
+        earlier = [(span.start, name) for name, span in named if span.start <= addresses.start]
+        if earlier and not names and not exactly:
+            # The nearest label. Of several at one address, the user's says more than the harness's.
+            _, nearest = max(earlier, key=lambda label: (label[0], not label[1].startswith("masklab_")))
+            names = [nearest]
         # Compilers add a function's name or a number to that of a static variable in it.
         return [re.sub(r"^masklab_target\.|\.\d+$", "", name) for name in names]
 
     @cached_property
     def symbols(self) -> dict[str, range]:
         """The addresses of each defined symbol whose name starts with `masklab_`."""
-        return {_text(name): at for name, at in self._symbols if name.startswith(b"masklab_")}
+        return {name: addresses for name, addresses in self._symbols if name.startswith("masklab_")}
 
     @cached_property
     def marks(self) -> list[tuple[int, int]]:
         """The address and kind of each mark, as masklab.h defines them."""
         table = self._content(self.section(".masklab_marks"))
-        return [(at & ~1, kind) for at, kind in struct.iter_unpack("<II", table[: len(table) & ~7])]
+        whole_entries = table[: len(table) - len(table) % _MARK.size]
+        return [(address & ~_THUMB_BIT, kind) for address, kind in _MARK.iter_unpack(whole_entries)]
 
     @cached_property
     def compiler_version(self) -> str:
@@ -197,20 +242,21 @@ class Elf:
         image = bytearray()
         for address, span in self._segments:
             if address in region:
-                start, data = address - region.start, self._content(span)
-                image += b"\xff" * (start - len(image))
-                image[start : start + len(data)] = data
-        return bytes(image + b"\xff" * (-len(image) % 4))
+                start = address - region.start
+                image = image.ljust(start, _ERASED)
+                image[start : start + len(span)] = self._content(span)
+        return bytes(image.ljust(round_up(len(image), 4), _ERASED))
 
     @cached_property
-    def _lines(self) -> list[tuple[int, int, _Unit, Place]]:
+    def _lines(self) -> list[_LineRange]:
         """Address ranges with their lines, sorted. Debug information that cannot be read gives none."""
         with suppress(MasklabError), _reading():
             return self._read_lines() if self.section(".debug_line") else []
         return []
 
-    def _read_lines(self) -> list[tuple[int, int, _Unit, Place]]:
-        dwarf, lines = self._file.get_dwarf_info(), []
+    def _read_lines(self) -> list[_LineRange]:
+        dwarf = self._file.get_dwarf_info()
+        lines = []
         for compilation in dwarf.iter_CUs():
             program = dwarf.line_program_for_CU(compilation)
             if program is None:
@@ -222,13 +268,13 @@ class Elf:
                 if state.line:  # line 0 is code that the compiler merged: keep the line before it
                     file, line = unit.files.get(state.file, ""), state.line
                 if line and not state.end_sequence and state.address < following.address:
-                    lines.append((state.address, following.address, unit, (file, line)))
-        return sorted(lines, key=lambda entry: entry[0])
+                    lines.append(_LineRange(state.address, following.address, unit, (file, line)))
+        return sorted(lines, key=lambda entry: entry.start)
 
     def locate(self, address: int) -> Place | None:
         """The source line of the instruction at `address`."""
-        index = bisect_right(self._lines, address, key=lambda entry: entry[0]) - 1
-        if index < 0 or address >= self._lines[index][1]:
+        index = bisect_right(self._lines, address, key=lambda entry: entry.start) - 1
+        if index < 0 or address >= self._lines[index].stop:
             return None
         _, _, unit, place = self._lines[index]
         return unit.callers.get(address, place) if place[0] in _HELPERS else place

@@ -29,25 +29,46 @@ def export(
     settings: Settings = (),
     platform: str | None = None,
 ) -> list[Path]:
-    """Write a cipher or a `.py` circuit, as files for another project, into an empty folder."""
-    name, given = os.fspath(target), read_settings(settings)
-    board = get_platform(platform or _home(name, variant))
+    """Write a cipher or a circuit as source files that stand alone, for use in another project.
+
+    Args:
+        target: A built-in cipher's name, or a `.py` circuit.
+        out: A new or empty folder.
+        variant: Which implementation, with the same default as in `build`.
+        optimize: `"speed"` or `"size"`, by default whichever suits the platform.
+        settings: The variant's own choices, as a mapping or as texts of the form `NAME=VALUE`.
+        platform: The board whose processor the assembly is for. The default is `"CWLITEARM"`, or else the
+            first platform on which the variant runs.
+
+    Returns:
+        The files that were written, the header first.
+
+    Raises:
+        MasklabError: If the folder holds files already, or the target cannot be exported.
+    """
+    name = os.fspath(target)
+    given = read_settings(settings)
+    board = get_platform(platform or _default_platform(name, variant))
     optimize = choose_goal(optimize, board)
     require_empty(out)
     if is_cipher_name(name):
         chosen = builtin_target(name, variant, optimize, given, board)
     elif Path(name).suffix == ".py":
-        chosen = circuit_target(name, variant, None, None, given, board, exporting=True)
+        chosen = circuit_target(name, variant, given, board, exporting=True)
     else:
         raise MasklabError(f"cannot export {name}; name a cipher or a .py circuit")
     files = chosen.generated.files if chosen.generated else _c_files(chosen, board)
     return write_files(out, {file: text.encode() for file, text in files.items()})
 
 
-def _home(name: str, variant: str | None) -> str:
+def _default_platform(name: str, variant: str | None) -> str:
     """The default platform, unless the variant runs only on others."""
     cipher = find_name(name, ciphers.CIPHERS)
-    entries = [e for e in CATALOGUE if e.cipher == cipher and variant and find_name(variant, [e.variant])]
+    entries = [
+        entry
+        for entry in CATALOGUE
+        if entry.cipher == cipher and variant and find_name(variant, [entry.variant])
+    ]
     for platform in (PLATFORMS[DEFAULT_PLATFORM], *PLATFORMS.values()):
         if any(entry.runs_on(platform.architecture) for entry in entries):
             return platform.name
@@ -56,9 +77,12 @@ def _home(name: str, variant: str | None) -> str:
 
 def _inlined(path: Path, seen: set[Path]) -> Iterator[str]:
     """The lines of a source, with those of the package's headers in place of each `#include`."""
-    depth = -(path.suffix == ".h")  # a header's guard is no condition
+    depth = -1 if path.suffix == ".h" else 0  # of nested conditions. A header's guard is not one
     for line in path.read_text("utf-8").splitlines(keepends=True):
-        depth += line.startswith("#if") - line.startswith("#endif")
+        if line.startswith("#if"):
+            depth += 1
+        elif line.startswith("#endif"):
+            depth -= 1
         if not (include := _INCLUDE.match(line)):
             yield line
             continue
@@ -71,8 +95,10 @@ def _inlined(path: Path, seen: set[Path]) -> Iterator[str]:
 
 def _c_files(target: BuildSpec, platform: Platform) -> dict[str, str]:
     """A header, and one whole file for each of a C entry's sources. The last also gets the interface."""
-    entry, layout = find_entry(target.name, target.variant, platform.architecture), target.layout
-    name, cipher = f"{entry.cipher}_{entry.variant}".replace("-", "_"), ciphers.get(entry.cipher)
+    entry = find_entry(target.name, target.variant, platform.architecture)
+    cipher = ciphers.get(entry.cipher)
+    name = entry.identifier
+    layout = target.layout
     if layout.tag and entry.shares > 1:
         raise MasklabError(
             f"NIST's interface has no shares for {entry.variant} to use; export masked instead"

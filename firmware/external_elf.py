@@ -1,12 +1,12 @@
-"""A SimpleSerial ELF file that was built elsewhere, as an `Image`."""
+"""Loading an ELF file as an `Image`: external firmware that speaks SimpleSerial, or masklab's own."""
 
 import re
 import struct
-from collections.abc import Mapping
 from pathlib import Path
 
 from ..core.errors import MasklabError
 from ..core.parsing import whole_number
+from .build_options import BuildOptions
 from .build_spec import user_layout
 from .build_stamp import recognise
 from .elf import Elf
@@ -15,14 +15,19 @@ from .platforms import PLATFORMS, Platform, get_platform
 from .window import Window
 
 MAX_ELF_BYTES = 64 << 20
+#: The most bytes in one frame of SimpleSerial 2.1.
 MAX_PAYLOAD = 249
+_LOWEST_BAUD, _HIGHEST_BAUD = 300, 2_000_000
 _NUMBER = r"(0x[0-9a-f]{1,2}|[0-9]{1,3})"
 
 
 def parse_command(text: str, option: str) -> Command:
-    """A letter, as NewAE's `simpleserial_write` takes it, or a number and perhaps a sub-command."""
+    """Read a command: a letter, as NewAE's `simpleserial_write` takes it, or a number and any sub-command.
+
+    `option` names the argument in messages.
+    """
     text = str(text).strip()
-    if re.fullmatch(r"[!-/:-~]", text):
+    if re.fullmatch(r"[!-/:-~]", text):  # one printable character that is no digit
         return Command(ord(text), None)
     match = re.fullmatch(f"{_NUMBER}(?: *[:/,] *{_NUMBER})?", text.lower())
     if not match:
@@ -54,10 +59,9 @@ def _misfit(elf: Elf, platform: Platform) -> str | None:
         ):
             return f"it loads {span.start:#010x} to {span.stop:#010x}, which is outside that chip's memory"
     if platform.entry is not None:
-        starts = (
-            platform.flash.start <= platform.entry < platform.flash.start + len(elf.flash(platform.flash))
-        )
-        return None if starts else f"it has no code at {platform.entry:#010x}"
+        code = range(platform.flash.start, platform.flash.start + len(elf.flash(platform.flash)))
+        return None if platform.entry in code else f"it has no code at {platform.entry:#010x}"
+    # A Cortex-M's vector table opens with the stack's top and the reset handler, whose Thumb bit is set.
     stack, reset = struct.unpack_from("<II", elf.flash(platform.flash).ljust(8, b"\xff"))
     if not reset & 1 or reset not in platform.flash:
         return f"it has no vector table at {platform.flash.start:#010x}"
@@ -68,12 +72,15 @@ def _misfit(elf: Elf, platform: Platform) -> str | None:
 
 def _find_platform(elf: Elf, path: Path, named: str | None) -> Platform:
     """Unless one is named, the board with the least RAM that the file suits."""
-    boards = sorted((p for p in PLATFORMS.values() if p.programmer), key=lambda p: len(p.ram))
     if named is not None:
         boards = [get_platform(named)]
     else:
         boards = [
-            b for b in boards if (b.architecture, b.processor.is_armv6m) == (elf.architecture, elf.is_narrow)
+            board
+            for board in sorted(PLATFORMS.values(), key=lambda board: len(board.ram))
+            if board.programmer
+            and board.architecture == elf.architecture
+            and board.processor.is_armv6m == elf.is_armv6m
         ]
     for board in boards:
         if not _misfit(elf, board):
@@ -82,16 +89,35 @@ def _find_platform(elf: Elf, path: Path, named: str | None) -> Platform:
     raise MasklabError(f"{path} is no firmware for {what}: {_misfit(elf, boards[-1])}")
 
 
-def load_elf(
-    file: str,
-    platform: str | None,
-    protocol: str | None,
-    serial: Mapping[str, str | int | None],
-    cipher: str | None,
-    shares: int | None,
-    sizes: Mapping[str, int | None],
-) -> Image:
-    """`serial` holds `command`, `key_command` and `baud`, and `sizes` the payloads. None is the default."""
+def _require_no_description(own: Image, path: Path, options: BuildOptions) -> None:
+    """masklab's own build describes itself, so the options may only agree with it."""
+    other_platform = options.platform and get_platform(options.platform) != own.platform
+    other_protocol = options.protocol not in (None, own.protocol)
+    if other_platform or other_protocol or options.describes_code or options.describes_serial_commands:
+        speaking = f", with SimpleSerial {own.protocol}" if own.protocol else ""
+        raise MasklabError(
+            f"{path} is masklab's own build of {own.title} for {own.platform.name}{speaking}; "
+            "drop the options that describe it"
+        )
+
+
+def _serial_commands(options: BuildOptions) -> ExternalCommands:
+    command = parse_command("p" if options.command is None else options.command, "`command=`")
+    key_command = parse_command("k" if options.key_command is None else options.key_command, "`key_command=`")
+    baud = (
+        None if options.baud is None else whole_number(options.baud, "`baud=`", _LOWEST_BAUD, _HIGHEST_BAUD)
+    )
+    return ExternalCommands(command, key_command, baud)
+
+
+def _compiler_of(elf: Elf) -> str:
+    if not elf.compiler_version:
+        return "unknown"
+    return "clang" if "clang" in elf.compiler_version else "gcc"
+
+
+def load_elf(file: str, options: BuildOptions) -> Image:
+    """The image in an ELF file. For external firmware, `options` give its commands and their payloads."""
     path = Path(file).expanduser()
     data = _read(path)
     try:
@@ -99,45 +125,30 @@ def load_elf(
     except MasklabError as error:
         raise MasklabError(f"cannot use {path}: {error}") from None
     if own := recognise(data, str(path)):
-        claims = ((platform and get_platform(platform), own.platform), (protocol, own.protocol))
-        given = [*serial.values(), *sizes.values(), shares, cipher]
-        if any(value is not None for value in given) or any(
-            said not in (None, true) for said, true in claims
-        ):
-            speaking = f", with SimpleSerial {own.protocol}" * bool(own.protocol)
-            raise MasklabError(
-                f"{path} is masklab's own build of {own.title} for {own.platform.name}{speaking}; "
-                "drop the options that describe it"
-            )
+        _require_no_description(own, path, options)
         return own
     if elf.architecture == "aarch64":
         raise MasklabError(
             f"{path} is an AArch64 program that masklab did not build; give its .c and .S files instead"
         )
-    if sizes["random"]:
-        raise MasklabError("--random-bytes does not apply: an ELF file gets only its key and its input")
-    reference, layout = user_layout(cipher, shares, {**sizes, "random": 0}, least_output=0)
+    if options.random_bytes:
+        raise MasklabError("`random_bytes=` does not apply: an ELF file gets only its key and its input")
+    sizes = {**options.sizes, "random": 0}
+    cipher, layout = user_layout(options.cipher, options.shares, sizes, least_output=0)
     for name in ("key", "input", "output"):
         if layout.shares * getattr(layout, name) > MAX_PAYLOAD:
             raise MasklabError(f"the {name} is too long: a SimpleSerial payload holds {MAX_PAYLOAD} bytes")
-    command, key_command, baud = (serial[name] for name in ("command", "key_command", "baud"))
-    external = ExternalCommands(
-        parse_command("p" if command is None else str(command), "--command"),
-        parse_command("k" if key_command is None else str(key_command), "--key-command"),
-        None if baud is None else whole_number(baud, "--baud", 300, 2_000_000),  # type: ignore[arg-type]
-    )
-    board = _find_platform(elf, path, platform)
-    compiler = "clang" if "clang" in elf.compiler_version else "gcc" if elf.compiler_version else "unknown"
+    commands = _serial_commands(options)
     return Image(
-        path.name,
-        reference,
-        None,
-        board,
-        compiler,
-        (),
-        layout,
-        Window(),
-        data,
-        protocol=protocol,
-        external=external,
+        name=path.name,
+        cipher=cipher,
+        variant=None,
+        platform=_find_platform(elf, path, options.platform),
+        compiler=_compiler_of(elf),
+        flags=(),
+        layout=layout,
+        window=Window(),
+        elf=data,
+        protocol=options.protocol,
+        external=commands,
     )

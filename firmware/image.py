@@ -15,15 +15,28 @@ from .elf import Elf
 from .platforms import DEFAULT_PROTOCOL, Platform
 from .window import Window
 
+#: The length of the hash that the firmware's info command reports.
 HASH_BYTES = 16
+#: The kinds of record in an Intel HEX file.
+_HEX_DATA, _HEX_END, _HEX_UPPER_ADDRESS = 0, 1, 4
+_HEX_LINE_BYTES = 16
 _parse = lru_cache(maxsize=16)(Elf)
 
 
 @dataclass(frozen=True)
 class BufferSizes:
-    """The size in bytes of one share of each buffer. For an AEAD these are the largest sizes.
+    """The buffers that the code under test is called with. For an AEAD, the sizes are the largest allowed.
 
-    Input and output have room for `blocks` blocks, of which all but the first are spare.
+    Attributes:
+        shares: How many shares the key, the input and the output come in.
+        key: The bytes in one share of the key.
+        input: The bytes in one share of the input.
+        output: The bytes in one share of the output.
+        random: The fresh random bytes of each call.
+        nonce: The bytes of an AEAD's nonce.
+        ad: The bytes of an AEAD's associated data.
+        tag: The bytes of an AEAD's tag.
+        blocks: How many blocks the input and the output have room for. All but the first are spare.
     """
 
     shares: int
@@ -49,7 +62,7 @@ class Command(NamedTuple):
 
 @dataclass(frozen=True)
 class ExternalCommands:
-    """How to talk to firmware that masklab did not build. With no `baud`, it is the protocol's usual one."""
+    """How to talk to external firmware. With no `baud`, it is the protocol's usual one."""
 
     command: Command
     key_command: Command
@@ -58,7 +71,24 @@ class ExternalCommands:
 
 @dataclass(frozen=True)
 class Image:
-    """The result of `build`. `variant` is None for a user's code, and `cipher` is then what it claims."""
+    """Firmware, with all that a bench needs to know to run it. `build` makes one.
+
+    Attributes:
+        name: The built-in cipher's name, or that of the user's first file.
+        cipher: The reference cipher that the outputs must match, if there is one.
+        variant: The catalogue's variant, or None for a user's code.
+        platform: The board that it is for.
+        compiler: `"gcc"` or `"clang"`. For external firmware it may be `"unknown"`.
+        flags: The compiler flags of the code under test.
+        layout: The shares and the sizes of the buffers.
+        window: What a capture records by default. It also sets the trigger of NewAE's standard commands.
+        elf: The content of the ELF file.
+        optimize: `"speed"` or `"size"`.
+        settings: The name and value of each of the variant's choices.
+        sources: The name and text of each generated file, which findings point into.
+        protocol: The version of SimpleSerial. It is None if a bench has to ask, or there is no serial line.
+        external: The serial commands of external firmware, or None if masklab built it.
+    """
 
     name: str
     cipher: str | None
@@ -67,38 +97,46 @@ class Image:
     compiler: str
     flags: tuple[str, ...]
     layout: BufferSizes
-    #: What is recorded unless a capture says otherwise. It sets the stock commands' trigger.
     window: Window
     elf: bytes = field(repr=False)
     optimize: str = "speed"
-    #: The values of the variant's choices, as pairs.
     settings: tuple[tuple[str, str], ...] = ()
-    #: The name and text of each generated file, which findings point into.
     sources: tuple[tuple[str, str], ...] = field(default=(), repr=False)
-    #: The version of SimpleSerial. With None, a bench finds out by asking.
     protocol: str | None = DEFAULT_PROTOCOL
-    #: Set only for an ELF file that was built elsewhere.
     external: ExternalCommands | None = None
 
     @property
     def parsed(self) -> Elf:
+        """The ELF file's symbols, marks and source lines."""
         return _parse(self.elf)
 
     @property
     def sha256(self) -> str:
+        """The hash of the whole ELF file, in hex."""
         return hashlib.sha256(self.elf).hexdigest()
 
     @property
     def flash(self) -> bytes:
+        """What is programmed into the flash, from its start to the last word that is used."""
         return self.parsed.flash(self.platform.flash)
 
     def window_named(self, text: str | None) -> Window:
-        """The window that `text` describes, or by default the one that the image was built with."""
+        """Read a window for this image.
+
+        Args:
+            text: Such as `"all"` or `"rounds:1-3"`, or None for the window that the image was built with.
+
+        Returns:
+            The window.
+
+        Raises:
+            MasklabError: If the text is no window, or this code has no such part.
+        """
         return self.window if text is None else Window.parse(text, self.rounds)
 
     @property
     def build_hash(self) -> str:
-        """What the info command reports, in hex. For others' firmware, it is a hash of the flash."""
+        """What the info command reports, in hex. For external firmware, it is a hash of the flash."""
         if self.external:
             return hashlib.sha256(self.flash).digest()[:HASH_BYTES].hex()
         start = self.parsed.symbols["masklab_identity"].start - self.platform.flash.start
@@ -116,6 +154,7 @@ class Image:
 
     @property
     def reference(self) -> Cipher | None:
+        """The Python cipher that the outputs are checked against, if there is one."""
         return ciphers.get(self.cipher) if self.cipher else None
 
     @property
@@ -127,20 +166,41 @@ class Image:
         return reference.primitive.rounds
 
     def round_after(self, marks: int) -> int:
-        """The round after that many round marks, or 0 between calls."""
+        """Which round the code is in.
+
+        Args:
+            marks: How many round marks it has passed.
+
+        Returns:
+            The round, from 1, or 0 between calls and in code that marks no rounds.
+        """
         return marks % (self.rounds + 1) if self.rounds else 0
 
     @property
     def title(self) -> str:
+        """What results call it, such as "gift64 masked"."""
         return f"{self.name} {self.variant}" if self.variant else self.name
 
     def buffer(self, name: str) -> range:
-        """The addresses of key, input, output, random, nonce or ad, with all shares."""
+        """Where a buffer lies in RAM.
+
+        Args:
+            name: `"key"`, `"input"`, `"output"`, `"random"`, `"nonce"` or `"ad"`.
+
+        Returns:
+            Its addresses, with all its shares.
+
+        Raises:
+            KeyError: If the firmware has no such buffer. External firmware has none.
+        """
         # masklab_random itself is the function that users of exported code supply.
         return self.parsed.symbols["masklab_random_bytes" if name == "random" else f"masklab_{name}"]
 
     def describe(self) -> dict[str, Any]:
         """All that identifies the build, as trace sets record it."""
+        commands = {}
+        if self.external:
+            commands = {name: value and str(value) for name, value in vars(self.external).items()}
         return {
             "name": self.name,
             "variant": self.variant,
@@ -152,17 +212,23 @@ class Image:
             "settings": dict(self.settings),
             "layout": vars(self.layout),
             "protocol": self.protocol,
-            **(
-                {name: value and str(value) for name, value in vars(self.external).items()}
-                if self.external
-                else {}
-            ),
+            **commands,
             "build_hash": self.build_hash,
             "sha256": self.sha256,
         }
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Write firmware.elf, .hex and .bin, and any generated sources, into a new or empty folder."""
+        """Write firmware.elf, firmware.hex, firmware.bin and any generated sources.
+
+        Args:
+            folder: A new or empty folder.
+
+        Returns:
+            The files that were written.
+
+        Raises:
+            MasklabError: If the folder holds files already, or cannot be written.
+        """
         files = {"firmware.elf": self.elf, "firmware.hex": self.hex, "firmware.bin": self.bin}
         files |= {name: text.encode() for name, text in self.sources}
         return write_files(folder, files)
@@ -171,12 +237,14 @@ class Image:
 def _intel_hex(start: int, data: bytes) -> bytes:
     def record(kind: int, offset: int, payload: bytes) -> str:
         body = struct.pack(">BHB", len(payload), offset, kind) + payload
-        return f":{body.hex()}{-sum(body) & 255:02x}\n".upper()
+        checksum = -sum(body) & 0xFF
+        return f":{body.hex()}{checksum:02x}\n".upper()
 
     lines = []
-    for at in range(0, len(data), 16):
+    for at in range(0, len(data), _HEX_LINE_BYTES):
         upper, offset = divmod(start + at, 0x10000)
         if at == 0 or offset == 0:
-            lines.append(record(4, 0, struct.pack(">H", upper)))
-        lines.append(record(0, offset, data[at : at + 16]))
-    return "".join([*lines, record(1, 0, b"")]).encode()
+            lines.append(record(_HEX_UPPER_ADDRESS, 0, struct.pack(">H", upper)))
+        lines.append(record(_HEX_DATA, offset, data[at : at + _HEX_LINE_BYTES]))
+    lines.append(record(_HEX_END, 0, b""))
+    return "".join(lines).encode()

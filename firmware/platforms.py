@@ -13,15 +13,30 @@ DEFAULT_PROTOCOL = "2.1"
 JTAG = "JTAG"
 #: The cpu that is only emulated. masklab has no table of its cycles or its leakage.
 _ARMV8 = "armv8-a"
-_SMALL_RAM, _SMALL_FLASH = 8 << 10, 16 << 10
+_KB = 1024
+_SMALL_RAM = 8 * _KB
+_SMALL_FLASH = 16 * _KB
+#: Where a Cortex-M has its RAM.
+_RAM_START = 0x2000_0000
 
 
 @dataclass(frozen=True)
 class Platform:
-    """A board's processor and memory. `chip` names its HAL source and its model in the simulator.
+    """A board: its processor, its memory, and how it is programmed.
 
-    `programmer` is the class in `chipwhisperer.programmers`, `JTAG` if it has none, or None if there is no
-    such board. `fixed_baud` is for a chip that has only one rate, and `entry` is where a RISC-V core starts.
+    Attributes:
+        name: ChipWhisperer's name for it.
+        chip: The name of its HAL source, and of its model in the simulator.
+        cpu: The processor, as compilers name it.
+        flash: The addresses of its flash.
+        ram: The addresses of its RAM.
+        clock_hz: The clock that it runs on.
+        baud: Its baud rate under the default protocol.
+        programmer: The class in `chipwhisperer.programmers`, `JTAG` if that has none for it, or None if there
+            is no such board.
+        reset_seconds: How long it takes to start.
+        fixed_baud: The baud rate of a chip that has only one.
+        entry: Where a RISC-V core starts.
     """
 
     name: str
@@ -42,10 +57,11 @@ class Platform:
         return self.cpu == _ARMV8
 
     def require_model(self) -> None:
+        """Refuse a platform that can give no traces and no proofs."""
         if self.is_aarch64:
             raise MasklabError(
                 f"{self.name} has no board and no model of leakage, so it gives no traces and no proofs; "
-                "use run, bench or dudect on it, or choose a microcontroller with --platform"
+                "use run, bench or dudect on it, or choose a microcontroller with `platform=`"
             )
 
     @property
@@ -67,7 +83,7 @@ class Platform:
 
     @property
     def optimize(self) -> str:
-        """The default. Unrolled code does not fit the smallest flash."""
+        """The default optimisation goal. Unrolled code does not fit the smallest flash."""
         return "size" if len(self.flash) <= _SMALL_FLASH else "speed"
 
     @property
@@ -77,9 +93,9 @@ class Platform:
 
 
 def _memory(flash_kb: int, ram_kb: int, flash_start: int = 0x0800_0000) -> tuple[range, range]:
-    return range(flash_start, flash_start + (flash_kb << 10)), range(
-        0x2000_0000, 0x2000_0000 + (ram_kb << 10)
-    )
+    flash = range(flash_start, flash_start + flash_kb * _KB)
+    ram = range(_RAM_START, _RAM_START + ram_kb * _KB)
+    return flash, ram
 
 
 DEFAULT_PLATFORM = "CWLITEARM"
@@ -139,6 +155,7 @@ _ALIASES |= {"ARM64": "aarch64", "ARMV8": "aarch64"}
 
 
 def get_platform(name: str) -> Platform:
+    """The platform of that name, or of one of NewAE's other names for it."""
     return PLATFORMS[choose(_ALIASES.get(name.strip().upper(), name), PLATFORMS, "platform")]
 
 

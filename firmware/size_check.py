@@ -6,13 +6,16 @@ from .platforms import PLATFORMS, Platform
 
 #: The link gets this much of each memory, so that it succeeds and can be measured.
 ROOM = 64 << 20
-_SERIAL_STACK, _STACK_GUARD, _LEAST_STACK = 2048, 256, 1024
+#: In bytes: the serial code's own stack, the gap between the stacks, and the least for the code under test.
+_SERIAL_STACK = 2048
+_STACK_GUARD = 256
+_LEAST_STACK = 1024
 #: With one stack, the serial frame and the generator need this much of it.
 _LEAST_SHARED_STACK = 560
 
 
 class TooLarge(MasklabError):
-    """`flash_only` says that shorter code would be enough."""
+    """A build does not fit its chip. `flash_only` says that shorter code would be enough."""
 
     flash_only = False
 
@@ -31,19 +34,20 @@ def memory_script(platform: Platform) -> str:
     )
 
 
-def _stacks(platform: Platform) -> int:
+def _stack_bytes(platform: Platform) -> int:
     return _LEAST_SHARED_STACK if platform.small else _SERIAL_STACK + _STACK_GUARD + _LEAST_STACK
 
 
 def require_fit(image: Image) -> None:
+    """Raise `TooLarge` if the image needs more flash or RAM than its chip has, and name boards with room."""
     platform = image.platform
     flash = len(image.parsed.flash(range(platform.flash.start, platform.flash.start + ROOM)))
     data = image.parsed.symbols["masklab_bss_end"].start - platform.ram.start
-    needs = {"flash": (flash, len(platform.flash)), "RAM": (data + _stacks(platform), len(platform.ram))}
+    needs = {"flash": (flash, len(platform.flash)), "RAM": (data + _stack_bytes(platform), len(platform.ram))}
     over = {
-        name: f"{needed:,} bytes of {name}, which is {needed - there:,} more than its {there:,}"
-        for name, (needed, there) in needs.items()
-        if needed > there
+        name: f"{needed:,} bytes of {name}, which is {needed - available:,} more than its {available:,}"
+        for name, (needed, available) in needs.items()
+        if needed > available
     }
     if over:
         larger = [
@@ -52,7 +56,7 @@ def require_fit(image: Image) -> None:
             if other.programmer
             and other.architecture == platform.architecture
             and flash <= len(other.flash)
-            and data + _stacks(other) <= len(other.ram)
+            and data + _stack_bytes(other) <= len(other.ram)
         ]
         cure = f"there is room on {', '.join(larger)}" if larger else "no platform has that much"
         error = TooLarge(

@@ -12,7 +12,12 @@ SPANS = ("cipher", "key-schedule", "all")
 
 @dataclass(frozen=True)
 class Window:
-    """A span of the trigger and, within `cipher`, perhaps some rounds of the first call, from 1."""
+    """The part of the firmware's work that is recorded.
+
+    Attributes:
+        span: One of `SPANS`.
+        rounds: Within the span `cipher`, the first and last round of the first call, from 1. None is all.
+    """
 
     span: str = "cipher"
     rounds: tuple[int, int] | None = None
@@ -22,7 +27,7 @@ class Window:
 
     @classmethod
     def parse(cls, text: str, rounds: int | None) -> "Window":
-        """Read a `--window` for a cipher of that many rounds, or with None for a user's code."""
+        """Read a window for a cipher of that many rounds, or with None for a user's code."""
         span = find_name(text, SPANS)
         match = re.fullmatch(r"rounds?[: ] *([0-9]{1,6})(?: *[-\u2013] *([0-9]{1,6}))?", text.strip().lower())
         if not span and not match:
@@ -34,7 +39,8 @@ class Window:
             )
         if not match or rounds is None:
             return cls(span or "cipher")
-        first, last = int(match.group(1)), int(match.group(2) or match.group(1))
+        first = int(match[1])
+        last = int(match[2] or match[1])
         if not 1 <= first <= last <= rounds:
             raise MasklabError(f"the window {text} must run upwards within rounds 1 to {rounds}")
         return cls("cipher", (first, last))

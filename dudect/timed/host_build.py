@@ -1,5 +1,6 @@
 """Building a cipher, a user's function or a whole dudect harness for this computer."""
 
+import codecs
 import os
 import re
 import shutil
@@ -7,26 +8,29 @@ import tempfile
 import weakref
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from platform import machine
 
+from ...core.activity import activity
 from ...core.ciphers import CIPHERS
 from ...core.errors import MasklabError
 from ...core.parsing import choose, find_name
 from ...firmware import CATALOGUE, Image
 from ...firmware.build_options import (
     OPTIMIZE,
+    BuildOptions,
     PathLike,
     Settings,
     as_list,
     choose_goal,
     choose_target,
     is_elf_name,
-    user_flags,
 )
 from ...firmware.build_spec import BuildSpec
-from ...firmware.builder import SOURCE_FOLDER, explain_link_failure, size_macros
+from ...firmware.builder import SOURCE_FOLDER
 from ...firmware.cache import cache_folder
+from ...firmware.compiling import define, explain_link_failure, size_macros
 from ...firmware.platforms import DEFAULT_PLATFORM, PLATFORMS, Platform, get_platform
 from ...firmware.toolchain import find_zig, run_tool
 from ...firmware.window import Window
@@ -37,16 +41,18 @@ _INCLUDES_HEADER = re.compile(rb'^([ \t]*#[ \t]*include[ \t]*)["<](?:[^">\n]*/)?
 _MOST_SOURCE_BYTES = 64 << 20
 
 
-def _text(file: Path) -> bytes:
+def _read_source(file: Path) -> bytes:
     if file.stat().st_size > _MOST_SOURCE_BYTES:
         raise MasklabError(f"{file} is past the limit of {_MOST_SOURCE_BYTES >> 20} MB for a source file")
-    return file.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    return file.read_bytes().removeprefix(codecs.BOM_UTF8)
 
 
 def is_harness(names: Sequence[str]) -> bool:
     """Whether the files bring their own `main` for dudect.h, in place of a `masklab_target`."""
     texts = [
-        _text(path) for name in names if (path := Path(name).expanduser()).suffix == ".c" and path.is_file()
+        _read_source(path)
+        for name in names
+        if (path := Path(name).expanduser()).suffix == ".c" and path.is_file()
     ]
     return any(_INCLUDES_HEADER.search(text) or re.search(rb"\bdudect_main\s*\(", text) for text in texts)
 
@@ -59,18 +65,18 @@ def host_compilers() -> dict[str, list[str]]:
     return found
 
 
-def _stand_in(named: str | None) -> Platform:
+def _stand_in_platform(named: str | None) -> Platform:
     """The platform whose entries and sizes this computer gets. Only `aarch64` can be named."""
     is_arm = machine().lower() in ("aarch64", "arm64")
     if named is not None and not get_platform(named).is_aarch64:
-        raise MasklabError("--platform does not apply: it describes firmware, and this runs on the host")
+        raise MasklabError("`platform=` does not apply: it describes firmware, and this runs on the host")
     if named is not None and not is_arm:
-        raise MasklabError(f"this computer is {machine()}, so it cannot time AArch64 code; use --on sim")
+        raise MasklabError(f'this computer is {machine()}, so it cannot time AArch64 code; use `on="sim"`')
     return PLATFORMS["aarch64" if is_arm else DEFAULT_PLATFORM]
 
 
 def _host_variant(cipher: str, variant: str | None, board: Platform) -> str:
-    """An Arm computer runs all that `aarch64` does. Any other runs the portable C."""
+    """The variant to build. An Arm computer runs all that `aarch64` does, and any other the portable C."""
     entries = [entry for entry in CATALOGUE if entry.cipher == cipher]
     usable = dict.fromkeys(
         entry.variant
@@ -84,16 +90,38 @@ def _host_variant(cipher: str, variant: str | None, board: Platform) -> str:
         is_c = any(entry.sources for entry in entries if entry.variant == chosen)
         raise MasklabError(
             f"{cipher} {chosen} is {'code' if is_c else 'assembly'} for another processor; "
-            f"check it with --on sim, or on the host choose from {', '.join(usable)}"
+            'check it with `on="sim"`, '
+            f"or on the host choose from {', '.join(usable)}"
         )
     return chosen
 
 
 class Host:
-    """This computer as a bench for `check`. It takes what `firmware.build` does, or a dudect harness.
+    """This computer, as a bench on which `check` times C code.
 
-    Of the built-in ciphers it runs the C variants, by default `fixsliced-c`. An Arm computer also runs
-    those for `aarch64`, and with that as the `platform` it has that platform's default.
+    It compiles the program at once. Use it in a `with` block, which deletes the program at its end.
+
+    Args:
+        target: A built-in cipher's name, C files that define `masklab_target`, or a whole dudect harness.
+        variant: One of the cipher's C variants, by default `"fixsliced-c"` if it has that. An Arm computer
+            also runs those for `aarch64`.
+        platform: Only `"aarch64"`, on an Arm computer. The default variant is then that platform's.
+        compiler: `"gcc"` or `"clang"`, by default the first that is installed.
+        optimize: `"speed"`, which is the default, or `"size"`.
+        settings: The variant's own choices, as a mapping or as texts of the form `NAME=VALUE`.
+        include_dirs: Folders of headers.
+        defines: Macros, each `NAME` or `NAME=VALUE`.
+        cflags: Further compiler flags for the code under test.
+        cipher: The block cipher that your code claims to be. This and the rest are not for a harness.
+        shares: How many shares your code takes, 1 by default or 2.
+        key_bytes: The size of one share of your code's key. The default is 16, or what `cipher` needs.
+        input_bytes: The same for its input.
+        output_bytes: The same for its output.
+        random_bytes: The fresh random bytes that it gets in each call, by default 16.
+
+    Raises:
+        MasklabError: If the system is not Linux or macOS, the target is for another processor, or a compiler
+            is missing or fails.
     """
 
     def __init__(
@@ -115,33 +143,62 @@ class Host:
         output_bytes: int | None = None,
         random_bytes: int | None = None,
     ) -> None:
-        names, board = as_list(target), _stand_in(platform)
-        sizes = {"key": key_bytes, "input": input_bytes, "output": output_bytes, "random": random_bytes}
+        options = BuildOptions(
+            variant=variant,
+            settings=settings,
+            include_dirs=include_dirs,
+            defines=defines,
+            cflags=cflags,
+            cipher=cipher,
+            shares=shares,
+            key_bytes=key_bytes,
+            input_bytes=input_bytes,
+            output_bytes=output_bytes,
+            random_bytes=random_bytes,
+        )
+        names = as_list(target)
+        board = _stand_in_platform(platform)
         if os.name != "posix":
-            raise MasklabError("--on host needs Linux or macOS; use --on sim")
+            raise MasklabError('timing on the host needs Linux or macOS; use `on="sim"`')
         if not names or any(is_elf_name(name) or Path(name).suffix == ".py" for name in names):
-            raise MasklabError("the host runs a cipher or C files; check firmware and circuits with --on sim")
+            raise MasklabError(
+                'the host runs a cipher or C files; check firmware and circuits with `on="sim"`'
+            )
         self._is_harness = is_harness(names)
-        if self._is_harness and any(value is not None for value in (cipher, shares, *sizes.values())):
-            raise MasklabError("a dudect harness makes its own inputs; drop --cipher, --shares and the sizes")
-        if len(names) == 1 and (built_in := find_name(names[0], CIPHERS)):
-            variant = None if platform and variant is None else _host_variant(built_in, variant, board)
+        if self._is_harness and options.describes_code:
+            raise MasklabError(
+                "a dudect harness makes its own inputs; drop `cipher=`, `shares=` and the sizes"
+            )
+        takes_platform_default = platform and variant is None
+        if len(names) == 1 and not takes_platform_default and (built_in := find_name(names[0], CIPHERS)):
+            options = replace(options, variant=_host_variant(built_in, variant, board))
         goal = choose_goal(optimize, board)
-        chosen = choose_target(names, variant, goal, settings, board, cipher, shares, sizes)
+        chosen = choose_target(names, options, goal, board)
+
         installed = host_compilers()
         name = choose(compiler or next(iter(installed), "gcc"), ("gcc", "clang"), "compiler")
         if name not in installed:
-            raise MasklabError(f"there is no {name} for this computer on PATH; install it, or see --compiler")
-        flags = (OPTIMIZE[goal], *user_flags(include_dirs, defines, cflags))
+            raise MasklabError(
+                f"there is no {name} for this computer on PATH; install it, or see `compiler=`"
+            )
         # It describes the calls, and holds no firmware.
         self._image = Image(
-            chosen.name, chosen.cipher, chosen.variant, board, name, flags, chosen.layout, Window(), b""
+            name=chosen.name,
+            cipher=chosen.cipher,
+            variant=chosen.variant,
+            platform=board,
+            compiler=name,
+            flags=(OPTIMIZE[goal], *options.flags),
+            layout=chosen.layout,
+            window=Window(),
+            elf=b"",
         )
         folder = Path(tempfile.mkdtemp(prefix="host-", dir=cache_folder()))
         self._remove = weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         self._program = folder / "harness"
         try:
-            self._build(chosen, installed[name])
+            with activity(f"Compiling {self._image.title} for this computer with {name}"):
+                self._build(chosen, installed[name])
         except BaseException:
             self.close()
             raise
@@ -160,10 +217,13 @@ class Host:
         return f"<this {machine()} host running {self._image.title}>"
 
     def _redirected(self, number: int, file: Path) -> tuple[Path, list[str]]:
-        """A copy that includes our dudect.h, even if another lies beside the file. Errors name the file."""
-        text, count = (
-            _INCLUDES_HEADER.subn(rb"\1<dudect.h>", _text(file)) if file.suffix == ".c" else (b"", 0)
-        )
+        """The file to compile and its flags: a copy, if that is needed to make it include our dudect.h.
+
+        Another dudect.h may lie beside the file. The copy's errors still name the original.
+        """
+        if file.suffix != ".c":
+            return file, []
+        text, count = _INCLUDES_HEADER.subn(rb"\1<dudect.h>", _read_source(file))
         if not count:
             return file, []
         copy = self._program.with_name(str(number)) / file.name
@@ -173,25 +233,33 @@ class Host:
         return copy, ["-iquote", str(file.parent)]
 
     def _build(self, target: BuildSpec, command: list[str]) -> None:
-        flags, sizes = list(self._image.flags), size_macros(target.layout)
+        flags = list(self._image.flags)
         if "cc" in command[1:]:  # zig cc turns -O1 and -O3 into -O2, and defines NDEBUG
-            flags += ["-Xclang", [flag for flag in flags if flag.startswith("-O")][-1], "-UNDEBUG"]
-        own = ["-std=gnu11", f"-I{SOURCE_FOLDER}", *sizes]
-        own += ["-Wall", "-Wextra", "-Werror"] * bool(os.environ.get("MASKLAB_WERROR"))
-        macros = [f"-D{name}={value}" for name, value in target.defines.items()]
-        jobs = [(SOURCE_FOLDER / source, [*own, *macros, *flags]) for source in target.sources]
+            level = [flag for flag in flags if flag.startswith("-O")][-1]
+            flags += ["-Xclang", level, "-UNDEBUG"]
+        own_flags = ["-std=gnu11", f"-I{SOURCE_FOLDER}", *size_macros(target.layout)]
+        if os.environ.get("MASKLAB_WERROR"):
+            own_flags += ["-Wall", "-Wextra", "-Werror"]
+        macros = [define(name, value) for name, value in target.defines.items()]
+        jobs = [(SOURCE_FOLDER / source, [*own_flags, *macros, *flags]) for source in target.sources]
         for number, file in enumerate(target.files):
             source, beside = self._redirected(number, file)
             jobs.append((source, [*beside, *flags]))
         if not self._is_harness:
             jobs.append(
-                (HEADER.with_name("driver.c"), [*own, "-O2", f"-DBUILT_IN={int(bool(target.variant))}"])
+                (
+                    HEADER.with_name("driver.c"),
+                    [*own_flags, "-O2", define("BUILT_IN", 1 if target.variant else 0)],
+                )
             )
         folders = [f"-I{HEADER.parent}", "-idirafter", str(SOURCE_FOLDER / "include")]
         objects = [self._program.with_name(f"{number}.o") for number in range(len(jobs))]
 
         def compile_one(job: tuple[Path, list[str]], output: Path) -> None:
-            run_tool([*command, *folders, *job[1], "-c", job[0], "-o", output], f"compile {job[0].name}")
+            source, source_flags = job
+            run_tool(
+                [*command, *folders, *source_flags, "-c", source, "-o", output], f"compile {source.name}"
+            )
 
         with ThreadPoolExecutor() as pool:
             list(pool.map(compile_one, jobs, objects))

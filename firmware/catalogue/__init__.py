@@ -8,8 +8,18 @@ from ...core.parsing import choose, find_name
 from . import fixslicing, forkae, gift_armv8, skinny
 from .entry import Entry, Figures
 
-__all__ = ["CATALOGUE", "DEFAULT_VARIANT", "VARIANTS", "Entry", "Figures", "find_entry", "select_entries"]
+__all__ = [
+    "CATALOGUE",
+    "DEFAULT_VARIANT",
+    "VARIANTS",
+    "Entry",
+    "Figures",
+    "cipher_name",
+    "find_entry",
+    "select_entries",
+]
 
+#: What `masklab list` says of each variant.
 VARIANTS = {
     "table": "Textbook look-up tables in C",
     "naive": "Bit by bit in C, the baseline of the RV32I and ARMv8 papers",
@@ -30,8 +40,25 @@ DEFAULT_VARIANT = "fixsliced"
 #: A cipher without the default has one of these.
 _OTHER_DEFAULTS = ("neon", "portable", "fixsliced-c")
 
+#: Every built-in implementation, as an `Entry`.
 #: Where two entries have one cipher and variant, the first that runs on an architecture serves it.
 CATALOGUE: tuple[Entry, ...] = (*gift_armv8.ENTRIES, *fixslicing.ENTRIES, *skinny.ENTRIES, *forkae.ENTRIES)
+
+
+def cipher_name(name: str) -> str:
+    """A cipher's name in its proper spelling. The start of a name is an error that lists all that it fits."""
+    if name.strip() and not find_name(name, ciphers.CIPHERS):
+        completions = [
+            known
+            for known in ciphers.CIPHERS
+            if find_name(name, (known[:length] for length in range(1, len(known))))
+        ]
+        if completions:
+            raise MasklabError(
+                f"unknown cipher {name!r} (did you mean {' or '.join(completions)}?); "
+                f"choose from {', '.join(ciphers.CIPHERS)}"
+            )
+    return ciphers.get(name).name
 
 
 def _running_on(architecture: str) -> list[Entry]:
@@ -43,28 +70,35 @@ def _running_on(architecture: str) -> list[Entry]:
 
 
 def find_entry(cipher: str, variant: str | None, architecture: str = "thumb") -> Entry:
-    name = ciphers.get(cipher).name
+    """The entry of that cipher and variant on an architecture. With no variant, it is the default one."""
+    name = cipher_name(cipher)
     entries = {entry.variant: entry for entry in _running_on(architecture) if entry.cipher == name}
-    elsewhere = variant and find_name(variant, (entry.variant for entry in CATALOGUE if entry.cipher == name))
-    if not entries or (elsewhere and elsewhere not in entries):
-        others = f", or choose from {', '.join(entries)}" * bool(entries)
+    on_any_architecture = [entry.variant for entry in CATALOGUE if entry.cipher == name]
+    named = variant and find_name(variant, on_any_architecture)
+    if not entries or (named and named not in entries):
+        others = f", or choose from {', '.join(entries)}" if entries else ""
         raise MasklabError(
-            f"{name} {elsewhere or 'code'} does not run on {architecture}; see --platform{others}"
+            f"{name} {named or 'code'} does not run on {architecture}; see `platform=`{others}"
         )
-    variant = variant or next(one for one in (DEFAULT_VARIANT, *_OTHER_DEFAULTS, *entries) if one in entries)
+    if not variant:
+        variant = next(
+            default for default in (DEFAULT_VARIANT, *_OTHER_DEFAULTS, *entries) if default in entries
+        )
     return entries[choose(variant, entries, f"{name} variant")]
 
 
 def select_entries(
     cipher: str | None, variant: str | None, settings: Sequence[str] = (), architecture: str = "thumb"
 ) -> list[Entry]:
-    """Those of that cipher and variant. Where either is left open, only those that offer the settings."""
+    """The entries of a cipher and a variant. If either is left open, only those that offer the settings."""
     if cipher is not None and variant is not None:
         return [find_entry(cipher, variant, architecture)]
-    cipher = None if cipher is None else ciphers.get(cipher).name
+    cipher = None if cipher is None else cipher_name(cipher)
     variant = None if variant is None else choose(variant, VARIANTS, "variant")
     entries = [
-        e for e in _running_on(architecture) if cipher in (None, e.cipher) and variant in (None, e.variant)
+        entry
+        for entry in _running_on(architecture)
+        if cipher in (None, entry.cipher) and variant in (None, entry.variant)
     ]
     names = [text.partition("=")[0] for text in settings]
     offering = [entry for entry in entries if all(find_name(name, entry.choices) for name in names)]

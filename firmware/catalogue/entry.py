@@ -5,34 +5,70 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...core.leakage import MODELS
+from ..architectures import ARCHITECTURES
 
 if TYPE_CHECKING:
     from ..image import Image
 
 ALL_MODELS = tuple(MODELS)
-#: The architectures that the generator has a back end for.
-GENERATED = ("thumb", "rv32")
+
+
+def clean_up_to(model: str) -> tuple[str, ...]:
+    """That leakage model and the weaker ones. Each model has all the effects of the one before."""
+    return ALL_MODELS[: ALL_MODELS.index(model) + 1]
+
+
+def leaky_from(model: str) -> tuple[str, ...]:
+    """That leakage model and the stronger ones."""
+    return ALL_MODELS[ALL_MODELS.index(model) :]
 
 
 class Figures(NamedTuple):
+    """What a paper reports for one operation. A figure that it does not give is None.
+
+    Attributes:
+        cycles: For one block or one key.
+        code_bytes: The size of the code and its tables.
+        stack_bytes: The stack that it uses.
+        short_cycles: An AEAD's cycles for a short message.
+        cycles_per_byte: An AEAD's mean over messages of 1 to 8 blocks.
+        ram_bytes: Stack and static data together.
+    """
+
     cycles: int | None = None
     code_bytes: int | None = None
     stack_bytes: int | None = None
     short_cycles: int | None = None
-    #: An AEAD's mean over messages of 1 to 8 blocks.
     cycles_per_byte: int | None = None
-    #: Stack and static data together.
     ram_bytes: int | None = None
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One implementation. Tests hold it to `passes` and `fails`, the models of first-order TVLA.
+    """One built-in implementation of a cipher, with the security that it claims.
 
-    A model in neither depends on the compiler. With no `sources`, the code is generated. `random_words`
-    gives the words that the key schedule, the block cipher and the mode each take by default. `choices`
-    gives the values of each `--set` name, the default first. C gets each choice as a macro, such as
-    `ROUND_KEYS_ON_THE_FLY` for `round-keys=on-the-fly`.
+    Tests hold it to `passes`, `fails` and `constant_time`. Under a model that is in neither list, the verdict
+    depends on the compiler.
+
+    Attributes:
+        cipher: The cipher's name.
+        variant: The implementation's name.
+        sources: Its C files, relative to firmware/src. With none, the code is generated.
+        defines: The macros that those files are compiled with.
+        shares: 1, or 2 if it is masked.
+        random_words: The random words that the key schedule, the block cipher and the mode take by default.
+        key_words: In masked C, the words in one share of the round keys. Its export refreshes them.
+        passes: The leakage models under which first-order TVLA finds no leak.
+        fails: Those under which it finds one.
+        choices: The values of each setting, the default first. C gets each choice as a macro, such as
+            `ROUND_KEYS_ON_THE_FLY` for `round-keys=on-the-fly`.
+        only_on: The architectures that it is limited to. Otherwise C runs on all, and generated code on all
+            that have a back end.
+        published: Gives the figures of a paper, for a build and an operation.
+        compares_choices: Whether its paper compares its choices, so that `masklab bench` builds every
+            combination that is left open.
+        baseline: The settings against which `masklab bench` gives the gain of the others.
+        constant_time: Whether, with its default choices, no secret decides a branch or an address.
     """
 
     cipher: str
@@ -41,34 +77,33 @@ class Entry:
     defines: Mapping[str, int] = field(default_factory=dict)
     shares: int = 1
     random_words: tuple[int, int, int] = (0, 0, 0)
-    #: In masked C, the words in one share of the round keys. Its export refreshes them.
     key_words: int = 0
     passes: tuple[str, ...] = ()
     fails: tuple[str, ...] = ALL_MODELS
     choices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    #: Where it runs, if not everywhere for C, and on every microcontroller for generated code.
     only_on: tuple[str, ...] = ()
-    #: The figures of a paper, for a build and an operation.
     published: "Callable[[Image, str], Figures] | None" = field(default=None, repr=False)
-    #: Whether its paper compares its choices, so that `bench` builds every combination that is left open.
     compares_choices: bool = False
-    #: The settings against which `bench` gives the gain of the others.
     baseline: Mapping[str, str] = field(default_factory=dict)
+    constant_time: bool = True
 
     def runs_on(self, architecture: str) -> bool:
-        return (
-            architecture in self.only_on if self.only_on else bool(self.sources) or architecture in GENERATED
-        )
+        """Whether it can be built for `"thumb"`, `"rv32"` or `"aarch64"`."""
+        if self.only_on:
+            return architecture in self.only_on
+        return bool(self.sources) or ARCHITECTURES[architecture].has_generator
 
     @property
     def runs_on_host(self) -> bool:
+        """Whether it is portable C, which any computer can run."""
         return bool(self.sources) and not self.only_on
 
     @property
-    def constant_time(self) -> bool:
-        """Whether it claims that, with its default choices, no secret decides a branch or an address."""
-        return self.variant not in ("table", "naive")
+    def identifier(self) -> str:
+        """The prefix of its exported files and functions, such as `gift64_masked`."""
+        return f"{self.cipher}_{self.variant}".replace("-", "_")
 
     @property
     def random_bytes(self) -> int:
+        """All of `random_words`, in bytes."""
         return 4 * sum(self.random_words)

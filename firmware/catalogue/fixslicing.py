@@ -4,48 +4,66 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...core.ciphers import aes, cofb, gift
-from .entry import ALL_MODELS, Entry
+from .entry import ALL_MODELS, Entry, clean_up_to, leaky_from
 from .fixslicing_figures import find_figures
 
 #: Whether a key is expanded once, or again in every call.
 _ROUND_KEYS = {"round-keys": ("precomputed", "on-the-fly")}
+#: Masked, each AND takes one random word.
+_AES_SBOX_ANDS = 32
+#: Two words mask the offset. Comparing tags takes eight for its ANDs and five for its refreshes.
+_COFB_RANDOM_WORDS = 15
 
 
 def _masked(
     plain: Entry, random_words: tuple[int, int, int], key_words: int, gadgets: tuple[str, ...]
 ) -> Iterator[Entry]:
-    """`plain` is the cipher's `fixsliced-c`."""
+    """The masked entries of a cipher whose `fixsliced-c` is `plain`."""
     shared = replace(plain, shares=2, random_words=random_words)
     yield replace(
-        shared, variant="masked-c", key_words=key_words, passes=ALL_MODELS[:1], fails=ALL_MODELS[2:]
+        shared,
+        variant="masked-c",
+        key_words=key_words,
+        passes=clean_up_to("value"),
+        fails=leaky_from("pipeline"),
     )
     generated = replace(shared, sources=(), defines={}, choices={"gadget": gadgets})
     if "bdlcu" in gadgets:
         yield replace(
-            generated, variant="masked-paper", passes=ALL_MODELS[:1], fails=ALL_MODELS[2:], choices={}
+            generated,
+            variant="masked-paper",
+            passes=clean_up_to("value"),
+            fails=leaky_from("pipeline"),
+            choices={},
         )
     else:  # a word each for the bits of the key schedule and of the state, and four for the spare block
         yield replace(generated, variant="masked-paper", random_words=(1, 5, 0), fails=ALL_MODELS, choices={})
-    yield replace(generated, variant="masked", passes=ALL_MODELS[:3], fails=ALL_MODELS[3:])
+    yield replace(generated, variant="masked", passes=clean_up_to("pipeline"), fails=leaky_from("strict"))
     yield replace(generated, variant="masked-strict", passes=ALL_MODELS, fails=())
 
 
 def _gift(cipher: gift.Gift) -> Iterator[Entry]:
-    source, spare_words = f"ciphers/gift{8 * cipher.block_bytes}_fixsliced.c", (16 - cipher.block_bytes) // 4
+    source = f"ciphers/gift{8 * cipher.block_bytes}_fixsliced.c"
+    spare_words = (16 - cipher.block_bytes) // 4  # GIFT-64 runs two blocks, and the spare one needs a mask
     plain = Entry(cipher.name, "fixsliced-c", (source,), {"SLICED_BLOCKS": int(cipher.sliced)})
-    yield replace(plain, variant="table", sources=("ciphers/gift_table.c",))
-    yield replace(plain, variant="naive", sources=("ciphers/gift_naive.c",), choices=_ROUND_KEYS)
+    yield replace(plain, variant="table", sources=("ciphers/gift_table.c",), constant_time=False)
+    yield replace(
+        plain, variant="naive", sources=("ciphers/gift_naive.c",), choices=_ROUND_KEYS, constant_time=False
+    )
     yield replace(plain, variant="bitsliced", sources=("ciphers/gift_bitsliced.c",), choices=_ROUND_KEYS)
     yield plain
     yield Entry(cipher.name, "fixsliced", choices=_ROUND_KEYS)
     yield from _masked(
-        plain, (0, spare_words, 0), 2 * cipher.rounds, ("toffoli", "bdlcu", "fresh-toffoli", "isw", "pini")
+        plain,
+        random_words=(0, spare_words, 0),
+        key_words=2 * cipher.rounds,
+        gadgets=("toffoli", "bdlcu", "fresh-toffoli", "isw", "pini"),
     )
 
 
 def _aes(cipher: aes.Aes) -> Iterator[Entry]:
     plain = Entry(cipher.name, "fixsliced-c", ("ciphers/aes_fixsliced.c",))
-    yield replace(plain, variant="table", sources=("ciphers/aes_table.c",))
+    yield replace(plain, variant="table", sources=("ciphers/aes_table.c",), constant_time=False)
     yield replace(plain, variant="bitsliced", defines={"CLASSICAL": 1})
     yield plain
     for variant in ("fixsliced", "semi-fixsliced", "barrel-shiftrows"):
@@ -53,9 +71,9 @@ def _aes(cipher: aes.Aes) -> Iterator[Entry]:
     derived_keys = cipher.rounds + 1 - cipher.key_bytes // 16
     yield from _masked(
         plain,
-        (32 * derived_keys, 32 * cipher.rounds + 4, 0),
-        8 * (cipher.rounds + 1),
-        ("fresh-toffoli", "isw", "pini"),
+        random_words=(_AES_SBOX_ANDS * derived_keys, _AES_SBOX_ANDS * cipher.rounds + 4, 0),
+        key_words=8 * (cipher.rounds + 1),
+        gadgets=("fresh-toffoli", "isw", "pini"),
     )
 
 
@@ -64,7 +82,7 @@ def _cofb() -> Iterator[Entry]:
         if entry.variant == "naive":
             continue
         sources = (*entry.sources, "ciphers/cofb.c") if entry.sources else ()
-        random_words = (0, 0, 15 * (entry.shares - 1))
+        random_words = (0, 0, _COFB_RANDOM_WORDS if entry.shares == 2 else 0)
         yield replace(
             entry, cipher=cofb.GIFT_COFB.name, sources=sources, random_words=random_words, choices={}
         )

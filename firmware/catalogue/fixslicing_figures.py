@@ -13,7 +13,8 @@ from .entry import Figures
 if TYPE_CHECKING:
     from ..image import Image
 
-_Both = tuple[tuple[int, ...], tuple[int, ...]]  # the figures for speed and for size, with 0 for none
+#: The `Figures` for speed and those for size, with 0 for one that is not given.
+_Both = tuple[tuple[int, ...], tuple[int, ...]]
 
 _ENCRYPT: dict[tuple[str, str], _Both] = {
     ("giftb64", "bitsliced"): ((2091, 1200, 48), ()),
@@ -39,10 +40,8 @@ _ENCRYPT: dict[tuple[str, str], _Both] = {
     ("aes128", "barrel-shiftrows"): ((1289, 37064, 236), (1517, 2532, 244)),
     ("aes256", "barrel-shiftrows"): ((1677, 47960, 236), (2047, 2532, 244)),
     ("aes128", "masked-paper"): ((2989, 22086, 188), (3132, 4176, 192)),
-    ("aes128", "masked"): (
-        (5290, 39928, 1588),
-        (),
-    ),  # Schwabe and Stoffelen's, with a fresh mask for each AND
+    # Schwabe and Stoffelen's, with a fresh mask for each AND
+    ("aes128", "masked"): ((5290, 39928, 1588), ()),
 }
 #: The compact AES schedules' sizes leave out the S-box and the packing, so they do not compare.
 _KEY_SCHEDULE: dict[tuple[str, str], _Both] = {
@@ -92,8 +91,8 @@ def find_figures(image: "Image", operation: str) -> Figures:
         return gift_armv8.find_figures(image, operation)
     if image.platform.architecture == "rv32":
         by_table = operation == "key-schedule" and ("key-schedule", "table") in image.settings
-        both = _RV32.get((cipher, variant, "table" if by_table else operation), ((), ()))
-        return Figures(*(figure or None for figure in both[image.optimize == "size"] or both[1]))
+        for_speed, for_size = _RV32.get((cipher, variant, "table" if by_table else operation), ((), ()))
+        return _figures(for_size if image.optimize == "size" or not for_speed else for_speed)
     if image.platform.processor.is_armv6m:
         return Figures()
     if variant == "masked" and cipher.startswith("gift"):
@@ -102,5 +101,9 @@ def find_figures(image: "Image", operation: str) -> Figures:
     if operation == "key-schedule":
         table = _TABLE_SCHEDULE if ("key-schedule", "table") in image.settings else _KEY_SCHEDULE
         cipher = _SAME_SCHEDULE.get(cipher, cipher)
-    figures = table.get((cipher, variant), ((), ()))[image.optimize == "size"]
-    return Figures(*(figure or None for figure in figures))
+    for_speed, for_size = table.get((cipher, variant), ((), ()))
+    return _figures(for_size if image.optimize == "size" else for_speed)
+
+
+def _figures(numbers: tuple[int, ...]) -> Figures:
+    return Figures(*(number or None for number in numbers))

@@ -26,7 +26,9 @@ def _entries(mode: forkae.ForkAe) -> Iterator[Entry]:
         choices={"tweakey-schedule": ("precomputed", "on-the-fly")},
         baseline={"tweakey-schedule": "on-the-fly"},
     )
-    yield replace(entry("table"), choices={"tables": ("4", "1"), "tables-in": ("rom", "ram")})
+    yield replace(
+        entry("table"), choices={"tables": ("4", "1"), "tables-in": ("rom", "ram")}, constant_time=False
+    )
     yield replace(entry("neon"), fails=(), only_on=("aarch64",))
 
 

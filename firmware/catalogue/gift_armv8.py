@@ -19,15 +19,16 @@ THESIS = {
 
 def find_figures(image: "Image", operation: str) -> Figures:
     """Cycles for each key or each block, as the other papers give them."""
-    per_byte, layout = THESIS.get((str(image.cipher), str(image.variant))), image.layout
+    per_byte = THESIS.get((str(image.cipher), str(image.variant)))
     if per_byte is None or operation == "decrypt":
         return Figures()
+    key_schedule, encryption = per_byte
     if operation == "key-schedule":
-        return Figures(round(per_byte[0] * layout.input * layout.blocks))
-    return Figures(round(per_byte[1] * layout.input))
+        return Figures(round(key_schedule * image.layout.input * image.layout.blocks))
+    return Figures(round(encryption * image.layout.input))
 
 
-def _entry(cipher: str, variant: str, source: str, blocks: int = 1) -> Entry:
+def _entry(cipher: str, variant: str, source: str, blocks: int = 1, constant_time: bool = True) -> Entry:
     """No leakage model covers this architecture, so it neither passes nor fails any."""
     return Entry(
         cipher,
@@ -37,11 +38,12 @@ def _entry(cipher: str, variant: str, source: str, blocks: int = 1) -> Entry:
         fails=(),
         only_on=("aarch64",),
         published=find_figures,
+        constant_time=constant_time,
     )
 
 
 ENTRIES = (
-    _entry("gift64", "table", "gift64_wide_table.c"),
+    _entry("gift64", "table", "gift64_wide_table.c", constant_time=False),
     _entry("gift64", "vperm", "gift64_vperm.c"),
     _entry("gift64", "neon", "gift_neon.c", blocks=16),
     _entry("gift128", "neon", "gift_neon.c", blocks=8),

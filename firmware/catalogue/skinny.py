@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ...core.ciphers import skinny
-from .entry import ALL_MODELS, Entry, Figures
+from .entry import ALL_MODELS, Entry, Figures, clean_up_to, leaky_from
 
 if TYPE_CHECKING:
     from ..image import Image
@@ -29,7 +29,7 @@ def _find_figures(image: "Image", operation: str) -> Figures:
 
 def _entries(name: str) -> Iterator[Entry]:
     yield Entry(name, "fixsliced", choices={"blocks": ("1", "2")}, published=_find_figures)
-    yield Entry(name, "masked", shares=2, passes=ALL_MODELS[:3], fails=ALL_MODELS[3:])
+    yield Entry(name, "masked", shares=2, passes=clean_up_to("pipeline"), fails=leaky_from("strict"))
     yield Entry(name, "masked-strict", shares=2, passes=ALL_MODELS, fails=())
 
 

@@ -109,7 +109,7 @@ def test_a_faulty_hal_fails_as_a_board_would(platform, file, right, wrong, messa
 
 
 def test_a_build_that_does_not_fit_says_by_how_much_and_what_would(c_target):
-    with pytest.raises(MasklabError, match=r"--optimize size it fits here, in \d,\d+ bytes") as error:
+    with pytest.raises(MasklabError, match=r'`optimize="size"` it fits here, in \d,\d+ bytes') as error:
         firmware.build("aes128", platform="CWNANO", optimize="speed")
     needed, over, there = (int(n.replace(",", "")) for n in re.findall(r"\d+,\d+", str(error.value))[:3])
     assert (needed - over, there) == (16384, 16384) and "room on CWLITEARM" in str(error.value)
@@ -168,7 +168,7 @@ def test_the_back_ends_long_reaches(cipher, variant, options, compiler):
 
 
 @pytest.mark.parametrize(("cipher", "variant"), [pair for pair in NANO if pair[1] == "masked"])
-def test_the_nanos_masked_builds_are_clean_and_their_controls_fire(cipher, variant):
+def test_the_nanos_masked_builds_are_clean_and_their_controls_leak(cipher, variant):
     """`make campaign-nano` takes a million traces."""
     image = nano(cipher, variant)
     for rules, plan, decrypt in zip(

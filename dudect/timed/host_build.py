@@ -36,7 +36,7 @@ from ...firmware.toolchain import find_zig, run_tool
 from ...firmware.window import Window
 
 #: masklab's dudect.h, for a harness that you build yourself.
-HEADER = Path(__file__).resolve().parent / "src" / "dudect.h"
+HEADER = Path(__file__).resolve().parents[1] / "src" / "dudect.h"
 _INCLUDES_HEADER = re.compile(rb'^([ \t]*#[ \t]*include[ \t]*)["<](?:[^">\n]*/)?dudect\.h[">]', re.M)
 _MOST_SOURCE_BYTES = 64 << 20
 

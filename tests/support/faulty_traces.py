@@ -21,6 +21,10 @@ class Capture:
     def open(self, **columns):
         return open_traces(self.traces, groups=self.groups, **columns)
 
+    def about_leak(self, width):
+        start = min(self.sample - width // 2, self.traces.shape[1] - width)
+        return slice(max(start, 0), max(start, 0) + width)
+
     def some(self, share, rng):
         """At least one row, scattered or in one stretch."""
         count = max(round(share * len(self.traces)), 1)
@@ -96,6 +100,18 @@ def jump(capture, strength, rng):
     capture.traces[capture.some(share, rng)] += deviations * capture.noise
 
 
+def local_jump(capture, strength, rng):
+    """In only the samples about the leak."""
+    share, deviations, width = strength
+    capture.traces[capture.some(share, rng), capture.about_leak(width)] += deviations * capture.noise
+
+
+def local_jitter(capture, strength, rng):
+    reach, width = strength
+    for part in capture.traces[:, capture.about_leak(width)]:
+        part[:] = np.roll(part, rng.integers(-reach, reach + 1))
+
+
 def drift(capture, deviations, rng):
     course = np.linspace(0, 1, len(capture.traces))
     course = [course, np.exp(-5 * course), np.cumsum(rng.normal(0, len(course) ** -0.5, len(course)))]
@@ -126,6 +142,8 @@ FAULTS = [
     (jitter, ((0.02, 50), (0.3, 5), (0.5, 50), (1, 1), (1, 10), (1, 100)), False),
     (jump, ((0.002, 1000), (0.05, 30), (0.15, 30), (0.5, 1), (0.5, 3), (0.5, 10), (0.5, 1000)), False),
     (jump, ((0.05, 30), (0.3, 1), (0.5, 3), (0.3, 100)), True),
+    (local_jump, ((0.05, 60, 20), (0.15, 60, 20), (0.3, 10, 20), (0.5, 3, 20), (0.5, 60, 60)), False),
+    (local_jitter, ((1, 60), (15, 60), (30, 300)), False),
     (drift, (3, 30), False),
     (drift, (0.3, 1, 3, 30), True),
     (gain_drift, (0.3, 1, 3, 10), True),
@@ -140,4 +158,5 @@ def trials(traces, rng, size):
             for leaks in (False, True):
                 capture = labelled(traces, size * leaks, rng, in_turn)
                 fault(capture, strength, rng)
-                yield f"{fault.__name__} {strength}{' in turn' * in_turn}", capture, leaks
+                name = f"{fault.__name__} {strength}"
+                yield f"{name} in turn" if in_turn else name, capture, leaks

@@ -8,14 +8,27 @@ from pathlib import PurePath
 from ..core.leakage import Effect
 from ..core.traces.source import CodeLocation, Origin, TraceSource
 
+#: A finding about timing names up to so many further places where it varies.
+_OTHER_PLACES = 5
+
 
 @dataclass(frozen=True)
 class Finding:
     """One leaking instruction or, where instructions are unknown, one stretch of leaking samples.
 
-    `t` and `sample` are those of its strongest leak. `count` is how many samples were flagged.
-    `effects` are names from the leakage model, strongest first, or `length` for a timing difference.
-    In a bivariate test, `partner` is the later sample of the strongest pair.
+    Attributes:
+        t: The t of its strongest leak.
+        sample: The sample of that leak, or None if it lies in no sample, as with a difference in timing.
+        description: What leaks, in words.
+        count: How many samples were flagged.
+        address: The instruction's address. This and the next three are None where they are unknown.
+        instruction: Its disassembly.
+        file: Its source file.
+        line: Its line in that file.
+        effects: The names of the leakage model's effects that leak, strongest first, or `length` for a
+            difference in timing.
+        rounds: The rounds of the cipher in which it leaks, counted from 1.
+        partner: In a bivariate test, the later sample of the strongest pair.
     """
 
     t: float
@@ -33,7 +46,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Flag:
-    """One test that both halves failed."""
+    """One sample at which both halves of the traces exceed the threshold."""
 
     source: TraceSource
     sample: int
@@ -46,10 +59,9 @@ class Flag:
     def details(self) -> list[str]:
         details = [self.label] if self.label else []
         if self.partner is not None:
-            origin = self.source.explain(self.partner)
-            place = (
-                f" ({PurePath(origin.instruction.place).name}, `{origin.instruction.text}`)" if origin else ""
-            )
+            place = ""
+            if origin := self.source.explain(self.partner):
+                place = f" ({PurePath(origin.instruction.place).name}, `{origin.instruction.text}`)"
             details.append(f"sample {self.sample} together with sample {self.partner}{place}")
         return details
 
@@ -95,18 +107,28 @@ class _Tally:
                 self.phrases[effect.name] = _phrase(effect, origin)
 
     def finding(self) -> Finding:
-        peak, effects, rounds = self.strongest, tuple(self.phrases), tuple(sorted(self.rounds))
+        peak = self.strongest
         description = "; ".join([*peak.details(), *self.phrases.values()]) or "the sum of all effects"
-        found = Finding(peak.t, peak.sample, description, len(self.samples), effects=effects, rounds=rounds)
-        return _at(self.instruction, replace(found, partner=peak.partner))
+        finding = Finding(
+            t=peak.t,
+            sample=peak.sample,
+            description=description,
+            count=len(self.samples),
+            effects=tuple(self.phrases),
+            rounds=tuple(sorted(self.rounds)),
+            partner=peak.partner,
+        )
+        return _at(self.instruction, finding)
 
 
 def _stretches(flags: list[Flag]) -> Iterable[Finding]:
+    """One finding for each run of consecutive samples. The flags come strongest first."""
     strongest = {flag.sample: flag for flag in reversed(flags)}
+    # Within a run, each sample less its position is the same.
     for _, run in groupby(enumerate(sorted(strongest)), lambda pair: pair[1] - pair[0]):
         samples = [sample for _, sample in run]
         peak = max((strongest[sample] for sample in samples), key=lambda flag: abs(flag.t))
-        where = f"samples {samples[0]} to {samples[-1]}" if samples[1:] else f"sample {samples[0]}"
+        where = f"samples {samples[0]} to {samples[-1]}" if len(samples) > 1 else f"sample {samples[0]}"
         description = "; ".join([where, *peak.details()])
         yield Finding(peak.t, peak.sample, description, len(samples), partner=peak.partner)
 
@@ -131,10 +153,11 @@ def collect(flags: Iterable[Flag]) -> list[Finding]:
 
 
 def length_finding(t: float, source: TraceSource) -> Finding:
-    """The trace length depends on the class. The first instruction seen to part the traces is named."""
+    """The finding that the trace length depends on the class. It names where the traces first diverge."""
     culprits = source.divergences()
     description = "the trace length depends on the class"
-    if others := list(dict.fromkeys(culprit.place for culprit in culprits))[1:6]:
+    places = list(dict.fromkeys(culprit.place for culprit in culprits))
+    if others := places[1 : 1 + _OTHER_PLACES]:
         description += f"; timing also varies at {', '.join(others)}"
     finding = Finding(t, None, description, effects=("length",))
     return _at(culprits[0], finding) if culprits else finding

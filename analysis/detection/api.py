@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...core.errors import MasklabError
-from ...core.parsing import parse_samples
+from ...core.parsing import parse_samples, whole_number
 from ...core.traces.source import Progress, TraceSource
-from ..accumulators.ttest import TTest
+from ..accumulators.ttest import MAX_ORDER
 from ..passes.dask_cluster import Scheduler
 from ..passes.lascar_bridge import uses_lascar
 from ..passes.streaming import Streamer, require_source
@@ -15,7 +15,7 @@ from ..results import SnrResult, TvlaResult
 from .evidence import LeakageTest
 from .examined import examine
 from .intermediates import Intermediate, Labeller
-from .lascar_probe import LascarUnivariate
+from .lascar_engine import LascarUnivariate
 from .specific import Bits, Cells
 from .two_classes import Histograms, Pairs, Univariate
 from .verdict import verdict
@@ -36,70 +36,96 @@ def tvla(
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> TvlaResult:
-    """Test whether traces tell the fixed class from the random one, at `order` 1 (default) to 4.
+    """Test whether traces tell the fixed class from the random one (TVLA; Goodwill and others, 2011).
 
-    A sample is flagged when two disjoint halves of the rows both pass the threshold there with the
-    same sign. A lazy simulation is tested effect by effect, without noise, unless `summed`. Several
-    sources, as from `capture.campaign`, get one verdict. `samples` is a range such as "100:2000".
+    At each sample it computes Welch's t from the classes' means m, variances v and sizes n:
 
-    `bivariate` tests all pairs of samples, and `chi_squared` whole distributions. With an `intermediate`,
-    each of its bits makes the classes. These three, and the `engine` lascar, test the noisy sum.
-    `scheduler` is "local", or a Dask scheduler's address or client.
+        t = (m0 - m1) / sqrt(v0 / n0 + v1 / n1)
 
-    The result's `health` lists what is wrong with the traces, and which of them were left out.
+    Class 0 is the fixed one. Higher orders compare higher moments (Schneider and Moradi, CHES 2015).
+    A sample leaks if |t| exceeds the threshold in each of two disjoint halves of the traces, with the same
+    sign. The threshold is 4.5, raised as needed to keep the probability of any false alarm under 1e-5.
+    A leak shows that the measurement depends on the data, not that a key can be recovered.
+
+    Args:
+        traces: The traces, with their classes. Several sources, as from `capture.campaign`, get one verdict.
+        order: 1 (the default) compares means, 2 variances, 3 skewness and 4 kurtosis.
+        bivariate: Whether to test the centred product of every pair of samples.
+        chi_squared: Whether to compare whole distributions, by the chi-squared test.
+        intermediate: A value inside the cipher, or its name. Each of its bits then makes the two classes.
+        summed: Whether to test a running simulation's noisy sum, as a scope sees it. By default each
+            effect is tested alone and without noise. `bivariate`, `chi_squared`, `intermediate` and the
+            engine lascar always test the sum.
+        samples: The range of samples to test, such as `"100:2000"`. By default all.
+        engine: `"masklab"`, or `"lascar"` to have that library compute the t-test.
+        scheduler: `"local"`, or a Dask scheduler's address or client, to share the work.
+        jobs: The number of threads, by default one for each core.
+        progress: Called with the traces done and their total.
+
+    Returns:
+        The verdict and its findings. `leak` is None if the test is inconclusive. `health` lists what is
+        wrong with the traces, and which of them were left out.
+
+    Raises:
+        MasklabError: If arguments conflict, a class is empty, a sample is not finite or is out of range,
+            or the intermediate lies outside the tested samples.
 
     >>> from masklab import capture, firmware
     >>> bench = capture.Simulator(firmware.build("gift64"))
     >>> tvla(capture.record(bench, plan="fixed-vs-random", n=1000)).leak
     True
     """
-    sources = [
-        require_source(source) for source in (traces if isinstance(traces, list | tuple) else [traces])
-    ]
+    given = traces if isinstance(traces, list | tuple) else [traces]
+    sources = [require_source(source) for source in given]
     if not sources:
         raise MasklabError("there are no traces to test")
     if bivariate and chi_squared:
-        raise MasklabError("give --bivariate or --chi-squared, not both")
+        raise MasklabError("give `bivariate=True` or `chi_squared=True`, not both")
     if bivariate and order not in (None, 2):
-        raise MasklabError("the bivariate test is of order 2; leave out --order")
+        raise MasklabError("the bivariate test is of order 2; leave out `order=`")
     if chi_squared and order is not None:
-        raise MasklabError("the chi-squared test has no order; leave out --order")
-    lascar, degree = uses_lascar(engine, scheduler, jobs), TTest(1 if order is None else order).order
+        raise MasklabError("the chi-squared test has no order; leave out `order=`")
+    lascar = uses_lascar(engine, scheduler, jobs)
+    degree = whole_number(1 if order is None else order, "the order", 1, MAX_ORDER)
     if lascar and (bivariate or chi_squared):
-        raise MasklabError("--engine lascar runs only the t-test of single samples")
+        raise MasklabError('`engine="lascar"` runs only the t-test of single samples')
     if not (summed or bivariate or chi_squared or lascar or intermediate is not None):
         sources = [source.by_effect() or source for source in sources]
     splits = [None if intermediate is None else Labeller(source, intermediate) for source in sources]
 
-    def probe(source: TraceSource, split: Labeller | None, span: range) -> LeakageTest:
+    def make_test(source: TraceSource, split: Labeller | None, span: range) -> LeakageTest:
         if split:
             require_in_window(source, span, split)
         if split and len(split.questions()) > 1:
             if bivariate or chi_squared or lascar:
                 raise MasklabError(
-                    "this test takes one split of the traces; give --cell, and --bit or --value"
+                    "this test takes one split of the traces; give `cell=`, and `bit=` or `value=`"
                 )
             return Bits(source, span, split, degree)
-        if bivariate or chi_squared:
-            return (Pairs if bivariate else Histograms)(source, span, split)
-        return (LascarUnivariate if lascar else Univariate)(source, span, split, degree)
+        if bivariate:
+            return Pairs(source, span, split)
+        if chi_squared:
+            return Histograms(source, span, split)
+        if lascar:
+            return LascarUnivariate(source, span, split, degree)
+        return Univariate(source, span, split, degree)
 
-    def further_probe(source: TraceSource) -> LeakageTest | None:
+    def follow_up_test(source: TraceSource) -> LeakageTest | None:
         """A follow-up may take another path, and so have another length."""
         to_the_end = spans[0].stop == sources[0].samples
         span = range(source.samples)[spans[0].start : None if to_the_end else spans[0].stop]
-        return probe(source, None, span) if span else None
+        return make_test(source, None, span) if span else None
 
     spans = [parse_samples(samples, source.samples) for source in sources]
-    probes = list(map(probe, sources, splits, spans))
+    tests = list(map(make_test, sources, splits, spans))
     with Streamer(1 if lascar else jobs, progress, sum(map(len, sources)), scheduler) as streamer:
         runs = [
-            examine(source, probe, streamer, len(sources), split.claim() if split else None)
-            for source, probe, split in zip(sources, probes, splits, strict=True)
+            examine(source, test, streamer, runs=len(sources), claim=split.claim() if split else None)
+            for source, test, split in zip(sources, tests, splits, strict=True)
         ]
         if splits[0]:
             return TvlaResult(**verdict(runs, streamer, splits[0].title))
-        return TvlaResult(**verdict(runs, streamer, None, further_probe))
+        return TvlaResult(**verdict(runs, streamer, None, follow_up_test))
 
 
 def snr(
@@ -111,7 +137,29 @@ def snr(
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> SnrResult:
-    """The signal-to-noise ratio of each cell of an intermediate at each sample, with a verdict as in `tvla`.
+    """Measure the signal-to-noise ratio of each cell of an intermediate, at each sample.
+
+    The traces are sorted by the cell's value z. For a sample x:
+
+        SNR = Var(E[x | z]) / E[Var(x | z)]
+
+    That is the variance which the value explains, over that which it leaves. With no leak it is about
+    (values - 1) / traces. Fisher's F-test on two halves of the traces gives a verdict, as in `tvla`.
+
+    Args:
+        traces: The traces, with the data that the intermediate needs. A fixed class is not used.
+        intermediate: A value inside the cipher, or its name.
+        samples: The range of samples to test, such as `"100:2000"`. By default all.
+        scheduler: `"local"`, or a Dask scheduler's address or client, to share the work.
+        jobs: The number of threads, by default one for each core.
+        progress: Called with the traces done and their total.
+
+    Returns:
+        The verdict, each cell's peak, and the ratios as `snr`, of shape (cells, samples).
+
+    Raises:
+        MasklabError: If the intermediate cannot be computed, is the same in every trace, or lies outside
+            the tested samples.
 
     >>> from masklab import capture, firmware
     >>> bench = capture.Simulator(firmware.build("gift64", variant="table"))
@@ -121,15 +169,15 @@ def snr(
     """
     source = require_source(traces)
     labeller = Labeller(source, intermediate)
-    probe = Cells(source, parse_samples(samples, source.samples), labeller)
-    require_in_window(source, probe.samples, labeller)
+    test = Cells(source, parse_samples(samples, source.samples), labeller)
+    require_in_window(source, test.samples, labeller)
     with Streamer(jobs, progress, len(source), scheduler) as streamer:
-        run = examine(source, probe, streamer, 1, labeller.claim())
+        run = examine(source, test, streamer, runs=1, claim=labeller.claim())
         fields = verdict([run], streamer, labeller.title)
-    statistic = np.zeros(probe.columns) if run.values.statistic is None else run.values.statistic
-    ratios = statistic.reshape(-1, probe.width).T
+    statistic = np.zeros(test.columns) if run.values.statistic is None else run.values.statistic
+    ratios = statistic.reshape(-1, test.width).T
     peaks = tuple(
-        {"label": probe.label(cell), "snr": float(curve.max()), "sample": run.samples[int(curve.argmax())]}
+        {"label": test.label(cell), "snr": float(curve.max()), "sample": run.samples[int(curve.argmax())]}
         for cell, curve in enumerate(ratios)
     )
     return SnrResult(

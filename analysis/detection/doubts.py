@@ -9,6 +9,7 @@ from .runs import Measured
 
 
 def health_of(runs: Sequence[Measured]) -> tuple[Fault, ...]:
+    """The faults of all runs, each once."""
     return tuple(dict.fromkeys(fault for run in runs for fault in run.health))
 
 
@@ -18,9 +19,10 @@ def doubt_about(runs: Sequence[Measured], tests: int) -> str | None:
         return cause
     if missing := sum(run.missing for run in runs):
         return f"the capture ended early, and {missing:,} of its traces never came"
-    fewest, least = min(int(run.values.traces.min()) for run in runs), FEWEST_TRACES
-    if fewest < least:
-        if runs[0].probe.name == "snr":
+    fewest = min(int(run.values.traces.min()) for run in runs)
+    if fewest < FEWEST_TRACES:
+        least = FEWEST_TRACES
+        if runs[0].test.name == "snr":
             return f"too few traces: each half needs {least} more than it has classes, and one has {fewest}"
         return f"too few traces: each class needs {least} in each half, and one has {fewest}"
     if any(evidence.doubtful(tests) for run in runs for evidence in run.evidence):

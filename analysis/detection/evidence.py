@@ -1,4 +1,4 @@
-"""What every leakage test delivers: scores on the scale of t, on all rows and on each half."""
+"""What every leakage test delivers: scores on the scale of t, on all traces and on each half."""
 
 from abc import ABC, abstractmethod
 from typing import Any, Protocol
@@ -13,14 +13,16 @@ from ..accumulators.ttest import TTestResult
 
 
 class Evidence:
-    """The scores that a verdict needs, kept small: only those of the columns that vary."""
+    """The scores that a verdict needs. A column is one test, and only those that vary are kept.
+
+    `t`, `fewest` and `varies` have an entry for each column, and `halves` is indexed [half, column].
+    `fewest` is the size of the smallest class in either half.
+    """
 
     def __init__(self, t: Floats, halves: Floats, fewest: Array, varies: Array, traces: Array) -> None:
         self.columns = np.flatnonzero(varies).astype(np.int32)
-        self.t, self._fewest = (
-            t[self.columns],
-            np.broadcast_to(fewest, t.shape)[self.columns].astype(np.uint32),
-        )
+        self.t = t[self.columns]
+        self._fewest = np.broadcast_to(fewest, t.shape)[self.columns].astype(np.uint32)
         halves = halves[:, self.columns]
         agreed = (halves[0] * halves[1] > 0) & (self._fewest >= thresholds.FEWEST_TRACES)
         self._weaker_half = np.where(agreed, np.abs(halves).min(axis=0), 0).astype(np.float32)
@@ -33,18 +35,25 @@ class Evidence:
 
     @classmethod
     def of(cls, result: TTestResult) -> "Evidence":
-        return cls(result.t, result.halves, result.fewest, result.varies, result.traces)
+        return cls(result.t, result.halves, fewest=result.fewest, varies=result.varies, traces=result.traces)
 
     @classmethod
     def empty(cls) -> "Evidence":
         """That of a test with no traces to compare."""
-        return cls(np.zeros(0), np.zeros((2, 0)), np.zeros(0), np.zeros(0, bool), np.zeros((2, 2), np.int64))
+        return cls(
+            t=np.zeros(0),
+            halves=np.zeros((2, 0)),
+            fewest=np.zeros(0),
+            varies=np.zeros(0, bool),
+            traces=np.zeros((2, 2), np.int64),
+        )
 
     @property
     def max_t(self) -> float:
         return float(np.abs(self.t).max(initial=0))
 
     def flagged(self, tests: int) -> Array:
+        """Which columns leak: both halves exceed the threshold for that many tests, with one sign."""
         flagged = self._weaker_half > thresholds.CUSTOMARY
         flagged[flagged] = self._weaker_half[flagged] > thresholds.two_halves(tests, self._fewest[flagged])
         return flagged
@@ -54,16 +63,19 @@ class Evidence:
         self._weaker_half[tests] = 0
 
     def high(self, tests: int) -> Array:
-        """Which tests pass the threshold for all traces together."""
+        """Which columns exceed the threshold for all traces together."""
         high = np.abs(self.t) > thresholds.LEAST_POOLED
         high[high] = np.abs(self.t[high]) > thresholds.pooled(tests, self._fewest[high])
         return np.asarray(high)
 
     def doubtful(self, tests: int) -> bool:
+        """Whether any column is `high`, which rules out a pass."""
         return bool(self.high(tests).any())
 
 
 class Sums(Protocol):
+    """The statistics that a test accumulates."""
+
     def merge(self, other: Any) -> None: ...
 
 
@@ -81,7 +93,7 @@ class LeakageTest(ABC):
     by_group = True
     #: Whether a sample counts even if some traces end before it.
     takes_ragged = False
-    #: Whether its sums merge, so that threads and workers can share the rows.
+    #: Whether its sums merge, so that threads and workers can share the traces.
     merges = True
     #: Working out its evidence costs about as much as adding this many traces.
     checkpoint_traces = 5000
@@ -103,13 +115,14 @@ class LeakageTest(ABC):
 
     @abstractmethod
     def add(self, sums: Any, batch: Batch, halves: Array, lengths: Array) -> None:
-        """`batch.traces` holds only the range, and `lengths` count from its start."""
+        """Add a batch. `batch.traces` holds only the range, and `lengths` count from its start."""
 
     @abstractmethod
     def evidence(self, sums: Any, reached: int) -> Evidence:
-        """`reached` is the number of samples that every trace has."""
+        """The scores so far. `reached` is the number of samples that every trace has."""
 
     def lower_orders(self, sums: Any) -> list[Evidence]:
+        """The scores at each order below its own, from order 1, if the same sums give them."""
         return []
 
     def places(self, columns: Array, reached: int) -> tuple[Array, Array]:
@@ -127,7 +140,7 @@ class LeakageTest(ABC):
 def groups_of(batch: Batch) -> Array:
     if batch.groups is None:
         raise MasklabError(
-            "these traces have no classes; capture with --plan fixed-vs-random, "
-            "or give --groups FILE or --fixed HEX"
+            'these traces have no classes; capture with `plan="fixed-vs-random"`, '
+            "or give `groups=` or `fixed=`"
         )
     return batch.groups

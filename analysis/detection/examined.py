@@ -24,9 +24,9 @@ from .runs import Measured, judge, measure
 
 #: The classes are offset if, of enough samples, this share lean one way, and their median |t| is this.
 _OFFSET_SAMPLES, _OFFSET_SHARE, _OFFSET_T = 8, 0.9, 2.5
-#: Drift is sought at the samples whose |t| passes the first figure, and believed at that probability.
+#: Drift is sought at the samples whose |t| exceeds the first figure, and believed at that probability.
 _TELLING_T, _DRIFT_PROBABILITY = 3.0, 0.01
-#: A steady drift parts two blocks twice as far as it parts their halves. A leak must stand clear of that,
+#: A steady drift separates two blocks twice as far as their halves. A leak must stand clear of that,
 #: and far clearer where a sample surely drifts, since it need not do so steadily.
 _DRIFT_FACTOR, _SURE_DRIFT_FACTOR, _DRIFT_MARGIN = 3.0, 8.0, 12.0
 _IN_TURN = "The classes were taken in turn, not mixed, so any change in the set-up between them counts too."
@@ -34,6 +34,8 @@ _MIX = "Capture again with each trace's class drawn at random."
 
 
 class _Relabelled(View):
+    """The same traces, with other classes."""
+
     def __init__(self, source: TraceSource, groups: Array) -> None:
         super().__init__(source)
         self._groups = groups
@@ -44,7 +46,7 @@ class _Relabelled(View):
 
 
 def _leaks(run: Measured) -> bool:
-    """In the samples, at the order asked or a lower one."""
+    """Whether any sample leaks, at the order asked or a lower one."""
     return any(evidence.flagged(len(evidence.t)).any() for evidence in run.orders)
 
 
@@ -53,6 +55,7 @@ def _may_leak(run: Measured) -> bool:
 
 
 def _offset(run: Measured) -> Fault | None:
+    """The fault, if one class lies higher at nearly every sample."""
     if run.means is None or len(run.means.t) < _OFFSET_SAMPLES:
         return None
     typical = float(np.median(run.means.t))
@@ -66,6 +69,7 @@ def _offset(run: Measured) -> Fault | None:
 
 
 def _at(evidence: Evidence, columns: Array) -> Floats:
+    """The t of those columns, with 0 for any that does not vary."""
     t = np.zeros(max(evidence.columns.max(initial=0), columns.max(initial=0)) + 1)
     t[evidence.columns] = evidence.t
     return np.asarray(t[columns])
@@ -73,14 +77,17 @@ def _at(evidence: Evidence, columns: Array) -> Floats:
 
 def _explained_by_drift(classes: Evidence, time: Evidence) -> Array:
     """Which flagged tests drift can explain. `time` compares traces by when they were taken."""
-    flagged, drift = classes.flagged(len(classes.t)), _at(time, classes.columns)
-    flagged = flagged if flagged.any() else classes.high(len(classes.t))
+    drift = _at(time, classes.columns)
+    flagged = classes.flagged(len(classes.t))
+    if not flagged.any():
+        flagged = classes.high(len(classes.t))
     factor = np.where(np.abs(drift) > thresholds.CUSTOMARY, _SURE_DRIFT_FACTOR, _DRIFT_FACTOR)
     doubtful = flagged & (np.abs(classes.t) < factor * np.abs(drift) + _DRIFT_MARGIN)
     telling = np.abs(classes.t) > _TELLING_T
     if not doubtful.any() or time.doubtful(len(time.t)):
         return np.asarray(doubtful)
     t, drift = classes.t[telling], drift[telling]
+    # No one test shows drift. Together they may, in step with the classes' t or by their size.
     in_step = abs(t @ drift) / np.sqrt(t @ t)
     probability = min(2 * special.ndtr(-in_step), special.chdtrc(len(drift), drift @ drift))
     # Weak signs of drift count only where no test stands clear of them.
@@ -90,14 +97,19 @@ def _explained_by_drift(classes: Evidence, time: Evidence) -> Array:
 
 
 class _Inquiry:
-    """`run` is the pass that the verdict will rest on."""
+    """The passes of one test over one source. `run` is the one that the verdict will rest on.
+
+    Each `try_` method looks for one way in which a fault could have hidden a leak, or made one.
+    """
 
     def __init__(
-        self, source: TraceSource, probe: LeakageTest, streamer: Streamer, runs: int, claim: Claim
+        self, source: TraceSource, test: LeakageTest, streamer: Streamer, runs: int, claim: Claim
     ) -> None:
-        self._probe, self._streamer, self._runs = probe, streamer, runs
-        self.examination = Examination(source, probe.samples, claim)
-        if probe.by_group:
+        self._test = test
+        self._streamer = streamer
+        self._runs = runs
+        self.examination = Examination(source, test.samples, claim)
+        if test.by_group:
             self.examination.refuse_class_column()
         self.faults: list[Fault] = []
         self.notes: list[str] = []
@@ -108,30 +120,33 @@ class _Inquiry:
         return self.examination.history
 
     def _settle(self, examination: Examination) -> Measured:
+        """Measure until it is settled which traces are left out."""
         run = self._measure(examination.screen)
         while examination.review(run.log):
             run = self._measure(examination.screen)
         return run
 
     def _measure(self, screen: Screen) -> Measured:
-        return measure(self.examination.source, self._probe, self._streamer, self._runs, screen)
+        return measure(self.examination.source, self._test, self._streamer, runs=self._runs, screen=screen)
 
     def _withhold(self, fault: Fault) -> None:
+        """Make the run inconclusive, since the fault can explain any leak in it."""
         self.faults.append(replace(fault, blocking=True))
         for evidence in self.run.orders:
             evidence.withhold(np.ones(len(evidence.t), bool))
 
-    def try_wild_rows(self) -> None:
+    def try_wild_traces(self) -> None:
         """A leak that shows only for rare data makes traces that look wild."""
         wild = self.history.rows(Status.WILD, Status.JUMPED)
         if _leaks(self.run) or len(wild) < thresholds.FEWEST_TRACES or not self.examination.can_repeat:
             return
-        if self._probe.by_group and self.history.in_turn:
+        if self._test.by_group and self.history.in_turn:
             return
         odd = self.history.scattered(wild)
-        if len(odd) >= thresholds.FEWEST_TRACES and _leaks(
-            whole := self._measure(self.examination.keeping(odd))
-        ):
+        if len(odd) < thresholds.FEWEST_TRACES:
+            return
+        whole = self._measure(self.examination.keeping(odd))
+        if _leaks(whole):
             self.run = whole
             self.examination.keep(odd)
             self.notes.append(f"{len(odd):,} traces lie far from the others. They are kept, since they leak.")
@@ -140,7 +155,8 @@ class _Inquiry:
         return self._measure(replace(self.examination.screen, levelled=True))
 
     def _adopt(self, levelled: Measured) -> None:
-        self.run, self.examination.screen = levelled, replace(self.examination.screen, levelled=True)
+        self.run = levelled
+        self.examination.screen = replace(self.examination.screen, levelled=True)
         self.notes.append("Each trace's DC level was subtracted.")
 
     def try_steady_levels(self) -> None:
@@ -174,10 +190,10 @@ class _Inquiry:
     def try_without_drift(self) -> None:
         """A DC level that drifts can make a leak, unless the classes are mixed."""
         # The order of an intermediate's values is not known, and may well be that of a counter.
-        in_turn = self.history.in_turn or not self._probe.by_group
-        if self.examination.screen.levelled or not (
-            in_turn and _may_leak(self.run) and self.examination.drifts()
-        ):
+        in_turn = self.history.in_turn or not self._test.by_group
+        if self.examination.screen.levelled:
+            return
+        if not (in_turn and _may_leak(self.run) and self.examination.drifts()):
             return
         if not self.examination.can_repeat or not _leaks(levelled := self._levelled()):
             self._withhold(self._drift_fault())
@@ -186,7 +202,7 @@ class _Inquiry:
             self.faults.append(replace(self._drift_fault(), kind="drift"))
 
     def _drift_fault(self) -> Fault:
-        if self._probe.by_group and not self.history.drifts_within_classes():
+        if self._test.by_group and not self.history.drifts_within_classes():
             text = (
                 "The classes were taken in turn and one lies higher as a whole, "
                 "so the set-up is the likely cause."
@@ -197,7 +213,7 @@ class _Inquiry:
 
     def try_time_as_class(self) -> None:
         """Drift need not move the level. If the classes came in turn, see what time alone does."""
-        if not (self._probe.by_group and self.history.in_turn and _may_leak(self.run)):
+        if not (self._test.by_group and self.history.in_turn and _may_leak(self.run)):
             return
         if not _leaks(self.run) and any(fault.blocking for fault in self.faults):
             return
@@ -210,7 +226,7 @@ class _Inquiry:
         explained = [np.zeros(len(evidence.t), bool) for evidence in self.run.orders]
         for labels in self.history.splits_by_time():
             by_time = _Relabelled(self.examination.source, labels)
-            time = measure(by_time, self._probe, self._streamer, 0, self.examination.screen)
+            time = measure(by_time, self._test, self._streamer, screen=self.examination.screen)
             for tests, of_classes, of_time in zip(explained, self.run.orders, time.orders, strict=True):
                 tests |= _explained_by_drift(of_classes, of_time)
         for evidence, tests in zip(self.run.orders, explained, strict=True):
@@ -221,13 +237,14 @@ class _Inquiry:
 
 
 def examine(
-    source: TraceSource, probe: LeakageTest, streamer: Streamer, runs: int = 0, claim: Claim | None = None
+    source: TraceSource, test: LeakageTest, streamer: Streamer, runs: int = 0, claim: Claim | None = None
 ) -> Measured:
     """`measure`, with the `health` of the traces. By default the `claim` is what they say of themselves."""
     if not needs_examination(source):
-        return measure(source, probe, streamer, runs)
-    inquiry = _Inquiry(source, probe, streamer, runs, claim or Claim(known_cipher(source), decrypts(source)))
-    inquiry.try_wild_rows()
+        return measure(source, test, streamer, runs)
+    claim = claim or Claim(known_cipher(source), decrypts(source))
+    inquiry = _Inquiry(source, test, streamer, runs=runs, claim=claim)
+    inquiry.try_wild_traces()
     if inquiry.run.failure:
         raise inquiry.run.failure
     if inquiry.run.tests:
@@ -235,7 +252,7 @@ def examine(
         inquiry.try_without_spikes()
         inquiry.try_without_drift()
         inquiry.try_time_as_class()
-    imbalance = inquiry.history.imbalance() if probe.by_group else None
+    imbalance = inquiry.history.imbalance() if test.by_group else None
     has_finding = bool(inquiry.run.values.flagged(inquiry.run.tests).any())
     faults = [*inquiry.faults, *inquiry.examination.faults(has_finding, _leaks(inquiry.run))]
     if imbalance:

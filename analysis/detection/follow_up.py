@@ -17,7 +17,7 @@ from .runs import Measured, judge
 _FAMILY = 256
 
 #: The test for a source, or None if its traces end before the samples that were asked for.
-ProbeFor = Callable[[TraceSource], LeakageTest | None]
+MakeTest = Callable[[TraceSource], LeakageTest | None]
 
 
 @dataclass
@@ -36,11 +36,11 @@ class FollowUps:
     health: list[Fault] = field(default_factory=list)
 
     def take(self, run: Measured) -> None:
+        """Take in one more follow-up."""
         self.count += 1
         tests = _FAMILY * run.tests
-        if run.source.meta.get("is_other_path") and not (
-            self.smallest and self.smallest.traces <= run.traces
-        ):
+        is_smallest = self.smallest is None or run.traces < self.smallest.traces
+        if run.source.meta.get("is_other_path") and is_smallest:
             self.smallest = run
         if run.imbalance or judge(run.evidence, tests):
             self.leaked, self.tests = run, tests
@@ -53,7 +53,7 @@ class FollowUps:
 
 
 def _distinct(runs: Sequence[Measured]) -> Iterator[TraceSource]:
-    """Runs that differ only in their fixed value would be followed up alike."""
+    """The sources to follow up. Runs that differ only in their fixed value would be followed up alike."""
     seen = set()
     for run in runs:
         setup = {name: run.source.meta.get(name) for name in ("plan", "firmware", "window", "operation")}
@@ -62,24 +62,26 @@ def _distinct(runs: Sequence[Measured]) -> Iterator[TraceSource]:
             yield run.source
 
 
-def _test_each(source: TraceSource, probe_for: ProbeFor, streamer: Streamer, found: FollowUps) -> None:
-    """Until one leaks. After a capture that fails, the next may still find a leak."""
+def _test_each(source: TraceSource, test_for: MakeTest, streamer: Streamer, found: FollowUps) -> None:
+    """Test the follow-ups until one leaks. After a capture that fails, the next may still find a leak."""
     for further in source.follow_ups():
         try:
-            further = (further.by_effect() or further) if source.effects else further
-            if probe := probe_for(further):
-                found.take(examine(further, probe, streamer))
+            if source.effects:
+                further = further.by_effect() or further
+            if test := test_for(further):
+                found.take(examine(further, test, streamer))
         except MasklabError as error:
             found.cut_short(error)
         if found.leaked:
             return
 
 
-def follow_up(runs: Sequence[Measured], probe_for: ProbeFor, streamer: Streamer) -> FollowUps:
+def follow_up(runs: Sequence[Measured], test_for: MakeTest, streamer: Streamer) -> FollowUps:
+    """Capture and test what the runs may have been blind to: other fixed values, and other paths."""
     found = FollowUps()
     for source in _distinct(runs):
         try:
-            _test_each(source, probe_for, streamer, found)
+            _test_each(source, test_for, streamer, found)
             if found.leaked:
                 return replace(found, doubts=[], health=[])
         except MasklabError as error:  # the bench could not start the next one

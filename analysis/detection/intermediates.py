@@ -18,15 +18,25 @@ _PUBLIC = {"input": "inputs", "output": "outputs"}
 _CHANGE = "round_change"
 #: The values that pass from one round to another, and where that round lies.
 _NEIGHBOUR = {"sbox_input": -1, "round_output": 1}
+#: Longer text is no round's number.
+_MOST_DIGITS = 8
 
 
 @dataclass(frozen=True)
 class Intermediate:
-    """A value in round `round`, from 1, of an encryption or of an AEAD's first cipher call.
+    """A value inside a cipher, by which `tvla` and `snr` sort the traces.
 
-    `name` is one of the cipher's intermediates, `round_change`, `input` or `output`. `cell` picks one S-box's
-    worth, and `bit` one bit of each cell. With `value`, the question is whether a cell equals it. `cipher`
-    and `key` are needed when the traces do not hold them.
+    It belongs to an encryption, or to an AEAD's first call of its cipher.
+
+    Attributes:
+        name: One of the cipher's intermediates, such as `sbox_output`. Or `round_change`, which is a
+            round's input XOR its output. Or `input` or `output`, which need neither cipher nor key.
+        round: The round, counted from 1, or `"first"` or `"last"`.
+        cell: The one cell to test, counted from 0. A cell is one S-box's worth. By default all are tested.
+        bit: The one bit of each cell to test, with 0 the least significant. By default all are tested.
+        value: In place of `bit`, sort the traces by whether a cell equals this.
+        cipher: The cipher's name, if the traces do not say it.
+        key: The key, as bytes or hex. It is needed if the traces hold none, and replaces any that they do.
     """
 
     name: str = "sbox_output"
@@ -42,31 +52,39 @@ def parse_round(value: int | str, rounds: int) -> int:
     """A round's number, `first` or `last`."""
     if isinstance(value, str):
         text = value.strip()
-        if not (text.isascii() and text.isdigit() and len(text) < 9):
+        if not (text.isascii() and text.isdigit() and len(text) <= _MOST_DIGITS):
             return 1 if choose(text, ("first", "last"), "round") == "first" else rounds
         value = int(text)
     return whole_number(value, "the round", 1, rounds)
 
 
 class Labeller:
-    """An `Intermediate` that has been checked against a source."""
+    """Computes an `Intermediate` for each trace of a source, against which it has been checked.
+
+    `classes` is the number of values that a cell can take. A question is one way to split the traces in two.
+    """
 
     def __init__(self, source: TraceSource, wanted: Intermediate | str) -> None:
-        self._wanted = wanted = Intermediate(wanted) if isinstance(wanted, str) else wanted
+        if isinstance(wanted, str):
+            wanted = Intermediate(wanted)
+        self._wanted = wanted
         self._block: BlockCipher | None = None
-        self._claimed, self._decrypts = known_cipher(source, wanted.cipher), decrypts(source)
+        self._claimed = known_cipher(source, wanted.cipher)
+        self._decrypts = decrypts(source)
         self._key: bytes | None = None
         if public := find_name(wanted.name, _PUBLIC):
             self._name = self.title = public
             self.classes = 256
         else:
             self._name_in_cipher(source)
-        cells = self._all_cells(source.read(0, 1)).shape[1]
-        self.cells, bits = range(cells), self.classes.bit_length() - 1
+        cell_count = self._all_cells(source.read(0, 1)).shape[1]
+        self.cells = range(cell_count)
         if wanted.cell is not None:
-            self.cells = self.cells[whole_number(wanted.cell, "the cell", 0, cells - 1) :][:1]
+            cell = whole_number(wanted.cell, "the cell", 0, cell_count - 1)
+            self.cells = range(cell, cell + 1)
         if wanted.bit is not None and wanted.value is not None:
-            raise MasklabError("give --bit or --value, not both")
+            raise MasklabError("give `bit=` or `value=`, not both")
+        bits = self.classes.bit_length() - 1
         self._bits = range(bits) if wanted.bit is None else [whole_number(wanted.bit, "the bit", 0, bits - 1)]
         self._questions = [f"bit {bit}" for bit in self._bits]
         if wanted.value is not None:
@@ -74,14 +92,16 @@ class Labeller:
         self.is_binary = wanted.bit is not None or wanted.value is not None
 
     def _name_in_cipher(self, source: TraceSource) -> None:
-        cipher, wanted = cipher_of(source, self._wanted.cipher), self._wanted
+        wanted = self._wanted
+        cipher = cipher_of(source, wanted.cipher)
         self._aead = cipher if isinstance(cipher, Aead) else None
         self._block = block = cipher.primitive
         known = replace(block, rounds=1).intermediates(bytes(block.key_bytes), bytes(block.block_bytes))
         self._name = choose(wanted.name, [*known, _CHANGE, *_PUBLIC], f"intermediate of {cipher.name}")
         self._round = parse_round(wanted.round, block.rounds)
         self._key = None if wanted.key is None else parse_hex(wanted.key, "the key", cipher.key_bytes)
-        self.classes = 1 << 8 * block.block_bytes // known["sbox_input"].shape[2]
+        cell_bits = 8 * block.block_bytes // known["sbox_input"].shape[2]
+        self.classes = 1 << cell_bits
         self.title = f"{self._name} of round {self._round}"
 
     @property
@@ -93,7 +113,7 @@ class Labeller:
         return self._block is None
 
     def rounds_that_hold_it(self) -> list[int] | None:
-        """Counted as they run, its own first. A value between two rounds is handled in both."""
+        """The rounds that handle it, counted as they run and with its own first, or None if unknown."""
         if self._block is None:
             if self._claimed is None or isinstance(self._claimed, Aead):
                 return None
@@ -105,7 +125,13 @@ class Labeller:
 
     def claim(self) -> Claim:
         """What a test on it relies on."""
-        return Claim(self._claimed, self._decrypts, self._key, True, not self.is_public and self._key is None)
+        return Claim(
+            self._claimed,
+            self._decrypts,
+            self._key,
+            uses_data=True,
+            uses_keys=not self.is_public and self._key is None,
+        )
 
     def _all_cells(self, batch: Batch) -> Bytes:
         if self._block is None:
@@ -114,7 +140,7 @@ class Labeller:
         keys: Array | bytes | None = self._key
         if keys is None:
             if batch.keys is None:
-                raise MasklabError(f"these traces hold no keys, which {self._name} needs; give --key HEX")
+                raise MasklabError(f"these traces hold no keys, which {self._name} needs; give `key=`")
             keys = batch.keys if (batch.keys != batch.keys[:1]).any() else batch.keys[:1]
         if self._aead:
             text = None if batch.nonces is None else batch.inputs
@@ -136,10 +162,12 @@ class Labeller:
 
     def answers(self, batch: Batch) -> Bytes:
         """The chosen bits of the chosen cells, or whether they equal the value, indexed [trace, question]."""
-        cells, value = self.values(batch), self._wanted.value
+        cells = self.values(batch)
+        value = self._wanted.value
         if value is not None:
             return np.asarray(cells == value, np.uint8)
-        return np.asarray(cells[:, :, None] >> np.array(self._bits, np.uint8) & 1).reshape(len(cells), -1)
+        bits = (cells[:, :, None] >> np.array(self._bits, np.uint8)) & 1
+        return np.asarray(bits).reshape(len(cells), -1)
 
     def cell_names(self) -> list[str]:
         return [f"{self.title}, cell {cell}" for cell in self.cells]
@@ -150,5 +178,5 @@ class Labeller:
 
 def _column(batch: Batch, name: str) -> Bytes:
     if (column := batch.columns().get(name)) is None or not column.shape[1]:
-        raise MasklabError(f"these traces have no {name}, which this test needs; give --{name} FILE")
+        raise MasklabError(f"these traces have no {name}, which this test needs; give `{name}=`")
     return column

@@ -19,6 +19,7 @@ from ..results import Checkpoint, Run
 from ..thresholds import FEWEST_TRACES
 from .evidence import Evidence, LeakageTest, groups_of
 
+#: The lengths of so many batches are added at once, which is cheaper.
 _LENGTH_BATCHES = 32
 #: Checkpoints over this many columns in all cost next to nothing. A long run has a few in any case.
 _FREE_COLUMNS, _LONG_RUN, _FEW_CHECKPOINTS, _MOST_CHECKPOINTS = 300_000, 2048, 3, 11
@@ -30,21 +31,29 @@ def _class_sizes(batch: Batch) -> tuple[int, int]:
 
 
 class _Pass:
-    """A probe's sums, the t-test of the trace lengths, and the health check's log."""
+    """A test's sums, the t-test of the trace lengths, and the health check's log."""
 
-    def __init__(self, probe: LeakageTest, width: int, recorded: int, screen: Screen | None) -> None:
-        self._probe, self._width, self._to_the_end = probe, width, probe.samples.stop == recorded
-        self.sums, self._lengths = probe.start(), TTest()
-        self.shortest, self.longest, self.cut_short, self.traces = len(probe.samples), 0, 0, 0
+    def __init__(self, test: LeakageTest, width: int, recorded: int, screen: Screen | None) -> None:
+        self._test = test
+        #: The values that the source gives for each sample: one for each effect, or their sum.
+        self._width = width
+        self._to_the_end = test.samples.stop == recorded
+        self.sums = test.start()
+        self._lengths = TTest()
+        #: How many of the tested samples the shortest and the longest trace have.
+        self.shortest, self.longest = len(test.samples), 0
+        self.cut_short = 0
+        self.traces = 0
         self._waiting: list[tuple[Array, Array]] = []
-        self._screen, self.log = screen, Log()
+        self._screen = screen
+        self.log = Log()
         #: The traces of each class that came, and that passed the screen.
         self.offered, self._taken = np.zeros(2, np.int64), np.zeros(2, np.int64)
         #: Other tests give no sign, so an offset between the classes is sought by a t-test beside them.
-        self.means = TTest() if screen and probe.by_group and probe.name != "t" else None
+        self.means = TTest() if screen and test.by_group and test.name != "t" else None
 
     def add(self, batch: Batch) -> None:
-        first, stop = self._probe.samples.start, self._probe.samples.stop
+        first, stop = self._test.samples.start, self._test.samples.stop
         halves = half_of(np.arange(batch.start, batch.start + len(batch)))
         tested = np.s_[:, first * self._width : stop * self._width]
         checked_traces(batch.traces[tested], batch.start)
@@ -54,29 +63,28 @@ class _Pass:
             halves = halves[kept]
         self._taken += _class_sizes(batch)
         batch = replace(batch, traces=batch.traces[tested])
-        if not self._probe.by_group and batch.groups is not None:
+        if not self._test.by_group and batch.groups is not None:
             rows = np.flatnonzero(batch.groups)  # the fixed class would swamp its own values
             batch, halves = batch.select(rows), halves[rows]
         if not len(batch):
             return
         lengths = np.full(len(batch), stop) if batch.lengths is None else batch.lengths
         within = np.clip(lengths, first, stop) - first
-        self._probe.add(self.sums, batch, halves, within)
+        self._test.add(self.sums, batch, halves, within)
         if self.means:
             feed(self.means, batch.traces, 2 * halves + groups_of(batch), within)
-        if self._probe.by_group:
+        if self._test.by_group:
             self._waiting.append((lengths, 2 * halves + groups_of(batch)))
             if len(self._waiting) == _LENGTH_BATCHES:
                 self._flush()
-        self.shortest, self.longest = (
-            min(self.shortest, int(within.min())),
-            max(self.longest, int(within.max())),
-        )
-        self.cut_short += int((lengths > stop).sum()) * self._to_the_end
+        self.shortest = min(self.shortest, int(within.min()))
+        self.longest = max(self.longest, int(within.max()))
+        if self._to_the_end:
+            self.cut_short += int((lengths > stop).sum())
         self.traces += len(batch)
 
     def _flush(self) -> None:
-        """One call for many batches is cheaper."""
+        """Add the lengths that are waiting."""
         if self._waiting:
             lengths, cells = map(np.concatenate, zip(*self._waiting, strict=True))
             feed(self._lengths, lengths[:, None], cells, np.ones(len(cells), int))
@@ -91,8 +99,10 @@ class _Pass:
             self.means.merge(other.means)
         self.offered += other.offered
         self._taken += other._taken
-        self.shortest, self.longest = min(self.shortest, other.shortest), max(self.longest, other.longest)
-        self.cut_short, self.traces = self.cut_short + other.cut_short, self.traces + other.traces
+        self.shortest = min(self.shortest, other.shortest)
+        self.longest = max(self.longest, other.longest)
+        self.cut_short += other.cut_short
+        self.traces += other.traces
 
     @property
     def has_left_out(self) -> bool:
@@ -100,7 +110,7 @@ class _Pass:
 
     def lost_a_class(self) -> bool:
         """Whether the screen has left too few traces to make two classes of."""
-        if self._probe.by_group:
+        if self._test.by_group:
             return bool(self.offered.all() and not self._taken.all())
         return bool(self.traces < min(FEWEST_TRACES, self.offered[1]))
 
@@ -108,22 +118,25 @@ class _Pass:
         """That of the samples, and that of the lengths."""
         if not self.traces:
             raise MasklabError("class 1 (random), which a test on an intermediate uses, is empty")
-        if not (self.shortest or self._probe.takes_ragged):
+        if not (self.shortest or self._test.takes_ragged):
             raise MasklabError(
-                f"some traces end before sample {self._probe.samples.start}; start --samples earlier"
+                f"some traces end before sample {self._test.samples.start}; start `samples=` earlier"
             )
         self._flush()
-        values = self._probe.evidence(self.sums, self.shortest)
-        return values, Evidence.of(self._lengths.result()) if self._probe.by_group else None
+        values = self._test.evidence(self.sums, self.shortest)
+        return values, Evidence.of(self._lengths.result()) if self._test.by_group else None
 
 
 @dataclass(frozen=True)
 class Measured:
+    """What one pass of a test over one source found."""
+
     source: TraceSource
-    probe: LeakageTest
+    test: LeakageTest
     #: The samples that were tested, and how many of them every trace reaches.
     samples: range
     reached: int
+    #: The evidence of the samples, of the traces' lengths, and of the samples at each lower order.
     values: Evidence
     lengths: Evidence | None
     lower_orders: list[Evidence]
@@ -148,10 +161,12 @@ class Measured:
 
     @property
     def orders(self) -> list[Evidence]:
+        """That of the samples at each order, ending with the one asked."""
         return [*self.lower_orders, self.values]
 
     @property
     def evidence(self) -> list[Evidence]:
+        """All that counts towards the verdict."""
         return _present(self.values, self.lengths)
 
     @property
@@ -161,24 +176,36 @@ class Measured:
     @cached_property
     def places(self) -> tuple[Array, Array]:
         """The sample, counted within the range, of each test, and which of that sample's tests it is."""
-        return self.probe.places(self.values.columns, self.reached)
+        return self.test.places(self.values.columns, self.reached)
 
     def describe(self) -> Run:
         meta = self.source.meta
-        return Run(meta.get("plan"), meta.get("fixed"), meta.get("seed"), len(self.source), self.values.max_t)
+        return Run(
+            plan=meta.get("plan"),
+            fixed=meta.get("fixed"),
+            seed=meta.get("seed"),
+            traces=len(self.source),
+            max_t=self.values.max_t,
+        )
 
     def flags(self, tests: int) -> Iterator[Flag]:
         """Every flagged effect or, where a sample has other kinds of test, its strongest."""
-        effects, chosen = self.source.effects, np.flatnonzero(self.values.flagged(tests))
+        effects = self.source.effects
+        chosen = np.flatnonzero(self.values.flagged(tests))
         if not effects:
             chosen = chosen[np.argsort(-np.abs(self.values.t[chosen]), kind="stable")]
             chosen = chosen[np.unique(self.places[0][chosen], return_index=True)[1]]
-        first, paired = self.samples.start, self.probe.name == "bivariate"
-        for sample, which, t in zip(
-            *(a[chosen].tolist() for a in (*self.places, self.values.t)), strict=True
-        ):
-            label, partner = self.probe.label(which), first + which if paired else None
-            yield Flag(self.source, first + sample, t, effects[which : which + 1], label, partner)
+        first = self.samples.start
+        samples, kinds = (place[chosen].tolist() for place in self.places)
+        for sample, which, t in zip(samples, kinds, self.values.t[chosen].tolist(), strict=True):
+            yield Flag(
+                source=self.source,
+                sample=first + sample,
+                t=t,
+                effects=(effects[which],) if which < len(effects) else (),
+                label=self.test.label(which),
+                partner=first + which if self.test.name == "bivariate" else None,
+            )
 
 
 def _present(*evidence: Evidence | None) -> list[Evidence]:
@@ -193,47 +220,68 @@ def judge(evidence: list[Evidence], tests: int) -> bool | None:
     return None if few or any(entry.doubtful(tests) for entry in evidence) else False
 
 
-def _without_traces(source: TraceSource, probe: LeakageTest, sums: _Pass) -> Measured:
+def _without_traces(source: TraceSource, test: LeakageTest, sums: _Pass) -> Measured:
     """Nothing can be tested if the traces left out were all of a class."""
-    nothing, size = Evidence.empty(), len(probe.samples)
     return Measured(
-        source, probe, probe.samples, size, nothing, None, [], sums.traces, 0, False, [], log=sums.log
+        source=source,
+        test=test,
+        samples=test.samples,
+        reached=len(test.samples),
+        values=Evidence.empty(),
+        lengths=None,
+        lower_orders=[],
+        traces=sums.traces,
+        cut_short=0,
+        ragged=False,
+        history=[],
+        log=sums.log,
     )
 
 
+def _earlier_checkpoints(source: TraceSource, test: LeakageTest) -> int:
+    """How many verdicts before the last one cost little beside the pass itself."""
+    count = _FREE_COLUMNS // test.columns + len(source) // test.checkpoint_traces
+    if len(source) > _LONG_RUN:
+        count = max(count, _FEW_CHECKPOINTS)
+    return min(count, _MOST_CHECKPOINTS)
+
+
 def measure(
-    source: TraceSource, probe: LeakageTest, streamer: Streamer, runs: int = 0, screen: Screen | None = None
+    source: TraceSource, test: LeakageTest, streamer: Streamer, runs: int = 0, screen: Screen | None = None
 ) -> Measured:
-    """With `runs`, the number that share the verdict, it keeps a history. A `screen` picks the traces."""
-    earlier = _FREE_COLUMNS // probe.columns + len(source) // probe.checkpoint_traces
-    earlier = min(max(earlier, _FEW_CHECKPOINTS * (len(source) > _LONG_RUN)), _MOST_CHECKPOINTS)
-    counts = checkpoints(source, earlier if runs and probe.merges else 0)
-    make, history = partial(_Pass, probe, len(source.effects) or 1, source.samples, screen), []
-    for count, sums in zip(counts, streamer.scan(source, make, counts, probe.job_bytes), strict=True):
+    """Make one pass of a test over a source.
+
+    With `runs`, the number of sources that share the verdict, it keeps a history of checkpoints.
+    A `screen` picks the traces.
+    """
+    counts = checkpoints(source, _earlier_checkpoints(source, test) if runs and test.merges else 0)
+    make = partial(_Pass, test, len(source.effects) or 1, source.samples, screen)
+    history = []
+    for count, sums in zip(counts, streamer.scan(source, make, counts, test.job_bytes), strict=True):
         try:
             values, lengths = sums.evidence()
         except MasklabError as error:  # such as a class that has no trace yet
             if count < len(source):
                 continue
             if sums.lost_a_class():
-                return _without_traces(source, probe, sums)
+                return _without_traces(source, test, sums)
             if sums.has_left_out:
-                return replace(_without_traces(source, probe, sums), failure=error)
+                return replace(_without_traces(source, test, sums), failure=error)
             raise
         evidence = _present(values, lengths)
-        history.append(
-            Checkpoint(count, values.max_t, judge(evidence, runs * sum(len(e.t) for e in evidence)))
-        )
-    tested = sums.longest if probe.takes_ragged else sums.shortest
-    lower_orders, means = probe.lower_orders(sums.sums) if runs or screen else [], None
+        tests = runs * sum(len(entry.t) for entry in evidence)
+        history.append(Checkpoint(count, values.max_t, judge(evidence, tests)))
+    tested = sums.longest if test.takes_ragged else sums.shortest
+    lower_orders = test.lower_orders(sums.sums) if runs or screen else []
+    means = None
     if sums.means:
         means = Evidence.of(sums.means.result())
-    elif probe.by_group and len(lower_orders) == probe.order - 1:
+    elif test.by_group and len(lower_orders) == test.order - 1:
         means = [*lower_orders, values][0]
     return Measured(
         source=source,
-        probe=probe,
-        samples=probe.samples[:tested],
+        test=test,
+        samples=test.samples[:tested],
         reached=sums.shortest,
         values=values,
         lengths=lengths,
@@ -242,7 +290,7 @@ def measure(
         cut_short=sums.cut_short,
         ragged=tested < sums.longest,
         history=history,
-        skipped_fixed_class=not probe.by_group and bool(sums.offered[0]),
+        skipped_fixed_class=not test.by_group and bool(sums.offered[0]),
         missing=len(source) - int(sums.offered.sum()),
         means=means,
         log=sums.log,

@@ -17,7 +17,7 @@ from .evidence import Evidence, LeakageTest
 from .intermediates import Labeller
 
 _CONSTANT = (
-    "the intermediate is the same in every trace; it needs the plan random, and for an AEAD --vary nonce"
+    'the intermediate is the same in every trace; it needs the plan random, and for an AEAD `vary="nonce"`'
 )
 
 
@@ -37,11 +37,16 @@ class _BitSums:
 
 
 class _OnIntermediate(LeakageTest):
-    by_group, checkpoint_traces = False, 100_000
+    """A test with one column for each of `names`, at each sample."""
+
+    by_group = False
+    checkpoint_traces = 100_000
 
     def __init__(self, source: TraceSource, samples: range, labeller: Labeller, names: list[str]) -> None:
         super().__init__(source, samples)
-        self._labeller, self._names, self.width = labeller, names, len(names)
+        self._labeller = labeller
+        self._names = names
+        self.width = len(names)
         require_room(
             f"a test of {self.width} parts", samples, lambda count: count * self.job_bytes // len(samples)
         )
@@ -51,12 +56,13 @@ class _OnIntermediate(LeakageTest):
 
 
 class Bits(_OnIntermediate):
-    """The sums of all bits are one matrix product for each power."""
+    """A t-test on each bit of an intermediate. The sums of all bits are one matrix product for each power."""
 
     name = "t"
 
     def __init__(self, source: TraceSource, samples: range, labeller: Labeller, order: int) -> None:
-        self.order, self.phrase = order, f"at order {order}"
+        self.order = order
+        self.phrase = f"at order {order}"
         super().__init__(source, samples, labeller, labeller.questions())
 
     @property
@@ -72,7 +78,8 @@ class Bits(_OnIntermediate):
             sums.sums = np.zeros((2, 1 + self.width, 1 + 2 * self.order, len(self.samples)))
         bits = np.column_stack([np.ones(len(batch)), self._labeller.answers(batch)])
         for half, totals in enumerate(sums.sums):
-            chosen, values = bits[halves == half].T, batch.traces[halves == half] - sums.pivot
+            chosen = bits[halves == half].T
+            values = batch.traces[halves == half] - sums.pivot
             totals[:, 0] += chosen.sum(axis=1, keepdims=True)
             with np.errstate(all="ignore"):  # overflow is caught by value
                 for k, power in enumerate(accumulate([values] * 2 * self.order, np.multiply), 1):
@@ -80,7 +87,9 @@ class Bits(_OnIntermediate):
 
     def evidence(self, sums: _BitSums, reached: int) -> Evidence:
         assert sums.pivot is not None
-        totals, results = np.empty((2, 2, 2 + 2 * self.order, reached)), []
+        # Indexed [half, the bit's value, pivot and sums, sample], as `t_values` takes them.
+        totals = np.empty((2, 2, 2 + 2 * self.order, reached))
+        results = []
         totals[:, :, 0] = sums.pivot[:reached]
         for bit in range(1, 1 + self.width):
             ones, every = sums.sums[:, bit, :, :reached], sums.sums[:, 0, :, :reached]
@@ -95,11 +104,17 @@ class Bits(_OnIntermediate):
         )
         varies &= [result.traces.sum(axis=0).all() for result in results]
         return Evidence(
-            t.ravel(), halves.reshape(2, -1), fewest.ravel(), varies.ravel(), min(tested, key=np.min)
+            t.ravel(),
+            halves.reshape(2, -1),
+            fewest=fewest.ravel(),
+            varies=varies.ravel(),
+            traces=min(tested, key=np.min),
         )
 
 
 class _CellSums:
+    """For each half of the traces, the sums for each value of each cell."""
+
     def __init__(self, classes: int) -> None:
         self.halves = ClassSums(classes), ClassSums(classes)
 
@@ -109,15 +124,16 @@ class _CellSums:
 
 
 class Cells(_OnIntermediate):
-    """The SNR, judged by Fisher's F-test."""
+    """The SNR of each cell of an intermediate, judged by Fisher's F-test."""
 
-    name, phrase, unit = "snr", "by the SNR", "SNR"
+    name = "snr"
+    phrase = "by the SNR"
+    unit = "SNR"
 
     def __init__(self, source: TraceSource, samples: range, labeller: Labeller) -> None:
         self._classes = 2 if labeller.is_binary else labeller.classes
-        super().__init__(
-            source, samples, labeller, labeller.questions() if labeller.is_binary else labeller.cell_names()
-        )
+        names = labeller.questions() if labeller.is_binary else labeller.cell_names()
+        super().__init__(source, samples, labeller, names)
 
     @property
     def job_bytes(self) -> int:
@@ -132,6 +148,7 @@ class Cells(_OnIntermediate):
             part.update(batch.traces[halves == half], values[halves == half])
 
     def evidence(self, sums: _CellSums, reached: int) -> Evidence:
+        # Here and below, entries 0 and 1 are the halves, and entry 2 is all traces.
         counts = [counts_of(half) for half in sums.halves]
         counts.append(counts[0] + counts[1])
         if not (changes := np.count_nonzero(counts[2], axis=1) > 1).any():
@@ -147,11 +164,9 @@ class Cells(_OnIntermediate):
         # The traces beyond one for each class are those that tell the noise.
         spare = np.array([[n[0].sum() - np.count_nonzero(n, axis=1).max()] for n in counts[:2]])
         varies = (snr[2] > 0) & changes[:, None]
-        evidence = Evidence(scores[2], scores[:2], spare.min(), varies.T.ravel(), spare)
-        evidence.statistic, evidence.freedom = (
-            snr[2].T.ravel(),
-            int(np.count_nonzero(counts[2], axis=1).max()) - 1,
-        )
+        evidence = Evidence(scores[2], scores[:2], fewest=spare.min(), varies=varies.T.ravel(), traces=spare)
+        evidence.statistic = snr[2].T.ravel()
+        evidence.freedom = int(np.count_nonzero(counts[2], axis=1).max()) - 1
         return evidence
 
     def smallest_effect(self, threshold: float, evidence: Evidence) -> float:

@@ -17,9 +17,12 @@ from .intermediates import Labeller
 
 
 class TwoClasses(LeakageTest):
+    """A test of the traces' own classes or, with `split`, of those that its one question makes."""
+
     def __init__(self, source: TraceSource, samples: range, split: Labeller | None = None) -> None:
         super().__init__(source, samples)
-        self._split, self.by_group = split, split is None
+        self._split = split
+        self.by_group = split is None
 
     def classes(self, batch: Batch) -> Array:
         return groups_of(batch) if self._split is None else self._split.answers(batch)[:, 0]
@@ -32,13 +35,18 @@ class TwoClasses(LeakageTest):
 
 
 class Univariate(TwoClasses):
-    name, takes_ragged = "t", True
+    """Welch's t-test of each sample alone."""
+
+    name = "t"
+    takes_ragged = True
 
     def __init__(
         self, source: TraceSource, samples: range, split: Labeller | None = None, order: int = 1
     ) -> None:
         super().__init__(source, samples, split)
-        self.order, self.width, self.phrase = order, len(source.effects) or 1, f"at order {order}"
+        self.order = order
+        self.width = len(source.effects) or 1
+        self.phrase = f"at order {order}"
 
     @property
     def job_bytes(self) -> int:
@@ -55,9 +63,11 @@ class Univariate(TwoClasses):
 
 
 class Pairs(TwoClasses):
-    """A sample's tests are its pairs with itself and with each later sample."""
+    """The bivariate t-test. A sample's tests are its pairs with itself and with each later sample."""
 
-    name, phrase, order = "bivariate", "in pairs of samples", 2
+    name = "bivariate"
+    phrase = "in pairs of samples"
+    order = 2
 
     def __init__(self, source: TraceSource, samples: range, split: Labeller | None = None) -> None:
         super().__init__(source, samples, split)
@@ -76,7 +86,9 @@ class Pairs(TwoClasses):
 
     def evidence(self, sums: BivariateTTest, reached: int) -> Evidence:
         result = sums.result()
-        return Evidence(result.t, result.halves, result.traces.min(), result.varies, result.traces)
+        return Evidence(
+            result.t, result.halves, fewest=result.traces.min(), varies=result.varies, traces=result.traces
+        )
 
     def places(self, columns: Array, reached: int) -> tuple[Array, Array]:
         earlier, later = np.triu_indices(reached)
@@ -84,7 +96,11 @@ class Pairs(TwoClasses):
 
 
 class Histograms(TwoClasses):
-    name, phrase, takes_ragged = "chi-squared", "by the chi-squared test", True
+    """The chi-squared test of each sample's two histograms."""
+
+    name = "chi-squared"
+    phrase = "by the chi-squared test"
+    takes_ragged = True
 
     def __init__(self, source: TraceSource, samples: range, split: Labeller | None = None) -> None:
         super().__init__(source, samples, split)
@@ -104,6 +120,6 @@ class Histograms(TwoClasses):
     def evidence(self, sums: ChiSquared, reached: int) -> Evidence:
         result = sums.result()
         scores = normal_score(result.log_p), normal_score(result.halves)
-        evidence = Evidence(*scores, result.fewest, result.freedom > 0, result.traces)
+        evidence = Evidence(*scores, fewest=result.fewest, varies=result.freedom > 0, traces=result.traces)
         evidence.freedom = int(result.freedom.max())
         return evidence

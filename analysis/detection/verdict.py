@@ -9,6 +9,7 @@ import numpy as np
 from ...core.arrays import Array, Floats
 from ...core.errors import MasklabError
 from ...core.leakage import Effect
+from ...core.text import counted
 from ...core.traces.metadata import count_traces, model_of, notes_of, title_of
 from ...core.traces.source import FirstRows
 from ...core.verdict import Verdict
@@ -18,12 +19,13 @@ from ..passes.streaming import Streamer
 from ..results import Checkpoint, OrderVerdict
 from .doubts import doubt_about, health_of
 from .examined import examine
-from .follow_up import FollowUps, ProbeFor, follow_up
+from .follow_up import FollowUps, MakeTest, follow_up
 from .runs import Measured, judge, measure
 from .two_classes import Univariate
 
 #: Noise-free traces are so much more telling that this share of a noisy run names its effects.
 _ATTRIBUTION_SHARE, _ATTRIBUTION_LEAST = 64, 1024
+#: The map of a bivariate test has at most so many squares a side.
 _PAIR_PIXELS = 400
 _UNEVEN = "whether a trace is constant or wild depends on its class"
 UNCONTROLLED = "No positive control was run. Show that the same set-up detects a known leak."
@@ -35,7 +37,7 @@ _ONE_FIXED_VALUE = (
 
 def _attribute(run: Measured, streamer: Streamer) -> dict[int, tuple[Effect, ...]]:
     """For a t-test of a simulated sum, the effects that leak at each sample, strongest first."""
-    if run.source.effects or run.probe.name != "t" or not run.probe.by_group:
+    if run.source.effects or run.test.name != "t" or not run.test.by_group:
         return {}
     try:
         apart = run.source.by_effect()
@@ -44,8 +46,9 @@ def _attribute(run: Measured, streamer: Streamer) -> dict[int, tuple[Effect, ...
     if apart is None:
         return {}
     first = FirstRows(apart, min(max(len(apart) // _ATTRIBUTION_SHARE, _ATTRIBUTION_LEAST), len(apart)))
-    probe = measure(first, Univariate(first, run.samples, order=run.probe.order), streamer)
-    (samples, effects), strength = probe.places, np.abs(probe.values.t)
+    by_effect = measure(first, Univariate(first, run.samples, order=run.test.order), streamer)
+    samples, effects = by_effect.places
+    strength = np.abs(by_effect.values.t)
     found: dict[int, tuple[Effect, ...]] = {}
     for index in np.argsort(-strength)[: np.count_nonzero(strength > thresholds.CUSTOMARY)].tolist():
         sample = run.samples.start + int(samples[index])
@@ -54,11 +57,13 @@ def _attribute(run: Measured, streamer: Streamer) -> dict[int, tuple[Effect, ...
 
 
 def _findings(runs: list[Measured], tests: int, streamer: Streamer) -> tuple[Finding, ...]:
+    """Any leak by timing or by bad traces, and then those in the samples, strongest first."""
     flags, timing = [], []
     for run in runs:
         flagged = list(run.flags(tests))
-        named = _attribute(run, streamer) if flagged else {}
-        flags += [replace(flag, effects=named.get(flag.sample, ())) for flag in flagged] if named else flagged
+        if flagged and (named := _attribute(run, streamer)):
+            flagged = [replace(flag, effects=named.get(flag.sample, ())) for flag in flagged]
+        flags += flagged
         if run.lengths and run.lengths.flagged(tests).any():
             timing.append(length_finding(float(run.lengths.t[0]), run.source))
     timing.sort(key=lambda finding: -abs(finding.t))
@@ -66,24 +71,25 @@ def _findings(runs: list[Measured], tests: int, streamer: Streamer) -> tuple[Fin
     return (*timing[:1], *uneven[:1], *sorted(collect(flags), key=lambda finding: -abs(finding.t)))
 
 
-def _control_fires(runs: list[Measured], streamer: Streamer) -> bool | None:
+def _control_leaks(runs: list[Measured], streamer: Streamer) -> bool | None:
     """Whether any run leaks once its masks are off, or None if no run can tell."""
-    fired = None
+    leaks = None
     for run in runs:
-        if run.probe.by_group and (first := run.source.control()) is not None:
-            fired = False
+        if run.test.by_group and (first := run.source.control()) is not None:
+            leaks = False
             for source in chain([first], first.follow_ups()):  # its fixed value may be a blind one too
                 samples = range(run.samples.start, min(run.samples.stop, source.samples))
                 control = examine(source, Univariate(source, samples), streamer) if samples else None
                 if control and control.values.flagged(control.tests).any():
                     return True
-    return fired
+    return leaks
 
 
 def _strongest(runs: list[Measured], tests: int) -> tuple[Floats, Array]:
     """For each sample, the t of largest size in any run and test, and whether any was flagged."""
     count = max(max(len(run.samples) for run in runs), 1)
-    highest, lowest, flagged = np.zeros(count), np.zeros(count), np.zeros(count, bool)
+    highest, lowest = np.zeros(count), np.zeros(count)
+    flagged = np.zeros(count, bool)
     for run in runs:
         samples, _ = run.places
         np.maximum.at(highest, samples, run.values.t)
@@ -94,12 +100,13 @@ def _strongest(runs: list[Measured], tests: int) -> tuple[Floats, Array]:
 
 def _pair_map(runs: list[Measured]) -> Floats | None:
     """The largest |t| in each square of a grid over the pairs, indexed [later, earlier]."""
-    if runs[0].probe.name != "bivariate":
+    if runs[0].test.name != "bivariate":
         return None
     count = max(len(run.samples) for run in runs)
-    pixels = np.zeros((min(count, _PAIR_PIXELS),) * 2)
+    side = min(count, _PAIR_PIXELS)
+    pixels = np.zeros((side, side))
     for run in runs:
-        earlier, later = (samples * len(pixels) // count for samples in run.places)
+        earlier, later = (samples * side // count for samples in run.places)
         np.maximum.at(pixels, (later, earlier), np.abs(run.values.t))
     return pixels
 
@@ -123,15 +130,17 @@ def _orders(runs: list[Measured], last: OrderVerdict) -> tuple[OrderVerdict, ...
     verdicts = []
     for order, evidence in enumerate(zip(*(run.lower_orders for run in runs), strict=False), 1):
         leak = judge(list(evidence), sum(len(entry.t) for entry in evidence))
-        leak = None if last.leak is None and not leak else leak
+        if last.leak is None and not leak:
+            leak = None
         verdicts.append(OrderVerdict(order, leak, max(entry.max_t for entry in evidence)))
     return (*verdicts, last)
 
 
 def _has_one_fixed_value(runs: list[Measured]) -> bool:
     """Only a comparison of means is blind then: such a value still has less variance in the fixed class."""
-    probe, values = runs[0].probe, {str(run.source.meta.get("fixed")) for run in runs}
-    return probe.by_group and probe.name == "t" and probe.order == 1 and len(values) == 1
+    test = runs[0].test
+    values = {str(run.source.meta.get("fixed")) for run in runs}
+    return test.by_group and test.name == "t" and test.order == 1 and len(values) == 1
 
 
 def _notes(
@@ -152,40 +161,47 @@ def _notes(
 
 
 def verdict(
-    runs: list[Measured], streamer: Streamer, subject: str | None, further_probe: ProbeFor | None = None
+    runs: list[Measured], streamer: Streamer, subject: str | None, follow_up_test: MakeTest | None = None
 ) -> dict[str, Any]:
     """The fields of a `TvlaResult`. `subject` names the intermediate, if the test is on one.
 
-    With `further_probe`, runs that look clean are followed up.
+    With `follow_up_test`, runs that look clean are followed up.
     """
-    tests, first, probe = sum(run.tests for run in runs), runs[0], runs[0].probe
+    first = runs[0]
+    test = first.test
+    tests = sum(run.tests for run in runs)
     weakest = min((run.values for run in runs), key=lambda evidence: evidence.traces.min())
     fewest = weakest.traces.min()
     threshold = float(thresholds.two_halves(tests, fewest))
-    effect = probe.smallest_effect(threshold, weakest)
+    effect = test.smallest_effect(threshold, weakest)
 
     findings = _findings(runs, tests, streamer)
     doubt = None if findings else doubt_about(runs, tests)
-    shown, shown_tests, further = runs, tests, FollowUps()
-    if further_probe and not findings and not doubt:
-        further = follow_up(runs, further_probe, streamer)
+    shown, shown_tests = runs, tests
+    further = FollowUps()
+    if follow_up_test and not findings and not doubt:
+        further = follow_up(runs, follow_up_test, streamer)
         doubt = next(iter(further.doubts), None)
         if further.smallest:  # a pass is worth only what its least tested path is
-            effect = max(effect, probe.smallest_effect(threshold, further.smallest.values))
+            effect = max(effect, test.smallest_effect(threshold, further.smallest.values))
         if further.leaked:
             shown, shown_tests = [*runs, further.leaked], further.tests
             findings = _findings([further.leaked], further.tests, streamer)
     t, flagged = _strongest(shown, shown_tests)
     peak = int(np.abs(t).argmax())
-    control = None if findings or doubt else _control_fires(runs, streamer)
+    control = None if findings or doubt else _control_leaks(runs, streamer)
     if control is False:
         doubt = "the control is silent: even with the masks off, nothing in the window depends on the class"
     leak = Verdict.decide(has_findings=bool(findings), has_doubts=bool(doubt)).leak
-    model, count = model_of(first.source), min(run.traces for run in runs)
-    scope = count_traces(first.source, count) + (f" under model {model}" if model else "")
-    how = probe.phrase + (f" on {subject}" if subject else "")
+
+    model = model_of(first.source)
+    count = min(run.traces for run in runs)
+    scope = count_traces(first.source, count)
+    if model:
+        scope += f" under model {model}"
+    how = f"{test.phrase} on {subject}" if subject else test.phrase
     if findings:
-        summary = f"Leak {how} in {scope}: {len(findings):,} finding{'s' * (len(findings) > 1)}."
+        summary = f"Leak {how} in {scope}: {counted(len(findings), 'finding')}."
         if any(fault.kind == "offset" for fault in health_of(shown)):
             summary += " One class lies higher over the whole trace, so the set-up is the likely cause."
     elif doubt:
@@ -193,18 +209,18 @@ def verdict(
     else:
         summary = (
             f"{how[0].upper()}{how[1:]}, nothing detected in {scope}; "
-            f"effects above {probe.unit} = {effect:.2g} would have shown."
+            f"effects above {test.unit} = {effect:.2g} would have shown."
         )
     return {
         "leak": leak,
         "summary": summary,
-        "test": probe.name,
+        "test": test.name,
         "intermediate": subject,
         "max_t": float(abs(t[peak])),
         "max_sample": first.samples.start + peak,
         "threshold": threshold,
         "pooled_threshold": float(thresholds.pooled(tests, fewest)),
-        "order": probe.order,
+        "order": test.order,
         "traces": count,
         "samples": len(t),
         "tests": tests,
@@ -214,8 +230,10 @@ def verdict(
         "control": control,
         "runs": tuple(run.describe() for run in shown),
         "history": _history(runs, leak),
-        "orders": _orders(runs, OrderVerdict(probe.order, leak, float(abs(t[peak])))),
-        "notes": _notes(shown, leak is False, control is not None, further.count > 0),
+        "orders": _orders(runs, OrderVerdict(test.order, leak, float(abs(t[peak])))),
+        "notes": _notes(
+            shown, is_clean=leak is False, is_controlled=control is not None, is_followed_up=further.count > 0
+        ),
         "health": (*health_of(shown), *further.health),
         "findings": findings,
         "t": t,

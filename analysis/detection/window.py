@@ -14,7 +14,9 @@ def recorded_rounds(source: TraceSource, samples: range) -> set[int] | None:
     starts = source.round_starts()
     if any(number for _, number in starts):
         # An AEAD runs its cipher again and again, and only the first call has named values.
-        ends, rounds, latest = [*(sample for sample, _ in starts[1:]), source.samples], set(), 0
+        ends = [*(sample for sample, _ in starts[1:]), source.samples]
+        rounds = set()
+        latest = 0
         for (start, number), end in zip(starts, ends, strict=True):
             if 0 < number <= latest:
                 break
@@ -28,13 +30,15 @@ def recorded_rounds(source: TraceSource, samples: range) -> set[int] | None:
 
 
 def require_in_window(source: TraceSource, samples: range, labeller: Labeller) -> None:
-    window, wanted = source.meta.get("window"), labeller.rounds_that_hold_it()
+    """Raise if the traces are known not to hold the intermediate within those samples."""
+    window = source.meta.get("window")
+    wanted = labeller.rounds_that_hold_it()
     if labeller.is_key and window in ("key-schedule", "all"):
         return
     if window == "key-schedule":
         raise MasklabError(
             f"these traces are of the key schedule, which never sees {labeller.title}; "
-            "test round_key, or capture another --window"
+            "test round_key, or capture another `window=`"
         )
     rounds = recorded_rounds(source, samples)
     if rounds is None or wanted is None or not rounds.isdisjoint(wanted):
@@ -43,14 +47,13 @@ def require_in_window(source: TraceSource, samples: range, labeller: Labeller) -
         return
     if labeller.is_public and not rounds:  # before the first round or after the last
         return
-    held = (
-        "no round"
-        if not rounds
-        else f"round {min(rounds)}"
-        if len(rounds) == 1
-        else f"rounds {min(rounds)} to {max(rounds)}"
-    )
+    if not rounds:
+        held = "no round"
+    elif len(rounds) == 1:
+        held = f"round {min(rounds)}"
+    else:
+        held = f"rounds {min(rounds)} to {max(rounds)}"
     raise MasklabError(
         f"{labeller.title} lies outside the tested samples: it needs round {wanted[0]} as the code runs, "
-        f"and they hold {held}; change --round, --window or --samples"
+        f"and they hold {held}; change `round=`, `window=` or `samples=`"
     )

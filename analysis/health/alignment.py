@@ -1,4 +1,7 @@
-"""Whether traces line up. Jitter smears a leak over many samples, and adds the trace's own shape as noise."""
+"""Whether whole traces line up.
+
+Jitter smears a leak over many samples, and adds the trace's own shape as noise.
+"""
 
 import numpy as np
 from scipy import fft
@@ -7,8 +10,11 @@ from ...core.arrays import Array
 from .faults import Fault, first_rows
 from .pilot import Pilot
 
+#: Added to a divisor that may be zero.
 _TINY = 1e-20
-_ROWS, _WINDOW, _FEWEST_SAMPLES, _FEWEST_ROWS = 24, 2048, 24, 8
+#: So many traces are compared, on up to so many samples.
+_COMPARED_TRACES, _WINDOW_SAMPLES = 24, 2048
+_FEWEST_TRACES, _FEWEST_SAMPLES = 8, 24
 #: So many traces must be out of step with the others. Each is, by chance, about once in 2,000 times.
 _FEWEST_MOVED = 3
 #: How well a shifted trace must fit, in standard errors. Unshifted, it must fit under this share as well,
@@ -24,107 +30,123 @@ _REMOVED_FROM_MEAN, _MEAN_SHAPE = 0.5, 0.4
 _REMOVED_FROM_TRACE, _ALIKE_SHARE = 0.75, 0.9
 #: The mean's slope is of use if two halves of the traces share this much of it, over so many samples.
 _SLOPE_SHARED, _SLOPE_SAMPLES = 0.5, 8
+#: The slope is also tried in so many wrong places, to see what noise alone does.
 _DECOYS = 12
 #: A scope that samples on its own clock scatters by less than this, and no shift by whole samples helps.
 _JITTER_SAMPLES = 0.7
 
 
-def _busiest_window(traces: Array) -> Array:
+def _busiest_window(recorded: Array) -> Array:
     """The samples that vary most, which under jitter are those with the most shape. Levels are removed."""
-    rows = (traces - traces[:, :1].astype(np.promote_types(traces.dtype, np.float32))).astype(np.float32)
-    rows /= np.abs(rows).max() or 1
-    if rows.shape[1] > _WINDOW:
-        running = np.cumsum((rows - rows.mean(axis=1, keepdims=True)).var(axis=0), dtype=np.float64)
-        start = int((running[_WINDOW:] - running[:-_WINDOW]).argmax())
-        rows = rows[:, start : start + _WINDOW]
-    return np.asarray(rows - rows.mean(axis=1, keepdims=True))
+    traces = (recorded - recorded[:, :1].astype(np.promote_types(recorded.dtype, np.float32))).astype(
+        np.float32
+    )
+    traces /= np.abs(traces).max() or 1
+    if traces.shape[1] > _WINDOW_SAMPLES:
+        running = np.cumsum((traces - traces.mean(axis=1, keepdims=True)).var(axis=0), dtype=np.float64)
+        start = int((running[_WINDOW_SAMPLES:] - running[:-_WINDOW_SAMPLES]).argmax())
+        traces = traces[:, start : start + _WINDOW_SAMPLES]
+    return np.asarray(traces - traces.mean(axis=1, keepdims=True))
 
 
-def _whitened(rows: Array) -> Array:
+def _whitened(traces: Array) -> Array:
     """Spectra in which every frequency counts alike, so that no clock or coloured noise stands out."""
-    spectra = fft.rfft(np.diff(rows, prepend=rows[:, :1]))
+    spectra = fft.rfft(np.diff(traces, prepend=traces[:, :1]))
     power = np.square(np.abs(spectra)).mean(axis=0)
     return np.asarray(spectra / np.sqrt(power + _TINY))
 
 
 def _correlate(spectra: Array, references: Array, width: int) -> Array:
-    """The product of each row with its reference at every circular shift."""
+    """The product of each trace with its reference at every circular shift."""
     return np.asarray(fft.irfft(spectra * references.conj(), width))
 
 
 class _Comparison:
-    """Some traces against references, which `mixture` makes of them: a row of weights for each trace."""
+    """Some traces against references, which `mixture` makes of them: one line of weights for each trace."""
 
-    def __init__(self, rows: Array, mixture: Array) -> None:
-        self._rows, self._mixture, spectra = rows, mixture, fft.rfft(rows)
-        products = _correlate(spectra, mixture @ spectra, rows.shape[1])
+    def __init__(self, traces: Array, mixture: Array) -> None:
+        self._traces, self._mixture = traces, mixture
+        spectra = fft.rfft(traces)
+        products = _correlate(spectra, mixture @ spectra, traces.shape[1])
         #: The squared difference from the reference, and what each shift takes off it.
-        self.mismatch = np.square(rows - mixture @ rows).sum(axis=1)
+        self.mismatch = np.square(traces - mixture @ traces).sum(axis=1)
         self.gains = 2 * (products - products[:, :1])
 
     def sharp_shifts(self, white: Array, noise: float) -> Array:
-        """Those that the fine detail shows, or 0. `noise` is what two aligned traces would differ by."""
-        references, width = self._mixture @ white, self._rows.shape[1]
+        """Each trace's shift as its fine detail shows it, or 0.
+
+        `white` holds the whitened spectra, and `noise` is what two aligned traces would differ by.
+        """
+        references = self._mixture @ white
+        width = self._traces.shape[1]
         error = np.sqrt(2 * np.square(np.abs(white * references)).sum(axis=1, keepdims=True)) / width
         fits = _correlate(white, references, width) / (error + _TINY)
         best, fit = fits.argmax(axis=1), fits.max(axis=1)
         is_clear = (fit > _CLEAR_FIT) & (fits[:, 0] < _UNSHIFTED_FIT * fit)
-        helps = self.gains[np.arange(len(best)), best] > _EXCESS_REMOVED * np.maximum(
-            self.mismatch - noise, 0
-        )
+        excess = np.maximum(self.mismatch - noise, 0)
+        helps = self.gains[np.arange(len(best)), best] > _EXCESS_REMOVED * excess
         return np.where(is_clear & helps, best, 0)
 
     def broad_shifts(self, share: float) -> Array:
-        """Those that remove that share of the mismatch, or 0."""
+        """Each trace's best shift if it removes that share of the mismatch, or 0."""
         helps = self.gains.max(axis=1) > share * np.maximum(self.mismatch, np.median(self.mismatch)) + _TINY
         return np.where(helps, self.gains.argmax(axis=1), 0)
 
 
-def _out_of_step(rows: Array) -> Array:
+def _out_of_step(traces: Array) -> Array:
     """The traces that clearly fit the others better when shifted.
 
     The mean is the better reference if few traces moved, and one trace if so many did that it is a blur.
     """
-    (count, width), white, energies = rows.shape, _whitened(rows), np.square(rows).sum(axis=1)
-    identity, noise = np.eye(count, dtype=np.float32), width * float(np.median(rows.var(axis=0)))
-    with_mean, with_first = _Comparison(rows, (1 - identity) / (count - 1)), _Comparison(rows, identity[:1])
-    found = [with_mean.sharp_shifts(white, noise), with_first.sharp_shifts(white, 2 * noise)]
-    left = with_first.mismatch - with_first.gains.max(axis=1)
-    if np.square(rows.mean(axis=0)).sum() > _MEAN_SHAPE * np.median(with_mean.mismatch):
-        found.append(with_mean.broad_shifts(_REMOVED_FROM_MEAN))
-    elif np.mean(left < 2 * (1 - _REMOVED_FROM_TRACE) * energies) >= _ALIKE_SHARE:
-        found.append(with_first.broad_shifts(_REMOVED_FROM_TRACE))
-    return max((np.flatnonzero(shifts != np.bincount(shifts).argmax()) for shifts in found), key=len)
+    count, width = traces.shape
+    white = _whitened(traces)
+    noise = width * float(np.median(traces.var(axis=0)))
+    identity = np.eye(count, dtype=np.float32)
+    with_mean = _Comparison(traces, (1 - identity) / (count - 1))
+    with_first = _Comparison(traces, identity[:1])
+    estimates = [with_mean.sharp_shifts(white, noise), with_first.sharp_shifts(white, 2 * noise)]
+
+    left_after_shift = with_first.mismatch - with_first.gains.max(axis=1)
+    is_alike = left_after_shift < 2 * (1 - _REMOVED_FROM_TRACE) * np.square(traces).sum(axis=1)
+    if np.square(traces.mean(axis=0)).sum() > _MEAN_SHAPE * np.median(with_mean.mismatch):
+        estimates.append(with_mean.broad_shifts(_REMOVED_FROM_MEAN))
+    elif is_alike.mean() >= _ALIKE_SHARE:
+        estimates.append(with_first.broad_shifts(_REMOVED_FROM_TRACE))
+    # The commonest shift is that of the reference itself.
+    return max((np.flatnonzero(shifts != np.bincount(shifts).argmax()) for shifts in estimates), key=len)
 
 
-def _delays(rows: Array) -> Array | None:
+def _delays(traces: Array) -> Array | None:
     """Each trace's delay as the slope of the mean trace tells it, if they scatter by most of a sample.
 
     This sees a jitter that is too small, or a shape that is too weak, for any one trace to show it.
     """
-    halves = [np.gradient(half.mean(axis=0)) for half in (rows[::2], rows[1::2])]
-    slope, shared = (halves[0] + halves[1]) / 2, float(halves[0] @ halves[1])
+    even, odd = (np.gradient(half.mean(axis=0)) for half in (traces[::2], traces[1::2]))
+    slope = (even + odd) / 2
+    shared = float(even @ odd)
     energy = float(slope @ slope)
     if shared <= _SLOPE_SHARED * energy or energy**2 < _SLOPE_SAMPLES * float(np.sum(slope**4)):
         return None
     # The same slope, put where it does not belong, shows what noise alone does.
     places = np.linspace(0, len(slope), _DECOYS + 1, endpoint=False).astype(int) + np.arange(_DECOYS + 1)
-    delays = rows @ np.stack([np.roll(slope, place) for place in places], axis=1) / energy
-    variance, noise = delays[:, 0].var(), np.quantile(delays[:, 1:].var(axis=0), 0.25)
-    is_significant = variance > noise * (1 + _CLEAR_FIT * np.sqrt(2 / len(rows))) ** 2
+    delays = traces @ np.stack([np.roll(slope, place) for place in places], axis=1) / energy
+    variance = delays[:, 0].var()
+    noise = np.quantile(delays[:, 1:].var(axis=0), 0.25)
+    is_significant = variance > noise * (1 + _CLEAR_FIT * np.sqrt(2 / len(traces))) ** 2
     if not is_significant or variance - noise < _JITTER_SAMPLES**2:
         return None
     return np.asarray(delays[:, 0] - np.median(delays[:, 0]))
 
 
 def find_misalignment(pilot: Pilot, samples: range) -> list[Fault]:
-    if len(samples) < _FEWEST_SAMPLES or len(pilot.rows) < _FEWEST_ROWS:
+    """The fault, if those samples of the pilot's traces fit one another clearly better when shifted."""
+    if len(samples) < _FEWEST_SAMPLES or len(pilot.rows) < _FEWEST_TRACES:
         return []
-    rows = _busiest_window(pilot.batch.traces[:, samples.start : samples.stop])
-    chosen = np.unique(np.linspace(0, len(rows) - 1, _ROWS).astype(int))
-    moved = chosen[_out_of_step(rows[chosen])]
+    traces = _busiest_window(pilot.batch.traces[:, samples.start : samples.stop])
+    chosen = np.unique(np.linspace(0, len(traces) - 1, _COMPARED_TRACES).astype(int))
+    moved = chosen[_out_of_step(traces[chosen])]
     if len(moved) < _FEWEST_MOVED:
-        if (delays := _delays(rows)) is None:
+        if (delays := _delays(traces)) is None:
             return []
         moved = np.flatnonzero(np.abs(delays) > delays.std())
     text = "The traces are not aligned, which hides leaks. Try --align, or trigger closer to the operation."

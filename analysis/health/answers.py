@@ -14,17 +14,17 @@ from .texture import first_of_each
 
 #: No random block or key of so many bytes is all zeros.
 _LONG_BYTES = 8
-#: If this share of the outputs is wrong, the fault is the key's or the cipher's, and not that of some rows.
+#: If this share of the outputs is wrong, the fault is the key's or the cipher's, and not that of some traces.
 _MOSTLY = 0.75
 
 
-def expected_outputs(cipher: Cipher, keys: Bytes, rows: Batch, decrypt: bool) -> Bytes:
-    """An AEAD with no array of nonces has them as its inputs."""
-    assert rows.inputs is not None
+def expected_outputs(cipher: Cipher, keys: Bytes, batch: Batch, decrypt: bool) -> Bytes:
+    """What the cipher makes of the batch's inputs. An AEAD with no array of nonces has them as its inputs."""
+    assert batch.inputs is not None
     if not isinstance(cipher, Aead):
-        return (cipher.decrypt if decrypt else cipher.encrypt)(keys, rows.inputs)
-    nonces, text = (rows.inputs, b"") if rows.nonces is None else (rows.nonces, rows.inputs)
-    arguments = (keys, nonces, b"" if rows.ad is None else rows.ad, text)
+        return cipher.decrypt(keys, batch.inputs) if decrypt else cipher.encrypt(keys, batch.inputs)
+    nonces, text = (batch.inputs, b"") if batch.nonces is None else (batch.nonces, batch.inputs)
+    arguments = (keys, nonces, b"" if batch.ad is None else batch.ad, text)
     return cipher.decrypt(*arguments)[0] if decrypt else cipher.encrypt(*arguments)
 
 
@@ -36,16 +36,17 @@ class Claim:
     decrypt: bool = False
     #: A key that the user gave in place of the stored ones.
     key: bytes | None = None
-    #: Whether each row's data are used, and not only its class, and whether its stored key is.
+    #: Whether each trace's data are used, and not only its class, and whether its stored key is.
     uses_data: bool = False
     uses_keys: bool = False
 
     def wrong_outputs(self, batch: Batch) -> Array | None:
-        """Which rows have an output that their key does not give, or None if that cannot be told."""
+        """Which traces have an output that their key does not give, or None if that cannot be told."""
         keys = batch.keys if self.key is None else np.frombuffer(self.key, np.uint8)[None]
         if self.cipher is None or keys is None or batch.inputs is None or batch.outputs is None:
             return None
-        keys = keys if (keys != keys[0]).any() else keys[:1]
+        if (keys == keys[0]).all():  # one key schedule serves all
+            keys = keys[:1]
         try:
             expected = expected_outputs(self.cipher, keys, batch, self.decrypt)
         except MasklabError:  # data of other sizes, which whatever needs them will refuse
@@ -59,25 +60,27 @@ class Claim:
 
 @dataclass(frozen=True)
 class DataCheck:
-    """What is asked of each row's data: that the columns `required` are not zero, and a right output."""
+    """What is asked of each trace's data: that the columns `required` are not zero, and a right output."""
 
     claim: Claim
     required: tuple[str, ...] = ()
     checks_outputs: bool = False
 
     def blank(self, batch: Batch) -> Array:
-        """The fixed class may well be zeros."""
+        """Which traces have zeros in a required column. The fixed class may well be zeros."""
         blank = np.zeros(len(batch), bool)
         for name in self.required:
             blank |= ~batch.columns()[name].any(axis=1)
         return blank if batch.groups is None else blank & (batch.groups == 1)
 
     def contradictory(self, batch: Batch) -> Array:
+        """Which traces have an output that their key and input do not give."""
         wrong = self.claim.wrong_outputs(batch) if self.checks_outputs else None
         return np.zeros(len(batch), bool) if wrong is None else wrong
 
 
 def _required(pilot: Batch, claim: Claim) -> tuple[str, ...]:
+    """The columns in which zeros mean that the data were lost."""
     random = pilot if pilot.groups is None else pilot.select(pilot.groups == 1)
     required = []
     if claim.uses_keys and random.keys is not None and random.keys.any():
@@ -91,6 +94,7 @@ def _required(pilot: Batch, claim: Claim) -> tuple[str, ...]:
 
 
 def _other_stored_key(pilot: Pilot, key: bytes) -> list[Fault]:
+    """The fault, if the user's key is not the stored one."""
     stored = pilot.batch.keys
     if stored is None or stored.shape[1] != len(key):
         return []
@@ -99,19 +103,21 @@ def _other_stored_key(pilot: Pilot, key: bytes) -> list[Fault]:
         differs &= pilot.batch.groups == 1
     if not differs.any():
         return []
-    text = "The key given is not the one stored with the traces, and no outputs tell which is right."
-    return [
-        Fault("contradiction", f"{text} Give the right one, or none.", first_rows(pilot.rows[differs]), True)
-    ]
+    text = (
+        "The key given is not the one stored with the traces, and no outputs tell which is right. "
+        "Give the right one, or none."
+    )
+    return [Fault("contradiction", text, first_rows(pilot.rows[differs]), blocking=True)]
 
 
 def plan_data_check(pilot: Pilot, claim: Claim, is_small: bool) -> tuple[DataCheck, list[Fault]]:
-    """The check for each row, and the faults of the whole set.
+    """The check for each trace, and the faults of the whole set.
 
-    Running the cipher on every row would cost a test of two classes too much, unless the set `is_small`.
+    Running the cipher on every trace would cost a test of two classes too much, unless the set `is_small`.
     """
     check = DataCheck(claim, _required(pilot.batch, claim))
-    wrong, outputs = claim.wrong_outputs(pilot.batch), pilot.batch.outputs
+    wrong = claim.wrong_outputs(pilot.batch)
+    outputs = pilot.batch.outputs
     if wrong is None or outputs is None or not outputs.any():
         return check, [] if claim.key is None else _other_stored_key(pilot, claim.key)
     assert claim.cipher

@@ -18,7 +18,7 @@ from .._kernels import BEST_PATH, MAX_WATCHED, take_vitals
 from ..accumulators.base import kernel_rows
 from .texture import Texture, commonest, first_of_each, is_flat, texture_of
 
-#: With fewer rows nothing is wild, and with fewer samples a level is no different from a leak.
+#: With fewer traces nothing is wild, and with fewer samples a level is no different from a leak.
 FEWEST_ROWS, FEWEST_SAMPLES = 12, 8
 #: A sample's spread runs from the usual least to the usual greatest of so many traces. For normal noise,
 #: that is so many deviations.
@@ -32,10 +32,11 @@ _NEAREST_BOUND, _FARTHEST_BOUND, _TAIL_QUANTILE, _TAIL_FACTOR = 2.0, 4.0, 0.999,
 _LOUD_SHARE, _LOUD_QUANTILE = 0.8, 0.95
 #: A wild trace has at least four times the usual energy, and its logarithm lies eight deviations out.
 _WILD_ENERGY, _ENERGY_DEVIATIONS = 4.0, 8.0
+#: The limit on the energy must fit the kernel's float32.
 _LARGEST_LOG = math.log(np.finfo(np.float32).max / 2)
 #: The energy of fewer samples than this scatters more.
 _STEADY_SAMPLES = 48
-#: The middle third of a normal law is so many deviations wide.
+#: The middle third of a normal distribution is so many deviations wide.
 _THIRD_DEVIATIONS = 0.86
 #: A level that jumps does so by at least this many deviations of the noise.
 _JUMP_DEVIATIONS = 4.0
@@ -43,7 +44,10 @@ _JUMP_DEVIATIONS = 4.0
 
 @dataclass(frozen=True, eq=False)
 class Vitals:
-    """Each holds a value for each trace. Only a `suspect` one can be constant, or beyond any limit."""
+    """What the kernel measures of a batch, with one entry for each trace.
+
+    Equal traces have equal fingerprints. Only a `suspect` trace can be constant, or beyond any limit.
+    """
 
     levels: Array
     energies: Array
@@ -53,14 +57,16 @@ class Vitals:
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
-    """`watched` counts from the start of `samples`. `low` and `high` have an entry for each of those."""
+    """The typical trace of one set, and how far from it a healthy trace may lie."""
 
     samples: range
     texture: Texture
+    #: The samples that give the level and the energy, counted within `samples`, and their medians.
     watched: Array
     centres: Floats
-    #: Those of the level and of the energy, for each watched sample.
+    #: Indexed [0 for the level and 1 for the energy, watched sample].
     weights: Array
+    #: The bounds of each of `samples`.
     low: Floats
     high: Floats
     #: The same bounds in the type of the traces, for the kernel.
@@ -77,6 +83,7 @@ class Baseline:
         return bool(self.weights[0].any())
 
     def part(self, traces: Array) -> Array:
+        """The samples of whole traces that the baseline describes."""
         return traces[:, self.samples.start : self.samples.stop]
 
     def has_usual_length(self, lengths: Array) -> Array:
@@ -87,19 +94,22 @@ class Baseline:
         return replace(self, low=low, high=high, narrow_bounds=_in_type(low, high, self.narrow_bounds.dtype))
 
     def vitals(self, traces: Array) -> Vitals:
-        rows, count = kernel_rows(self.part(traces)), len(traces)
+        rows = kernel_rows(self.part(traces))
+        count = len(traces)
         bounds = self.narrow_bounds
         if bounds.dtype != rows.dtype:
             bounds = _in_type(self.low, self.high, rows.dtype)
-        signs = np.empty((2, count), np.float32)
-        fingerprints, suspect = np.empty(count, np.uint64), np.empty(count, bool)
+        levels_and_energies = np.empty((2, count), np.float32)
+        fingerprints = np.empty(count, np.uint64)
+        suspect = np.empty(count, bool)
         watch = (self.watched, self.centres, self.weights, (*self.level_range, self.highest_energy))
-        take_vitals(signs, fingerprints, suspect, rows, bounds, *watch, vector_path(BEST_PATH))
-        return Vitals(signs[0], signs[1], fingerprints, suspect)
+        take_vitals(levels_and_energies, fingerprints, suspect, rows, bounds, *watch, vector_path(BEST_PATH))
+        levels, energies = levels_and_energies
+        return Vitals(levels, energies, fingerprints, suspect)
 
     def is_wild(self, traces: Array, levels: Array, energies: Array, tolerance: Array) -> Array:
-        """`tolerance` widens each trace's limits by a factor."""
-        wild = ~(energies <= self.highest_energy * tolerance**2)
+        """Which traces have too much energy, or a spike. `tolerance` multiplies each trace's limits."""
+        wild = ~(energies <= self.highest_energy * tolerance**2)  # so that NaN is wild too
         if np.isfinite(self.low).all():
             middle, reach = (self.high + self.low) / 2, (self.high - self.low) / 2
             distances = np.abs(self.part(traces) - middle - levels[:, None]) / reach
@@ -108,6 +118,7 @@ class Baseline:
 
 
 def _in_type(low: Floats, high: Floats, dtype: np.dtype[Any]) -> Array:
+    """Both bounds, as near as that type can hold them."""
     if dtype.kind == "f":
         most = float(np.finfo(dtype).max)
         return np.asarray(np.clip([low, high], -most, most), dtype)
@@ -123,7 +134,7 @@ def _watched_columns(width: int) -> Array:
 
 
 def _extremes(values: Array) -> Floats:
-    """Down each column, the usual least and greatest value of a group of rows. A few spikes move neither."""
+    """For each sample, the usual least and greatest of a group of traces. A few spikes move neither."""
     if (count := len(values) // _GROUP_ROWS) < _FEWEST_GROUPS:
         return np.sort(values, axis=0)[[1, -2]].astype(np.float64)
     groups = values[: count * _GROUP_ROWS].reshape(_GROUP_ROWS, count, -1)
@@ -138,29 +149,36 @@ def floored(spreads: Floats, least: float) -> Floats:
 
 
 def _populations(pilot: Batch) -> list[Array]:
-    """Traces of one input differ only by noise, and so have less energy than the others."""
+    """Masks for the traces of the fixed input and for the rest, where each has enough.
+
+    Traces of one input differ only by noise, and so have less energy than the others.
+    """
     labels = np.zeros(len(pilot), bool)
     if pilot.groups is not None:
         labels = pilot.groups == 0
-    if labels.all() or not labels.any():
-        labels = labels if pilot.inputs is None or not pilot.inputs.size else commonest(pilot.inputs)
+    has_one_class = labels.all() or not labels.any()
+    if has_one_class and pilot.inputs is not None and pilot.inputs.size:
+        labels = commonest(pilot.inputs)
     large = [rows for rows in (labels, ~labels) if rows.sum() >= FEWEST_ROWS // 2]
     return large or [np.ones(len(pilot), bool)]
 
 
 def _highest_energy(energies: Array, pilot: Batch, watched: int) -> float:
     """One limit for all classes, from the densest third of each, so that even half may be wild."""
-    highest, least_factor = 0.0, _WILD_ENERGY * max(_STEADY_SAMPLES / watched, 1)
+    highest = 0.0
+    least_factor = _WILD_ENERGY * max(_STEADY_SAMPLES / watched, 1)
     for rows in _populations(pilot):
         logs = np.sort(np.log(np.maximum(energies[rows], np.finfo(np.float32).tiny, dtype=np.float64)))
         third = max(len(logs), FEWEST_ROWS) // 3
         widths = logs[third:] - logs[:-third]
         reach = max(_ENERGY_DEVIATIONS * widths.min() / _THIRD_DEVIATIONS, math.log(least_factor))
-        highest = max(highest, math.exp(min(logs[widths.argmin() + third // 2] + reach, _LARGEST_LOG)))
+        usual = logs[widths.argmin() + third // 2]
+        highest = max(highest, math.exp(min(usual + reach, _LARGEST_LOG)))
     return highest
 
 
 def _weights(spreads: Floats, with_levels: bool) -> Array:
+    """For `Baseline.weights`. A quiet sample counts for more than a noisy one."""
     precision = (spreads.min() / spreads) ** 2
     weights = np.zeros((2, MAX_WATCHED), np.float32)
     if with_levels:
@@ -171,8 +189,9 @@ def _weights(spreads: Floats, with_levels: bool) -> Array:
 
 
 def _tame(rough: Baseline, pilot: Batch) -> tuple[Batch, Floats]:
-    """The pilot without its wild rows, as medians show them, and the level of each row that is left."""
-    texture, values = rough.texture, rough.part(pilot.traces)[:, rough.watched].astype(np.float64)
+    """The pilot without its wild traces, as medians show them, and the level of each trace that is left."""
+    texture = rough.texture
+    values = rough.part(pilot.traces)[:, rough.watched].astype(np.float64)
     values -= np.median(values, axis=0)
     if not texture.is_noisy or len(rough.watched) < FEWEST_SAMPLES:
         return pilot, np.zeros(len(pilot))
@@ -192,14 +211,16 @@ def _reach(watched: Floats, low: Floats, high: Floats, spreads: Floats) -> float
 
 
 def classes_of(pilot: Batch) -> list[Array | slice]:
-    """The rows of each class, or all as one if a class has too few."""
+    """The traces of each class, or all as one if a class has too few."""
     if pilot.groups is None or np.bincount(pilot.groups, minlength=2).min() < FEWEST_ROWS:
         return [slice(None)]
     return [pilot.groups == 0, pilot.groups == 1]
 
 
 def _fitted(rough: Baseline, pilot: Batch, levels: Floats, is_whole_set: bool) -> Baseline:
-    texture, watched, traces = rough.texture, rough.watched, rough.part(pilot.traces)
+    """The rough baseline with its bounds and limits, from a pilot that has no wild traces."""
+    texture, watched = rough.texture, rough.watched
+    traces = rough.part(pilot.traces)
     levelled = traces - levels[:, None].astype(np.promote_types(traces.dtype, np.float32))
     # In a small set a leak must be large to show, and so large a gap between the classes would hide a spike.
     classes = classes_of(pilot) if is_whole_set else [slice(None)]
@@ -234,7 +255,8 @@ def learn_baseline(pilot: Batch, samples: range, count: int) -> Baseline:
     lengths = (0.0, math.inf)
     if pilot.lengths is not None:
         shortest, longest = np.quantile(pilot.lengths, [_TAIL, 1 - _TAIL], method="nearest").tolist()
-        samples, lengths = samples[: max(shortest - samples.start, 1)], (shortest, longest)
+        samples = samples[: max(shortest - samples.start, 1)]
+        lengths = (shortest, longest)
         pilot = pilot.select(pilot.lengths >= shortest)
     watched = _watched_columns(len(samples))
     values = pilot.traces[:, samples.start + watched]
@@ -258,4 +280,5 @@ def learn_baseline(pilot: Batch, samples: range, count: int) -> Baseline:
         usable &= first_of_each(values)
     if usable.sum() < FEWEST_ROWS:
         return rough
-    return _fitted(rough, *_tame(rough, pilot.select(usable)), is_whole_set=len(pilot) == count)
+    tame, levels = _tame(rough, pilot.select(usable))
+    return _fitted(rough, tame, levels, is_whole_set=len(pilot) == count)

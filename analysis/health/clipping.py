@@ -25,9 +25,11 @@ _BITS_SHARE = 0.2
 def _piles(traces: Array, present: Array, limits: Array, step: float) -> tuple[Array, Array]:
     """Which values lie at their sample's limit, and the share of each sample that piles up there."""
     at_limit = (traces == limits) & present
-    counts, shares = at_limit.sum(axis=0), np.zeros(len(limits))
+    counts = at_limit.sum(axis=0)
+    shares = np.zeros(len(limits))
     piled = np.flatnonzero(counts >= np.maximum(_FEWEST_IN_PILE, _NOTABLE_SHARE * len(traces)))
     distance = np.abs(traces[:, piled] - limits[piled].astype(np.float64))
+    # The next code lies one step away, give or take rounding.
     beside = ((distance > 0) & (distance < 1.5 * step)).sum(axis=0)
     # Where few traces have a value, chance alone can double its count.
     piled = piled[counts[piled] > _PILE_RATIO * beside + _FEWEST_IN_PILE - 1]
@@ -46,6 +48,7 @@ def _exempt(lowest: Array, highest: Array, step: float) -> Array:
 
 
 def _limits_of(traces: Array) -> tuple[int, ...]:
+    """The least and the greatest value of an integer type."""
     return () if traces.dtype.kind == "f" else (np.iinfo(traces.dtype).min, np.iinfo(traces.dtype).max)
 
 
@@ -63,7 +66,7 @@ def _describe(samples: Array, share: float, rail: float, rows: Array) -> Fault:
 
 
 def find_clipping(pilot: Pilot, samples: range, texture: Texture, noise: float) -> list[Fault]:
-    """`pilot` holds only traces that were kept, and only `samples` are tested."""
+    """A fault for each rail that clips any of `samples`. `pilot` holds only traces that were kept."""
     traces, lengths = pilot.batch.traces, pilot.batch.lengths
     if not texture.is_noisy or len(traces) < _FEWEST_IN_PILE or traces.shape[1] == 1:
         return []
@@ -76,7 +79,8 @@ def find_clipping(pilot: Pilot, samples: range, texture: Texture, noise: float) 
     exempt = _exempt(lowest, highest, texture.step)
     if exempt.all() or (lowest == highest).all():
         return []
-    faults, tested = [], slice(samples.start, samples.stop)
+    faults = []
+    tested = slice(samples.start, samples.stop)
     for limits, rail in ((highest, highest[~exempt].max()), (lowest, lowest[~exempt].min())):
         at_limit, shares = _piles(traces[:, tested], present[:, tested], limits[tested], texture.step)
         clipped = (shares > 0) & (limits == rail)[tested]
@@ -84,8 +88,10 @@ def find_clipping(pilot: Pilot, samples: range, texture: Texture, noise: float) 
             continue
         if noise >= _STUCK_NOISE_STEPS * texture.step:
             clipped |= (shares >= _STUCK_SHARE) & ((limits != 0) & (lowest != highest))[tested]
-        if (clipped := clipped & ~exempt[tested]).any():
-            worst, rows = np.where(clipped, shares, 0).argmax(), pilot.rows[at_limit[:, clipped].any(axis=1)]
+        clipped &= ~exempt[tested]
+        if clipped.any():
+            worst = np.where(clipped, shares, 0).argmax()
+            rows = pilot.rows[at_limit[:, clipped].any(axis=1)]
             places = samples.start + np.flatnonzero(clipped)
             faults.append(_describe(places, float(shares[worst]), float(limits[tested][worst]), rows))
     return faults

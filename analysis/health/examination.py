@@ -33,24 +33,32 @@ _SMALL_SET = 4096
 #: The level drowns leaks once it adds this share to the variance of a typical sample. In a trace of fewer
 #: samples than the second figure, more is natural.
 _DROWNING, _SHARED_NOISE_SAMPLES = 0.5, 1024
+#: Tools write the two classes as 0 and 1, as 1 and 2, or as -1 and 1.
+_LABEL_VALUES = (-1, 0, 1, 2)
 
 
 def needs_examination(source: TraceSource) -> bool:
-    """A running simulation has no bench to go wrong, and one without noise repeats itself by nature."""
+    """Not so for a running simulation, where no set-up can fail, or for one without noise, which repeats."""
     return not (source.is_simulation or source.effects or setting(source, "bench", "noise") == 0)
 
 
 def _with_context(samples: range, recorded: int) -> range:
+    """The tested samples, widened evenly within the `recorded` ones if they are few."""
     missing = max(_CONTEXT_SAMPLES - len(samples), 0)
     start = max(min(samples.start - missing // 2, recorded - len(samples) - missing), 0)
     return range(start, min(start + len(samples) + missing, recorded))
 
 
 class Examination:
-    """A pass reads `source` through `screen`, and hands its log to `review`. Then `faults` are known."""
+    """The health check of one source, on the `samples` that a test or an attack uses.
+
+    A pass reads `source` through `screen`, and hands its log to `review`. Then `faults` are known.
+    """
 
     def __init__(self, source: TraceSource, samples: range, claim: Claim) -> None:
-        self.source, self._samples, self._claim = source, samples, claim
+        self.source = source
+        self._samples = samples
+        self._claim = claim
         self._history: History | None = None
         self._spikes: Spikes | None = None
         #: The pilot's traces with spikes, once a pass has been made without them.
@@ -71,18 +79,21 @@ class Examination:
         require_usable_magnitude(pilot.batch.traces[:, context.start : context.stop])
         baseline = learn_baseline(pilot.batch, context, len(self.source))
         data, self._data_faults = plan_data_check(pilot, self._claim, len(self.source) <= _SMALL_SET)
-        self.pilot, self.screen = pilot, Screen(baseline, data)
+        self.pilot = pilot
+        self.screen = Screen(baseline, data)
 
     @property
     def can_repeat(self) -> bool:
+        """Whether the traces can be read again, as those from a board cannot."""
         return not self.source.only_once
 
     @property
     def is_settled(self) -> bool:
+        """Whether it is known which traces are left out."""
         return self._history is not None
 
     def _misjudged(self, first: Screen, history: History) -> bool:
-        """Whether the screen that the first rows gave differs in effect from the one that all give."""
+        """Whether the screen that the first traces gave differs in effect from the one that all give."""
         pilot, second = self.pilot.batch, self.screen
         return bool(
             len(history.rows(Status.WILD, Status.JUMPED))
@@ -100,7 +111,7 @@ class Examination:
         screen = self.screen
         history = History(log, self.can_repeat and screen.baseline.texture.never_repeats)
         spread = Pilot.join(log.collected) if log.collected else self.pilot
-        # Spikes in most of the first rows show only beside rows from all over the set.
+        # Spikes in most of the first traces show only beside traces from all over the set.
         both = spread.including(self.pilot)
         both = both.select(history.kept[both.rows])
         self._spikes = find_spikes(both, np.isin(both.rows, spread.rows), screen.baseline)
@@ -139,17 +150,21 @@ class Examination:
         return stricter
 
     def keeping(self, rows: Array) -> Screen:
-        """The screen, if it let these rows through too."""
+        """The screen, if it let these traces through too."""
         return replace(self.screen, left_out=np.setdiff1d(np.flatnonzero(~self.history.kept), rows))
 
     def keep(self, rows: Array) -> None:
+        """Let these traces through from now on."""
         self.screen = self.keeping(rows)
         self.history.restore(rows)
 
     @cached_property
     def wandering(self) -> Fault | None:
-        """The fault if the level changes by enough to drown a leak. It is blocking if no healthy set would:
-        a few neighbouring samples share much of their noise, and so have a level of their own."""
+        """The fault if the level changes by enough to drown a leak.
+
+        It is blocking only if no healthy set would change as much: a few neighbouring samples share much
+        of their noise, and so have a level of their own.
+        """
         baseline = self.screen.baseline
         if not baseline.has_levels or (variance := self.history.level_variance(baseline.noise)) <= _DROWNING:
             return None
@@ -166,7 +181,8 @@ class Examination:
 
     def _clipping(self, kept: Pilot) -> list[Fault]:
         """A mean of samples hides that one is clipped, so it is sought in those that were recorded."""
-        baseline, (recorded, samples) = self.screen.baseline, as_recorded(self.source, self._samples)
+        baseline = self.screen.baseline
+        recorded, samples = as_recorded(self.source, self._samples)
         if len(samples) > len(self._samples) and self.can_repeat:
             pilot = read_pieces(recorded, spread_pieces(recorded))
             kept = pilot.select(self.history.kept[pilot.rows])
@@ -188,7 +204,7 @@ class Examination:
         return levels or find_local_jitter(kept, self._samples, baseline)
 
     def faults(self, has_finding: bool, leaks_at_lower_order: bool = False) -> list[Fault]:
-        """All but those that take the classes, or another pass, to tell. Causes come before their effects.
+        """All faults but those that take the classes, or another pass, to tell. Causes come first.
 
         A strong leak can itself make one class quieter than the other, so with a leak that is no fault.
         """
@@ -218,10 +234,11 @@ class Examination:
             return
         traces = batch.traces[:, samples.start : samples.stop]
         labels = traces[[batch.groups.argmin(), batch.groups.argmax()]]
-        for column in np.flatnonzero((labels[0] != labels[1]) & np.isin(labels, (-1, 0, 1, 2)).all(axis=0)):
+        could_be_label = (labels[0] != labels[1]) & np.isin(labels, _LABEL_VALUES).all(axis=0)
+        for column in np.flatnonzero(could_be_label):
             if (traces[:, column] == labels[batch.groups, column]).all():
                 raise MasklabError(
                     f"sample {samples[column]} is {labels[0, column]:g} in the fixed class and "
                     f"{labels[1, column]:g} in the random one, so it is a label and no measurement; "
-                    "leave it out with --samples"
+                    "leave it out with `samples=`"
                 )

@@ -8,45 +8,53 @@ import numpy as np
 
 from ...core.arrays import Array
 
-NAMED_ROWS = 10
+_NAMED_ROWS = 10
 
 
 def _as_clause(text: str) -> str:
+    """The text without its first capital and its last full stop."""
     return text[0].lower() + text[1:].removesuffix(".")
 
 
 @dataclass(frozen=True)
 class Fault:
-    """One entry of a result's `health`. `description` gives the cause and the cure.
+    """Something wrong with a set of traces: one entry of a result's `health`.
 
-    `kind` is `constant`, `wild`, `repeated`, `blank`, `contradiction`, `uneven`, `clipped`, `misaligned`,
-    `level`, `drift` or `offset`. `rows` are the first few that it concerns, counted from 0.
+    Attributes:
+        kind: `constant`, `wild`, `repeated`, `blank`, `contradiction`, `uneven`, `clipped`, `misaligned`,
+            `level`, `drift` or `offset`.
+        description: The cause and the cure, in whole sentences.
+        rows: The numbers of the first ten traces that it concerns, counted from 0. It may be empty.
+        blocking: Whether it makes a test that finds nothing inconclusive.
     """
 
     kind: str
     description: str
     rows: tuple[int, ...] = ()
-    #: Whether a test that finds nothing is inconclusive because of it.
     blocking: bool = field(default=False, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
+        """The `kind`, `description` and `rows`, as `--json` prints them."""
         return {"kind": self.kind, "description": self.description, "rows": list(self.rows)}
 
     def found_in(self, traces: str) -> "Fault":
-        """For other traces than those that the result is about."""
+        """The same fault, said to lie in other `traces` than the result's, such as "a follow-up capture"."""
         return replace(self, description=f"In {traces}, {_as_clause(self.description)}.")
 
     def see_rows(self) -> str:
+        """A sentence such as "See rows 3, 17.", or nothing if the fault names no trace."""
         if not self.rows:
             return ""
-        return f"See row{'s' * (len(self.rows) > 1)} {', '.join(map(str, self.rows))}."
+        noun = "row" if len(self.rows) == 1 else "rows"
+        return f"See {noun} {', '.join(map(str, self.rows))}."
 
     def __str__(self) -> str:
         return f"{self.description} {self.see_rows()}".rstrip()
 
 
 def first_rows(rows: Array) -> tuple[int, ...]:
-    return tuple(np.sort(rows)[:NAMED_ROWS].tolist())
+    """As many of the lowest as a fault names."""
+    return tuple(np.sort(rows)[:_NAMED_ROWS].tolist())
 
 
 def obstacle(faults: Iterable[Fault]) -> str | None:

@@ -10,6 +10,7 @@ trace does not remove it. It shows in either of two ways:
 from itertools import pairwise
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import special
 
 from ...core.arrays import Array, Floats
@@ -25,8 +26,8 @@ _BURST_TRACES = 3
 #: A gap of so many times the usual one, between two traces of the pilot, ends a burst.
 _LONG_GAP = 4
 #: Two values must explain all but one part in so many of the variance. For normal noise the best two leave
-#: one part in 2.8, and for a hum one in 5.3.
-_TWO_VALUES_FACTOR = 16.0
+#: one part in 2.8, and for a hum one in 5.3. Fewer traces than the second figure must be explained better.
+_TWO_VALUES_FACTOR, _STEADY_TRACES = 12.0, 48
 #: They are sought in every fourth sample, and four of those in a row must share them. One bit of the data
 #: can give a few samples two values as well.
 _STRIDE, _SHARED_BY = 4, 4
@@ -34,16 +35,22 @@ _STRIDE, _SHARED_BY = 4, 4
 _FINEST_STEP = 1e-3
 
 
-def _deviations(traces: Array, pilot: Pilot, noise: float) -> Array:
-    """Each value less the mean of its sample and class, in units of the noise."""
+def _deviations(traces: Array, noise: float) -> Array:
+    """Each value less the mean of its sample, in units of the noise."""
     exact = np.subtract(traces, traces[0], dtype=np.promote_types(traces.dtype, np.float32))
     exact /= noise
-    deviations, groups = exact.astype(np.float32, copy=False), pilot.batch.groups
+    exact -= exact.mean(axis=0)
+    return np.asarray(exact, np.float32)
+
+
+def _less_class_means(deviations: Array, pilot: Pilot) -> Array:
+    groups = pilot.batch.groups
     if groups is None or len(classes_of(pilot.batch)) == 1:
-        return np.asarray(deviations - deviations.mean(axis=0))
+        return deviations
     members = np.array([groups == 0, groups == 1], np.float32)
-    deviations -= members.T @ (members @ deviations / members.sum(axis=1, keepdims=True))
-    return deviations
+    means = members @ deviations / members.sum(axis=1, keepdims=True)
+    own_means = means[groups]
+    return np.asarray(np.subtract(deviations, own_means, out=own_means))
 
 
 def _sum_of_squares(values: Array) -> Array:
@@ -85,25 +92,31 @@ def _left_by_two_values(deviations: Array) -> Floats:
 
 def _takes_two_values(deviations: Array, least_variance: float) -> Array:
     """For each sample, whether it lies in a stretch that moves as one between two distant values."""
+    count, width = deviations.shape
+    in_stretch, links = np.zeros(width, bool), _SHARED_BY - 1
     chosen = deviations[:, ::_STRIDE]
-    total, least = _sum_of_squares(chosen), least_variance * len(deviations)
-    unshared = _sum_of_squares(np.diff(chosen, axis=1)) / 2
+    if chosen.shape[1] < _SHARED_BY:
+        return in_stretch
     # Entry i tells whether the chosen samples i and i + 1 move together.
-    is_linked = total[:-1] > _TWO_VALUES_FACTOR * np.maximum(unshared, least)
-    linked = np.flatnonzero(is_linked)
-    is_linked[linked] = total[linked] > _TWO_VALUES_FACTOR * _left_by_two_values(chosen[:, linked])
+    unshared = np.maximum(_sum_of_squares(np.diff(chosen, axis=1)) / 2, least_variance * count)
+    is_linked = _sum_of_squares(chosen)[:-1] > _DROWNING_FACTOR * unshared
+    firsts = np.flatnonzero(sliding_window_view(is_linked, links).all(axis=1))
 
-    in_stretch, links = np.zeros(deviations.shape[1], bool), _SHARED_BY - 1
-    for first in np.flatnonzero(is_linked):
-        if np.count_nonzero(is_linked[first : first + links]) == links:
-            in_stretch[first * _STRIDE : (first + links) * _STRIDE + 1] = True
+    levels = np.mean([chosen[:, firsts + place] for place in range(_SHARED_BY)], axis=0)
+    factor = _TWO_VALUES_FACTOR * max(_STEADY_TRACES / count, 1)
+    for first in firsts[_sum_of_squares(levels) > factor * _left_by_two_values(levels)]:
+        in_stretch[first * _STRIDE : (first + links) * _STRIDE + 1] = True
     return in_stretch
 
 
-def _unsteady(deviations: Array, rows: Array, least_variance: float) -> Array:
-    return np.asarray(
-        _changes_slowly(deviations, rows, least_variance) | _takes_two_values(deviations, least_variance)
-    )
+def _unsteady(deviations: Array, pilot: Pilot, least_variance: float) -> Array:
+    """For each sample, whether its level changes in either way. A gap between the classes does not count."""
+    within_classes = _less_class_means(deviations, pilot)
+    is_unsteady = _changes_slowly(within_classes, pilot.rows, least_variance)
+    # The means of small classes differ by luck, so subtracting them would blur two values into four.
+    if (two_valued := _takes_two_values(deviations, least_variance)).any():
+        is_unsteady |= two_valued & (2 * _sum_of_squares(within_classes) > _sum_of_squares(deviations))
+    return is_unsteady
 
 
 def find_local_levels(pilot: Pilot, samples: range, baseline: Baseline, is_levelled: bool) -> list[Fault]:
@@ -117,12 +130,12 @@ def find_local_levels(pilot: Pilot, samples: range, baseline: Baseline, is_level
     traces = baseline.part(pilot.batch.traces)
     # A sample that moves by one code of the converter has up to this variance.
     least_variance = (max(baseline.texture.step / baseline.noise, _FINEST_STEP) / 2) ** 2
-    deviations = _deviations(traces, pilot, baseline.noise)
-    is_drowned = _unsteady(deviations, pilot.rows, least_variance)
+    deviations = _deviations(traces, baseline.noise)
+    is_drowned = _unsteady(deviations, pilot, least_variance)
     if is_levelled and is_drowned.any():
         levels = baseline.vitals(pilot.batch.traces).levels
-        levelled = deviations - _deviations(levels[:, None], pilot, baseline.noise)
-        is_drowned &= _unsteady(levelled, pilot.rows, least_variance)
+        levelled = deviations - _deviations(levels[:, None], baseline.noise)
+        is_drowned &= _unsteady(levelled, pilot, least_variance)
 
     drowned = baseline.samples.start + np.flatnonzero(is_drowned)
     drowned = drowned[(drowned >= samples.start) & (drowned < samples.stop)]

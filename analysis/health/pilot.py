@@ -1,4 +1,4 @@
-"""The pilot: a few rows of a source, from which the health check learns what its traces are like."""
+"""The pilot: a few traces of a source, from which the health check learns what its traces are like."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,10 +8,11 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.traces.source import Batch, TraceSource, View
 
-#: A pilot has about this many samples in all, within these numbers of rows.
+#: A pilot has about this many samples in all, within these numbers of traces.
 _VALUES, _FEWEST_ROWS, _MOST_ROWS = 320_000, 48, 512
 #: For very long traces, memory comes first.
 _MOST_VALUES, _FEWEST_LONG_ROWS = 8 << 20, 12
+#: It is read in so many runs of consecutive traces.
 _PIECES = 16
 #: Reaching the pieces may cost this share of a pass, or anything in a set of up to so many samples.
 _SEEKING_SHARE, _SMALL_SET = 1 / 16, 4 << 20
@@ -19,7 +20,7 @@ _SEEKING_SHARE, _SMALL_SET = 1 / 16, 4 << 20
 
 @dataclass(frozen=True, eq=False)
 class Pilot:
-    """`rows` gives the number that each row of `batch` has in its source."""
+    """Some traces of a source. `rows` gives the number that each trace of `batch` has there."""
 
     rows: Array
     batch: Batch
@@ -37,6 +38,7 @@ class Pilot:
         return Pilot(self.rows[chosen], self.batch.select(chosen))
 
     def including(self, other: "Pilot") -> "Pilot":
+        """These traces, and then those that only the other has."""
         new = ~np.isin(other.rows, self.rows)
         return Pilot.join([self, other.select(new)]) if new.any() else self
 
@@ -47,12 +49,13 @@ def pilot_size(source: TraceSource) -> int:
 
 
 def spread_pieces(source: TraceSource) -> list[range]:
-    """The first rows, and a run from each further part of the set, placed so that no period hides."""
+    """The first traces, and a run from each further part of the set, placed so that no period hides."""
     size = pilot_size(source)
     if size == len(source):
         return [range(size)]
     count = min(_PIECES, size)
-    length, edges = size // count, np.linspace(0, len(source), count + 1).astype(int)
+    length = size // count
+    edges = np.linspace(0, len(source), count + 1).astype(int)
     starts = np.random.default_rng(0).integers(edges[:-1], edges[1:] - length, endpoint=True)
     return [range(start, start + length) for start in [0, *starts[1:].tolist()]]
 
@@ -63,7 +66,7 @@ def read_pieces(source: TraceSource, pieces: Sequence[range]) -> Pilot:
 
 
 def is_cheap_to_sample(source: TraceSource) -> bool:
-    """Otherwise the pilot is the first rows, and the pass itself collects a better one."""
+    """Whether a pilot can be read from all over the set. If not, the first pass collects one."""
     if source.only_once:
         return False
     is_small = len(source) * source.samples <= _SMALL_SET and source.stride == 1
@@ -71,9 +74,9 @@ def is_cheap_to_sample(source: TraceSource) -> bool:
 
 
 class Replayed(View):
-    """A source that gives each row only once, with the first rows that were already taken from it.
+    """A source that gives each trace only once, with the first traces that were already taken from it.
 
-    If those are all its rows, it can be read again like a stored set.
+    If those are all its traces, it can be read again like a stored set.
     """
 
     def __init__(self, source: TraceSource, first: Batch) -> None:

@@ -14,6 +14,7 @@ from .baseline import Baseline, Vitals
 from .pilot import Pilot
 from .texture import is_flat
 
+#: The trace of an input that is one byte repeated may lie so many times as far out as others.
 _PATTERN_TOLERANCE = 3.0
 
 
@@ -30,11 +31,11 @@ class Status(IntEnum):
 
 
 class Log:
-    """For each trace of a pass, 14 bytes: its status, level, fingerprint and class. It merges, as sums do."""
+    """What a pass saw of each trace, in 14 bytes: its status, level, fingerprint and class. Logs merge."""
 
     def __init__(self) -> None:
         self._parts: dict[str, list[Array]] = {"statuses": [], "levels": [], "fingerprints": [], "groups": []}
-        #: The rows that the screen was asked to collect.
+        #: The traces that the screen was asked to collect.
         self.collected: list[Pilot] = []
 
     def add(self, statuses: Array, vitals: Vitals, groups: Array | None) -> None:
@@ -44,7 +45,7 @@ class Log:
         self._parts["groups"].append(np.ones(len(statuses), np.uint8) if groups is None else groups)
 
     def merge(self, other: Log) -> None:
-        """`other` holds the rows that follow."""
+        """`other` holds the traces that follow."""
         for name, parts in self._parts.items():
             parts += other._parts[name]
         self.collected += other.collected
@@ -74,19 +75,21 @@ class Screen:
 
     baseline: Baseline
     data: DataCheck
-    #: The rows to put in the log whole.
+    #: The traces to put in the log whole.
     collects: Array | None = None
     #: For a source that cannot be read again, the fingerprints so far. Others' repeats are found later.
     seen: set[int] | None = field(default=None, repr=False)
-    #: Rows that are known to be wild, though they may lie within the bounds.
+    #: Traces that are known to be wild, though they may lie within the bounds.
     spiked: Array | None = None
-    #: Once a pass has settled it, the rows to leave out.
+    #: Once a pass has settled it, the traces to leave out.
     left_out: Array | None = None
     #: Whether each trace's level is subtracted from it.
     levelled: bool = False
 
     def _odd_traces(self, batch: Batch, levels: Array, energies: Array) -> Array:
-        baseline, statuses = self.baseline, np.zeros(len(batch), np.uint8)
+        """The status of each suspect trace, from its samples alone."""
+        baseline = self.baseline
+        statuses = np.zeros(len(batch), np.uint8)
         lowest, highest = baseline.level_range
         statuses[(levels < lowest) | (levels > highest)] = Status.JUMPED
         statuses[baseline.is_wild(batch.traces, levels, energies, _tolerance(batch))] = Status.WILD
@@ -97,6 +100,7 @@ class Screen:
         return statuses
 
     def statuses(self, batch: Batch, vitals: Vitals) -> Array:
+        """The `Status` of each trace. Repeats are found later."""
         statuses = np.zeros(len(batch), np.uint8)
         if np.count_nonzero(vitals.suspect):
             rows = np.flatnonzero(vitals.suspect)

@@ -24,7 +24,9 @@ _DROWNING_RANGES = 1.5
 
 @dataclass(frozen=True, eq=False)
 class Spikes:
-    #: The pilot's rows that have them, and the baseline with bounds that shut them out elsewhere.
+    """The spikes in a pilot, and how to test without them."""
+
+    #: The pilot's traces that have them, and the baseline with bounds that shut them out elsewhere.
     rows: Array
     strict: Baseline
     #: If they drown leaks, the doubt that they leave until a pass is made without them.
@@ -38,7 +40,8 @@ def _quartiles(values: Array) -> Floats:
 
 def _worst_few(is_spike: Array, sizes: Floats) -> Array:
     """The columns with the largest spikes, for as long as those lie in few traces."""
-    order, chosen = np.argsort(-sizes), np.zeros(len(sizes), bool)
+    order = np.argsort(-sizes)
+    chosen = np.zeros(len(sizes), bool)
     chosen[order] = np.logical_or.accumulate(is_spike[:, order], axis=1).mean(axis=0) <= MOST_LEFT_OUT
     return chosen
 
@@ -52,7 +55,10 @@ def _describe(sample: int, rows: Array) -> Fault:
 
 
 def find_spikes(pilot: Pilot, typical: Array, baseline: Baseline) -> Spikes | None:
-    """`pilot` holds only traces that were kept, and its `typical` ones stand for the whole set."""
+    """The spikes, if there are any.
+
+    `pilot` holds only traces that were kept, and its `typical` ones stand for the whole set.
+    """
     if pilot.batch.lengths is not None:
         usual = baseline.has_usual_length(pilot.batch.lengths)
         pilot, typical = pilot.select(usual), typical[usual]
@@ -80,10 +86,12 @@ def find_spikes(pilot: Pilot, typical: Array, baseline: Baseline) -> Spikes | No
     sizes = np.sqrt(np.square(heights * is_spike, dtype=np.float64).mean(axis=0))
     harm = sizes / ranges[columns]
     chosen = (harm >= _DROWNING_RANGES) | _worst_few(is_spike, sizes / reach[columns])
-    low, high, tightened = baseline.low.copy(), baseline.high.copy(), columns[chosen]
+    low, high = baseline.low.copy(), baseline.high.copy()
+    tightened = columns[chosen]
     low[tightened] = (lower.min(axis=0) - reach)[tightened]
     high[tightened] = (upper.max(axis=0) + reach)[tightened]
     fault = None
-    if harm[worst := int(harm.argmax())] >= _DROWNING_RANGES:
+    worst = int(harm.argmax())
+    if harm[worst] >= _DROWNING_RANGES:
         fault = _describe(baseline.samples[int(columns[worst])], pilot.rows[is_spike[:, worst]])
     return Spikes(np.sort(pilot.rows[is_spike[:, chosen].any(axis=1)]), baseline.bounded_by(low, high), fault)

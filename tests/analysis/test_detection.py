@@ -271,7 +271,7 @@ def test_a_decryption_passes_through_the_same_values():
         (("tvla", "--bit", 1), "--intermediate"),
         (("tvla", "--intermediate", "sbox_ouput", "--cipher", "aes128"), "did you mean sbox_output"),
         (("tvla", "--intermediate", "input", "--bivariate"), "--cell"),
-        (("tvla", "--intermediate", "output"), "--outputs FILE"),
+        (("tvla", "--intermediate", "output"), "give --outputs"),
         (("tvla", "--key", KEY.hex()), "--key does not apply"),
         (("tvla", "--max-shift", 3), "goes with --align"),
         (("tvla", "--engine", "fast"), "choose from masklab, lascar"),

@@ -11,16 +11,23 @@ from .evidence import Evidence
 from .two_classes import Univariate
 
 _MOST_HELD_BYTES = 256 << 20
+#: A sample to the power of the order may have so many digits, so that its square still fits float64.
+_MOST_DIGITS = 140
 
 
 class _Engine:
-    """Above order 1 the engine fails on a batch that lacks a class. So rows wait until both classes have
-    come, and one of each class is always kept back for the last batch."""
+    """One of lascar's t-tests.
+
+    Above order 1 it fails on a batch that lacks a class. So traces wait until both classes have come, and
+    one of each class is always kept back for the last batch.
+    """
 
     def __init__(self, order: int) -> None:
         engine = import_lascar().TTestEngine("t", lambda value: value[0], order)
         engine.jit = False  # compiling takes longer than it saves
-        self._driven, self._order, self.counts = Driven(engine), order, np.zeros(2, np.int64)
+        self._driven = Driven(engine)
+        self._order = order
+        self.counts = np.zeros(2, np.int64)
         self._held: list[tuple[Array, Array]] = []
 
     def update(self, traces: Array, classes: Array) -> None:
@@ -31,13 +38,14 @@ class _Engine:
         self._held.append((traces, classes))
         classes = np.concatenate([part for _, part in self._held])
         if np.bincount(classes, minlength=2).min() >= 2:
-            traces, kept = np.concatenate([part for part, _ in self._held]), np.zeros(len(classes), bool)
+            traces = np.concatenate([part for part, _ in self._held])
+            kept = np.zeros(len(classes), bool)
             kept[np.unique(classes, return_index=True)[1]] = True
             self._feed(traces[~kept], classes[~kept])
             self._held = [(traces[kept], classes[kept])]
         elif sum(part.nbytes for part, _ in self._held) > _MOST_HELD_BYTES:
             raise MasklabError(
-                "above order 1, --engine lascar needs the classes mixed, and these come in blocks"
+                'above order 1, `engine="lascar"` needs the classes mixed, and these come in blocks'
             )
 
     def _feed(self, traces: Array, classes: Array) -> None:
@@ -54,7 +62,7 @@ class _Engine:
 
 
 class _Engines:
-    """One for each half of the rows, and one for all."""
+    """One for each half of the traces, and one for all."""
 
     def __init__(self, order: int) -> None:
         self.engines = [_Engine(order) for _ in range(3)]
@@ -64,13 +72,15 @@ class _Engines:
 
 
 class LascarUnivariate(Univariate):
+    """The t-test of each sample, as lascar computes it."""
+
     takes_ragged = merges = False
 
     def start(self) -> _Engines:
         return _Engines(self.order)
 
     def add(self, sums: _Engines, batch: Batch, halves: Array, lengths: Array) -> None:  # type: ignore[override]
-        if np.abs(batch.traces.astype(np.float64)).max() > 10 ** (140 / self.order):
+        if np.abs(batch.traces.astype(np.float64)).max() > 10 ** (_MOST_DIGITS / self.order):
             raise MasklabError("the samples are too large for lascar, which would report 0; scale them down")
         classes = self.classes(batch)
         for engine, rows in zip(sums.engines, (halves == 0, halves == 1, halves >= 0), strict=True):
@@ -83,7 +93,7 @@ class LascarUnivariate(Univariate):
                 f"class {traces.sum(axis=0).argmin()} is empty; the test needs traces of both classes"
             )
         t = np.stack([engine.t(reached) for engine in sums.engines])
-        return Evidence(t[2], t[:2], traces.min(), np.asarray(t.any(axis=0)), traces)
+        return Evidence(t[2], t[:2], fewest=traces.min(), varies=np.asarray(t.any(axis=0)), traces=traces)
 
     def lower_orders(self, sums: object) -> list[Evidence]:
         return []

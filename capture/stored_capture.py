@@ -1,8 +1,10 @@
 """A capture that was stored only so that it can be read again."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+from ..core.formats.traceset import TraceSet
 from ..core.traces.source import Batch, TraceSource, View
 
 
@@ -12,6 +14,12 @@ class Kept(View):
     def __init__(self, stored: TraceSource, captured: TraceSource) -> None:
         super().__init__(stored)
         self._captured: TraceSource | None = captured
+
+    @property
+    def path(self) -> Path:
+        """The folder of the stored set."""
+        assert isinstance(self._source, TraceSet)
+        return self._source.path
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_captured": None}

@@ -9,6 +9,7 @@ from functools import cache
 
 import numpy as np
 
+from .. import gf2
 from ..arrays import Array, Bytes
 from .base import BlockCipher, Rows
 from .gift import round_constants
@@ -20,14 +21,15 @@ _SHIFT_ROWS = np.array([4 * row + (column - row) % 4 for row in range(4) for col
 _UNSHIFT_ROWS = np.argsort(_SHIFT_ROWS)
 _BYTES = np.arange(256, dtype=np.uint8)
 #: A step of the shift registers of TK2 and TK3.
-_STEPS = (
-    _BYTES << 1 | (_BYTES >> 7 ^ _BYTES >> 5) & 1,
-    _BYTES >> 1 | (_BYTES << 7 ^ _BYTES << 1) & 0x80,
+_LFSR_STEPS = (
+    (_BYTES << 1) | (((_BYTES >> 7) ^ (_BYTES >> 5)) & 1),
+    (_BYTES >> 1) | (((_BYTES << 7) ^ (_BYTES << 1)) & 0x80),
 )
 
 
 def _make_sbox() -> Bytes:
-    x = [_BYTES >> bit & 1 for bit in range(8)]
+    """Four rounds of two NOR gates, each followed by a permutation of the bits."""
+    x = [(_BYTES >> bit) & 1 for bit in range(8)]
     for sources in [(5, 3, 0, 4, 6, 7, 1, 2)] * 3 + [(0, 2, 1, 3, 4, 5, 6, 7)]:
         x[4], x[0] = x[4] ^ 1 ^ (x[7] | x[6]), x[0] ^ 1 ^ (x[3] | x[2])
         x = [x[source] for source in sources]
@@ -36,9 +38,10 @@ def _make_sbox() -> Bytes:
 
 SBOX = _make_sbox()
 INVERSE_SBOX = np.argsort(SBOX).astype(np.uint8)
+_MOST_ROUNDS = 56
 #: Indexed [round - 1, cell].
-_CONSTANTS = np.zeros((56, 16), np.uint8)
-_CONSTANTS[:, [0, 4, 8]] = [(bits & 15, bits >> 4, 2) for bits in round_constants(56)]
+_CONSTANTS = np.zeros((_MOST_ROUNDS, 16), np.uint8)
+_CONSTANTS[:, [0, 4, 8]] = [(bits & 15, bits >> 4, 2) for bits in round_constants(_MOST_ROUNDS)]
 
 
 def _mix_columns(state: Array) -> Bytes:
@@ -47,15 +50,17 @@ def _mix_columns(state: Array) -> Bytes:
 
 
 def _diffuse(state: Array) -> Bytes:
+    """ShiftRows, then MixColumns."""
     return _mix_columns(state[:, _SHIFT_ROWS])
 
 
 def _undiffuse(state: Array) -> Bytes:
+    """The inverse of `_diffuse`."""
     a, b, c, d = np.hsplit(state, 4)
     return np.hstack([b, b ^ c ^ d, b ^ d, a ^ d])[:, _UNSHIFT_ROWS]
 
 
-def _whole(half: Array) -> Bytes:
+def _padded_round_key(half: Array) -> Bytes:
     """A round key's two rows, above two of zeros."""
     return np.concatenate([half, np.zeros_like(half)], axis=-1)
 
@@ -133,7 +138,10 @@ class Skinny(SboxCipher):
         Their keys come with the last round's first."""
         state = _undiffuse(blocks) ^ _CONSTANTS[self.rounds - 1]
         for back, round_key in enumerate(later, 2):
-            state = _undiffuse(INVERSE_SBOX[state ^ _whole(round_key)]) ^ _CONSTANTS[self.rounds - back]
+            state = (
+                _undiffuse(INVERSE_SBOX[state ^ _padded_round_key(round_key)])
+                ^ _CONSTANTS[self.rounds - back]
+            )
         return np.asarray(state)
 
     def master_keys(self, round_keys: list[Bytes], last: bool = False) -> Bytes:
@@ -145,25 +153,24 @@ class Skinny(SboxCipher):
     def _round_keys(self, keys: Bytes, count: int) -> Iterator[Bytes]:
         arrays = np.hsplit(keys, self.key_bytes // 16)
         for _ in range(count):
-            yield _whole(np.bitwise_xor.reduce([array[:, :8] for array in arrays]))
+            yield _padded_round_key(np.bitwise_xor.reduce([array[:, :8] for array in arrays]))
             arrays = [array[:, TWEAKEY_PERMUTATION] for array in arrays]
-            for array, step in zip(arrays[1:], _STEPS, strict=False):
+            for array, step in zip(arrays[1:], _LFSR_STEPS, strict=False):
                 array[:, :8] = step[array[:, :8]]
 
 
 @cache
 def _unschedule(cipher: Skinny, last: bool) -> Array:
-    """The schedule is linear, so elimination gives the matrix from round keys' bits to the tweakey's."""
+    """The matrix from round keys' bits to the tweakey's. The schedule is linear, so this is its inverse."""
     identity = np.eye(8 * cipher.key_bytes, dtype=np.uint8)
     round_keys = list(cipher._round_keys(np.packbits(identity, axis=1), cipher.rounds))
     ordered = reversed(round_keys) if last else map(_diffuse, round_keys)
     seen = np.hstack([cells[:, cipher.keyed_cells(last)] for cells in ordered])[:, : cipher.key_bytes]
-    rows = np.hstack([np.unpackbits(seen, axis=1), identity])
-    for at in range(len(rows)):
-        pivot = at + int(rows[at:, at].argmax())
-        rows[[at, pivot]] = rows[[pivot, at]]
-        rows[(rows[:, at] ^ identity[at]).astype(bool)] ^= rows[at]
-    return rows[:, len(rows) :].astype(np.float32)
+    rows = [
+        sum(bit << column for column, bit in enumerate(row)) for row in np.unpackbits(seen, axis=1).tolist()
+    ]
+    inverse = [[(row >> column) & 1 for column in range(len(rows))] for row in gf2.inverse(rows)]
+    return np.array(inverse, np.float32)
 
 
 CIPHERS: tuple[BlockCipher, ...] = tuple(

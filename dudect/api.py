@@ -7,6 +7,7 @@ from typing import Any
 from .. import firmware
 from ..capture import ChipWhisperer, Simulator
 from ..capture.inputs.seeds import choose_seed
+from ..core.activity import activity
 from ..core.errors import MasklabError
 from ..core.parsing import choose
 from ..core.text import counted
@@ -22,7 +23,9 @@ from .results import Build, DudectResult, MatrixResult
 from .timed.budget import TimingBudget
 from .timed.host_build import Host, host_compilers, is_harness
 
-COMPILERS, LEVELS = ("gcc", "clang"), ("-O0", "-O1", "-O2", "-O3", "-Os")
+COMPILERS = ("gcc", "clang")
+LEVELS = ("-O0", "-O1", "-O2", "-O3", "-Os")
+#: The options of `matrix` that go to `check`. The others go to the build.
 _CHECK_OPTIONS = (
     "n",
     "seconds",
@@ -52,10 +55,33 @@ def check(
     seed: int | None = None,
     progress: Progress | None = None,
 ) -> DudectResult:
-    """Is this constant time? A `Simulator` answers exactly, and needs no budget.
+    """Check whether code runs in constant time.
 
-    A `Host` or a `ChipWhisperer` times two classes of inputs under each plan that applies, for `n`
-    measurements each or `seconds` in all, and tests them as dudect does.
+    A `Simulator` answers exactly, by tracking which branches, addresses and durations a secret can decide.
+    A `Host` or a `ChipWhisperer` times two classes of inputs under each plan that applies, and compares
+    them with Welch's t-test, as dudect does.
+
+    Args:
+        bench: Where the code runs.
+        n: The measurements for each plan, such as `50_000` or `"50k"`. Not for a `Simulator`.
+        seconds: The time for all plans together. Not for a `Simulator`. With neither limit, the host
+            measures for 6 seconds, and a board 1,000 times for each plan.
+        plan: `fixed-vs-random`, `fixed-vs-random-key` or `wrong-tag`. By default, all that apply.
+        key: The key wherever it is fixed, as bytes or in hex.
+        fixed: The value of the fixed class, as bytes or in hex.
+        window: The part of a call to check, such as `cipher` or `all`. Not for a `Host`.
+        decrypt: Check only decryption.
+        ad_bytes: The length of an AEAD's associated data.
+        message_bytes: The length of an AEAD's message.
+        seed: The seed of the inputs. By default a new one is drawn, and given in the result.
+        progress: Called with the work done so far, and the total.
+
+    Returns:
+        The verdict, with its findings and measurements.
+
+    Raises:
+        MasklabError: If an argument does not apply, the window is empty, or the code crashes or gives
+            a wrong output.
 
     >>> from masklab import capture, firmware
     >>> result = check(capture.Simulator(firmware.build("aes128", variant="table")))
@@ -65,11 +91,21 @@ def check(
     if not isinstance(bench, Simulator | ChipWhisperer | Host):
         raise MasklabError("a check takes a capture.Simulator, a capture.ChipWhisperer or a dudect.Host")
     image = bench._image if isinstance(bench, Host) else bench.image
-    request = Request(image, plan, key, fixed, window, decrypt, ad_bytes, message_bytes)
-    budget, seed = TimingBudget.read(n, seconds, progress), choose_seed(seed)
+    request = Request(
+        image,
+        plan=plan,
+        key=key,
+        fixed=fixed,
+        window=window,
+        decrypt=decrypt,
+        ad_bytes=ad_bytes,
+        message_bytes=message_bytes,
+    )
+    budget = TimingBudget.read(n, seconds, progress)
+    seed = choose_seed(seed)
     if isinstance(bench, Simulator) and (n, seconds) != (None, None):
         raise MasklabError(
-            "-n and --seconds are for --on host and --on usb: the simulator's check has no budget"
+            "`n=` and `seconds=` are for the host and boards: the simulator's check has no budget"
         )
     # Each is imported when it is needed, since the statistics take SciPy and the exact check is quick.
     if isinstance(bench, Simulator) and image.platform.is_aarch64:
@@ -92,22 +128,25 @@ def check(
 def open_bench(
     target: Sequence[str], on: str, scope: Any = None, **options: Any
 ) -> Simulator | ChipWhisperer | Host:
-    """`options` are those of the build."""
+    """Build a target for `sim`, `host` or `usb`, and return what runs it. `options` are the build's."""
     if on == "host":
         return Host(target, **options)
     if is_harness(target):
-        raise MasklabError(f"{target[0]} is a dudect harness, which runs on this computer; add --on host")
+        raise MasklabError(f'{target[0]} is a dudect harness, which runs on this computer; add `on="host"`')
     if on == "sim":
         return Simulator(firmware.build(target, **options))
     return ChipWhisperer(image_or_recipe(target, options), scope=scope)
 
 
-def _installed(on: str, compiler: str | None, platform: str | None) -> list[str]:
+def _compilers_to_try(on: str, compiler: str | None, platform: str | None) -> list[str]:
+    """The compiler that was asked for, or else each that is installed."""
     if compiler is not None:
         return [choose(compiler, COMPILERS, "compiler")]
     if on == "host":
         return list(host_compilers())
-    return list(COMPILERS[not shutil.which(gcc_name(get_platform(platform or DEFAULT_PLATFORM))) :])
+    if shutil.which(gcc_name(get_platform(platform or DEFAULT_PLATFORM))):
+        return list(COMPILERS)
+    return ["clang"]  # it is installed with masklab
 
 
 def _summary(builds: Sequence[Build], leak: bool | None) -> str:
@@ -132,30 +171,43 @@ def matrix(
     progress: Callable[[int, int], None] | None = None,
     **options: Any,
 ) -> MatrixResult:
-    """`check` under gcc and clang at -O0, -O1, -O2, -O3 and -Os, because compilers add branches.
+    """Run `check` under gcc and clang at -O0, -O1, -O2, -O3 and -Os, because compilers add branches.
 
-    `on` is `sim`, `host` or `usb`. `options` are those of `firmware.build` and of `check`, whose budget is
-    for each build, and for a board `scope`.
+    Args:
+        target: A built-in cipher's name, or source files.
+        on: Where the builds run: `sim`, `host` or `usb`.
+        compiler: `gcc` or `clang`. By default, each that is installed.
+        cflags: Further flags for every build, without any `-O`.
+        progress: Called with the number of builds done so far, and the total.
+        **options: Those of `firmware.build`, those of `check`, and `scope` for a board. `n` and `seconds`
+            are for each build.
+
+    Returns:
+        Each build's result, and the worst of their verdicts.
+
+    Raises:
+        MasklabError: If no build fits the chip, or one fails before any has shown a leak.
     """
-    on, flags, names = (
-        choose(on, ("sim", "host", "usb"), "place to run"),
-        split_flags(cflags),
-        as_list(target),
-    )
+    on = choose(on, ("sim", "host", "usb"), "place to run")
+    flags = split_flags(cflags)
+    names = as_list(target)
     if level := next((flag for flag in flags if flag.startswith("-O")), None):
-        raise MasklabError(f"the matrix sets the level itself; drop {level} from --cflags")
+        raise MasklabError(f"the matrix sets the level itself; drop {level} from `cflags=`")
     checking = {name: options.pop(name) for name in _CHECK_OPTIONS if name in options}
-    checking["seed"], compilers = (
-        choose_seed(checking.get("seed")),
-        _installed(on, compiler, options.get("platform")),
-    )
-    cells, builds, refusal = [(name, level) for name in compilers for level in LEVELS], list[Build](), None
-    failures = list[str]()
+    checking["seed"] = choose_seed(checking.get("seed"))  # every build gets the same inputs
+    compilers = _compilers_to_try(on, compiler, options.get("platform"))
+    cells = [(name, level) for name in compilers for level in LEVELS]
+    builds: list[Build] = []
+    notes: list[str] = []
+    refusal = None
     for name, level in cells:
         if progress:
             progress(len(builds), len(cells))
         try:
-            with open_bench(names, on, compiler=name, cflags=[*flags, level], **options) as bench:
+            with (
+                activity(f"Checking the build by {name} {level}"),
+                open_bench(names, on, compiler=name, cflags=[*flags, level], **options) as bench,
+            ):
                 builds.append(Build(name, level, check(bench, **checking)))
         except TooLarge as error:
             builds.append(Build(name, level, None))
@@ -163,7 +215,7 @@ def matrix(
         except MasklabError as error:
             if any(build.leak for build in builds):  # a leak stays one, whatever happens later
                 builds.append(Build(name, level, None, "failed"))
-                failures.append(f"With {name} {level}, {error}.")
+                notes.append(f"With {name} {level}, {error}.")
                 continue
             raise MasklabError(
                 f"with {name} {level}, {error}" if builds else str(error), error.details
@@ -171,7 +223,7 @@ def matrix(
     if refusal and not any(build.result for build in builds):
         raise refusal
     leak = Verdict.worst(build.leak for build in builds).leak
-    absent = [f"{name} is not installed, so it was not tried." for name in COMPILERS if name not in compilers]
-    return MatrixResult(
-        leak, _summary(builds, leak), tuple(builds), (*failures, *(() if compiler else absent))
-    )
+    if not compiler:
+        absent = [name for name in COMPILERS if name not in compilers]
+        notes += [f"{name} is not installed, so it was not tried." for name in absent]
+    return MatrixResult(leak, _summary(builds, leak), tuple(builds), tuple(notes))

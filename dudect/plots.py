@@ -1,5 +1,6 @@
 """The distributions behind a constant-time verdict."""
 
+import math
 import os
 from collections.abc import Sequence
 
@@ -10,24 +11,29 @@ from matplotlib.ticker import MaxNLocator
 
 from ..analysis.plots.common import BLUE, PLAIN, VERMILION, Page, save
 from ..core.arrays import Array
+from ..core.integers import ceil_div
 from ..core.verdict import Verdict
 from .runs import ExactRun, TimedRun
 
-_MOST_BINS, _TAIL = 80, 0.01
+_MOST_BINS = 80
+#: The fraction of each class's slowest durations that is left out. A tenth as many of the fastest are.
+_TAIL = 0.01
+_MOST_PANELS = 6
+_PANELS_IN_A_ROW = 3
 
 
 def _edges(durations: Array, counts: Array) -> Array:
     """Bins over all but each class's extremes. A clock moves in steps, and each bin holds as many."""
-    shares = counts.cumsum(axis=1) / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    first = min(int(np.searchsorted(row, _TAIL / 10, "right")) for row in shares if row[-1])
-    last = max(int(np.searchsorted(row, 1 - _TAIL)) for row in shares if row[-1])
+    cumulative = counts.cumsum(axis=1) / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    first = min(int(np.searchsorted(row, _TAIL / 10, "right")) for row in cumulative if row[-1])
+    last = max(int(np.searchsorted(row, 1 - _TAIL)) for row in cumulative if row[-1])
     if len(durations) <= _MOST_BINS:  # there is room for rare durations, but for no interruptions
         first, last = 0, int(np.searchsorted(durations, 2 * durations[last], "right")) - 1
     shown = durations[first : last + 1]
     gaps = np.diff(shown)
     wide = gaps[gaps > 1]
     step = float(np.median(wide)) if len(shown) > 2 and 3 * len(wide) >= len(gaps) else 1.0
-    step *= max(-(-(shown[-1] - shown[0]) // (step * _MOST_BINS)), 1)
+    step *= max(math.ceil((shown[-1] - shown[0]) / (step * _MOST_BINS)), 1)
     return np.asarray(shown[0] + step * (np.arange(-2, (shown[-1] - shown[0]) // step + 4) - 0.5))
 
 
@@ -71,8 +77,10 @@ def figure(
     unit: str,
     file: str | os.PathLike[str] | None,
 ) -> Figure:
-    runs = runs[:6]
-    columns, rows = min(len(runs), 3), -(-len(runs) // 3)
+    """One panel for each of the first few runs. It is saved if `file` is given."""
+    runs = runs[:_MOST_PANELS]
+    columns = min(len(runs), _PANELS_IN_A_ROW)
+    rows = ceil_div(len(runs), _PANELS_IN_A_ROW)
     page = Page(figsize=(max(4.3 * columns, 7), 0.4 + 3.3 * rows), layout="constrained")
     for number, run in enumerate(runs, 1):
         axes = page.add_subplot(rows, columns, number)

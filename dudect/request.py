@@ -23,14 +23,17 @@ _AEAD_LENGTHS = ((16, 16), (0, 0), (33, 47))
 
 
 def name_of(image: Image, operation: Operation) -> str:
+    """An operation in words, such as "key schedule and encrypt"."""
     if image.variant is None:
         return "the call"
     verb = "decrypt" if operation.decrypt else "encrypt"
     if image.layout.tag:
         verb += f" {operation.message_bytes} bytes with {operation.ad_bytes} associated"
-    return {"key-schedule": "key schedule", "all": f"key schedule and {verb}"}.get(
-        operation.window.span, verb
-    )
+    if operation.window.span == "key-schedule":
+        return "key schedule"
+    if operation.window.span == "all":
+        return f"key schedule and {verb}"
+    return verb
 
 
 @dataclass(frozen=True)
@@ -46,19 +49,21 @@ class Classes:
 
 @dataclass(frozen=True)
 class Request:
+    """The firmware to check, and the arguments of `check` that choose its operations and inputs."""
+
     image: Image
-    plan: str | None
-    key: bytes | str | None
-    fixed: bytes | str | None
-    window: str | None
-    decrypt: bool
-    ad_bytes: int | None
-    message_bytes: int | None
+    plan: str | None = None
+    key: bytes | str | None = None
+    fixed: bytes | str | None = None
+    window: str | None = None
+    decrypt: bool = False
+    ad_bytes: int | None = None
+    message_bytes: int | None = None
 
     def __post_init__(self) -> None:
         if not self.image.layout.tag and (self.ad_bytes, self.message_bytes) != (None, None):
             raise MasklabError(
-                f"{self.image.name} is no AEAD, so --ad-bytes and --message-bytes do not apply"
+                f"{self.image.name} is no AEAD, so `ad_bytes=` and `message_bytes=` do not apply"
             )
         if problem := self.plan and self._obstacle(self.chosen_plan or ""):
             raise MasklabError(f"the plan {self.chosen_plan} does not apply: {problem}")
@@ -68,6 +73,7 @@ class Request:
         return None if self.plan is None else choose(self.plan, PLANS, "plan for a timing check")
 
     def _obstacle(self, plan: str) -> str | None:
+        """Why a plan does not apply, or None if it does."""
         image = self.image
         if plan == KEY_PLAN:
             return None if image.layout.key else "there is no key"
@@ -76,7 +82,7 @@ class Request:
         if plan == TAG_PLAN and image.cipher and not image.layout.tag:
             return f"{image.cipher} has no tag"
         if plan == TAG_PLAN and not image.cipher and self.fixed is None and not image.layout.key:
-            return "with no key, the right tag is not known; give it with --fixed"
+            return "with no key, the right tag is not known; give it with `fixed=`"
         return None
 
     def _operation(self, decrypt: bool, whole: bool, lengths: tuple[int, int] | None = None) -> Operation:
@@ -94,14 +100,15 @@ class Request:
     def operations(self) -> list[Operation]:
         """All that the simulator checks: both directions, and an AEAD at several lengths."""
         open_ended = self.image.layout.tag and (self.ad_bytes, self.message_bytes) == (None, None)
-        directions = (
-            [True]
-            if self.decrypt or (self.chosen_plan == TAG_PLAN and self.image.layout.tag)
-            else [False, True]
-        )
+        if self.decrypt or (self.chosen_plan == TAG_PLAN and self.image.layout.tag):
+            directions = [True]
+        elif self.image.variant:
+            directions = [False, True]
+        else:  # the user's code has only one entry
+            directions = [False]
         operations = [
-            self._operation(decrypt, True, lengths)
-            for decrypt in (directions if self.image.variant else directions[:1])
+            self._operation(decrypt, whole=True, lengths=lengths)
+            for decrypt in directions
             for lengths in (_AEAD_LENGTHS if open_ended else [None])
         ]
         return operations[:1] if operations[0].window.span == "key-schedule" else operations
@@ -109,15 +116,19 @@ class Request:
     def secrets(self, operation: Operation) -> list[str]:
         """The buffers that vary in an exact check. A plan leaves only the key, or only the rest."""
         names = list(operation.widths(self.image.layout))
-        return {KEY_PLAN: names[:1], INPUT_PLAN: names[1:]}.get(self.chosen_plan or "", names)
+        if self.chosen_plan == KEY_PLAN:
+            return names[:1]  # the key comes first
+        if self.chosen_plan == INPUT_PLAN:
+            return names[1:]
+        return names
 
     def unvaried(self, operation: Operation) -> dict[str, bytes]:
-        """The values of the other buffers."""
+        """The values of the buffers that are not among the `secrets`."""
         values = self.constants(operation, self.chosen_plan or INPUT_PLAN)
         return {name: value for name, value in values.items() if name not in self.secrets(operation)}
 
     def constants(self, operation: Operation, plan: str, first: bool = True) -> dict[str, bytes]:
-        """The fixed class's values. `--fixed` belongs to the `first` plan of a check."""
+        """The fixed class's values. `fixed` belongs to the `first` plan of a check."""
         sizes = operation.widths(self.image.layout)
         values = {name: bytes(size) for name, size in sizes.items()}
         if self.key is not None:
@@ -125,7 +136,12 @@ class Request:
         elif plan != KEY_PLAN:
             values["key"] = constant(DEVICE_KEY, "key", sizes["key"])
         if self.fixed is not None and first:
-            name = "key" if plan == KEY_PLAN else "nonce" if self.image.layout.tag else "input"
+            if plan == KEY_PLAN:
+                name = "key"
+            elif self.image.layout.tag:
+                name = "nonce"
+            else:
+                name = "input"
             values[name] = parse_hex(self.fixed, "the fixed value", sizes[name])
         return values
 
@@ -133,9 +149,8 @@ class Request:
         """What the host or a board times: the plan that was asked for, or each that applies."""
         plans = [self.chosen_plan] if self.chosen_plan else [p for p in PLANS if not self._obstacle(p)]
         for plan in plans:
-            operation = self._operation(
-                self.decrypt or (plan == TAG_PLAN and bool(self.image.layout.tag)), plan == KEY_PLAN
-            )
+            decrypt = self.decrypt or (plan == TAG_PLAN and bool(self.image.layout.tag))
+            operation = self._operation(decrypt, whole=plan == KEY_PLAN)
             values = self.constants(operation, plan, plan == plans[0])
             tag = self._right_tag(values, operation, plan == plans[0]) if plan == TAG_PLAN else range(0)
             set_bits = {name: np.array([list(value)] * 2, np.uint8) for name, value in values.items()}
@@ -147,14 +162,17 @@ class Request:
                 names = "last byte wrong", "first byte wrong"
             else:
                 for name in values:
-                    random_bits[name][1] = 0xFF * ((name == "key") == (plan == KEY_PLAN))
+                    is_random = name == "key" if plan == KEY_PLAN else name != "key"
+                    if is_random:
+                        random_bits[name][1] = 0xFF
                 what = "key" if plan == KEY_PLAN else "input"
                 names = f"fixed {what}", f"random {what}"
             yield Classes(plan, names, operation, set_bits, random_bits)
 
     def _right_tag(self, values: dict[str, bytes], operation: Operation, first: bool) -> range:
         """Make the input a right one, and return where its tag lies. A user's is `fixed`, or else the key."""
-        cipher, size = self.image.reference, len(values["input"])
+        cipher = self.image.reference
+        size = len(values["input"])
         if isinstance(cipher, Aead):
             message = bytes(operation.message_bytes)
             values["input"] = cipher.encrypt(values["key"], values["nonce"], values["ad"], message).tobytes()

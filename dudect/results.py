@@ -18,10 +18,23 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class TimingFinding:
-    """`kind` is `branch`, `address` or `variable-time` from the simulator, and otherwise `duration`.
+    """One place at which a secret changes the time.
 
-    Each of the two `inputs` gives the buffers in hex, and `observed` says what happened on it. There are
-    none if statistics made the finding, or if tracking did and no pair that shows it could be found.
+    Attributes:
+        kind: `branch`, `address` or `variable-time` from the simulator, and otherwise `duration`.
+        description: What the secret decides, in words.
+        operation: What was run, such as `encrypt`.
+        inputs: Two inputs that show it, each with its buffers in hex. There are none if statistics made
+            the finding, or if tracking did and no such pair was found.
+        observed: What happened on each of the `inputs`.
+        depends_on: The names of the buffers that decide it.
+        address: The instruction's address. Only the simulator gives this and the next three.
+        instruction: Its disassembly.
+        file: Its source file, or the caller's for a library routine.
+        line: The line in that file.
+        t: The largest |t|, if the code was timed.
+        earlier_inputs: If it shows only after other calls: for each of the two `inputs`, those of the
+            calls since a reset.
     """
 
     kind: str
@@ -35,17 +48,17 @@ class TimingFinding:
     file: str | None = None
     line: int | None = None
     t: float | None = None
-    #: If it shows only after other calls: for each of the two inputs, those of the calls since a reset.
     earlier_inputs: tuple[tuple[Mapping[str, str], ...], ...] = ()
 
     @property
     def place(self) -> str:
+        """The file and line, or else the address, or else nothing."""
         if self.file:
             return f"{PurePath(self.file).name}:{self.line}"
         return "" if self.address is None else f"{self.address:#010x}"
 
 
-def _page(summary: str, findings: Iterable[TimingFinding], notes: Iterable[str]) -> str:
+def _as_html(summary: str, findings: Iterable[TimingFinding], notes: Iterable[str]) -> str:
     items = (" ".join(filter(None, (f.place, f.instruction, f"({f.description})"))) for f in findings)
     listed = "".join(f"<li>{html.escape(item)}</li>" for item in items)
     return f"<p><b>{html.escape(summary)}</b></p><ul>{listed}</ul>" + "".join(
@@ -55,14 +68,24 @@ def _page(summary: str, findings: Iterable[TimingFinding], notes: Iterable[str])
 
 @dataclass(frozen=True, eq=False)
 class DudectResult:
-    """`leak` is True, False, or None when the check is inconclusive. `summary` says why, in a sentence."""
+    """The outcome of `check`.
+
+    Attributes:
+        leak: True, False, or None when the check is inconclusive.
+        summary: The verdict and its reason, in a sentence.
+        on: `sim`, `host` or `usb`.
+        title: The name of what was checked.
+        unit: What the durations count, such as `cycles`.
+        seed: The seed of the inputs.
+        findings: Where a secret changes the time.
+        runs: The measurements, for each plan or operation.
+        notes: Further remarks, such as how to settle a doubt.
+    """
 
     leak: bool | None
     summary: str
-    #: `sim`, `host` or `usb`.
     on: str
     title: str = field(repr=False)
-    #: What the durations count.
     unit: str = field(repr=False)
     seed: int = field(repr=False)
     findings: tuple[TimingFinding, ...] = field(repr=False)
@@ -86,13 +109,20 @@ class DudectResult:
         }
 
     def plot(self, file: str | os.PathLike[str] | None = None) -> Figure:
-        """Both classes' durations or, from the simulator, the length of each input that was tried."""
+        """Plot both classes' durations or, from the simulator, the length of each input that was tried.
+
+        Args:
+            file: Where to save the figure, if anywhere.
+
+        Returns:
+            The Matplotlib figure.
+        """
         from .plots import figure
 
         return figure(self.runs, title=self.title, on=self.on, unit=self.unit, file=file)
 
     def _repr_html_(self) -> str:
-        return _page(self.summary, self.findings[:10], self.notes)
+        return _as_html(self.summary, self.findings[:10], self.notes)
 
 
 @dataclass(frozen=True)
@@ -110,6 +140,7 @@ class Build:
 
     @property
     def outcome(self) -> str:
+        """The kinds of its findings, or else its verdict or failure, in a few words."""
         if self.result is None:
             return self.failure
         kinds = dict.fromkeys(finding.kind for finding in self.result.findings)
@@ -119,6 +150,15 @@ class Build:
 
 @dataclass(frozen=True, eq=False)
 class MatrixResult:
+    """The outcome of `matrix`.
+
+    Attributes:
+        leak: True if any build leaks, else None if any is inconclusive or has no result, else False.
+        summary: The verdict and the builds that have it, in a sentence.
+        builds: Each build's `compiler`, `level` and `result`.
+        notes: The compilers that were not tried, and the builds that failed.
+    """
+
     leak: bool | None
     summary: str
     builds: tuple[Build, ...] = field(repr=False)
@@ -126,6 +166,7 @@ class MatrixResult:
 
     @property
     def findings(self) -> tuple[TimingFinding, ...]:
+        """The findings of all builds."""
         return tuple(finding for build in self.builds if build.result for finding in build.result.findings)
 
     def to_dict(self) -> dict[str, Any]:
@@ -139,4 +180,4 @@ class MatrixResult:
         return {**vars(self), "builds": builds, "findings": findings}
 
     def _repr_html_(self) -> str:
-        return _page(self.summary, (), [f"{b.compiler} {b.level}: {b.outcome}" for b in self.builds])
+        return _as_html(self.summary, (), [f"{b.compiler} {b.level}: {b.outcome}" for b in self.builds])

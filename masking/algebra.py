@@ -1,6 +1,8 @@
 """Bits as exact functions of masks and secrets, and the decision whether one depends on a secret.
 
-A *form* is an XOR of variables, kept as a Python integer with one bit for each. Bit 0 is the constant 1.
+A *form* is a linear form over GF(2): an XOR of variables. It is kept as a Python integer with one bit for
+each variable, so `^` adds two forms. Bit 0 stands for the constant 1, so the forms 0 and 1 are constants.
+
 A variable is a uniform mask, a secret, a public bit, or the product of two earlier forms. Nothing is assumed
 about how secrets and public bits are distributed, only that the masks are independent of them.
 
@@ -14,55 +16,31 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.gf2 import Gf2Basis, eliminate
+
+#: The number of real inputs on which each secret's value is known.
 WITNESSES = 64
 _ALL_WITNESSES = (1 << WITNESSES) - 1
 #: The most variables that are enumerated at once.
 MAX_ENUMERATED = 20
 #: The most products behind one bit.
 _MAX_PRODUCTS = 3000
+#: The most products in one truth table.
+_MAX_TABULATED_PRODUCTS = 4 * MAX_ENUMERATED
 #: In an origin, the call's own inputs.
 INPUTS = -1
 _OWN = frozenset({INPUTS})
 
 
 def variables(form: int) -> Iterator[int]:
-    """The indexes of a form's variables, from the newest."""
+    """The indexes of a linear form's variables, from the newest."""
     while form:
         index = form.bit_length() - 1
         yield index
         form ^= 1 << index
 
 
-class Gf2Basis:
-    """Gaussian elimination: gives each form coordinates in a basis chosen among those seen so far."""
-
-    def __init__(self) -> None:
-        self.basis: list[int] = []
-        self._pivots: dict[int, tuple[int, int]] = {}
-
-    def express(self, form: int) -> int | None:
-        """Like `coordinates`, but None for a form outside the span."""
-        found = 0
-        while form:
-            if (pivot := self._pivots.get(form.bit_length())) is None:
-                return None
-            form, found = form ^ pivot[0], found ^ pivot[1]
-        return found
-
-    def coordinates(self, form: int) -> int:
-        rest, found = form, 0
-        while rest:
-            pivot = self._pivots.get(rest.bit_length())
-            if pivot is None:
-                own = 1 << len(self.basis)
-                self._pivots[rest.bit_length()] = rest, found ^ own
-                self.basis.append(form)
-                return own
-            rest, found = rest ^ pivot[0], found ^ pivot[1]
-        return found
-
-
-class Chances(NamedTuple):
+class BitDistribution(NamedTuple):
     """The probability that a bit is 1, for each value of the secret or public forms in `secrets`."""
 
     secrets: Sequence[int]
@@ -70,6 +48,7 @@ class Chances(NamedTuple):
 
     @property
     def constant(self) -> bool:
+        """Whether the probability is the same for all values of the secrets."""
         return len(self.table) == 1
 
     def deciding(self) -> list[int]:
@@ -78,39 +57,49 @@ class Chances(NamedTuple):
         return [form for axis, form in enumerate(self.secrets) if np.diff(table, axis=axis).any()]
 
 
-_UNIFORM = Chances((), (0.5,))
+_UNIFORM = BitDistribution((), (0.5,))
 
 
 class Algebra:
+    """A growing set of variables, with the products and the distributions of linear forms over them."""
+
     def __init__(self) -> None:
-        #: The variables made, and the factors looked at.
-        self.size, self.work = 1, 0
+        #: The number of variables, counting the constant.
+        self.size = 1
+        #: How many factors have been looked at. Callers limit their effort by it.
+        self.work = 0
+        #: The variables of each kind, as a set of bits.
         self.masks = self.secrets = self.publics = self.products = 0
         #: The secrets that are not just the call's own, and their origins.
         self._inherited = 0
         self._origins: dict[int, frozenset[int]] = {}
         self._factors: dict[int, tuple[int, int]] = {}
         self._product_of: dict[tuple[int, int], int] = {}
+        #: For each factor, a basis of the forms that it has been multiplied by.
         self._partners: dict[int, Gf2Basis] = {}
+        #: The variables that occur in any factor.
         self._in_factors = 0
         self._witnesses = {0: _ALL_WITNESSES}
-        self._chances: dict[int, Chances | None] = {}
+        self._distributions: dict[int, BitDistribution | None] = {}
 
     def forget(self) -> None:
         """Empty the caches. Products that are asked for again get new variables."""
-        self._product_of, self._partners, self._chances = {}, {}, {}
+        self._product_of, self._partners, self._distributions = {}, {}, {}
 
     def _new(self) -> int:
         self.size += 1
-        return 1 << self.size - 1
+        return 1 << (self.size - 1)
 
     def mask(self) -> int:
+        """A new uniform mask, as a form."""
         form = self._new()
         self.masks |= form
         return form
 
     def secret(self, witness: int = 0, origin: frozenset[int] = _OWN) -> int:
-        index, form = self.size, self._new()
+        """A new secret bit, as a form."""
+        index = self.size
+        form = self._new()
         self._witnesses[index] = witness
         self.secrets |= form
         if origin != _OWN:
@@ -119,13 +108,14 @@ class Algebra:
         return form
 
     def public(self, witness: int) -> int:
+        """A new public bit of unknown value, as a form."""
         self._witnesses[self.size] = witness & _ALL_WITNESSES
         form = self._new()
         self.publics |= form
         return form
 
     def origin(self, form: int) -> frozenset[int]:
-        """That of the secrets in a form. It is empty if there are none."""
+        """Where the secrets in a form come from. It is empty if there are none."""
         own = _OWN if form & self.secrets & ~self._inherited else frozenset()
         return own.union(*(self._origins[index] for index in variables(form & self._inherited)))
 
@@ -137,15 +127,26 @@ class Algebra:
         return found
 
     def multiply(self, x: int, y: int) -> int:
-        """Secrets and masks are multiplied apart, so the terms that two shares have in common cancel."""
+        """The AND of two linear forms, as a linear form over products.
+
+        Secrets and masks are multiplied apart, so the terms that two shares have in common cancel.
+        """
         if x < 2 or y < 2:
             return x * y
-        total = (y if x & 1 else 0) ^ (x & ~1 if y & 1 else 0)
+        total = 0
+        if x & 1:  # the constant terms
+            total ^= y
+        if y & 1:
+            total ^= x & ~1
         x_secret, y_secret = x & self.secrets, y & self.secrets
         for p in ((x ^ x_secret) & ~1, x_secret):
             for q in ((y ^ y_secret) & ~1, y_secret):
-                if p and q:
-                    total ^= p if p == q else self._product((p, q) if p < q else (q, p))
+                if not (p and q):
+                    continue
+                if p == q:
+                    total ^= p
+                else:
+                    total ^= self._product((p, q) if p < q else (q, p))
         return total
 
     def _product(self, factors: tuple[int, int]) -> int:
@@ -154,7 +155,9 @@ class Algebra:
             pairs = [(one, other) for one, other in ((p, q), (q, p)) if not other & self.secrets]
             known = (self._distribute(*pair) for pair in pairs)
             form = next((found for found in known if found is not None), None)
-            form = self._product_of[factors] = self._new_product(p, q) if form is None else form
+            if form is None:
+                form = self._new_product(p, q)
+            self._product_of[factors] = form
             for one, other in pairs:
                 self._partners_of(one).coordinates(other)
         return form
@@ -198,24 +201,16 @@ class Algebra:
             p, q = self._factors[index]
             factors += p, q
             found |= 1 << index
-            pending = (pending | (p | q) & kept) ^ 1 << index
+            pending = (pending | ((p | q) & kept)) ^ (1 << index)
         self.work += len(factors)
         return found, factors
 
     def _unmasked(self, forms: Iterable[int], among: int) -> int:
         """Those variables of `among` that some XOR of the forms holds without any mask."""
-        masks, exposed = self.masks, 0
-        pivots: dict[int, int] = {}
-        among |= masks
-        for form in forms:
-            form &= among
-            while top := (form & masks).bit_length():
-                if top not in pivots:
-                    pivots[top] = form
-                    break
-                form ^= pivots[top]
-            else:
-                exposed |= form
+        among |= self.masks
+        exposed = 0
+        for unmasked in eliminate([form & among for form in forms], self.masks):
+            exposed |= unmasked
         return exposed
 
     def absorb(self, forms: Sequence[int]) -> int:
@@ -225,18 +220,19 @@ class Algebra:
         some XOR-direction d of the masks does. Its own factors hold no p, so they ignore d too, and
         adding p times d to the masks is a bijection. It removes p everywhere and changes no distribution.
         """
-        union, kept = 0, self.products
+        union = 0
+        kept = self.products
         for form in forms:
             union |= form
         while True:
             needed, factors = self._products_in(union, kept)
-            kept = needed and self._unmasked({*forms, *factors}, needed)
+            kept = self._unmasked({*forms, *factors}, needed) if needed else 0
             if kept == needed:
                 return kept
 
     def depends_on_a_mask(self, form: int) -> bool:
-        """False only if it is sure not to."""
-        return any(one & self.masks for one in (form, *self._products_in(form, self.products)[1]))
+        """Whether the form may depend on a mask. False is certain, and True is not."""
+        return any(part & self.masks for part in (form, *self._products_in(form, self.products)[1]))
 
     def covered(self, form: int, by: int) -> bool:
         """Whether the form is uniform thanks to one of the masks `by`, which it holds in no product."""
@@ -250,27 +246,20 @@ class Algebra:
         """The secret forms that these show when taken together, or None if products keep that unclear."""
         if self.absorb(forms):
             return None
-        exposed, pivots = [], dict[int, int]()
-        for form in forms:
-            while (top := (form & self.masks).bit_length()) in pivots:
-                form ^= pivots[top]
-            if top:
-                pivots[top] = form
-            elif form & self.secrets:
-                exposed.append(form & self.secrets)
-        return exposed
+        return [form & self.secrets for form in eliminate(forms, self.masks) if form & self.secrets]
 
-    def chances(self, form: int) -> Chances | None:
+    def chances(self, form: int) -> BitDistribution | None:
         """The exact distribution of one bit, or None if that would take too long to enumerate."""
         if form & self.masks & ~self._in_factors:
             return _UNIFORM
-        if form not in self._chances:
+        if form not in self._distributions:
             if self._products_in(form, self.products, _MAX_PRODUCTS)[0].bit_count() == _MAX_PRODUCTS:
                 return None
-            self._chances[form] = _UNIFORM if self.covered(form, self.masks) else self._enumerate(form)
-        return self._chances[form]
+            self._distributions[form] = _UNIFORM if self.covered(form, self.masks) else self._enumerate(form)
+        return self._distributions[form]
 
-    def _enumerate(self, form: int) -> Chances | None:
+    def _enumerate(self, form: int) -> BitDistribution | None:
+        """The distribution of a bit, from a truth table over the masks and secrets behind it."""
         products = self.absorb([form])
         factors = set(self._products_in(form, products)[1])
         # A product of secrets counts as a free secret, unless this bit holds both its factors too.
@@ -278,12 +267,13 @@ class Algebra:
         for p in secret_factors:
             for q in secret_factors:
                 products |= self._product_of.get((p, q), 0)
-        if products.bit_count() > 4 * MAX_ENUMERATED:
+        if products.bit_count() > _MAX_TABULATED_PRODUCTS:
             return None
         order = {index: at for at, index in enumerate(sorted(variables(products)))}
-        masks, secrets, free_secrets = Gf2Basis(), Gf2Basis(), (self.secrets | self.publics) & ~products
+        masks, secrets = Gf2Basis(), Gf2Basis()
+        free_secrets = (self.secrets | self.publics) & ~products
 
-        def reduce(form: int) -> tuple[int, int, int, int]:
+        def in_coordinates(form: int) -> tuple[int, int, int, int]:
             held = sum(1 << order[index] for index in variables(form & products))
             return (
                 masks.coordinates(form & self.masks),
@@ -292,11 +282,14 @@ class Algebra:
                 form & 1,
             )
 
-        forms = (*(reduce(factor) for index in order for factor in self._factors[index]), reduce(form))
+        forms = (
+            *(in_coordinates(factor) for index in order for factor in self._factors[index]),
+            in_coordinates(form),
+        )
         if len(masks.basis) + len(secrets.basis) > MAX_ENUMERATED:
             return None
         table = _tabulate(forms, len(masks.basis), len(secrets.basis))
-        return Chances(secrets.basis if table[1:] else (), table)
+        return BitDistribution(secrets.basis if len(table) > 1 else (), table)
 
 
 @lru_cache(maxsize=MAX_ENUMERATED + 1)
@@ -304,22 +297,29 @@ def _columns(count: int) -> list[int]:
     """The truth table of each of `count` variables."""
     columns = []
     for index in range(count):
-        column, width = ((1 << (1 << index)) - 1) << (1 << index), 2 << index
-        while width < 1 << count:
-            column, width = column | column << width, 2 * width
+        run = 1 << index
+        column = ((1 << run) - 1) << run  # a run of zeros and a run of ones, which then repeat
+        width = 2 * run
+        while width < (1 << count):
+            column |= column << width
+            width *= 2
         columns.append(column)
     return columns
 
 
 @lru_cache(maxsize=1 << 14)
 def _tabulate(forms: tuple[tuple[int, int, int, int], ...], masks: int, secrets: int) -> tuple[float, ...]:
-    """`forms` are each product's two factors and then the bit, as masks, secrets, products and constant."""
-    columns, rows = _columns(masks + secrets), 1 << masks + secrets
+    """The probability that a bit is 1, for each value of the secrets, or once if they are all equal.
+
+    `forms` are each product's two factors and then the bit, as masks, secrets, products and constant.
+    """
+    columns = _columns(masks + secrets)
+    rows = 1 << (masks + secrets)
     products: list[int] = []
 
     def table(mask_part: int, secret_part: int, product_part: int, constant: int) -> int:
-        total = constant * ((1 << rows) - 1)
-        for index in variables(mask_part | secret_part << masks):
+        total = (1 << rows) - 1 if constant else 0
+        for index in variables(mask_part | (secret_part << masks)):
             total ^= columns[index]
         for index in variables(product_part):
             total ^= products[index]
@@ -327,6 +327,8 @@ def _tabulate(forms: tuple[tuple[int, int, int, int], ...], masks: int, secrets:
 
     for p, q in zip(forms[:-1:2], forms[1::2], strict=True):
         products.append(table(*p) & table(*q))
-    bits, each = f"{table(*forms[-1]):0{rows}b}"[::-1], 1 << masks
-    found = tuple(bits.count("1", start, start + each) / each for start in range(0, rows, each))
-    return found[:1] if len(set(found)) == 1 else found
+    # The masks are the low variables, so each value of the secrets has a run of rows to itself.
+    bits = f"{table(*forms[-1]):0{rows}b}"[::-1]
+    run = 1 << masks
+    probabilities = tuple(bits.count("1", start, start + run) / run for start in range(0, rows, run))
+    return probabilities[:1] if len(set(probabilities)) == 1 else probabilities

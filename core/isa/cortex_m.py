@@ -31,9 +31,8 @@ FORMS: dict[str, InstructionClass] = {
     "move immediate, 16-bit": InstructionClass(_KEEP, _KEEP),
     "shift by immediate, 16-bit": InstructionClass(_KEEP, _RM),
     "multiply, dsp": InstructionClass(_RN, _RM),  # by analogy
-    "divide": InstructionClass(
-        _RN, _RM, cycles=2
-    ),  # by analogy; up to 10 more cycles, by the quotient's size
+    # By analogy. It takes up to 10 more cycles, by the quotient's size.
+    "divide": InstructionClass(_RN, _RM, cycles=2),
     "load immediate, 16-bit": InstructionClass(_RN, _KEEP, cycles=2),
     "load word, 12-bit offset": InstructionClass(_RN, _KEEP, cycles=2),  # by analogy
     "load immediate, 32-bit": InstructionClass(_RN, _RD, cycles=2),
@@ -57,14 +56,18 @@ FORMS: dict[str, InstructionClass] = {
 def _m0_forms(
     immediate: Port, load: tuple[Port, Port], store: tuple[Port, Port], base: Port = _KEEP
 ) -> dict[str, InstructionClass]:
-    """`immediate` is what an immediate puts on B, and `base` what a transfer puts on A before its words."""
+    """The Cortex-M0's table under one set of rules.
+
+    `immediate` is what an immediate puts on B, and `base` what a transfer puts on A before its words.
+    """
     loads = ("load immediate, 16-bit", "load literal", "load register")
     two_registers = ("two-register alu, 16-bit", "move register, 16-bit", "move with flags, 16-bit")
     return {
         **dict.fromkeys(two_registers, InstructionClass(_RD, _RM)),
-        **dict.fromkeys(loads, InstructionClass(base, _KEEP, 2, load)),
+        **dict.fromkeys(loads, InstructionClass(base, _KEEP, cycles=2, each_word=load)),
         **dict.fromkeys(
-            ("store immediate", "store register, 16-bit"), InstructionClass(base, _KEEP, 2, store)
+            ("store immediate", "store register, 16-bit"),
+            InstructionClass(base, _KEEP, cycles=2, each_word=store),
         ),
         "alu register": InstructionClass(_RN, _RM),
         "alu immediate": InstructionClass(_RN, immediate),
@@ -73,8 +76,8 @@ def _m0_forms(
         "shift by register, 16-bit": InstructionClass(_RD, _RA),
         "move immediate, 32-bit": InstructionClass(_PUBLIC, immediate),  # ADR, by analogy
         "reverse, extend": InstructionClass(_RD, _RM),  # by analogy
-        "load multiple": InstructionClass(base, _KEEP, 1, load),  # by analogy
-        "store multiple": InstructionClass(base, _KEEP, 1, store),  # by analogy
+        "load multiple": InstructionClass(base, _KEEP, each_word=load),  # by analogy
+        "store multiple": InstructionClass(base, _KEEP, each_word=store),  # by analogy
         "branch register": InstructionClass(_KEEP, _RM),  # by analogy
         "no operands": InstructionClass(_KEEP, _KEEP),
     }
@@ -82,6 +85,8 @@ def _m0_forms(
 
 @dataclass(frozen=True, eq=False)
 class CortexM(Processor):
+    """A Cortex-M core, of ARMv6-M or ARMv7-M."""
+
     architecture = "thumb"
     #: The fewest cycles of each long multiply that ends early on small factors.
     early_multiplies: Mapping[Alu | None, int] = field(default_factory=dict)
@@ -105,7 +110,9 @@ class CortexM(Processor):
             return 2 if op.kind == Kind.BRANCH else 4
         if op.operation in self.early_multiplies:
             return self.early_multiplies[op.operation]
-        return form.cycles + (op.immediate.bit_count() if op.kind in MULTIPLE_TRANSFERS else 0)
+        if op.kind in MULTIPLE_TRANSFERS:  # one more for each register
+            return form.cycles + op.immediate.bit_count()
+        return form.cycles
 
 
 _ON_A = InstructionClass(_RM, _KEEP)

@@ -8,6 +8,7 @@ from typing import TypeAlias
 #: Registers have Arm's numbers on every processor. Those that Arm lacks follow from `FIRST_EXTRA`.
 SP, LR, PC = 13, 14, 15
 FIRST_EXTRA, REGISTER_SLOTS = 18, 34
+#: Arm's condition code for an instruction that always runs.
 ALWAYS = 14
 
 
@@ -98,6 +99,8 @@ JUMPS = frozenset(
 
 
 class Trait(Flag):
+    """The yes-or-no properties of an instruction. The engine's instruction.h says what each means."""
+
     NONE = 0
     SETS_FLAGS = auto()
     SETS_FLAGS_OUTSIDE_IT = auto()
@@ -112,6 +115,7 @@ class Trait(Flag):
     BRANCHES = auto()
 
     def when(self, condition: object) -> "Trait":
+        """This trait if the condition is true, and otherwise none."""
         return self if condition else Trait.NONE
 
 
@@ -139,6 +143,7 @@ class DecodedInstruction:
     @property
     def block_length(self) -> int:
         """For an IT, how many instructions it makes conditional."""
+        # The lowest set bit of its four-bit mask ends the block: bit 3 after one, bit 0 after four.
         return 5 - (self.immediate & -self.immediate).bit_length()
 
 
@@ -146,7 +151,9 @@ Decoder: TypeAlias = Callable[..., DecodedInstruction | None]
 
 
 class Encodings:
-    """Patterns of 0, 1, `.` for any bit, and letters. The first pattern that matches decides.
+    """A table of encodings. Calling it with a pattern gives a decorator that adds a decoder.
+
+    Patterns of 0, 1, `.` for any bit, and letters. The first pattern that matches decides.
 
     A decoder gets each letter's bits, joined in order, as the argument of that name, and the
     program counter as `pc` if it asks. It returns None for a form that the engine lacks.
@@ -173,16 +180,18 @@ class Encodings:
 
     def decode(self, code: int, pc: int) -> DecodedInstruction | None:
         for mask, value, fields, decoder in self._entries:
-            if code & mask == value:
+            if (code & mask) == value:
                 arguments = {"pc": pc} if "pc" in decoder.__code__.co_varnames else {}
                 for letter, positions in fields.items():
                     field = 0
                     for position in positions:
-                        field = field << 1 | code >> position & 1
+                        field = (field << 1) | ((code >> position) & 1)
                     arguments[letter] = field
                 return decoder(**arguments)
         return None
 
 
 def signed(value: int, bits: int) -> int:
-    return value - (value >> bits - 1 << bits)
+    """A field of `bits` bits, read as two's complement."""
+    sign = value >> (bits - 1)
+    return value - (sign << bits)

@@ -33,13 +33,20 @@ class InstructionClass:
 
     @property
     def last_ports(self) -> tuple[Port, Port]:
+        """What A and B were last given when the instruction ends."""
         a, b = self.each_word
-        return self.a if a is Port.KEEP else a, self.b if b is Port.KEEP else b
+        last_a = self.a if a is Port.KEEP else a
+        last_b = self.b if b is Port.KEEP else b
+        return last_a, last_b
 
 
 @dataclass(frozen=True, eq=False)
 class Processor(ABC):
-    """`rules` holds a table of forms under each side of what is in dispute. The first is the default."""
+    """A processor: its decoder, its cycle counts, and what its instructions put on the operand latches.
+
+    `rules` holds a table of forms for each account of those latches, since the published ones disagree.
+    The first is the default.
+    """
 
     #: `thumb` or `rv32`.
     architecture: ClassVar[str]
@@ -67,7 +74,8 @@ class Processor(ABC):
         """The instruction at the start of `code`, or None if the simulator lacks it, and its size."""
 
     @abstractmethod
-    def has(self, op: DecodedInstruction, size: int) -> bool: ...
+    def has(self, op: DecodedInstruction, size: int) -> bool:
+        """Whether this processor has the instruction, which the decoder may know from a larger one."""
 
     @abstractmethod
     def varies(self, op: DecodedInstruction) -> bool:
@@ -75,4 +83,4 @@ class Processor(ABC):
 
     @abstractmethod
     def cycles(self, op: DecodedInstruction, size: int, form: InstructionClass) -> int:
-        """Without stalls, and without what a taken branch adds."""
+        """The instruction's cycles, without stalls and without what a taken branch adds."""

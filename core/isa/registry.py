@@ -10,4 +10,5 @@ PROCESSORS: dict[str, Processor] = {
     "rv32i": rv32_cores.RV32I,
     "rv32imc": rv32_cores.RV32IMC,
 }
+#: Every table of operand rules, by its name.
 RULES = {name: forms for processor in PROCESSORS.values() for name, forms in processor.rules.items()}

@@ -12,7 +12,7 @@ from .processor import InstructionClass, Port, Processor
 
 
 def _forms(immediate: Port) -> dict[str, InstructionClass]:
-    """`immediate` is what an immediate or an offset puts on B."""
+    """The table of forms. `immediate` is what an immediate or an offset puts on B."""
     return {
         "alu register": InstructionClass(Port.RN, Port.RM),
         "alu immediate": InstructionClass(Port.RN, immediate),
@@ -20,9 +20,8 @@ def _forms(immediate: Port) -> dict[str, InstructionClass]:
         "shift by register": InstructionClass(Port.RM, Port.RA),
         "upper immediate": InstructionClass(immediate, immediate),
         "multiply": InstructionClass(Port.RN, Port.RM, cycles=2),
-        "divide": InstructionClass(
-            Port.RN, Port.RM, cycles=2
-        ),  # up to 31 more cycles, by the quotient's size
+        # It takes up to 31 more cycles, by the quotient's size.
+        "divide": InstructionClass(Port.RN, Port.RM, cycles=2),
         "load": InstructionClass(Port.RN, immediate),
         "store": InstructionClass(Port.RN, Port.RD),
         "compare and branch": InstructionClass(Port.RN, Port.RM),
@@ -33,6 +32,8 @@ def _forms(immediate: Port) -> dict[str, InstructionClass]:
 
 @dataclass(frozen=True, eq=False)
 class Rv32Core(Processor):
+    """A 32-bit RISC-V core."""
+
     architecture = "rv32"
     #: Whether it has the M and C extensions.
     extended: bool = False

@@ -7,11 +7,9 @@ from .instruction import FIRST_EXTRA, LR, SP, Alu, DecodedInstruction, Encodings
 #: The name of each register, x0 to x31.
 NAMES = (
     *("zero", "ra", "sp", "gp", "tp", "t0", "t1", "t2", "s0", "s1"),
-    *(
-        f"{kind}{n}"
-        for kind, numbers in (("a", range(8)), ("s", range(2, 12)), ("t", range(3, 7)))
-        for n in numbers
-    ),
+    *(f"a{n}" for n in range(8)),
+    *(f"s{n}" for n in range(2, 12)),
+    *(f"t{n}" for n in range(3, 7)),
 )
 #: The number of each once decoded, where a0 to a3, sp and ra are what r0 to r3, sp and lr are on Arm.
 _FIRST = (*range(10, 18), 8, 9, 5, 6, 7)
@@ -19,6 +17,7 @@ _OTHERS = (*range(18, 32), 3, 4)
 SLOTS: dict[int, int | None] = {0: None, 1: LR, 2: SP}
 SLOTS |= {x: slot for slot, x in [*enumerate(_FIRST), *enumerate(_OTHERS, FIRST_EXTRA)]}
 
+#: By the field funct3, which is `k` in the patterns. 2 is the signed comparison, and 1 and 5 are shifts.
 _ARITHMETIC = {0: Alu.ADD, 2: Alu.LESS, 3: Alu.LESS, 4: Alu.EOR, 6: Alu.ORR, 7: Alu.AND}
 #: Arm's condition codes for BEQ, BNE, BLT, BGE, BLTU and BGEU.
 _CONDITIONS = {0: 0, 1: 1, 4: 11, 5: 10, 6: 3, 7: 2}
@@ -30,17 +29,22 @@ full, compressed = Encodings(), Encodings()
 def _op(
     kind: Kind, form: str, operation: Alu | None = None, traits: Trait = Trait.NONE, **fields: int
 ) -> DecodedInstruction:
-    """Registers are given as x numbers."""
+    """An instruction whose registers are given as x numbers."""
     named = {name: SLOTS[value] if name.startswith("r") else value for name, value in fields.items()}
     return DecodedInstruction(kind, form, operation, traits, **named)  # type: ignore[arg-type]
 
 
 def _shift(kind: int, arithmetic: int, form: str, **fields: int) -> DecodedInstruction | None:
-    """The width says that only the low five bits of a register count."""
+    """A shift by funct3: 1 is left, 5 right. The width says that only five bits of a register count."""
     if kind == 1 and arithmetic:
         return None
     op = _op(Kind.DATA, form, Alu.MOV, Trait.NONE, **fields)
-    shift = Shift.LSL if kind == 1 else Shift.ASR if arithmetic else Shift.LSR
+    if kind == 1:
+        shift = Shift.LSL
+    elif arithmetic:
+        shift = Shift.ASR
+    else:
+        shift = Shift.LSR
     return op if fields.get("amount") == 0 else replace(op, shift=shift, width=5)
 
 
@@ -75,7 +79,7 @@ def _transfer(load: bool, data: int, base: int, offset: int, kind: int = 2) -> D
         rd=data,
         rn=base,
         immediate=offset,
-        width=1 << kind % 4,
+        width=1 << (kind % 4),
     )
 
 
@@ -92,14 +96,14 @@ def _branch(kind: int, n: int, m: int, target: int) -> DecodedInstruction:
 
 def _scatter(value: int, *positions: int) -> int:
     """An immediate's bits, from the first in the encoding, go to these positions."""
-    return sum((value >> at & 1) << position for at, position in enumerate(reversed(positions)))
+    return sum(((value >> at) & 1) << position for at, position in enumerate(reversed(positions)))
 
 
 # In these, `pc` is the instruction's own address.
 
 full("iiiiiiiiiiiiiiiiiiii ddddd 0 u 10111")(lambda i, d, u, pc: _upper(d, (i << 12) + (0 if u else pc)))
 full("s llllllllll b hhhhhhhh ddddd 1101111")(
-    lambda s, l, b, h, d, pc: _jump(d, 0, pc + 2 * signed(s << 19 | h << 11 | b << 10 | l, 20))  # noqa: E741
+    lambda s, l, b, h, d, pc: _jump(d, 0, pc + 2 * signed((s << 19) | (h << 11) | (b << 10) | l, 20))  # noqa: E741
 )
 full("iiiiiiiiiiii nnnnn 000 ddddd 1100111")(lambda i, n, d: _jump(d, n, signed(i, 12)))
 full("............ ..... 000 ..... 0001111")(lambda: DecodedInstruction(Kind.NOTHING, "no operands"))  # FENCE
@@ -107,7 +111,7 @@ full("............ ..... 000 ..... 0001111")(lambda: DecodedInstruction(Kind.NOT
 
 @full("s iiiiii mmmmm nnnnn kkk iiii b 1100011")
 def _conditional_branch(s: int, i: int, m: int, n: int, k: int, b: int, pc: int) -> DecodedInstruction | None:
-    return _branch(k, n, m, pc + 2 * signed(s << 11 | b << 10 | i, 12)) if k in _CONDITIONS else None
+    return _branch(k, n, m, pc + 2 * signed((s << 11) | (b << 10) | i, 12)) if k in _CONDITIONS else None
 
 
 @full("iiiiiiiiiiii nnnnn kkk ddddd 0000011")
@@ -195,12 +199,12 @@ compressed("010 i ddddd iiiii 10")(
 )
 compressed("110 iiiiii mmmmm 10")(lambda i, m: _transfer(False, m, 2, _scatter(i, 5, 4, 3, 2, 7, 6)))
 compressed("100 k nnnnn 00000 10")(lambda k, n: _jump(k, n, 0) if n else None)
-compressed("100 k ddddd mmmmm 10")(lambda k, d, m: _registers(Alu.ADD, d, d * k, m))
+compressed("100 k ddddd mmmmm 10")(lambda k, d, m: _registers(Alu.ADD, d, d if k else 0, m))
 
 
 def decode(code: bytes, address: int) -> tuple[DecodedInstruction | None, int]:
     """The instruction at the start of `code`, and its size. None is an instruction that the engine lacks."""
     word = int.from_bytes(code[:4], "little")
-    return (
-        (full.decode(word, address), 4) if word & 3 == 3 else (compressed.decode(word & 0xFFFF, address), 2)
-    )
+    if (word & 3) == 3:
+        return full.decode(word, address), 4
+    return compressed.decode(word & 0xFFFF, address), 2

@@ -15,6 +15,7 @@ from functools import reduce
 from itertools import chain
 from typing import NamedTuple, TypeAlias
 
+from ..activity import activity
 from .device import State, SymbolicDevice
 from .memory import Memory
 from .solving import Fact, Model
@@ -39,7 +40,8 @@ class Patience(NamedTuple):
 
 
 #: The first serves flags and counters in a few calls. The second keeps an index within its table.
-QUICK, _THOROUGH = Patience(2, 40, False), Patience(300, 700, True)
+QUICK = Patience(values=2, situations=40, gradual=False)
+_THOROUGH = Patience(values=300, situations=700, gradual=True)
 #: The last situations are the widest, so only so many are asked whether they cover an earlier one.
 _WIDEST = 32
 
@@ -57,7 +59,7 @@ class Call:
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """Between them, the `calls` cover every call that can be made, unless there are `gaps`."""
+    """The result of `survey`. The `calls` cover every call that can be made, unless there are `gaps`."""
 
     calls: list[Call]
     gaps: list[Gap]
@@ -73,7 +75,10 @@ class Survey:
         return any(gap.reason == TOO_MUCH for gap in self.gaps)
 
     def more_patience(self, doubts: Iterable[Collection[int]] = ()) -> Patience | None:
-        """That of a survey which may settle the gaps and further doubts, given the words behind each."""
+        """The patience of a survey that may settle the gaps and the doubts, or None if none would.
+
+        Each doubt is given as the addresses of the words behind it.
+        """
         behind = chain((gap.variables for gap in self.gaps), doubts)
         if self.widened and all(not self.widened.isdisjoint(words) for words in behind):
             return _THOROUGH._replace(counters=self.counters)
@@ -83,6 +88,7 @@ class Survey:
 def _situation(
     device: SymbolicDevice, shapes: Mapping[int, Shape], live: Mapping[int, int]
 ) -> dict[int, Shape]:
+    """The live bits of those shapes that differ from what the start-up left."""
     found = {}
     for address in live.keys() & shapes.keys():
         first = Shape(device.word(address))
@@ -92,7 +98,7 @@ def _situation(
 
 
 class _Situations:
-    """Those that were found so far, and the words that have had too many values."""
+    """The situations found so far, and the words that have had too many values."""
 
     def __init__(self, device: SymbolicDevice, patience: Patience) -> None:
         self._device, self._patience = device, patience
@@ -107,6 +113,7 @@ class _Situations:
         return QUICK if address in self._patience.counters else self._patience
 
     def covers(self, one: Situation, other: Situation) -> bool:
+        """Whether every memory that fits `other` fits `one` too."""
         return all(self._shape(one, at).covers(self._shape(other, at)) for at in {*one, *other})
 
     def add(self, situation: dict[int, Shape], live: Mapping[int, int]) -> None:
@@ -136,7 +143,7 @@ class _Situations:
         return tuple(sorted(self._values, key=lambda address: -len(self._values[address])))
 
 
-def _counts(calls: Sequence[Call], address: int) -> bool:
+def _is_counter(calls: Sequence[Call], address: int) -> bool:
     """Whether calls only ever add a constant to a kept word, and whether they do is not up to the word."""
     adding, idle = [], []
     for call in calls:
@@ -161,18 +168,28 @@ def _call_from(walker: Walker, situation: Situation) -> Call:
     return Call(memory, ends, walker.unfinished, is_real=not situation)
 
 
+@activity("Following every path of every call")
 def survey(walker: Walker, patience: Patience) -> Survey:
-    """The calls are those that are needed to cover all. The first call after a reset may be covered too."""
-    device, situations = walker.device, _Situations(walker.device, patience)
-    calls, exits, live, done = list[Call](), list[Situation](), dict[int, int](), 0
+    """Follow calls until they cover all that can be made.
+
+    Only those that are needed are returned. Even the first call after a reset may be covered by another.
+    """
+    device = walker.device
+    situations = _Situations(device, patience)
+    calls: list[Call] = []
+    exits: list[Situation] = []  # the memory at the end of each path
+    live: dict[int, int] = {}
+    done = 0  # how many exits have been added as situations
     while len(calls) < len(situations.found) and walker.budget.left >= 0:
         situation = situations.found[len(calls)]
-        calls.append(call := _call_from(walker, situation))
+        call = _call_from(walker, situation)
+        calls.append(call)
         exits += (
             {**situation, **{at: shape_of(word) for at, word in end.memory.items()}} for end in call.ends
         )
         if walker.usage.live() != live:  # more bits matter than was thought, so look at all exits again
-            live, done = walker.usage.live(), 0
+            live = walker.usage.live()
+            done = 0
         for shapes in exits[done:]:
             situations.add(_situation(device, shapes, live), live)
         done = len(exits)
@@ -193,8 +210,15 @@ def survey(walker: Walker, patience: Patience) -> Survey:
     ]
     if len(calls) < len(situations.found) and not gaps:
         gaps.append(Gap(device.routines[0], TOO_MUCH, situations.restless))
-    counters = frozenset(at for at in situations.widened if _counts(needed, at))
-    return Survey(needed, gaps, live, leftovers, counters, frozenset(situations.widened) - counters)
+    counters = frozenset(at for at in situations.widened if _is_counter(needed, at))
+    return Survey(
+        needed,
+        gaps,
+        live=live,
+        leftovers=leftovers,
+        counters=counters,
+        widened=frozenset(situations.widened) - counters,
+    )
 
 
 def joined(walker: Walker, found: Survey) -> Survey:
@@ -202,7 +226,8 @@ def joined(walker: Walker, found: Survey) -> Survey:
     if found.gaps or len(found.calls) < 2 or any(len(call.ends) != 1 for call in found.calls):
         return found
     situation = _situation(walker.device, found.leftovers, found.live)
-    call = _call_from(walker, situation)
+    with activity("Following one call that stands for all"):
+        call = _call_from(walker, situation)
     if walker.gaps or len(call.ends) != 1 or walker.usage.live() != found.live:
         return found
     return replace(found, calls=[call], widened=found.widened | situation.keys())
@@ -227,7 +252,7 @@ def search(walker: Walker) -> Iterator[Call]:
             shapes = {address: shape_of(word) for address, word in left.items()}
             secrets = frozenset(address for address, shape in shapes.items() if shape.secret)
             outline = frozenset(_situation(device, shapes, live).items()), secrets
-            walker.budget.left -= len(left) // 8
+            walker.budget.left -= len(left) // 8  # looking at eight words costs about an instruction
             if outline not in seen:
                 seen.add(outline)
                 waiting.append((number + 1, left, end.facts, end.model))

@@ -23,7 +23,7 @@ class Event(NamedTuple):
     callers: tuple[int, ...]
 
     def is_like(self, other: "Event") -> bool:
-        return self[:3] == other[:3]
+        return (self.kind, self.address, self.value) == (other.kind, other.address, other.value)
 
 
 class Runner(Walker):
@@ -37,13 +37,15 @@ class Runner(Walker):
         """Make so many calls from a reset. Returns whether all of them could be followed to their ends."""
         kept: dict[int, Word] = {}
         for number in range(calls):
-            ends = self.follow(Memory(self.device, number, kept, self.usage, model), (), model, False)
+            ends = self.follow(
+                Memory(self.device, number, kept, self.usage, model), (), model, exhaustive=False
+            )
             if not ends:
                 return False
             kept = kept | ends[0].memory
         return True
 
-    def _show(self, state: State, kind: Decision | None, *words: Word) -> None:
+    def _record(self, state: State, kind: Decision | None, *words: Word) -> None:
         values = tuple(word for word in words if isinstance(word, int))
         if len(values) < len(words):
             raise Stop("it has no rule for the instruction that made this word")
@@ -52,38 +54,41 @@ class Runner(Walker):
             self.events.append(Event(kind, state.address, values, self.memory.call, callers))
 
     def decide(self, state: State, word: Word) -> int:
-        self._show(state, Decision.BRANCH, word)
+        self._record(state, Decision.BRANCH, word)
         return super().decide(state, word)
 
     def predicate(self, state: State, condition: Word, is_slow: bool) -> Word:
         if is_slow:
-            self._show(state, Decision.CONDITION, condition)
+            self._record(state, Decision.CONDITION, condition)
         return condition
 
     def locate(self, state: State, address: Word, size: int, stores: bool) -> MemoryPlace:
-        self._show(state, Decision.ADDRESS, address)
+        self._record(state, Decision.ADDRESS, address)
         return super().locate(state, address, size, stores)
 
     def timed(self, state: State, operands: Iterable[Word]) -> None:
-        self._show(state, Decision.DURATION, *operands)
+        self._record(state, Decision.DURATION, *operands)
 
     def declassify(self, state: State, word: Word) -> Word:
-        self._show(state, None, word)
+        self._record(state, None, word)
         return word
 
     def opened(self, state: State, address: int) -> None:
         state.address = address
-        self._show(state, Decision.OPENING, address)
+        self._record(state, Decision.OPENING, address)
 
 
 class _Lister(Walker):
+    """A walker that lists every step."""
+
     def running(self, state: State, op: DecodedInstruction, place: MemoryPlace | None = None) -> None:
         state.steps.append(self.step_of(state, op, place))
 
 
 def first_call(device: SymbolicDevice) -> State:
     """The end of the first call after a reset, on arbitrary inputs, with its steps."""
-    walker, model = _Lister(device, Budget(_LONGEST_CALL)), Model(device.instruction_set.words)
+    walker = _Lister(device, Budget(_LONGEST_CALL))
+    model = Model(device.instruction_set.words)
     ends = walker.follow(Memory(device, 0, {}, walker.usage, model), (), model, exhaustive=False)
     return [*ends, *walker.unfinished][0]
 
@@ -94,9 +99,10 @@ def inputs_of(device: SymbolicDevice, model: Model, call: int) -> dict[str, byte
     def read(name: str, size: int) -> bytes:
         return bytes(model[Variable(name, call, offset)] & 0xFF for offset in range(size))
 
-    values = {
-        one.name: read(one.name, one.size) if one.fixed is None else one.fixed for one in device.buffers
-    }
-    return values | {
-        one.name + MASK: read(one.name + MASK, one.size) for one in device.buffers if one.shares[1:]
-    }
+    values = {}
+    masks = {}
+    for buffer in device.buffers:
+        values[buffer.name] = read(buffer.name, buffer.size) if buffer.fixed is None else buffer.fixed
+        if len(buffer.shares) > 1:
+            masks[buffer.name + MASK] = read(buffer.name + MASK, buffer.size)
+    return values | masks

@@ -62,7 +62,7 @@ class Step(NamedTuple):
 def transferred(op: DecodedInstruction) -> list[int | None]:
     """The registers that a load or a store moves, in order. None stands for zero."""
     if op.kind in MULTIPLE_TRANSFERS:
-        return [number for number in range(16) if op.immediate >> number & 1]
+        return [number for number in range(16) if (op.immediate >> number) & 1]
     return [op.rd, op.ra] if Trait.DUAL in op.traits else [op.rd]
 
 
@@ -92,6 +92,8 @@ class Marks(NamedTuple):
 
 
 class Semantics(Protocol):
+    """An instruction set, as what each instruction does to a state."""
+
     words: Words
 
     def step(self, walker: Any, state: "State") -> None:
@@ -143,7 +145,7 @@ class SymbolicDevice:
 
     def variables(self, call: int) -> list[Variable]:
         """The bytes of the plain inputs of one call."""
-        chosen = (one for one in self.buffers if one.name != RANDOM and one.fixed is None)
+        chosen = (buffer for buffer in self.buffers if buffer.name != RANDOM and buffer.fixed is None)
         return [Variable(buffer.name, call, offset) for buffer in chosen for offset in range(buffer.size)]
 
 
@@ -155,12 +157,15 @@ class State:
         self.registers: list[Word] = list(device.registers)
         #: N, Z, C and V, then one word for all other status bits.
         self.flags: list[Flag] = list(device.flags)
+        #: Thumb's ITSTATE: the condition and the mask of the current IT block, or 0 outside one.
         self.if_then = 0
         #: The instruction that is running or ran last, where the next one is, and which routine this is.
-        self.address, self.routine = target, 0
+        self.address = target
         self.target: Word = target
+        self.routine = 0
         #: Where the current stretch of straight code began, and whether the next instruction begins one.
-        self.stretch, self.begins_stretch = target, False
+        self.stretch = target
+        self.begins_stretch = False
         #: The address and the return address of each call that led here.
         self.callers: tuple[tuple[int, int], ...] = ()
         #: The aligned words that this call has changed, and the bits of them that it is sure to have written.
@@ -168,7 +173,10 @@ class State:
         self.written: dict[int, int] = {}
         #: The words that it has read as an earlier call left them.
         self.read: set[int] = set()
-        self.recording, self.trigger_is_high, self.round_marks = False, False, 0
+        #: Whether the path is in the window, the trigger's level, and how many round marks it has passed.
+        self.recording = False
+        self.trigger_is_high = False
+        self.round_marks = 0
         self.facts, self.model = facts, model
         self.declassified: tuple[Word, ...] = ()
         #: The decisions that the current instruction has made, before and after a fork started it again.
@@ -186,6 +194,7 @@ class State:
         return self.unlisted_from is None
 
     def flag(self, index: int) -> Word:
+        """A flag's value, which is worked out when it is first read."""
         flag = self.flags[index]
         if callable(flag):
             flag = self.flags[index] = flag()

@@ -8,6 +8,8 @@ from .device import SymbolicDevice
 
 #: The most instructions of one call that are followed one by one.
 MAX_STEPS = 300_000
+#: The error of any check that would otherwise pass for having nothing to look at.
+EMPTY_WINDOW = "the window is empty: no instruction runs between MASKLAB_BEGIN and MASKLAB_END"
 
 
 class Secret(NamedTuple):
@@ -20,7 +22,19 @@ class Secret(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Execution:
-    """The result of `capture.single_step`. `model` and `rules` are those of the bench."""
+    """One operation of a firmware, ready for `masking.verify`. `capture.single_step` makes it.
+
+    Attributes:
+        title: The firmware's name.
+        window: The part of the call to check.
+        model: The name of the simulator's leakage model.
+        rules: The name of the simulator's operand rules.
+        device: The firmware after its start-up.
+        secrets: The buffers that hold secrets.
+        random: The addresses of the random bytes.
+        round_after: Gives the round after so many round marks, or 0 between rounds.
+        is_too_long: Whether the first call runs more than `MAX_STEPS` instructions.
+    """
 
     title: str
     window: str
@@ -29,7 +43,5 @@ class Execution:
     device: SymbolicDevice = field(repr=False)
     secrets: Sequence[Secret] = field(repr=False)
     random: range = field(repr=False)
-    #: The round after so many round marks, or 0 between rounds.
     round_after: Callable[[int], int] = field(repr=False)
-    #: Whether the first call runs more than `MAX_STEPS` instructions.
     is_too_long: bool = False

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import z3
 
+from ..integers import ceil_div
 from .words import Expr, Variable, Word, Words, behind
 
 #: Z3 gets this many of the expressions behind a question. Those further back are left free.
@@ -33,15 +34,18 @@ def _divisions(factor: int) -> Iterator[tuple[int, int]]:
     multiplication" (PLDI 1994).
     """
     for shift in range(_DIVIDEND_BITS):
-        power = 1 << _DIVIDEND_BITS + shift
-        divisor = -(-power // factor)
-        if divisor >> _DIVIDEND_BITS == 0 and factor * divisor - power <= 1 << shift:
+        power = 1 << (_DIVIDEND_BITS + shift)
+        divisor = ceil_div(power, factor)
+        if (divisor >> _DIVIDEND_BITS) == 0 and factor * divisor - power <= (1 << shift):
             yield divisor, shift
 
 
 class Formulas:
+    """A translator of expressions into Z3's formulas, for words of `bits` bits."""
+
     def __init__(self, bits: int) -> None:
-        self._bits, self._context = bits, z3.Context()
+        self._bits = bits
+        self._context = z3.Context()
         #: The formulas in which nothing was left free. They serve every question.
         self._whole: dict[Expr, Any] = {}
         self._variables: dict[Variable, Any] = {}
@@ -82,10 +86,11 @@ class Formulas:
         return count
 
     def _free(self, expression: Expr) -> Any:
+        """A formula that may have any value within the expression's known bits."""
         free = z3.FreshConst(z3.BitVecSort(self._bits, self._context))
         if expression.op == "variable":
             free = self._variables.setdefault(expression.detail, free)
-        return free & expression.unknown | expression.value
+        return (free & expression.unknown) | expression.value
 
     def _formula(self, expression: Expr, known: Mapping[Expr, Any]) -> Any:
         def of(word: Word) -> Any:
@@ -111,20 +116,23 @@ class Formulas:
                 pending.pop()
             elif top.op == "variable" or top not in near:
                 known[top] = self._free(top)
-            elif missing := [one for one in top.operands if isinstance(one, Expr) and one not in known]:
+            elif missing := [word for word in top.operands if isinstance(word, Expr) and word not in known]:
                 pending += missing
             else:
                 known[top] = self._formula(top, known)
 
     def _remainders(self, product: Expr, known: Mapping[Expr, Any]) -> Iterator[Any]:
-        """Compilers divide by a constant with a product. Z3 cannot see that the remainder is small."""
+        """Bounds on the remainder, if this product is a division by a constant.
+
+        Compilers divide by a constant with a product. Z3 cannot see that the remainder is small.
+        """
         factor, dividend = sorted(product.operands, key=lambda word: isinstance(word, Expr))
         if isinstance(factor, Expr) or isinstance(dividend, int) or Words.largest(dividend) >> _DIVIDEND_BITS:
             return
         x, high = known[dividend], known[product]
         if self._bits > _DIVIDEND_BITS:
             high = z3.LShR(high, _DIVIDEND_BITS)
-        if 0 < factor < 1 << _DIVIDEND_BITS:
+        if 0 < factor < (1 << _DIVIDEND_BITS):
             for divisor, shift in _divisions(factor):
                 yield z3.ULT(x - z3.LShR(high, shift) * divisor, divisor)
             for divisor, shift in _divisions(factor + (1 << _DIVIDEND_BITS)):  # a factor of 33 bits
@@ -132,7 +140,7 @@ class Formulas:
                     yield z3.ULT(x - z3.LShR(z3.LShR(x - high, 1) + high, shift - 1) * divisor, divisor)
 
     def solve(self, conditions: Sequence[Word], held: Mapping[Variable, int]) -> SolverAnswer:
-        """`held` gives variables that must keep their values."""
+        """Ask whether all the conditions can be nonzero. The variables in `held` must keep those values."""
         roots = [condition for condition in conditions if isinstance(condition, Expr)]
         near = dict.fromkeys(islice(behind(*roots), _MOST_EXPRESSIONS))
         known = self._whole if len(near) < _MOST_EXPRESSIONS else {}
@@ -142,21 +150,22 @@ class Formulas:
         solver = z3.SimpleSolver(ctx=self._context)
         solver.set("rlimit", _EFFORT)
         solver.add(*(known[root] != 0 for root in roots))
-        variables = [one for one in near if one.op == "variable"]
-        for one in variables:
-            if one.detail in held:
-                solver.add(known[one] == held[one.detail] & one.unknown | one.value)
-        for one in near:
-            if one.op == ("high product" if self._bits == _DIVIDEND_BITS else "multiply"):
-                solver.add(*self._remainders(one, known))
+        variables = [expression for expression in near if expression.op == "variable"]
+        for variable in variables:
+            if variable.detail in held:
+                solver.add(known[variable] == ((held[variable.detail] & variable.unknown) | variable.value))
+        product = "high product" if self._bits == _DIVIDEND_BITS else "multiply"
+        for expression in near:
+            if expression.op == product:
+                solver.add(*self._remainders(expression, known))
         answer = solver.check()
 
         spent = solver.statistics().get_key_value("rlimit count")  # by all solvers of this context
-        effort, self._spent = spent - self._spent + _EFFORT_PER_FORMULA * (len(known) - before), spent
+        effort = spent - self._spent + _EFFORT_PER_FORMULA * (len(known) - before)
+        self._spent = spent
         if answer != z3.sat:
-            return SolverAnswer(answer != z3.unsat, {}, effort)
+            return SolverAnswer(possible=answer != z3.unsat, values={}, effort=effort)
         model = solver.model()
-        values = {one.detail: model[self._variables[one.detail]] for one in variables}
-        return SolverAnswer(
-            True, {name: one.as_long() for name, one in values.items() if one is not None}, effort
-        )
+        chosen = {variable.detail: model[self._variables[variable.detail]] for variable in variables}
+        values = {name: value.as_long() for name, value in chosen.items() if value is not None}
+        return SolverAnswer(possible=True, values=values, effort=effort)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 from ..isa.instruction import (
     ALWAYS,
@@ -25,6 +26,7 @@ N, Z, C, V, OTHER_STATUS = range(5)
 _SHIFTS = {Shift.LSL: "left", Shift.LSR: "right", Shift.ASR: "signed right"}
 _ARITHMETIC = (Alu.ADD, Alu.ADC, Alu.SUB, Alu.SBC, Alu.RSB)
 _GATES = (Alu.AND, Alu.BIC, Alu.ORR, Alu.ORN)
+_Q_AND_GE_BITS = 0x080F_0000
 #: These also set the Q or GE bits.
 _SETS_OTHER_STATUS = (
     Alu.MUL_HALVES,
@@ -39,16 +41,17 @@ _SETS_OTHER_STATUS = (
 
 def holds(words: Words, state: State, condition: int) -> Word:
     """1 where one of Arm's condition codes holds, and otherwise 0."""
-    test, flag = condition >> 1, state.flag
+    test = condition >> 1  # the lowest bit inverts the test
+    flag = state.flag
     if condition >= ALWAYS:
         return 1
-    if test < 4:
+    if test < 4:  # EQ, CS, MI and VS
         result = flag((Z, C, N, V)[test])
-    elif test == 4:
+    elif test == 4:  # HI
         result = words.bit_and(flag(C), words.xor(flag(Z), 1))
-    else:
+    else:  # GE
         result = words.equal(flag(N), flag(V))
-        if test == 6:
+        if test == 6:  # GT
             result = words.bit_and(result, words.xor(flag(Z), 1))
     return words.xor(result, condition & 1)
 
@@ -79,28 +82,47 @@ def difference_flags(words: Words, a: Word, b: Word, difference: Word, bits: int
     ]
 
 
+class _Prepared(NamedTuple):
+    """An instruction, with what every step asks about it."""
+
+    op: DecodedInstruction
+    size: int
+    may_jump: bool
+    varies_in_time: bool
+
+
+def _advance_it_block(if_then: int) -> int:
+    """ITSTATE after one instruction: its low five bits shift left, until the block ends."""
+    if not if_then & 0b111:
+        return 0
+    return (if_then & 0xE0) | ((if_then << 1) & 0x1F)
+
+
 class ThumbOrRv32:
-    """`decode` gives the instruction at an address, and its size."""
+    """The `Semantics` of both 32-bit instruction sets. `decode` gives an address's instruction and size."""
 
     def __init__(
         self, processor: Processor, decode: Callable[[int], tuple[DecodedInstruction | None, int]]
     ) -> None:
-        self.words, self._processor, self._decode = Words(32), processor, decode
+        self.words = Words(32)
+        self._processor, self._decode = processor, decode
         self._prepared = cache(self._prepare)
 
-    def _prepare(self, address: int) -> tuple[DecodedInstruction, int, bool, bool] | None:
-        """The instruction, its size, whether it may jump, and whether its time varies."""
+    def _prepare(self, address: int) -> _Prepared | None:
         op, size = self._decode(address)
         if op is None or not self._processor.has(op, size):
             return None
-        return op, size, Trait.BRANCHES in op.traits, self._processor.varies(op)
+        return _Prepared(
+            op, size, may_jump=Trait.BRANCHES in op.traits, varies_in_time=self._processor.varies(op)
+        )
 
     def step(self, walker: Walker, state: State) -> None:
         if (prepared := self._prepared(state.address)) is None:
             raise Stop("it may reach a trap, or an instruction that the simulator lacks")
         op, size, branches, varies = prepared
         state.registers[PC] = state.address + 4
-        following, if_then = state.address + size, state.if_then
+        following = state.address + size
+        if_then = state.if_then
         runs = self._condition(walker, state, op, branches, varies)
         if runs == 0:
             if not if_then:
@@ -115,18 +137,21 @@ class ThumbOrRv32:
                 walker.timed(state, (self._read(state, op.rn), self._read(state, op.rm)))
             self._compute_if(walker, state, op, following, runs)
         if if_then:
-            state.if_then = if_then & 0xE0 | if_then << 1 & 0x1F if if_then & 7 else 0
+            state.if_then = _advance_it_block(if_then)
 
     def _condition(
         self, walker: Walker, state: State, op: DecodedInstruction, branches: bool, varies: bool
     ) -> Word:
-        words, code = self.words, state.if_then >> 4 if state.if_then else op.condition
+        """1 if the instruction runs and 0 if not, or an expression for a conditional move."""
+        words = self.words
+        code = state.if_then >> 4 if state.if_then else op.condition
         if op.kind == Kind.BRANCH_ZERO:
             is_zero = words.equal(self._read(state, op.rn), 0)
             return walker.decide(state, words.xor(is_zero, int(Trait.NEGATE in op.traits)))
         if op.kind == Kind.BRANCH_COMPARE:  # its conditions are Arm's EQ, NE, HS, LO, GE and LT
-            a, b, code = self._read(state, op.rn), self._read(state, op.rm), op.amount
-            result = words.equal(a, b) if code < 2 else words.xor(words.below(a, b, code > 3), 1)
+            a, b = self._read(state, op.rn), self._read(state, op.rm)
+            code = op.amount
+            result = words.equal(a, b) if code < 2 else words.xor(words.below(a, b, signed=code > 3), 1)
             return walker.decide(state, words.xor(result, code & 1))
         if code >= ALWAYS:
             return 1
@@ -153,11 +178,14 @@ class ThumbOrRv32:
     # Branches, loads and stores
 
     def _branch(self, walker: Walker, state: State, op: DecodedInstruction, following: int) -> None:
-        words, links = self.words, Trait.LINK in op.traits
+        words = self.words
+        links = Trait.LINK in op.traits
         base, index = self._read(state, op.rn), self._read(state, op.rm)
         returns_to = following if links else None
         if op.kind == Kind.BRANCH_TABLE:
-            place = walker.locate(state, words.add(base, words.left(index, op.width // 2)), op.width, False)
+            place = walker.locate(
+                state, words.add(base, words.left(index, op.width // 2)), op.width, stores=False
+            )
             walker.running(state, op, place)
             distance = words.left(walker.memory.load(state, place, 0, op.width), 1)
             self._jump(walker, state, words.add(state.address + 4, distance))
@@ -175,13 +203,16 @@ class ThumbOrRv32:
             state.registers[LR] = following | 1
 
     def _transfer(self, walker: Walker, state: State, op: DecodedInstruction, following: int) -> None:
-        words, traits, numbers = self.words, op.traits, transferred(op)
+        words, traits = self.words, op.traits
+        numbers = transferred(op)
         if Trait.EXCLUSIVE in traits:
             raise Stop("exclusive loads and stores cannot be followed")
-        base, width, stores = self._read(state, op.rn), op.width or 4, op.kind in STORES
+        base = self._read(state, op.rn)
+        width = op.width or 4
+        stores = op.kind in STORES
         offset: Word = op.immediate & words.ones
         if op.kind in MULTIPLE_TRANSFERS:
-            offset = (-4 if Trait.NEGATE in traits else 4) * len(numbers) & words.ones
+            offset = ((-4 if Trait.NEGATE in traits else 4) * len(numbers)) & words.ones
         elif op.rm is not None:
             offset = words.left(state.registers[op.rm], op.amount)
         moved = words.add(base, offset)
@@ -190,7 +221,8 @@ class ThumbOrRv32:
         )
         walker.running(state, op, place)
 
-        state.target, data = following, [self._read(state, number) for number in numbers]
+        state.target = following
+        data = [self._read(state, number) for number in numbers]
         if Trait.WRITEBACK in traits:
             self._write(walker, state, op.rn, moved)
         for index, number in enumerate(numbers):
@@ -207,16 +239,18 @@ class ThumbOrRv32:
     def _compute_if(
         self, walker: Walker, state: State, op: DecodedInstruction, following: int, runs: Word
     ) -> None:
+        """Compute where `runs` is 1. If it is an expression, each register becomes a choice by it."""
         if op.kind == Kind.MULTIPLY or op.operation in _GATES:
-            walker.combining(state, (op.rn, op.rm), op.kind != Kind.MULTIPLY)
+            walker.combining(state, (op.rn, op.rm), is_logic=op.kind != Kind.MULTIPLY)
         elif op.kind == Kind.DATA and op.ra is not None:
-            walker.combining(state, (op.rm, op.ra), False)
+            walker.combining(state, (op.rm, op.ra), is_logic=False)
         walker.running(state, op)
         state.target = following
         if isinstance(runs, int):
             self._compute(walker, state, op)
             return
-        registers, flags = state.registers.copy(), [state.flag(index) for index in range(len(state.flags))]
+        registers = state.registers.copy()
+        flags = [state.flag(index) for index in range(len(state.flags))]
         self._compute(walker, state, op)
         choose = self.words.choose
         state.registers = [
@@ -225,7 +259,8 @@ class ThumbOrRv32:
         state.flags = [choose(runs, state.flag(index), old) for index, old in enumerate(flags)]
 
     def _compute(self, walker: Walker, state: State, op: DecodedInstruction) -> None:
-        words, a = self.words, self._read(state, op.rn)
+        words = self.words
+        a = self._read(state, op.rn)
         sets_flags = Trait.SETS_FLAGS in op.traits or (
             not state.if_then and Trait.SETS_FLAGS_OUTSIDE_IT in op.traits
         )
@@ -250,7 +285,7 @@ class ThumbOrRv32:
                 accumulate = words.subtract if Trait.NEGATE in op.traits else words.add
                 result = accumulate(self._read(state, op.ra), words.multiply(a, self._read(state, op.rm)))
             case Kind.SCALAR:
-                result = self._scalar(state, op, a, self._second_operand(state, op, False))
+                result = self._scalar(state, op, a, self._second_operand(state, op, sets_carry=False))
             case Kind.READ_STATUS:
                 result = state.flag(OTHER_STATUS)
                 for index in (N, Z, C, V):
@@ -261,19 +296,23 @@ class ThumbOrRv32:
             case Kind.IF_THEN:
                 state.if_then = op.immediate
                 return
-            case _:
+            case Kind.NOTHING | Kind.CLEAR_EXCLUSIVE:
                 return
+            case _:
+                raise Stop("there is no rule for this kind of instruction")
         if sets_flags:
-            state.flags[N], state.flags[Z] = lambda: words.right(result, 31), lambda: words.equal(result, 0)
+            state.flags[N] = lambda: words.right(result, 31)
+            state.flags[Z] = lambda: words.equal(result, 0)
         declassifies = state.address in walker.device.marks.declassifying
         self._write(walker, state, op.rd, walker.declassify(state, result) if declassifies else result)
 
     def _write_status(self, state: State, status: Word, parts: int) -> None:
-        words, other = self.words, state.flag(OTHER_STATUS)
-        if parts & 2:
+        words = self.words
+        other = state.flag(OTHER_STATUS)
+        if parts & 2:  # N, Z, C, V and Q
             state.flags[:4] = [words.field(status, 31 - index, 1) for index in (N, Z, C, V)]
             other = words.insert(other, words.right(status, 27), 27, 1)
-        if parts & 1:
+        if parts & 1:  # GE
             other = words.insert(other, words.right(status, 16), 16, 4)
         state.flags[OTHER_STATUS] = other
 
@@ -288,7 +327,7 @@ class ThumbOrRv32:
         words = self.words
         if op.rm is None and op.shift == Shift.NONE:
             if sets_carry and Trait.IMMEDIATE_CARRY in op.traits:
-                state.flags[C] = op.immediate >> 31 & 1
+                state.flags[C] = (op.immediate >> 31) & 1
             return op.immediate & words.ones
         value = self._read(state, op.rm)
         if op.shift == Shift.NONE:
@@ -327,7 +366,9 @@ class ThumbOrRv32:
                 return words.bit_or(a, words.invert(b))
             case Alu.MVN:
                 return words.invert(b)
-        return words.below(a, b, Trait.SIGNED in op.traits)
+            case Alu.LESS:
+                return words.below(a, b, Trait.SIGNED in op.traits)
+        raise Stop("there is no rule for this operation")
 
     def _arithmetic(self, state: State, op: DecodedInstruction, a: Word, b: Word, sets_flags: bool) -> Word:
         words = self.words
@@ -346,14 +387,18 @@ class ThumbOrRv32:
 
     def _scalar(self, state: State, op: DecodedInstruction, a: Word, b: Word) -> Word:
         """The result for rd. A long one's high half goes into ra."""
-        words, signed, is_long = self.words, Trait.SIGNED in op.traits, Trait.DUAL in op.traits
-        low, high = self._read(state, op.rd) if is_long else 0, self._read(state, op.ra)
+        words = self.words
+        signed = Trait.SIGNED in op.traits
+        is_long = Trait.DUAL in op.traits
+        low = self._read(state, op.rd) if is_long else 0
+        high = self._read(state, op.ra)
         status = state.flag(OTHER_STATUS)
         if op.operation in _SETS_OTHER_STATUS:
-            state.flags[OTHER_STATUS] = words.bit_and(words.opaque(a, b, low, high, status), 0x080F_0000)
+            state.flags[OTHER_STATUS] = words.bit_and(words.opaque(a, b, low, high, status), _Q_AND_GE_BITS)
         match op.operation:
             case Alu.MUL_LONG | Alu.MLA_LONG | Alu.UMAAL:
-                result, top = words.multiply(a, b), words.high_product(a, b, signed, signed)
+                result = words.multiply(a, b)
+                top = words.high_product(a, b, signed, signed)
                 addends = {Alu.MLA_LONG: [low], Alu.UMAAL: [low, high]}.get(op.operation, [])
                 for addend in addends:
                     result = words.add(result, addend)
@@ -363,8 +408,8 @@ class ThumbOrRv32:
                 return result
             case Alu.MUL_HALVES if not is_long:
                 halves = (
-                    words.field(one, 16 * top, 16, True)
-                    for one, top in ((a, op.immediate >> 1), (b, op.immediate & 1))
+                    words.field(factor, 16 * top, 16, signed=True)
+                    for factor, top in ((a, op.immediate >> 1), (b, op.immediate & 1))
                 )
                 return words.add(words.multiply(*halves), high)
             case Alu.MUL_HIGH:
@@ -382,10 +427,11 @@ class ThumbOrRv32:
                     words.bit_and(a, op.immediate), words.bit_and(b, words.ones & ~op.immediate)
                 )
             case Alu.SATURATE:
-                highest = (1 << op.width - signed) - 1
+                magnitude_bits = op.width - 1 if signed else op.width
+                highest = (1 << magnitude_bits) - 1
                 lowest = words.ones & ~highest if signed else 0
-                capped = words.choose(words.below(highest, b, True), highest, b)
-                return words.choose(words.below(b, lowest, True), lowest, capped)
+                capped = words.choose(words.below(highest, b, signed=True), highest, b)
+                return words.choose(words.below(b, lowest, signed=True), lowest, capped)
         operands = (a, b, low, high, status if op.operation == Alu.SEL else 0)
         if is_long:
             assert op.ra is not None

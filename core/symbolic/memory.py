@@ -17,7 +17,8 @@ def _pieces(offset: int, size: int) -> tuple[tuple[int, int, int, int], ...]:
 
     Each piece is its word's distance in bytes, its lowest bit there, its bits, and the bits before it.
     """
-    pieces, done = [], 0
+    pieces = []
+    done = 0
     while done < size:
         inside = (offset + done) % 4
         count = min(size - done, 4 - inside)
@@ -39,7 +40,10 @@ class Usage:
 
 
 class Memory:
-    """`kept` holds the words that earlier calls changed. With `inputs`, the buffers hold those numbers."""
+    """The memory that one call finds. What a path has changed is in its `State`.
+
+    `kept` holds the words that earlier calls changed. With `inputs`, the buffers hold those numbers.
+    """
 
     def __init__(
         self,
@@ -49,12 +53,8 @@ class Memory:
         usage: Usage,
         inputs: Model | None = None,
     ) -> None:
-        self._device, self._words, self._usage, self._inputs = (
-            device,
-            device.instruction_set.words,
-            usage,
-            inputs,
-        )
+        self._device, self._usage, self._inputs = device, usage, inputs
+        self._words = device.instruction_set.words
         self.call, self.kept = call, kept
         self._found: dict[int, tuple[Word, int]] = {}
         self._shares = [
@@ -98,11 +98,12 @@ class Memory:
                     data = self._input(buffer, share, range(first - span.start, stop - span.start))
                     lowest, width = 8 * (first - address), 8 * (stop - first)
                     word = self._words.insert(word, data, lowest, width)
-                    inherited &= ~((1 << width) - 1 << lowest)
+                    inherited &= ~(((1 << width) - 1) << lowest)
             self._found[address] = word, inherited
         return self._found[address]
 
     def word(self, state: State, address: int) -> Word:
+        """An aligned word as it now is on a path."""
         return state.memory[address] if address in state.memory else self._entry(address)[0]
 
     def inherited(self, state: State, address: int) -> int:
@@ -110,36 +111,42 @@ class Memory:
         return self._entry(address)[1] & ~state.written.get(address, 0)
 
     def allows(self, address: int, size: int, stores: bool) -> bool:
-        device, last = self._device, address + size - 1
+        """Whether an access is within bounds."""
+        device = self._device
+        last = address + size - 1
         if address in device.ram and last in device.ram:
             return not any(address < guard.stop and last >= guard.start for guard in device.guards)
         if device.is_peripheral(address):
             return True
-        return address in device.outputs if stores else address in device.flash and last in device.flash
+        if stores:
+            return address in device.outputs
+        return address in device.flash and last in device.flash
 
     def load(self, state: State, place: MemoryPlace, offset: int, size: int) -> Word:
         """The `size` bytes that lie `offset` past the place, zero-extended."""
         if isinstance(place.address, Expr):
             table = {at: self.load(state, MemoryPlace(at), offset, size) for at in place.candidates}
             return self._words.look_up(place.address, table)
-        words, address, read = self._words, place.address + offset, self._usage.read
+        words, read = self._words, self._usage.read
+        address = place.address + offset
         if self._device.peripherals and self._device.is_peripheral(address):
-            anything = Shape(0, (1 << 8 * size) - 1, (1 << 8 * size) - 1)
+            anything = Shape(0, (1 << (8 * size)) - 1, (1 << (8 * size)) - 1)
             return self._device.readings.get((address, state.trigger_is_high), words.anything(anything))
         value: Word = 0
         for distance, lowest, width, before in _pieces(address & 3, size):
             at = (address & ~3) + distance
-            if bits := self.inherited(state, at) & (1 << width) - 1 << lowest:
+            if bits := self.inherited(state, at) & (((1 << width) - 1) << lowest):
                 read[at] = read.get(at, 0) | bits
                 state.read.add(at)
             value = words.bit_or(value, words.left(words.field(self.word(state, at), lowest, width), before))
         return value
 
     def store(self, state: State, place: MemoryPlace, offset: int, size: int, data: Word) -> None:
+        """Store `size` bytes at `offset` past the place: conditionally, if it may be several addresses."""
         if isinstance(place.address, int):
-            self._store(state, place.address + offset, size, data, 1)
+            self._store(state, place.address + offset, size, data, happens=1)
         for at in place.candidates:
-            self._store(state, at + offset, size, data, self._words.equal(place.address, at))
+            self._store(state, at + offset, size, data, happens=self._words.equal(place.address, at))
 
     def _store(self, state: State, address: int, size: int, data: Word, happens: Word) -> None:
         device, words, written = self._device, self._words, self._usage.written
@@ -148,7 +155,8 @@ class Memory:
         if address in device.outputs or (device.peripherals and device.is_peripheral(address)):
             return
         for distance, lowest, width, before in _pieces(address & 3, size):
-            at, bits = (address & ~3) + distance, (1 << width) - 1 << lowest
+            at = (address & ~3) + distance
+            bits = ((1 << width) - 1) << lowest
             old = self.word(state, at)
             state.memory[at] = words.choose(
                 happens, words.insert(old, words.right(data, before), lowest, width), old

@@ -10,7 +10,7 @@ from .words import Shape, Word, Words, shape_of
 
 
 def merged(words: Words, memory: Memory, origin: State, ends: Sequence[State], forgot: bool) -> State:
-    """One state for paths that parted in `origin` and are now at one instruction.
+    """One state for paths that diverged in `origin` and are now at one instruction.
 
     Its last fact is that one of them was taken. If they `forgot` their conditions, a secret picks among them.
     """
@@ -47,7 +47,7 @@ def forget(words: Words, state: State, origin: State | None) -> Hashable:
     Any other unknown word becomes secret, since the secret may have picked it.
     """
 
-    def vague(word: Word, before: Word | None) -> tuple[Word, Hashable]:
+    def blurred(word: Word, before: Word | None) -> tuple[Word, Hashable]:
         if isinstance(word, int) or word is before:
             return word, word
         shape = shape_of(word)
@@ -57,14 +57,14 @@ def forget(words: Words, state: State, origin: State | None) -> Hashable:
 
     outline: list[Hashable] = [state.target, state.if_then, state.recording, state.round_marks, state.routine]
     for number, word in enumerate(state.registers):
-        state.registers[number], left = vague(word, origin.registers[number] if origin else None)
+        state.registers[number], left = blurred(word, origin.registers[number] if origin else None)
         outline.append(left)
     for index in range(len(state.flags)):
-        state.flags[index], left = vague(state.flag(index), None)
+        state.flags[index], left = blurred(state.flag(index), None)
         outline.append(left)
     for address in sorted(state.memory):
         before = origin.memory.get(address) if origin else None
-        state.memory[address], left = vague(state.memory[address], before)
+        state.memory[address], left = blurred(state.memory[address], before)
         outline += address, left, state.written.get(address)
     state.facts = origin.facts if origin else ()
     return tuple(outline)

@@ -16,10 +16,13 @@ from .words import KEPT, OPAQUE, Expr, Variable, Word, Words, behind
 if TYPE_CHECKING:
     from .formulas import Formulas, SolverAnswer
 
-#: So many random models are tried before Z3 is asked, unless more expressions than this lie behind them.
-_RANDOM_TRIES, _MANY_EXPRESSIONS = 6, 4000
+#: The random models that are tried before Z3 is asked.
+_RANDOM_TRIES = 6
+#: With this many expressions behind a question, only one is.
+_MANY_EXPRESSIONS = 4000
 #: What a question to Z3 costs at least, and how much of its work counts as one, in instructions.
-_QUESTION_COST, _EFFORT_PER_INSTRUCTION = 300, 40
+_QUESTION_COST = 300
+_EFFORT_PER_INSTRUCTION = 40
 #: Visiting this many expressions costs about as much as an instruction.
 _VISITS_PER_INSTRUCTION = 8
 
@@ -53,11 +56,12 @@ class Model:
     def __getitem__(self, variable: Variable) -> int:
         if variable in self.chosen:
             return self.chosen[variable]
-        # A checksum alone is linear, and would tie the variables together.
+        # A checksum alone is linear, and would tie the variables together. Large odd factors mix it.
         mixed = zlib.crc32(repr((self.seed, *variable)).encode()) * 0x9E3779B97F4A7C15
-        return (mixed ^ mixed >> 32) * 0xD6E8FEB86659FD93 >> 32 & self._words.ones
+        return (((mixed ^ (mixed >> 32)) * 0xD6E8FEB86659FD93) >> 32) & self._words.ones
 
     def value(self, word: Word) -> int:
+        """The number that a word has under this model."""
         if isinstance(word, int):
             return word
         values, rules, pending = self._values, self._words.rules, [word]
@@ -74,7 +78,7 @@ class Model:
                 continue
             numbers = [one if isinstance(one, int) else values[one] for one in operands]
             if top.op == "variable":
-                values[top] = self[top.detail] & top.unknown | top.value
+                values[top] = (self[top.detail] & top.unknown) | top.value
             else:
                 values[top] = numbers[0] if top.op == "look up" else rules[top.op](*numbers)
             pending.pop()
@@ -94,6 +98,7 @@ class Fact:
 
     @property
     def size(self) -> int:
+        """The number of expressions behind it."""
         return self._behind[0]
 
     @property
@@ -102,18 +107,22 @@ class Fact:
 
     @cached_property
     def is_exact(self) -> bool:
+        """Whether it depends only on real inputs, and on no word that may be anything."""
         return all(variable.buffer not in (KEPT, OPAQUE) for variable in self.variables)
 
 
 class Solver:
+    """A finder of models, which charges its work to a budget."""
+
     def __init__(self, words: Words, budget: Budget, seed: int = 0) -> None:
-        self._words, self.budget, self._random = words, budget, random.Random(seed)
+        self._words, self.budget = words, budget
+        self._random = random.Random(seed)
         #: Whether the last model that was given is only a guess.
         self.guessed = False
         self._answers: dict[Hashable, SolverAnswer] = {}
 
     def find(self, condition: Word, facts: Sequence[Fact], near: Model) -> Model | None:
-        """A model of the condition and the facts, or None if there is none. `near` is one of the facts."""
+        """A model of the condition and the facts, or None if there is none. `near` meets the facts."""
         self.guessed = False
         if isinstance(condition, int):
             return near if condition else None
@@ -131,7 +140,9 @@ class Solver:
 
     def vary(self, facts: Sequence[Fact], near: Model, free: Collection[Variable]) -> Model:
         """Another model of the facts, in which only the `free` variables change, as randomly as can be."""
-        model, waiting, free = near.changed(self._drawn(free)), list(facts), set(free)
+        model = near.changed(self._drawn(free))
+        waiting = list(facts)
+        free = set(free)
         while waiting:
             related = self._related(waiting[0], waiting[1:])
             together = set(related)
@@ -150,7 +161,7 @@ class Solver:
         # Leave Z3 as little as will do: one buffer, then half of the bytes, then all of them.
         buffers = sorted({variable.buffer for variable in movable})
         self._random.shuffle(buffers)
-        choices = [{one for one in movable if one.buffer == name} for name in buffers if buffers[1:]]
+        choices = [{one for one in movable if one.buffer == name} for name in buffers if len(buffers) > 1]
         choices += {one for one in sorted(movable) if self._random.getrandbits(1)}, set(movable)
         for solved in choices:
             found = self._ask(facts, model, {one: model[one] for one in variables - solved})
@@ -166,7 +177,7 @@ class Solver:
         if isinstance(word, int):
             return found
         unseen = self._words.differs(word, near.value(word))
-        while len(found) < 1 << word.unknown.bit_count():
+        while len(found) < (1 << word.unknown.bit_count()):
             if (model := self.find(unseen, facts, near)) is None:
                 break
             value = model.value(word)
@@ -180,7 +191,8 @@ class Solver:
 
     def bounds(self, word: Expr, facts: Sequence[Fact], near: Model, reach: int) -> tuple[int, int] | None:
         """The least and the most that the word can be, or None if those may lie over `reach` apart."""
-        words, start = self._words, near.value(word)
+        words = self._words
+        start = near.value(word)
 
         def furthest(distance: Word, limit: int) -> int | None:
             def passes(bound: int) -> bool:
@@ -191,7 +203,10 @@ class Solver:
             low, high = 0, limit
             while low < high:
                 middle = (low + high) // 2
-                low, high = (middle + 1, high) if passes(middle) else (low, middle)
+                if passes(middle):
+                    low = middle + 1
+                else:
+                    high = middle
             return low
 
         below = words.choose(words.below(word, start), words.subtract(start, word), 0)
@@ -205,7 +220,9 @@ class Solver:
 
     def _related(self, first: Fact, facts: Sequence[Fact]) -> list[Fact]:
         """That fact, and those which share a variable with it, directly or not."""
-        related, variables, rest = [first], set(first.variables), list(facts)
+        related = [first]
+        variables = set(first.variables)
+        rest = list(facts)
         while True:
             self.budget.spend(1 + len(rest) // _VISITS_PER_INSTRUCTION)
             touching = [fact for fact in reversed(rest) if not variables.isdisjoint(fact.variables)]
@@ -222,6 +239,7 @@ class Solver:
         return Formulas(self._words.bits)
 
     def _ask(self, facts: Sequence[Fact], near: Model, held: Mapping[Variable, int]) -> Model | None:
+        """Put the facts to Z3. None means impossible. If it finds no true model, `guessed` is set."""
         question = frozenset(fact.condition for fact in facts), frozenset(held.items())
         if question not in self._answers:
             answer = self._answers[question] = self._z3.solve([fact.condition for fact in facts], held)

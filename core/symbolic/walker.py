@@ -18,12 +18,18 @@ from .words import KEPT, Expr, Word, behind, is_secret
 #: The most values of one word that are followed apart.
 MAX_VALUES = 256
 #: The most addresses that a load, and a store, may choose from.
-MAX_LOADED, MAX_STORED = 1 << 16, 1024
+MAX_LOADED = 1 << 16
+MAX_STORED = 1024
 #: So many addresses are found one by one. More are taken to fill a range.
 _FEW_ADDRESSES = 16
-#: A call may fork this often. A few forks are always allowed, and more only while the call is short.
-MAX_FORKS, _FEW_FORKS, _LONG_CALL = 600, 16, 400_000
-_NAMED_WORDS, _NAMED_VARIABLES = 64, 3
+#: A call may fork this often.
+MAX_FORKS = 600
+#: A few forks are always allowed, and more only until the call has cost this many instructions.
+_FEW_FORKS = 16
+_LONG_CALL = 400_000
+#: A message looks up the names of this many words of RAM, and gives this many of the names.
+_NAMED_WORDS = 64
+_NAMED_VARIABLES = 3
 TOO_MUCH = "the calls are too many or too long to follow"
 
 
@@ -47,6 +53,8 @@ class TooManyPaths(Exception):
 
 
 class _Fork(Exception):
+    """The path becomes several, each of which starts the current instruction again."""
+
     def __init__(self, states: list[State], is_secret: bool) -> None:
         self.states, self.is_secret = states, is_secret
 
@@ -56,7 +64,7 @@ class _Covered(Exception):
 
 
 class _Region(NamedTuple):
-    """The paths that part at a secret decision, from the state `origin` until they meet again."""
+    """The paths that diverge at a secret decision, from the state `origin` until they meet again."""
 
     origin: State
     visited: set[Hashable]
@@ -77,7 +85,7 @@ def _grouped(states: Iterable[State], key: Callable[[State], Hashable]) -> list[
 
 def kept_behind(*words: Word) -> tuple[int, ...]:
     """The addresses of the words, left by earlier calls, that these depend on."""
-    variables = (one.detail for one in behind(*words) if one.op == "variable")
+    variables = (source.detail for source in behind(*words) if source.op == "variable")
     return tuple(dict.fromkeys(variable.offset for variable in variables if variable.buffer == KEPT))
 
 
@@ -89,14 +97,18 @@ def blamed(device: SymbolicDevice, addresses: Iterable[int]) -> str:
 
 
 class Walker:
-    """By default every decision forks, and an unknown address picks from a table."""
+    """A symbolic executor of one call at a time.
+
+    By default every decision forks, and an unknown address picks from a table.
+    """
 
     #: Whether paths may be told apart only by the shapes of their words, once there are too many.
     may_forget = True
 
     def __init__(self, device: SymbolicDevice, budget: Budget) -> None:
         self.device, self.budget, self.words = device, budget, device.instruction_set.words
-        self.solver, self.usage = Solver(self.words, budget), Usage()
+        self.solver = Solver(self.words, budget)
+        self.usage = Usage()
         self.gaps: dict[int, Gap] = {}
         #: Each branch with a way that it went, on any path.
         self.sides: set[tuple[int, int]] = set()
@@ -114,10 +126,13 @@ class Walker:
 
     def follow(self, memory: Memory, facts: tuple[Fact, ...], model: Model, exhaustive: bool) -> list[State]:
         """The state at the end of each path. Unless `exhaustive`, there may be more paths than that."""
-        self.memory, ends = memory, list[State]()
+        self.memory = memory
+        ends: list[State] = []
         #: The paths of this call that were given up.
         self.unfinished: list[State] = []
-        self._forks, self._first_budget, self._visited = 0, self.budget.left, set[Hashable]()
+        self._forks = 0
+        self._first_budget = self.budget.left
+        self._visited: set[Hashable] = set()
         start = State(self.device, facts, model)
         try:
             self._walk([start], ends, None)
@@ -131,13 +146,14 @@ class Walker:
         return ends
 
     def _give_up(self, reason: str) -> None:
-        """The last fork is the likeliest cause."""
+        """Note a gap at the last fork, which is the likeliest cause."""
         self.note((self._last_fork or Gap(self.unfinished[-1].address, ""))._replace(reason=reason))
 
     def note(self, gap: Gap) -> None:
         self.gaps.setdefault(gap.address, gap)
 
     def _walk(self, waiting: list[State], ends: list[State], region: _Region | None) -> None:
+        """Follow the waiting paths and their forks, and add those that finish to `ends`."""
         while waiting:
             state = waiting.pop()
             try:
@@ -147,9 +163,12 @@ class Walker:
                 if fork.is_secret and region is None:
                     waiting += self._reunite(state, fork.states)
                     continue
-                for one in fork.states:  # a side that no path has taken goes first
-                    is_new = (one.address, one.answers[-1]) not in self.sides
-                    waiting.insert(len(waiting) if is_new or self._forgets else 0, one)
+                for forked in fork.states:
+                    is_new = (forked.address, forked.answers[-1]) not in self.sides
+                    if is_new or self._forgets:  # a side that no path has taken is followed first
+                        waiting.append(forked)
+                    else:
+                        waiting.insert(0, forked)
             except Stop as stop:
                 variables = kept_behind(*stop.words, *(fact.condition for fact in reversed(state.facts)))
                 self.note(Gap(state.address, stop.reason, variables))
@@ -181,7 +200,8 @@ class Walker:
                     return
                 state.routine += 1
                 state.registers, state.flags = list(device.registers), list(device.flags)
-                state.target, state.has_passed_marks = device.routines[state.routine], False
+                state.target = device.routines[state.routine]
+                state.has_passed_marks = False
                 continue
             if target in device.skipped and not state.recording:
                 self.jump(state, self.words.bit_and(state.registers[LR], self.words.ones - 1))
@@ -207,8 +227,10 @@ class Walker:
         return address in marks.opening or (state.recording and address not in marks.closing)
 
     def _pass_marks(self, state: State, address: int) -> None:
-        was_recording, state.recording = state.recording, self._records(state, address)
-        state.round_marks += address in self.device.marks.rounds
+        was_recording = state.recording
+        state.recording = self._records(state, address)
+        if address in self.device.marks.rounds:
+            state.round_marks += 1
         if state.recording and not was_recording:
             self.opened(state, address)
 
@@ -222,23 +244,23 @@ class Walker:
                 raise _Covered
             visited.add(outline)
 
-    # Paths that part at a secret outside the window
+    # Paths that diverge at a secret outside the window
 
     def _is_meeting_point(self, state: State, address: int, region: _Region) -> bool:
         declassifies = region.meets_early and address in self.device.marks.declassifying
         return declassifies or address == self.device.stop or self._records(state, address)
 
-    def _reunite(self, origin: State, parted: list[State]) -> list[State]:
+    def _reunite(self, origin: State, diverged: list[State]) -> list[State]:
         """Follow the paths until they meet, and join them. What then differs between them is secret."""
         for meets_early in (True, False):
             ends: list[State] = []
-            self._walk(parted, ends, _Region(origin, set(), meets_early))
+            self._walk(diverged, ends, _Region(origin, set(), meets_early))
             if joined := self._joined_by_public_path(origin, ends):
                 return joined
             groups = _grouped(ends, _position)
             if len(groups) <= 1:
                 break
-            parted = ends
+            diverged = ends
         joined = [merged(self.words, self.memory, origin, group, self._forgets) for group in groups]
         if len(joined) > 1:
             self.kept_apart(origin, joined[0].facts[-1].condition)
@@ -248,7 +270,7 @@ class Walker:
         return joined
 
     def _joined_by_public_path(self, origin: State, ends: list[State]) -> list[State] | None:
-        """If public values parted the paths too, and alike whatever the secret, those are kept apart."""
+        """If public values split the paths too, and alike whatever the secret, those are kept apart."""
 
         def public_facts(end: State) -> tuple[Word, ...]:
             return tuple(
@@ -259,7 +281,7 @@ class Walker:
             return None
         joined = []
         for group in _grouped(ends, lambda end: (_position(end), public_facts(end))):
-            state = merged(self.words, self.memory, origin, group, False)
+            state = merged(self.words, self.memory, origin, group, forgot=False)
             facts = (*origin.facts, *map(Fact, public_facts(group[0])))
             if self.solver.find(self.words.xor(state.facts[-1].condition, 1), facts, state.model):
                 return None
@@ -271,7 +293,9 @@ class Walker:
 
     def decide(self, state: State, word: Word) -> int:
         """The outcome of a branch's condition, or the target of a jump."""
-        value = word if isinstance(word, int) else self.fork(state, word, self.parts_at_secret(state, word))
+        value = (
+            word if isinstance(word, int) else self.fork(state, word, self.diverges_at_secret(state, word))
+        )
         self.sides.add((state.address, value))
         return value
 
@@ -300,7 +324,8 @@ class Walker:
 
     def _assuming(self, state: State, word: Expr, value: int, model: Model) -> State:
         other = state.copy()
-        other.facts, other.model = (*state.facts, Fact(self.words.equal(word, value))), model
+        other.facts = (*state.facts, Fact(self.words.equal(word, value)))
+        other.model = model
         other.answers, other.answered = [*state.answers, value], 0
         return other
 
@@ -320,7 +345,8 @@ class Walker:
 
     def _candidates(self, state: State, address: Expr, most: int, stores: bool) -> Sequence[int]:
         """Every address that the word may be. In RAM, no more than those: a neighbour may be a secret."""
-        stride, (lowest, highest) = address.unknown & -address.unknown, self.words.span(address)
+        stride = address.unknown & -address.unknown  # its lowest unknown bit
+        lowest, highest = self.words.span(address)
         is_index = address.op == "add" and isinstance(address.operands[1], int)
         is_small = highest - lowest < most * stride
         is_constant = not stores and lowest in self.device.flash and highest in self.device.flash
@@ -331,7 +357,7 @@ class Walker:
                 if not (bounds := self.solver.bounds(address, state.facts, state.model, most * stride - 1)):
                     raise Stop("its address is not known", address)
                 lowest, highest = bounds
-        return [at for at in range(lowest, highest + 1, stride) if at & ~address.unknown == address.value]
+        return [at for at in range(lowest, highest + 1, stride) if (at & ~address.unknown) == address.value]
 
     def _reaches(self, state: State, address: Expr, *values: int) -> bool:
         return all(self.solver.find(self.words.equal(address, at), state.facts, state.model) for at in values)
@@ -349,16 +375,21 @@ class Walker:
         return self.words.declassify(word)
 
     def step_of(self, state: State, op: DecodedInstruction, place: MemoryPlace | None) -> Step:
-        address, declassifies = state.address, state.address in self.device.marks.declassifying
-        registers, is_conditional = tuple(state.registers), bool(state.if_then)
         return Step(
-            address, op, registers, is_conditional, state.recording, state.round_marks, declassifies, place
+            address=state.address,
+            op=op,
+            registers=tuple(state.registers),
+            in_it_block=bool(state.if_then),
+            recorded=state.recording,
+            round_marks=state.round_marks,
+            declassifies=state.address in self.device.marks.declassifying,
+            place=place,
         )
 
     # What subclasses change
 
-    def parts_at_secret(self, state: State, word: Expr) -> bool:
-        """Whether the paths that part at a branch on this word are to be joined again."""
+    def diverges_at_secret(self, state: State, word: Expr) -> bool:
+        """Whether the paths that diverge at a branch on this word are to be joined again."""
         return False
 
     def kept_apart(self, origin: State, first_way: Word) -> None:

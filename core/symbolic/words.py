@@ -33,15 +33,16 @@ class Shape(NamedTuple):
 
     def join(self, other: "Shape") -> "Shape":
         """The narrowest shape that covers both."""
-        unknown = self.unknown | other.unknown | self.value ^ other.value
+        unknown = self.unknown | other.unknown | (self.value ^ other.value)
         return Shape(self.value & ~unknown, unknown, self.secret | other.secret)
 
     def covers(self, other: "Shape") -> bool:
+        """Whether every word of the other shape has this one too."""
         return self.join(other) == self
 
     def with_bits(self, bits: int, source: "Shape") -> "Shape":
         """This shape, with `bits` taken from another."""
-        return Shape(*(own & ~bits | other & bits for own, other in zip(self, source, strict=True)))
+        return Shape(*((own & ~bits) | (other & bits) for own, other in zip(self, source, strict=True)))
 
 
 class Expr:
@@ -80,6 +81,7 @@ def behind(*words: Word) -> Iterator[Expr]:
 
 
 def _parts(word: Word) -> tuple[int, int, int]:
+    """A word's shape as a plain tuple, which is quicker to make than a `Shape`."""
     return (word, 0, 0) if isinstance(word, int) else (word.value, word.unknown, word.secret)
 
 
@@ -91,7 +93,8 @@ class Words:
     """Arithmetic on words of one width. A comparison gives 0 or 1. `rules` has each operation on numbers."""
 
     def __init__(self, bits: int) -> None:
-        self.bits, self.ones = bits, (1 << bits) - 1
+        self.bits = bits
+        self.ones = (1 << bits) - 1
         self._made = 0
         self._known: dict[Hashable, Expr] = {}
         ones, signed = self.ones, self.signed
@@ -99,15 +102,15 @@ class Words:
             "and": lambda a, b: a & b,
             "or": lambda a, b: a | b,
             "xor": lambda a, b: a ^ b,
-            "add": lambda a, b: a + b & ones,
-            "subtract": lambda a, b: a - b & ones,
-            "multiply": lambda a, b: a * b & ones,
-            "high product": lambda a, b: a * b >> bits,
+            "add": lambda a, b: (a + b) & ones,
+            "subtract": lambda a, b: (a - b) & ones,
+            "multiply": lambda a, b: (a * b) & ones,
+            "high product": lambda a, b: (a * b) >> bits,
             "divide": lambda a, b: a // b if b else ones,
             "remainder": lambda a, b: a % b if b else a,
-            "left": lambda a, b: a << min(b, bits) & ones,
+            "left": lambda a, b: (a << min(b, bits)) & ones,
             "right": lambda a, b: a >> min(b, bits),
-            "signed right": lambda a, b: signed(a) >> min(b, bits) & ones,
+            "signed right": lambda a, b: (signed(a) >> min(b, bits)) & ones,
             "equal": lambda a, b: int(a == b),
             "below": lambda a, b: int(a < b),
             "choose": lambda condition, a, b: a if condition else b,
@@ -116,14 +119,15 @@ class Words:
         }
 
     def signed(self, value: int) -> int:
-        return value - (value >> self.bits - 1 << self.bits)
+        return value - ((value >> (self.bits - 1)) << self.bits)
 
     def _make(self, op: str, operands: tuple[Word, ...], value: int, unknown: int, secret: int) -> Word:
+        """An expression with this shape, or a plain number if no bit is unknown."""
         unknown &= self.ones
         value &= self.ones & ~unknown
-        return self._shared(op, operands, value, unknown, secret & unknown) if unknown else value
+        return self._interned(op, operands, value, unknown, secret & unknown) if unknown else value
 
-    def _shared(
+    def _interned(
         self, op: str, operands: tuple[Word, ...], value: int, unknown: int, secret: int, detail: Any = None
     ) -> Expr:
         """One operation on the same operands gives the same object, on whatever path or call it is done."""
@@ -143,7 +147,7 @@ class Words:
     # Variables
 
     def variable(self, name: Variable, shape: Shape) -> Word:
-        return self._shared("variable", (), *shape, name) if shape.unknown else shape.value
+        return self._interned("variable", (), *shape, name) if shape.unknown else shape.value
 
     def anything(self, shape: Shape) -> Word:
         """A new variable that has nothing to do with any other."""
@@ -156,6 +160,7 @@ class Words:
         return self.anything(Shape(0, unknown, unknown if any(map(is_secret, operands)) else 0))
 
     def declassify(self, a: Word) -> Word:
+        """The same value, with no bit secret."""
         return a if isinstance(a, int) else self._make("declassify", (a,), a.value, a.unknown, 0)
 
     # Logic
@@ -169,8 +174,8 @@ class Words:
         may_a, may_b = a.value | a.unknown, value | unknown
         if a is b or not may_a & ~value:
             return a
-        unknown = a.unknown & may_b | unknown & may_a
-        return self._make("and", (a, b), a.value & value, unknown, a.secret & may_b | secret & may_a)
+        unknown = (a.unknown & may_b) | (unknown & may_a)
+        return self._make("and", (a, b), a.value & value, unknown, (a.secret & may_b) | (secret & may_a))
 
     def bit_or(self, a: Word, b: Word) -> Word:
         if isinstance(a, int):
@@ -221,7 +226,9 @@ class Words:
         for other in set(map(shape_of, entries)):
             shape = shape.join(other)
         secret = shape.unknown if address.secret else shape.secret
-        return self._shared("look up", (address, *entries), shape.value, shape.unknown, secret, tuple(table))
+        return self._interned(
+            "look up", (address, *entries), shape.value, shape.unknown, secret, tuple(table)
+        )
 
     # Shifts and fields
 
@@ -251,13 +258,14 @@ class Words:
         return self.bit_or(self.right(a, amount), around)
 
     def field(self, a: Word, lowest: int, width: int, signed: bool = False) -> Word:
+        """The `width` bits from bit `lowest`, extended with zeros or with their sign."""
         if not signed:
             return self.bit_and(self.right(a, lowest), (1 << width) - 1)
         return self.shift("signed right", self.left(a, self.bits - lowest - width), self.bits - width)
 
     def insert(self, into: Word, source: Word, lowest: int, width: int) -> Word:
         """The low `width` bits of `source` replace those of `into` from bit `lowest`."""
-        place = (1 << width) - 1 << lowest & self.ones
+        place = (((1 << width) - 1) << lowest) & self.ones
         return self.bit_or(
             self.bit_and(into, self.ones & ~place), self.bit_and(self.left(source, lowest), place)
         )
@@ -274,15 +282,16 @@ class Words:
     def add(self, a: Word, b: Word) -> Word:
         if isinstance(a, int):
             if isinstance(b, int):
-                return a + b & self.ones
+                return (a + b) & self.ones
             a, b = b, a
         if b == 0:
             return a
         value, unknown, secret = _parts(b)
         # A carry goes no further than it does between the smallest and the largest sum.
         smallest = a.value + value
-        unknown = (smallest ^ smallest + a.unknown + unknown) | a.unknown | unknown
+        unknown = (smallest ^ (smallest + a.unknown + unknown)) | a.unknown | unknown
         secret |= a.secret
+        # `secret | -secret` is every bit from the lowest secret one up, which its carry may reach.
         return self._make("add", (a, b), smallest, unknown, secret | -secret)
 
     def subtract(self, a: Word, b: Word) -> Word:
@@ -292,22 +301,25 @@ class Words:
             return 0
         value, unknown, secret = _parts(a)
         middle = value - b.value
-        unknown = (middle + unknown ^ middle - b.unknown) | unknown | b.unknown
+        unknown = ((middle + unknown) ^ (middle - b.unknown)) | unknown | b.unknown
         secret |= b.secret
         return self._make("subtract", (a, b), middle, unknown, secret | -secret)
 
     def multiply(self, a: Word, b: Word) -> Word:
         if isinstance(a, int) and isinstance(b, int):
-            return a * b & self.ones
-        (value_a, unknown_a, secret_a), (value_b, unknown_b, secret_b) = _parts(a), _parts(b)
+            return (a * b) & self.ones
+        value_a, unknown_a, secret_a = _parts(a)
+        value_b, unknown_b, secret_b = _parts(b)
         most_a, most_b = value_a | unknown_a, value_b | unknown_b
+        # The product has as many low zeros as both factors together, and is at most that of their largest.
         lowest = (most_a & -most_a) * (most_b & -most_b)
-        unknown = (1 << (most_a * most_b).bit_length()) - 1 & -lowest
+        unknown = ((1 << (most_a * most_b).bit_length()) - 1) & -lowest
         secret = secret_a | secret_b
         return self._make("multiply", (a, b), 0, unknown, secret | -secret)
 
     def high_product(self, a: Word, b: Word, signed_a: bool = False, signed_b: bool = False) -> Word:
-        most = self.largest(a) * self.largest(b) >> self.bits
+        """The upper word of the double-width product."""
+        most = (self.largest(a) * self.largest(b)) >> self.bits
         high = self._mixed("high product", (a, b), (1 << most.bit_length()) - 1)
         for factor, other, is_signed in ((a, b, signed_a), (b, a, signed_b)):
             if is_signed:
@@ -346,12 +358,13 @@ class Words:
         if isinstance(a, Expr) and a.op == "add" and depth:
             (low_a, high_a), (low_b, high_b) = (self.span(operand, depth - 1) for operand in a.operands)
             wraps = (low_a + low_b) >> self.bits
-            if wraps == (high_a + high_b) >> self.bits:
-                return low_a + low_b & self.ones, high_a + high_b & self.ones
+            if wraps == ((high_a + high_b) >> self.bits):
+                return (low_a + low_b) & self.ones, (high_a + high_b) & self.ones
         return lowest, highest
 
     def equal(self, a: Word, b: Word) -> Word:
-        (value_a, unknown_a, _), (value_b, unknown_b, _) = _parts(a), _parts(b)
+        value_a, unknown_a, _ = _parts(a)
+        value_b, unknown_b, _ = _parts(b)
         if (value_a ^ value_b) & ~(unknown_a | unknown_b):
             return 0
         return 1 if a is b else self._mixed("equal", (a, b), 1)
@@ -360,8 +373,9 @@ class Words:
         return self.xor(self.equal(a, b), 1)
 
     def below(self, a: Word, b: Word, signed: bool = False) -> Word:
+        """1 where a < b, and otherwise 0."""
         if signed:
-            top = 1 << self.bits - 1
+            top = 1 << (self.bits - 1)
             a, b = self.xor(a, top), self.xor(b, top)
         if self.largest(a) < _parts(b)[0]:
             return 1

@@ -17,7 +17,7 @@ from .conclusion import Conclusion
 from .every_call import SURVEY_BUDGET, Outcome, check_every_command
 from .first_inputs import first_rows
 from .messages import DECIDED, SKIPPED, blame, listed
-from .paths import Exploration, Site, Witness
+from .paths import EngineSite, EngineWitness, Exploration
 from .taint import Tracked, TrackedExternal, TrackedHarness
 
 #: Each finding's kind, and what the secret decides.
@@ -28,20 +28,23 @@ _KINDS = {
     SEEN_CONDITION: ("variable-time", SKIPPED),
 }
 _CONDITIONAL = (SEEN_BRANCH, SEEN_CONDITION)
-#: Others' firmware is watched for this many of the last rows, which are random.
+#: External firmware is watched for this many of the last rows, which are random.
 _WATCHED_CALLS = 18
 
 
 def _explore(bench: Simulator, request: Request, operation: Operation, seed: int) -> Exploration:
-    plan, secret = request.chosen_plan, request.secrets(operation)
-    subject = (TrackedExternal if bench.image.external else TrackedHarness)(bench, operation, secret)
-    rows = first_rows(subject, request.constants(operation, plan or INPUT_PLAN), secret, seed)
+    """Run the first inputs, and those that they lead to, with the secrets tracked."""
+    secret = request.secrets(operation)
+    tracked = TrackedExternal if bench.image.external else TrackedHarness
+    subject = tracked(bench, operation, secret)
+    rows = first_rows(subject, request.constants(operation, request.chosen_plan or INPUT_PLAN), secret, seed)
     exploration = Exploration(subject, list(rows))
     exploration.explore(only_while_plain=not bench.image.external)
     return exploration
 
 
 def _check_commands(subject: TrackedExternal, request: Request, seed: int, cycles: int) -> Outcome:
+    """Follow every path of external firmware's commands. `cycles` is the longest that was seen."""
     if cycles > SURVEY_BUDGET:
         return Outcome(doubts=["the command is too long to follow on all its paths"])
     operation = subject.operation
@@ -50,7 +53,7 @@ def _check_commands(subject: TrackedExternal, request: Request, seed: int, cycle
     return check_every_command(subject.handlers(rows[-1 - _WATCHED_CALLS : -1]))
 
 
-def _observed(program: Program, site: Site, value: int) -> str:
+def _observed(program: Program, site: EngineSite, value: int) -> str:
     if site.seen == SEEN_ADDRESS:
         return f"{value:#010x}"
     if site.seen == SEEN_CONDITION:
@@ -59,42 +62,46 @@ def _observed(program: Program, site: Site, value: int) -> str:
         return f"{program.fewest_cycles(site.address) + value} cycles"
     if value not in (0, 1, 0xFFFF_FFFF):
         return f"to {value & ~1:#010x}"
-    return (
-        "taken" if bool(value) != program.instruction(site.address).text.startswith("cbnz") else "not taken"
-    )
+    is_inverted = program.instruction(site.address).text.startswith("cbnz")  # its value is "is zero"
+    return "taken" if bool(value) != is_inverted else "not taken"
 
 
-def _finding(program: Program, subject: Tracked, site: Site, witness: Witness) -> TimingFinding:
-    """The line is the caller's for a library routine, and the comparison's for an IT block."""
-    (kind, decided), names = _KINDS[site.seen], subject.names(witness.sources)
+def _finding(program: Program, subject: Tracked, site: EngineSite, witness: EngineWitness) -> TimingFinding:
+    """A site as a finding.
+
+    The line is the caller's for a library routine, and the comparison's for an IT block.
+    """
+    kind, decided = _KINDS[site.seen]
+    names = subject.names(witness.sources)
     instruction = program.instruction(site.address)
     by_comparison = site.seen in _CONDITIONAL and program.if_then_state(site.address)
-    places = [
-        *map(program.instruction, (witness.compared if by_comparison else site.address, *witness.callers))
-    ]
+    blamed = witness.compared if by_comparison else site.address
+    places = [program.instruction(address) for address in (blamed, *witness.callers)]
     description, own = blame(subject.image, site.address, places, names, decided)
     if not witness.rows:
         description += "; no two inputs that show it were found. If it is no secret, see MASKLAB_PUBLIC"
     return TimingFinding(
-        kind,
-        description,
-        name_of(subject.image, subject.operation),
-        tuple(subject.describe(row, "random" in names) for row in witness.rows),
-        tuple(_observed(program, site, value) for value in witness.values),
-        names,
-        site.address,
-        instruction.text,
-        own.file,
-        own.line,
+        kind=kind,
+        description=description,
+        operation=name_of(subject.image, subject.operation),
+        inputs=tuple(subject.describe(row, "random" in names) for row in witness.rows),
+        observed=tuple(_observed(program, site, value) for value in witness.values),
+        depends_on=names,
+        address=site.address,
+        instruction=instruction.text,
+        file=own.file,
+        line=own.line,
     )
 
 
 def _notes(program: Program, explorations: list[Exploration], kinds: set[str]) -> Iterator[str]:
     if kinds == {"address"}:
         yield "Addresses change the time only where there is a cache, as before the flash of an STM32F4."
-    if products := listed(program.instruction(address) for one in explorations for address in one.products):
+    if products := listed(
+        program.instruction(address) for exploration in explorations for address in exploration.products
+    ):
         yield f"The long multiply at {products} would vary on a Cortex-M3; see --platform."
-    if kinds and any(one.given_up for one in explorations):
+    if kinds and any(exploration.given_up for exploration in explorations):
         yield (
             f"Some inputs were given up after {INSTRUCTION_LIMIT:,} instructions or {MAX_CHECKS:,} "
             "decisions, so there may be more findings."
@@ -108,7 +115,7 @@ def _doubts(program: Program, exploration: Exploration) -> Iterator[str]:
 
 
 def _needs_every_call(exploration: Exploration, is_open: bool) -> bool:
-    """Whether the engine's inputs leave the verdict open, or may have parted only on a public value."""
+    """Whether the engine's inputs leave the verdict open, or may have diverged only on a public value."""
     if is_open:
         return not (exploration.is_plain and exploration.is_complete)
     image = exploration.subject.image
@@ -120,36 +127,53 @@ def _needs_every_call(exploration: Exploration, is_open: bool) -> bool:
 def check_on_simulator(
     bench: Simulator, request: Request, seed: int, progress: Progress | None
 ) -> DudectResult:
-    image, operations, explorations = bench.image, request.operations(), list[Exploration]()
+    """Run inputs on the engine, then follow every path symbolically if the verdict is still open."""
+    image = bench.image
+    operations = request.operations()
+    explorations: list[Exploration] = []
     program = load_program(image, bench.rules)
     conclusion = Conclusion(request, program.instruction)
     for done, operation in enumerate(operations):
         if progress:
             progress(done, len(operations))
-        explorations.append(one := _explore(bench, request, operation, seed))
-        is_open = not (one.found or conclusion.findings)
-        if is_open and isinstance(one.subject, TrackedExternal):
-            conclusion.accept(_check_commands(one.subject, request, seed, max(one.cycles, default=0)))
-        elif _needs_every_call(one, is_open):
+        exploration = _explore(bench, request, operation, seed)
+        explorations.append(exploration)
+        is_open = not (exploration.found or conclusion.findings)
+        if is_open and isinstance(exploration.subject, TrackedExternal):
+            conclusion.accept(
+                _check_commands(exploration.subject, request, seed, max(exploration.cycles, default=0))
+            )
+        elif _needs_every_call(exploration, is_open):
             snapshot = bench.device.snapshot(operation)
             outcome = conclusion.settle(
                 operation, device_of(image, snapshot, operation, request.unvaried(operation))
             )
             if not outcome.doubts:
-                one.found.clear()
+                exploration.found.clear()
             elif not outcome.differences:  # the engine is quicker, and may yet find a leak
-                one.explore()
-            one.paths = max(one.paths, outcome.paths)
-        conclusion.add([_finding(program, one.subject, *found) for found in one.found.items()])
-        conclusion.doubts += _doubts(program, one)
-    conclusion.require_a_window(cycles for one in explorations for cycles in one.cycles)
+                exploration.explore()
+            exploration.paths = max(exploration.paths, outcome.paths)
+        conclusion.add(
+            [_finding(program, exploration.subject, *found) for found in exploration.found.items()]
+        )
+        conclusion.doubts += _doubts(program, exploration)
+    conclusion.require_a_window(cycles for exploration in explorations for cycles in exploration.cycles)
     runs = tuple(
-        ExactRun(name_of(image, one.subject.operation), one.paths, tuple(one.cycles)) for one in explorations
+        ExactRun(name_of(image, exploration.subject.operation), exploration.paths, tuple(exploration.cycles))
+        for exploration in explorations
     )
     subject = f"{image.title} on a simulated {image.platform.name}"
     summary = conclusion.summary(subject, "a branch, an address or a cycle count")
     findings = tuple(conclusion.findings)
     notes = (*_notes(program, explorations, {finding.kind for finding in findings}), *conclusion.notes())
     return DudectResult(
-        conclusion.leak, summary, "sim", image.title, "modelled cycles", seed, findings, runs, notes
+        conclusion.leak,
+        summary,
+        on="sim",
+        title=image.title,
+        unit="modelled cycles",
+        seed=seed,
+        findings=findings,
+        runs=runs,
+        notes=notes,
     )

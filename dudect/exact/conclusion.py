@@ -7,6 +7,7 @@ from ...capture.inputs.calls import Operation
 from ...core.errors import MasklabError
 from ...core.symbolic.concrete import Event
 from ...core.symbolic.device import RANDOM, Decision, SymbolicDevice
+from ...core.symbolic.execution import EMPTY_WINDOW
 from ...core.traces.source import CodeLocation
 from ...core.verdict import Verdict
 from ...firmware import Image
@@ -15,6 +16,9 @@ from ..results import TimingFinding
 from .every_call import Difference, Outcome, check_every_call, differences
 from .messages import DECIDED, SKIPPED, blame, listed, not_constant, varied
 
+#: The summary names the first doubt, and the notes this many more.
+_FURTHER_DOUBTS = 4
+#: Each finding's kind, and what the secret decides.
 _KINDS = {
     Decision.BRANCH: ("branch", DECIDED["branch"]),
     Decision.OPENING: ("branch", "whether the window opens, or where"),
@@ -41,29 +45,34 @@ def _observed(device: SymbolicDevice, event: Event) -> str:
 def finding_of(
     image: Image, operation: Operation, device: SymbolicDevice, difference: Difference
 ) -> TimingFinding:
-    site, first = difference.site, difference.events[0]
+    """A difference between two runs as a finding."""
+    site = difference.site
+    first = difference.events[0]
     kind, decided = _KINDS[site.decision]
-    places = [*map(device.instruction, (site.address, *first.callers))]
+    places = [device.instruction(address) for address in (site.address, *first.callers)]
     description, own = blame(image, site.address, places, difference.sources, decided)
     call = len(difference.inputs[0])
     if call > 1:
         description += f", in call {call:,} after a reset"
     hidden = () if RANDOM in difference.sources else (RANDOM,)
     runs = [
-        [{name: data.hex() for name, data in one.items() if data and name not in hidden} for one in calls]
+        [
+            {name: data.hex() for name, data in inputs.items() if data and name not in hidden}
+            for inputs in calls
+        ]
         for calls in difference.inputs
     ]
     return TimingFinding(
-        kind,
-        description,
-        name_of(image, operation),
-        tuple(calls[-1] for calls in runs),
-        tuple(_observed(device, event) for event in difference.events),
-        difference.sources,
-        site.address,
-        places[0].text,
-        own.file,
-        own.line,
+        kind=kind,
+        description=description,
+        operation=name_of(image, operation),
+        inputs=tuple(calls[-1] for calls in runs),
+        observed=tuple(_observed(device, event) for event in difference.events),
+        depends_on=difference.sources,
+        address=site.address,
+        instruction=places[0].text,
+        file=own.file,
+        line=own.line,
         earlier_inputs=tuple(tuple(calls[:-1]) for calls in runs) if call > 1 else (),
     )
 
@@ -80,13 +89,16 @@ class Conclusion:
     outcomes: list[Outcome] = field(default_factory=list)
 
     def add(self, findings: Sequence[TimingFinding]) -> None:
-        """One finding is kept for each instruction and kind, with inputs if any has some."""
-        chosen = {(one.address, one.kind): one for one in self.findings}
+        """Add findings. One is kept for each instruction and kind, with inputs if any has some."""
+        chosen = {(finding.address, finding.kind): finding for finding in self.findings}
         for finding in findings:
             earlier = chosen.get((finding.address, finding.kind))
             if earlier is None or (finding.inputs and not earlier.inputs):
                 chosen[finding.address, finding.kind] = finding
-        self.findings = sorted(chosen.values(), key=lambda one: (one.kind == "address", not one.inputs))
+        # Addresses come last, since they matter only with a cache.
+        self.findings = sorted(
+            chosen.values(), key=lambda finding: (finding.kind == "address", not finding.inputs)
+        )
 
     def settle(self, operation: Operation, device: SymbolicDevice, is_endless: bool = False) -> Outcome:
         """Check every path of every call of an operation in which running some inputs showed nothing.
@@ -94,7 +106,12 @@ class Conclusion:
         Of a call that seems endless, only the beginning is searched.
         """
         outcome = Outcome(differences(device)) if is_endless else check_every_call(device)
-        self.add([finding_of(self.request.image, operation, device, one) for one in outcome.differences])
+        self.add(
+            [
+                finding_of(self.request.image, operation, device, difference)
+                for difference in outcome.differences
+            ]
+        )
         self.accept(outcome)
         return outcome
 
@@ -103,11 +120,9 @@ class Conclusion:
         self.doubts += outcome.doubts
 
     def require_a_window(self, lengths: Iterable[int]) -> None:
-        """`lengths` are those of the window on the inputs that were run."""
+        """Refuse to pass an empty window. `lengths` are the window's on the inputs that were run."""
         if self.leak is False and not any(lengths) and not any(outcome.opens for outcome in self.outcomes):
-            raise MasklabError(
-                "the window is empty: no instruction runs between MASKLAB_BEGIN and MASKLAB_END"
-            )
+            raise MasklabError(EMPTY_WINDOW)
 
     @property
     def leak(self) -> bool | None:
@@ -117,7 +132,7 @@ class Conclusion:
         return listed(self.instruction(address) for outcome in self.outcomes for address in outcome.outside)
 
     def summary(self, subject: str, decided: str) -> str:
-        """`decided` lists what no secret may decide."""
+        """The verdict in words. `decided` lists what no secret may decide."""
         if self.findings:
             return not_constant(subject, self.findings)
         if self.doubts:
@@ -133,7 +148,9 @@ class Conclusion:
 
     def notes(self) -> Iterator[str]:
         if not self.findings:
-            yield from (f"Also, {doubt}." for doubt in list(dict.fromkeys(self.doubts))[1:5])
+            yield from (
+                f"Also, {doubt}." for doubt in list(dict.fromkeys(self.doubts))[1 : 1 + _FURTHER_DOUBTS]
+            )
         if self.leak is None:
             yield (
                 "To settle it, bound the value with a mask or a comparison, mark what is no secret with "

@@ -10,6 +10,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from ...capture.symbolic.external import Handler
+from ...core.activity import activity
 from ...core.symbolic.calls import QUICK, Patience, Survey, search, survey
 from ...core.symbolic.concrete import Event, Runner, inputs_of
 from ...core.symbolic.device import Decision, MemoryPlace, State, SymbolicDevice
@@ -19,7 +20,8 @@ from ...core.symbolic.walker import Gap, Walker, blamed, kept_behind
 from ...core.symbolic.words import Expr, Shape, Word, behind, shape_of
 
 #: The instructions that may be run to cover all calls, and to find two that differ.
-SURVEY_BUDGET, SEARCH_BUDGET = 1_500_000, 350_000
+SURVEY_BUDGET = 1_500_000
+SEARCH_BUDGET = 350_000
 #: In the search, a place is tried on this many paths of each call.
 _TRIES_IN_A_CALL = 3
 #: Two runs are compared for this many instructions past the suspect.
@@ -28,7 +30,9 @@ _SPARE_STEPS = 2000
 _TURNS = 4
 
 
-class Site(NamedTuple):
+class SymbolicSite(NamedTuple):
+    """An instruction, and what symbolic execution found that a word decides there."""
+
     address: int
     decision: Decision
 
@@ -52,7 +56,7 @@ class _Suspect(NamedTuple):
 class Difference(NamedTuple):
     """The first thing in which two runs from a reset differ, as each showed it, and their inputs by call."""
 
-    site: Site
+    site: SymbolicSite
     events: tuple[Event, Event]
     inputs: tuple[list[dict[str, bytes]], list[dict[str, bytes]]]
     #: The buffers that the deciding word depends on.
@@ -61,7 +65,10 @@ class Difference(NamedTuple):
 
 @dataclass
 class Outcome:
-    """With no `differences` and no `doubts`, no secret decides anything in the window of any call."""
+    """The result of following every call.
+
+    With no `differences` and no `doubts`, no secret decides anything in the window of any call.
+    """
 
     differences: list[Difference] = field(default_factory=list)
     #: What was not settled, each as a clause.
@@ -76,29 +83,32 @@ class Outcome:
 
 
 def _is_declassified(word: Word) -> bool:
-    return any(one.op == "declassify" for one in behind(word))
+    return any(source.op == "declassify" for source in behind(word))
 
 
-class _Timer(Walker):
-    """Notes what a secret may decide in the window, and then follows only one way."""
+class _TimingWalker(Walker):
+    """A walker that notes what a secret may decide in the window, and then follows only one way."""
 
     def __init__(
         self, device: SymbolicDevice, budget: Budget, tries: int = 1, forks_on_moves: bool = False
     ) -> None:
         """With `forks_on_moves`, a conditional move on a public condition is followed as a branch is."""
         super().__init__(device, budget)
-        self._tries, self._forks_on_moves = tries, forks_on_moves
+        self._tries = tries
+        self._forks_on_moves = forks_on_moves
         #: Whether both outcomes of such a move went into one word, which is then secret if either is.
         self.has_merged_moves = False
-        self.suspects: dict[Site, list[_Suspect]] = {}
-        self.outside, self.public = set[int](), set[int]()
+        self.suspects: dict[SymbolicSite, list[_Suspect]] = {}
+        #: As in `Outcome`.
+        self.outside: set[int] = set()
+        self.public: set[int] = set()
         self.opens = False
 
     def opened(self, state: State, address: int) -> None:
         self.opens = True
 
     def _suspect(self, state: State, decision: Decision, word: Word) -> None:
-        suspects = self.suspects.setdefault(Site(state.address, decision), [])
+        suspects = self.suspects.setdefault(SymbolicSite(state.address, decision), [])
         if len(suspects) < self._tries:
             suspects.append(_Suspect(word, state.facts, state.model, state.declassified, self.steps))
 
@@ -113,7 +123,7 @@ class _Timer(Walker):
         if not state.recording:
             self.outside.add(state.address)
             return False
-        if Site(state.address, decision) not in self.suspects:
+        if SymbolicSite(state.address, decision) not in self.suspects:
             other = self.words.differs(word, state.model.value(word))
             if self.solver.find(other, state.facts, state.model) is None:
                 return False
@@ -139,7 +149,7 @@ class _Timer(Walker):
             self.has_merged_moves = True
         return condition
 
-    def parts_at_secret(self, state: State, word: Expr) -> bool:
+    def diverges_at_secret(self, state: State, word: Expr) -> bool:
         return bool(word.secret)
 
     def kept_apart(self, origin: State, first_way: Word) -> None:
@@ -158,7 +168,10 @@ class _Timer(Walker):
 def _first_difference(
     device: SymbolicDevice, models: Sequence[Model], calls: int, steps: int
 ) -> tuple[Event, Event] | None:
-    """None if the runs are alike, or if they first differ in a value that is declared public."""
+    """Run two models' inputs, and return the first events that differ.
+
+    None if the runs are alike, or if they first differ in a value that is declared public.
+    """
     runners = [Runner(device, Budget(steps)) for _ in models]
     for runner, model in zip(runners, models, strict=True):
         if runner.run(model, calls):  # a window that never opens differs from one that does
@@ -169,8 +182,10 @@ def _first_difference(
     return None
 
 
-def _confirmed(walker: _Timer, site: Site, suspect: _Suspect, calls: int) -> Difference | None:
-    words, first, device = walker.words, suspect.model, walker.device
+def _confirmed(walker: _TimingWalker, site: SymbolicSite, suspect: _Suspect, calls: int) -> Difference | None:
+    """Look for a second input that changes the suspect word, and run both to see them differ."""
+    words, device = walker.words, walker.device
+    first = suspect.model
     agreed = (Fact(words.equal(word, first.value(word))) for word in suspect.declassified)
     other = words.differs(suspect.word, first.value(suspect.word))
     if (second := walker.solver.find(other, (*suspect.facts, *agreed), first)) is None:
@@ -181,21 +196,23 @@ def _confirmed(walker: _Timer, site: Site, suspect: _Suspect, calls: int) -> Dif
         return None
     count = min(event.call for event in events) + 1
     inputs = [[inputs_of(device, model, call) for call in range(count)] for model in (first, second)]
-    buffers = {one.detail.buffer for one in behind(suspect.word) if one.op == "variable"}
+    buffers = {source.detail.buffer for source in behind(suspect.word) if source.op == "variable"}
     sources = tuple(buffer.name for buffer in device.buffers if buffer.name in buffers)
     if events[0].kind is events[1].kind is not Decision.OPENING:  # it may come before the suspect
         assert events[0].kind
-        site = Site(events[0].address, events[0].kind)
+        site = SymbolicSite(events[0].address, events[0].kind)
     return Difference(site, events, (inputs[0], inputs[1]), sources)
 
 
+@activity("Searching for two inputs that take different times")
 def differences(device: SymbolicDevice, usage: Usage | None = None) -> list[Difference]:
-    """Those of the earliest call that shows any."""
-    walker = _Timer(device, Budget(SEARCH_BUDGET), _TRIES_IN_A_CALL)
+    """Search real calls for pairs of inputs that differ. Returns those of the earliest call that has any."""
+    walker = _TimingWalker(device, Budget(SEARCH_BUDGET), _TRIES_IN_A_CALL)
     walker.usage = usage or walker.usage
-    found: dict[Site, Difference] = {}
+    found: dict[SymbolicSite, Difference] = {}
     for call in search(walker):
-        left, walker.budget.left = walker.budget.left, SEARCH_BUDGET  # what was found by now is worth a try
+        left = walker.budget.left
+        walker.budget.left = SEARCH_BUDGET  # what was found by now is worth a try
         try:
             for site, suspects in walker.suspects.items():
                 tries = (_confirmed(walker, site, suspect, call.memory.call + 1) for suspect in suspects)
@@ -210,47 +227,47 @@ def differences(device: SymbolicDevice, usage: Usage | None = None) -> list[Diff
     return list(found.values())
 
 
-def _doubts(walker: _Timer, gaps: Iterable[Gap]) -> Iterator[str]:
-    device, lines = walker.device, dict[tuple[str, str], list[int]]()
+def _doubts(walker: _TimingWalker, gaps: Iterable[Gap]) -> Iterator[str]:
+    device = walker.device
+    lines: dict[tuple[str, str], list[int]] = {}
     for site, (suspect, *_) in walker.suspects.items():
         what = "whether the window opens" if site.decision is Decision.OPENING else "what happens"
         lines.setdefault((what, device.instruction(site.address).place), []).extend(suspect.variables)
     for (what, place), kept in lines.items():
-        yield f"a secret may decide {what} at {place}, though no inputs were found that show it" + blamed(
-            device, kept
-        )
+        cause = blamed(device, kept)
+        yield f"a secret may decide {what} at {place}, though no inputs were found that show it{cause}"
     for address, reason, variables in gaps:
-        yield f"the code was not followed past {device.instruction(address).place}, since {reason}" + blamed(
-            device, variables
-        )
+        cause = blamed(device, variables)
+        yield f"the code was not followed past {device.instruction(address).place}, since {reason}{cause}"
 
 
-def _surveyed(device: SymbolicDevice, patience: Patience, forks_on_moves: bool) -> tuple[_Timer, Survey]:
-    walker = _Timer(device, Budget(SURVEY_BUDGET), forks_on_moves=forks_on_moves)
+def _surveyed(
+    device: SymbolicDevice, patience: Patience, forks_on_moves: bool
+) -> tuple[_TimingWalker, Survey]:
+    walker = _TimingWalker(device, Budget(SURVEY_BUDGET), forks_on_moves=forks_on_moves)
     return walker, survey(walker, patience)
 
 
-def _closely_surveyed(device: SymbolicDevice, forks_on_moves: bool = False) -> tuple[_Timer, Survey]:
+def _closely_surveyed(device: SymbolicDevice, forks_on_moves: bool = False) -> tuple[_TimingWalker, Survey]:
     """A quick survey, or a closer one if that leaves doubts which its own coarseness may have caused."""
     walker, found = _surveyed(device, QUICK, forks_on_moves)
-    behind = [suspects[0].variables for suspects in walker.suspects.values()]
-    if (behind or found.gaps) and (patience := found.more_patience(behind)):
-        closer = _surveyed(device, patience, forks_on_moves)
-        if not closer[1].is_unfinished:
-            walker, found = closer
+    causes = [suspects[0].variables for suspects in walker.suspects.values()]
+    if (causes or found.gaps) and (patience := found.more_patience(causes)):
+        closer_walker, closer = _surveyed(device, patience, forks_on_moves)
+        if not closer.is_unfinished:
+            walker, found = closer_walker, closer
     if walker.suspects and walker.has_merged_moves:
-        closer = _closely_surveyed(device, forks_on_moves=True)
-        if not closer[1].gaps:
-            return closer
+        closer_walker, closer = _closely_surveyed(device, forks_on_moves=True)
+        if not closer.gaps:
+            return closer_walker, closer
     return walker, found
 
 
-def _outcome(walker: _Timer, found: Survey) -> Outcome:
+def _outcome(walker: _TimingWalker, found: Survey) -> Outcome:
     return Outcome(
-        [],
-        list(_doubts(walker, found.gaps)),
-        walker.outside,
-        walker.public,
+        doubts=list(_doubts(walker, found.gaps)),
+        outside=walker.outside,
+        public=walker.public,
         paths=max(len(call.ends) for call in found.calls),
         keeps_state=any(call.memory.kept for call in found.calls),
         opens=walker.opens,
@@ -258,6 +275,7 @@ def _outcome(walker: _Timer, found: Survey) -> Outcome:
 
 
 def check_every_call(device: SymbolicDevice) -> Outcome:
+    """Survey all calls and, if that leaves doubts, search for inputs that confirm them."""
     walker, found = _closely_surveyed(device)
     outcome = _outcome(walker, found)
     return replace(outcome, differences=differences(device, walker.usage)) if outcome.doubts else outcome
@@ -273,10 +291,14 @@ def _left_unknown(found: Survey) -> Iterator[tuple[int, Shape]]:
 
 
 def check_every_command(handlers: Sequence[Handler]) -> Outcome:
-    """For others' firmware. Its inputs are only unknown bytes here, so there are doubts but no findings."""
-    if any(one.stops_early for one in handlers):
+    """Survey the commands of external firmware, each on what the others may leave in memory.
+
+    Its inputs are only unknown bytes here, so there are doubts but no findings.
+    """
+    if any(handler.stops_early for handler in handlers):
         return Outcome(doubts=["the command cannot be followed to its end, since it also waits for the UART"])
-    devices, surveys = [one.device for one in handlers], dict[int, tuple[_Timer, Survey]]()
+    devices = [handler.device for handler in handlers]
+    surveys: dict[int, tuple[_TimingWalker, Survey]] = {}
     for _ in range(_TURNS):
         for index, device in enumerate(devices):
             if index not in surveys:
@@ -296,10 +318,12 @@ def check_every_command(handlers: Sequence[Handler]) -> Outcome:
         return Outcome(doubts=["what its commands leave for each other does not settle"])
     for walker, _ in surveys.values():  # a frame that is refused opens no window, and is never sent
         walker.suspects = {
-            s: them for s, them in walker.suspects.items() if s.decision is not Decision.OPENING
+            site: suspects
+            for site, suspects in walker.suspects.items()
+            if site.decision is not Decision.OPENING
         }
     *others, outcome = (_outcome(*surveys[index]) for index in range(len(devices)))
-    outcome.doubts += (doubt for one in others for doubt in one.doubts)
+    outcome.doubts += (doubt for earlier in others for doubt in earlier.doubts)
     if not outcome.opens and not outcome.doubts:
         outcome.doubts.append("the command could not be followed as far as its trigger")
     return outcome

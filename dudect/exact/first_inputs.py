@@ -11,6 +11,7 @@ from ...core.ciphers import Aead
 from ...firmware import Image
 from .taint import LANES, Tracked
 
+#: Bytes that fill whole buffers: zero, all ones, and the lowest and the highest bit.
 _FILLS = (0x00, 0xFF, 0x01, 0x80)
 
 
@@ -21,7 +22,10 @@ def first_values(
     varied: Collection[str],
     random: Randomness,
 ) -> dict[str, Bytes]:
-    """The first row is random. The last has the `given` values, as do all where they are not `varied`."""
+    """Each buffer's values, of shape (LANES, bytes).
+
+    The first row is random. The last has the `given` values, as do all where they are not `varied`.
+    """
     sizes = operation.widths(image.layout)
     values = {name: random_bytes(random, LANES, width).copy() for name, width in sizes.items()}
     row = 1
@@ -35,12 +39,15 @@ def first_values(
             data[row, np.arange(data.shape[1]) % 4 >= kept] = 0
         row += 1
     for name, value in given.items():
-        values[name][LANES - 1 if name in varied else 0 :] = np.frombuffer(value, np.uint8)
+        first_row = LANES - 1 if name in varied else 0
+        values[name][first_row:] = np.frombuffer(value, np.uint8)
 
-    cipher, text = image.reference, values["input"]
+    cipher = image.reference
+    text = values["input"]
     if isinstance(cipher, Aead) and operation.decrypt and "input" in varied:
         right = cipher.encrypt(values["key"], values["nonce"], values["ad"], text[:, : -cipher.tag_bytes])
-        text[::2], tag = right[::2], range(text.shape[1] - cipher.tag_bytes, text.shape[1])
+        text[::2] = right[::2]  # every other ciphertext is authentic
+        tag = range(text.shape[1] - cipher.tag_bytes, text.shape[1])
     else:
         right = values["key"]
         tag = range(min(text.shape[1], right.shape[1]) if "input" in varied else 0)

@@ -15,6 +15,7 @@ DECIDED = {"branch": "where it jumps", "address": "the address", "variable-time"
 SKIPPED = "whether it runs, and a chip skips it in one cycle"
 _NOUNS = {"branch": "branch", "address": "address", "variable-time": "variable-time instruction"}
 _BUFFERS = {"ad": "associated data", "random": "random bytes"}
+_NAMED_PLACES = 3
 _LIBRARY = re.compile(r"masklab/firmware/src/harness/|/(libgcc|compiler_rt|newlib)\b|/ziglang/")
 
 
@@ -31,15 +32,21 @@ def blame(
 
 
 def listed(instructions: Iterable[CodeLocation]) -> str:
+    """The first few places of these instructions, by address, and how many more there are."""
     places = list(dict.fromkeys(at.place for at in sorted(instructions, key=lambda at: at.address)))
-    return ", ".join(places[:3]) + f" and {len(places) - 3} more" * (len(places) > 3)
+    text = ", ".join(places[:_NAMED_PLACES])
+    if len(places) > _NAMED_PLACES:
+        text += f" and {len(places) - _NAMED_PLACES} more"
+    return text
 
 
 def not_constant(subject: str, findings: Iterable[TimingFinding]) -> str:
+    """The summary of a check that has findings."""
     kinds = Counter(finding.kind for finding in findings)
     what = " and ".join(counted(count, _NOUNS[kind]) for kind, count in kinds.items())
     return f"Not constant time: in {subject}, a secret decides {what}."
 
 
 def varied(request: Request) -> str:
+    """What the check varied, in words."""
     return {KEY_PLAN: "key", INPUT_PLAN: "input"}.get(request.chosen_plan or "", "key or input")

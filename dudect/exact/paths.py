@@ -7,28 +7,38 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ...capture._engine import SEEN_BRANCH, SEEN_CONDITION, SEEN_LONG_PRODUCT
+from ...core.activity import activity
 from ...core.arrays import Array, Bytes
 from .taint import LANES, Followed, Tracked
 
 if TYPE_CHECKING:
     from .solver import TaintSolver
 
-MAX_PATHS, PATHS_AFTER_A_FINDING = 400, 24
+#: The most paths that are run for one operation, before and after anything is found.
+MAX_PATHS = 400
+PATHS_AFTER_A_FINDING = 24
+#: The search ends once the engine has reached a limit on this many paths.
+_MAX_GIVEN_UP = 2
+#: The most terms that the engine records for the solver on one path.
 MAX_TERMS = 4_000_000
 #: For each operation: the quick questions to the solver, the full ones, and those of them that it gives up.
 MAX_QUICK, MAX_FULL, MAX_UNDECIDED = 3000, 200, 3
+#: A new input must keep this many of the decisions before the one that it changes.
 _EARLIER_DECISIONS = 64
 
 
-class Site(NamedTuple):
+class EngineSite(NamedTuple):
     """An instruction, and one of the engine's SEEN_ values."""
 
     address: int
     seen: int
 
 
-class Witness(NamedTuple):
-    """The secret's sources, the comparison and calls before it and, if known, two rows with their values."""
+class EngineWitness(NamedTuple):
+    """The engine's evidence that a secret decides a site.
+
+    It has the secret's sources, the comparison and calls before it and, if known, two rows with their values.
+    """
 
     sources: int
     compared: int
@@ -39,12 +49,14 @@ class Witness(NamedTuple):
 
 @dataclass
 class Exploration:
+    """The search through one operation's paths on the engine. An input is a row of bytes, as in `Tracked`."""
+
     subject: Tracked
     #: The rows that are still to be run.
     waiting: list[Bytes]
-    found: dict[Site, Witness] = field(default_factory=dict)
+    found: dict[EngineSite, EngineWitness] = field(default_factory=dict)
     #: Secrets may decide these, and the budget ran out before they were examined.
-    unproved: set[Site] = field(default_factory=set)
+    unproved: set[EngineSite] = field(default_factory=set)
     #: The long multiplies of secrets.
     products: set[int] = field(default_factory=set)
     paths: int = 0
@@ -56,21 +68,23 @@ class Exploration:
     cycles: list[int] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._values: dict[Site, set[int]] = defaultdict(set)
+        self._values: dict[EngineSite, set[int]] = defaultdict(set)
         #: Branches on public values whose other side was looked for in vain.
         self._one_sided: set[int] = set()
         self._quick = self._full = self._undecided = 0
 
+    @activity("Running inputs with their secrets tracked")
     def explore(self, only_while_plain: bool = False) -> None:
         """Run the waiting rows. It can be resumed."""
         while (
             self.waiting
-            and self.given_up < 2
+            and self.given_up < _MAX_GIVEN_UP
             and self.paths < (PATHS_AFTER_A_FINDING if self.found else MAX_PATHS)
         ):
             if only_while_plain and not (self.is_plain or self.found):
                 break
-            batch, self.paths = np.array(self.waiting[:LANES]), self.paths + 1
+            batch = np.array(self.waiting[:LANES])
+            self.paths += 1
             followed = self._follow(batch)
             stayed = followed.cycles >= 0
             if followed.is_cut_short:
@@ -86,17 +100,18 @@ class Exploration:
         return not (self.waiting or self.given_up)
 
     def _follow(self, rows: Bytes) -> Followed:
-        """Run the rows, and note each place where two of them part."""
+        """Run the rows, and note each place where two of them diverge."""
         followed = self.subject.follow(rows)
         checks = followed.checks
         for address, seen, value in np.unique(checks[["address", "seen", "value"]]).tolist():
-            self._values[Site(address, seen)].add(value)
+            self._values[EngineSite(address, seen)].add(value)
         products = checks["seen"] == SEEN_LONG_PRODUCT
         in_window = (checks["secret"] > 0) & (checks["recorded"] > 0)
         self.is_plain &= not followed.is_unsettled and bool((products | in_window).all())
         self.products |= set(checks["address"][products & in_window].tolist())
         for check in checks[(checks["lane"] > 0) & ~products]:
-            site, values = _site(check), (int(check["value"]), int(check["other"]))
+            site = _site(check)
+            values = int(check["value"]), int(check["other"])
             witness = _witness(check, (rows[0], rows[check["lane"] % len(rows)]), values)
             self._values[site].update(values)
             if check["secret"] and check["recorded"] and not (site in self.found and self.found[site].rows):
@@ -113,6 +128,7 @@ class Exploration:
         )
 
     def _open(self, checks: Array) -> list[int]:
+        """The indexes of the checks that are open."""
         kinds = np.stack(
             [checks["address"], checks["seen"], checks["recorded"], checks["secret"] > 0], axis=1
         )
@@ -131,17 +147,23 @@ class Exploration:
         from .solver import TaintSolver
 
         followed = self.subject.follow(row[None], MAX_TERMS)
-        solver, checks, rows = TaintSolver(followed.terms), followed.checks, []
+        solver = TaintSolver(followed.terms)
+        checks = followed.checks
+        rows = []
         for at in self._open(checks):
             if self._is_open(checks[at]) and (other := self._decide(solver, checks, at, row)) is not None:
                 rows.append(other)
         return rows
 
     def _decide(self, solver: "TaintSolver", checks: Array, at: int, row: Bytes) -> Bytes | None:
+        """Ask the solver about one check, and note the answer. Returns any row that takes a new path."""
         from .solver import Undecided
 
-        check, other = checks[at], None
-        site, term, matters = _site(check), int(check["term"]), check["secret"] and check["recorded"]
+        check = checks[at]
+        other = None
+        site = _site(check)
+        term = int(check["term"])
+        matters = check["secret"] and check["recorded"]
         self._quick += 1
         if self._quick <= MAX_QUICK and solver.is_plainly_fixed(term):
             return None
@@ -151,7 +173,7 @@ class Exploration:
             return None
         try:
             if self._undecided < MAX_UNDECIDED and self._full <= MAX_FULL:
-                decisions = checks[:at][checks["seen"][:at] & (SEEN_BRANCH | SEEN_CONDITION) > 0]
+                decisions = checks[:at][(checks["seen"][:at] & (SEEN_BRANCH | SEEN_CONDITION)) > 0]
                 changes = solver.other_way(term, decisions["term"][::-1][:_EARLIER_DECISIONS].tolist())
                 if changes is None:
                     return None
@@ -166,16 +188,19 @@ class Exploration:
 
     def _try(self, row: Bytes, changes: dict[int, int]) -> Bytes | None:
         """The changed row, if it leaves the row's path."""
-        other, columns = row.copy(), self.subject.columns
+        other = row.copy()
+        columns = self.subject.columns
         for address in changes.keys() & columns.keys():
             other[columns[address]] = changes[address]
         return other if self._follow(np.array([row, other])).cycles[1] < 0 else None
 
 
-def _site(check: Any) -> Site:
-    return Site(int(check["address"]), int(check["seen"]))
+def _site(check: Any) -> EngineSite:
+    return EngineSite(int(check["address"]), int(check["seen"]))
 
 
-def _witness(check: Any, rows: tuple[Bytes, ...] = (), values: tuple[int, ...] = ()) -> Witness:
+def _witness(check: Any, rows: tuple[Bytes, ...] = (), values: tuple[int, ...] = ()) -> EngineWitness:
     callers = (int(check[name]) for name in ("caller", "outer_caller", "outermost_caller"))
-    return Witness(int(check["sources"]), int(check["compared"]), tuple(filter(None, callers)), rows, values)
+    return EngineWitness(
+        int(check["sources"]), int(check["compared"]), tuple(filter(None, callers)), rows, values
+    )

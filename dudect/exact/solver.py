@@ -15,7 +15,11 @@ from ...core.arrays import Array
 
 _KINDS = TERMS.split()
 _LEAVES = ("OPAQUE", "CONSTANT", "INPUT")
-_NEARBY_TERMS, _MOST_TERMS = 40, 4000
+#: How many terms Z3 gets for a quick question, and for a full one.
+_NEARBY_TERMS = 40
+_MOST_TERMS = 4000
+#: The bits of a count of leading zeros that give the number of whole zero bytes.
+_WHOLE_BYTES = 0x38
 #: Z3's own measure of work, which unlike time gives the same answers on every machine. It is a few seconds.
 _EFFORT = 12_000_000
 
@@ -25,10 +29,12 @@ class Undecided(Exception):
 
 
 def _bits(word: Any, width: int) -> list[Any]:
+    """A word's fields of `width` bits, lowest first."""
     return [z3.Extract(low + width - 1, low, word) for low in range(0, 32, width)]
 
 
 def _truth(condition: Any, value: int) -> Any:
+    """`value` where the condition holds, and otherwise 0."""
     return z3.If(condition, z3.BitVecVal(value, 32, condition.ctx), z3.BitVecVal(0, 32, condition.ctx))
 
 
@@ -51,7 +57,7 @@ _RULES: dict[str, Callable[[Any, Any], Any]] = {
     "LSL": lambda a, b: a << b,
     "LSR": z3.LShR,
     "ASR": lambda a, b: a >> b,
-    "ROR": lambda a, b: z3.LShR(a, b & 31) | a << (-b & 31),
+    "ROR": lambda a, b: z3.LShR(a, b & 31) | (a << (-b & 31)),
     "EQUAL": lambda a, b: _truth(a == b, -1),
     "REVERSE": lambda a, _: z3.Concat(_bits(a, 8)),
     "CLZ": lambda _, b: _leading_zeros(b),
@@ -59,7 +65,7 @@ _RULES: dict[str, Callable[[Any, Any], Any]] = {
     "HIGH": lambda a, b: z3.Extract(63, 32, z3.ZeroExt(32, a) * z3.ZeroExt(32, b)),
     "SIGNED_HIGH": lambda a, b: z3.Extract(63, 32, z3.SignExt(32, a) * z3.SignExt(32, b)),
     "QUOTIENT": lambda a, b: z3.UDiv(a, b) & _truth(b != 0, -1),
-    "SIGNED_QUOTIENT": lambda a, b: a / b & _truth(b != 0, -1),
+    "SIGNED_QUOTIENT": lambda a, b: (a / b) & _truth(b != 0, -1),
 }
 
 
@@ -67,7 +73,8 @@ class TaintSolver:
     """Questions about the terms of one path."""
 
     def __init__(self, terms: Array) -> None:
-        self._terms, self._context = terms, z3.Context()
+        self._terms = terms
+        self._context = z3.Context()
 
     def _words(self, roots: Sequence[int], limit: int) -> dict[int, Any]:
         """The nearest `limit` terms behind the roots, the first root's first, as formulas."""
@@ -94,10 +101,11 @@ class TaintSolver:
                 words[number] = z3.BitVecVal(value, 32, self._context)
             else:
                 name = str(a) if _KINDS[kind] == "INPUT" else f"term {number}"
-                words[number] = z3.BitVec(name, 32, self._context) & unknown | value & ~unknown
+                words[number] = (z3.BitVec(name, 32, self._context) & unknown) | (value & ~unknown)
         return words
 
     def _solve(self, conditions: Sequence[Any]) -> dict[int, int] | None:
+        """Bytes of RAM, by address, that meet the conditions, or None if there are none."""
         solver = z3.SolverFor("QF_BV", ctx=self._context)
         solver.set("rlimit", _EFFORT)
         solver.add(*conditions)
@@ -106,18 +114,18 @@ class TaintSolver:
         if answer == z3.unsat:
             return None
         model = solver.model()
-        inputs = ((int(one.name()), model[one].as_long()) for one in model.decls() if one.name().isdigit())
-        return {at + i: value >> 8 * i & 0xFF for at, value in inputs for i in range(4)}
+        inputs = (
+            (int(free.name()), model[free].as_long()) for free in model.decls() if free.name().isdigit()
+        )
+        return {at + i: (value >> (8 * i)) & 0xFF for at, value in inputs for i in range(4)}
 
     def is_plainly_fixed(self, term: int) -> bool:
         """Whether the last few operations alone show that the term has one value, as in a bounds check."""
         if not term:
             return False
+        differs = self._words([term], _NEARBY_TERMS)[term] != int(self._terms[term]["value"])
         try:
-            return (
-                self._solve([self._words([term], _NEARBY_TERMS)[term] != int(self._terms[term]["value"])])
-                is None
-            )
+            return self._solve([differs]) is None
         except Undecided:
             return False
 
@@ -133,7 +141,11 @@ class TaintSolver:
             return self._solve([words[term] != value, *kept])
         # The rule for the cycles is a guess, so it proves nothing. Operands of other sizes are worth a try.
         sizes = [
-            (_leading_zeros(words[number]) ^ 32 - int(self._terms[number]["value"]).bit_length()) & 0x38 != 0
+            (
+                (_leading_zeros(words[number]) ^ (32 - int(self._terms[number]["value"]).bit_length()))
+                & _WHOLE_BYTES
+            )
+            != 0
             for number in (a, b)
         ]
         if (found := self._solve([z3.Or(sizes), *kept])) is None:

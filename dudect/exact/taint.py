@@ -18,12 +18,12 @@ from ...capture.symbolic.external import Handler, handlers_of
 from ...core.arrays import Array, Bytes
 from ...core.errors import MasklabError
 from ...core.isa.instruction import Kind
+from ...core.symbolic.device import MASK
 from ..request import SOURCES
 
 LANES = 128
 TERM = np.dtype([(name, np.uint32) for name in TERM_FIELDS.split()])
 CHECK = np.dtype([(name, np.uint32) for name in CHECK_FIELDS.split()])
-_MASK = "_mask"
 
 
 @dataclass(frozen=True)
@@ -42,30 +42,33 @@ class Followed:
 
 
 class Tracked(ABC):
-    """A row holds the first share of each buffer, then any masks, then the random bytes."""
+    """An operation that the engine runs with its secrets tracked.
+
+    A row holds the first share of each buffer, then any masks, then the random bytes.
+    """
 
     def __init__(self, bench: Simulator, operation: Operation, secret: Collection[str]) -> None:
         self._bench, self.image, self.operation = bench, bench.image, operation
-        self.widths, layout = operation.widths(bench.image.layout), bench.image.layout
-        sizes = self.widths | {name + _MASK: size for name, size in self.widths.items() if layout.shares == 2}
+        layout = bench.image.layout
+        self.widths = operation.widths(layout)
+        sizes = self.widths | {name + MASK: size for name, size in self.widths.items() if layout.shares == 2}
         self.fields: dict[str, range] = {}
         self._bits = np.zeros(0, np.uint8)  # the source of each column, or 0 if it is no secret
         for name, size in (sizes | {"random": layout.random}).items():
-            self.fields[name], source = (
-                range(len(self._bits), len(self._bits) + size),
-                name.removesuffix(_MASK),
-            )
+            self.fields[name] = range(len(self._bits), len(self._bits) + size)
+            source = name.removesuffix(MASK)
             is_secret = source in secret or source == "random" or layout.shares == 2
-            self._bits = np.append(self._bits, np.full(size, is_secret << SOURCES.index(source), np.uint8))
+            bit = 1 << SOURCES.index(source) if is_secret else 0
+            self._bits = np.append(self._bits, np.full(size, bit, np.uint8))
         self._sources = np.zeros(len(bench.image.platform.ram), np.uint8)
         #: The column that each byte of RAM comes from, where there is one.
         self.columns: dict[int, int] = {}
 
     def rows(self, values: Mapping[str, Bytes], noise: Bytes) -> Bytes:
-        """`noise` is rows that supply the masks and the random bytes."""
+        """Plain values as rows. `noise` is rows that supply the masks and the random bytes."""
         rows = noise.copy()
         for name, data in values.items():
-            rows[:, self.fields[name]] = data ^ self._part(rows, name + _MASK, name)
+            rows[:, self.fields[name]] = data ^ self._part(rows, name + MASK, name)
         return rows
 
     @property
@@ -73,25 +76,28 @@ class Tracked(ABC):
         return len(self._bits)
 
     def _part(self, rows: Bytes, name: str, like: str | None = None) -> Bytes:
+        """The columns of one field. A missing one gives zeros as wide as the field `like`."""
         if like and name not in self.fields:
             return np.zeros_like(self._part(rows, like))
         return np.ascontiguousarray(rows[:, self.fields[name].start : self.fields[name].stop])
 
     def _calls(self, rows: Bytes) -> Calls:
-        values = {name: self._part(rows, name) ^ self._part(rows, name + _MASK, name) for name in self.widths}
-        masks = {name: self._part(rows, name + _MASK) for name in values if name + _MASK in self.fields}
+        values = {name: self._part(rows, name) ^ self._part(rows, name + MASK, name) for name in self.widths}
+        masks = {name: self._part(rows, name + MASK) for name in values if name + MASK in self.fields}
         return Calls(values, masks, np.zeros((len(rows), SEED_BYTES), np.uint8))
 
     def describe(self, row: Bytes, with_random: bool) -> dict[str, str]:
         """The plain values and any masks, in hex."""
         calls = self._calls(row[None])
-        parts = calls.values | {name + _MASK: mask for name, mask in calls.masks.items()}
-        parts |= {"random": self._part(row[None], "random")} if with_random else {}
+        parts = calls.values | {name + MASK: mask for name, mask in calls.masks.items()}
+        if with_random:
+            parts["random"] = self._part(row[None], "random")
         return {name: data.tobytes().hex() for name, data in parts.items() if data.size}
 
     @staticmethod
     def names(sources: int) -> tuple[str, ...]:
-        return tuple(name for bit, name in enumerate(SOURCES) if sources >> bit & 1)
+        """The buffers whose bits are set in `sources`."""
+        return tuple(name for bit, name in enumerate(SOURCES) if (sources >> bit) & 1)
 
     @abstractmethod
     def follow(self, rows: Bytes, term_limit: int = 0) -> Followed:
@@ -129,22 +135,24 @@ class TrackedHarness(Tracked):
         self._engine = HarnessRunner(image, bench.device.snapshot(operation), operation, LANES, bench.rules)
         self._starts = {}
         for name, columns in self.fields.items():
-            buffer = name.removesuffix(_MASK)
-            self._starts[name] = start = image.buffer(buffer).start + getattr(image.layout, buffer) * (
-                name != buffer
-            )
+            buffer = name.removesuffix(MASK)
+            start = image.buffer(buffer).start
+            if name != buffer:  # a mask is the second share
+                start += getattr(image.layout, buffer)
+            self._starts[name] = start
             self.columns |= {start + at: column for at, column in enumerate(columns)}
         for address, column in self.columns.items():
             self._sources[address - image.platform.ram.start] = self._bits[column]
-        #: The bytes of RAM that the host writes before each call, and a word that the harness only rewrites.
-        zero, ram = image.parsed.symbols["masklab_zero"].start, image.platform.ram
-        self._inputs, self._zero = (
-            np.array([*self.columns]) - ram.start,
-            np.arange(zero, zero + 4) - ram.start,
-        )
+        ram_start = image.platform.ram.start
+        #: The bytes of RAM that the host writes before each call.
+        self._inputs = np.array([*self.columns]) - ram_start
+        #: The bytes of a word that the harness only rewrites.
+        zero = image.parsed.symbols["masklab_zero"].start
+        self._zero = np.arange(zero, zero + 4) - ram_start
 
     def _kept(self, followed: Followed) -> Array:
-        is_kept = followed.uses & USE_KEPT == USE_KEPT
+        """For each byte of RAM, whether it carries state from one call to the next."""
+        is_kept = (followed.uses & USE_KEPT) == USE_KEPT
         is_kept[self._inputs] = is_kept[self._zero] = False
         return np.asarray(is_kept)
 
@@ -157,21 +165,24 @@ class TrackedHarness(Tracked):
     def _again(self, first: Followed) -> Followed:
         """Make the call once more. If it leaves the same constants as the first, so will every later one."""
         kept = np.flatnonzero(self._kept(first))
-        before, second = self._memory(kept), self._run(self._engine, LANES)
+        before = self._memory(kept)
+        second = self._run(self._engine, LANES)
         changes = np.ones(len(first.uses), bool)
         changes[kept] = before != self._memory(kept)
-        changes |= (first.uses | second.uses) & USE_VARYING > 0
-        rewrites_inputs = (second.uses[self._inputs] & USE_KEPT == USE_KEPT).any()
+        changes |= ((first.uses | second.uses) & USE_VARYING) > 0
+        rewrites_inputs = ((second.uses[self._inputs] & USE_KEPT) == USE_KEPT).any()
         return replace(second, is_unsettled=bool(rewrites_inputs or (changes & self._kept(second)).any()))
 
     def follow(self, rows: Bytes, term_limit: int = 0) -> Followed:
-        engine, lanes = self._engine, np.resize(rows, (LANES, rows.shape[1]))
+        engine = self._engine
+        lanes = np.resize(rows, (LANES, rows.shape[1]))
         engine.engine.reset()
         for name, start in self._starts.items():
             engine.engine.write(start, self._part(lanes, name))
         engine.engine.track(self._sources, term_limit)
         followed = self._run(engine, LANES)
-        cycles, stayed = followed.cycles, followed.cycles >= 0
+        cycles = followed.cycles
+        stayed = cycles >= 0
         if not followed.is_cut_short:
             check_outputs(
                 self.image, self.operation, self._calls(lanes[stayed]).values, engine.outputs()[stayed]
@@ -182,14 +193,15 @@ class TrackedHarness(Tracked):
 
 
 class TrackedExternal(Tracked):
-    """Anyone's firmware. Its secrets are the bytes of RAM that differ between calls at the trigger.
+    """External firmware. Its secrets are the bytes of RAM that differ between calls at the trigger.
 
     That takes in its own masks, which nothing else would find, and its counters too.
     """
 
     def __init__(self, bench: Simulator, operation: Operation, secret: Collection[str]) -> None:
         super().__init__(bench, operation, secret)
-        self._session, self._pulses = SerialSession(bench.image, bench.rules), dict[bytes, Pulse]()
+        self._session = SerialSession(bench.image, bench.rules)
+        self._pulses: dict[bytes, Pulse] = {}
 
     def _memory(self, rows: Bytes) -> Bytes:
         pulses = self._session.call(self.operation, self._calls(rows))[0]

@@ -19,22 +19,28 @@ from .budget import Allowance, TimingBudget, conclude, statistical_finding
 from .statistics import FEWEST, THRESHOLD, Durations
 
 DEFAULT_COUNT = 1000
-_BATCH, _SAMPLES = 64, 120
+#: The calls between two looks at the statistics.
+_BATCH = 64
+#: Only the trigger's length matters, so the scope records few samples.
+_SAMPLES = 120
 #: How often the fastest and the slowest input are run again, to tell their difference from noise.
 _REPEATS = 8
 _UNIT = "cycles"
 
 
 class _Timer:
-    def __init__(self, bench: ChipWhisperer, classes: Classes, tally: FaultCounts) -> None:
-        self._bench, self._classes, self._tally = bench, classes, tally
+    """The timing of one plan's two classes on a board."""
+
+    def __init__(self, bench: ChipWhisperer, classes: Classes, faults: FaultCounts) -> None:
+        self._bench, self._classes, self._faults = bench, classes, faults
         self._name = name_of(bench.image, classes.operation)
 
     def _draw(self, random: np.random.PCG64, count: int) -> Rows:
-        classes, groups = self._classes, random_bytes(random, count, 1)[:, 0] & 1
+        classes = self._classes
+        groups = random_bytes(random, count, 1)[:, 0] & 1
         values = {
             name: bits[groups]
-            ^ classes.random_bits[name][groups] & random_bytes(random, count, bits.shape[1])
+            ^ (classes.random_bits[name][groups] & random_bytes(random, count, bits.shape[1]))
             for name, bits in classes.set_bits.items()
         }
         return Rows(
@@ -45,11 +51,14 @@ class _Timer:
 
     def _cycles(self, rows: Rows) -> Array:
         connection = self._bench.device.connection
-        triggers = connection.shoot(self._classes.operation, rows, 0, _SAMPLES, 1, self._tally).triggers
+        triggers = connection.shoot(self._classes.operation, rows, 0, _SAMPLES, 1, self._faults).triggers
         return np.asarray(np.rint(triggers / connection.instrument.model.samples_per_cycle), np.int64)
 
     def _pair(self, fastest: Rows, slowest: Rows) -> TimingFinding | None:
-        """The counts are exact, so one slow input in thousands is a finding, if it is slow every time."""
+        """A finding, if the slowest input is slower than the fastest each time that they are run again.
+
+        The counts are exact, so one slow input in thousands is enough.
+        """
         cycles = np.array([[self._cycles(rows)[0] for rows in (fastest, slowest)] for _ in range(_REPEATS)])
         if cycles[:, 0].max() >= cycles[:, 1].min():
             return None
@@ -62,7 +71,8 @@ class _Timer:
         return TimingFinding("duration", description, self._name, inputs, observed)
 
     def run(self, allowance: Allowance, random: np.random.PCG64) -> tuple[TimedRun, list[TimingFinding]]:
-        durations, extremes = Durations(), list[tuple[int, Rows]]()
+        durations = Durations()
+        extremes: list[tuple[int, Rows]] = []  # the fastest and the slowest call so far
         while count := allowance.left(len(durations), _BATCH):
             rows = self._draw(random, count)
             cycles = self._cycles(rows)
@@ -78,26 +88,23 @@ class _Timer:
 
 
 def check_on_board(bench: ChipWhisperer, request: Request, budget: TimingBudget, seed: int) -> DudectResult:
-    image, instrument, budget = (
-        bench.image,
-        bench.device.connection.instrument,
-        budget.otherwise(count=DEFAULT_COUNT),
-    )
+    """Time each plan that applies."""
+    image = bench.image
+    instrument = bench.device.connection.instrument
+    budget = budget.otherwise(count=DEFAULT_COUNT)
     if instrument.model.is_nano and image.external:
         raise MasklabError(
-            "a Nano cannot time the trigger of others' firmware; give the source files, or use --on sim"
+            "a Nano cannot time the trigger of external firmware; give the source files, or use the simulator"
         )
-    plans, tally, runs, findings = (
-        list(request.classes()),
-        FaultCounts(),
-        list[TimedRun](),
-        list[TimingFinding](),
-    )
+    plans = list(request.classes())
+    faults = FaultCounts()
+    runs: list[TimedRun] = []
+    findings: list[TimingFinding] = []
     if plans[0].operation.window.rounds:
         raise MasklabError("a board times whole calls; use the window cipher, key-schedule or all")
     instrument.patience = instrument.FIRST_PATIENCE
     for at, classes in enumerate(plans):
-        run, found = _Timer(bench, classes, tally).run(
+        run, found = _Timer(bench, classes, faults).run(
             budget.begin(at, len(plans)), generator(seed, Stream.DATA, at)
         )
         runs.append(run)
@@ -106,7 +113,13 @@ def check_on_board(bench: ChipWhisperer, request: Request, budget: TimingBudget,
     notes = [f"The cycles are {counter}."]
     if all(len(run.durations) == 1 for run in runs):
         notes.append("Within each plan, every call took the same number.")
-    if retries := sum(tally.causes.values()):
+    if retries := sum(faults.causes.values()):
         notes.append(f"{retries:,} calls failed and were made again.")
-    where = f"on a {'simulated ' * bench.device.is_simulated}{image.platform.name}"
-    return conclude("usb", where, image.title, _UNIT, seed, runs, findings, notes)
+    where = (
+        f"on a simulated {image.platform.name}"
+        if bench.device.is_simulated
+        else f"on a {image.platform.name}"
+    )
+    return conclude(
+        runs, findings, on="usb", where=where, title=image.title, unit=_UNIT, seed=seed, notes=notes
+    )

@@ -12,7 +12,7 @@ from ...core.verdict import Verdict
 from ..results import DudectResult, TimingFinding
 from ..runs import TimedRun
 
-MAX_SECONDS = 7 * 86_400
+MAX_SECONDS = 7 * 86_400  # a week
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,14 @@ class TimingBudget:
     @classmethod
     def read(cls, n: int | str | None, seconds: float | None, progress: Progress | None) -> "TimingBudget":
         if seconds is not None and not (math.isfinite(seconds) and 0 < seconds <= MAX_SECONDS):
-            raise MasklabError(f"--seconds must be above 0 and at most {MAX_SECONDS:,}, not {seconds}")
+            raise MasklabError(f"`seconds=` must be above 0 and at most {MAX_SECONDS:,}, not {seconds}")
         return cls(None if n is None else parse_count(n, "the number of measurements"), seconds, progress)
 
     def otherwise(self, count: int | None = None, seconds: float | None = None) -> "TimingBudget":
-        return replace(self, count=count, seconds=seconds) if self.count is self.seconds is None else self
+        """This budget or, if it has no limit, one with these."""
+        if self.count is None and self.seconds is None:
+            return replace(self, count=count, seconds=seconds)
+        return self
 
     def begin(self, run: int = 0, runs: int = 1) -> "Allowance":
         return Allowance(self, run, runs)
@@ -40,7 +43,8 @@ class Allowance:
     """One run's share of a budget, from now."""
 
     def __init__(self, budget: TimingBudget, run: int, runs: int) -> None:
-        self._budget, self._run, self._runs, self._start = budget, run, runs, time.monotonic()
+        self._budget, self._run, self._runs = budget, run, runs
+        self._start = time.monotonic()
 
     def left(self, done: int, most: int) -> int:
         """How many more measurements to take, up to `most`."""
@@ -49,11 +53,15 @@ class Allowance:
         if self._budget.progress:
             share = min(max(used, done / count if count else 0), 1)
             self._budget.progress(int(100 * (self._run + share) / self._runs), 100)
-        return 0 if used >= 1 else most if count is None else min(most, count - done)
+        if used >= 1:
+            return 0
+        return most if count is None else min(most, count - done)
 
 
 def statistical_finding(run: TimedRun, unit: str) -> TimingFinding:
-    (first, second), (one, other) = run.classes, run.medians
+    """The finding of a run whose t passed the threshold."""
+    first, second = run.classes
+    one, other = run.medians
     description = f"the median is {one:,} {unit} with {first}, and {other:,} with {second}"
     if one == other:
         description = f"{first} and {second} have one median, {one:,} {unit}, but differ around it"
@@ -61,17 +69,29 @@ def statistical_finding(run: TimedRun, unit: str) -> TimingFinding:
 
 
 def conclude(
+    runs: Sequence[TimedRun],
+    findings: Sequence[TimingFinding],
+    *,
     on: str,
     where: str,
     title: str,
     unit: str,
     seed: int,
-    runs: Sequence[TimedRun],
-    findings: Sequence[TimingFinding],
     notes: Sequence[str],
 ) -> DudectResult:
+    """The result with the worst verdict of the runs. `where` reads like "on a CWLITE"."""
     leak = Verdict.worst(run.leak for run in runs).leak
-    result = DudectResult(leak, "", on, title, unit, seed, tuple(findings), tuple(runs), tuple(notes))
+    result = DudectResult(
+        leak,
+        "",
+        on=on,
+        title=title,
+        unit=unit,
+        seed=seed,
+        findings=tuple(findings),
+        runs=tuple(runs),
+        notes=tuple(notes),
+    )
     run = result.deciding
     assert run is not None
     if leak:
@@ -79,9 +99,10 @@ def conclude(
     elif leak is None:
         summary = f"Inconclusive for {title} {where} ({run.plan}): {run.reason}."
     else:
-        effect = max(one.smallest_effect or 0 for one in runs)
+        effect = max(each.smallest_effect or 0 for each in runs)
+        total = sum(each.measurements for each in runs)
         summary = (
-            f"Nothing detected in {sum(one.measurements for one in runs):,} measurements of {title} {where}; "
+            f"Nothing detected in {total:,} measurements of {title} {where}; "
             f"differences above d = {effect:.2g} would have shown."
         )
     return replace(result, summary=summary)

@@ -16,13 +16,19 @@ from ...core.errors import MasklabError
 
 #: A harness that reports nothing for this long is taken to hang.
 HANG_SECONDS = 10.0
+#: A report begins with its kind and its size.
 _HEAD = struct.Struct("=II")
-_MOST_BYTES, _KEPT_BYTES = 1 << 20, 4096
-_BUSY_BYTES, _NAP_SECONDS = 1 << 19, 0.004
+#: The largest report, and the size of the pipe.
+_MOST_BYTES = 1 << 20
+#: How much of what the harness last printed is kept for an error message.
+_KEPT_BYTES = 4096
+#: After a read of fewer bytes than this, the listener sleeps a little to let the pipe fill.
+_BUSY_BYTES = 1 << 19
+_NAP_SECONDS = 0.004
 
 
 class Report(IntEnum):
-    """As in dudect.h."""
+    """The kinds of report that a harness sends, as numbered in dudect.h."""
 
     TEST = 0
     BATCH = 1
@@ -68,6 +74,8 @@ def _kill(child: subprocess.Popen[bytes]) -> None:
 
 
 class _Listener:
+    """The reader of a running harness's reports and of what it prints."""
+
     def __init__(self, child: subprocess.Popen[bytes], pipe: int, name: str) -> None:
         self._child, self._pipe, self._name = child, pipe, name
         self._printed, self._waiting = b"", b""
@@ -102,7 +110,9 @@ class _Listener:
         self._require_clean_end(self._child.returncode)
 
     def _split(self, data: bytes) -> Iterator[tuple[int, bytes]]:
-        data, at = self._waiting + data, 0
+        """The reports that are now whole. The rest waits for more data."""
+        data = self._waiting + data
+        at = 0
         while len(data) - at >= _HEAD.size:
             kind, size = _HEAD.unpack_from(data, at)
             if kind > Report.OUTPUT or size > _MOST_BYTES or (kind == Report.DURATIONS and size % 8):

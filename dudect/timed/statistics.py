@@ -10,12 +10,15 @@ from ...core.arrays import Array, Floats
 from ...core.verdict import Verdict
 from ..runs import TimedRun
 
-#: dudect's threshold. A t between the two is more than chance gives, and leaves the check inconclusive.
-THRESHOLD, DOUBT = 10.0, 7.0
+#: dudect's threshold for a leak.
+THRESHOLD = 10.0
+#: A |t| between this and the threshold is too large for noise, and leaves the check inconclusive.
+DOUBT = 7.0
 #: A test counts once each class has this many durations in it.
 FEWEST = 100
 #: If more calls than this share take no tick, the clock is too coarse.
 _MOST_ZEROS = 0.1
+#: Where dudect crops the durations.
 _QUANTILES = 1 - 2.0 ** (-np.arange(1, 101) / 10)
 #: Counting is quicker than sorting, for durations that lie this close to the shortest.
 _NEAR = 1 << 15
@@ -23,6 +26,8 @@ _NEAR = 1 << 15
 
 @dataclass(frozen=True)
 class Test:
+    """One t-test. If it is cropped, it takes only the durations below `limit`."""
+
     name: str
     t: float
     measurements: int
@@ -43,10 +48,11 @@ class Durations:
         return int(self.counts.sum())
 
     def update(self, records: Array) -> None:
-        """Each record is twice a duration, plus its class."""
+        """Count more measurements. Each record is twice a duration, plus its class."""
         if not len(records):
             return
-        shifted = records - (lowest := int(records.min()))
+        lowest = int(records.min())
+        shifted = records - lowest
         far, far_counts = np.unique(shifted[shifted >= _NEAR], return_counts=True)
         near = np.bincount(np.minimum(shifted, _NEAR, out=shifted))[:_NEAR]
         distinct = np.concatenate([np.flatnonzero(near), far]) + lowest
@@ -56,21 +62,23 @@ class Durations:
         counts[distinct & 1, np.searchsorted(values, distinct >> 1)] += np.append(near[near > 0], far_counts)
         self.values, self.counts = values, counts
 
-    def _quantiles(self, counts: Array, shares: Floats | float) -> Array:
-        return np.asarray(np.searchsorted(counts.cumsum(), np.floor(shares * counts.sum()), "right"))
+    def _quantiles(self, counts: Array, fractions: Floats | float) -> Array:
+        return np.asarray(np.searchsorted(counts.cumsum(), np.floor(fractions * counts.sum()), "right"))
 
     def tests(self) -> list[Test]:
-        """Those that have enough durations."""
+        """The tests that have enough durations."""
         if self.counts.sum(axis=1).min() < FEWEST:
             return []
         pooled = self.counts.sum(axis=0)
         x = (self.values - self.values[self._quantiles(pooled, 0.5)]).astype(np.float64)
+        # Column 0 of what follows is the uncropped test. Each other one takes the durations before its end.
         ends, crops = np.unique(self._quantiles(pooled, _QUANTILES), return_index=True)
         ends, crops = np.append(len(x), ends[ends > 0]), crops[ends > 0]
         sums = [np.cumsum(self.counts * x**k, axis=1)[:, ends - 1] for k in range(3)]
         n, mean = sums[0], sums[1] / np.maximum(sums[0], 1)
         t = welch(mean, np.maximum(sums[2] / np.maximum(n, 1) - mean**2, 0), n, rounding=0)
 
+        # The second-order test compares the classes' variances.
         squares = (x - mean[:, :1]) ** 2
         variance, fourth = (
             (self.counts * power).sum(axis=1)[:, None] / n[:, :1] for power in (squares, squares**2)
@@ -85,9 +93,11 @@ class Durations:
         return tests
 
     def strongest(self) -> Test:
+        """The test with the largest |t|."""
         return max(self.tests(), key=lambda test: abs(test.t), default=Test("uncropped", 0.0, len(self)))
 
     def _doubt(self, t: float, enough: int) -> str | None:
+        """Why a |t| below the threshold is not a pass, or None if it is one."""
         sizes = self.counts.sum(axis=1)
         if len(self) and self.counts[:, self.values == 0].sum() > _MOST_ZEROS * len(self):
             return "the clock is too coarse, since many calls took no tick; time more work in each call"
@@ -101,8 +111,9 @@ class Durations:
         return None
 
     def judge(self, plan: str, operation: str, classes: tuple[str, str], enough: int) -> TimedRun:
-        """A pass needs `enough` durations in each class."""
-        test, sizes = self.strongest(), self.counts.sum(axis=1)
+        """The verdict of these durations. A pass needs `enough` of them in each class."""
+        test = self.strongest()
+        sizes = self.counts.sum(axis=1)
         t = abs(test.t)
         tau = t / math.sqrt(max(test.measurements, 1))
         reason = None if t > THRESHOLD else self._doubt(t, enough)

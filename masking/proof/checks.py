@@ -5,7 +5,8 @@ from functools import reduce
 from operator import or_, xor
 from typing import NamedTuple
 
-from ..algebra import INPUTS, WITNESSES, Algebra, Chances
+from ...core.gf2 import eliminate
+from ..algebra import INPUTS, WITNESSES, Algebra, BitDistribution
 from .cuts import Frame
 from .terms import Term
 
@@ -16,14 +17,15 @@ _MAX_TRIES = 8
 
 
 class Failure(NamedTuple):
-    """Two witnesses on which `what` is 1 with different chances. With none, it is only unproved.
+    """A check that did not pass.
 
+    On the two `witnesses`, `what` is 1 with different `probabilities`. With none, it is only unproved.
     `origin` is that of the secrets which it depends on, if that is known.
     """
 
     what: str
     witnesses: tuple[int, ...] = ()
-    chances: tuple[float, ...] = ()
+    probabilities: tuple[float, ...] = ()
     origin: frozenset[int] = frozenset({INPUTS})
 
     @property
@@ -36,19 +38,28 @@ class Failure(NamedTuple):
         return INPUTS not in self.origin
 
 
-def _confirm(algebra: Algebra, what: str, chances: Chances | None) -> Failure | None:
-    """The table takes its secrets to be free. Real inputs show whether they can differ so."""
-    if chances is None:
+def _confirm(algebra: Algebra, what: str, distribution: BitDistribution | None) -> Failure | None:
+    """The failure, if any, of a bit whose distribution is not constant or not known.
+
+    The table takes its secrets to be free. Real inputs show whether they can differ so.
+    """
+    if distribution is None:
         return Failure(what)
-    origin = algebra.origin(reduce(or_, chances.deciding(), 0))
+    origin = algebra.origin(reduce(or_, distribution.deciding(), 0))
     if not origin:  # only public bits decide it
         return None
     if origin != {INPUTS}:
         return Failure(what, origin=origin)
-    columns = [algebra.witness(form) for form in chances.secrets]
-    found = [chances.table[sum((c >> i & 1) << at for at, c in enumerate(columns))] for i in range(WITNESSES)]
-    low, high = (found.index(extreme(found)) for extreme in (min, max))
-    return Failure(what) if low == high else Failure(what, (low, high), (found[low], found[high]))
+    columns = [algebra.witness(form) for form in distribution.secrets]
+    probabilities = []
+    for witness in range(WITNESSES):
+        secret_values = sum(((column >> witness) & 1) << at for at, column in enumerate(columns))
+        probabilities.append(distribution.table[secret_values])
+    low = probabilities.index(min(probabilities))
+    high = probabilities.index(max(probabilities))
+    if low == high:
+        return Failure(what)
+    return Failure(what, (low, high), (probabilities[low], probabilities[high]))
 
 
 def _worst(failures: Iterable[Failure | None]) -> Failure | None:
@@ -57,7 +68,10 @@ def _worst(failures: Iterable[Failure | None]) -> Failure | None:
     for failure in filter(None, failures):
         if failure.witnesses:
             return failure
-        (inherited if failure.only_leftovers else unproved).append(failure)
+        if failure.only_leftovers:
+            inherited.append(failure)
+        else:
+            unproved.append(failure)
         if len(unproved) == _MAX_TRIES:
             break
     if unproved or not inherited:
@@ -65,7 +79,7 @@ def _worst(failures: Iterable[Failure | None]) -> Failure | None:
     return inherited[0]._replace(origin=frozenset().union(*(failure.origin for failure in inherited)))
 
 
-def _free(frame: Frame, terms: Iterable[Term]) -> int:
+def _free_masks(frame: Frame, terms: Iterable[Term]) -> int:
     """The masks that none of the terms holds inside a product."""
     return frame.algebra.masks & ~reduce(or_, map(frame.inside, terms), 0)
 
@@ -76,11 +90,14 @@ def _operands(terms: Iterable[Term]) -> list[Term]:
     for term in terms:
         while term.op == "xor" and not term.inputs[1].varying:
             term = term.inputs[0]
-        found += _operands(term.inputs) if term.op == "and" else [term] * bool(term.varying)
+        if term.op == "and":
+            found += _operands(term.inputs)
+        elif term.varying:
+            found.append(term)
     return list(dict.fromkeys(found))
 
 
-def _uniform(forms: Sequence[int], frees: Sequence[int]) -> bool:
+def _are_uniform(forms: Sequence[int], frees: Sequence[int]) -> bool:
     """Whether the forms are jointly uniform because each has a free mask that those before it lack."""
     earlier = 0
     for form, free in zip(forms, frees, strict=True):
@@ -91,50 +108,47 @@ def _uniform(forms: Sequence[int], frees: Sequence[int]) -> bool:
 
 
 def check_bits(frame: Frame, terms: Collection[Term]) -> Failure | None:
-    """Is each bit of the terms' XOR 1 with a chance that no secret changes?"""
-    algebra, columns = frame.algebra, [frame.forms(term) for term in terms]
-    free = _free(frame, terms)
+    """Is each bit of the terms' XOR 1 with a probability that no secret changes?"""
+    algebra = frame.algebra
+    columns = [frame.forms(term) for term in terms]
+    free = _free_masks(frame, terms)
     forms = columns[0] if len(columns) == 1 else [reduce(xor, bits) for bits in zip(*columns, strict=True)]
     doubtful = [bit for bit, form in enumerate(forms) if form > 1 and not form & free]
     if not doubtful:
         return None
+    # A function of jointly uniform bits shows nothing, and that is quicker to see than to enumerate.
     operands = sorted(_operands(terms), key=lambda term: (frame.inside(term).bit_count(), term.born))
     if all(operand.last_use >= frame.start for operand in operands):
-        frees = [_free(frame, operands[: count + 1]) for count in range(len(operands))]
+        frees = [_free_masks(frame, operands[: count + 1]) for count in range(len(operands))]
         lanes = list(zip(*map(frame.forms, operands), strict=True))
-        doubtful = [bit for bit in doubtful if not _uniform(lanes[bit], frees)]
+        doubtful = [bit for bit in doubtful if not _are_uniform(lanes[bit], frees)]
 
     def failures() -> Iterator[Failure | None]:
         for bit in doubtful:
-            chances = algebra.chances(forms[bit])
-            if chances is None or not chances.constant:
-                yield _confirm(algebra, f"bit {bit}", chances)
+            distribution = algebra.chances(forms[bit])
+            if distribution is None or not distribution.constant:
+                yield _confirm(algebra, f"bit {bit}", distribution)
 
     return _worst(failures())
 
 
-def _independent(forms: Iterable[int], free: int) -> bool:
+def _are_independent(forms: Iterable[int], free: int) -> bool:
     """Whether every XOR of the forms either holds a free mask or is constant."""
-    pivots: dict[int, int] = {}
-    for form in forms:
-        while (top := (form & free).bit_length()) in pivots:
-            form ^= pivots[top]
-        if top:
-            pivots[top] = form
-        elif form > 1:
-            return False
-    return True
+    return all(form == 1 for form in eliminate(forms, free))
 
 
 def check_words(frame: Frame, chosen: Mapping[Term, int]) -> Failure | None:
     """Are the chosen bits of these words, all taken together, independent of the secrets?"""
-    algebra, words = frame.algebra, list(chosen)
-    forms = [form for word in words for bit, form in enumerate(frame.forms(word)) if chosen[word] >> bit & 1]
-    if _independent(forms, _free(frame, words)):
+    algebra = frame.algebra
+    words = list(chosen)
+    forms = [
+        form for word in words for bit, form in enumerate(frame.forms(word)) if (chosen[word] >> bit) & 1
+    ]
+    if _are_independent(forms, _free_masks(frame, words)):
         return None
     if (exposed := algebra.exposed_secrets(list(dict.fromkeys(forms)))) is not None:
         what = "an XOR of its bits"
-        return _worst(_confirm(algebra, what, Chances((form,), (0.0, 1.0))) for form in exposed)
+        return _worst(_confirm(algebra, what, BitDistribution((form,), (0.0, 1.0))) for form in exposed)
     # A function of words that show nothing together shows nothing either.
     for _ in range(_MAX_DEPTH):
         last = max(words, key=lambda word: word.born)

@@ -11,19 +11,24 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 from operator import or_
 
-from ..algebra import Algebra, Gf2Basis
+from ...core.gf2 import Gf2Basis
+from ..algebra import Algebra
 from .terms import Term
 
 #: A cut is tried before a product that follows this many linear terms, once the frame has this many products.
-_GAP, _PRODUCTS = 4, 16
+_GAP = 4
+_PRODUCTS = 16
 #: The work of a cut grows with the forms that pass, so more of them make for longer frames.
 _FORMS_PER_PRODUCT = 64
 #: But the work of the checks grows faster than the frame, so this much of it brings the cut forward.
 _PRESSING_WORK = 100_000
 #: In a frame with more products than this, cuts are tried ever more rarely.
 _PATIENCE = 256
+#: Frames older than the last few give up their caches, to bound the memory.
 _KEPT_FRAMES = 6
-_MAX_VARIABLES, _MAX_WORK = 60_000, 10_000_000
+#: A frame that passes either limit is given up, and the verdict is unknown.
+_MAX_VARIABLES = 60_000
+_MAX_WORK = 10_000_000
 
 
 class ExpressionTooLarge(Exception):
@@ -31,10 +36,11 @@ class ExpressionTooLarge(Exception):
 
 
 class Frame:
-    """Every term made from number `start` on, as 32 forms."""
+    """Every term made from number `start` on, as 32 linear forms: one for each bit."""
 
     def __init__(self, start: int) -> None:
-        self.start, self.algebra = start, Algebra()
+        self.start = start
+        self.algebra = Algebra()
         self._forms: dict[Term, Sequence[int]] = {}
         #: For each term, at least those variables that it holds inside a product.
         self._inside: dict[Term, int] = {}
@@ -46,6 +52,7 @@ class Frame:
         self.algebra.forget()
 
     def forms(self, term: Term) -> Sequence[int]:
+        """The linear form of each of a term's bits, lowest first."""
         if self.algebra.work > _MAX_WORK:
             raise ExpressionTooLarge
         known, pending = self._forms, [term]
@@ -58,46 +65,50 @@ class Frame:
         return known[term]
 
     def inside(self, term: Term) -> int:
-        """Call `forms` first."""
+        """At least the variables that a term holds inside a product. Call `forms` first."""
         return self._inside.get(term, 0)
 
     def _evaluate(self, term: Term) -> None:
-        algebra, inputs = self.algebra, [self._forms[source] for source in term.inputs]
+        algebra = self.algebra
+        inputs = [self._forms[source] for source in term.inputs]
         if algebra.size > _MAX_VARIABLES:
             raise ExpressionTooLarge
         match term.op:
             case "constant":
-                forms = [term.constant >> bit & 1 for bit in range(32)]
+                forms = [(term.constant >> bit) & 1 for bit in range(32)]
             case "mask":
-                forms = [algebra.mask() if term.varying >> bit & 1 else 0 for bit in range(32)]
+                forms = [algebra.mask() if (term.varying >> bit) & 1 else 0 for bit in range(32)]
             case "secret":
                 forms = [algebra.secret(witness) for witness in term.detail] + [0] * (32 - len(term.detail))
             case "public":
                 forms = [
-                    algebra.public(-(term.detail[0] >> bit & 1))
-                    if term.varying >> bit & 1
-                    else term.constant >> bit & 1
+                    algebra.public(-((term.detail[0] >> bit) & 1))
+                    if (term.varying >> bit) & 1
+                    else (term.constant >> bit) & 1
                     for bit in range(32)
                 ]
             case "leftover":
                 origin = frozenset(term.detail)
-                forms = [algebra.secret(0, origin) if term.varying >> bit & 1 else 0 for bit in range(32)]
+                forms = [algebra.secret(0, origin) if (term.varying >> bit) & 1 else 0 for bit in range(32)]
             case "route":
                 forms = [inputs[0][source] if source >= 0 else 0 for source in term.detail]
             case "xor":
                 forms = [a ^ b for a, b in zip(*inputs, strict=True)]
             case "and":
                 forms = [algebra.multiply(a, b) for a, b in zip(*inputs, strict=True)]
-            case _:
+            case _:  # add, with a ripple carry
                 forms, carry = [], 0
                 for a, b in zip(*inputs, strict=True):
                     forms.append(a ^ b ^ carry)
                     carry ^= algebra.multiply(a ^ carry, b ^ carry)
         self._forms[term] = forms
         inside = reduce(or_, map(self.inside, term.inputs), 0)
-        self._inside[term] = reduce(or_, (*inputs[0], *inputs[1]), inside) if term.nonlinear else inside
+        if term.nonlinear:
+            inside = reduce(or_, (*inputs[0], *inputs[1]), inside)
+        self._inside[term] = inside
 
     def distinct(self, terms: Iterable[Term]) -> list[int]:
+        """The forms of all the terms' bits, each once."""
         return list(dict.fromkeys(form for term in terms for form in self.forms(term)))
 
     def cut(self, start: int, live: Sequence[Term]) -> "Frame | None":
@@ -121,9 +132,10 @@ class Frame:
             new.algebra.secret(old.witness(form), old.origin(form))
         for form in publics.basis:
             new.algebra.public(old.witness(form))
+        # The new variables are numbered: the constant, the masks, the secrets, the public bits.
         first_secret = 1 + len(masks.basis)
         rewritten = {
-            form: form & 1 | mask << 1 | (secret | public << len(secrets.basis)) << first_secret
+            form: (form & 1) | (mask << 1) | ((secret | (public << len(secrets.basis))) << first_secret)
             for form, (mask, secret, public) in zip(forms, parts, strict=True)
         }
         new._forms = {term: [rewritten[form] for form in self._forms[term]] for term in live}
@@ -131,12 +143,18 @@ class Frame:
 
 
 class Frames:
-    """Cuts as it is asked about later and later terms."""
+    """The frames of one path. It makes cuts as it is asked about later and later terms."""
 
     def __init__(self, terms: Sequence[Term]) -> None:
-        self._terms, self._frames = terms, [Frame(0)]
+        self._terms = terms
+        self._frames = [Frame(0)]
         self._live: list[Term] = []
-        self._next = self._gap = self._products = 0
+        #: The number of the next term to look at.
+        self._next = 0
+        #: The linear terms since the last product.
+        self._gap = 0
+        #: The products in the last frame, and the count at which to try a cut.
+        self._products = 0
         self._due = _PRODUCTS
 
     @property
@@ -157,7 +175,7 @@ class Frames:
 
     def _advance(self, term: Term) -> None:
         if term.nonlinear and self._gap >= _GAP and self._is_due():
-            self._live = [one for one in self._live if one.last_use >= term.born]
+            self._live = [live for live in self._live if live.last_use >= term.born]
             if frame := self._frames[-1].cut(term.born, self._live):
                 self._frames.append(frame)
                 if len(self._frames) > _KEPT_FRAMES:
@@ -166,7 +184,10 @@ class Frames:
                 self._due = max(_PRODUCTS, len(frame.distinct(self._live)) // _FORMS_PER_PRODUCT)
             elif self._products > _PATIENCE:
                 self._due = self._products * 5 // 4
-        self._gap = 0 if term.nonlinear else self._gap + 1
-        self._products += term.nonlinear
+        if term.nonlinear:
+            self._gap = 0
+            self._products += 1
+        else:
+            self._gap += 1
         self._live.append(term)
         self._next += 1

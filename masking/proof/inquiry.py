@@ -12,7 +12,7 @@ from ...core.traces.source import Progress
 from ..algebra import WITNESSES
 from .checks import Failure
 from .cuts import ExpressionTooLarge
-from .judging import BIT_INTERACTION, Judge
+from .judging import BIT_INTERACTION, Judge, Published
 from .memory import free_witnesses
 from .paths import CallPath
 from .results import Flaw
@@ -22,12 +22,18 @@ from .symbolic_cpu import Observation
 MAX_FLAWS = 20
 #: The most steps that are checked, on all paths together.
 _MAX_CHECKED = 1_000_000
-#: Where only some inputs take a path, so many are looked for, with this much work.
-_INPUTS_ON_A_PATH, _INPUT_BUDGET = 12, 300_000
+#: Where only some inputs take a path: how many of them are looked for, and with how much work.
+_INPUTS_ON_A_PATH = 12
+_INPUT_BUDGET = 300_000
+#: Progress is reported once in this many observations.
+_PROGRESS_INTERVAL = 256
 
 
 class Inquiry:
-    """`findings` are counterexamples. `suspects` are unproved, and a real call may show them to leak."""
+    """The flaws found so far on the paths that were checked, each by its instruction's address.
+
+    `findings` are counterexamples. `suspects` are unproved, and a real call may show them to leak.
+    """
 
     def __init__(self, execution: Execution, progress: Progress | None) -> None:
         self._execution, self._progress = execution, progress
@@ -36,8 +42,9 @@ class Inquiry:
         self.suspects: set[int] = set()
         #: For each thing that is unproved, the kept words that may be the cause.
         self.behind: set[frozenset[int]] = set()
-        #: The most instructions in the window of any path, and totals over the paths.
+        #: A hash of each distinct sequence of instructions.
         self._routes: set[int] = set()
+        #: The most instructions in the window of any path, and totals over the paths.
         self.instructions = self.checked = self.cuts = 0
         self.declassifies = False
         self.has_masks = any(len(secret.shares) > 1 for secret in execution.secrets)
@@ -47,6 +54,7 @@ class Inquiry:
         self._publishes_leftover = False
 
     def give_up(self, address: int, reason: str, variables: Collection[int] = ()) -> None:
+        """Note that nothing is proved at an address. `variables` are the words of RAM that may be why."""
         self.behind.add(frozenset(variables))
         description = reason + blamed(self._execution.device, variables)
         self.unproved.setdefault(address, Flaw(description, self._execution.device.instruction(address)))
@@ -72,27 +80,30 @@ class Inquiry:
         for addresses, (judge, observation, effect, failure) in self._assumed.items():
             if self.findings or self._is_full:
                 return
-            if self._publishes_leftover or not all(one.leaves_harmless(addresses) for one in judges):
+            if self._publishes_leftover or not all(other.leaves_harmless(addresses) for other in judges):
                 self._note(judge, observation, effect, failure)
-        if self.instructions and not self.unproved and not any(one.machine.touched_a_share for one in judges):
-            last = next(step for one in judges for step in reversed(one.path.steps) if step.recorded)
+        touched_a_share = any(judge.machine.touched_a_share for judge in judges)
+        if self.instructions and not self.unproved and not touched_a_share:
+            last = next(step for judge in judges for step in reversed(judge.path.steps) if step.recorded)
             self.give_up(
                 last.address, "no instruction in the window touches a share, so there is nothing to prove"
             )
 
     def check(self, path: CallPath) -> Judge:
+        """Check one path, and note its flaws."""
         witnesses, execution = self._witnesses, self._execution
         judge = Judge(execution, path, witnesses)
-        if self._judge(judge, notes=not path.state.facts) and path.state.facts:
+        # Arbitrary inputs may not take this path, so a failure is judged again with inputs that do.
+        if self._judge(judge, note_failures=not path.state.facts) and path.state.facts:
             judge = Judge(execution, path, self._inputs_taking(path))
-            self._judge(judge, notes=True)
-        published, tells_of_leftover = (set(), False) if self.findings else judge.publishes()
-        if published:
-            judge = Judge(execution, path, witnesses, published)
-            self._judge(judge, notes=True)
+            self._judge(judge, note_failures=True)
+        published = Published(set(), tells_of_leftover=False) if self.findings else judge.publishes()
+        if published.masks:
+            judge = Judge(execution, path, witnesses, published.masks)
+            self._judge(judge, note_failures=True)
         self._note_stop(judge)
 
-        self._publishes_leftover |= tells_of_leftover
+        self._publishes_leftover |= published.tells_of_leftover
         self.declassifies |= bool(path.state.declassified)
         self.has_masks |= any(kind == "mask" for kind, _, _ in judge.machine.memory.leaves)
         self.instructions = max(self.instructions, sum(step.recorded for step in path.steps))
@@ -102,23 +113,26 @@ class Inquiry:
         return judge
 
     def _inputs_taking(self, path: CallPath) -> list[dict[str, bytes]]:
+        """Witnesses that take this path, if any inputs are known to."""
         device, state, call = self._execution.device, path.state, path.call.memory.call
         if not path.is_real:
             return self._witnesses
-        solver, models = Solver(device.instruction_set.words, Budget(_INPUT_BUDGET)), [state.model]
+        solver = Solver(device.instruction_set.words, Budget(_INPUT_BUDGET))
+        models = [state.model]
         try:
             while len(models) < _INPUTS_ON_A_PATH:
                 models.append(solver.vary(state.facts, state.model, device.variables(call)))
         except OutOfBudget:
             pass
-        rows = [inputs_of(device, model, call) for model in models]
-        return [rows[index % len(rows)] for index in range(WITNESSES)]
+        inputs = [inputs_of(device, model, call) for model in models]
+        return [inputs[index % len(inputs)] for index in range(WITNESSES)]
 
-    def _judge(self, judge: Judge, notes: bool) -> bool:
-        """Whether anything fails. Without `notes` it stops there, and the failure is not noted."""
-        observations, failed = judge.machine.observations, False
+    def _judge(self, judge: Judge, note_failures: bool) -> bool:
+        """Whether anything fails. Without `note_failures` it stops there, and the failure is not noted."""
+        observations = judge.machine.observations
+        failed = False
         for done, observation in enumerate(observations):
-            if self._progress and done % 256 == 0:
+            if self._progress and done % _PROGRESS_INTERVAL == 0:
                 self._progress(done, len(observations))
             try:
                 failures = list(judge.failures(observation))
@@ -131,7 +145,7 @@ class Inquiry:
                     self._assumed.setdefault(failure.leftovers, (judge, observation, effect, failure))
                     continue
                 failed = True
-                if not notes:
+                if not note_failures:
                     return True
                 self._note(judge, observation, effect, failure)
             following = observations[done + 1 : done + 2]
@@ -151,11 +165,10 @@ class Inquiry:
         """What lies past the window need not be followed, unless it may make a mask public."""
         steps, state = judge.path.steps, judge.path.state
         at, reason = judge.stop or (len(steps), "a branch or an address depends on a share")
+        declassifies_later = len(state.declassified) > judge.machine.declassifications
         if any(step.recorded for step in steps[at:]):
             self.give_up(steps[at].address, f"the verifier stops here, since {reason}")
-        elif (judge.stop or not state.is_listed) and len(
-            state.declassified
-        ) > judge.machine.declassifications:
+        elif (judge.stop or not state.is_listed) and declassifies_later:
             self.give_up(
                 steps[min(at, len(steps) - 1)].address,
                 f"a value that is declared public later may tell of a mask, and here {reason}",
@@ -193,7 +206,7 @@ class Inquiry:
                 None if previous is None else device.instruction(previous),
                 round=round or None,
                 inputs=inputs if is_shown else (),
-                chances=failure.chances if is_shown else (),
+                chances=failure.probabilities if is_shown else (),
             )
         flaw = flaws[step.address]
         flaws[step.address] = replace(flaw, effects=tuple(dict.fromkeys((*flaw.effects, effect.name))))

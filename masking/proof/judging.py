@@ -1,6 +1,7 @@
 """The verdict on each thing that one path shows."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from ...core.isa.instruction import STORES
 from ...core.leakage import MODELS, PIPELINE, Effect
@@ -17,8 +18,15 @@ from .terms import Term, leaves_of
 BIT_INTERACTION = Effect("bit-interaction", "the bits of one word together", 0)
 
 
+class Published(NamedTuple):
+    """What the values that a path declares public may give away."""
+
+    masks: set[Leaf]
+    tells_of_leftover: bool
+
+
 class Judge:
-    """Runs a path on terms as far as it can, and answers questions about them."""
+    """The checks of one path. It runs the path on terms as far as it can, and answers questions on them."""
 
     def __init__(
         self,
@@ -31,7 +39,7 @@ class Judge:
         self.machine = SymbolicCpu(execution, path, witnesses, published)
         self.frames = Frames(self.machine.terms.made)
         self.answers: dict[frozenset[Term] | Term, Failure | None] = {}
-        self._joint = PIPELINE[0] in MODELS[execution.model]
+        self._checks_whole_words = PIPELINE[0] in MODELS[execution.model]
         #: The first step that could not be followed, and why.
         self.stop: tuple[int, str] | None = None
         for at, step in enumerate(path.steps):
@@ -42,18 +50,20 @@ class Judge:
                 break
 
     def failures(self, observation: Observation) -> Iterator[tuple[Effect, Failure]]:
+        """The checks that an observation fails: that of its single bits, then that of its whole word."""
         terms, answers = observation.terms, self.answers
         if terms not in answers:
             answers[terms] = check_bits(self.frames.holding(terms), terms)
         if failure := answers[terms]:
             yield observation.effect, failure
-        if self._joint and (word := observation.word) is not None and (not failure or failure.only_leftovers):
+        word = observation.word
+        if self._checks_whole_words and word is not None and (not failure or failure.only_leftovers):
             if word not in answers:
                 answers[word] = check_words(self.frames.holding([word]), {word: word.varying})
             if failure := answers[word]:
                 yield BIT_INTERACTION, failure
 
-    def publishes(self) -> tuple[set[Leaf], bool]:
+    def publishes(self) -> Published:
         """The masks that a value declared public may tell of, and whether one may tell of a leftover."""
         masks, tells_of_leftover = set[Leaf](), False
         for term in self.machine.declassified:
@@ -69,11 +79,12 @@ class Judge:
                     for key, leaf in self.machine.memory.leaves.items()
                     if leaf in leaves and leaf.op == "mask"
                 }
-        return masks, tells_of_leftover
+        return Published(masks, tells_of_leftover)
 
     def _unfollowed_stores(self) -> set[int]:
         """The words that the call changes after the last step that was run on terms."""
-        state, rest = self.path.state, self.path.steps[self.stop[0] :] if self.stop else ()
+        state = self.path.state
+        rest = self.path.steps[self.stop[0] :] if self.stop else ()
         stores = (at for step in rest if step.op.kind in STORES for _, at in step.transfers())
         changed = {(at + offset) & ~3 for at in stores for offset in (0, 3)}
         if (before := state.unlisted_from) is not None:

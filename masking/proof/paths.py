@@ -11,7 +11,10 @@ from ...core.symbolic.words import Expr, Shape, Word, is_secret, shape_of
 
 
 class Lister(Walker):
-    """Lists a path's steps up to the first thing that a share decides. The window may not lie past that."""
+    """A walker that lists a path's steps up to the first thing that a share decides.
+
+    The window may not lie past that.
+    """
 
     may_forget = False
 
@@ -30,7 +33,7 @@ class Lister(Walker):
             state.address = state.steps[-1].address
             raise Stop("a branch or an address before the window depends on a share")
 
-    def parts_at_secret(self, state: State, word: Expr) -> bool:
+    def diverges_at_secret(self, state: State, word: Expr) -> bool:
         if word.secret:
             self._unlist(state, "a branch")
         return bool(word.secret)
@@ -56,9 +59,9 @@ class Lister(Walker):
         words = {number: state.registers[number] for number in numbers if number is not None}
         if not is_logic and state.is_listed and any(map(is_secret, words.values())):
             values = {
-                n: self.fork(state, one)
-                for n, one in words.items()
-                if isinstance(one, Expr) and not one.secret
+                number: self.fork(state, word)
+                for number, word in words.items()
+                if isinstance(word, Expr) and not word.secret
             }
             for number, value in values.items():
                 state.registers[number] = value
@@ -90,7 +93,7 @@ class CallPath:
 
 
 def paths_of(call: Call, device: SymbolicDevice, survey: Survey | None = None) -> list[CallPath]:
-    """With a survey, dead words may be as any call leaves them."""
+    """Every path of a call. With a survey, words that it never reads may be as any call leaves them."""
     leftovers: Mapping[int, Shape] = survey.leftovers if survey else {}
 
     def found(address: int) -> Shape:
@@ -102,6 +105,6 @@ def paths_of(call: Call, device: SymbolicDevice, survey: Survey | None = None) -
         return leftovers[address].with_bits(survey.live.get(address, 0), kept)
 
     return [
-        *(CallPath(call, end, found, True) for end in call.ends),
-        *(CallPath(call, state, found, False) for state in call.unfinished),
+        *(CallPath(call, end, found, has_ended=True) for end in call.ends),
+        *(CallPath(call, state, found, has_ended=False) for state in call.unfinished),
     ]

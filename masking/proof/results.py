@@ -9,10 +9,16 @@ from ...core.traces.source import CodeLocation
 
 @dataclass(frozen=True)
 class Flaw:
-    """A counterexample or, with no `inputs`, something that could be neither proved nor refuted.
+    """An instruction that leaks or, with no `inputs`, one that could be neither proved nor refuted.
 
-    `previous` is the instruction that left the old value. On each of the two `inputs`, which give every
-    buffer's plain value in hex, the bit in the description is 1 with the matching one of `chances`.
+    Attributes:
+        description: What leaks, or why nothing was proved.
+        instruction: Where that is.
+        previous: The instruction that left the old value, if a transition leaks.
+        effects: The names of the leakage effects that show it.
+        round: The cipher's round, if the instruction is in at.
+        inputs: The counterexample: two inputs, each with every buffer's plain value in hex.
+        chances: For each of the `inputs`, the probability that the bit in the description is 1.
     """
 
     description: str
@@ -24,17 +30,33 @@ class Flaw:
     chances: tuple[float, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
-        """Instructions are given by the keys of a TVLA finding."""
+        """The flaw as JSON values. Instructions are given by the keys of a TVLA finding."""
 
-        def listed(one: CodeLocation) -> dict[str, Any]:
-            return {"address": one.address, "instruction": one.text, "file": one.file, "line": one.line}
+        def listed(at: CodeLocation) -> dict[str, Any]:
+            return {"address": at.address, "instruction": at.text, "file": at.file, "line": at.line}
 
         return asdict(self) | listed(self.instruction) | {"previous": self.previous and listed(self.previous)}
 
 
 @dataclass(frozen=True)
 class VerifyResult:
-    """`verdict` is `proved`, `counterexample` or `unknown`, and `leak` is False, True or None to match."""
+    """The outcome of `verify`.
+
+    Attributes:
+        leak: False if proved, True with a counterexample, and None if unknown.
+        verdict: `proved`, `counterexample` or `unknown`.
+        summary: The verdict and its scope, in words.
+        model: The name of the leakage model.
+        rules: The name of the operand rules.
+        window: The part of the call that was checked.
+        instructions: The number of instructions in the window of the longest path.
+        paths: The number of paths that cover all calls.
+        checked: The number of distinct words that were checked.
+        cuts: How often the computation was cut into smaller problems.
+        assumptions: What a proof rests on, a sentence each.
+        findings: The instructions that leak, each with a counterexample.
+        unproved: The instructions that were neither proved nor refuted.
+    """
 
     leak: bool | None
     verdict: str
@@ -42,10 +64,8 @@ class VerifyResult:
     model: str
     rules: str
     window: str
-    #: The instructions in the window of the longest path, and the paths that cover all calls.
     instructions: int
     paths: int
-    #: The distinct words that were checked, and the cuts that were made.
     checked: int
     cuts: int
     assumptions: tuple[str, ...] = field(repr=False)

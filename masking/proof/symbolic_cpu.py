@@ -38,7 +38,9 @@ _PUBLIC = constant(0)
 
 
 class Observation(NamedTuple):
-    """An instruction shows the XOR of `terms`. `previous` is the address of the one that left the old value.
+    """One thing that the leakage model exposes.
+
+    An instruction shows the XOR of `terms`. `previous` is the address of the one that left the old value.
 
     `word` is the new value, unless that is public or only one of several.
     """
@@ -55,12 +57,17 @@ class Unsupported(Exception):
 
 
 class _Held(NamedTuple):
+    """What a register, a latch or a word of memory holds, and the address of the instruction that put it."""
+
     term: Term = _PUBLIC
     writer: int | None = None
 
 
 class SymbolicCpu:
-    """A public register holds no term of its own: the path's step gives its value, or its unknown bits."""
+    """A processor whose registers and latches hold terms. It collects `observations` as it runs.
+
+    A public register holds no term of its own: the path's step gives its value, or its unknown bits.
+    """
 
     def __init__(
         self,
@@ -74,37 +81,41 @@ class SymbolicCpu:
         #: The values that were declared public although they depend on shares.
         self.declassified: list[Term] = []
         self.declassifications = 0
-        self._model, self._publics = path.state.model, dict[Expr, Term]()
+        self._model = path.state.model
+        self._publics: dict[Expr, Term] = {}
         self.observations: list[Observation] = []
         self.touched_a_share = False
-        self._execution, self._forms = execution, RULES[execution.rules]
+        self._execution = execution
+        self._forms = RULES[execution.rules]
         self._effects = set(MODELS[execution.model])
         self._crossing = [pair for pair in CROSS_PORT.items() if pair[0] in self._effects]
         self._held: dict[object, _Held] = {}  # by register number, latch's effect or ("word", address)
         self._secret_flags: set[str] = set()
+        #: The two shares of the last value that was declared public.
         self._revealed: set[Term] = set()
         self._step: Step
 
     def run(self, step: Step) -> None:
-        self._step, op = step, step.op
-        self._require_public_flags(
-            _CONDITIONS[(op.immediate >> 4 if op.kind == Kind.IF_THEN else op.condition) // 2]
-        )
+        """Run one instruction, or raise `Unsupported`."""
+        self._step = step
+        op = step.op
+        condition = op.immediate >> 4 if op.kind == Kind.IF_THEN else op.condition
+        self._require_public_flags(_CONDITIONS[condition // 2])
         if op.kind in TRANSFERS:
             self._transfer(op)
             return
         self._read_operands(op)
         if op.kind == Kind.BRANCH_TABLE:
             for number in (op.rn, op.rm):
-                self._public(number, "a jump")
+                self._require_public(number, "a jump")
             self._load(self._execution.device.flash.start, op.width)
         elif op.kind in JUMPS:
             for number in (op.rn, op.rm):
-                self._public(number, "a branch")
+                self._require_public(number, "a branch")
             if Trait.LINK in op.traits:
                 self._write_register(op.rd if op.kind == Kind.JUMP else LR, _PUBLIC)
         elif op.kind == Kind.WRITE_STATUS:
-            self._public(op.rn, "the status register")
+            self._require_public(op.rn, "the status register")
         elif op.kind not in (Kind.NOTHING, Kind.IF_THEN, Kind.CLEAR_EXCLUSIVE):
             self._compute(op)
 
@@ -126,45 +137,58 @@ class SymbolicCpu:
     def _is_shared(self, number: int | None) -> bool:
         return bool(self._held.get(number, _Held()).term.shared)
 
-    def _public(self, number: int | None, what: str) -> None:
+    def _require_public(self, number: int | None, what: str) -> None:
         if self._is_shared(number):
             raise Unsupported(f"{what} depends on a share")
 
     def _number(self, number: int | None, what: str) -> int | None:
         """A public register's value, or None if it can have several."""
-        self._public(number, what)
+        self._require_public(number, what)
         word = 0 if number is None else self._step.registers[number]
         return word if isinstance(word, int) else None
 
     def _unknown(self, number: int | None) -> Term:
         """The result of shifting or multiplying a register by a public word that can have several values."""
-        self._public(number, "what a word of unknown value shifts or multiplies")
+        self._require_public(number, "what a word of unknown value shifts or multiplies")
         return self.terms.public(ONES, 0)
 
     def _require_public_flags(self, flags: str) -> None:
         if self._secret_flags.intersection(flags):
             raise Unsupported("it reads a flag that depends on a share")
 
-    def _show(self, effect: Effect, *held: _Held) -> None:
-        """The last of `held` is the new value."""
-        self.touched_a_share |= self._step.recorded and bool(held[-1].term.shared)
-        if self._step.recorded and effect in self._effects:
-            terms: set[Term] = set()
-            for one in held:
-                terms ^= {one.term} if one.term.shared else set()
-            if self._revealed <= terms:  # the two shares of a public value cancel
-                terms -= self._revealed
-            if terms:
-                previous = next((one.writer for one in held if one.term in terms and one.writer), None)
-                word = held[-1].term if held[-1].term.shared and effect not in CROSS_PORT else None
-                self.observations.append(Observation(self._step, effect, frozenset(terms), previous, word))
+    def _observe(self, effect: Effect, *values: _Held) -> None:
+        """Note that `effect` exposes the XOR of `values`, of which the last is the new one."""
+        if not self._step.recorded:
+            return
+        new = values[-1].term
+        if new.shared:
+            self.touched_a_share = True
+        if effect not in self._effects:
+            return
+
+        # Public terms tell nothing, and a term that occurs twice cancels.
+        exposed: set[Term] = set()
+        for value in values:
+            if value.term.shared:
+                exposed ^= {value.term}
+        # The two shares of a value that is declared public may meet.
+        if self._revealed <= exposed:
+            exposed -= self._revealed
+        if not exposed:
+            return
+
+        previous = next((value.writer for value in values if value.term in exposed and value.writer), None)
+        word = new if new.shared and effect not in CROSS_PORT else None
+        self.observations.append(Observation(self._step, effect, frozenset(exposed), previous, word))
 
     def _drive(self, effect: Effect, term: Term, place: object = None) -> None:
+        """Put a term in a place, by default the effect's own latch, and observe the transition."""
         place = effect if place is None else place
-        self._show(effect, self._held.get(place, _Held()), _Held(term))
+        self._observe(effect, self._held.get(place, _Held()), _Held(term))
         self._held[place] = _Held(term, self._step.address)
 
     def _drive_operands(self, a: Term | None, b: Term | None) -> None:
+        """Put terms on the operand latches A and B. With None, a latch keeps its value."""
         old = [self._held.get(latch, _Held()) for latch in (_A, _B)]
         for latch, term in ((_A, a), (_B, b)):
             if term is not None:
@@ -172,7 +196,7 @@ class SymbolicCpu:
         if a or b:
             ports = [*old, *(_Held(self._held.get(latch, _Held()).term) for latch in (_A, _B))]
             for effect, chosen in self._crossing:
-                self._show(effect, *(ports[index] for index in chosen))
+                self._observe(effect, *(ports[index] for index in chosen))
 
     def _read_operands(self, op: DecodedInstruction) -> None:
         numbers = {Port.PUBLIC: None, Port.RD: op.rd, Port.RN: op.rn, Port.RM: op.rm, Port.RA: op.ra}
@@ -183,7 +207,7 @@ class SymbolicCpu:
         self._drive_operands(a, b)
 
     def _write_register(self, number: int | None, term: Term) -> None:
-        self._show(VALUE, _Held(term))
+        self._observe(VALUE, _Held(term))
         if number == PC and term.shared:
             raise Unsupported("a jump depends on a share")
         if number is not None:
@@ -199,12 +223,13 @@ class SymbolicCpu:
             return term
         if op.shift == Shift.RRX:
             self._require_public_flags("c")
-            self._public(op.rm, "a rotation through the carry")
+            self._require_public(op.rm, "a rotation through the carry")
             term = self._unknown(op.rm)
         elif (amount := op.amount or self._number(op.ra, "the amount of a shift")) is None:
             term = self._unknown(op.rm)
         else:
-            amount = op.amount or amount & (31 if op.width else 255)
+            if not op.amount:  # RV32 reads five bits of the register, and Arm eight
+                amount &= 31 if op.width else 255
             term = self.terms.route(term, shift_route(op.shift, amount))
         self._drive(_SHIFTER, term)
         return term
@@ -220,51 +245,63 @@ class SymbolicCpu:
         if op.traits & sets:
             arithmetic = op.operation in (Alu.ADD, Alu.ADC, Alu.SUB, Alu.SBC, Alu.RSB)
             flags = set("nzcv" if arithmetic else "nz")
-            self._secret_flags = self._secret_flags | flags if result.shared else self._secret_flags - flags
+            if result.shared:
+                self._secret_flags |= flags
+            else:
+                self._secret_flags -= flags
             if (arithmetic or op.shift != Shift.NONE) and any(map(self._is_shared, (op.rn, op.rm))):
                 self._secret_flags |= {"c", "v"} if arithmetic else {"c"}
-        for number in (op.rd, op.ra)[: 1 + (Trait.DUAL in op.traits)]:
+        destinations = (op.rd, op.ra) if Trait.DUAL in op.traits else (op.rd,)
+        for number in destinations:
             self._drive(_RESULT, result)
             self._write_register(number, result)
 
     def _result(self, op: DecodedInstruction) -> Term:
-        terms, a, signed = self.terms, self._register(op.rn), Trait.SIGNED in op.traits
+        terms = self.terms
+        a = self._register(op.rn)
         match op.kind:
             case Kind.DATA:
                 return self._data(op, a, self._second_operand(op))
             case Kind.MOVE_TOP:
-                return self._insert(self._register(op.rd), constant(op.immediate), 0, 16, 16)
+                return self._insert(self._register(op.rd), constant(op.immediate), lowest=0, width=16, to=16)
             case Kind.INSERT:
-                return self._insert(self._register(op.rd), a, 0, op.width, op.amount)
+                return self._insert(self._register(op.rd), a, lowest=0, width=op.width, to=op.amount)
             case Kind.EXTRACT:
                 source = a if op.rm is None else self._register(op.rm)
-                bits = terms.route(source, field_route(op.amount, op.width, signed))
+                bits = terms.route(source, field_route(op.amount, op.width, Trait.SIGNED in op.traits))
                 return bits if op.rm is None else terms.add(bits, a)
             case Kind.REVERSE:
                 swapped = terms.route(self._register(op.rm), _SWAPPED_BYTES)
-                return (
-                    swapped
-                    if op.shift == Shift.NONE
-                    else terms.route(swapped, shift_route(op.shift, op.amount))
-                )
+                if op.shift == Shift.NONE:
+                    return swapped
+                return terms.route(swapped, shift_route(op.shift, op.amount))
             case Kind.MULTIPLY:
                 shared, other = (op.rn, op.rm) if a.shared else (op.rm, op.rn)
                 if (factor := self._number(other, "each factor")) is None:
                     product = self._unknown(shared)
                 else:
                     product = terms.times(self._register(shared), factor)
-                return (terms.subtract if Trait.NEGATE in op.traits else terms.add)(
-                    self._register(op.ra), product
-                )
+                accumulate = terms.subtract if Trait.NEGATE in op.traits else terms.add
+                return accumulate(self._register(op.ra), product)
             case Kind.READ_STATUS:
                 self._require_public_flags("nzcv")
                 return _PUBLIC
+            case Kind.SCALAR:
+                return self._scalar(op)
+        raise Unsupported("the verifier lacks this kind of instruction")
+
+    def _scalar(self, op: DecodedInstruction) -> Term:
+        """RBIT only moves bits. The others are followed only if all that they read is public."""
         b = self._second_operand(op)
         if op.operation == Alu.RBIT:
-            return terms.route(b, _REVERSED_BITS)
-        accumulates = Trait.DUAL in op.traits and op.operation != Alu.MUL_LONG
-        for number in (op.rn, op.rm, *[op.rd] * accumulates, *[op.ra] * (op.operation != Alu.MUL_LONG)):
-            self._public(number, "an instruction that the verifier lacks")
+            return self.terms.route(b, _REVERSED_BITS)
+        sources = [op.rn, op.rm]
+        if op.operation != Alu.MUL_LONG:  # which only writes rd and ra
+            sources.append(op.ra)
+            if Trait.DUAL in op.traits:
+                sources.append(op.rd)
+        for number in sources:
+            self._require_public(number, "an instruction that the verifier lacks")
         return _PUBLIC
 
     def _data(self, op: DecodedInstruction, a: Term, b: Term) -> Term:
@@ -275,17 +312,29 @@ class SymbolicCpu:
         if operation in (Alu.MOV, Alu.MVN):
             return b
         if operation in (Alu.ADC, Alu.SBC, Alu.LESS):
-            self._require_public_flags("" if operation == Alu.LESS else "c")
+            if operation != Alu.LESS:
+                self._require_public_flags("c")
             if a.shared or b.shared:
                 raise Unsupported("an instruction that the verifier lacks depends on a share")
             return _PUBLIC
-        if operation == Alu.RSB:
-            return terms.subtract(b, a)
-        logic = {Alu.AND: terms.bit_and, Alu.BIC: terms.bit_and, Alu.ORR: terms.bit_or, Alu.ORN: terms.bit_or}
-        return {**logic, Alu.EOR: terms.xor, Alu.ADD: terms.add, Alu.SUB: terms.subtract}[operation](a, b)
+        match operation:
+            case Alu.EOR:
+                return terms.xor(a, b)
+            case Alu.AND | Alu.BIC:
+                return terms.bit_and(a, b)
+            case Alu.ORR | Alu.ORN:
+                return terms.bit_or(a, b)
+            case Alu.ADD:
+                return terms.add(a, b)
+            case Alu.SUB:
+                return terms.subtract(a, b)
+            case Alu.RSB:
+                return terms.subtract(b, a)
+        raise Unsupported("the verifier lacks this operation")
 
     def _insert(self, into: Term, source: Term, lowest: int, width: int, to: int) -> Term:
-        kept = self.terms.bit_and(into, constant(~(ONES >> 32 - width << to)))
+        """`into`, with `width` bits of `source`, from bit `lowest`, put at bit `to`."""
+        kept = self.terms.bit_and(into, constant(~((ONES >> (32 - width)) << to)))
         return self.terms.xor(kept, self.terms.route(source, field_route(lowest, width, to=to)))
 
     # Memory
@@ -294,7 +343,7 @@ class SymbolicCpu:
         if Trait.EXCLUSIVE in op.traits:
             raise Unsupported("the verifier lacks exclusive loads and stores")
         for number in (op.rn, op.rm):
-            self._public(number, "an address")
+            self._require_public(number, "an address")
         moves = [(number, self._register(number), address) for number, address in self._places(op)]
         self._read_operands(op)
         if Trait.WRITEBACK in op.traits:
@@ -337,13 +386,14 @@ class SymbolicCpu:
             word = self.memory.word(at & ~3) if at in self._execution.device.ram else _PUBLIC
             for bus in (_LOAD_BUS, _SHARED_BUS):
                 self._drive(bus, word)
-            value = self._insert(value, word, 8 * (at & 3), 8 * count, 8 * done)
+            value = self._insert(value, word, lowest=8 * (at & 3), width=8 * count, to=8 * done)
         return value
 
     def _store(self, address: int, width: int, data: Term) -> None:
         for at, done, count in _pieces(address, width):
-            old, place = self.memory.word(at & ~3), ("word", at & ~3)
-            word = self._insert(old, data, 8 * done, 8 * count, 8 * (at & 3))
+            old = self.memory.word(at & ~3)
+            place = "word", at & ~3
+            word = self._insert(old, data, lowest=8 * done, width=8 * count, to=8 * (at & 3))
             self._held[place] = _Held(old, self._held.get(place, _Held()).writer)
             self._drive(_MEMORY, word, place)
             for bus in (_STORE_BUS, _SHARED_BUS):

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from ...core.activity import activity
 from ...core.errors import MasklabError
 from ...core.symbolic.calls import QUICK, Patience, Survey, joined, search, survey
-from ...core.symbolic.execution import MAX_STEPS, Execution
+from ...core.symbolic.execution import EMPTY_WINDOW, MAX_STEPS, Execution
 from ...core.symbolic.solving import Budget
+from ...core.text import counted
 from ...core.traces.source import Progress
 from ...core.verdict import Verdict
 from .inquiry import MAX_FLAWS, Inquiry
@@ -14,7 +16,8 @@ from .paths import Lister, paths_of
 from .results import VerifyResult
 
 #: The instructions that may be run to cover all calls, and to find a call that really leaks.
-_SURVEY_BUDGET, _SEARCH_BUDGET = 5 * MAX_STEPS, MAX_STEPS
+_SURVEY_BUDGET = 5 * MAX_STEPS
+_SEARCH_BUDGET = MAX_STEPS
 #: A call that is too long is refused, unless it leaks within this many instructions.
 _GLIMPSE = 4000
 #: A survey of more instructions than this is cut down to one call where it can be.
@@ -24,20 +27,24 @@ _TRIES_FOR_A_PATH = 4
 
 
 def _survey(execution: Execution, patience: Patience, progress: Progress | None) -> tuple[Inquiry, Survey]:
-    device, budget = execution.device, Budget(_GLIMPSE if execution.is_too_long else _SURVEY_BUDGET)
-    walker, inquiry = Lister(device, budget), Inquiry(execution, progress)
+    """Find the paths that cover every call, and check them."""
+    device = execution.device
+    walker = Lister(device, Budget(_GLIMPSE if execution.is_too_long else _SURVEY_BUDGET))
+    inquiry = Inquiry(execution, progress)
     found = survey(walker, patience)
     if patience is QUICK and walker.steps > _WORTH_JOINING:
         found = joined(walker, found)
     for gap in found.gaps:
         inquiry.give_up(gap.address, f"the verifier stops here, since {gap.reason}", gap.variables)
-    inquiry.prove([path for call in found.calls for path in paths_of(call, device, found)])
+    with activity(f"Checking each instruction of {execution.title}"):
+        inquiry.prove([path for call in found.calls for path in paths_of(call, device, found)])
     return inquiry, found
 
 
 def _search(execution: Execution, suspects: set[int]) -> Inquiry:
     """Check the calls after a reset in turn, where they run a suspect instruction."""
-    inquiry, tried = Inquiry(execution, None), Counter[tuple[int, ...]]()
+    inquiry = Inquiry(execution, progress=None)
+    tried = Counter[tuple[int, ...]]()
     for call in search(Lister(execution.device, Budget(_SEARCH_BUDGET))):
         for path in paths_of(call, execution.device):
             route = tuple(step.address for step in path.steps)
@@ -50,17 +57,19 @@ def _search(execution: Execution, suspects: set[int]) -> Inquiry:
 
 
 def _inquire(execution: Execution, progress: Progress | None) -> Inquiry:
+    """Survey quickly. If that settles nothing, survey more closely, and then search real calls."""
     inquiry, found = _survey(execution, QUICK, progress)
     if inquiry.findings or not inquiry.unproved or execution.is_too_long:
         return inquiry
     if patience := found.more_patience(inquiry.behind):
-        closer, survey_of_it = _survey(execution, patience, progress)
+        closer, closer_survey = _survey(execution, patience, progress)
         if closer.findings or not closer.unproved:
             return closer
-        if not survey_of_it.is_unfinished:
+        if not closer_survey.is_unfinished:
             inquiry = closer
     if inquiry.suspects and found.live:
-        inquiry.findings = _search(execution, inquiry.suspects).findings
+        with activity("Searching for a call that leaks"):
+            inquiry.findings = _search(execution, inquiry.suspects).findings
     return inquiry
 
 
@@ -77,16 +86,16 @@ def _assumptions(execution: Execution, inquiry: Inquiry) -> Iterator[str]:
 def _summary(execution: Execution, inquiry: Inquiry) -> str:
     subject = f"{execution.title} under model {execution.model}"
     count = len(inquiry.findings or inquiry.unproved)
-    some = "1 instruction" if count == 1 else f"{count} instructions"
+    instructions = counted(count, "instruction")
     if count >= MAX_FLAWS:
-        some = f"at least {some}"
+        instructions = f"at least {instructions}"
     if inquiry.findings:
-        summary = f"Counterexample: {subject} leaks in {some}."
+        summary = f"Counterexample: {subject} leaks in {instructions}."
         return summary if inquiry.has_masks else f"{summary} The code is not masked."
     if inquiry.unproved:
         first = next(iter(inquiry.unproved.values()))
         return (
-            f"Unknown: {subject} could be neither proved nor refuted in {some}. "
+            f"Unknown: {subject} could be neither proved nor refuted in {instructions}. "
             f"At {first.instruction.place}, {first.description}. Try `masklab tvla`."
         )
     scope = (
@@ -94,8 +103,7 @@ def _summary(execution: Execution, inquiry: Inquiry) -> str:
     )
     return (
         f"Proved: {subject} has no first-order leak in the {inquiry.instructions:,} instructions "
-        "of the window "
-        f"{execution.window}, {scope}."
+        f"of the window {execution.window}, {scope}."
     )
 
 
@@ -103,6 +111,17 @@ def verify(execution: Execution, *, progress: Progress | None = None) -> VerifyR
     """Prove that no bit that the model exposes depends on any key or input, or show one that does.
 
     A proof covers every path of every call, whatever earlier calls have left in memory.
+
+    Args:
+        execution: One operation of a firmware, from `capture.single_step`. It sets the leakage model, the
+            operand rules and the window.
+        progress: Called with the number of observations checked so far on a path, and their total.
+
+    Returns:
+        The verdict, with the assumptions of a proof or the instructions that leak or are unproved.
+
+    Raises:
+        MasklabError: If the window is empty, or the call is too long to follow and shows no leak early on.
 
     >>> from masklab import capture, firmware
     >>> bench = capture.Simulator(firmware.build("giftb64", variant="masked-paper"))
@@ -115,20 +134,20 @@ def verify(execution: Execution, *, progress: Progress | None = None) -> VerifyR
     if execution.is_too_long and not inquiry.findings:
         raise MasklabError(f"the call runs {MAX_STEPS:,} instructions or more, which is too many to follow")
     if not inquiry.instructions and not inquiry.unproved:
-        raise MasklabError("the window is empty: no instruction runs between MASKLAB_BEGIN and MASKLAB_END")
+        raise MasklabError(EMPTY_WINDOW)
     verdict = Verdict.decide(has_findings=bool(inquiry.findings), has_doubts=bool(inquiry.unproved))
     return VerifyResult(
-        verdict.leak,
-        verdict.of_proof,
-        _summary(execution, inquiry),
-        execution.model,
-        execution.rules,
-        execution.window,
-        inquiry.instructions,
-        inquiry.paths,
-        inquiry.checked,
-        inquiry.cuts,
-        tuple(_assumptions(execution, inquiry)),
-        tuple(inquiry.findings.values()),
-        tuple(flaw for address, flaw in inquiry.unproved.items() if address not in inquiry.findings),
+        leak=verdict.leak,
+        verdict=verdict.of_proof,
+        summary=_summary(execution, inquiry),
+        model=execution.model,
+        rules=execution.rules,
+        window=execution.window,
+        instructions=inquiry.instructions,
+        paths=inquiry.paths,
+        checked=inquiry.checked,
+        cuts=inquiry.cuts,
+        assumptions=tuple(_assumptions(execution, inquiry)),
+        findings=tuple(inquiry.findings.values()),
+        unproved=tuple(flaw for address, flaw in inquiry.unproved.items() if address not in inquiry.findings),
     )

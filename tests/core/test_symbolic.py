@@ -13,6 +13,7 @@ from masklab import firmware
 from masklab.capture.emulator.program import Program
 from masklab.capture.emulator.unicorn_setup import new_unicorn
 from masklab.capture.inputs.calls import Operation
+from masklab.core.integers import round_up
 from masklab.core.isa import cortex_m, rv32_cores, rv32_decode, thumb
 from masklab.core.isa.instruction import JUMPS, REGISTER_SLOTS, SP, TRANSFERS, Kind
 from masklab.core.symbolic.device import InputBuffer, Marks, State, SymbolicDevice
@@ -59,7 +60,7 @@ class Machine:
     def __init__(self, device, places, emulator, registers, flags=None):
         self.device, self.places, self.registers, self.flags = device, places, registers, flags
         self.core, start = new_unicorn(*emulator), device.flash.start
-        self.core.mem_map(start, -(-len(device.contents[start]) // 4096) * 4096 + 4096)
+        self.core.mem_map(start, round_up(len(device.contents[start]), 4096) + 4096)
         self.core.mem_write(start, device.contents[start])
         self.is_thumb = emulator[0] == unicorn.UC_ARCH_ARM
 
@@ -68,9 +69,9 @@ class Machine:
         core, names = self.core, list(self.registers.values())
         core.reg_write_batch(list(zip(names, values, strict=False)))
         if self.flags:
-            core.reg_write(self.flags, sum(bit << 31 - index for index, bit in enumerate(values[-4:])))
+            core.reg_write(self.flags, sum(bit << (31 - index) for index, bit in enumerate(values[-4:])))
         core.emu_start(address | self.is_thumb, address + size)
-        status = [core.reg_read(self.flags) >> 31 - index & 1 for index in range(4)] if self.flags else []
+        status = [(core.reg_read(self.flags) >> (31 - index)) & 1 for index in range(4)] if self.flags else []
         return [*core.reg_read_batch(names), *status]
 
     def wrong_instructions(self, dice):
@@ -80,7 +81,7 @@ class Machine:
         names = [Variable("state", 0, index) for index in range(len(widths))]
 
         def some_bits(width):
-            corner = dice.choice([0, 1, 31, 32, 255, -1, 1 << width - 1, (1 << width - 1) - 1, 1 << 31])
+            corner = dice.choice([0, 1, 31, 32, 255, -1, 1 << (width - 1), (1 << (width - 1)) - 1, 1 << 31])
             return dice.choice([corner, dice.getrandbits(width)]) % (1 << width)
 
         for count, (address, size) in enumerate(self.places):
@@ -100,7 +101,7 @@ class Machine:
             after += map(state.flag, range(4 if self.flags else 0))
 
             values = [model.value(word) for word in before]
-            others = [v ^ dice.getrandbits(64) & s.secret for v, s in zip(values, shapes, strict=True)]
+            others = [v ^ (dice.getrandbits(64) & s.secret) for v, s in zip(values, shapes, strict=True)]
             results = zip(
                 after, self.run(address, size, values), self.run(address, size, others), strict=True
             )
@@ -156,7 +157,9 @@ def a64_machine(dice, count, folder, source):
     codes = []
     for _ in range(2 * count):
         code = dice.getrandbits(32) & ~0x39C & ~dice.choice((0x1C_0000, 0x1C_7000, 0xDC_F000))
-        codes.append(code & ~(7 << 26) | 4 << 26 if dice.random() < 0.3 else code & ~(7 << 25) | 5 << 25)
+        codes.append(
+            (code & ~(7 << 26)) | (4 << 26) if dice.random() < 0.3 else (code & ~(7 << 25)) | (5 << 25)
+        )
     lines = [".global masklab_target", "masklab_target: ret", *(f".inst {code:#x}" for code in codes), ""]
     image = firmware.build(source("\n".join(lines), "target.S"), platform="aarch64", compiler="clang")
     device, start = (

@@ -187,7 +187,7 @@ def test_a_side_that_no_input_was_found_for_is_still_followed(c_target):
     mixing = "uint32_t h = x[0]; for (int i = 0; i < 60; i++) h = (h ^ h >> 15) * (h | 1) + 7;"
     digest = 0x44332211
     for _ in range(60):
-        digest = ((digest ^ digest >> 15) * (digest | 1) + 7) % 2**32
+        digest = ((digest ^ (digest >> 15)) * (digest | 1) + 7) % 2**32
     gate = f"{WORDS} {mixing} MASKLAB_PUBLIC(h); if (h == {digest}u)"
     assert check(c_target(f"{gate} {DELAY}")).leak is False
     image = c_target(f"{gate} {{ if (key[9] & 1) {DELAY} }}")
@@ -261,7 +261,7 @@ def test_the_matrix_shows_a_branch_that_only_some_levels_have(source, compiler):
     assert outcomes["-O2"] is False and (outcomes["-O0"] or compiler == "clang")
 
 
-def test_others_firmware(tmp_path):
+def test_external_firmware(tmp_path):
     image = firmware.build(build_vendor_elf(tmp_path), cipher="aes128")
     result = check(image)
     assert {(f.kind, f.file.rsplit("/")[-1]) for f in result.findings} == {("address", "aes_table.c")}
@@ -271,13 +271,13 @@ def test_others_firmware(tmp_path):
     ("chip", "condition"),
     [("F3", "0"), ("F0", "0"), ("F3", "calls==100000"), ("F0", "!memcmp(data,data+4,4)&&data[0]==77")],
 )
-def test_others_firmware_passes_only_if_no_call_can_make_a_later_one_slow(chip, condition, tmp_path):
+def test_external_firmware_passes_only_if_no_call_can_make_a_later_one_slow(chip, condition, tmp_path):
     result = check(firmware.build(build_vendor_elf(tmp_path, chip, 1, f"SLOW_AFTER={condition}")))
     assert result.leak is (False if condition == "0" else None)
     assert ("`is_slow`" in result.summary) is (condition != "0")
 
 
-def test_others_firmware_has_no_window_but_its_trigger(tmp_path):
+def test_external_firmware_has_no_window_but_its_trigger(tmp_path):
     with pytest.raises(MasklabError, match="raises its own trigger"):
         check(firmware.build(build_vendor_elf(tmp_path)), window="all")
 

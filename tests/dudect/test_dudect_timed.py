@@ -312,7 +312,7 @@ def test_each_plan_varies_what_it_says(body, verdicts, source, scripted):
 
 def test_wrong_tags_are_first_wrong_where_they_say():
     with dudect.Host("gift-cofb") as host:
-        (classes,) = Request(host._image, "wrong-tag", None, None, None, False, 3, 5).classes()
+        (classes,) = Request(host._image, "wrong-tag", ad_bytes=3, message_bytes=5).classes()
     key, nonce, ad = (classes.set_bits[name][0] for name in ("key", "nonce", "ad"))
     right = host._image.reference.encrypt(key, nonce, ad, bytes(5))[0]
     wrong = classes.set_bits["input"] ^ right

@@ -29,9 +29,9 @@ def gadget(asm_target):
 def random_bits(seed):
     """An algebra, and bits as forms and as truth tables indexed by 3 secrets and then by 6 masks."""
     choose, algebra, rows = random.Random(seed), Algebra(), np.arange(512).reshape(8, 64)
-    masks = [(algebra.mask(), rows >> i & 1) for i in range(6)]
+    masks = [(algebra.mask(), (rows >> i) & 1) for i in range(6)]
     secrets = [
-        (algebra.secret(sum((w >> i & 1) << w for w in range(64))), rows >> 6 + i & 1) for i in range(3)
+        (algebra.secret(sum(((w >> i) & 1) << w for w in range(64))), (rows >> (6 + i)) & 1) for i in range(3)
     ]
     bits = [*masks, *((m[0] ^ s[0], m[1] ^ s[1]) for m, s in zip(masks, secrets, strict=False))]
     for _ in range(30):
@@ -40,7 +40,7 @@ def random_bits(seed):
     return algebra, bits
 
 
-def test_chances_are_those_that_brute_force_gives():
+def test_probabilities_are_those_that_brute_force_gives():
     outcomes = []
     for seed in range(300):
         algebra, bits = random_bits(seed)
@@ -48,7 +48,7 @@ def test_chances_are_those_that_brute_force_gives():
             if (chances := algebra.chances(form)) is not None:
                 columns = [algebra.witness(secret) for secret in chances.secrets]
                 found = [
-                    chances.table[sum((c >> w & 1) << i for i, c in enumerate(columns))] for w in range(8)
+                    chances.table[sum(((c >> w) & 1) << i for i, c in enumerate(columns))] for w in range(8)
                 ]
                 assert found == table.mean(axis=1).tolist()
                 outcomes.append(len(set(found)) > 1)
@@ -63,7 +63,7 @@ def test_words_that_expose_nothing_have_one_joint_distribution():
             forms, tables = zip(*random.Random(seed + len(outcomes)).sample(bits, count), strict=True)
             if (exposed := algebra.exposed_secrets(forms)) is not None:
                 words = np.sort(sum(table << i for i, table in enumerate(tables)), axis=1)
-                varies = any(algebra.witness(form) & 255 not in (0, 255) for form in exposed)
+                varies = any((algebra.witness(form) & 255) not in (0, 255) for form in exposed)
                 assert varies == (words != words[0]).any()
                 outcomes.append(varies)
     assert min(outcomes.count(True), outcomes.count(False)) > 50
@@ -116,7 +116,7 @@ def evaluate(machine, execution, word_at):
         words = [word_at(start + offset) for start in starts]
         values[leaf] = words[-1] if kind == "mask" else words[0] ^ words[1]
     frame = Frame(0)
-    frame._forms = {leaf: [value >> bit & 1 for bit in range(32)] for leaf, value in values.items()}
+    frame._forms = {leaf: [(value >> bit) & 1 for bit in range(32)] for leaf, value in values.items()}
     return lambda term: sum(bit << at for at, bit in enumerate(frame.forms(term)))
 
 
@@ -149,7 +149,7 @@ def test_terms_have_the_values_that_unicorn_computes(seed, asm_target):
     number = evaluate(machine, execution, lambda address: int(ram[(address - device.ram.start) // 4]))
     assert len(held) > 300
     for term, value in held:
-        assert number(term) == value and value & ~term.varying == term.constant
+        assert number(term) == value and (value & ~term.varying) == term.constant
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -1,4 +1,8 @@
-"""The 16-bit encodings of ARMv7-M."""
+"""The 16-bit encodings of ARMv7-M.
+
+Each decoder's arguments are the letters of its pattern. Mostly d, n, m and t are the registers Rd, Rn, Rm
+and Rt, i is an immediate, o picks the operation, and k tells a load from a store.
+"""
 
 from ..instruction import ALWAYS, LR, PC, SP, Alu, DecodedInstruction, Encodings, Kind, Shift, Trait, signed
 from .encoding import immediate_shift, multiple, reverse
@@ -83,7 +87,7 @@ def _load_literal(t: int, i: int, pc: int) -> DecodedInstruction:
 def _transfer_by_register(o: int, m: int, n: int, t: int) -> DecodedInstruction:
     kind, form = (Kind.STORE, "store register, 16-bit") if o < 3 else (Kind.LOAD, "load register")
     return DecodedInstruction(
-        kind, form, None, Trait.SIGNED.when(o & 3 == 3), rd=t, rn=n, rm=m, width=(4, 2, 1, 1, 4, 2, 1, 2)[o]
+        kind, form, None, Trait.SIGNED.when((o & 3) == 3), rd=t, rn=n, rm=m, width=(4, 2, 1, 1, 4, 2, 1, 2)[o]
     )
 
 
@@ -130,22 +134,21 @@ def _extend(u: int, b: int, m: int, d: int) -> DecodedInstruction:
     )
 
 
-narrow("1011010 e rrrrrrrr")(lambda e, r: multiple(0, SP, r | e << LR, writeback=True, down=True))
-narrow("1011110 e rrrrrrrr")(lambda e, r: multiple(1, SP, r | e << PC, writeback=True))
-narrow("1100 k nnn rrrrrrrr")(lambda k, n, r: multiple(k, n, r, writeback=not (k and r >> n & 1)))
+narrow("1011010 e rrrrrrrr")(lambda e, r: multiple(0, SP, r | (e << LR), writeback=True, down=True))
+narrow("1011110 e rrrrrrrr")(lambda e, r: multiple(1, SP, r | (e << PC), writeback=True))
+narrow("1100 k nnn rrrrrrrr")(lambda k, n, r: multiple(k, n, r, writeback=not (k and (r >> n) & 1)))
 narrow("10111010 oo mmm ddd")(lambda o, m, d: None if o == 2 else reverse(o, d, m))
-narrow("10110110 011 . 00 ..")(
-    lambda: DecodedInstruction(Kind.NOTHING, "no operands")
-)  # CPS: no interrupt ever fires
+# CPS does nothing, since no interrupt ever fires.
+narrow("10110110 011 . 00 ..")(lambda: DecodedInstruction(Kind.NOTHING, "no operands"))
 
 
 @narrow("10111111 iiiiiiii")
 def _if_then_or_hint(i: int) -> DecodedInstruction | None:
     if i & 15:
         return DecodedInstruction(Kind.IF_THEN, "no operands", immediate=i)
-    return (
-        None if i in (0x20, 0x30) else DecodedInstruction(Kind.NOTHING, "no operands")
-    )  # WFE and WFI would never wake
+    if i in (0x20, 0x30):  # WFE and WFI would never wake
+        return None
+    return DecodedInstruction(Kind.NOTHING, "no operands")
 
 
 @narrow("1101 cccc iiiiiiii")

@@ -1,4 +1,4 @@
-"""The 32-bit integer encodings of ARMv7-M, with the DSP extension."""
+"""The 32-bit integer encodings of ARMv7-M, with the DSP extension. The letters are as in decode16.py."""
 
 from dataclasses import replace
 
@@ -106,12 +106,17 @@ def _single(s: int, u: int, z: int, k: int, n: int, t: int, i: int, pc: int) -> 
     if u:
         load_form = "load word, 12-bit offset" if z == 2 else "load immediate, 32-bit"
         return replace(op, form=load_form if k else "store immediate", immediate=i)
-    if i >> 6 == 0:
+    if (i >> 6) == 0:
         return replace(op, form="load register" if k else "store register, 32-bit", rm=i & 15, amount=i >> 4)
-    indexed, add, writeback = i >> 10 & 1, i >> 9 & 1, i >> 8 & 1
+    indexed, add, writeback = (i >> 10) & 1, (i >> 9) & 1, (i >> 8) & 1
     if not i >> 11 or not (indexed or writeback):
         return None
-    form = "load immediate, 32-bit" if k else "store with writeback" if writeback else "store immediate"
+    if k:
+        form = "load immediate, 32-bit"
+    elif writeback:
+        form = "store with writeback"
+    else:
+        form = "store immediate"
     traits |= Trait.WRITEBACK.when(writeback) | Trait.POST_INDEX.when(not indexed)
     return replace(op, form=form, traits=traits, immediate=i & 255 if add else -(i & 255))
 
@@ -137,23 +142,32 @@ def _data(code: int, sets_flags: int, rn: int, rd: int, operand: str) -> Decoded
 def _pack_halfwords(n: int, i: int, d: int, t: int, m: int) -> DecodedInstruction:
     shift, amount = immediate_shift(2 * t, i)
     return DecodedInstruction(
-        Kind.SCALAR, _DSP, Alu.PACK, rd=d, rn=n, rm=m, immediate=0xFFFF << 16 * t, shift=shift, amount=amount
+        Kind.SCALAR,
+        _DSP,
+        Alu.PACK,
+        rd=d,
+        rn=n,
+        rm=m,
+        immediate=0xFFFF << (16 * t),
+        shift=shift,
+        amount=amount,
     )
 
 
 @wide("1110101 oooo s nnnn 0 iii dddd ii tt mmmm")
 def _shifted_register(o: int, s: int, n: int, i: int, d: int, t: int, m: int) -> DecodedInstruction | None:
-    op, (shift, amount) = _data(o, s, n, d, "register"), immediate_shift(t, i)
+    op = _data(o, s, n, d, "register")
+    shift, amount = immediate_shift(t, i)
     return op and replace(op, rm=m, shift=shift, amount=amount)
 
 
 @wide("11110 i 0 oooo s nnnn 0 iii dddd iiiiiiii")
 def _modified_immediate(i: int, o: int, s: int, n: int, d: int) -> DecodedInstruction | None:
     op = _data(o, s, n, d, "immediate")
-    if i >> 10 == 0:
+    if (i >> 10) == 0:  # a byte, repeated in one of four patterns; otherwise it is rotated
         return op and replace(op, immediate=(i & 255) * (1, 0x00010001, 0x01000100, 0x01010101)[i >> 8])
     return op and replace(
-        op, immediate=(0x80 | i & 0x7F) << 32 - (i >> 7), traits=op.traits | Trait.IMMEDIATE_CARRY
+        op, immediate=(0x80 | (i & 0x7F)) << (32 - (i >> 7)), traits=op.traits | Trait.IMMEDIATE_CARRY
     )
 
 
@@ -171,7 +185,7 @@ def _add_wide(i: int, a: int, n: int, d: int, pc: int) -> DecodedInstruction | N
 @wide("11110 i 10 t 100 hhhh 0 iii dddd iiiiiiii")
 def _move_wide(i: int, t: int, h: int, d: int) -> DecodedInstruction:
     return DecodedInstruction(
-        Kind.MOVE_TOP if t else Kind.DATA, "movw, movt", Alu.MOV, rd=d, immediate=h << 12 | i
+        Kind.MOVE_TOP if t else Kind.DATA, "movw, movt", Alu.MOV, rd=d, immediate=(h << 12) | i
     )
 
 
@@ -197,11 +211,9 @@ def _extract_field(u: int, n: int, i: int, d: int, w: int) -> DecodedInstruction
 
 @wide("11110 0 11 0110 nnnn 0 iii dddd ii 0 hhhhh")
 def _insert_field(n: int, i: int, d: int, h: int) -> DecodedInstruction | None:
-    return (
-        DecodedInstruction(Kind.INSERT, "bit field", rd=d, rn=_optional(n), amount=i, width=h - i + 1)
-        if h >= i
-        else None
-    )
+    if h < i:
+        return None
+    return DecodedInstruction(Kind.INSERT, "bit field", rd=d, rn=_optional(n), amount=i, width=h - i + 1)
 
 
 @wide("11111010 0 tt s nnnn 1111 dddd 0000 mmmm")
@@ -221,7 +233,8 @@ def _shift_by_register(t: int, s: int, n: int, d: int, m: int) -> DecodedInstruc
 
 @wide("11111010 0 oo u nnnn 1111 dddd 10 rr mmmm")
 def _extend_and_add(o: int, u: int, n: int, d: int, r: int, m: int) -> DecodedInstruction | None:
-    form, traits = "reverse, extend" if n == PC else "alu register", Trait.SIGNED.when(not u)
+    form = "reverse, extend" if n == PC else "alu register"
+    traits = Trait.SIGNED.when(not u)
     op = DecodedInstruction(
         Kind.EXTRACT, form, None, traits, rd=d, rn=_optional(n), rm=m, amount=8 * r, width=8 if o else 16
     )
@@ -232,7 +245,7 @@ def _extend_and_add(o: int, u: int, n: int, d: int, r: int, m: int) -> DecodedIn
 
 @wide("11111010 1 ooo nnnn 1111 dddd 0 u pp mmmm")
 def _parallel(o: int, n: int, d: int, u: int, p: int, m: int) -> DecodedInstruction | None:
-    if o & 3 == 3 or p == 3:
+    if (o & 3) == 3 or p == 3:
         return None
     return DecodedInstruction(
         Kind.SCALAR, _DSP, Alu.PARALLEL, Trait.SIGNED.when(not u), rd=d, rn=n, rm=m, immediate=o, amount=p
@@ -299,9 +312,9 @@ def _long_multiply(o: int, n: int, d: int, a: int, p: int, m: int) -> DecodedIns
         operation = Alu.MLA_LONG if o & 4 else Alu.MUL_LONG
     elif (o, p) == (6, 6):
         operation = Alu.UMAAL
-    elif o == 4 and p >> 2 == 2:
+    elif o == 4 and (p >> 2) == 2:
         operation = Alu.MUL_HALVES
-    elif o in (4, 5) and p >> 1 == 6:
+    elif o in (4, 5) and (p >> 1) == 6:
         operation = Alu.MUL_DUAL
     else:
         return None
@@ -317,19 +330,16 @@ wide("111100111110 1111 1000 dddd 00000000")(
     lambda d: DecodedInstruction(Kind.READ_STATUS, "no operands", rd=d)
 )
 wide("111100111011 1111 1000 1111 0010 1111")(lambda: DecodedInstruction(Kind.CLEAR_EXCLUSIVE, "no operands"))
-wide("111100111011 1111 1000 1111 01.. ....")(
-    lambda: DecodedInstruction(Kind.NOTHING, "no operands")
-)  # barriers
-wide("111100111010 1111 1000 0000 00000.0.")(
-    lambda: DecodedInstruction(Kind.NOTHING, "no operands")
-)  # NOP, YIELD, SEV
+# The barriers, and then NOP, YIELD and SEV.
+wide("111100111011 1111 1000 1111 01.. ....")(lambda: DecodedInstruction(Kind.NOTHING, "no operands"))
+wide("111100111010 1111 1000 0000 00000.0.")(lambda: DecodedInstruction(Kind.NOTHING, "no operands"))
 
 
 @wide("11110 s cccc iiiiii 10 j 0 k iiiiiiiiiii")
 def _conditional_branch(s: int, c: int, i: int, j: int, k: int, pc: int) -> DecodedInstruction | None:
     if c >= ALWAYS:
         return None
-    offset = signed(s << 19 | k << 18 | j << 17 | i, 20)
+    offset = signed((s << 19) | (k << 18) | (j << 17) | i, 20)
     return DecodedInstruction(
         Kind.BRANCH, "no operands", None, Trait.BRANCHES, immediate=pc + 2 * offset, condition=c
     )
@@ -337,7 +347,7 @@ def _conditional_branch(s: int, c: int, i: int, j: int, k: int, pc: int) -> Deco
 
 @wide("11110 s iiiiiiiiii 1 b j 1 k iiiiiiiiiii")
 def _branch(s: int, i: int, b: int, j: int, k: int, pc: int) -> DecodedInstruction:
-    offset = signed(s << 23 | (j == s) << 22 | (k == s) << 21 | i, 24)
+    offset = signed((s << 23) | ((j == s) << 22) | ((k == s) << 21) | i, 24)
     return DecodedInstruction(
         Kind.BRANCH, "no operands", None, Trait.BRANCHES | Trait.LINK.when(b), immediate=pc + 2 * offset
     )

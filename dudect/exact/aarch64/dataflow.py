@@ -37,6 +37,8 @@ _TRANSFER = re.compile(r"(ld|st)(?:u?r|n?p|ar|lr|([1-4])r?)(s?)([bhw]?)")
 
 
 class FlowKind(Enum):
+    """How an instruction moves data or control."""
+
     IDLE = auto()
     COPY = auto()  # byte for byte
     MIX = auto()  # any byte of a source may reach any byte of a target
@@ -50,12 +52,21 @@ class FlowKind(Enum):
 
 
 class Register(NamedTuple):
+    """A register's number, and how many of its bytes an instruction uses."""
+
     number: int
     size: int
 
+    @property
+    def is_vector(self) -> bool:
+        return FIRST_VECTOR <= self.number < FLAGS
+
 
 class Flow(NamedTuple):
-    """A transfer's `targets` are its data, also for a store, and its `sources` make the address."""
+    """The registers that an instruction writes and reads.
+
+    A transfer's `targets` are its data, also for a store, and its `sources` make the address.
+    """
 
     kind: FlowKind
     targets: tuple[Register, ...] = ()
@@ -69,16 +80,21 @@ class Flow(NamedTuple):
 
 
 def registers_in(text: str) -> tuple[Register, ...]:
-    return tuple(
-        Register(*_ALIASES[alias])
-        if alias
-        else Register(int(number) + FIRST_VECTOR * (letter not in "wx"), 8 if half else _BYTES[letter])
-        for letter, number, half, alias in _REGISTER.findall(text)
-    )
+    """The registers that some disassembly names, in order."""
+    registers = []
+    for letter, number, half, alias in _REGISTER.findall(text):
+        if alias:
+            registers.append(Register(*_ALIASES[alias]))
+        else:
+            first = 0 if letter in "wx" else FIRST_VECTOR
+            registers.append(Register(first + int(number), 8 if half else _BYTES[letter]))
+    return tuple(registers)
 
 
 def _written(registers: tuple[Register, ...]) -> tuple[Register, ...]:
-    return tuple(one._replace(number=NOWHERE) if one.number == ZERO else one for one in registers)
+    return tuple(
+        register._replace(number=NOWHERE) if register.number == ZERO else register for register in registers
+    )
 
 
 def _transfer(mnemonic: str, operands: str) -> Flow:
@@ -87,14 +103,15 @@ def _transfer(mnemonic: str, operands: str) -> Flow:
     direction, structure, signed, part = match.groups()
     data, _, address = operands.partition(", [")
     inside, _, after = address.partition("]")
-    moved, one_lane = registers_in(data), "}[" in data.replace(" ", "")
+    moved = registers_in(data)
+    one_lane = "}[" in data.replace(" ", "")
     if part and not signed:
         moved = (moved[0]._replace(size=_BYTES[part]),)
     in_order = not (signed or one_lane or (structure and mnemonic[2:] != "1"))
     step = next(iter(registers_in(after)), None)
     if direction == "st":
         return Flow(FlowKind.STORE, moved, registers_in(inside), in_order, step=step)
-    return Flow(FlowKind.LOAD, _written(moved), registers_in(inside), in_order, one_lane, step)
+    return Flow(FlowKind.LOAD, _written(moved), registers_in(inside), in_order, partial=one_lane, step=step)
 
 
 def _branch(mnemonic: str, operands: str) -> Flow:
@@ -111,8 +128,9 @@ def _branch(mnemonic: str, operands: str) -> Flow:
 
 
 def _operation(mnemonic: str, operands: str, is_simd: bool) -> Flow:
-    named, flags = registers_in(operands), (Register(FLAGS, 1),)
-    condition = flags * bool(_READS_FLAGS.fullmatch(mnemonic))
+    named = registers_in(operands)
+    flags = (Register(FLAGS, 1),)
+    condition = flags if _READS_FLAGS.fullmatch(mnemonic) else ()
     if _COMPARES.fullmatch(mnemonic):
         return Flow(FlowKind.MIX, flags, named + condition)
     replaces = bool(_REPLACES.fullmatch(mnemonic))
@@ -122,21 +140,28 @@ def _operation(mnemonic: str, operands: str, is_simd: bool) -> Flow:
         return Flow(FlowKind.COPY, _written(named[:1]), named[1:])
     if _DIVIDES.fullmatch(mnemonic):
         return Flow(FlowKind.DIVIDE, _written(named[:1]), named[1:])
-    one_lane, in_place = "[" in operands.partition(",")[0], mnemonic in ("orr", "bic") and len(named) == 1
+    one_lane = "[" in operands.partition(",")[0]
+    in_place = mnemonic in ("orr", "bic") and len(named) == 1
     # Vectors count whole: some instructions, such as fmlal2, name a lower half and read the upper one.
-    target, *read = (one._replace(size=16) if FIRST_VECTOR <= one.number < FLAGS else one for one in named)
-    kept = (target,) * (one_lane or in_place or not replaces)
-    targets = _written((target,)) + flags * bool(_SETS_FLAGS.fullmatch(mnemonic))
+    target, *read = (register._replace(size=16) if register.is_vector else register for register in named)
+    kept = (target,) if one_lane or in_place or not replaces else ()
+    targets = _written((target,))
+    if _SETS_FLAGS.fullmatch(mnemonic):
+        targets += flags
     return Flow(FlowKind.MIX, targets, (*read, *kept, *condition))
 
 
 def flow_of(word: int, text: str) -> Flow:
-    """`text` is the disassembly of `word`, whose bits 25 to 28 give the group of instructions."""
-    (mnemonic, _, operands), group = text.partition(" "), word >> 25 & 15
+    """The flow of an instruction.
+
+    `text` is the disassembly of `word`, whose bits 25 to 28 give the group of instructions.
+    """
+    mnemonic, _, operands = text.partition(" ")
+    group = (word >> 25) & 15
     if group < 4 or mnemonic.startswith("."):  # SVE, or not known to the disassembler
         return Flow(FlowKind.UNKNOWN)
-    if group & 0b0101 == 0b0100:
+    if (group & 0b0101) == 0b0100:
         return _transfer(mnemonic, operands)
-    if group >> 1 == 0b101:
+    if (group >> 1) == 0b101:
         return _branch(mnemonic, operands)
-    return _operation(mnemonic, operands, is_simd=group & 7 == 7)
+    return _operation(mnemonic, operands, is_simd=(group & 7) == 7)

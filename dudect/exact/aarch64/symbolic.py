@@ -41,7 +41,7 @@ _CONDITIONS = {
 }
 _SHIFTS = {"lsl": "left", "lsr": "right", "asr": "signed right"}
 _EXTENDED_BITS = {"b": 8, "h": 16, "w": 32, "x": 64}
-#: A vector register is two words. The upper halves follow all the numbers of `a64_flow`.
+#: A vector register is two words. The upper halves follow all the numbers of dataflow.py.
 _UPPER = NOWHERE + 1 - FIRST_VECTOR
 _SLOTS = FLAGS + _UPPER
 #: Aliases as the instructions that they stand for. The numbers are operands, and z is the zero register.
@@ -70,10 +70,12 @@ def _number(text: str) -> int:
 
 
 def _canonical(mnemonic: str, operands: list[str]) -> tuple[str, list[str]]:
+    """An alias as the instruction that it stands for."""
     if mnemonic not in _ALIASES and mnemonic not in _INVERTING:
         return mnemonic, operands
     name, *pattern = (_ALIASES | _INVERTING)[mnemonic].split()
-    zero, used = f"{'w' if operands[0][0] == 'w' else 'x'}zr", max(int(one) for one in pattern if one != "z")
+    zero = "wzr" if operands[0].startswith("w") else "xzr"
+    used = max(int(one) for one in pattern if one != "z")
     rest = operands[used + 1 :]
     if mnemonic in _INVERTING:
         rest = [list(_CONDITIONS)[_CONDITIONS[rest[0]] ^ 1]]
@@ -94,7 +96,7 @@ class _Running:
 
     def read(self, operand: str) -> Word:
         if operand.startswith("#"):
-            return _number(operand) & (1 << self.bits) - 1
+            return _number(operand) & ((1 << self.bits) - 1)
         return self.get(registers_in(operand)[0])
 
     def put(self, register: Register, low: Word, high: Word = 0) -> None:
@@ -121,7 +123,8 @@ class _Running:
         if operands[1:]:
             kind, _, amount = operands[1].partition(" ")
             if kind[1:3] == "xt":
-                word, kind = self.words.field(word, 0, _EXTENDED_BITS[kind[3]], kind[0] == "s"), "lsl"
+                word = self.words.field(word, 0, _EXTENDED_BITS[kind[3]], signed=kind[0] == "s")
+                kind = "lsl"
             word = self.shifted(kind, word, _number(amount or "0"))
         return self.words.field(word, 0, self.bits)
 
@@ -129,7 +132,8 @@ class _Running:
 
     def branch(self) -> None:
         words, state, name, operands = self.words, self.state, self.mnemonic, self.operands
-        following, taken = state.address + 4, 1
+        following = state.address + 4
+        taken = 1
         if name.startswith("b."):
             taken = self.walker.decide(state, holds(words, state, _CONDITIONS[name[2:]]))
         elif name[:2] in ("cb", "tb"):
@@ -149,7 +153,8 @@ class _Running:
             state.registers[LR] = following
 
     def transfer(self) -> None:
-        words, state, flow, self.bits = self.words, self.state, self.flow, 64
+        words, state, flow = self.words, self.state, self.flow
+        self.bits = 64  # the width of an address
         at = next((index for index, one in enumerate(self.operands) if one.startswith("[")), None)
         if at is None:  # relative to the program counter
             base, address, after = None, self.read(self.operands[-1]), None
@@ -162,6 +167,7 @@ class _Running:
         sizes = self._sizes()
         stores = flow.kind is FlowKind.STORE
         place = self.walker.locate(state, address, sum(sizes), stores)
+        # Pieces of up to a word: each one's offset, its bytes, and its register's slot.
         chunks = [
             (sum(sizes[:index]) + start, min(size - start, 8), register.number + (_UPPER if start else 0))
             for index, (register, size) in enumerate(zip(flow.targets, sizes, strict=True))
@@ -182,12 +188,14 @@ class _Running:
                 if not is_exact:
                     self.put(register._replace(size=16), words.opaque(*mixed), words.opaque(*mixed))
                     continue
-                low, high = data.pop(0), data.pop(0) if size > 8 else 0
+                low = data.pop(0)
+                high = data.pop(0) if size > 8 else 0
                 self.put(register, self.signed(low, 8 * size) if self._signed_bytes() else low, high)
         if base and after is not None:
             self.put(registers_in(base)[0], after)
 
     def _signed_bytes(self) -> int:
+        """The bytes that a sign-extending load reads for each register, or 0 for any other instruction."""
         match = re.fullmatch(r"ld(?:u?r|p)s([bhw])", self.mnemonic)
         return _EXTENDED_BITS[match[1]] // 8 if match else 0
 
@@ -201,6 +209,7 @@ class _Running:
         return [register.size for register in self.flow.targets]
 
     def _whole(self, registers: Sequence[Register]) -> list[Word]:
+        """The words in these registers: both halves of a vector, and each of the flags."""
         words: list[Word] = []
         for register in registers:
             if register.number == FLAGS:
@@ -216,9 +225,7 @@ class _Running:
     def compute(self, run_alone: _RunAlone) -> None:
         if self.flow.kind is FlowKind.DIVIDE:
             self.walker.timed(self.state, self._whole(self.flow.sources))
-        registers = [
-            one for one in (*self.flow.targets, *self.flow.sources) if FIRST_VECTOR <= one.number < FLAGS
-        ]
+        registers = [one for one in (*self.flow.targets, *self.flow.sources) if one.is_vector]
         if not registers and (result := self._integer()) is not None:
             self.put(registers_in(self.operands[0])[0], result)
         elif self.mnemonic == "fmov" and re.fullmatch(r"[wxsd]\d+ [wxsd]\w+", " ".join(self.operands)):
@@ -227,6 +234,7 @@ class _Running:
             self._by_flow(run_alone)
 
     def _by_flow(self, run_alone: _RunAlone) -> None:
+        """Run an instruction that has no rule: on Unicorn if its operands are numbers, and else as opaque."""
         words, state, flow = self.words, self.state, self.flow
         operands = self._whole(flow.sources)
         targets = [register for register in flow.targets if register.number != NOWHERE]
@@ -246,13 +254,14 @@ class _Running:
             given[register.number] = given.get(register.number, 0) | value
         for register, value in zip(targets, run_alone(given, [one.number for one in targets]), strict=True):
             if register.number == FLAGS:
-                state.flags[:4] = [value >> 31 - index & 1 for index in (N, Z, C, V)]
+                state.flags[:4] = [(value >> (31 - index)) & 1 for index in (N, Z, C, V)]
             else:
                 self.put(register._replace(size=16), value & words.ones, value >> 64)
 
     def _integer(self) -> Word | None:
         """The result of an instruction on general registers, or None if it has no rule here."""
-        words, name, bits, (first, *rest) = self.words, self.mnemonic, self.bits, self.operands
+        words, name, bits = self.words, self.mnemonic, self.bits
+        first, *rest = self.operands
         if name in ("mov", "movz", "adr", "adrp"):
             return self.modified(rest)
         if name == "movn":
@@ -288,9 +297,8 @@ class _Running:
             return words.choose(holds(words, self.state, _CONDITIONS[rest[2]]), a, b)
         if match := re.fullmatch(r"([su]?)m(add|sub)l?", name):
             factors = (self.signed(one, 32) if match[1] == "s" else one for one in (a, self.read(rest[1])))
-            return (words.add if match[2] == "add" else words.subtract)(
-                self.read(rest[2]), words.multiply(*factors)
-            )
+            accumulate = words.add if match[2] == "add" else words.subtract
+            return accumulate(self.read(rest[2]), words.multiply(*factors))
         if name in ("umulh", "smulh"):
             return words.high_product(a, self.read(rest[1]), name[0] == "s", name[0] == "s")
         if name in ("udiv", "sdiv"):
@@ -304,10 +312,9 @@ class _Running:
             result = words.field(words.subtract(a, b), 0, bits)
             flags = difference_flags(words, a, b, result, bits)
         else:
-            b, carry = (
-                words.field(words.invert(b), 0, bits) if name == "sbc" else b,
-                0 if name == "add" else state.flag(C),
-            )
+            if name == "sbc":
+                b = words.field(words.invert(b), 0, bits)
+            carry = 0 if name == "add" else state.flag(C)
             result = words.field(words.add(words.add(a, b), carry), 0, bits)
             flags = sum_flags(words, a, b, carry, result, bits)
         if sets_flags:
@@ -317,9 +324,12 @@ class _Running:
     def _logic(self, name: str, a: Word, b: Word, sets_flags: bool) -> Word:
         words = self.words
         b = words.field(words.invert(b), 0, self.bits) if name in ("bic", "orn", "eon") else b
-        result = (words.bit_and if name in ("and", "bic") else words.bit_or if name[0] == "o" else words.xor)(
-            a, b
-        )
+        if name in ("and", "bic"):
+            result = words.bit_and(a, b)
+        elif name in ("orr", "orn"):
+            result = words.bit_or(a, b)
+        else:
+            result = words.xor(a, b)
         if sets_flags:
             self.state.flags[:4] = words.field(result, self.bits - 1, 1), words.equal(result, 0), 0, 0
         return result
@@ -336,11 +346,14 @@ class _Running:
 
     def _conditional_comparison(self) -> Word:
         """It writes no register, so its result is what its first operand holds already."""
-        state, (first, second, otherwise, condition) = self.state, self.operands
+        state = self.state
+        first, second, otherwise, condition = self.operands
         compares = holds(self.words, state, _CONDITIONS[condition])
-        self._sum("sub" if self.mnemonic == "ccmp" else "add", self.read(first), self.read(second), True)
+        self._sum(
+            "sub" if self.mnemonic == "ccmp" else "add", self.read(first), self.read(second), sets_flags=True
+        )
         state.flags[:4] = [
-            self.words.choose(compares, state.flag(index), _number(otherwise) >> 3 - index & 1)
+            self.words.choose(compares, state.flag(index), (_number(otherwise) >> (3 - index)) & 1)
             for index in (N, Z, C, V)
         ]
         self.operands = ["xzr"]
@@ -348,15 +361,19 @@ class _Running:
 
 
 class A64:
+    """The `Semantics` of AArch64."""
+
     def __init__(self, image: Image) -> None:
-        self.words, self._listing = Words(64), listing_of(image)
-        self._decoded, self._calculator = cache(self._decode), Calculator()
+        self.words = Words(64)
+        self._listing = listing_of(image)
+        self._decoded = cache(self._decode)
+        self._calculator = Calculator()
 
     def _decode(self, address: int) -> tuple[Flow, str, list[str]]:
         text = self._listing.text(address)
         mnemonic, _, operands = text.partition(" ")
         flow = flow_of(self._listing.word(address), text)
-        if any(FIRST_VECTOR <= one.number < FLAGS for one in registers_in(operands)):
+        if any(one.is_vector for one in registers_in(operands)):
             return flow, mnemonic, _operands(operands)
         return flow, *_canonical(mnemonic, _operands(operands))
 
@@ -376,8 +393,12 @@ class A64:
 
 
 def a64_device(image: Image, operation: Operation, fixed: Mapping[str, bytes]) -> SymbolicDevice:
-    """A call runs any key schedule and then the operation, as the emulator does."""
-    core, platform = Aarch64Cpu(image), image.platform
+    """An AArch64 image as symbolic execution sees it.
+
+    A call runs any key schedule and then the operation, as the emulator does.
+    """
+    core = Aarch64Cpu(image)
+    platform = image.platform
     core.write(core.address("request"), request_of(operation))
     registers = [0] * _SLOTS
     registers[:4] = (image.buffer(name).start for name in ("output", "input", "key", "random"))

@@ -16,6 +16,7 @@ from .dataflow import LR, NOWHERE, Flow, FlowKind
 #: The label of what came through MASKLAB_PUBLIC: it varies with the input, and is no secret.
 PUBLIC = 1 << len(SOURCES)
 SECRET = PUBLIC - 1
+#: By size: the number with a 1 in each byte. A label times this is that label on every byte.
 _ONES = [int.from_bytes(b"\1" * size, "little") for size in range(65)]
 
 
@@ -38,11 +39,15 @@ def _joined(labels: int) -> int:
 
 
 class Tracker:
-    """`declassifying` holds the addresses of the instructions whose results are no secret."""
+    """The labels of the registers and of RAM, and the decisions that labelled values have made.
+
+    `declassifying` holds the addresses of the instructions whose results are no secret.
+    """
 
     def __init__(self, ram: range, flow_at: Callable[[int], Flow], declassifying: Collection[int]) -> None:
         self._ram, self._flow_at, self._declassifying = ram, flow_at, frozenset(declassifying)
-        self.memory, self.registers = bytearray(len(ram)), [0] * (NOWHERE + 1)
+        self.memory = bytearray(len(ram))
+        self.registers = [0] * (NOWHERE + 1)
         #: By the instruction's index, counted over all the paths that were followed.
         self.decisions: dict[int, TaintedDecision] = {}
         #: The addresses of instructions that it has no rule for.
@@ -62,10 +67,12 @@ class Tracker:
         registers, flow_at = self.registers, self._flow_at
         callers: tuple[int, ...] = ()
         for index, address in enumerate(path.addresses.tolist(), self._done):
-            flow, labels = flow_at(address), 0
+            flow = flow_at(address)
+            labels = 0
             for number, size in flow.sources:
-                labels |= registers[number] & 255 * _ONES[size]
-            kind, label = flow.kind, labels and _joined(labels)
+                labels |= registers[number] & (255 * _ONES[size])
+            kind = flow.kind
+            label = _joined(labels) if labels else 0
             if kind is FlowKind.MIX or kind is FlowKind.DIVIDE:
                 for number, size in flow.targets:
                     registers[number] = label * _ONES[size]
@@ -83,7 +90,8 @@ class Tracker:
                 if label:
                     self.decisions[index] = TaintedDecision("branch", label, callers)
                 if kind is FlowKind.CALL:
-                    registers[LR], callers = 0, (address, *callers)
+                    registers[LR] = 0
+                    callers = (address, *callers)
                 elif kind is FlowKind.RETURN:
                     callers = callers[1:]
             if address in self._declassifying:
@@ -93,21 +101,24 @@ class Tracker:
         self.registers = [0] * len(registers)
 
     def _transfer(self, flow: Flow, address_label: int, at: int, count: int) -> None:
-        """`at` is an offset into RAM. It is negative for a constant among the code."""
+        """Move the labels of a load or a store of `count` bytes.
+
+        `at` is an offset into RAM. It is negative for a constant among the code.
+        """
         registers, memory = self.registers, self.memory
         step = _joined(registers[flow.step.number]) * _ONES[8] if flow.step else 0
         if flow.kind is FlowKind.STORE:
             labels = 0
             for number, size in reversed(flow.targets):
-                labels = labels << 8 * size | registers[number] & 255 * _ONES[size]
+                labels = (labels << (8 * size)) | (registers[number] & (255 * _ONES[size]))
             labels = labels if flow.in_order else _joined(labels) * _ONES[count]
-            memory[at : at + count] = (labels | address_label * _ONES[count]).to_bytes(count, "little")
+            memory[at : at + count] = (labels | (address_label * _ONES[count])).to_bytes(count, "little")
         else:
             labels = int.from_bytes(memory[at : at + count], "little") if at >= 0 else 0
             mixed = address_label | (0 if flow.in_order else _joined(labels))
             for number, size in flow.targets:
                 kept = registers[number] if flow.partial else 0
-                registers[number] = kept | labels & 255 * _ONES[size] | mixed * _ONES[size]
+                registers[number] = kept | (labels & (255 * _ONES[size])) | (mixed * _ONES[size])
                 labels >>= 8 * size
         if step:
             registers[flow.sources[0].number] |= step

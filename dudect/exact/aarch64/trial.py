@@ -36,9 +36,9 @@ class Trial:
         """The plain values and any masks, in hex."""
         parts = self.calls.values | {f"{name}_mask": mask for name, mask in self.calls.masks.items()}
         texts = {name: data[0].tobytes().hex() for name, data in parts.items()}
-        return {
-            name: text for name, text in (texts | {"random": self.random.hex() * with_random}).items() if text
-        }
+        if with_random:
+            texts["random"] = self.random.hex()
+        return {name: text for name, text in texts.items() if text}
 
 
 class Subject:
@@ -53,12 +53,15 @@ class Subject:
         )
 
     def run(self, calls: Calls) -> Trial:
-        emulator, calls = self._emulator, fill_blocks(self.image, calls)
+        emulator = self._emulator
+        calls = fill_blocks(self.image, calls)
         emulator.core.restart()
         runs = tuple(emulator.execute(self.operation, calls) for _ in range(2))
         stages = [stage for run in runs for stage in run.stages]
         addresses = np.concatenate([stage.path.addresses for stage in stages])
-        accessed, operands, done = np.zeros_like(addresses), dict[int, tuple[int, ...]](), 0
+        accessed = np.zeros_like(addresses)
+        operands: dict[int, tuple[int, ...]] = {}
+        done = 0
         for path in (stage.path for stage in stages):
             indices, firsts = np.unique(path.accesses[:, 0], return_index=True)
             accessed[done + indices] = path.accesses[firsts, 1]
@@ -78,16 +81,21 @@ class Subject:
                 touched = set(range(address, address + size))
                 if stores and touched & read:
                     return True
-                (written if stores else read).update(touched - written)
+                if stores:
+                    written |= touched
+                else:
+                    read |= touched - written
         return False
 
     def track(self, trial: Trial) -> Tracker:
-        image, masked = self.image, self.image.layout.shares == 2
+        image = self.image
+        masked = image.layout.shares == 2
         tracker = Tracker(image.platform.ram, self.flow_at, marked(image, aarch64_calls.PUBLIC))
         for run in trial.runs:
             tracker.label(image.buffer("random"), 1 << SOURCES.index("random"))
             for name in trial.calls.values:
-                tracker.label(image.buffer(name), (masked or name in self._secret) << SOURCES.index(name))
+                is_secret = masked or name in self._secret
+                tracker.label(image.buffer(name), 1 << SOURCES.index(name) if is_secret else 0)
             for stage in run.stages:
                 tracker.follow(stage.path)
         return tracker

@@ -18,7 +18,7 @@ from masklab import dudect
 from masklab.core import MasklabError
 from masklab.dudect import plots
 from masklab.dudect.request import Request
-from masklab.dudect.timed import host_process
+from masklab.dudect.timed import host_build, host_process
 from masklab.dudect.timed.statistics import Durations
 from masklab.firmware.toolchain import find_zig
 
@@ -283,10 +283,10 @@ def scripted(monkeypatch, tmp_path):
     """The driver's clock becomes a variable, which the code under test can advance."""
     wrapper = tmp_path / "clock.c"
     wrapper.write_text("__attribute__((weak)) long now;")
-    compilers = dudect.host.host_compilers()
+    compilers = host_build.host_compilers()
     need("gcc" in compilers, "gcc")
     monkeypatch.setattr(
-        dudect.host,
+        host_build,
         "host_compilers",
         lambda: {"gcc": [*compilers["gcc"], *SCRIPTED, "-include", str(wrapper)]},
     )

@@ -90,11 +90,11 @@ def _left_by_two_values(deviations: Array) -> Floats:
     return np.asarray(_sum_of_squares(deviations) - explained.max(axis=0))
 
 
-def _takes_two_values(deviations: Array, least_variance: float) -> Array:
+def _takes_two_values(deviations: Array, within_classes: Array, least_variance: float) -> Array:
     """For each sample, whether it lies in a stretch that moves as one between two distant values."""
     count, width = deviations.shape
     in_stretch, links = np.zeros(width, bool), _SHARED_BY - 1
-    chosen = deviations[:, ::_STRIDE]
+    chosen = within_classes[:, ::_STRIDE]
     if chosen.shape[1] < _SHARED_BY:
         return in_stretch
     # Entry i tells whether the chosen samples i and i + 1 move together.
@@ -102,7 +102,11 @@ def _takes_two_values(deviations: Array, least_variance: float) -> Array:
     is_linked = _sum_of_squares(chosen)[:-1] > _DROWNING_FACTOR * unshared
     firsts = np.flatnonzero(sliding_window_view(is_linked, links).all(axis=1))
 
-    levels = np.mean([chosen[:, firsts + place] for place in range(_SHARED_BY)], axis=0)
+    # The means of small classes differ by luck, so subtracting them would blur two values into four.
+    # Each stretch's level leaves out its highest and lowest sample instead, since one of them may leak.
+    stretches = np.array([deviations[:, (firsts + place) * _STRIDE] for place in range(_SHARED_BY)])
+    levels = stretches.sum(axis=0) - stretches.max(axis=0) - stretches.min(axis=0)
+    levels -= levels.mean(axis=0)
     factor = _TWO_VALUES_FACTOR * max(_STEADY_TRACES / count, 1)
     for first in firsts[_sum_of_squares(levels) > factor * _left_by_two_values(levels)]:
         in_stretch[first * _STRIDE : (first + links) * _STRIDE + 1] = True
@@ -113,8 +117,7 @@ def _unsteady(deviations: Array, pilot: Pilot, least_variance: float) -> Array:
     """For each sample, whether its level changes in either way. A gap between the classes does not count."""
     within_classes = _less_class_means(deviations, pilot)
     is_unsteady = _changes_slowly(within_classes, pilot.rows, least_variance)
-    # The means of small classes differ by luck, so subtracting them would blur two values into four.
-    if (two_valued := _takes_two_values(deviations, least_variance)).any():
+    if (two_valued := _takes_two_values(deviations, within_classes, least_variance)).any():
         is_unsteady |= two_valued & (2 * _sum_of_squares(within_classes) > _sum_of_squares(deviations))
     return is_unsteady
 

@@ -120,6 +120,18 @@ def test_stored_simulations_are_healthy(plan, noise, tmp_path):
     assert (result.leak, result.traces, kinds(result)) == (True, 600, [])
 
 
+@pytest.mark.parametrize("noise", [0.3, 4])
+@pytest.mark.parametrize(("cipher", "variant"), [("aes128", None), ("gift64", "table"), ("gift64", None)])
+def test_code_that_loops_is_no_jitter(cipher, variant, noise):
+    """The classes are arbitrary, since a finding would end the search for faults in part of the trace."""
+    bench = capture.Simulator(firmware.build(cipher, variant=variant), noise=noise)
+    traces = capture.record(bench, n=300, window="rounds:1-4", seed=1).read().traces
+    oversampled = signal.lfilter([1], [1, -0.7], traces[:, :500].repeat(4, axis=1))
+    oversampled += np.random.default_rng(1).normal(0, noise, oversampled.shape)
+    for recorded in (traces, traces[:50], oversampled, oversampled[:50]):
+        assert not {"misaligned", "level"} & set(kinds(tvla(recorded, np.arange(len(recorded)) % 2)))
+
+
 def spoil(kind, traces, rows):
     if kind == "constant":
         traces[rows] = 0
@@ -494,7 +506,8 @@ def test_a_board_that_clips_is_told_so(asm_target):
 def test_no_fault_at_any_strength_gives_a_wrong_verdict(on_board, monkeypatch):
     if on_board:
         monkeypatch.setattr(pilot, "_MOST_ROWS", 128)
-    for name, spoilt, leaks in faulty_traces.trials(made(count=300)[0], np.random.default_rng(1), size=2):
+    faults = faulty_traces.FAULTS + faulty_traces.LOCAL_FAULTS
+    for name, spoilt, leaks in faulty_traces.trials(made(count=300)[0], np.random.default_rng(1), 2, faults):
         source = Board(spoilt.traces, spoilt.groups) if on_board else spoilt.open()
         assert analysis.tvla(source).leak is not (not leaks), name
 
@@ -564,6 +577,21 @@ def test_faults_in_real_sets(seed, on_board):
             if found is (not leaks):
                 wrong.append((title, name, leaks))
     print(f"By whether there is a leak, and the verdict: {dict(tally)}")
+    assert wrong == []
+
+
+@pytest.mark.campaign
+@pytest.mark.parametrize("on_board", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_faults_in_part_of_real_traces(seed, on_board):
+    rng, wrong = np.random.default_rng(seed), []
+    for title, whole in real_sets():
+        traces = whole[:1000, :2000]
+        size = (16 if len(traces) > 500 else 26) * 2 / np.sqrt(len(traces))
+        for name, spoilt, leaks in faulty_traces.trials(traces, rng, size, faulty_traces.LOCAL_FAULTS):
+            source = Board(spoilt.traces, spoilt.groups) if on_board else spoilt.open()
+            if analysis.tvla(source).leak is (not leaks):
+                wrong.append((title, name, leaks))
     assert wrong == []
 
 

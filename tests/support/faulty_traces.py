@@ -142,18 +142,21 @@ FAULTS = [
     (jitter, ((0.02, 50), (0.3, 5), (0.5, 50), (1, 1), (1, 10), (1, 100)), False),
     (jump, ((0.002, 1000), (0.05, 30), (0.15, 30), (0.5, 1), (0.5, 3), (0.5, 10), (0.5, 1000)), False),
     (jump, ((0.05, 30), (0.3, 1), (0.5, 3), (0.3, 100)), True),
-    (local_jump, ((0.05, 60, 20), (0.15, 60, 20), (0.3, 10, 20), (0.5, 3, 20), (0.5, 60, 60)), False),
-    (local_jitter, ((1, 60), (15, 60), (30, 300)), False),
     (drift, (3, 30), False),
     (drift, (0.3, 1, 3, 30), True),
     (gain_drift, (0.3, 1, 3, 10), True),
     (offset, (0.5, 3, 30), True),
 ]
+#: Those in only part of the trace.
+LOCAL_FAULTS = [
+    (local_jump, ((0.05, 60, 20), (0.15, 60, 20), (0.3, 10, 20), (0.5, 3, 20), (0.5, 60, 60)), False),
+    (local_jitter, ((1, 60), (15, 60), (30, 300)), False),
+]
 
 
-def trials(traces, rng, size):
+def trials(traces, rng, size, faults=FAULTS):
     """Every fault at every strength, on a copy without a leak and on one with."""
-    for fault, strengths, in_turn in FAULTS:
+    for fault, strengths, in_turn in faults:
         for strength in strengths:
             for leaks in (False, True):
                 capture = labelled(traces, size * leaks, rng, in_turn)

@@ -1,5 +1,6 @@
 """The lines of a text file of any size, found again by number."""
 
+import codecs
 import re
 from bisect import bisect_right
 from collections import deque
@@ -8,11 +9,17 @@ from pathlib import Path
 from typing import TypeAlias
 
 from ..errors import MasklabError
-from .byte_range import reading, whole_file
-from .text import decode, encoding_of
+from .byte_range import ByteRange, reading, whole_file
+from .text import detect, plain_lines
 
 MAX_LINE_BYTES = 64 << 20
-_BLOCK_BYTES, _MAX_BLOCKS = 1 << 18, 2048
+#: A file is read in blocks, which grow from the first size to the second to keep the index this short.
+_BLOCK_BYTES = 256 << 10
+_MAX_BLOCK_BYTES = 8 << 20
+_MAX_BLOCKS = 2048
+#: So much of a file's start decides its encoding.
+_SAMPLE_BYTES = 64 << 10
+#: A line with nothing but these is blank.
 _FILLER = ' \t\xa0\f,;|"\0'
 #: A spreadsheet's #DIV/0! or #N/A is no comment, but a trace with a fault.
 _COMMENT = re.compile(r"\s*#(?![^\s,;]{2,12}[!?]\s*([,;\t]|$)|N/[AV]|NV\b|#+[,;\t])")
@@ -21,13 +28,25 @@ _COMMENT = re.compile(r"\s*#(?![^\s,;]{2,12}[!?]\s*([,;\t]|$)|N/[AV]|NV\b|#+[,;\
 Line: TypeAlias = tuple[int, str]
 
 
+def _encoding_of(span: ByteRange) -> str:
+    """A codec that can start at any line of the file."""
+    sample = span.head(_SAMPLE_BYTES)
+    while len(sample) < span.size and not sample[-2:].isascii():  # do not cut a character in two
+        sample = sample[:-2]
+    encoding = detect(sample, span.name).encoding
+    if encoding == "utf_16":  # later blocks have no mark to give their byte order
+        return "utf_16_be" if sample.startswith(codecs.BOM_UTF16_BE) else "utf_16_le"
+    return encoding
+
+
 class Lines:
     """The lines that are neither blank nor `#` comments. `scan` must have run before they are sliced."""
 
     def __init__(self, path: Path) -> None:
         self._span = whole_file(path)
-        self.name, self._encoding = self._span.name, encoding_of(self._span.head(2))
-        self._block = max(_BLOCK_BYTES, min(self._span.size // _MAX_BLOCKS, 8 << 20) // 2 * 2)
+        self.name = self._span.name
+        self._encoding = _encoding_of(self._span)
+        self._block = max(_BLOCK_BYTES, min(self._span.size // _MAX_BLOCKS, _MAX_BLOCK_BYTES) // 2 * 2)
         #: For each block: the lines kept before it, its offset, and the number of its first line.
         self._index: list[tuple[int, int, int]] = []
         self.count = 0
@@ -40,12 +59,14 @@ class Lines:
                 at = data.rfind(mark, 0, at + 1)
             if at >= 0:
                 end, feed = at + len(mark), "\n".encode(self._encoding)
-                return end + len(feed) * (mark != feed and data.startswith(feed, end))
+                is_crlf = mark != feed and data.startswith(feed, end)
+                return end + len(feed) if is_crlf else end
         return 0
 
     def _blocks(
         self, offset: int, number: int, comments: bool = False
     ) -> Iterator[tuple[int, int, list[Line]]]:
+        """From a line's offset and number on: each block's offset, its first line's number, and its lines."""
         with reading(self.name), self._span.path.open("rb") as file:
             size = self._block
             while offset < self._span.size:
@@ -61,9 +82,10 @@ class Lines:
                         )
                     size = min(2 * size, MAX_LINE_BYTES)
                     continue
-                texts = decode(data[:end], self._encoding).split("\n")
+                texts = plain_lines(data[:end].decode(self._encoding, errors="replace")).split("\n")
                 kept = [(n, text) for n, text in enumerate(texts, number) if text.lstrip(_FILLER)]
-                kept = kept if comments else [line for line in kept if not _COMMENT.match(line[1])]
+                if not comments:
+                    kept = [line for line in kept if not _COMMENT.match(line[1])]
                 yield offset, number, kept
                 offset, number = offset + end, number + len(texts) - 1
 
@@ -98,7 +120,8 @@ class Lines:
 
     def index(self, first: int) -> None:
         """Scan, where the lines are not wanted yet."""
-        deque(self.scan(first), 0)
+        for _ in self.scan(first):
+            pass
 
     def between(self, start: int, stop: int) -> Iterator[list[Line]]:
         """Those of the scanned lines, a block at a time."""

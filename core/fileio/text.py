@@ -1,31 +1,38 @@
 """Text files, however an editor saved them."""
 
-import codecs
 from pathlib import Path
+
+import charset_normalizer
 
 from ..errors import MasklabError
 from .byte_range import ByteRange, whole_file
 
+#: What editors and spreadsheets save. Given every code page to choose from, a guess at a short file errs.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+#: Tables of numbers look like noise beside prose, so no candidate is rejected for that. The least noisy wins.
+_NOISE_THRESHOLD = 10.0
+#: DOS ended a text file with this character.
+_END_OF_FILE = "\x1a"
 
-def encoding_of(start: bytes) -> str:
-    """UTF-16, with or without a mark, or else UTF-8."""
-    if start.startswith(codecs.BOM_UTF16_BE) or start[:1] == b"\0":
-        return "utf-16-be"
-    return "utf-16-le" if start.startswith(codecs.BOM_UTF16_LE) or start[1:2] == b"\0" else "utf-8"
+
+def detect(data: bytes, name: str) -> charset_normalizer.CharsetMatch:
+    """The encoding of some text. `str` of the result is the text itself. `name` is for messages."""
+    match = charset_normalizer.from_bytes(
+        data, cp_isolation=_ENCODINGS, threshold=_NOISE_THRESHOLD, preemptive_behaviour=False
+    ).best()
+    if match is None:
+        raise MasklabError(f"{name} is damaged, or is no text file; save it as UTF-8")
+    return match
 
 
-def decode(data: bytes, encoding: str) -> str:
-    """What is not UTF-8 after all is Windows-1252. Lines end with LF."""
-    try:
-        text = data.decode(encoding, errors="strict" if encoding == "utf-8" else "replace")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+def plain_lines(text: str) -> str:
+    """The text with LF at the end of each line, and without byte-order marks."""
+    return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n").removesuffix(_END_OF_FILE)
 
 
 def read_text(place: Path | ByteRange, limit: int) -> str:
+    """The text of a whole file of at most `limit` bytes, with LF at the end of each line."""
     span = whole_file(place) if isinstance(place, Path) else place
     if span.size > limit:
         raise MasklabError(f"{span.name} is larger than the limit of {limit:,} bytes for such a file")
-    data = span.head(limit)
-    return decode(data, encoding_of(data))
+    return plain_lines(str(detect(span.head(limit), span.name)))

@@ -12,6 +12,7 @@ from helpers import random_rows
 
 from masklab.core import MasklabError, open_traces
 from masklab.core.fileio import line_index
+from masklab.core.fileio.text import read_text
 
 TRACES = np.random.default_rng(0).integers(-4000, 4000, (12, 5)) / 8
 INPUTS = random_rows(1, 12, 16)
@@ -73,7 +74,7 @@ def test_csv_in_any_dialect(form, saved):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
 def test_text_in_any_encoding_and_any_range(encoding, newline, saved):
     traces, inputs = "µV,b,c,d,e\n" + PLAIN, "".join(f"{row.tobytes().hex()}\n" for row in INPUTS)
     paths = [saved(t.replace("\n", newline), n, encoding) for t, n in ((traces, "t.csv"), (inputs, "i.txt"))]
@@ -84,6 +85,39 @@ def test_text_in_any_encoding_and_any_range(encoding, newline, saved):
         assert np.array_equal(batch.inputs, INPUTS[start : start + 3])
     with pytest.raises(MasklabError, match=r"line 14 of .* holds 'x'"):
         open_traces(saved((traces + "1,2,x,4,5\n").replace("\n", newline), encoding=encoding)).read()
+
+
+SHORT_FILES = [
+    "Name\nJosé\nZoë\n",
+    "id,name\n1,André Müller\n2,Søren Åberg\n3,François\n",
+    "O\N{RIGHT SINGLE QUOTATION MARK}Brien\nRenée\n",
+    "Ana\nBob\n",
+    "2b7e151628aed2a6abf7158809cf4f3c\n",
+    "0\n1\n0\n1\n",
+    "-1,5;-2;-3\n,,,\n",
+    '{"count": [1, 2]}',
+]
+#: Each encoding with its byte-order mark, if it has one.
+SAVED_AS = [
+    *((encoding, mark) for encoding in ("utf-8", "utf-16-le", "utf-16-be") for mark in ("", "\ufeff")),
+    ("cp1252", ""),
+]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(("encoding", "mark"), SAVED_AS)
+def test_short_files_however_they_were_saved(encoding, mark, newline, saved):
+    for text in SHORT_FILES:
+        assert read_text(saved(mark + text.replace("\n", newline), encoding=encoding), 1000) == text
+
+
+@pytest.mark.parametrize(("encoding", "mark"), SAVED_AS)
+def test_the_start_of_a_long_file_gives_its_encoding(encoding, mark, saved, monkeypatch):
+    text = "µV,µV,µV,µV,µV,µV,µV,µV,µV,µV,µV,µV,µV,µV,µV\n" * 3
+    path = saved(mark + text, encoding=encoding)
+    for sample_bytes in range(60, 80, 2):
+        monkeypatch.setattr(line_index, "_SAMPLE_BYTES", sample_bytes)
+        assert [line for _, line in line_index.Lines(path).head(3)] == text.split()
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Reference ciphers, trace sources and trace files."""
+"""What all other packages build on: ciphers, traces and their files, instruction sets and leakage models."""
 
 from . import ciphers
 from .errors import MasklabError

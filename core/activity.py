@@ -29,4 +29,4 @@ def activity(description: str) -> Iterator[None]:
 
 def current_activity() -> str | None:
     """The description of the latest activity that has not ended."""
-    return next(iter(_under_way[-1:]), None)
+    return next(reversed(_under_way.copy()), None)  # a copy, since another thread may end one meanwhile

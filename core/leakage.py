@@ -36,7 +36,7 @@ _PORTS = ("old A", "old B", "new A", "new B")
 CROSS_PORT = {
     Effect("cross-port", " xor ".join(_PORTS[i] for i in chosen), 2): chosen
     for combination in range(1, 16)
-    if (chosen := tuple(i for i in range(4) if combination >> i & 1)) not in ((0, 2), (1, 3))
+    if (chosen := tuple(i for i in range(4) if (combination >> i) & 1)) not in ((0, 2), (1, 3))
 }
 
 #: Each model extends the one before. The engine numbers the effects in this order.

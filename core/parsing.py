@@ -77,7 +77,7 @@ def parse_samples(value: str | slice | None, available: int) -> range:
     if isinstance(value, slice):
         if value.step not in (None, 1):
             raise MasklabError("a range of samples cannot have a step")
-        value = f"{'' if value.start is None else value.start}:{'' if value.stop is None else value.stop}"
+        value = ":".join("" if end is None else str(end) for end in (value.start, value.stop))
     match = re.fullmatch(r"(\d{0,12}) *: *(\d{0,12})", _plain(value).replace("_", ""), re.ASCII)
     if not match:
         raise MasklabError(f"a range of samples is written A:B, such as 100:2000, not {value!r}")

@@ -1,15 +1,16 @@
-"""Which vector instructions the C extensions use. Every path gives the same traces."""
+"""The SIMD level: which vector instructions the C extensions use. Every level gives the same traces."""
 
 import os
 
 from .errors import MasklabError
 from .parsing import choose
 
+#: The SIMD levels, lowest first.
 PATHS = ("portable", "avx2", "avx512")
 
 
 def vector_path(best: int) -> int:
-    """The index of the path to use: `best`, unless MASKLAB_VECTOR_PATH names a lower one."""
+    """The SIMD level to use, as an index of `PATHS`: `best`, unless MASKLAB_VECTOR_PATH names a lower one."""
     name = os.environ.get("MASKLAB_VECTOR_PATH")
     if not name:
         return best

@@ -10,4 +10,5 @@ def counted(count: int, noun: str) -> str:
     """Such as "1 branch" or "2,000 branches"."""
     if count == 1:
         return f"1 {noun}"
-    return f"{count:,} {noun}{'es' if noun.endswith(('s', 'ch', 'sh', 'x')) else 's'}"
+    ending = "es" if noun.endswith(("s", "ch", "sh", "x")) else "s"
+    return f"{count:,} {noun}{ending}"

@@ -11,11 +11,21 @@ __all__ = ["CIPHERS", "Aead", "BlockCipher", "Cipher", "get"]
 
 _FIXSLICED: tuple[Cipher, ...] = (GIFT64, GIFTB64, GIFT128, GIFTB128, GIFT_COFB, AES128, AES256)
 _ALL: tuple[Cipher, ...] = (*_FIXSLICED, *skinny.CIPHERS, *forkae.CIPHERS)
+#: Every reference cipher, by name.
 CIPHERS: dict[str, Cipher] = {cipher.name: cipher for cipher in _ALL}
 
 
 def get(name: str) -> Cipher:
     """The reference cipher of that name.
+
+    Args:
+        name: A key of `CIPHERS`. Case and hyphens do not matter.
+
+    Returns:
+        A `BlockCipher` or an `Aead`.
+
+    Raises:
+        MasklabError: If there is no such cipher.
 
     >>> get("gift64").encrypt(bytes(16), bytes(8)).tobytes().hex()
     'f62bc3ef34f775ac'

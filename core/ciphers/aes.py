@@ -8,13 +8,16 @@ from ..arrays import Array, Bytes
 from .base import Rows
 from .key_recovery import KeyRecovery, SboxCipher
 
+__all__ = ["AES128", "AES256", "INVERSE_SBOX", "SBOX", "Aes"]
+
 
 def _double(x: Array) -> Bytes:
-    """Multiply by x in GF(2^8)."""
-    return np.asarray(x << 1 ^ (x >> 7) * 0x1B, np.uint8)
+    """Multiply by x in GF(2^8), where x^8 = x^4 + x^3 + x + 1, or 0x1B."""
+    return np.asarray((x << 1) ^ ((x >> 7) * 0x1B), np.uint8)
 
 
 def _make_sbox() -> Bytes:
+    """The inverse in GF(2^8), followed by the affine map of FIPS 197."""
     powers = np.ones(255, np.uint8)  # of the generator x + 1
     for i in range(1, 255):
         powers[i : i + 1] = powers[i - 1 : i] ^ _double(powers[i - 1 : i])
@@ -22,10 +25,11 @@ def _make_sbox() -> Bytes:
     inverse[powers] = powers[-np.arange(255)]
     sbox: Array = inverse ^ np.uint8(0x63)
     for turn in range(1, 5):
-        sbox ^= inverse << turn | inverse >> 8 - turn
+        sbox ^= (inverse << turn) | (inverse >> (8 - turn))
     return np.asarray(sbox, np.uint8)
 
 
+#: The S-box, as an array of 256 bytes.
 SBOX = _make_sbox()
 INVERSE_SBOX = np.argsort(SBOX).astype(np.uint8)
 _ROUND_CONSTANTS = np.array([[c, 0, 0, 0] for c in (1, 2, 4, 8, 16, 32, 64, 128, 0x1B, 0x36)], np.uint8)

@@ -40,7 +40,16 @@ def row_count(*arrays: Array) -> int:
 
 @dataclass(frozen=True)
 class BlockCipher(ABC):
-    """A block cipher, vectorised over traces."""
+    """A block cipher, vectorised over traces.
+
+    Keys and blocks are `bytes`, or uint8 arrays [trace, byte]. A single one applies to all traces.
+
+    Attributes:
+        name: Its key in `CIPHERS`.
+        block_bytes: The length of a block.
+        key_bytes: The length of a key, with any tweak.
+        rounds: The number of rounds.
+    """
 
     #: What its variants share, such as `gift` for GIFT-64 and GIFT-128.
     family: ClassVar[str]
@@ -62,11 +71,35 @@ class BlockCipher(ABC):
 
     @abstractmethod
     def encrypt(self, key: Rows, blocks: Rows, rounds: int | None = None) -> Bytes:
-        """The ciphertexts or, given `rounds`, the states after that many rounds."""
+        """Encrypt blocks.
+
+        Args:
+            key: The keys, [trace, key_bytes].
+            blocks: The plaintexts, [trace, block_bytes].
+            rounds: Stop after this many rounds. By default all run.
+
+        Returns:
+            The ciphertexts, or the states after `rounds`, [trace, block_bytes].
+
+        Raises:
+            MasklabError: If a length is wrong, or the arrays disagree on the number of traces.
+        """
 
     @abstractmethod
     def decrypt(self, key: Rows, blocks: Rows, rounds: int | None = None) -> Bytes:
-        """The inverse of `encrypt` with the same `rounds`."""
+        """Decrypt blocks: the inverse of `encrypt` with the same `rounds`.
+
+        Args:
+            key: The keys, [trace, key_bytes].
+            blocks: The ciphertexts, [trace, block_bytes].
+            rounds: How many rounds made them. By default all did.
+
+        Returns:
+            The plaintexts, [trace, block_bytes].
+
+        Raises:
+            MasklabError: If a length is wrong, or the arrays disagree on the number of traces.
+        """
 
     @abstractmethod
     def intermediates(self, key: Rows, blocks: Rows) -> dict[str, Bytes]:
@@ -74,6 +107,16 @@ class BlockCipher(ABC):
 
         Every cipher has `sbox_input`, `sbox_output`, `round_key` and `round_output`. A cell is what
         one S-box takes. Decryption passes through the same values in reverse.
+
+        Args:
+            key: The keys, [trace, key_bytes].
+            blocks: The plaintexts, [trace, block_bytes].
+
+        Returns:
+            The arrays by name.
+
+        Raises:
+            MasklabError: If a length is wrong, or the arrays disagree on the number of traces.
         """
 
     def _arguments(self, key: Rows, blocks: Rows, rounds: int | None) -> tuple[Bytes, Bytes, int]:
@@ -87,7 +130,17 @@ class BlockCipher(ABC):
 
 @dataclass(frozen=True)
 class Aead(ABC):
-    """An authenticated cipher, as a mode over `block_cipher`. A tweak counts as part of that one's key."""
+    """An authenticated cipher, as a mode over a block cipher, vectorised over traces.
+
+    Its data are `bytes`, or uint8 arrays [trace, byte]. A single value applies to all traces.
+
+    Attributes:
+        name: Its key in `CIPHERS`.
+        key_bytes: The length of a key.
+        nonce_bytes: The length of a nonce.
+        tag_bytes: The length of a tag.
+        block_cipher: The cipher that the mode calls. A tweak counts as part of that one's key.
+    """
 
     #: Whether the first call encrypts the nonce itself, under the key itself.
     encrypts_nonce: ClassVar[bool]
@@ -129,15 +182,44 @@ class Aead(ABC):
 
     @abstractmethod
     def encrypt(self, key: Rows, nonce: Rows, ad: Rows, message: Rows) -> Bytes:
-        """Each ciphertext followed by its tag."""
+        """Encrypt and authenticate messages.
+
+        Args:
+            key: The keys, [trace, key_bytes].
+            nonce: The nonces, [trace, nonce_bytes].
+            ad: The associated data, [trace, byte], which may have no bytes.
+            message: The messages, [trace, byte].
+
+        Returns:
+            Each ciphertext followed by its tag, [trace, byte].
+
+        Raises:
+            MasklabError: If a length is wrong, or the arrays disagree on the number of traces.
+        """
 
     @abstractmethod
     def decrypt(self, key: Rows, nonce: Rows, ad: Rows, sealed: Rows) -> tuple[Bytes, Array]:
-        """The messages and, for each, whether its tag was accepted. A rejected message is all zeros."""
+        """Check tags and decrypt.
+
+        Args:
+            key: The keys, [trace, key_bytes].
+            nonce: The nonces, [trace, nonce_bytes].
+            ad: The associated data, [trace, byte], which may have no bytes.
+            sealed: Each ciphertext followed by its tag, [trace, byte].
+
+        Returns:
+            The messages [trace, byte], and whether each tag was accepted [trace]. A rejected message is
+                all zeros.
+
+        Raises:
+            MasklabError: If a length is wrong, or the arrays disagree on the number of traces.
+        """
 
     @abstractmethod
     def intermediates(self, key: Rows, nonce: Rows, ad: Rows, message: Rows) -> dict[str, Bytes]:
-        """Each named value of an encryption, indexed [block cipher call, trace, byte]."""
+        """Each named value of an encryption, indexed [block cipher call, trace, byte]. The arguments are
+        those of `encrypt`.
+        """
 
     def _arguments(self, key: Rows, nonce: Rows, ad: Rows, text: Bytes) -> tuple[Bytes, Bytes, Bytes]:
         """Keys, nonces and associated data. The nonces have a row for every trace."""

@@ -24,7 +24,8 @@ def _octets(halves: Array) -> Bytes:
 
 
 def _double(offset: Array) -> Array:
-    return np.asarray(offset << _ONE ^ (offset >> _TOP) * np.uint64(0x1B))
+    """Multiply by x in GF(2^64), where x^64 = x^4 + x^3 + x + 1, or 0x1B."""
+    return np.asarray((offset << _ONE) ^ ((offset >> _TOP) * np.uint64(0x1B)))
 
 
 class _Chain:
@@ -46,7 +47,7 @@ class _Chain:
         padded[:, : block.shape[1]] = block
         padded[:, block.shape[1] : block.shape[1] + 1] = 0x80
         y1, y2 = np.hsplit(_halves(self.y), 2)
-        x = padded ^ _octets(np.hstack([y2 ^ self._offset, y1 << _ONE | y1 >> _TOP]))
+        x = padded ^ _octets(np.hstack([y2 ^ self._offset, (y1 << _ONE) | (y1 >> _TOP)]))
         self.y = self._cipher.encrypt(self._key, x)
         self.calls.append((x, self.y, _octets(self._offset)))
 
@@ -55,7 +56,10 @@ def _blocks(data: Bytes, least: int) -> list[tuple[Bytes, int]]:
     """Each block with its triplings: none before the last, one for a full last block, two for a short one."""
     starts = range(0, max(data.shape[1], least), 16)
     blocks = [data[:, start : start + 16] for start in starts]
-    return [(block, 0 if block is not blocks[-1] else 1 + (block.shape[1] < 16)) for block in blocks]
+    if not blocks:
+        return []
+    *earlier, last = blocks
+    return [*((block, 0) for block in earlier), (last, 1 if last.shape[1] == 16 else 2)]
 
 
 @dataclass(frozen=True)
@@ -94,7 +98,9 @@ class Cofb(Aead):
         keys, nonces, associated = self._arguments(key, nonce, ad, text)
         chain = _Chain(self, keys, nonces)
         for block, triplings in _blocks(associated, least=1):
-            chain.absorb(block, triplings + 2 if triplings and not text.shape[1] else triplings)
+            if triplings and not text.shape[1]:  # an empty message is marked in the last block before it
+                triplings += 2
+            chain.absorb(block, triplings)
         pieces = [np.zeros((len(nonces), 0), np.uint8)]
         for block, triplings in _blocks(text, least=0):
             pieces.append(block ^ chain.y[:, : block.shape[1]])

@@ -17,6 +17,14 @@ from ..errors import MasklabError
 from . import forkskinny
 from .base import Aead, Rows, as_rows
 
+#: The flag of SAEF's first tweak.
+_HAS_NONCE = 0b1000
+
+
+def _bits(*flags: bool) -> int:
+    """The number whose bits are these, with the most significant first."""
+    return sum(1 << place for place, flag in enumerate(reversed(flags)) if flag)
+
 
 class _Place(NamedTuple):
     """Where a block lies in the associated data or in the message."""
@@ -66,11 +74,11 @@ class ForkAe(Aead):
     ) -> tuple[Bytes, Bytes]:
         data = self._ciphertext(text) if decrypt else as_rows(text, "the message")
         keys, nonces, associated = self._arguments(key, nonce, ad, data)
-        place = next(self._places(associated.shape[1], data.shape[1] - self.tag_bytes * decrypt))
+        place = next(self._places(associated.shape[1], self._message_bytes(data, decrypt)))
         if decrypt and place.in_message:
             raise MasklabError(
                 f"with no associated data, {self.name} starts decrypting in ForkSkinny's other branch, "
-                "whose values have no names; give --ad-bytes, or drop --decrypt"
+                "whose values have no names; give `ad_bytes=`, or drop `decrypt=True`"
             )
         block = self._padded(data if place.in_message else associated, place, len(nonces))
         return self._tweakey(keys, nonces, place), block
@@ -87,6 +95,9 @@ class ForkAe(Aead):
         parts = (keys, varying, as_rows(common, "a tweak"))
         return np.hstack([np.broadcast_to(part, (len(nonces), part.shape[1])) for part in parts])
 
+    def _message_bytes(self, text: Bytes, decrypt: bool) -> int:
+        return text.shape[1] - self.tag_bytes if decrypt else text.shape[1]
+
     def _places(self, ad_bytes: int, message_bytes: int) -> Iterator[_Place]:
         n, longest = self.tag_bytes, self.longest_bytes
         if longest is not None and max(ad_bytes, message_bytes) > longest:
@@ -96,10 +107,24 @@ class ForkAe(Aead):
             )
         for start in range(0, ad_bytes if message_bytes else max(ad_bytes, 1), n):
             last = start + n >= ad_bytes
-            yield _Place(False, start, min(n, ad_bytes - start), last, not start, last and not message_bytes)
+            yield _Place(
+                in_message=False,
+                start=start,
+                size=min(n, ad_bytes - start),
+                last=last,
+                opens=not start,
+                closes=last and not message_bytes,
+            )
         for start in range(0, message_bytes, n):
             last = start + n >= message_bytes
-            yield _Place(True, start, min(n, message_bytes - start), last, not start and not ad_bytes, last)
+            yield _Place(
+                in_message=True,
+                start=start,
+                size=min(n, message_bytes - start),
+                last=last,
+                opens=not start and not ad_bytes,
+                closes=last,
+            )
 
     def _padded(self, data: Bytes, place: _Place, count: int) -> Bytes:
         block = np.zeros((count, self.tag_bytes), np.uint8)
@@ -115,11 +140,10 @@ class ForkAe(Aead):
         cipher, n, count = self.block_cipher, self.tag_bytes, len(nonces)
         d = zero = np.zeros((count, n), np.uint8)
         pieces, calls, wrong = [zero[:, :0]], [], np.zeros(count, bool)
-        for place in self._places(associated.shape[1], text.shape[1] - n * decrypt):
+        for place in self._places(associated.shape[1], self._message_bytes(text, decrypt)):
             tweakey = self._tweakey(keys, nonces, place)
-            before, after = (
-                d if masks else zero for masks in (self.sequential, self.sequential or place.last)
-            )
+            before = d if self.sequential else zero
+            after = d if self.sequential or place.last else zero
             if not place.in_message:
                 x = self._padded(associated, place, count) ^ before
                 c1 = cipher.encrypt(tweakey, x)
@@ -155,9 +179,9 @@ class Paef(ForkAe):
         return self.tag_bytes * ((1 << self.counter_bits) - 1)
 
     def _tweak(self, nonces: Bytes, place: _Place) -> tuple[Bytes, bytes]:
-        flags = place.in_message << 2 | (place.size < self.tag_bytes) << 1 | place.last
+        flags = _bits(place.in_message, place.size < self.tag_bytes, place.last)
         number = place.start // self.tag_bytes + 1
-        return nonces, (flags << self.counter_bits | number).to_bytes((self.counter_bits + 3) // 8, "big")
+        return nonces, ((flags << self.counter_bits) | number).to_bytes((self.counter_bits + 3) // 8, "big")
 
 
 @dataclass(frozen=True)
@@ -169,8 +193,10 @@ class Saef(ForkAe):
     def _tweak(self, nonces: Bytes, place: _Place) -> tuple[Bytes, bytes]:
         flags = int(place.in_message)
         if place.last:
-            flags = place.closes << 2 | (not place.in_message) << 1 | (place.size < self.tag_bytes)
-        return nonces if place.opens else np.zeros_like(nonces), bytes([place.opens << 3 | flags])
+            flags = _bits(place.closes, not place.in_message, place.size < self.tag_bytes)
+        if place.opens:
+            return nonces, bytes([_HAS_NONCE | flags])
+        return np.zeros_like(nonces), bytes([flags])
 
 
 def _instance(mode: type[Paef | Saef], cipher: forkskinny.ForkSkinny, nonce_bytes: int) -> ForkAe:

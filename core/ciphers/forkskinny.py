@@ -23,7 +23,9 @@ _BRANCH_CONSTANTS = {4: "124936da5b7fec81", 8: "0102040810204182050a142851a24488
 def _lfsrs(bits: int) -> Bytes:
     """One step of a cell of TK1, TK2 and TK3. The last undoes the second."""
     x = np.arange(1 << bits)
-    second = x << 1 & (1 << bits) - 1 | (x >> bits - 1 ^ x >> (5 if bits == 8 else 2)) & 1
+    tap = 5 if bits == 8 else 2
+    feedback = ((x >> (bits - 1)) ^ (x >> tap)) & 1
+    second = ((x << 1) % (1 << bits)) | feedback
     return np.array([x, second, np.argsort(second)], np.uint8)
 
 
@@ -39,7 +41,9 @@ def _unmix(state: Bytes) -> Bytes:
 
 @dataclass(frozen=True)
 class ForkSkinny(BlockCipher):
-    """As a block cipher it leads from the input to C1, and its key is the whole tweakey."""
+    """One size of ForkSkinny. As a block cipher it leads from the input to C1, and its key is the whole
+    tweakey.
+    """
 
     family = "forkskinny"
 
@@ -91,7 +95,7 @@ class ForkSkinny(BlockCipher):
         return data if self._cell_bits == 8 else np.dstack([data >> 4, data & 15]).reshape(len(data), -1)
 
     def _octets(self, cells: Bytes) -> Bytes:
-        return np.ascontiguousarray(cells if self._cell_bits == 8 else cells[:, ::2] << 4 | cells[:, 1::2])
+        return np.ascontiguousarray(cells if self._cell_bits == 8 else (cells[:, ::2] << 4) | cells[:, 1::2])
 
     def _round_keys(self, keys: Bytes, count: int) -> Bytes:
         """Indexed [round, row of `keys`, cell]."""
@@ -133,7 +137,8 @@ def _constants(count: int) -> Bytes:
     """Indexed [round, 1, cell]. Unlike Skinny's, the register has 7 bits, and cell 2 gets a constant too."""
     cells, register = np.zeros((count, 1, 16), np.uint8), 0
     for constant in cells:
-        register = register << 1 & 0x7F | (register >> 6 ^ register >> 5 ^ 1) & 1
+        feedback = ((register >> 6) ^ (register >> 5) ^ 1) & 1
+        register = ((register << 1) & 0x7F) | feedback
         constant[0, [0, 2, 4, 8]] = register & 15, 2, register >> 4, 2
     return cells
 

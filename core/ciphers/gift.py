@@ -15,6 +15,9 @@ from ..arrays import Array, Bytes
 from .base import Rows
 from .key_recovery import KeyRecovery, SboxCipher
 
+__all__ = ["GIFT64", "GIFT128", "GIFTB64", "GIFTB128", "SBOX", "Gift", "round_constants"]
+
+#: The S-box, as an array of 16 nibbles.
 SBOX = np.array([1, 10, 4, 12, 6, 15, 3, 9, 2, 13, 11, 7, 5, 0, 8, 14], np.uint8)
 
 
@@ -23,7 +26,8 @@ def round_constants(count: int) -> list[int]:
     constants = [0]
     for _ in range(count):
         last = constants[-1]
-        constants.append((last << 1 & 0x3F) | ((last >> 5 ^ last >> 4 ^ 1) & 1))
+        feedback = ((last >> 5) ^ (last >> 4) ^ 1) & 1
+        constants.append(((last << 1) & 0x3F) | feedback)
     return constants[1:]
 
 
@@ -35,8 +39,14 @@ def _permutation_tables(width: int, inverse: bool) -> Array:
         for j in range(width):
             moved = j // 4 + width // 4 * ((i - j) % 4)
             source, target = (moved, j) if inverse else (j, moved)
-            tables[i, source // 8] |= (np.arange(256, dtype=np.uint32) >> source % 8 & 1) << np.uint32(target)
+            bit = (np.arange(256, dtype=np.uint32) >> (source % 8)) & 1
+            tables[i, source // 8] |= bit << np.uint32(target)
     return tables
+
+
+def _rotate_right(word: Array, count: int) -> Array:
+    """Rotate 16-bit words of the key."""
+    return np.asarray(((word >> count) | (word << (16 - count))) & 0xFFFF)
 
 
 def _bits(words: Array, width: int) -> Bytes:
@@ -147,7 +157,7 @@ class Gift(SboxCipher):
         else:
             w = [words[i] for words in reversed(slices) for i in (u, v)]
         for _ in range(self.rounds - len(slices) if last else 0):
-            w = [*w[2:], (w[0] << 2 | w[0] >> 14) & 0xFFFF, (w[1] << 12 | w[1] >> 4) & 0xFFFF]
+            w = [*w[2:], _rotate_right(w[0], 14), _rotate_right(w[1], 4)]  # the schedule, backwards
         return np.asarray(np.stack(w, axis=1).astype(">u2").view(np.uint8))
 
     def _load(self, blocks: Bytes) -> Array:
@@ -160,15 +170,15 @@ class Gift(SboxCipher):
         if self.sliced:
             return np.ascontiguousarray(state.T, f">u{self.cells // 8}").view(np.uint8)
         cells = self._to_cells(state)
-        return np.ascontiguousarray((cells[:, 0::2] | cells[:, 1::2] << 4)[:, ::-1], np.uint8)
+        return np.ascontiguousarray((cells[:, 0::2] | (cells[:, 1::2] << 4))[:, ::-1], np.uint8)
 
     def _to_cells(self, state: Array) -> Bytes:
         bits = _bits(state, self.cells)
-        return np.asarray(bits[0] | bits[1] << 1 | bits[2] << 2 | bits[3] << 3, np.uint8)
+        return np.asarray(bits[0] | (bits[1] << 1) | (bits[2] << 2) | (bits[3] << 3), np.uint8)
 
     @staticmethod
     def _from_cells(cells: Array) -> Array:
-        return _words(np.stack([cells >> i & 1 for i in range(4)]))
+        return _words(np.stack([(cells >> i) & 1 for i in range(4)]))
 
     def _substitute(self, state: Array) -> Array:
         s0, s1, s2, s3 = state.copy()
@@ -201,7 +211,7 @@ class Gift(SboxCipher):
         return moved
 
     def _constant(self, number: int) -> Array:
-        return np.array([[0], [0], [0], [1 << self.cells - 1 | _CONSTANTS[number]]], np.uint32)
+        return np.array([[0], [0], [0], [(1 << (self.cells - 1)) | _CONSTANTS[number]]], np.uint32)
 
     def _round_keys(self, keys: Bytes, count: int) -> Iterator[Array]:
         w = list(keys.view(">u2").T.astype(np.uint32))
@@ -209,11 +219,11 @@ class Gift(SboxCipher):
         for _ in range(count):
             round_key = np.zeros((4, len(keys)), np.uint32)
             if self.cells == 32:
-                round_key[u], round_key[v] = w[2] << 16 | w[3], w[6] << 16 | w[7]
+                round_key[u], round_key[v] = (w[2] << 16) | w[3], (w[6] << 16) | w[7]
             else:
                 round_key[u], round_key[v] = w[6], w[7]
             yield round_key
-            w = [(w[6] >> 2 | w[6] << 14) & 0xFFFF, (w[7] >> 12 | w[7] << 4) & 0xFFFF, *w[:6]]
+            w = [_rotate_right(w[6], 2), _rotate_right(w[7], 12), *w[:6]]
 
 
 _CONSTANTS = round_constants(40)

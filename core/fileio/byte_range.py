@@ -16,7 +16,12 @@ import numpy as np
 from ..arrays import Bytes
 from ..errors import MasklabError
 
-_PIECE, _MARK_BYTES, _CATCH_UP_BYTES = 1 << 20, 16 << 20, 256 << 20
+#: The most that is inflated in one step.
+_PIECE = 1 << 20
+#: The inflater's state is kept once in so many bytes.
+_MARK_BYTES = 16 << 20
+#: For the checksum's sake, a read of stored data first passes over up to this much that lies before it.
+_CATCH_UP_BYTES = 256 << 20
 #: Deflate cannot shrink anything by more than this.
 MAX_RATIO = 1032
 
@@ -37,7 +42,7 @@ def reading(name: object, damage: type[Exception] | tuple[type[Exception], ...] 
 
 
 def stamp(path: Path) -> tuple[int, ...]:
-    """What a cache must find unchanged."""
+    """The process and the file's identity, size and time, which a cache of the file must find unchanged."""
     status = path.stat()
     return os.getpid(), status.st_ino, status.st_size, status.st_mtime_ns
 
@@ -76,6 +81,8 @@ def whole_file(path: Path) -> ByteRange:
 
 @dataclass
 class _Cursor:
+    """A place in packed data: the bytes given out and taken in so far, their checksum, and zlib's state."""
+
     position: int
     consumed: int
     crc: int
@@ -132,14 +139,16 @@ class Packed(ByteRange):
                         if (mark := cursor.position // _MARK_BYTES) not in known.marks:
                             known.marks[mark] = cursor.copy()
 
-            deque(advance(start), 0)
+            for _ in advance(start):
+                pass
             data = bytearray()
             for piece in advance(start + count):
                 data += piece
             with known.lock:
                 known.recent.append(cursor.copy())
             if not known.checked and self.size - cursor.position < _MARK_BYTES:  # spare rows go unread
-                deque(advance(self.size), 0)
+                for _ in advance(self.size):
+                    pass
                 self._check_end(file, cursor)
                 known.checked = True
             return np.frombuffer(data, np.uint8)
@@ -151,12 +160,16 @@ class Packed(ByteRange):
         used = len(given) - (len(cursor.inflater.unconsumed_tail) if cursor.inflater else 0)
         if not data and not last and (not used or (cursor.inflater and cursor.inflater.eof)):
             raise MasklabError(f"{self.name} is truncated: its data end early; copy it again")
-        cursor.position, cursor.consumed = cursor.position + len(data), cursor.consumed + used
+        cursor.position += len(data)
+        cursor.consumed += used
         cursor.crc = zlib.crc32(data, cursor.crc)
         return data
 
     def _check_end(self, file: Any, cursor: _Cursor) -> None:
         if self.crc is None:  # a zlib stream ends with a checksum of its own
             self._step(file, cursor, 64, last=True)
-        if not (cursor.inflater.eof if self.crc is None else cursor.crc == self.crc):
+            is_intact = cursor.inflater.eof
+        else:
+            is_intact = cursor.crc == self.crc
+        if not is_intact:
             raise MasklabError(f"{self.name} is damaged: its checksum is wrong; copy it again")

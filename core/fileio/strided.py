@@ -18,7 +18,7 @@ _INFLATING = threading.Lock()
 
 
 class Strided:
-    """Slicing copies just the rows asked for, so memory stays flat over any file.
+    """An array in a file. Slicing copies just the rows asked for, so memory stays flat over any file.
 
     `pitch` is the distance between rows where other data lie between them.
     """

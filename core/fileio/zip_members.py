@@ -11,6 +11,7 @@ from ..errors import MasklabError
 from .byte_range import MAX_RATIO, ByteRange, Packed, reading, whole_file
 
 _WINDOWS = {zipfile.ZIP_STORED: None, zipfile.ZIP_DEFLATED: -zlib.MAX_WBITS}
+#: Bits of a member's flags.
 _ENCRYPTED, _UTF8 = 0x1, 0x800
 _MEMBER = b"PK\3\4"
 
@@ -44,6 +45,13 @@ def members(path: Path) -> dict[str, ByteRange]:
             most = entry.compress_size * (1 if window is None else MAX_RATIO)
             if magic != _MEMBER or offset + entry.compress_size > whole.size or entry.file_size > most:
                 raise MasklabError(f"{path} is damaged or truncated: it does not hold all of {name}")
-            sizes = (entry.file_size, entry.compress_size)
-            found[name] = Packed(f"{name} in {path}", whole.path, offset, *sizes, window, entry.CRC)
+            found[name] = Packed(
+                name=f"{name} in {path}",
+                path=whole.path,
+                offset=offset,
+                size=entry.file_size,
+                packed=entry.compress_size,
+                window=window,
+                crc=entry.CRC,
+            )
     return found

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from ..activity import activity
 from ..arrays import Array
 from ..errors import MasklabError
 from ..fileio.byte_range import reading, whole_file
@@ -62,12 +63,12 @@ def _open_column(given: str | os.PathLike[str], column: str) -> Table:
 
 
 class _GroupsByInput:
-    """Class 0 for the rows whose input is the fixed one."""
+    """Class 0 for the traces whose input is the fixed one."""
 
     def __init__(self, source: StoredTraces, fixed: str | bytes) -> None:
         if "inputs" not in source.tables:
             raise MasklabError(
-                "the traces have no inputs to compare with the fixed one; give --inputs or --groups"
+                "the traces have no inputs to compare with the fixed one; give `inputs=` or `groups=`"
             )
         self._source, self.shape, self.dtype = source, (len(source),), np.dtype(np.uint8)
         self._fixed = parse_hex(fixed, "the fixed input", source.tables["inputs"].shape[1])
@@ -88,11 +89,26 @@ def open_traces(
     ad: Loose | None = None,
     fixed: str | bytes | None = None,
 ) -> TraceSource:
-    """Open a trace set, a file in any format that masklab reads, or an array with one row per trace.
+    """Open a trace set, a file in any format that masklab reads, or an array.
 
-    The other arguments are arrays, files of arrays or text files of hex lines. They add to the source's own
-    data, or replace it. `FILE:NAME` names one array or group in a file that has several.
-    In place of `groups`, `fixed` puts the traces with that input in class 0 and the rest in class 1.
+    The data that go with the traces are arrays, files of arrays, or text files of hex lines. They add to
+    the source's own data, or replace it. `FILE:NAME` names one array or group in a file that has several.
+
+    Args:
+        traces: A path, or an array [trace, sample].
+        inputs: The bytes that went in, [trace, byte].
+        outputs: The bytes that came out, [trace, byte].
+        keys: The keys, [trace, byte].
+        groups: The class of each trace: 0 for fixed and 1 for random.
+        nonces: An AEAD's nonces, [trace, byte].
+        ad: An AEAD's associated data, [trace, byte].
+        fixed: In place of `groups`: the traces with this input are class 0, and the rest class 1.
+
+    Returns:
+        A source that reads the files as it is used, so they may be larger than memory.
+
+    Raises:
+        MasklabError: If a file is missing, damaged or ambiguous, or the arrays do not match.
 
     >>> len(open_traces(np.zeros((6, 100)), groups=np.arange(6) % 2))
     6
@@ -107,9 +123,11 @@ def open_traces(
     }
     extras = {column: given for column, given in offered.items() if given is not None}
     if fixed is not None and groups is not None:
-        raise MasklabError("give the classes either by --groups or by --fixed, not both")
+        raise MasklabError("give the classes either by `groups=` or by `fixed=`, not both")
     if isinstance(traces, str | os.PathLike):
-        source = _open(traces, [*extras, *["groups"] * (fixed is not None)])
+        replaced = list(extras) if fixed is None else [*extras, "groups"]
+        with activity(f"Opening {traces}"):
+            source = _open(traces, replaced)
     else:
         source = StoredTraces({"traces": np.asarray(traces)}, {"traces": "the array of traces"}, {})
     for column, given in extras.items():

@@ -25,17 +25,21 @@ _ROLES = {
     for name in names.split()
     for ending in ("", "s", "array", "sarray")
 }
+_MOST_LISTED = 12
 #: What other tools call the columns.
 COMMON_NAMES = {"inputs": "plaintext", "outputs": "ciphertext", "keys": "key", "nonces": "nonce"}
 
 
 def role_of(name: str) -> str | None:
+    """The column that an array's name suggests, such as `inputs` for `Plaintext_Array`."""
     return _ROLES.get(re.sub(r"[\W_]", "", name.rpartition("/")[2].lower()))
 
 
 def _listing(names: Iterable[str]) -> str:
     listed = [name[:60] or "one array" for name in names]
-    return ", ".join(listed[:12]) + ", …" * (len(listed) > 12) or "no arrays of numbers"
+    if len(listed) > _MOST_LISTED:
+        listed[_MOST_LISTED:] = ["…"]
+    return ", ".join(listed) or "no arrays of numbers"
 
 
 def _title(path: Path, name: str) -> str:
@@ -101,16 +105,16 @@ def assemble(contents: Contents, path: Path, part: str | None, replaced: Collect
         column = role_of(name)
         if name == chosen["traces"] or 0 in table.shape[1:] or column in replaced:
             continue
-        lone = max(table.shape, default=1) == 1 or (
-            column == "keys" and 1 in (len(table.shape), table.shape[0])
-        )
-        lone = lone and table.shape[:1] != contents.arrays[chosen["traces"]].shape[:1]
+        is_scalar = max(table.shape, default=1) == 1
+        is_one_key = column == "keys" and 1 in (len(table.shape), table.shape[0])
+        has_one_for_each_trace = table.shape[:1] == contents.arrays[chosen["traces"]].shape[:1]
+        lone = (is_scalar or is_one_key) and not has_one_for_each_trace
         if column in (None, "traces") or lone or not name.startswith(group) or not _numeric(table):
             unread.append(name)
         elif column in chosen:
             raise MasklabError(
                 f"both {chosen[column]} and {name} in {path} may be the {column}; "
-                f"choose with --{column} {path}:NAME"
+                f'choose with `{column}="{path}:NAME"`'
             )
         else:
             chosen[column] = name
@@ -119,6 +123,8 @@ def assemble(contents: Contents, path: Path, part: str | None, replaced: Collect
         {column: _title(path, name) for column, name in chosen.items()},
         contents.meta,
     )
-    for note in contents.notes + [f"Not recognised in {path.name}: {_listing(unread)}."] * bool(unread):
+    for note in contents.notes:
         source.note(note)
+    if unread:
+        source.note(f"Not recognised in {path.name}: {_listing(unread)}.")
     return source

@@ -23,11 +23,13 @@ _HEAD_LINES = 200
 _FEWEST_NUMBERED = 8
 _NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d[\d.,]*|[.,]\d+|nan|inf)(e[-+]?\d+)?", re.I)
 _PLAIN = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+|nan|inf)(e[-+]?\d+)?", re.I | re.A)
+#: A decimal mark, an exponent, or a letter of `nan` or `inf`.
+_NOT_WHOLE = re.compile("[.,eEnN]")
 _HEX = re.compile(r"(0x)?[0-9a-f]{2}([ :]?[0-9a-f]{2}){3,}", re.I)
 
 
 def _cells(text: str, delimiter: str | None) -> list[str]:
-    """Without the empty cells that spreadsheets leave at the end."""
+    """The cells of a line, without the empty ones that spreadsheets leave at the end."""
     text = text.rstrip(f" \t\xa0{delimiter or ''}")
     if '"' not in text:
         return text.split(delimiter)
@@ -46,7 +48,7 @@ def _joined(delimiter: str | None, columns: list[int], text: str) -> str:
 
 
 def _delimiter(head: list[Line]) -> str | None:
-    """That of the line with the most digits. None is white space."""
+    """The delimiter of the line with the most digits. None stands for white space."""
     texts = [text[:4096] for _, text in head[len(head) // 2 :]]
     text = re.sub(r'"[^"]*"', "0", max(texts, key=lambda text: sum(map(str.isdigit, text)))).strip()
     words = text.split(" ")[:-1]
@@ -61,6 +63,7 @@ def _delimiter(head: list[Line]) -> str | None:
 
 
 def _is_data(cells: list[str]) -> bool:
+    """Whether most cells are numbers or hex, unlike titles."""
     filled = [cell.strip() for cell in cells[:64] if cell.strip()]
     return 2 * sum(bool(_NUMBER.fullmatch(cell) or _HEX.fullmatch(cell)) for cell in filled) > len(filled)
 
@@ -126,25 +129,29 @@ class _Samples:
         return np.concatenate([np.empty((0, self.shape[1]), self.dtype), *blocks])
 
     def scan(self, first: int) -> None:
-        """Count the rows, and find the narrowest type."""
+        """Count the traces, and find the narrowest type."""
         low, high, whole, samples = 0.0, 0.0, True, 0
         for block in self.lines.scan(first):
             samples = samples or self.parse(block[:1]).shape[1]
-            if whole := whole and not any(
-                re.search("[.,eEnN]", "".join(self.chosen(line))) for line in block
-            ):
+            whole = whole and not any(_NOT_WHOLE.search("".join(self.chosen(line))) for line in block)
+            if whole:
                 values = self.parse(block)
                 low, high = min(low, values.min()), max(high, values.max())
             self.chosen(block[-1])
         self.shape = (self.lines.count, samples)
-        for kind in (np.int16, np.uint16, np.int32) if whole else ():
+        if not whole:
+            return
+        for kind in (np.int16, np.uint16, np.int32):
             if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max:
                 self.dtype = np.dtype(kind)
                 break
 
 
 def _has_decimal_commas(cells: list[str], delimiter: str | None, path: Path) -> bool:
-    """Refuses numbers such as 1,234 among small whole ones, whose mark may part thousands."""
+    """Whether the decimal mark is a comma.
+
+    Refuses numbers such as 1,234 among small whole ones, whose mark may separate thousands.
+    """
     marked = [cell.strip() for cell in cells if "," in cell or "." in cell]
     comma = any("," in cell for cell in marked)
     if comma and (point := next((cell for cell in marked if "." in cell), None)):
@@ -213,8 +220,9 @@ def _read(path: Path, _: str | None) -> Contents:
     titles = _titles(lines.before(head[first][0]), delimiter, width, path)
     kinds = _columns(titles, rows[first:], path)
     columns = kinds.pop("traces", [])
-    run = bool(columns) and columns == list(range(columns[0], columns[-1] + 1))
-    samples = _Samples(lines, delimiter, width, slice(columns[0], columns[-1] + 1) if run else columns, False)
+    are_adjacent = bool(columns) and columns == list(range(columns[0], columns[-1] + 1))
+    chosen = slice(columns[0], columns[-1] + 1) if are_adjacent else columns
+    samples = _Samples(lines, delimiter, width, columns=chosen, comma=False)
     cells = [cell for line in head[first:] for cell in samples.chosen(line)]
     samples.comma = _has_decimal_commas(cells, delimiter, path)
     for role, indices in kinds.items():

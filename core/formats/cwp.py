@@ -70,10 +70,8 @@ def _segment(project: ByteRange, find: _Find, name: str) -> _Segment:
     settings = _section(config, "Trace Config")
     if not re.fullmatch(r"[0-9]{1,12}", settings.get("numtraces", "")):
         raise MasklabError(f"{config.name} gives no whole number for numTraces")
-    count, prefix = (
-        int(settings["numtraces"]),
-        posixpath.join(posixpath.dirname(name), settings.get("prefix", "")),
-    )
+    count = int(settings["numtraces"])
+    prefix = posixpath.join(posixpath.dirname(name), settings.get("prefix", ""))
     if not count:
         return {}, 0
     if "\0" in prefix:

@@ -11,6 +11,7 @@ from ..arrays import Array
 from ..ciphers.aes import SBOX
 from ..errors import MasklabError
 from ..fileio.byte_range import reading, whole_file
+from ..integers import ceil_div
 from ..traces.stored import Stacked, Table
 from .base import Contents, Format, RowsToWrite
 from .column_names import COMMON_NAMES
@@ -20,6 +21,7 @@ from .traceset import embedded_meta
 MAX_CHUNK_BYTES, MAX_BAND_BYTES = 256 << 20, 1 << 30
 MAX_DATASETS = 10_000
 _ASCAD_GROUPS = ("Profiling_traces", "Attack_traces")
+#: ASCAD's labels are of this byte of the state.
 _ASCAD_BYTE = 2
 
 
@@ -28,14 +30,15 @@ def _fault(dataset: Any, transposed: bool) -> str | None:
     if dataset.is_virtual or dataset.external:
         return "keeps its data in other files; copy them into one with h5repack"
     if dataset.chunks:
-        chunks = math.prod(-(-n // chunk) for n, chunk in zip(dataset.shape, dataset.chunks, strict=True))
+        chunks = math.prod(ceil_div(n, chunk) for n, chunk in zip(dataset.shape, dataset.chunks, strict=True))
         whole = dataset.id.get_num_chunks() >= chunks
     else:
         whole = dataset.id.get_storage_size() >= math.prod(dataset.shape) * dataset.id.get_type().get_size()
     if not whole:
         return f"has the shape {dataset.shape}, but some or all of it was never written"
     if dataset.chunks and dataset.id.get_create_plist().get_nfilters():
-        axis, item = -1 if transposed else 0, dataset.dtype.itemsize
+        axis = -1 if transposed else 0
+        item = dataset.dtype.itemsize
         band = dataset.nbytes * min(dataset.chunks[axis] / max(dataset.shape[axis], 1), 1)
         if math.prod(dataset.chunks) * item > MAX_CHUNK_BYTES or band > MAX_BAND_BYTES:
             return (
@@ -49,15 +52,15 @@ class Dataset:
     """A dataset, or a field of its records. The file is open only during a read."""
 
     def __init__(self, path: Path, dataset: Any, field: str | None = None, transposed: bool = False) -> None:
-        self._path, self._name, self._field, self._transposed = (
-            path.absolute(),
-            dataset.name,
-            field,
-            transposed,
-        )
-        self._title, self._fault = f"{dataset.name} in {path}", _fault(dataset, transposed)
+        self._path = path.absolute()
+        self._name = dataset.name
+        self._field = field
+        self._transposed = transposed
+        self._title = f"{dataset.name} in {path}"
+        self._fault = _fault(dataset, transposed)
         kind = dataset.dtype if field is None else dataset.dtype[field]
-        self.shape: tuple[int, ...] = dataset.shape[:: -1 if transposed else 1] + kind.shape
+        shape = dataset.shape[::-1] if transposed else dataset.shape
+        self.shape: tuple[int, ...] = shape + kind.shape
         self.dtype: np.dtype[Any] = np.dtype(kind.base.str)
         whole = self.shape[0] if transposed else 1
         self.block_rows: int = dataset.chunks[-1 if transposed else 0] if dataset.chunks else max(whole, 1)
@@ -119,11 +122,11 @@ def _join_ascad(contents: Contents, path: Path) -> None:
     counts = [part["traces"].shape[0] for part in parts]
     joined: dict[str, Table] = parts[0]
     if len(parts) > 1:
-        if len({(*part, *((t.shape[1:], t.dtype.kind) for t in part.values())) for part in parts}) > 1 or any(
-            table.shape[0] != count
-            for part, count in zip(parts, counts, strict=True)
-            for table in part.values()
-        ):
+        forms = {(*part, *((t.shape[1:], t.dtype.kind) for t in part.values())) for part in parts}
+        is_ragged = any(
+            table.shape[0] != part["traces"].shape[0] for part in parts for table in part.values()
+        )
+        if len(forms) > 1 or is_ragged:
             raise MasklabError(f"the two groups of {path} do not match; name one, as in {path}:Attack_traces")
         joined = {
             name: Stacked([(part[name], part[name].shape[0]) for part in parts])

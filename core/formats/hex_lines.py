@@ -18,9 +18,8 @@ _CLASSES = {"fixed": 0, "random": 1, "false": 0, "true": 1}
 
 
 def _words(text: str) -> list[str]:
-    text = re.sub(
-        r"(?<![0-9a-f])-", "\N{MINUS SIGN}", text.lower().partition("#")[0]
-    )  # no break, but a fault
+    # A minus sign must not pass for a dash between bytes, so it becomes a character that is refused later.
+    text = re.sub(r"(?<![0-9a-f])-", "\N{MINUS SIGN}", text.lower().partition("#")[0])
     return [word for word in _BREAKS.split(text) if word]
 
 
@@ -61,7 +60,7 @@ def _choose_base(head: list[Line], name: str) -> Callable[[str, str], Sequence[i
 
 
 class ByteLines:
-    """One row for each line. `select` takes the text of interest from a line."""
+    """A table with one row for each line of text. `select` takes the text of interest from a line."""
 
     def __init__(
         self, lines: Lines, head: list[Line], column: str, select: Callable[[str], str] = str.strip
@@ -90,7 +89,7 @@ class ByteLines:
 
 
 def _is_title(text: str) -> bool:
-    """Words, as opposed to data with a slip in it."""
+    """Whether a line holds words, as opposed to data with a slip in it."""
     words = [word for word in _words(text) if word not in _CLASSES]
     wordy = [w for w in words if re.match(r"[^\W\d]", w) and len(re.findall(r"[^0-9a-f]", w)) * 8 > len(w)]
     return 3 * len(wordy) >= len(words) > 0 or words == ["ad"]

@@ -10,11 +10,14 @@ import numpy as np
 from ..errors import MasklabError
 from ..fileio.byte_range import MAX_RATIO, ByteRange, Packed, reading, whole_file
 from ..fileio.strided import Strided
+from ..integers import round_up
 from .base import Contents, Format
 from .hdf5 import MAX_DATASETS, read_datasets
 
 _HEADER_BYTES, _VARIABLE_HEADER_BYTES = 128, 1024
-_MATRIX, _COMPRESSED, _COMPLEX = 14, 15, 0x800
+#: Two types of element, and an array's flag.
+_MATRIX, _COMPRESSED = 14, 15
+_COMPLEX = 0x800
 _NUMERIC_CLASSES = range(6, 16)
 _TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8", 12: "i8", 13: "u8"}
 
@@ -24,7 +27,7 @@ def _element(data: bytes, at: int, order: str) -> tuple[int, int, int, int]:
     kind, size = struct.unpack_from(f"{order}II", data, at)
     if kind >> 16:  # up to four bytes share their tag's eight
         return kind & 0xFFFF, at + 4, kind >> 16, at + 8
-    return kind, at + 8, size, at + 8 + size + -size % 8
+    return kind, at + 8, size, at + 8 + round_up(size, 8)
 
 
 def _variable(span: ByteRange, head: bytes, order: str) -> tuple[str, Strided | None]:
@@ -59,7 +62,15 @@ def _read_version_5(whole: ByteRange, order: str) -> Contents:
         if kind == _COMPRESSED:
             head = zlib.decompressobj().decompress(span.head(1 << 16)[8:], _VARIABLE_HEADER_BYTES)
             inflated = min(8 + struct.unpack_from(f"{order}II", head)[1], size * MAX_RATIO)
-            span = Packed(whole.name, whole.path, at + 8, inflated, size, zlib.MAX_WBITS, None)
+            span = Packed(
+                whole.name,
+                whole.path,
+                offset=at + 8,
+                size=inflated,
+                packed=size,
+                window=zlib.MAX_WBITS,
+                crc=None,
+            )
         name, table = _variable(span, head, order)
         if name in contents.arrays:
             raise MasklabError(f"{whole.name} holds {name} twice; save it once, with all its rows")

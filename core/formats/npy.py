@@ -17,7 +17,11 @@ from ..fileio.byte_range import ByteRange, whole_file
 from ..fileio.strided import Strided
 from ..traces.stored import Table
 
-_HEADER_BYTES, _MAX_HEADER_BYTES = 128, 1 << 14
+#: The size of the headers that are written, and of the largest that is read.
+_HEADER_BYTES = 128
+_MAX_HEADER_BYTES = 1 << 14
+#: The magic string, the version and the length come before a header's text.
+_PREFIX_BYTES = 10
 
 
 class PickledArray(MasklabError):
@@ -85,12 +89,8 @@ class NpyWriter:
         self._dtype, self._row, self._count = like.dtype.newbyteorder("<"), like.shape[1:], count
         if count:
             old = NpyFile(path)
-            if (old.dtype, old.shape[1:], old.offset, old.fortran) != (
-                self._dtype,
-                self._row,
-                _HEADER_BYTES,
-                False,
-            ):
+            same_rows = old.dtype == self._dtype and old.shape[1:] == self._row
+            if not same_rows or old.offset != _HEADER_BYTES or old.fortran:
                 raise MasklabError(f"cannot add to {path}: its rows are not like the new ones")
         self.file = path.open("r+b" if count else "xb", buffering=0)
         self._write_header()
@@ -111,6 +111,6 @@ class NpyWriter:
     def _write_header(self) -> None:
         """Its size is constant, so an append takes the same time however long the file is."""
         fields = {"descr": self._dtype.str, "fortran_order": False, "shape": (self._count, *self._row)}
-        text = repr(fields).ljust(_HEADER_BYTES - 11) + "\n"
+        text = repr(fields).ljust(_HEADER_BYTES - _PREFIX_BYTES - 1) + "\n"
         self.file.seek(0)
         self._write(npy_format.magic(1, 0) + struct.pack("<H", len(text)) + text.encode())

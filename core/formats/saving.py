@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ..activity import activity
 from ..errors import MasklabError
 from ..parsing import choose, parse_samples
 from ..traces.source import Batch, Origin, Progress, TraceSource, View
@@ -38,7 +39,8 @@ def _alike(batches: Iterator[Batch], row: int, stop: int) -> Iterator[Batch]:
         form = {
             name: (a.dtype, a.shape[1:]) for name, a in {"traces": batch.traces, **batch.columns()}.items()
         }
-        if form != (first := first or form):
+        first = first or form
+        if form != first:
             raise MasklabError(f"the traces from row {row:,} on differ in type or size from those before")
         yield replace(batch, start=row)
         row += len(batch)
@@ -93,14 +95,12 @@ def check_output(out: str | os.PathLike[str], layout: str | None) -> tuple[Path,
         )
     layouts = entry.layouts if entry else ()
     if layout is not None and not layouts:
-        raise MasklabError(f"--layout does not apply: it is for HDF5, and {path} is no .h5 file")
+        raise MasklabError(f"`layout=` does not apply: it is for HDF5, and {path} is no .h5 file")
     for each in reversed(_outputs(path, entry)):
         _refuse_existing(each)
-    return (
-        path,
-        entry,
-        choose(layouts[0] if layout is None else layout, layouts, "layout") if layouts else None,
-    )
+    if layouts:
+        layout = layouts[0] if layout is None else choose(layout, layouts, "layout")
+    return path, entry, layout
 
 
 def _require_space(folder: Path, first: Batch, count: int) -> None:
@@ -165,9 +165,20 @@ def save_traces(
     samples: str | slice | None = None,
     progress: Progress | None = None,
 ) -> Saved:
-    """Write a source to a new file in the format of its suffix or, if it has none, to a new trace set.
+    """Write traces to a new file, or to a new trace set.
 
-    `layout` is `lascar`, `ets` or `ascad`, for HDF5. `samples` is the range to keep, such as `100:2000`.
+    Args:
+        source: The traces.
+        path: Its suffix chooses the format. With none, or a final `/`, it is a trace set's folder.
+        layout: For HDF5: `lascar`, `ets` or `ascad`.
+        samples: The range of samples to keep, such as `"100:2000"`.
+        progress: Called with the number of traces written, and their total.
+
+    Returns:
+        What was written, and what the format could not hold.
+
+    Raises:
+        MasklabError: If the path exists, the format cannot be written, or the disk lacks room.
     """
     if not isinstance(source, TraceSource):
         raise MasklabError(
@@ -179,13 +190,15 @@ def save_traces(
     window = _Window(source, parse_samples(samples, source.samples))
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(".partial", "masklab-", out.parent) as scratch:
+        with TemporaryDirectory(".partial", "masklab-", out.parent) as scratch, activity(f"Writing {out}"):
             draft = Path(scratch, out.name)
             if entry:
                 first, notes = _write_file(window, entry, draft, layout, progress)
             else:
                 with TraceSetWriter(draft) as writer:
-                    first, notes = writer.write(window, _attachments(source), 1, progress).read(0, 1), []
+                    written = writer.write(window, _attachments(source), jobs=1, progress=progress)
+                    first = written.read(0, 1)
+                    notes = []
             check_output(path, layout)
             for each in _outputs(out, entry):
                 _publish(Path(scratch, each.name), each)
@@ -197,4 +210,13 @@ def save_traces(
     if dropped := tuple(name for name in first.columns() if name not in held):
         notes.insert(0, f"A {out.suffix} file cannot hold the {', '.join(dropped)}. A trace set or .npz can.")
     name = entry.name if entry else "trace-set"
-    return Saved(out, name, layout, len(source), window.samples, held, dropped, tuple(notes))
+    return Saved(
+        path=out,
+        format=name,
+        layout=layout,
+        traces=len(source),
+        samples=window.samples,
+        columns=held,
+        dropped=dropped,
+        notes=tuple(notes),
+    )

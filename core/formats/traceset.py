@@ -6,7 +6,7 @@ import os
 from bisect import bisect_right
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..arrays import Array
 from ..errors import MasklabError
@@ -70,8 +70,28 @@ def read_meta(folder: Path) -> dict[str, Any]:
     return _check_types(meta, path)
 
 
+class _Origins(NamedTuple):
+    """The content of origins.json."""
+
+    instructions: list[CodeLocation]
+    round_starts: list[tuple[int, int]]
+    divergences: list[CodeLocation]
+
+
 class TraceSet(StoredTraces):
-    """A trace set on disk. Rows past `count`, which a killed capture may leave, are ignored."""
+    """A trace set on disk: a folder of .npy files, with meta.json.
+
+    Traces past the `count` in meta.json, which a killed capture may leave, are ignored.
+
+    Args:
+        folder: Where the set is.
+
+    Attributes:
+        path: The folder, as an absolute path.
+
+    Raises:
+        MasklabError: If the folder holds no trace set, or an empty or damaged one.
+    """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         given = Path(folder).expanduser()
@@ -88,21 +108,29 @@ class TraceSet(StoredTraces):
         return {name: value for name, value in vars(self).items() if name != "_origins"}
 
     def array(self, name: str) -> Array:
-        """One of the set's arrays, such as `traces` or `inputs`, memory-mapped and read-only."""
+        """One of the set's arrays, memory-mapped and read-only.
+
+        Args:
+            name: `traces`, or a column such as `inputs`.
+
+        Returns:
+            The array, indexed by trace first.
+
+        Raises:
+            MasklabError: If the set has no such array.
+        """
         table = self.tables.get(name)
         if table is None:
             raise MasklabError(f"{self.path} has no {name}; it has {', '.join(self.tables)}")
-        return (
-            table.map()[: len(self)]
-            if isinstance(table, NpyFile) and not table.sequential
-            else table[: len(self)]
-        )
+        if isinstance(table, NpyFile) and not table.sequential:
+            return table.map()[: len(self)]
+        return table[: len(self)]
 
     @cached_property
-    def _origins(self) -> tuple[list[CodeLocation], list[tuple[int, int]], list[CodeLocation]]:
+    def _origins(self) -> _Origins:
         path = self.path / "origins.json"
         if not path.exists():
-            return [], [], []
+            return _Origins([], [], [])
         content = _read_json(path)
         try:
             listing = [
@@ -110,7 +138,7 @@ class TraceSet(StoredTraces):
                 for address, text, file, line in content["instructions"]
             ]
             rounds = [(int(sample), int(number)) for sample, number in content["rounds"]]
-            return (
+            return _Origins(
                 [listing[i] for i in content["samples"]],
                 rounds,
                 [listing[i] for i in content["divergences"]],
@@ -128,13 +156,14 @@ class TraceSet(StoredTraces):
         return Origin(instructions[sample], (rounds[started - 1][1] or None) if started else None)
 
     def round_starts(self) -> list[tuple[int, int]]:
-        return self._origins[1]
+        return self._origins.round_starts
 
     def divergences(self) -> list[CodeLocation]:
-        return self._origins[2]
+        return self._origins.divergences
 
 
 def describe_origins(source: TraceSource) -> dict[str, Any] | None:
+    """The content of origins.json: the instruction behind each sample, if the source knows it."""
     listing: dict[CodeLocation, int] = {}
     samples: list[int] = []
     while len(samples) < source.samples and (origin := source.explain(len(samples))):

@@ -30,16 +30,15 @@ def check_folder(folder: str | os.PathLike[str], resume: bool) -> Path:
         elif not resume:
             raise MasklabError(
                 f"the output folder {path} already holds data; choose a new or empty folder, "
-                "or continue its capture with --resume"
+                "or continue its capture with `resume=True`"
             )
     return path
 
 
 def _require_space(folder: Path, first: Batch, count: int) -> None:
     needed = sum(array.nbytes for array in (first.traces, *first.columns().values())) // len(first) * count
-    free = shutil.disk_usage(
-        next(p for p in (folder.absolute(), *folder.absolute().parents) if p.exists())
-    ).free
+    nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+    free = shutil.disk_usage(nearest).free
     if needed > free:
         raise MasklabError(
             f"{count:,} traces need {needed / 1e9:,.1f} GB but the disk has {free / 1e9:,.1f} GB free; "
@@ -102,7 +101,7 @@ class TraceSetWriter:
         progress: Progress | None = None,
         watch: Callable[[Batch], None] | None = None,
     ) -> TraceSet:
-        """Append the source's rows from `count` on. Its `meta` is stored anew with each batch."""
+        """Append the source's traces from `count` on. Its `meta` is stored anew with each batch."""
         batches = read_ahead(source, jobs, self.count)
         if first := next(batches, None):
             _require_space(self.path, first, len(source) - self.count)
@@ -139,7 +138,8 @@ class TraceSetWriter:
             self._held.callback(self._files[name].file.close)
         for name, rows in arrays.items():
             self._files[name].append(rows)
-        if sync := last or time.monotonic() - self._synced > _SYNC_SECONDS:
+        sync = last or time.monotonic() - self._synced > _SYNC_SECONDS
+        if sync:
             for writer in self._files.values():
                 os.fsync(writer.file.fileno())
             self._synced = time.monotonic()

@@ -25,8 +25,10 @@ _TRACES, _SAMPLES, _CODING, _DATA, _TITLE, _DESCRIPTION = 0x41, 0x42, 0x43, 0x44
 _Y_SCALE, _VERSION, _END, _PARAMETERS = 0x4C, 0x4F, 0x5F, 0x77
 #: The tags of the offset and the length of each field, in files without named parameters.
 _FIELDS = {"INPUT": (0x6B, 0x6E), "OUTPUT": (0x6C, 0x6F), "KEY": (0x6D, 0x70)}
-_CODINGS = {0x01: "i1", 0x02: "<i2", 0x04: "<i4", 0x14: "<f4"}
-_TYPES = {**_CODINGS, 0x01: "u1", 0x08: "<i8", 0x18: "<f8", 0x20: "S1", 0x31: "u1"}
+#: The codes for the types of samples, and then for those of named parameters.
+_BYTE, _SHORT, _INT, _FLOAT = 0x01, 0x02, 0x04, 0x14
+_CODINGS = {_BYTE: "i1", _SHORT: "<i2", _INT: "<i4", _FLOAT: "<f4"}
+_TYPES = {**_CODINGS, _BYTE: "u1", 0x08: "<i8", 0x18: "<f8", 0x20: "S1", 0x31: "u1"}
 _NAMES = {"inputs": "INPUT", "outputs": "OUTPUT", "keys": "KEY", "groups": "GROUP", "nonces": "NONCE"}
 _MARK = b"masklab "
 
@@ -43,7 +45,7 @@ def _tags(header: io.BytesIO) -> dict[int, bytes]:
     tags: dict[int, bytes] = {}
     for _ in range(4096):
         tag, length = _take(header, 2)
-        if length & 0x80:
+        if length & 0x80:  # the other bits then count the bytes of the length
             length = int.from_bytes(_take(header, length & 0x7F), "little")
         tags[tag] = _take(header, length)
         if tag == _END:
@@ -124,8 +126,8 @@ def _tag(tag: int, value: bytes) -> bytes:
 def _coding(dtype: np.dtype[Any]) -> int:
     """The narrowest coding that holds the type or, failing that, the widest of its kind."""
     if dtype.kind == "f":
-        return 0x14
-    return next((coding for coding in (0x01, 0x02) if np.can_cast(dtype, _CODINGS[coding])), 0x04)
+        return _FLOAT
+    return next((coding for coding in (_BYTE, _SHORT) if np.can_cast(dtype, _CODINGS[coding])), _INT)
 
 
 def _header(rows: RowsToWrite, coding: int, columns: dict[str, Array]) -> bytes:
@@ -135,7 +137,8 @@ def _header(rows: RowsToWrite, coding: int, columns: dict[str, Array]) -> bytes:
             f"a TRS file holds under 2^31 traces, each with up to {MAX_DATA_BYTES:,} bytes of data"
         )
     for column, array in columns.items():
-        name, kind = _NAMES.get(column, column.upper()).encode(), 0x04 if column == "lengths" else 0x01
+        name = _NAMES.get(column, column.upper()).encode()
+        kind = _INT if column == "lengths" else _BYTE
         definitions += struct.pack(f"<H{len(name)}sBHH", len(name), name, kind, array[0].size, offset)
         offset += array[0].size * np.dtype(_TYPES[kind]).itemsize
     tags = {

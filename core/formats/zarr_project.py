@@ -15,6 +15,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import MasklabError, install_extra
 from ..fileio.byte_range import reading, stamp
+from ..integers import ceil_div
 from .base import Contents, Format
 from .column_names import role_of
 from .hdf5 import MAX_BAND_BYTES, MAX_CHUNK_BYTES
@@ -97,7 +98,7 @@ def _files_of(path: Path, name: str) -> list[str]:
 def _first_gap(path: Path, name: str, array: Any, count: int) -> tuple[int | None, int, int]:
     """The first row in use that lacks a chunk, if any does, and how many chunks are held and needed."""
     chunk = getattr(array, "shards", None) or array.chunks
-    grid = [-(-length // step) for length, step in zip((count, *array.shape[1:]), chunk, strict=True)]
+    grid = [ceil_div(length, step) for length, step in zip((count, *array.shape[1:]), chunk, strict=True)]
     names = filter(_CHUNK_NAME.fullmatch, _files_of(path, name))
     places = {tuple(map(int, re.findall("[0-9]+", file))) for file in names}
     in_use = [place for place in places if len(place) == len(grid) and all(map(operator.lt, place, grid))]
@@ -108,7 +109,8 @@ def _first_gap(path: Path, name: str, array: Any, count: int) -> tuple[int | Non
 
 def _add_array(contents: Contents, path: Path, name: str, array: Any, count: int) -> None:
     """Zarr gives zeros for a chunk that is lost, and by default stores no chunk that is all zeros."""
-    (gap, held, needed), fault = _first_gap(path, name, array, count), None
+    gap, held, needed = _first_gap(path, name, array, count)
+    fault = None
     if gap is not None:
         if role_of(name) in _OPTIONAL:
             before = np.asarray(array[max(gap - array.chunks[0], 0) : gap])

@@ -4,10 +4,12 @@ from typing import Any
 
 from .. import ciphers
 from ..errors import MasklabError
+from ..text import counted
 from .source import TraceSource, describe_tally
 
 
 def setting(source: TraceSource, section: str, name: str) -> Any:
+    """A value from one section of the source's `meta`, or None."""
     values = source.meta.get(section)
     return values.get(name) if isinstance(values, dict) else None
 
@@ -19,7 +21,7 @@ def model_of(source: TraceSource) -> str | None:
 
 
 def count_traces(source: TraceSource, count: int) -> str:
-    return f"{count:,} {'simulated ' if model_of(source) else ''}trace{'s' * (count != 1)}"
+    return counted(count, "simulated trace" if model_of(source) else "trace")
 
 
 def title_of(source: TraceSource) -> str:
@@ -32,19 +34,20 @@ def notes_of(source: TraceSource) -> list[str]:
 
 
 def cipher_of(source: TraceSource, claimed: str | None) -> ciphers.Cipher:
+    """The cipher that the source records or the caller claims. They must agree."""
     recorded = source.meta.get("cipher")
     if not (name := claimed or recorded):
         raise MasklabError(
-            f"the cipher of these traces is unknown; give --cipher, one of {', '.join(ciphers.CIPHERS)}"
+            f"the cipher of these traces is unknown; give `cipher=`, one of {', '.join(ciphers.CIPHERS)}"
         )
     cipher = ciphers.get(name)
     if recorded and recorded != cipher.name:
-        raise MasklabError(f"these traces are of {recorded}, but --cipher says {cipher.name}")
+        raise MasklabError(f"these traces are of {recorded}, but `cipher=` says {cipher.name}")
     return cipher
 
 
 def known_cipher(source: TraceSource, claimed: str | None = None) -> ciphers.Cipher | None:
-    """The same, for work that can do without."""
+    """Like `cipher_of`, but None where the cipher is unknown."""
     if claimed:
         return cipher_of(source, claimed)
     return ciphers.CIPHERS.get(source.meta.get("cipher") or "")

@@ -8,26 +8,30 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..integers import round_up
 from ..parsing import whole_number
 from .source import Batch, TraceSource
 
 MAX_JOBS = 256
 #: Unless the caller chooses the number of jobs, their data together stay within this.
 MEMORY_BUDGET = 224 << 20
+#: It does not pay to give a thread fewer traces than this at a time.
+SHORTEST_CHUNK = 1024
+#: What a job needs besides its own data.
 _BASE_BYTES = 16 << 20
 
 
 def choose_jobs(jobs: int | None, job_bytes: int) -> int:
     """The caller's choice or, by default, one job for each core, as far as memory allows."""
     if jobs is not None:
-        return whole_number(jobs, "--jobs", 1, MAX_JOBS)
+        return whole_number(jobs, "`jobs=`", 1, MAX_JOBS)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(min(cores, MEMORY_BUDGET // (job_bytes + _BASE_BYTES)), 1)
 
 
 def read_ahead(source: TraceSource, jobs: int | None, first: int = 0) -> Iterator[Batch]:
-    """The batches from row `first`, while other threads make the next strides, as many as fit the budget."""
-    stride = source.stride * -(-1024 // source.stride)
+    """The batches from trace `first`, while other threads make as many further strides as fit the budget."""
+    stride = round_up(SHORTEST_CHUNK, source.stride)
     size = 2 * stride * source.samples
     workers = min(choose_jobs(jobs, size), MEMORY_BUDGET // size - 1)
     alone = workers <= 1 or stride >= len(source)

@@ -24,10 +24,18 @@ CONTROL_TRACES = 1024
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Consecutive rows of a source, from row `start`. Any array but `traces` may be absent.
+    """Consecutive traces of a source, with their data. Any array but `traces` may be None.
 
-    `lengths` gives each trigger's length in samples: what follows it is padding. `groups` is 0 for
-    the fixed class and 1 for the random one. The other arrays hold unshared bytes.
+    Attributes:
+        start: The index of the first trace in its source.
+        traces: The samples, [trace, sample].
+        lengths: Each trigger's length in samples, [trace]. What follows it is padding.
+        inputs: The bytes that went in, [trace, byte]. Like all data here, they are not split into shares.
+        outputs: The bytes that came out, [trace, byte].
+        keys: The keys, [trace, byte].
+        groups: The class of each trace: 0 for fixed and 1 for random.
+        nonces: An AEAD's nonces, [trace, byte].
+        ad: An AEAD's associated data, [trace, byte].
     """
 
     start: int
@@ -44,7 +52,7 @@ class Batch:
         return len(self.traces)
 
     def select(self, rows: slice | Array) -> Batch:
-        """Some of the rows. `start` stays as it is."""
+        """The traces that a slice, a mask or an array of indexes picks. `start` stays as it is."""
         return Batch(self.start, self.traces[rows], **{name: a[rows] for name, a in self.columns().items()})
 
     def columns(self) -> dict[str, Array]:
@@ -80,25 +88,29 @@ class Origin:
 
 
 class TraceSource(ABC):
-    """Traces with their data. A source pickles, and reading the same rows again gives the same values."""
+    """Traces with their data, read a batch at a time. `len` gives their number.
+
+    A source pickles, and reading the same traces again gives the same values. A subclass sets `samples`
+    and `meta`, and defines `__len__` and `_batches`.
+    """
 
     #: Samples per trace, padding included.
     samples: int
     #: How the traces were made, in the form of a trace set's meta.json.
     meta: Mapping[str, Any]
-    #: Ranges of rows are cheapest to read when they start at a multiple of this.
+    #: Ranges of traces are cheapest to read when they start at a multiple of this.
     stride: int = 1
     #: When set, each sample is this many adjacent columns: one for each effect, without noise.
     effects: tuple[Effect, ...] = ()
 
     @property
     def only_once(self) -> bool:
-        """Whether the rows come in one stride, and so perhaps only once, as those from a board do."""
+        """Whether the traces come in one stride, and so perhaps only once, as those from a board do."""
         return self.stride >= len(self) > 1
 
     @property
     def seek_rows(self) -> int:
-        """About how many rows it takes to read any one."""
+        """About how many traces it takes to read any one."""
         return self.stride
 
     @property
@@ -113,17 +125,40 @@ class TraceSource(ABC):
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def _batches(self, start: int, stop: int) -> Iterator[Batch]: ...
+    def _batches(self, start: int, stop: int) -> Iterator[Batch]:
+        """The batches of a range that has been checked, and is not empty."""
 
     def batches(self, start: int = 0, stop: int | None = None) -> Iterator[Batch]:
-        """Yield rows `start` up to `stop`, in order, in batches that are modest in memory."""
+        """Read a range of traces piece by piece.
+
+        Args:
+            start: The index of the first trace.
+            stop: The index after the last. By default it is the end.
+
+        Returns:
+            Batches in order, each modest in memory.
+
+        Raises:
+            MasklabError: If the range lies outside the source.
+        """
         stop = len(self) if stop is None else stop
         if not 0 <= start <= stop <= len(self):
             raise MasklabError(f"rows {start} to {stop} lie outside the {len(self):,} traces")
         return self._batches(start, stop) if start < stop else iter(())
 
     def read(self, start: int = 0, stop: int | None = None) -> Batch:
-        """Rows `start` up to `stop` as one batch in memory."""
+        """Read a range of traces into memory.
+
+        Args:
+            start: The index of the first trace.
+            stop: The index after the last. By default it is the end.
+
+        Returns:
+            One batch with all of them.
+
+        Raises:
+            MasklabError: If the range is empty, or lies outside the source.
+        """
         parts = list(self.batches(start, stop))
         if not parts:
             raise MasklabError("there are no traces in that range of rows")
@@ -143,7 +178,7 @@ class TraceSource(ABC):
         return []
 
     def by_effect(self) -> TraceSource | None:
-        """The same rows with each effect alone, if the source is a simulation."""
+        """The same traces with each effect alone, if the source is a simulation."""
         return None
 
     def control(self) -> TraceSource | None:
@@ -168,7 +203,7 @@ class TraceSource(ABC):
 
 
 class View(TraceSource):
-    """Another source, changed as it is read. By default its rows and samples keep their meaning."""
+    """Another source, changed as it is read. By default its traces and samples keep their meaning."""
 
     def __init__(self, source: TraceSource) -> None:
         self._source, self.samples, self.meta = source, source.samples, source.meta
@@ -205,7 +240,7 @@ class View(TraceSource):
 
 
 class FirstRows(View):
-    """The first `count` rows of another source, or the first that follow `skipped` others."""
+    """The first `count` traces of another source, or the first that follow `skipped` others."""
 
     def __init__(self, source: TraceSource, count: int, skipped: int = 0) -> None:
         if skipped + count > len(source):

@@ -16,6 +16,9 @@ MAX_SAMPLES = 2_000_000
 MAX_COLUMN_BYTES = 65_536
 #: The most that is read at once from a file whose rows are not stored one after another.
 BLOCK_BYTES = 64 << 20
+_MOST_BATCH_TRACES = 8192
+#: The highest value and the type of the columns that do not hold bytes.
+_NUMBER_COLUMNS = {"groups": (1, np.uint8), "lengths": (2**31 - 1, np.int32)}
 
 
 class Table(Protocol):
@@ -92,7 +95,8 @@ class StoredTraces(TraceSource):
                 f"{name} must hold real numbers, one row per trace, "
                 f"but has the shape {traces.shape} and type {traces.dtype}"
             )
-        self._count, self.samples = traces.shape[0] if count is None else count, traces.shape[1]
+        self._count = traces.shape[0] if count is None else count
+        self.samples = traces.shape[1]
         if not self._count or not self.samples:
             raise MasklabError(f"{name} holds no traces")
         if self.samples > MAX_SAMPLES:
@@ -139,10 +143,11 @@ class StoredTraces(TraceSource):
         )
 
     def _check_shape(self, column: str, exact: bool) -> None:
-        if column in ("groups", "lengths") and self.tables[column].shape[:-1] == (1,) != (self._count,):
+        is_row_vector = self.tables[column].shape[:-1] == (1,) and self._count != 1
+        if column in _NUMBER_COLUMNS and is_row_vector:
             self.tables[column] = _Flat(self.tables[column])
         shape, name = self.tables[column].shape, self.names[column]
-        if column in ("groups", "lengths"):
+        if column in _NUMBER_COLUMNS:
             if not shape or shape[1:] not in ((), (1,)):
                 raise MasklabError(f"{name} must hold one number per trace, but has the shape {shape}")
         elif len(shape) != 2:
@@ -167,8 +172,9 @@ class StoredTraces(TraceSource):
             raise MasklabError(f"{name} has {shape[1]:,} bytes a trace; the limit is {MAX_COLUMN_BYTES:,}")
 
     def _step(self) -> int:
+        """The number of traces in a batch."""
         widest = max(table.shape[1] for table in self.tables.values() if len(table.shape) == 2)
-        return min(max(BATCH_BYTES // (8 * widest), 1), 8192)
+        return min(max(BATCH_BYTES // (8 * widest), 1), _MOST_BATCH_TRACES)
 
     def _batches(self, start: int, stop: int) -> Iterator[Batch]:
         table, step = self.tables["traces"], self._step()
@@ -191,9 +197,7 @@ class StoredTraces(TraceSource):
     def column(self, column: str, rows: slice) -> Array:
         """Some rows of an accompanying table, in the type that a `Batch` holds."""
         values = self.tables[column][rows]
-        highest, dtype = {"groups": (1, np.uint8), "lengths": (2**31 - 1, np.int32)}.get(
-            column, (255, np.uint8)
-        )
+        highest, dtype = _NUMBER_COLUMNS.get(column, (255, np.uint8))
         if values.dtype == np.int8 and highest == 255:  # bytes, as Java keeps them
             values = values.view(np.uint8)
         wrong = ~((values >= 0) & (values <= highest))
@@ -209,4 +213,4 @@ class StoredTraces(TraceSource):
                 f"{column} must be {allowed}"
             )
         values = np.ascontiguousarray(values, dtype)
-        return values.reshape(-1) if column in ("groups", "lengths") else values
+        return values.reshape(-1) if column in _NUMBER_COLUMNS else values

@@ -13,7 +13,9 @@ from ..core.traces.source import Batch, Origin, TraceSource, View
 from .passes.streaming import require_source
 
 #: The reference is made from this many first traces, or fewer if they are very long.
-_REFERENCE_TRACES, _REFERENCE_VALUES, _CANDIDATES = 64, 4 << 20, 8
+_REFERENCE_TRACES, _REFERENCE_VALUES = 64, 4 << 20
+#: So many of them are tried as the most typical.
+_CANDIDATES = 8
 _BLOCK_VALUES = 1 << 19
 
 
@@ -32,7 +34,9 @@ class _Resampled(_Processed):
 
     def __init__(self, source: TraceSource, span: range, factor: int) -> None:
         super().__init__(source)
-        self._span, self._factor, self.samples = span, factor, len(span) // factor
+        self._span = span
+        self._factor = factor
+        self.samples = len(span) // factor
         if isinstance(rate := self.meta.get("samples_per_cycle"), int | float) and factor > 1:
             self.meta = {**self.meta, "samples_per_cycle": rate / factor}
         if factor > 1:
@@ -78,12 +82,34 @@ def as_recorded(source: TraceSource, samples: range) -> tuple[TraceSource, range
 
 
 def crop(traces: TraceSource, samples: str | slice) -> TraceSource:
-    """Only a range of samples, such as "100:2000". They are numbered from 0 again."""
+    """Keep only a range of samples.
+
+    Args:
+        traces: Any source.
+        samples: The range, such as `"100:2000"`.
+
+    Returns:
+        A source whose samples are numbered from 0 again.
+
+    Raises:
+        MasklabError: If the range is empty, or outside the traces.
+    """
     return _Resampled(traces, parse_samples(samples, require_source(traces).samples), 1)
 
 
 def decimate(traces: TraceSource, factor: int) -> TraceSource:
-    """The mean of each `factor` consecutive samples, as floats. Samples left over at the end are dropped."""
+    """Replace each run of consecutive samples by its mean.
+
+    Args:
+        traces: Any source.
+        factor: The samples in a run. Those left over at the end are dropped.
+
+    Returns:
+        A source of floats.
+
+    Raises:
+        MasklabError: If the factor is not from 1 to the number of samples.
+    """
     samples = require_source(traces).samples
     return _Resampled(traces, range(samples), whole_number(factor, "the factor of decimation", 1, samples))
 
@@ -158,7 +184,9 @@ class _Aligned(_Processed):
             for trace in first.traces[:_CANDIDATES]
         ]
         best = int(np.argmax([np.median(fit) for _, fit in trials]))
-        shifts = trials[best][0] - (int(np.median(trials[best][0])) if samples is None else 0)
+        shifts = trials[best][0]
+        if samples is None:
+            shifts = shifts - int(np.median(shifts))
         moved = _moved(first.traces.astype(float), shifts, first.lengths, np.array(np.nan))
         present = np.count_nonzero(~np.isnan(moved), axis=0)
         reference = np.where(present, np.nansum(moved, axis=0) / np.maximum(present, 1), first.traces.mean())
@@ -195,11 +223,22 @@ def align(
     max_shift: int | None = None,
     like: TraceSource | None = None,
 ) -> TraceSource:
-    """Each trace moved by the whole number of samples at which it best fits a reference.
+    """Move each trace by the whole number of samples at which it best fits a reference.
 
-    The reference is the mean of the first traces, once they are aligned with the most typical of them. Only
-    its `samples` are compared. Shifts reach `max_shift`, by default a quarter of the trace. With `like`,
-    the reference comes from those traces, so that two sets line up.
+    The reference is the mean of the first traces, once they are aligned with the most typical of them.
+    Alignment hides a delay that depends on the data.
+
+    Args:
+        traces: Any source.
+        samples: The range of the reference that is compared. By default all of it is.
+        max_shift: The largest shift, by default a quarter of the trace.
+        like: Make the reference from these traces instead, so that two sets line up.
+
+    Returns:
+        A source of the same shape. The reference fills the gaps that shifts leave.
+
+    Raises:
+        MasklabError: If the range or the shift is too large, or `like` has another length.
 
     >>> from masklab.core import open_traces
     >>> pulses = open_traces(np.eye(20)[[9, 10, 11]])

@@ -54,7 +54,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """The verdict that the first `traces` rows would have given."""
+    """The verdict that the test would have given after so many `traces`."""
 
     traces: int
     max_t: float
@@ -63,6 +63,8 @@ class Checkpoint:
 
 @dataclass(frozen=True)
 class OrderVerdict:
+    """The verdict and the largest |t| at one order."""
+
     order: int
     leak: bool | None
     max_t: float
@@ -70,48 +72,68 @@ class OrderVerdict:
 
 @dataclass(frozen=True, eq=False)
 class TvlaResult:
-    """`leak` is True, False, or None when the test is inconclusive. `summary` says why, in a sentence."""
+    """The outcome of a leakage test.
+
+    Attributes:
+        leak: True, False, or None when the test is inconclusive.
+        summary: The verdict and its reason, in a sentence.
+        max_t: The largest |t| on all traces of any one run.
+        max_sample: The sample of `max_t`.
+        threshold: What |t| must exceed in both halves for a leak.
+        pooled_threshold: What |t| must exceed on all traces together for doubt.
+        order: The order of the test.
+        traces: The number of traces in each run.
+        samples: The number of samples tested.
+        tests: The number of t-tests made, over all runs, effects and samples that vary.
+        smallest_effect: The smallest difference, in standard deviations, that would have shown with 95 %
+            probability.
+        model: The simulator's leakage model, or None if the traces did not come from it.
+        summed: Whether only the sum of the effects was tested, as a scope sees it.
+        control: Whether the positive control leaks, or None if none was run.
+        runs: The plan, fixed value, seed, number of traces and largest |t| of each capture.
+        notes: Remarks on the traces and on how they were used.
+        findings: Where the traces leak.
+        t: The strongest t of any run and effect, [sample].
+        flagged: Whether each sample was found to leak, [sample].
+        first_sample: The sample at which the curves start.
+        round_starts: The first sample and the number of each round, where those are known.
+        title: What plots call the traces.
+        test: `t`, `bivariate`, `chi-squared` or `snr`. For the last two, a t is the normal score of the
+            p-value.
+        intermediate: What made the classes, if it was not the plan.
+        history: The verdict against the number of traces. Only the last decides.
+        orders: The verdict at each order up to the one asked for. Only the last decides.
+        pairs: For a bivariate test, the largest |t| on a grid over the pairs, [later sample, earlier sample].
+        health: What is wrong with the traces. It is empty for a healthy set.
+    """
 
     leak: bool | None
     summary: str
-    #: The largest absolute t on all traces of any one run, and its sample.
     max_t: float
     max_sample: int
-    #: What both halves must pass for a leak, and what all traces together must pass for doubt.
     threshold: float
     pooled_threshold: float
     order: int
-    #: In each run.
     traces: int
     samples: int
-    #: The number of t-tests made, over all runs, effects and samples that vary.
     tests: int
-    #: The smallest difference, in standard deviations, that would have shown with 95 % probability.
     smallest_effect: float
-    #: The simulator's leakage model, or None if the traces did not come from it.
     model: str | None
     summed: bool
-    #: Whether the positive control fired, or None if none was run.
     control: bool | None
     runs: tuple[Run, ...] = field(repr=False)
     notes: tuple[str, ...] = field(repr=False)
     findings: tuple[Finding, ...] = field(repr=False)
-    #: For each sample from `first_sample`, the strongest t of any run and effect, and whether it was flagged.
     t: Floats = field(repr=False, metadata=_PLOT_ONLY)
     flagged: Array = field(repr=False, metadata=_PLOT_ONLY)
     first_sample: int = field(repr=False, metadata=_PLOT_ONLY)
     round_starts: tuple[tuple[int, int], ...] = field(repr=False, metadata=_PLOT_ONLY)
     title: str = field(repr=False, metadata=_PLOT_ONLY)
-    #: `t`, `bivariate`, `chi-squared` or `snr`. For the last two, a t is the normal score of the test's p.
     test: str = "t"
-    #: What made the classes, if it was not the plan.
     intermediate: str | None = None
-    #: The verdict against the trace count, and at each order up to the one asked. Only the last decides.
     history: tuple[Checkpoint, ...] = field(default=(), repr=False)
     orders: tuple[OrderVerdict, ...] = field(default=(), repr=False)
-    #: For a bivariate test, the largest |t| on a grid over the pairs, indexed [later sample, earlier sample].
     pairs: Floats | None = field(default=None, repr=False, metadata=_PLOT_ONLY)
-    #: What is wrong with the traces. It is empty for a healthy set.
     health: tuple[Fault, ...] = field(default=(), repr=False)
 
     @property
@@ -127,7 +149,14 @@ class TvlaResult:
         return _public_fields(self) | lists | {"traces_to_detection": self.traces_to_detection}
 
     def plot(self, file: str | os.PathLike[str] | None = None) -> Figure:
-        """The test against time and against the trace count. With `file`, it is saved there too."""
+        """The test against time and against the trace count.
+
+        Args:
+            file: Where to save it too, such as a .png, .svg or .pdf file.
+
+        Returns:
+            The Matplotlib figure.
+        """
         from .plots.detection import tvla_figure
 
         return tvla_figure(self, file)
@@ -146,18 +175,29 @@ class TvlaResult:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SnrResult(TvlaResult):
-    """Here `smallest_effect` is an SNR."""
+    """The outcome of `snr`. It is a `TvlaResult` too, whose `smallest_effect` is an SNR.
+
+    Attributes:
+        max_snr: The highest SNR of any cell and sample.
+        floor: What the SNR is on average where nothing leaks.
+        peaks: For each cell, its `label`, and the `snr` and `sample` of its peak.
+        snr: The SNR, [cell, sample], from `first_sample` on.
+    """
 
     max_snr: float
-    #: What the SNR is on average where nothing leaks.
     floor: float
-    #: For each cell, its `label`, and the `snr` and `sample` of its peak.
     peaks: tuple[dict[str, Any], ...] = field(repr=False)
-    #: Indexed [cell, sample from `first_sample`].
     snr: Floats = field(repr=False, metadata=_PLOT_ONLY)
 
     def plot(self, file: str | os.PathLike[str] | None = None) -> Figure:
-        """The SNR of each cell against time. With `file`, it is saved there too."""
+        """The SNR of each cell against time.
+
+        Args:
+            file: Where to save it too, such as a .png, .svg or .pdf file.
+
+        Returns:
+            The Matplotlib figure.
+        """
         from .plots.detection import snr_figure
 
         return snr_figure(self, file)
@@ -165,33 +205,48 @@ class SnrResult(TvlaResult):
 
 @dataclass(frozen=True, eq=False)
 class CpaResult:
-    """`key` is the best candidate for the master key. Trust it only if `recovered`."""
+    """The outcome of `cpa` or `template`.
+
+    Attributes:
+        key: The best candidate for the master key. Trust it only if `recovered`.
+        confirmed: Whether the key fits a known input and output, or None if the traces have no such pair.
+        recovered: Whether it is confirmed or, with no known pair, clearly supported by the traces.
+        summary: The outcome in words.
+        cipher: The cipher's name.
+        traces: The number of traces used.
+        method: The way of scoring guesses that gave this key: a hypothesis's name, `custom` or `template`.
+        model: The simulator's leakage model, or None if the traces did not come from it.
+        notes: Remarks on the traces and on how they were used.
+        explained: By round, the fraction of each sample's variance that the S-box outputs under `key`
+            explain.
+        chance: What `explained` stays under for a wrong key, with a probability of 99.9 %.
+        first_sample: The sample at which the curves start.
+        round_starts: The first sample and the number of each round, where those are known.
+        title: What plots call the traces.
+        round: The end of the cipher that was attacked, `first` or `last`.
+        order: The order of the attack.
+        tried: The number of keys that were tried on the known pair.
+        exposed: How many parts of the round keys, one for each S-box, stand out even if the key is not found.
+        health: What is wrong with the traces. It is empty for a healthy set.
+    """
 
     key: bytes
-    #: Whether the key fits a known input and output, or None if the traces have no outputs.
     confirmed: bool | None
-    #: Confirmed or, with no known pair, clearly supported by the traces.
     recovered: bool
     summary: str
     cipher: str
     traces: int
-    #: The way of scoring guesses that gave this key: a hypothesis's name, `custom` or `template`.
     method: str
     model: str | None
     notes: tuple[str, ...] = field(repr=False)
-    #: By round, the share of each sample's variance that the S-box outputs under `key` explain.
     explained: dict[int, Floats] = field(repr=False, metadata=_PLOT_ONLY)
-    #: What chance alone stays under.
     chance: float = field(repr=False, metadata=_PLOT_ONLY)
     first_sample: int = field(repr=False, metadata=_PLOT_ONLY)
     round_starts: tuple[tuple[int, int], ...] = field(repr=False, metadata=_PLOT_ONLY)
     title: str = field(repr=False, metadata=_PLOT_ONLY)
-    #: The end of the cipher that was attacked, `first` or `last`, and the order of the attack.
     round: str = "first"
     order: int = 1
-    #: The keys that were tried on the known pair.
     tried: int = 0
-    #: The parts of the round keys, one for each S-box, that stand out even if the key is not found.
     exposed: int = 0
     health: tuple[Fault, ...] = field(default=(), repr=False)
 
@@ -200,7 +255,14 @@ class CpaResult:
         return _public_fields(self) | {"key": self.key.hex()}
 
     def plot(self, file: str | os.PathLike[str] | None = None) -> Figure:
-        """Where the key's predictions fit the traces. With `file`, it is saved there too."""
+        """Where the key's predictions fit the traces.
+
+        Args:
+            file: Where to save it too, such as a .png, .svg or .pdf file.
+
+        Returns:
+            The Matplotlib figure.
+        """
         from .plots.attacks import key_figure
 
         return key_figure(self, file)
@@ -211,37 +273,49 @@ class CpaResult:
 
 @dataclass(frozen=True)
 class RankPoint:
-    """The true key's rank after `traces` rows, over independent attacks. Rank 1 is 0 bits."""
+    """The true key's rank after so many `traces`, over independent attacks. Rank 1 is 0 bits."""
 
     traces: int
     #: The mean of log2(rank), and bounds on it.
     guessing_entropy: float
     lower: float
     upper: float
-    #: The share of attacks that ranked the key first.
+    #: The fraction of attacks that ranked the key first.
     success_rate: float
 
 
 @dataclass(frozen=True, eq=False)
 class DisclosureResult:
-    """How the rank of a known key falls as traces arrive."""
+    """How the rank of a known key falls as traces arrive.
+
+    Attributes:
+        summary: The outcome in words.
+        traces_to_disclosure: The number of traces from which every attack ranks the key first, or None.
+        guessing_entropy: The mean of log2(rank) at the last point.
+        method: The way of scoring guesses that did best.
+        repeats: The number of independent attacks.
+        conditional: Whether each round key was scored given the true ones before it.
+        model: The simulator's leakage model, or None if the traces did not come from it.
+        points: For each number of `traces`, the `guessing_entropy` with its `lower` and `upper` bounds,
+            and the `success_rate`.
+        notes: Remarks on the traces and on how they were used.
+        title: What plots call the traces.
+        gain: By how many bits the rank at the last point is surely better than the worst that it could be.
+        exposed: How many parts of the round keys have their true value first, by more than noise allows.
+        health: What is wrong with the traces. It is empty for a healthy set.
+    """
 
     summary: str
-    #: The count from which every attack ranks the key first, or None if that never happens.
     traces_to_disclosure: int | None
-    #: At the last point, in bits.
     guessing_entropy: float
     method: str
     repeats: int
-    #: Whether each round key was scored given the true ones before it.
     conditional: bool
     model: str | None
     points: tuple[RankPoint, ...] = field(repr=False)
     notes: tuple[str, ...] = field(repr=False)
     title: str = field(repr=False, metadata=_PLOT_ONLY)
-    #: By how many bits the rank at the last point is surely better than the worst that it could be.
     gain: float = 0.0
-    #: The parts of the round keys whose true value comes first, by more than chance allows.
     exposed: int = 0
     health: tuple[Fault, ...] = field(default=(), repr=False)
 
@@ -250,7 +324,14 @@ class DisclosureResult:
         return _public_fields(self) | {"points": [asdict(point) for point in self.points]}
 
     def plot(self, file: str | os.PathLike[str] | None = None) -> Figure:
-        """Guessing entropy and success rate against the trace count. With `file`, it is saved there too."""
+        """Guessing entropy and success rate against the trace count.
+
+        Args:
+            file: Where to save it too, such as a .png, .svg or .pdf file.
+
+        Returns:
+            The Matplotlib figure.
+        """
         from .plots.attacks import rank_figure
 
         return rank_figure(self, file)

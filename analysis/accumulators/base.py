@@ -14,16 +14,16 @@ from ...core.traces.source import require_finite
 
 #: The t of two classes that are each constant, but differ. It is finite so that JSON can hold it.
 CERTAIN = 1e6
-#: The share of a sum that is put down to rounding.
+#: The fraction of a sum that is put down to rounding.
 ROUNDING = 1e-12
 _KERNEL_TYPES = {np.dtype(code) for code in "BbHhfd"}
 
 
 def half_of(rows: Array) -> Array:
-    """Which half each row's index falls in: the top bit of SplitMix64, so fixed for ever."""
+    """Which half each trace's index falls in: the top bit of SplitMix64, so fixed for ever."""
     x = (rows.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return np.asarray(x >> np.uint64(63), np.uint8)
 
 
@@ -69,7 +69,10 @@ def kernel_rows(traces: Array) -> Array:
 
 
 class TwoClassTest(ABC):
-    """Sums for each cell, which is one class in one half of the rows: cell 2 * half + class."""
+    """A test of two classes, on all traces and on each half of them.
+
+    It keeps statistics for each of four cells. Cell 2 * half + class is one class in one half.
+    """
 
     def __init__(self) -> None:
         self._samples = self._next_row = 0
@@ -78,10 +81,16 @@ class TwoClassTest(ABC):
     def update(
         self, traces: Array, groups: Array, *, start: int | None = None, lengths: Array | None = None
     ) -> None:
-        """Add traces, one to a row, with their classes, 0 or 1.
+        """Add a batch of traces.
 
-        `start` is the index of the first row, which picks the halves. By default it follows the last
-        batch. With `lengths`, only that many samples of each trace count.
+        Args:
+            traces: Real numbers, [trace, sample].
+            groups: The class of each trace, 0 or 1.
+            start: The index of the first trace, which picks the halves. By default it follows the last batch.
+            lengths: How many samples of each trace count. By default all do.
+
+        Raises:
+            MasklabError: If the shapes do not match, a class is not 0 or 1, or a sample is NaN or infinite.
         """
         start = self._next_row if start is None else start
         traces, groups = checked_traces(traces, start), np.asarray(groups)
@@ -100,7 +109,14 @@ class TwoClassTest(ABC):
             self._next_row = start + len(traces)
 
     def merge(self, other: Any) -> None:
-        """Add all that another accumulator of the same kind has seen."""
+        """Add all that another accumulator has seen.
+
+        Args:
+            other: One of the same kind, with as many samples.
+
+        Raises:
+            MasklabError: If it is not.
+        """
         if type(other) is not type(self):
             raise MasklabError(f"cannot merge a {type(other).__name__} into a {type(self).__name__}")
         if other._samples:
@@ -132,7 +148,7 @@ class TwoClassTest(ABC):
 
 
 def feed(test: TwoClassTest, traces: Array, cells: Array, lengths: Array) -> None:
-    """Add checked traces whose cells are known, so that their rows need not be consecutive."""
+    """Add checked traces whose cells are known, so that their indexes need not be consecutive."""
     test._fit(traces.shape[1])
     if len(traces):
         test._add(traces, cells, np.asarray(lengths))

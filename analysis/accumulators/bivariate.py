@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...core.arrays import Array, Floats
+from ...core.integers import round_up
 from ...core.simd import PATHS, vector_path
 from .._kernels import BEST_PATH, DIGIT, ROW_PAIRS, TERM_STEP, add_products
 from .base import ROUNDING, TwoClassTest, aligned_zeros
@@ -13,7 +14,9 @@ from .ttest import welch
 
 #: For each of samples squared: the sums take 128 bytes, and a result and its verdict the rest.
 PAIR_BYTES = 320
-_BLOCK_VALUES, _FEWEST_ROWS = 1 << 21, 512
+#: One matrix product takes about this many samples in all, but enough traces to be worth its while.
+_BLOCK_VALUES = 1 << 21
+_FEWEST_ROWS = 512
 
 
 def _shifted(gram: Floats, distance: Floats) -> Floats:
@@ -27,6 +30,7 @@ def _shifted(gram: Floats, distance: Floats) -> Floats:
 
 
 def _real_gram(traces: Array, pivot: Floats) -> Floats:
+    """The sums of all products of the terms (1, x, x^2), where x is each sample less its pivot."""
     size = len(pivot)
     terms = np.empty((len(traces), 2 * size + 1))
     terms[:, 0] = 1
@@ -36,7 +40,8 @@ def _real_gram(traces: Array, pivot: Floats) -> Floats:
 
 def _whole_gram(traces: Array, pivot: Floats) -> Floats | None:
     """`_real_gram` in integers, where that is faster: for many short traces, within 12 bits of the pivot."""
-    size, path, digit = len(pivot), vector_path(BEST_PATH), DIGIT
+    size = len(pivot)
+    path = vector_path(BEST_PATH)
     if (
         PATHS[path] != "avx512"
         or traces.dtype.kind == "f"
@@ -44,13 +49,12 @@ def _whole_gram(traces: Array, pivot: Floats) -> Floats | None:
         or len(traces) < max(4 * size, _FEWEST_ROWS)
     ):
         return None
-    if (pivot % 1).any() or max(
-        (traces.max(axis=0) - pivot).max(), (pivot - traces.min(axis=0)).max()
-    ) >= digit:
+    reach = max((traces.max(axis=0) - pivot).max(), (pivot - traces.min(axis=0)).max())
+    if (pivot % 1).any() or reach >= DIGIT:
         return None
     small = traces.astype(np.int16, order="C")
     small -= pivot.astype(np.int64).astype(np.int16)  # both may wrap, but their difference is small
-    width = -(-(3 * size + 1) // TERM_STEP) * TERM_STEP
+    width = round_up(3 * size + 1, TERM_STEP)  # 1, the samples, and two digits of each square
     gram, terms = (
         aligned_zeros((width, width), np.float64),
         aligned_zeros((ROW_PAIRS, width), np.int32),
@@ -58,29 +62,38 @@ def _whole_gram(traces: Array, pivot: Floats) -> Floats | None:
     add_products(gram, terms, small, path)
     gram = np.where(np.tri(width, dtype=bool), gram.T, gram)
     for side in (gram, gram.T):
-        side[1 + size : 1 + 2 * size] += digit * side[1 + 2 * size : 1 + 3 * size]
+        side[1 + size : 1 + 2 * size] += DIGIT * side[1 + 2 * size : 1 + 3 * size]
     return gram[: 1 + 2 * size, : 1 + 2 * size]
 
 
 @dataclass(frozen=True, eq=False)
 class BivariateResult:
-    """Class 0 minus class 1, for each pair of samples."""
+    """Welch's t for each pair of samples, for class 0 minus class 1.
 
-    #: The traces of each class in each half, indexed [half, class].
+    Attributes:
+        traces: The number of traces, [half, class].
+        pairs: The earlier and the later sample of each pair, [2, pair].
+        t: On all traces, [pair].
+        halves: t on each half of the traces alone, [half, pair].
+        varies: False where the product never varies, [pair].
+    """
+
     traces: Array
-    #: The two samples of each pair, earlier and later, indexed [2, pair].
     pairs: Array = field(repr=False)
     t: Floats = field(repr=False)
-    #: t on each half of the rows alone, indexed [half, pair].
     halves: Floats = field(repr=False)
-    #: False where the product never varies.
     varies: Array = field(repr=False)
 
 
 class BivariateTTest(TwoClassTest):
-    """Accumulates Welch's t on (x - mean x) * (y - mean y), with each class's own means, for all pairs.
+    """The second-order t-test on every pair of samples.
 
-    A sample is paired with itself too. Only samples that every trace reaches are tested.
+    For samples x and y it is Welch's t, as in `TTest`, on the centred product
+
+        (x - mean x) * (y - mean y)
+
+    with each class's own means. See Schneider and Moradi (CHES 2015). A sample is paired with itself too.
+    Only samples that every trace reaches are tested. Memory grows with the square of their number.
 
     >>> share = np.arange(40) // 2 % 2
     >>> groups = np.arange(40) % 2
@@ -101,7 +114,8 @@ class BivariateTTest(TwoClassTest):
             rows = np.flatnonzero(cells == cell)
             if len(rows) and not gram[0, 0]:
                 pivot[:] = traces[rows[0]]
-            for at in range(0, len(rows), step := max(_BLOCK_VALUES // self._samples, _FEWEST_ROWS)):
+            step = max(_BLOCK_VALUES // self._samples, _FEWEST_ROWS)
+            for at in range(0, len(rows), step):
                 chosen = traces[rows[at : at + step]]
                 exact = _whole_gram(chosen, pivot)
                 with np.errstate(all="ignore"):  # overflow is caught by value
@@ -133,9 +147,17 @@ class BivariateTTest(TwoClassTest):
         return t, variance.any(axis=0) | (t != 0)
 
     def result(self) -> BivariateResult:
+        """The test on the traces so far.
+
+        Returns:
+            t for each pair of samples.
+
+        Raises:
+            MasklabError: If a class is empty, or the samples' powers overflow.
+        """
         self._require_both_classes()
         pairs = np.array(np.triu_indices(self._shortest), np.int32)
         with np.errstate(all="ignore"):
             t, varies = self._welch((0, 1), pairs)
             halves = np.stack([self._welch((half,), pairs)[0] for half in (0, 1)])
-        return BivariateResult(self._traces.copy(), pairs, t, halves, varies)
+        return BivariateResult(traces=self._traces.copy(), pairs=pairs, t=t, halves=halves, varies=varies)

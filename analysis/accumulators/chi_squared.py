@@ -11,7 +11,7 @@ from .p_values import chi_squared_log_p
 BINS = 128
 #: Neighbouring bins are merged until each class expects this many traces in each.
 _EXPECTED = 5
-#: No bin is narrower than 2 to the minus this, as a share of the sample's size.
+#: No bin is narrower than 2 to the minus this, as a fraction of the sample's size.
 _FINEST = 40
 _BLOCK_SAMPLES = 128
 
@@ -34,15 +34,15 @@ def _statistic(counts: Array) -> tuple[Floats, Array]:
     """Chi-squared and its degrees of freedom, for histograms [class, sample, bin]."""
     sizes = counts.sum(axis=2)
     left = total = sizes.sum(axis=0)
-    share = sizes[0] / np.maximum(total, 1)
+    fraction = sizes[0] / np.maximum(total, 1)
     needed = _EXPECTED * total / np.maximum(sizes.min(axis=0), 1e-9)
     statistic, merged, gathered = np.zeros(len(total)), np.zeros(len(total), np.int64), np.zeros_like(sizes)
     for column in np.moveaxis(counts, 2, 0):
         gathered += column
         size, left = gathered.sum(axis=0), left - column.sum(axis=0)
         full = (size >= np.maximum(needed, 1)) & ((left >= needed) | (left == 0))
-        variance = np.where(full, size * share * (1 - share), np.inf)
-        statistic += (gathered[0] - size * share) ** 2 / variance
+        variance = np.where(full, size * fraction * (1 - fraction), np.inf)
+        statistic += (gathered[0] - size * fraction) ** 2 / variance
         merged += full
         gathered *= ~full
     return statistic, np.maximum(merged - 1, 0)
@@ -50,21 +50,33 @@ def _statistic(counts: Array) -> tuple[Floats, Array]:
 
 @dataclass(frozen=True, eq=False)
 class ChiSquaredResult:
-    """For each sample. With no degree of freedom, as for a constant sample, p is 1."""
+    """The chi-squared test at each sample.
 
-    #: The traces of each class in each half, indexed [half, class].
+    Attributes:
+        traces: The number of traces, [half, class].
+        statistic: Chi-squared on all traces, [sample].
+        freedom: Its degrees of freedom, [sample]. With none, as for a constant sample, p is 1.
+        log_p: The natural logarithm of p, [sample].
+        halves: `log_p` on each half of the traces alone, [half, sample].
+        fewest: The fewest traces of any class in either half, [sample].
+    """
+
     traces: Array
     statistic: Floats = field(repr=False)
     freedom: Array = field(repr=False)
-    #: The natural logarithm of p on all rows, and on each half alone, indexed [half, sample].
     log_p: Floats = field(repr=False)
     halves: Floats = field(repr=False)
-    #: The fewest traces that any class has in either half.
     fewest: Array = field(repr=False)
 
 
 class ChiSquared(TwoClassTest):
-    """Accumulates a histogram of each sample for each class, and compares them.
+    """Pearson's chi-squared test of two classes' histograms, at each sample.
+
+        chi^2 = sum over classes and bins of (observed - expected)^2 / expected
+
+    The expected count is what the bin would hold if the classes had one distribution. Neighbouring bins
+    are merged until each class expects five traces in each, and the degrees of freedom are the merged
+    bins less one. See Moradi, Richter, Schneider and Standaert.
 
     Each sample has 128 bins, whose width is the least power of two that covers its range. They widen as
     traces arrive, and end the same however the traces were batched.
@@ -83,6 +95,7 @@ class ChiSquared(TwoClassTest):
         self._first, self._exponents = np.zeros(samples, np.int64), np.zeros(samples, np.int32)
 
     def _cover(self, lowest: Floats, highest: Floats) -> None:
+        """Widen and move the bins so that they cover this range too."""
         self._lowest, self._highest = np.minimum(self._lowest, lowest), np.maximum(self._highest, highest)
         lowest, highest = (np.where(np.isfinite(end), end, 0) for end in (self._lowest, self._highest))
         exponents = _exponents(lowest, highest)
@@ -96,9 +109,8 @@ class ChiSquared(TwoClassTest):
         """Add histograms of these samples whose bins are no wider than ours."""
         cell, at, old = np.nonzero(counts)
         sample = samples[at]
-        new = (first[at] + old >> np.minimum(self._exponents[sample] - exponents[at], 63)) - self._first[
-            sample
-        ]
+        widening = np.minimum(self._exponents[sample] - exponents[at], 63)  # the longest shift of an int64
+        new = ((first[at] + old) >> widening) - self._first[sample]
         np.add.at(self._counts, (cell, sample, new), counts[cell, at, old])
 
     def _add(self, traces: Array, cells: Array, lengths: Array) -> None:
@@ -124,9 +136,24 @@ class ChiSquared(TwoClassTest):
         self._pour(np.arange(self._samples), other._counts, other._first, other._exponents)
 
     def result(self) -> ChiSquaredResult:
+        """The test on the traces so far.
+
+        Returns:
+            The statistic and its p-value for each sample.
+
+        Raises:
+            MasklabError: If a class is empty.
+        """
         self._require_both_classes()
         apart = self._counts.reshape(2, 2, -1, BINS)
         statistic, freedom = _statistic(apart.sum(axis=0))
         halves = np.stack([chi_squared_log_p(*_statistic(half)) for half in apart])
         log_p, fewest = chi_squared_log_p(statistic, freedom), self._counts.sum(axis=2).min(axis=0)
-        return ChiSquaredResult(self._traces.copy(), statistic, freedom, log_p, halves, fewest)
+        return ChiSquaredResult(
+            traces=self._traces.copy(),
+            statistic=statistic,
+            freedom=freedom,
+            log_p=log_p,
+            halves=halves,
+            fewest=fewest,
+        )

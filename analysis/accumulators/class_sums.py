@@ -1,7 +1,7 @@
 """Traces summed by the value of some small variables. The SNR and any correlation with them follow."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,13 @@ def walsh(tiles: Array) -> Array:
     return tiles
 
 
+class _Waiting(NamedTuple):
+    """Room for small batches, until there are enough to add."""
+
+    traces: Array
+    values: Array
+
+
 class ClassSums:
     """The count and the sum of the traces for each value of each variable, and the sum of their squares.
 
@@ -41,10 +48,18 @@ class ClassSums:
         #: Both are indexed [tile, variable, class, TILE], and either may be absent.
         self._narrow: Array | None = None
         self._wide: Array | None = None
-        self._waiting: tuple[Array, Array] | None = None
+        self._waiting: _Waiting | None = None
 
     def update(self, traces: Array, values: Array) -> None:
-        """Add traces, one to a row, with the value of each variable, indexed [trace, variable]."""
+        """Add a batch of traces.
+
+        Args:
+            traces: Real numbers, [trace, sample].
+            values: Whole numbers below `classes`, [trace, variable], or [trace] for one variable.
+
+        Raises:
+            MasklabError: If the shapes do not match, a value is out of range, or a sample is NaN or infinite.
+        """
         traces = checked_traces(traces, int(self._counts[:1].sum()) + self._held)
         values = self._checked_values(np.asarray(values), len(traces))
         if not len(traces):
@@ -57,17 +72,28 @@ class ClassSums:
             for at in range(0, len(traces), _MOST_ROWS):
                 self._add(kernel_rows(traces[at : at + _MOST_ROWS]), values[at : at + _MOST_ROWS])
             return
-        if self._waiting and (self._held + len(traces) > enough or self._waiting[0].dtype != traces.dtype):
-            self._flush(keep=self._waiting[0].dtype == traces.dtype)
-        self._waiting = self._waiting or (
+        if self._waiting and (
+            self._held + len(traces) > enough or self._waiting.traces.dtype != traces.dtype
+        ):
+            self._flush(keep=self._waiting.traces.dtype == traces.dtype)
+        self._waiting = self._waiting or _Waiting(
             np.empty((enough, self._samples), traces.dtype),
             np.empty((enough, values.shape[1]), np.uint16),
         )
         rows = slice(self._held, self._held + len(traces))
-        self._waiting[0][rows], self._waiting[1][rows], self._held = traces, values, rows.stop
+        self._waiting.traces[rows] = traces
+        self._waiting.values[rows] = values
+        self._held = rows.stop
 
     def merge(self, other: "ClassSums") -> None:
-        """Add all that another accumulator of the same kind has seen."""
+        """Add all that another accumulator has seen.
+
+        Args:
+            other: One of the same kind, with as many classes, variables and samples.
+
+        Raises:
+            MasklabError: If it is not.
+        """
         if type(other) is not type(self) or other.classes != self.classes:
             raise MasklabError("only accumulators of one kind, with as many classes, can be merged")
         other._flush()
@@ -134,8 +160,10 @@ class ClassSums:
 
     def _flush(self, keep: bool = False) -> None:
         if self._waiting and self._held:
-            self._add(kernel_rows(self._waiting[0][: self._held]), self._waiting[1][: self._held])
-        self._held, self._waiting = 0, self._waiting if keep else None
+            self._add(kernel_rows(self._waiting.traces[: self._held]), self._waiting.values[: self._held])
+        self._held = 0
+        if not keep:
+            self._waiting = None
 
     def _tile(self, index: int) -> Array:
         first, *others = (sums[index] for sums in (self._wide, self._narrow) if sums is not None)

@@ -13,7 +13,10 @@ _MOST_CLASSES = 4096
 
 
 def inverse_deviation(functions: Floats, frequencies: Floats) -> Floats:
-    """For functions [..., value] of each variable as it was observed, indexed [..., variable]."""
+    """1 / deviation of functions [..., value], given each variable's frequencies [variable, value].
+
+    The result is indexed [..., variable], and is 0 where a function is constant.
+    """
     squares = functions**2 @ frequencies.T
     variance = squares - (functions @ frequencies.T) ** 2
     varies = variance > 1e-9 * squares
@@ -40,9 +43,15 @@ def correlations(sums: ClassSums, model: Array) -> Iterator[Array]:
 
 
 class Correlation(ClassSums):
-    """Accumulates r between each sample and model[value XOR guess], for each variable and every guess.
+    """Pearson's correlation of each sample x with a model of each variable v, for every guess k.
 
-    `classes` is a power of two. The model is only needed at the end, so one pass serves many.
+        r = Cov(x, h) / sqrt(Var(x) * Var(h)), where h = model[v XOR k]
+
+    Only the sums of the traces for each value are kept. The model is not needed until the end, so one
+    pass serves many models.
+
+    Args:
+        classes: The number of values that a variable can take: a power of two up to 4,096.
 
     >>> values = np.arange(64) % 4
     >>> cpa = Correlation(classes=4)
@@ -57,7 +66,17 @@ class Correlation(ClassSums):
             raise MasklabError(f"the number of classes must be a power of two up to {_MOST_CLASSES}")
 
     def result(self, model: Array) -> Array:
-        """r as float32, indexed [variable, guess, sample]. It is 0 where either side is constant."""
+        """The correlations on the traces so far.
+
+        Args:
+            model: The predicted leakage of each value, [classes].
+
+        Returns:
+            r as float32, [variable, guess, sample]. It is 0 where either side is constant.
+
+        Raises:
+            MasklabError: If there are no traces yet, or the model is not one finite number for each value.
+        """
         r = np.empty((*counts_of(self).shape, samples_of(self)), np.float32)
         for index, tile in enumerate(correlations(self, model)):
             part = r[:, :, index * TILE : (index + 1) * TILE]

@@ -15,15 +15,20 @@ def ratio(tile: Array, squares: Floats, counts: Array) -> Floats:
     signal = between[:, 0] - total**2 / max(count, 1)
     noise = spread - signal
     noisy = noise > ROUNDING * squares
-    return np.asarray(
-        np.clip(np.where(noisy, signal / np.where(noisy, noise, 1), CERTAIN), 0, CERTAIN) * (spread > 0)
-    )
+    snr = np.where(noisy, signal / np.where(noisy, noise, 1), CERTAIN)
+    return np.where(spread > 0, np.clip(snr, 0, CERTAIN), 0)
 
 
 class Snr(ClassSums):
-    """Accumulates the SNR of each sample for each variable. With no leak it is about (classes - 1) / traces.
+    """The signal-to-noise ratio of each sample x, for each of several variables v.
 
-    A constant sample gets 0, and one that the value explains without noise gets 1,000,000.
+        SNR = Var(E[x | v]) / E[Var(x | v)]
+
+    Each value of v counts in proportion to its traces. With no leak the SNR is about (classes - 1) /
+    traces. A constant sample gets 0, and one that the value explains without noise gets 1,000,000.
+
+    Args:
+        classes: The number of values that a variable can take, from 2 to 65,536.
 
     >>> snr = Snr(classes=2)
     >>> snr.update(np.array([[1], [3], [5], [7]]), np.array([0, 0, 1, 1]))
@@ -32,6 +37,13 @@ class Snr(ClassSums):
     """
 
     def result(self) -> Floats:
-        """Indexed [variable, sample]."""
+        """The SNR of the traces so far.
+
+        Returns:
+            An array [variable, sample].
+
+        Raises:
+            MasklabError: If there are no traces yet.
+        """
         counts = counts_of(self)
         return np.hstack([ratio(*tile, counts) for tile in tiles_of(self)])[:, : samples_of(self)]

@@ -13,6 +13,7 @@ from .._kernels import BEST_PATH, add_power_sums
 from .base import CERTAIN, ROUNDING, TwoClassTest, kernel_rows
 
 MAX_ORDER = 4
+#: So many samples are worked on at once, to keep temporary arrays small.
 _CHUNK = 1 << 12
 _TOO_LARGE = "the samples are too large for a test of this order; scale them down"
 _COLUMN_TYPES = {np.dtype(np.uint8), np.dtype(np.int16), np.dtype(np.float64)}
@@ -42,7 +43,7 @@ def _statistic(totals: Floats, order: int) -> tuple[Floats, Floats]:
     mean = raw[..., 1, :]
     if order == 1:
         return totals[..., 0, :] - totals[..., :1, 0, :] + mean, np.maximum(raw[..., 2, :] - mean**2, 0)
-    m = np.moveaxis(shifted(raw, -mean), -2, 0)
+    m = np.moveaxis(shifted(raw, -mean), -2, 0)  # m[k] is the kth central moment
     if order == 2:
         variance = m[4] - m[2] ** 2
         return m[2], np.where(variance > ROUNDING * m[4], variance, 0)
@@ -50,10 +51,13 @@ def _statistic(totals: Floats, order: int) -> tuple[Floats, Floats]:
     scale = varies / np.sqrt(np.where(varies, m[2], 1))
     power = np.ones_like(scale)
     for k in range(1, len(m)):
-        m[k] *= (power := power * scale)
+        power = power * scale
+        m[k] *= power
     # The usual variance ignores that the mean and deviation are estimated too. That is cautious for
     # bell-shaped data but rash for a sample with two or three values, so take the larger of the two.
-    d, by_mean, by_square = order, order * m[order - 1], order * m[order] / 2
+    d = order
+    by_mean = d * m[d - 1]
+    by_square = d * m[d] / 2
     exact = m[2 * d] - m[d] ** 2 + by_mean**2 + by_square**2 * (m[4] - 1)
     exact += 2 * (by_mean * by_square * m[3] - by_mean * m[d + 1] - by_square * (m[d + 2] - m[d]))
     variance = np.maximum(m[2 * d] - m[d] ** 2, exact)
@@ -77,22 +81,27 @@ def _welch(totals: Floats, order: int) -> Floats:
     """t for totals [..., class, field, sample]."""
     if not np.isfinite(totals).all():
         raise MasklabError(_TOO_LARGE)
-    return welch(*_statistic(totals, order), totals[..., 1, :], ROUNDING * (order > 1))
+    return welch(*_statistic(totals, order), totals[..., 1, :], ROUNDING if order > 1 else 0)
 
 
 @dataclass(frozen=True, eq=False)
 class TTestResult:
-    """Class 0 minus class 1, for each sample."""
+    """Welch's t at each sample, for class 0 minus class 1.
+
+    Attributes:
+        order: The order of the test.
+        traces: The number of traces, [half, class].
+        t: On all traces, [sample]. Classes that are constant but differ give 1,000,000, with a sign.
+        halves: t on each half of the traces alone, [half, sample].
+        fewest: The fewest traces of any class in either half, [sample]. It falls where traces end early.
+        varies: False where all traces have one value, [sample].
+    """
 
     order: int
-    #: The traces of each class in each half, indexed [half, class].
     traces: Array
     t: Floats = field(repr=False)
-    #: t on each half of the rows alone, indexed [half, sample].
     halves: Floats = field(repr=False)
-    #: The fewest traces that any class has in either half, which can fall where traces end early.
     fewest: Array = field(repr=False)
-    #: False where all traces have one value.
     varies: Array = field(repr=False)
 
 
@@ -109,14 +118,24 @@ def t_values(totals: Floats, order: int, traces: Array) -> TTestResult:
             t[part], halves[part] = _welch(pooled, order), _welch(apart, order)
             varies[part] = pooled[:, 3].any(axis=0) | (t[part] != 0)
     fewest = totals[:, :, 1].min(axis=(0, 1)).astype(np.int64)
-    return TTestResult(order, traces.copy(), t, halves, fewest, varies)
+    return TTestResult(order=order, traces=traces.copy(), t=t, halves=halves, fewest=fewest, varies=varies)
 
 
 class TTest(TwoClassTest):
-    """Accumulates t = (m0 - m1) / sqrt(v0/n0 + v1/n1), with variances over n - 1 as in SciPy.
+    """Welch's t-test of two classes at each sample, at any order up to 4, in one pass.
 
-    Order 1 compares means, order 2 variances, order 3 skewness and order 4 kurtosis. It pickles, and its
-    result does not depend on batching, beyond rounding.
+        t = (m0 - m1) / sqrt(v0 / n0 + v1 / n1)
+
+    Class i has ni traces. At order 1, mi and vi are the mean and the variance of the sample x, with the
+    variance over n - 1 as in SciPy. At order 2 they are those of (x - mean)^2, and at orders d = 3 and 4
+    those of ((x - mean) / deviation)^d. So the orders compare means, variances, skewness and kurtosis.
+    See Schneider and Moradi (CHES 2015).
+
+    At orders 3 and 4, vi is raised where estimating the mean and the deviation adds to the error. The
+    accumulator pickles, and its result does not depend on batching, beyond rounding.
+
+    Args:
+        order: The highest order that will be asked for.
 
     >>> test = TTest(order=1)
     >>> test.update(np.array([[1], [2], [5], [6]]), np.array([0, 0, 1, 1]))
@@ -132,7 +151,9 @@ class TTest(TwoClassTest):
         self._totals = np.zeros((2, 2, 2 * self.order + 2, samples))
 
     def _add(self, traces: Array, cells: Array, lengths: Array) -> None:
-        path, powers, shortest = vector_path(BEST_PATH), 2 * self.order, int(lengths.min())
+        path = vector_path(BEST_PATH)
+        powers = 2 * self.order  # the variance of the dth power needs the 2dth
+        shortest = int(lengths.min())
         by_columns = traces.strides[0] == traces.itemsize and traces.strides[1] > 0 and traces.flags.aligned
         if by_columns and traces.dtype in _COLUMN_TYPES and min(lengths.max(), self._samples) <= shortest:
             add_power_sums(self._totals, powers, traces[:, :shortest], cells, path)
@@ -140,7 +161,14 @@ class TTest(TwoClassTest):
             add_power_sums(self._totals, powers, kernel_rows(traces), cells, path, lengths.astype(np.int64))
 
     def merge(self, other: "TTest") -> None:
-        """Add all that another accumulator of the same order has seen."""
+        """Add all that another accumulator has seen.
+
+        Args:
+            other: One of the same kind, with the same order and as many samples.
+
+        Raises:
+            MasklabError: If it is not.
+        """
         if isinstance(other, TTest) and other.order != self.order:
             raise MasklabError(f"cannot merge a test of order {other.order} into one of order {self.order}")
         super().merge(other)
@@ -151,7 +179,17 @@ class TTest(TwoClassTest):
             self._totals[part] = _combined(self._totals[part], other._totals[part])
 
     def result(self, order: int | None = None) -> TTestResult:
-        """The test at the accumulator's own order, or from the same sums at any lower one."""
+        """The test on the traces so far.
+
+        Args:
+            order: The accumulator's own by default, or any lower one.
+
+        Returns:
+            t for each sample.
+
+        Raises:
+            MasklabError: If a class is empty, or the samples' powers overflow.
+        """
         self._require_both_classes()
         order = self.order if order is None else whole_number(order, "the order", 1, self.order)
         return t_values(self._totals, order, self._traces)

@@ -1,1 +1,1 @@
-"""Key recovery by correlation power analysis."""
+"""Key recovery by correlation and by templates, and the rank of a known key."""

@@ -1,5 +1,8 @@
 """`cpa` and `template`: the attacks that end with a master key."""
 
+from typing import NamedTuple
+
+from ...core.activity import activity
 from ...core.parsing import parse_count, whole_number
 from ...core.traces.metadata import count_traces, model_of, notes_of, title_of
 from ...core.traces.source import Progress, TraceSource
@@ -12,9 +15,20 @@ from .hypotheses import SelectionFunction
 from .ranks import MAX_KEYS
 from .search import Candidate, Search
 from .settings import AttackSettings
-from .support import chance
+from .support import noise_ceiling
 
 NEAR_MISSES = 1 << 14
+#: The probability with which a wrong key passes the line that the plot draws.
+_PLOTTED_PROBABILITY = 1e-3
+
+
+class _Outcome(NamedTuple):
+    """The last search, its best key, whether that is recovered, and how many keys were tried in all."""
+
+    search: Search
+    best: Candidate
+    recovered: bool
+    tried: int
 
 
 def _budget(near_misses: int | str) -> int:
@@ -22,51 +36,49 @@ def _budget(near_misses: int | str) -> int:
     return whole_number(parse_count(near_misses, what), what, 1, MAX_KEYS)
 
 
-def _search(plan: AttackSettings, streamer: Streamer, budget: int) -> tuple[Search, Candidate, bool, int]:
-    """The last search, its key, whether that is recovered, and how many keys were tried in all."""
+def _search(settings: AttackSettings, streamer: Streamer, budget: int) -> _Outcome:
+    """Search ever wider ranges of samples, until a key fits."""
     tried = 0
-    for span in plan.spans():
-        search = plan.search(plan.source, span, streamer)
-        fitting = search.with_known_pair(budget) if plan.known_pair else None
+    for span in settings.spans():
+        search = settings.search(settings.source, span, streamer)
+        fitting = search.with_known_pair(budget) if settings.known_pair else None
         tried += search.tried
         if fitting:
-            return search, fitting, True, tried
-    best = search.best_guess(thorough=not plan.known_pair)
-    return search, best, best.supported and not plan.known_pair, tried
+            return _Outcome(search, fitting, recovered=True, tried=tried)
+    best = search.best_guess(thorough=not settings.known_pair)
+    return _Outcome(search, best, recovered=best.supported and not settings.known_pair, tried=tried)
 
 
 def _summary(
-    plan: AttackSettings, search: Search, best: Candidate, recovered: bool, cause: str | None
+    settings: AttackSettings, search: Search, best: Candidate, recovered: bool, cause: str | None
 ) -> str:
-    used, key, missing = (
-        count_traces(plan.source, search.measurements.traces),
-        best.key.hex(),
-        plan.target.ends[1],
-    )
-    if recovered and plan.known_pair:
+    used = count_traces(settings.source, search.measurements.traces)
+    key = best.key.hex()
+    missing = settings.target.ends[1]
+    if recovered and settings.known_pair:
         return f"Key {key}, from {used}: confirmed on a known pair."
     if recovered:
         return f"Key {key}, from {used}: not confirmed, since the traces have no {missing}."
     if best.supported:
         return f"The {used} point clearly to the key {key}, but it does not fit their {missing}."
-    if plan.known_pair:
+    if settings.known_pair:
         summary = f"No key from {used} fits the known pair. The best guess, which is wrong, is {key}."
     else:
         summary = f"No key stands out in {used}, which have no {missing}. The best guess is {key}."
     if exposed := search.exposed():
-        parts = search.measurements.boxes * plan.target.stages
+        parts = search.measurements.boxes * settings.target.stages
         summary += f" Of its {parts} parts, the traces single out {exposed}."
     return summary + (f" A likely cause: {cause}." if cause else "")
 
 
-def _attack(plan: AttackSettings, streamer: Streamer, budget: int) -> CpaResult:
-    source, target = plan.source, plan.target
-    search, best, recovered, tried = _search(plan, streamer, budget)
+def _attack(settings: AttackSettings, streamer: Streamer, budget: int) -> CpaResult:
+    source, target = settings.source, settings.target
+    search, best, recovered, tried = _search(settings, streamer, budget)
     exposed = 0 if recovered else search.exposed()
-    if not (recovered or best.supported) and plan.subtract_levels():
-        search, best, recovered, more = _search(plan, streamer, budget)
+    if not (recovered or best.supported) and settings.subtract_levels():
+        search, best, recovered, more = _search(settings, streamer, budget)
         tried += more
-    measurements, health = search.measurements, plan.health(recovered)
+    measurements, health = search.measurements, settings.health(recovered)
     if best.supported and not recovered:
         text = (
             f"The key that the traces show does not give their {target.ends[1]}. Check the cipher, and that "
@@ -77,21 +89,21 @@ def _attack(plan: AttackSettings, streamer: Streamer, budget: int) -> CpaResult:
     explained = measurements.explained([(best.key, number) for number in target.rounds])
     return CpaResult(
         key=best.key,
-        confirmed=recovered if plan.known_pair else None,
+        confirmed=recovered if settings.known_pair else None,
         recovered=recovered,
-        summary=_summary(plan, search, best, recovered, obstacle(health)),
+        summary=_summary(settings, search, best, recovered, obstacle(health)),
         cipher=target.cipher.name,
         traces=measurements.traces,
         method=best.method,
         model=model_of(source),
-        notes=(*notes_of(source), *plan.notes),
+        notes=(*notes_of(source), *settings.notes),
         explained=dict(zip(target.rounds, explained, strict=True)),
-        chance=chance(measurements, 1e-3),
+        chance=noise_ceiling(measurements, _PLOTTED_PROBABILITY),
         first_sample=measurements.samples.start,
         round_starts=tuple(source.round_starts()),
         title=title_of(source) or target.cipher.name,
         round="last" if target.last else "first",
-        order=plan.order,
+        order=settings.order,
         tried=tried,
         exposed=parts if recovered or best.supported else max(exposed, search.exposed()),
         health=tuple(health),
@@ -114,25 +126,48 @@ def cpa(
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> CpaResult:
-    """Recover the master key by correlation, from the traces and their public data alone.
+    """Recover the master key by correlation power analysis, from traces and their public data alone.
 
-    It finds its own points of interest and, with no `hypothesis`, tries scores that suit table code and
-    sliced code. Stored keys play no part in it. `cipher` is needed when the traces do not say which it is.
-    `round` is "first" or "last", by default the one that runs first. At `order` 2 it correlates products of
-    samples up to `distance` apart (default 32). Up to `near_misses` keys are tried on a known pair.
+    It finds its own points of interest. Stored keys play no part in it.
+
+    Args:
+        traces: Traces under one key, with varying inputs.
+        cipher: The cipher's name, if the traces do not record it.
+        round: The end to attack, `"first"` or `"last"`. By default it is the one that runs first.
+        hypothesis: `weight`, `distance`, `bit`, `bits`, `sliced`, or a function. That takes each S-box's
+            input but for the key, [trace, S-box], and a guess, and returns predictions of the same shape.
+            By default, scores that suit table code and sliced code are all tried.
+        bit: The bit of the S-box's output, for the hypothesis `bit`.
+        order: 1, or 2 to correlate centred products of two samples.
+        distance: At order 2, how far apart the two samples may be. By default it is 32.
+        near_misses: How many of the likeliest keys to try on a known input and output.
+        samples: The range of samples to use, such as `"100:900"`.
+        engine: `"masklab"`, or `"lascar"` to compute with that library.
+        scheduler: A Dask scheduler's address, a `distributed.Client`, or `"local"`.
+        jobs: The number of threads, by default one for each core.
+        progress: Called with the traces read so far, and the total expected.
+
+    Returns:
+        The best key, and whether it can be trusted.
+
+    Raises:
+        MasklabError: If an argument is wrong, the cipher is unknown, or the traces lack the data to attack.
 
     >>> from masklab import capture, firmware
     >>> bench = capture.Simulator(firmware.build("gift64"))
     >>> cpa(capture.record(bench, n=1000, key=bytes(range(16)), seed=1)).key.hex()
     '000102030405060708090a0b0c0d0e0f'
     """
-    plan, budget = AttackSettings(traces, cipher, round, samples, order, distance), _budget(near_misses)
+    settings = AttackSettings(traces, cipher, round, samples, order=order, distance=distance)
+    budget = _budget(near_misses)
     lascar = uses_lascar(engine, scheduler, jobs)
-    plan.use_hypothesis(hypothesis, bit, lascar)
-    with Streamer(
-        1 if lascar else jobs, progress, len(traces) * (plan.target.stages + 1), scheduler
-    ) as streamer:
-        return _attack(plan, streamer, budget)
+    settings.use_hypothesis(hypothesis, bit, lascar)
+    expected = len(traces) * (settings.target.stages + 1)
+    with (
+        Streamer(1 if lascar else jobs, progress, expected, scheduler) as streamer,
+        activity("Attacking by correlation"),
+    ):
+        return _attack(settings, streamer, budget)
 
 
 def template(
@@ -148,9 +183,18 @@ def template(
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> CpaResult:
-    """Recover the master key with templates, learnt from `profile`: like traces whose keys are known.
+    """Recover the master key with Gaussian templates. The arguments not listed here are those of `cpa`.
 
-    Each S-box's template uses its `points` (default 32) most telling samples. The rest is as in `cpa`.
+    Args:
+        traces: The traces to attack, under one key.
+        profile: Traces of the same operation and length, whose keys are known and best vary.
+        points: How many samples each S-box's template uses, by default the 32 with the highest SNR.
+
+    Returns:
+        The best key, and whether it can be trusted.
+
+    Raises:
+        MasklabError: As `cpa` does, or if the profile has no keys, too few traces, or another length.
 
     >>> from masklab import capture, firmware
     >>> bench = capture.Simulator(firmware.build("gift64", variant="table"))
@@ -158,7 +202,8 @@ def template(
     >>> template(capture.record(bench, n=60, window="rounds:2-5"), profile=profile).confirmed
     True
     """
-    plan, budget = AttackSettings(traces, cipher, round, samples), _budget(near_misses)
-    with Streamer(jobs, progress, 0, scheduler) as streamer:
-        plan.use_templates(profile, points, streamer)
-        return _attack(plan, streamer, budget)
+    settings = AttackSettings(traces, cipher, round, samples)
+    budget = _budget(near_misses)
+    with Streamer(jobs, progress, 0, scheduler) as streamer, activity("Attacking with templates"):
+        settings.use_templates(profile, points, streamer)
+        return _attack(settings, streamer, budget)

@@ -18,7 +18,9 @@ RoundKeys: TypeAlias = tuple[bytes, ...]
 
 @dataclass(frozen=True, eq=False)
 class AttackPoint:
-    """Each stage finds one round key, at the S-boxes that follow it, in `rounds`.
+    """The S-boxes that an attack aims at.
+
+    Each stage finds one round key, at the S-boxes that follow it, in `rounds`.
 
     `guesses` are the values that a round key can add to one S-box's input. They form a group under
     XOR. By `mixed_round`, every bit of the state depends on the whole key. An attack on the `last` rounds
@@ -41,7 +43,7 @@ class AttackPoint:
         if not isinstance(block, SboxCipher):
             raise MasklabError(f"there is no CPA for {cipher.name}")
         if last and cipher is not block:
-            raise MasklabError(f"{cipher.name} hides its block cipher's outputs; attack --round first")
+            raise MasklabError(f'{cipher.name} hides its block cipher\'s outputs; attack `round="first"`')
         facts = block.key_recovery
         order = range(block.rounds, 0, -1) if last else range(facts.first_round, block.rounds + 1)
         return cls(
@@ -78,7 +80,7 @@ class AttackPoint:
     @property
     def output_bits(self) -> Array:
         """Indexed [bit, S-box input]."""
-        return np.stack([self.sbox >> bit & 1 for bit in range(len(self.sbox).bit_length() - 1)])
+        return np.stack([(self.sbox >> bit) & 1 for bit in range(len(self.sbox).bit_length() - 1)])
 
     @property
     def output_parities(self) -> Array:
@@ -98,7 +100,7 @@ class AttackPoint:
         blocks = batch.nonces if isinstance(self.cipher, Aead) else None
         blocks = batch.columns().get(name) if blocks is None else blocks
         if blocks is None:
-            raise MasklabError(f"these traces have no {name}, which this attack needs; give --{name} FILE")
+            raise MasklabError(f"these traces have no {name}, which this attack needs; give `{name}=FILE`")
         if blocks.shape[1] != self.block.block_bytes:
             raise MasklabError(
                 f"the {name} are {blocks.shape[1]} bytes long, "
@@ -144,9 +146,10 @@ class AttackPoint:
         if isinstance(cipher, Aead):
             text = empty if pair.nonces is None or pair.inputs is None else pair.inputs
             arguments = (keys, self.blocks(pair), empty if pair.ad is None else pair.ad, text)
-            outputs, accepted = (
-                cipher.decrypt(*arguments) if self.decrypt else (cipher.encrypt(*arguments), True)
-            )
+            if self.decrypt:
+                outputs, accepted = cipher.decrypt(*arguments)
+            else:
+                outputs = cipher.encrypt(*arguments)
         else:
             assert pair.inputs is not None
             outputs = (cipher.decrypt if self.decrypt else cipher.encrypt)(keys, pair.inputs)

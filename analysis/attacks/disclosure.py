@@ -6,6 +6,7 @@ from itertools import takewhile
 
 import numpy as np
 
+from ...core.activity import activity
 from ...core.errors import MasklabError
 from ...core.parsing import parse_hex, whole_number
 from ...core.traces.metadata import count_traces, model_of, notes_of, title_of
@@ -26,22 +27,22 @@ _STEPS = 14
 _MOST_REPEATS = 1000
 
 
-def _known_key(plan: AttackSettings, key: bytes | str | None) -> bytes:
-    group, target = group_of(plan.source), plan.target
-    parts = (b if b.groups is None else b.select(b.groups == group) for b in plan.source.batches())
+def _known_key(settings: AttackSettings, key: bytes | str | None) -> bytes:
+    group, target = group_of(settings.source), settings.target
+    parts = (b if b.groups is None else b.select(b.groups == group) for b in settings.source.batches())
     first = next((part for part in parts if len(part)), None)
     if first is None:
         raise MasklabError("the class with one key and varying inputs, which this attack uses, is empty")
     if key is None:
         if first.keys is None:
-            raise MasklabError("these traces hold no key, and a rank needs the true one; give --key HEX")
+            raise MasklabError("these traces hold no key, and a rank needs the true one; give `key=HEX`")
         given = first.keys.any(axis=1)  # tools leave zeros where they were given no key
         keys = first.keys[given] if given.any() else first.keys
         if (keys != keys[0]).any():
             raise MasklabError("these traces have several keys, but a rank needs them to share one")
         key = keys[0].tobytes()
     known = parse_hex(key, "the key", target.block.key_bytes)
-    if plan.known_pair and not any(
+    if settings.known_pair and not any(
         target.fits(np.frombuffer(known, np.uint8)[None], pair)[0]
         for pair in known_pairs(first, target.ends[1])
     ):
@@ -62,9 +63,13 @@ class _Standing:
 
 def _standing(search: Search, method: str, round_keys: RoundKeys) -> _Standing:
     """Where the scores leave an offset open, the key is ranked under the offset that suits it."""
-    target, scores, true, unknown_bits, exposed = search.measurements.target, [], [], 0.0, 0
+    target = search.measurements.target
+    guesses = target.guesses
+    scores, true = [], []
+    unknown_bits = 0.0
+    exposed = 0
     # With few guesses, coming first says little by itself.
-    guesses, needed = target.guesses, EXPOSED if target.has_ghost_peaks else CLEAR
+    needed = EXPOSED if target.has_ghost_peaks else CLEAR
     for stage, round_key in enumerate(round_keys):
         ranking = search.ranking(round_keys[:stage], method)
         options = np.searchsorted(guesses, np.frombuffer(round_key, np.uint8) ^ ranking.offsets[:, None])
@@ -83,16 +88,20 @@ def _point(traces: int, ranks: list[KeyRank]) -> RankPoint:
     return RankPoint(traces, *np.mean(columns, axis=0).tolist())
 
 
-def _best_span(plan: AttackSettings, round_keys: RoundKeys, streamer: Streamer) -> range:
+def _best_span(settings: AttackSettings, round_keys: RoundKeys, streamer: Streamer) -> range:
     """The samples on which some method ranks the key best, with all the traces."""
-    spans = list(plan.spans())
+    spans = list(settings.spans())
+    if len(spans) == 1:
+        return spans[0]
     ranks: dict[range, int] = {}
-    for span in spans if len(spans) > 1 else ():
-        search = plan.search(plan.source, span, streamer)
-        ranks[span] = min(_standing(search, method, round_keys).rank.upper for method in plan.ranker.methods)
+    for span in spans:
+        search = settings.search(settings.source, span, streamer)
+        ranks[span] = min(
+            _standing(search, method, round_keys).rank.upper for method in settings.ranker.methods
+        )
         if ranks[span] == 1:
             break
-    return min(ranks, key=ranks.__getitem__, default=spans[0])
+    return min(ranks, key=ranks.__getitem__)
 
 
 def disclosure(
@@ -114,46 +123,59 @@ def disclosure(
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> DisclosureResult:
-    """The rank of the true `key`, by default the stored one, against the trace count.
+    """The rank of a known key against the number of traces.
 
-    The traces are cut into `repeats` independent attacks, over which the guessing entropy and the success
-    rate are averaged. The attack is `cpa`, or `template` if there is a `profile`, with their arguments.
+    The attack is `cpa`, or `template` if there is a `profile`. The arguments not listed here are theirs.
+
+    Args:
+        traces: Traces under one key.
+        key: The true key. By default it is the stored one.
+        repeats: The traces are cut into this many independent attacks, over which the guessing entropy
+            and the success rate are averaged.
+
+    Returns:
+        The rank at each number of traces, and the number from which the key comes first.
+
+    Raises:
+        MasklabError: If the key is unknown or does not fit the traces, or an attack would get too few.
 
     >>> from masklab import capture, firmware
     >>> bench = capture.Simulator(firmware.build("gift64", variant="table"))
     >>> disclosure(capture.record(bench, n=1000, window="rounds:2-5", seed=1)).guessing_entropy
     0.0
     """
-    plan, lascar = (
-        AttackSettings(traces, cipher, round, samples, order, distance),
-        uses_lascar(engine, scheduler, jobs),
-    )
+    settings = AttackSettings(traces, cipher, round, samples, order=order, distance=distance)
+    lascar = uses_lascar(engine, scheduler, jobs)
     if profile is not None and (hypothesis is not None or bit is not None or order != 1 or lascar):
         raise MasklabError("templates take no hypothesis, order or engine")
     if profile is None and points is not None:
         raise MasklabError("the number of points is for templates, which need a profile")
-    plan.use_hypothesis(hypothesis, bit, lascar)
-    source, round_keys = plan.source, plan.target.round_keys(_known_key(plan, key))
+    settings.use_hypothesis(hypothesis, bit, lascar)
+    source = settings.source
+    round_keys = settings.target.round_keys(_known_key(settings, key))
     size = len(source) // whole_number(repeats, "the number of repeats", 1, _MOST_REPEATS)
     fewest = 1 if profile is not None else FEWEST_TRACES
-    fewest = max(fewest, 4 * FEWEST_TRACES * (traces.read(0, 1).groups is not None))
+    if traces.read(0, 1).groups is not None:  # only one class is attacked
+        fewest = 4 * FEWEST_TRACES
     if size < fewest:
         raise MasklabError(
             f"each attack needs {fewest} traces, and would get {size}; take more, or fewer repeats"
         )
     counts = sorted({count for step in range(_STEPS + 1) if (count := int(size / 2 ** (step / 2))) >= fewest})
-    with Streamer(
-        1 if lascar else jobs, progress, sum(counts) * repeats * len(round_keys), scheduler
-    ) as streamer:
+    expected = sum(counts) * repeats * len(round_keys)
+    with (
+        Streamer(1 if lascar else jobs, progress, expected, scheduler) as streamer,
+        activity("Ranking the known key"),
+    ):
         if profile is not None:
-            plan.use_templates(profile, points, streamer)
+            settings.use_templates(profile, points, streamer)
         source.settle(streamer)
-        plan.subtract_levels()
-        span = _best_span(plan, round_keys, streamer)
-        curves: dict[str, list[RankPoint]] = {method: [] for method in plan.ranker.methods}
+        settings.subtract_levels()
+        span = _best_span(settings, round_keys, streamer)
+        curves: dict[str, list[RankPoint]] = {method: [] for method in settings.ranker.methods}
         for count in counts:
             parts = (FirstRows(source, count, size * repeat) for repeat in range(repeats))
-            searches = (plan.search(part, span, streamer) for part in parts)
+            searches = (settings.search(part, span, streamer) for part in parts)
             try:
                 standings = [
                     [_standing(search, method, round_keys) for method in curves] for search in searches
@@ -167,15 +189,17 @@ def disclosure(
     # The best method is the one that ends lowest or, among those that reach rank 1, gets there soonest.
     method = min(curves, key=lambda name: [point.guessing_entropy for point in reversed(curves[name])])
     return replace(
-        _describe(plan, curves[method], method, repeats),
-        gain=float(np.mean([[one.gain for one in attack] for attack in standings], axis=0).max()),
-        exposed=min(max(one.exposed for one in attack) for attack in standings),
-        health=tuple(plan.health(curves[method][-1].success_rate == 1)),
+        _describe(settings, curves[method], method, repeats),
+        gain=float(np.mean([[standing.gain for standing in attack] for attack in standings], axis=0).max()),
+        exposed=min(max(standing.exposed for standing in attack) for attack in standings),
+        health=tuple(settings.health(curves[method][-1].success_rate == 1)),
     )
 
 
-def _describe(plan: AttackSettings, points: list[RankPoint], method: str, repeats: int) -> DisclosureResult:
-    source, last = plan.source, points[-1]
+def _describe(
+    settings: AttackSettings, points: list[RankPoint], method: str, repeats: int
+) -> DisclosureResult:
+    source, last = settings.source, points[-1]
     held = list(takewhile(lambda point: point.success_rate == 1, reversed(points)))
     attacks = f"each of {repeats} attacks" if repeats > 1 else "the attack"
     if held:
@@ -185,8 +209,8 @@ def _describe(plan: AttackSettings, points: list[RankPoint], method: str, repeat
             f"After {count_traces(source, last.traces)} the key's rank is 2^{last.guessing_entropy:.1f}, "
             f"between 2^{last.lower:.1f} and 2^{last.upper:.1f}"
         ) + (f", on average over {repeats} attacks." if repeats > 1 else ".")
-    notes = [*notes_of(source), *plan.notes]
-    if plan.target.stages > 1:
+    notes = [*notes_of(source), *settings.notes]
+    if settings.target.stages > 1:
         notes.append("The rank is conditional: each round key was scored given the true ones before it.")
     if method == "sliced":
         notes.append("The rank leaves out each round key's common offset, which a known pair settles.")
@@ -196,9 +220,9 @@ def _describe(plan: AttackSettings, points: list[RankPoint], method: str, repeat
         guessing_entropy=last.guessing_entropy,
         method=method,
         repeats=repeats,
-        conditional=plan.target.stages > 1,
+        conditional=settings.target.stages > 1,
         model=model_of(source),
         points=tuple(points),
         notes=tuple(notes),
-        title=title_of(source) or plan.target.cipher.name,
+        title=title_of(source) or settings.target.cipher.name,
     )

@@ -22,10 +22,12 @@ from .scoring import METHODS, Ranking, Scorer, sum_of_squares
 #: Takes each S-box's input but for the key, [trace, S-box], and a guess. Returns predictions of that shape.
 SelectionFunction: TypeAlias = Callable[[Bytes, int], Array]
 HYPOTHESES = ("weight", "distance", "bit", "bits", "sliced")
-_WEIGHTS = np.array([value.bit_count() for value in range(256)], np.uint8)
+_HAMMING_WEIGHTS = np.array([value.bit_count() for value in range(256)], np.uint8)
 
 
 class Ranker(Protocol):
+    """A way to score the guesses of a round key, by one or more named `methods`."""
+
     @property
     def methods(self) -> Sequence[str]: ...
 
@@ -35,6 +37,8 @@ class Ranker(Protocol):
 
 @dataclass(frozen=True)
 class Blind:
+    """Ranks with no hypothesis, by the methods of scoring.py."""
+
     methods: Sequence[str]
 
     def rank(self, measurements: Measurements, earlier: RoundKeys) -> dict[str, Ranking]:
@@ -50,7 +54,7 @@ class Blind:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """The largest |r| with a function of the S-box's input."""
+    """Ranks by the largest |r| with a function of the S-box's input."""
 
     methods: Sequence[str]
     model: Array
@@ -87,7 +91,7 @@ def _predictions(function: SelectionFunction, target: AttackPoint, earlier: Roun
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """The largest r squared with each function, summed. `moments` makes the accumulator."""
+    """Ranks by the largest r squared with each function, summed. `moments` makes the accumulator."""
 
     methods: Sequence[str]
     functions: Sequence[SelectionFunction]
@@ -113,12 +117,13 @@ def _look_up(model: Array, known: Bytes, guess: int) -> Array:
 
 
 def _register_distance(sbox: Bytes, same_place: Array, known: Bytes, guess: int) -> Array:
-    return np.asarray(_WEIGHTS[sbox[known ^ np.uint8(guess)] ^ known[:, same_place]])
+    return np.asarray(_HAMMING_WEIGHTS[sbox[known ^ np.uint8(guess)] ^ known[:, same_place]])
 
 
 def ranker_for(
     hypothesis: str | SelectionFunction | None, bit: int | None, target: AttackPoint, lascar: bool
 ) -> Ranker:
+    """The ranker for the `hypothesis` and `bit` that `cpa` was given."""
     moments: Callable[[], Any] = LascarMoments if lascar else Moments
     if bit is not None and hypothesis is None:
         hypothesis = "bit"
@@ -127,7 +132,7 @@ def ranker_for(
     elif not (hypothesis is None or callable(hypothesis)):
         raise MasklabError(f"the hypothesis must be a name or a function, not {type(hypothesis).__name__}")
     if bit is not None and hypothesis != "bit":
-        raise MasklabError("--bit goes with the hypothesis bit")
+        raise MasklabError("`bit=` goes with the hypothesis bit")
     if callable(hypothesis):
         return Selection(["custom"], [hypothesis], moments)
     if not lascar and hypothesis in (None, "bits", "sliced"):
@@ -140,13 +145,11 @@ def ranker_for(
         same_place = np.argsort(target.before_key(np.arange(16, dtype=np.uint8)[None], ())[0])
         return Selection([name], [partial(_register_distance, target.sbox, same_place)], moments)
     models = {
-        "weight": [_WEIGHTS[target.sbox]],
-        "distance": [_WEIGHTS[target.sbox ^ np.arange(len(target.sbox))]],
+        "weight": [_HAMMING_WEIGHTS[target.sbox]],
+        "distance": [_HAMMING_WEIGHTS[target.sbox ^ np.arange(len(target.sbox))]],
         "bit": [bits[whole_number(bit or 0, "the bit", 0, len(bits) - 1)]],
         "bits": list(bits),
     }[name]
-    return (
-        Selection([name], [partial(_look_up, m) for m in models], moments)
-        if lascar
-        else Table([name], models[0])
-    )
+    if lascar:
+        return Selection([name], [partial(_look_up, model) for model in models], moments)
+    return Table([name], models[0])

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...core.arrays import Array, Bytes, Floats
 from ...core.errors import MasklabError
+from ...core.integers import ceil_div
 from ...core.traces.source import Batch, TraceSource
 from ..accumulators.class_sums import TILE, ClassSums, counts_of
 from ..passes.streaming import A, Streamer
@@ -18,7 +19,9 @@ from .pearson import Moments
 from .screened import Screened
 
 FEWEST_TRACES = 8
+#: Traces up to this size stay in memory between passes.
 _CACHE_BYTES = 128 << 20
+#: The most that one pass keeps in sums. Longer traces take several passes.
 _SUMS_BYTES = 84 << 20
 #: Batches are cut so that their columns take no more memory than this many values.
 _BATCH_VALUES = 2 << 20
@@ -27,7 +30,7 @@ _CENTRING_TRACES = 2048
 
 @dataclass(frozen=True)
 class Picker:
-    """Takes from a batch the rows of one class, if there are classes, and the `samples` of each.
+    """Takes from a batch the traces of one class, if there are classes, and the `samples` of each.
 
     Profiling takes the random class. An attack takes the one with a single key, and never sees that key.
     """
@@ -49,7 +52,7 @@ class Picker:
 
 
 class Usable(TraceSource):
-    """What is picked from a source, whose row numbers stay. If small, it stays in memory once read."""
+    """What is picked from a source, under the same indexes. If small, it stays in memory once read."""
 
     def __init__(self, source: TraceSource, samples: range, pick: Picker) -> None:
         self._source, self.samples, self.meta, self.stride = source, len(samples), source.meta, source.stride
@@ -75,23 +78,29 @@ class Usable(TraceSource):
                 yield batch
         if kept:
             if any(first < stop and start < last for first, last in list(self._cache)):
-                self._cache.clear()  # the rows are now shared among the jobs in another way
+                self._cache.clear()  # the traces are now divided among the jobs in another way
             self._cache[start, stop] = kept
 
 
 def group_of(source: TraceSource, profiling: bool = False) -> int:
-    return int(profiling or source.meta.get("plan") != "fixed-vs-random-key")
+    """The class to use: the random one, unless an attack needs the class whose key is fixed."""
+    if source.meta.get("plan") == "fixed-vs-random-key" and not profiling:
+        return 0
+    return 1
 
 
 class Feeder:
     """Gives an accumulator's `update` the columns of each batch, and what `values` makes of its data."""
 
     def __init__(self, make: Callable[[], Any], columns: Samples, values: Callable[[Batch], Array]) -> None:
-        self.sums, self._columns, self._values, self.traces = make(), columns, values, 0
+        self.sums = make()
+        self.traces = 0
+        self._columns = columns
+        self._values = values
 
     def add(self, batch: Batch) -> None:
-        values, step = self._values(batch), max(_BATCH_VALUES // len(self._columns), 64)
-        step = len(batch) if self._columns.each == 1 else step
+        values = self._values(batch)
+        step = len(batch) if self._columns.each == 1 else max(_BATCH_VALUES // len(self._columns), 64)
         for at in range(0, len(batch), step):
             self.sums.update(self._columns.take(batch.traces[at : at + step]), values[at : at + step])
         self.traces += len(batch)
@@ -102,11 +111,12 @@ class Feeder:
 
 
 def known_cells(target: AttackPoint, earlier: RoundKeys, batch: Batch) -> Bytes:
+    """Each S-box's input but for the next round key, indexed [trace, S-box]."""
     return target.before_key(target.blocks(batch), earlier)
 
 
 def output_bits(target: AttackPoint, key: bytes, number: int, blocks: Bytes) -> Array:
-    """Those of all S-boxes in one round, indexed [trace, bit]."""
+    """The output bits of all S-boxes in one round, indexed [trace, bit]."""
     return np.asarray(target.output_bits.T[target.sbox_inputs(key, blocks, number)]).reshape(len(blocks), -1)
 
 
@@ -127,14 +137,21 @@ class Measurements:
         profiling: bool = False,
         overused: Sequence[bytes] = (),
     ) -> None:
-        self.samples, self.target, self._streamer, self._given = samples, target, streamer, source
-        self._pick = Picker(target, samples, group_of(source, profiling), profiling, overused)
-        self._source, self.traces = Usable(source, samples, self._pick), 0
+        self.samples = samples
+        self.target = target
+        self._streamer = streamer
+        self._given = source
+        self._pick = Picker(
+            target, samples, group=group_of(source, profiling), profiling=profiling, overused=overused
+        )
+        self._source = Usable(source, samples, self._pick)
+        self.traces = 0
         batches = self._source.batches()
         if (first := next(batches, None)) is None:
             kind = "random class" if profiling else "class with one key and varying inputs"
             raise MasklabError(f"the {kind}, which this attack uses, is empty or holds only faulty traces")
-        self.first, self.boxes = first, known_cells(target, (), first.select(slice(1))).shape[1]
+        self.first = first
+        self.boxes = known_cells(target, (), first.select(slice(1))).shape[1]
         self.columns = Samples(range(len(samples)))
         if distance is not None:
             traces = first.traces
@@ -165,7 +182,8 @@ class Measurements:
         """The columns in pieces whose sums fit in memory, and the size of those sums."""
         most = max(_SUMS_BYTES // column_bytes // TILE * TILE // self.columns.each, 1)
         span = self.columns.span
-        width = -(-len(span) // -(-len(span) // most))
+        count = ceil_div(len(span), most)
+        width = ceil_div(len(span), count)
         for start in range(0, len(span), width):
             piece = replace(self.columns, span=span[start : start + width])
             yield piece, column_bytes * len(piece)
@@ -176,11 +194,13 @@ class Measurements:
         real = self.columns.each == 1 and (
             self.first.traces.dtype.kind == "f" or self.first.traces.itemsize > 2
         )
-        for piece, size in self.pieces(max((4 + 4 * real) * self.boxes * classes, 8192)):
+        sum_bytes = 8 if real else 4  # float64 or int32
+        for piece, size in self.pieces(max(sum_bytes * self.boxes * classes, 8192)):
             sums = self.feed(partial(ClassSums, classes), piece, values, size)
             if self.traces >= FEWEST_TRACES and (np.count_nonzero(counts_of(sums), axis=1) < 2).all():
                 raise MasklabError(
-                    "every trace has the same input; CPA needs the plan random, and for an AEAD --vary nonce"
+                    "every trace has the same input; CPA needs the plan random, "
+                    'and for an AEAD `vary="nonce"`'
                 )
             yield sums
             del sums

@@ -15,7 +15,12 @@ _BINS = 8192
 
 @dataclass(frozen=True)
 class KeyRank:
-    """The rank lies between the bounds. The best key has rank 1, and keys that tie count as better."""
+    """Bounds on the rank of a key. The best key has rank 1, and keys that tie count as better.
+
+    Attributes:
+        lower: The rank is at least this.
+        upper: The rank is at most this.
+    """
 
     lower: int
     upper: int
@@ -27,6 +32,7 @@ class KeyRank:
 
 
 def _costs(scores: Array) -> Floats:
+    """How far each guess's score lies below the best of its subkey."""
     scores = np.asarray(scores)
     if scores.ndim != 2 or not scores.size or scores.dtype.kind not in "iuf" or not np.isfinite(scores).all():
         raise MasklabError("the scores must be finite numbers, indexed [subkey, guess]")
@@ -37,12 +43,21 @@ def _costs(scores: Array) -> Floats:
 def key_rank(scores: Array, key: Array | bytes) -> KeyRank:
     """Bound a key's rank by convolving histograms (Glowacz, Grosso, Poussier, Schüth and Standaert).
 
-    `scores` are like log-likelihoods, indexed [subkey, guess]. `key` holds the true guess of each subkey.
+    Args:
+        scores: Numbers that add up across subkeys, like log-likelihoods, [subkey, guess]. Higher is better.
+        key: The true guess of each subkey.
+
+    Returns:
+        The bounds.
+
+    Raises:
+        MasklabError: If a score is not finite, or the key does not fit the scores or has over 1,000 bits.
 
     >>> key_rank(np.array([[3.0, 1.0], [0.0, 5.0]]), np.array([1, 1]))
     KeyRank(lower=2, upper=2)
     """
-    costs, true = _costs(scores), np.frombuffer(key, np.uint8) if isinstance(key, bytes) else np.asarray(key)
+    costs = _costs(scores)
+    true = np.frombuffer(key, np.uint8) if isinstance(key, bytes) else np.asarray(key)
     if (
         true.shape != costs.shape[:1]
         or true.dtype.kind not in "iu"
@@ -69,13 +84,26 @@ def key_rank(scores: Array, key: Array | bytes) -> KeyRank:
 
 
 def likeliest_keys(scores: Array, count: int) -> Array:
-    """The `count` keys with the highest sums of scores, best first, as guesses indexed [key, subkey].
+    """The keys with the highest sums of scores.
+
+    Args:
+        scores: Numbers that add up across subkeys, like log-likelihoods, [subkey, guess]. Higher is better.
+        count: How many keys to give, up to 2^22.
+
+    Returns:
+        Their guesses, [key, subkey], with the best key first.
+
+    Raises:
+        MasklabError: If a score is not finite, or the count is out of range.
 
     >>> likeliest_keys(np.array([[3.0, 1.0], [0.0, 5.0]]), 3).tolist()
     [[0, 1], [1, 1], [0, 0]]
     """
-    costs, count = _costs(scores), whole_number(count, "the number of keys", 1, MAX_KEYS)
-    totals, steps, small = np.zeros(1), [], np.min_scalar_type(costs.shape[1] - 1)
+    costs = _costs(scores)
+    count = whole_number(count, "the number of keys", 1, MAX_KEYS)
+    totals = np.zeros(1)
+    steps = []
+    small = np.min_scalar_type(costs.shape[1] - 1)
     for row in costs:
         guesses = np.argsort(row, kind="stable")[:count]
         # The ith best start and the jth best guess are no better than i * j - 1 other pairs.

@@ -15,15 +15,24 @@ from ..accumulators.correlation import inverse_deviation
 from .attack_point import AttackPoint
 
 METHODS = ("weight", "bits", "sliced")
-_FEWEST_POINTS, _MOST_POINTS, _DEVIATIONS, _STARTS = 8, 256, 4, 8
+#: The sliced method keeps the samples that stand so many deviations above noise, within these limits.
+_DEVIATIONS = 4
+_FEWEST_POINTS, _MOST_POINTS = 8, 256
+#: Its search for the guesses that agree best starts from this many S-boxes.
+_STARTS = 8
 #: The traces times r squared is twice a log-likelihood.
 _CORRELATION_SCATTER = 2.0
-_TAIL_GUESSES, _LEAST_LEAD = 64, 0.01
+#: So many of the best wrong guesses show the scale of the noise.
+_TAIL_GUESSES = 64
+#: A lead below this fraction of the best guess's height over the median counts as none.
+_LEAST_LEAD = 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
-    """`scores` is indexed [S-box, guess], and higher is better.
+    """The scores of one round key's guesses.
+
+    `scores` is indexed [S-box, guess], and higher is better.
 
     The sliced method knows the round key only up to one offset common to all S-boxes. `offsets` lists
     those, likeliest first, and `total` tells how well the S-boxes agreed.
@@ -34,13 +43,13 @@ class Ranking:
     total: float = 0.0
     #: Whether the scores are values of |r|. Other scores add up across S-boxes as they are.
     is_correlation: bool = False
-    #: By about how much chance alone parts two `likelihoods`, times the number of traces.
+    #: By about how much noise alone separates two `likelihoods`, times the number of traces.
     scatter: float = _CORRELATION_SCATTER
 
     def margins(self, traces: int, has_ghost_peaks: bool) -> Floats:
-        """How far each S-box's best guess leads the next, in units in which chance gives m with odds of e^-m.
+        """How far each S-box's best guess leads the next. Noise gives a margin m with probability e^-m.
 
-        The wrong guesses show what chance does, however the traces were made. Where some are ghosts of the
+        The wrong guesses show what noise does, however the traces were made. Where some are ghosts of the
         right one, theory must do.
         """
         scores = np.sort(self.likelihoods, axis=1)
@@ -71,7 +80,7 @@ class Scorer:
         self._guesses, self._traces = target.guesses, counts[0].sum()
         self._signs: Floats = hadamard(len(target.sbox), float)
         self._wanted = np.array([parity.bit_count() >= 2 for parity in range(len(target.sbox))])
-        # Model 0 is the weight of the S-box's output, and the others are its bits or their parities.
+        # Model 0 is the Hamming weight of the S-box's output, and the others are its bits or their parities.
         models = np.vstack([target.output_bits.sum(axis=0), target.output_parities]).astype(float)
         spectra = models @ self._signs * self._wanted / len(self._signs)
         self._spectra = spectra.astype(np.float32)
@@ -101,7 +110,7 @@ class Scorer:
 
     @property
     def _significant(self) -> float:
-        """Under chance, a sample's energy is chi-squared, with a degree of freedom for each correlation."""
+        """With no leak, a sample's energy is chi-squared, with a degree of freedom for each correlation."""
         freedom = np.count_nonzero(self._parity_scale)
         return float(freedom + _DEVIATIONS * np.sqrt(2 * freedom))
 
@@ -117,8 +126,8 @@ class Scorer:
         return peaks
 
     def rankings(self) -> dict[str, Ranking]:
-        """`weight` is the largest |r| with the output's weight, as suits a table look-up. `bits` sums each
-        output bit's largest r squared. `sliced` compares the S-boxes with one another."""
+        """`weight` is the largest |r| with the output's Hamming weight, as suits a table look-up. `bits` sums
+        each output bit's largest r squared. `sliced` compares the S-boxes with one another."""
         bits = (self._peaks[:, 1:] ** 2).sum(axis=1)
         return {
             "weight": Ranking(self._peaks[:, 0], is_correlation=True),

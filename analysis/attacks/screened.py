@@ -42,7 +42,7 @@ def _everything(batch: Batch) -> Batch:
 
 
 class Screened(View):
-    """Row numbers stay those of the source, so its batches may be short, or empty."""
+    """The traces that pass the health check. They keep their indexes, so batches may be short or empty."""
 
     def __init__(self, source: TraceSource, samples: range, claim: Claim) -> None:
         super().__init__(source)

@@ -13,20 +13,26 @@ from .measurements import Measurements
 from .ranks import likeliest_keys
 from .scoring import Ranking
 from .second_look import second_look
-from .support import FALSE_SUPPORT, beats_rivals, chance
+from .support import FALSE_SUPPORT, beats_rivals, noise_ceiling
 
-_TRIED_OFFSETS, KNOWN_PAIRS = 4, 3
+#: The sliced method's likeliest offsets that are tried.
+_TRIED_OFFSETS = 4
+#: A key is tried on this many inputs and outputs, in case one is corrupt.
+KNOWN_PAIRS = 3
 _KEYS_AT_ONCE = 1 << 14
 #: The margin that each part of a key needs before the key is believed. Any one part that passes the second
 #: has fallen, and since there are many parts and methods, that takes more.
 CLEAR, EXPOSED = 10.0, 16.0
-#: An S-box that leaks nothing seldom scores such a share of what the others do, so then less margin will do.
+#: An S-box that leaks nothing seldom reaches this fraction of the others' scores, so less margin will do.
 _COMPARABLE, _CLEAR_IF_COMPARABLE = 0.6, 6.5
+#: With at least this margin, a part gets a second look.
 _WORTH_A_LOOK = 3.0
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
+    """A master key, and the method that found it."""
+
     key: bytes
     method: str
     #: Whether the traces alone leave no doubt about any part of it.
@@ -34,7 +40,7 @@ class Candidate:
 
 
 def known_pairs(batch: Batch, column: str) -> list[Batch]:
-    """A few rows, each alone. They lie apart, and have more than zeros in the `column` if any has."""
+    """A few traces, each alone. They lie apart, and have more than zeros in the `column` if any has."""
     rows = np.flatnonzero(batch.columns()[column].any(axis=1))
     rows = rows if len(rows) else np.arange(len(batch))
     chosen = np.unique(rows[np.linspace(0, len(rows) - 1, KNOWN_PAIRS).astype(int)])
@@ -42,7 +48,7 @@ def known_pairs(batch: Batch, column: str) -> list[Batch]:
 
 
 class Search:
-    """A ranking is worked out once."""
+    """The search for a master key on one range of samples. Each ranking is worked out only once."""
 
     def __init__(self, measurements: Measurements, ranker: Ranker) -> None:
         self.measurements, self._target, self._ranker = measurements, measurements.target, ranker
@@ -71,7 +77,7 @@ class Search:
         return rankings, chosen
 
     def _keys(self, method: str, count: int, offsets: int | None) -> Iterator[Bytes]:
-        """About `count` master keys, likeliest first, shared among that many offsets of the last stage."""
+        """About `count` master keys, likeliest first, divided among that many offsets of the last stage."""
         rankings, chosen = self._stages(method)
         last = rankings[-1].offsets[:offsets]
         scores = np.vstack([ranking.likelihoods for ranking in rankings])
@@ -79,14 +85,18 @@ class Search:
         shifts = np.repeat([[*chosen, offset] for offset in last], self.measurements.boxes, axis=1).astype(
             np.uint8
         )
-        for at in range(0, len(guesses), step := max(_KEYS_AT_ONCE // len(last), 1)):
+        step = max(_KEYS_AT_ONCE // len(last), 1)
+        for at in range(0, len(guesses), step):
             cells = self._target.guesses[guesses[at : at + step], None] ^ shifts.T
             yield self._target.master_keys(cells.transpose(0, 2, 1).reshape(-1, len(scores)))
 
     def with_known_pair(self, budget: int) -> Candidate | None:
         """The key that fits. Every method's best comes before any method's `budget` of near misses."""
         pairs, methods = known_pairs(self.measurements.first, self._target.ends[1]), self._ranker.methods
-        for count, offsets in ((1, None), (budget, _TRIED_OFFSETS))[: 1 + (budget > 1)]:
+        attempts: list[tuple[int, int | None]] = [(1, None)]
+        if budget > 1:
+            attempts.append((budget, _TRIED_OFFSETS))
+        for count, offsets in attempts:
             for method in methods:
                 for keys in self._keys(method, count, offsets):
                     for pair in pairs:  # one corrupt output does no harm
@@ -146,7 +156,10 @@ class Search:
         return candidates[int(peaks.reshape(len(candidates), -1).sum(axis=1).argmax())]
 
     def best_guess(self, thorough: bool) -> Candidate:
-        """Unless `thorough`, no further pass is made where no part of any key stands out."""
+        """The likeliest key, and whether the traces support it.
+
+        Unless `thorough`, no further pass is made where no part of any key stands out.
+        """
         methods, best = self._ranker.methods, self._best_method()
         candidates = [
             Candidate(key.tobytes(), method)
@@ -159,9 +172,11 @@ class Search:
         if not (thorough or stands_out):
             return candidates[0]
         # Only the right key predicts a round in which every bit depends on the whole key.
-        curves = self.measurements.explained([(one.key, self._target.mixed_round) for one in candidates])
+        curves = self.measurements.explained(
+            [(candidate.key, self._target.mixed_round) for candidate in candidates]
+        )
         index, sample = map(int, np.unravel_index(curves.argmax(), curves.shape))
-        if (peak := float(curves.max())) > chance(self.measurements, FALSE_SUPPORT / len(candidates)):
+        if (peak := float(curves.max())) > noise_ceiling(self.measurements, FALSE_SUPPORT / len(candidates)):
             leader = candidates[index]
             rankings = self._stages(leader.method)[0]
             if beats_rivals(self.measurements, leader.key, rankings, sample, peak):

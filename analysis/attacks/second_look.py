@@ -39,9 +39,7 @@ def second_look(measurements: Measurements, earlier: RoundKeys, box: int) -> Ran
     """For one S-box, at first order: the multiple correlation of each guess with its two samples."""
     r = _correlations(measurements, partial(_weights, measurements.target, earlier, box))
     best = np.abs(r).argmax(axis=1)
-    first, shared = (
-        np.take_along_axis(r, best[:, None], axis=1),
-        _correlations(measurements, partial(_samples, best)),
-    )
+    first = np.take_along_axis(r, best[:, None], axis=1)
+    shared = _correlations(measurements, partial(_samples, best))
     added = (r - first * shared) ** 2 / np.where(shared**2 < _SAME_SAMPLE, 1 - shared**2, np.inf)
     return Ranking(np.sqrt(first[:, 0] ** 2 + added.max(axis=1))[None], is_correlation=True)

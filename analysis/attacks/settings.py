@@ -22,7 +22,10 @@ from .templates import Templates
 _FIRST_SAMPLES, _FIRST_PAIRED_SAMPLES, _GROWTH = 4096, 256, 4
 DISTANCE, POINTS = 32, 32
 _MOST_DISTANCE, _MOST_POINTS = 4096, 512
-_OVERUSED_SHARE, _OVERUSED_TRACES, _FEWEST_VARYING = 0.05, 4, 16
+#: A block is overused if it makes up this fraction and this number of the traces,
+_OVERUSED_FRACTION, _OVERUSED_TRACES = 0.05, 4
+#: while this many other blocks occur only once.
+_FEWEST_VARYING = 16
 
 
 def _overused(blocks: Bytes) -> list[bytes]:
@@ -30,11 +33,13 @@ def _overused(blocks: Bytes) -> list[bytes]:
     counts = Counter(block.tobytes() for block in blocks)
     if sum(count == 1 for count in counts.values()) < _FEWEST_VARYING:
         return []
-    least = max(_OVERUSED_SHARE * len(blocks), _OVERUSED_TRACES)
+    least = max(_OVERUSED_FRACTION * len(blocks), _OVERUSED_TRACES)
     return [block for block, count in counts.most_common() if count >= least]
 
 
 class AttackSettings:
+    """The checked arguments of an attack, with what a first glance at its traces shows."""
+
     def __init__(
         self,
         traces: TraceSource,
@@ -48,15 +53,16 @@ class AttackSettings:
         decrypt, known = decrypts(source), cipher_of(source, cipher)
         self.target = AttackPoint.of(known, decrypt=decrypt)
         backwards = decrypt and self.target.block is known
-        if backwards if round is None else choose(str(round), ("first", "last"), "round to attack") == "last":
-            self.target = AttackPoint.of(known, True, decrypt)
+        last = backwards
+        if round is not None:
+            last = choose(str(round), ("first", "last"), "round to attack") == "last"
+        if last:
+            self.target = AttackPoint.of(known, last=True, decrypt=decrypt)
         self._from_the_end = self.target.last != backwards
-        self.samples, self.order = (
-            parse_samples(samples, source.samples),
-            whole_number(order, "the order of CPA", 1, 2),
-        )
+        self.samples = parse_samples(samples, source.samples)
+        self.order = whole_number(order, "the order of CPA", 1, 2)
         if distance is not None and self.order == 1:
-            raise MasklabError("--distance goes with --order 2")
+            raise MasklabError("`distance=` goes with `order=2`")
         self._distance = None
         if self.order == 2:
             self._distance = whole_number(
@@ -74,7 +80,7 @@ class AttackSettings:
         self.overused = _overused(self.target.blocks(pilot))
         if self.overused:
             self.notes.append(f"Many traces share the block {self.overused[0].hex()}, and are left out.")
-        self.ranker: Ranker = ranker_for(None, None, self.target, False)
+        self.ranker: Ranker = ranker_for(hypothesis=None, bit=None, target=self.target, lascar=False)
 
     def use_hypothesis(
         self, hypothesis: str | SelectionFunction | None, bit: int | None, lascar: bool
@@ -128,13 +134,16 @@ class AttackSettings:
         return Search(measurements, self.ranker)
 
     def subtract_levels(self) -> bool:
-        """Returns whether there was a need. Templates hold the level of their profile, so it must stay."""
+        """Subtract each trace's DC level from now on if it wanders, and return whether it does.
+
+        Templates hold the level of their profile, so with them it must stay.
+        """
         if self.profile is not None or not self.source.subtract_levels():
             return False
         self.notes.append("Each trace's DC level was subtracted.")
         return True
 
     def health(self, has_key: bool) -> list[Fault]:
-        """It is known once a pass has been made."""
+        """The faults of the traces and of any profile. They are known once a pass has been made."""
         of_profile = self.profile.faults(has_key) if self.profile is not None else []
         return [*self.source.faults(has_key), *(fault.found_in("the profile") for fault in of_profile)]

@@ -18,13 +18,13 @@ from .scoring import Ranking
 #: The probability with which a wrong key may seem to predict a later round.
 FALSE_SUPPORT = 1e-6
 _RIVALS_PER_PART = 3
-#: A key must lead its rivals by this share of what chance could add, and by so many times their scatter.
-_LEAD_OF_CHANCE, _LEAD_OF_SCATTER = 0.5, 5.0
-#: Rivals are compared on as many traces as would put the key this many times above chance.
+#: A key must lead its rivals by this fraction of what noise could add, and by so many times their scatter.
+_LEAD_OF_NOISE, _LEAD_OF_SCATTER = 0.5, 5.0
+#: Rivals are compared on as many traces as would put the key this many times above the noise.
 _AMPLE, _AMPLE_TRACES = 8, 2000
 
 
-def chance(measurements: Measurements, probability: float, traces: int | None = None) -> float:
+def noise_ceiling(measurements: Measurements, probability: float, traces: int | None = None) -> float:
     """What the explained variance passes in any column with that probability, if the key is wrong."""
     quantile = special.chdtri(measurements.predicted_bits, probability / len(measurements.columns))
     return float(quantile / max((traces or measurements.traces) - 1, 1))
@@ -59,14 +59,14 @@ def beats_rivals(
 ) -> bool:
     """Whether `key` predicts the later round, at that sample, far better than any key next to it.
 
-    That it beats chance is not enough. A key with one wrong part still predicts some of a light cipher's
-    state, and where inputs repeat, any key predicts something.
+    Passing the noise ceiling is not enough. A key with one wrong part still predicts some of a light
+    cipher's state, and where inputs repeat, any key predicts something.
     """
     target = measurements.target
     columns = replace(measurements.columns, span=range(sample, sample + 1))
     gathered = measurements.reduce(partial(_Gathered, target, columns))
     values, blocks = map(np.concatenate, zip(*gathered.parts, strict=True))
-    needed = _AMPLE * chance(measurements, FALSE_SUPPORT) / explained * len(values)
+    needed = _AMPLE * noise_ceiling(measurements, FALSE_SUPPORT) / explained * len(values)
     step = max(int(len(values) / max(needed, _AMPLE_TRACES)), 1)
     values, blocks = values[::step], blocks[::step]
 
@@ -76,6 +76,8 @@ def beats_rivals(
         return float(np.square(moments.result()).sum(axis=0).max())
 
     others = np.array([fit(rival.tobytes()) for rival in _rivals(target, key, rankings)])
-    by_chance = chance(measurements, FALSE_SUPPORT, len(values)) - measurements.predicted_bits / len(values)
+    by_noise = noise_ceiling(measurements, FALSE_SUPPORT, len(values)) - measurements.predicted_bits / len(
+        values
+    )
     scatter = np.median(np.abs(others - np.median(others)))
-    return bool(fit(key) - others.max() > max(_LEAD_OF_CHANCE * by_chance, _LEAD_OF_SCATTER * scatter))
+    return bool(fit(key) - others.max() > max(_LEAD_OF_NOISE * by_noise, _LEAD_OF_SCATTER * scatter))

@@ -17,7 +17,7 @@ from .scoring import Ranking
 
 #: Each class needs about this many profiling traces.
 _TRACES_PER_CLASS = 4
-#: Added to the noise, as a share of each point's variance, so that noise-free traces can be inverted.
+#: Added to the noise, as a fraction of each point's variance, so that noise-free traces can be inverted.
 _RIDGE = 1e-6
 
 
@@ -33,10 +33,8 @@ class _Profile:
     def __init__(self, target: AttackPoint, number: int, points: Array, centre: Floats) -> None:
         self._cells, self._points, self._centre = partial(_true_cells, target, number), points, centre
         boxes, size = points.shape
-        self.products, self.sums = (
-            np.zeros((boxes, size, size)),
-            np.zeros((boxes, len(target.sbox), size + 1)),
-        )
+        self.products = np.zeros((boxes, size, size))
+        self.sums = np.zeros((boxes, len(target.sbox), size + 1))  # the last column counts the traces
 
     def add(self, batch: Batch) -> None:
         for box, cells in enumerate(self._cells(batch).T):
@@ -68,13 +66,15 @@ class _Template:
         strengths, axes = linalg.eigh(between, total - between + ridge)
         # Noise alone gives strengths up to the edge of Marchenko and Pastur's law.
         freedom = np.count_nonzero(counts) - 1
-        chance = (np.sqrt(freedom) + np.sqrt(len(points))) ** 2 / max(count - freedom, 1)
-        axes = axes[:, -max(int(np.count_nonzero(strengths > chance)), 1) :]
+        noise_edge = (np.sqrt(freedom) + np.sqrt(len(points))) ** 2 / max(count - freedom, 1)
+        axes = axes[:, -max(int(np.count_nonzero(strengths > noise_edge)), 1) :]
         projected = means @ axes
         return cls(points, centre[points] + mean, axes @ projected.T, -(projected**2).sum(axis=1) / 2)
 
 
 class _Match:
+    """Adds up each guess's log-likelihood under the templates, indexed [S-box, guess]."""
+
     def __init__(self, target: AttackPoint, earlier: RoundKeys, templates: list[_Template]) -> None:
         self._target, self._earlier, self._templates = target, earlier, templates
         self.scores, self.traces = np.zeros((len(templates), len(target.guesses))), 0
@@ -82,12 +82,10 @@ class _Match:
     def add(self, batch: Batch) -> None:
         known = known_cells(self._target, self._earlier, batch)
         for scores, cells, template in zip(self.scores, known.T, self._templates, strict=True):
-            likelihoods = (
-                batch.traces[:, template.points] - template.mean
-            ) @ template.weights + template.biases
-            scores += np.take_along_axis(likelihoods, cells[:, None] ^ self._target.guesses, axis=1).sum(
-                axis=0
-            )
+            centred = batch.traces[:, template.points] - template.mean
+            likelihoods = centred @ template.weights + template.biases
+            guessed = cells[:, None] ^ self._target.guesses
+            scores += np.take_along_axis(likelihoods, guessed, axis=1).sum(axis=0)
         self.traces += len(batch)
 
     def merge(self, other: "_Match") -> None:
@@ -114,10 +112,8 @@ class Templates:
                 for sums in profile.class_sums(partial(_true_cells, target, number))
             ]
         )
-        points, centre = (
-            np.argsort(-snr, axis=1, kind="stable")[:, :count],
-            profile.first.traces[0].astype(float),
-        )
+        points = np.argsort(-snr, axis=1, kind="stable")[:, :count]
+        centre = profile.first.traces[0].astype(float)
         if profile.traces < (least := _TRACES_PER_CLASS * len(target.sbox) + points.shape[1]):
             raise MasklabError(f"templates need at least {least:,} profiling traces, not {profile.traces:,}")
         sums = profile.reduce(partial(_Profile, target, number, points, centre))

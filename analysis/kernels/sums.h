@@ -7,7 +7,7 @@
 
 #include "paths.h"
 
-/* A cell is one class in one half of the rows. */
+/* A cell is one class in one half of the traces. A row is one trace, and a column one sample. */
 #define CELLS 4
 #define MAX_POWER 8
 /* The most rows that one call of add_columns() takes. */

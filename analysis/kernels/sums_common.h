@@ -1,7 +1,7 @@
 /*
  * The loops. The file that includes this defines TARGET, KERNELS, and the vectors Words (uint16)
- * and Doubles with their operations. Every path adds in the same order. Power sums of whole numbers
- * are exact while they stay under 2^53.
+ * and Doubles with their operations. Every SIMD level adds in the same order. Power sums of whole
+ * numbers are exact while they stay under 2^53.
  */
 #include <string.h>
 
@@ -15,6 +15,7 @@
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif
 
+/* One field of a cell's totals, for all columns. See Sums. */
 TARGET ALWAYS_INLINE double *field(const Sums *s, int cell, int number)
 {
     return s->totals + (size_t)(cell * (s->powers + 2) + number) * s->columns;
@@ -45,7 +46,7 @@ TARGET ALWAYS_INLINE size_t at_most(size_t count, size_t limit)
     return count < limit ? count : limit;
 }
 
-/* Of a whole number. */
+/* The bytes in a sample whose type is a whole number. */
 TARGET ALWAYS_INLINE size_t size_of(SampleType type)
 {
     return type == TYPE_INT16 || type == TYPE_UINT16 ? 2 : 1;

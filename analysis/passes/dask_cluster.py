@@ -1,4 +1,4 @@
-"""Accumulating ranges of rows on Dask workers. Dask gives a dead worker's ranges to the others."""
+"""Accumulating chunks of traces on Dask workers. Dask gives a dead worker's chunks to the others."""
 
 import logging
 import warnings
@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any, TypeAlias
 
+from ...core.activity import activity
 from ...core.errors import MasklabError, install_extra
 from ...core.traces.read_ahead import choose_jobs
 from ...core.traces.source import TraceSource
@@ -31,16 +32,16 @@ def _accumulate(source: TraceSource, make: Callable[[], Any], start: int, stop: 
 
 
 class Cluster:
-    """A connection, which closes only what it opened."""
+    """A connection to a Dask cluster, which closes only what it opened."""
 
     def __init__(self, scheduler: Scheduler, jobs: int | None) -> None:
         try:
             import distributed
         except ImportError:
-            raise MasklabError(f"--scheduler needs Dask; {install_extra('cluster')}") from None
+            raise MasklabError(f"`scheduler=` needs Dask; {install_extra('cluster')}") from None
         self._dask: Any = distributed
         self._sent: tuple[TraceSource | None, Any] = None, None
-        with ExitStack() as opened:
+        with ExitStack() as opened, activity("Connecting to the Dask cluster"):
             self._client = self._connect(scheduler, jobs, opened)
             self._require_workers()
             self._opened = opened.pop_all()
@@ -81,15 +82,15 @@ class Cluster:
     def tasks(self) -> int:
         return _TASKS_PER_THREAD * max(sum(self._client.nthreads().values()), 1)
 
-    def map(self, source: TraceSource, make: Callable[[], Any], shares: Sequence[range]) -> Iterator[Any]:
-        """The accumulator of each share, in order."""
+    def map(self, source: TraceSource, make: Callable[[], Any], chunks: Sequence[range]) -> Iterator[Any]:
+        """The accumulator of each chunk, in order."""
         submit = self._client.submit
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             if self._sent[0] is not source:  # as a task's result, unlike scattered data, it survives a death
                 self._sent = source, submit(_same, source, pure=False)
             futures = deque(
-                submit(_accumulate, self._sent[1], make, rows.start, rows.stop, pure=False) for rows in shares
+                submit(_accumulate, self._sent[1], make, rows.start, rows.stop, pure=False) for rows in chunks
             )
         while futures:
             yield self._result(futures.popleft())
@@ -102,5 +103,5 @@ class Cluster:
                 self._require_workers()
             except self._dask.KilledWorker:
                 raise MasklabError(
-                    "the same rows killed several Dask workers; give them more memory, or narrow --samples"
+                    "the same rows killed several Dask workers; give them more memory, or narrow `samples=`"
                 ) from None

@@ -3,10 +3,12 @@
 import importlib
 import logging
 import sys
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
+from ...core.activity import activity
 from ...core.arrays import Array, Floats
 from ...core.errors import MasklabError, install_extra
 from ...core.parsing import choose
@@ -25,10 +27,14 @@ _FIELDS = {
 
 
 def import_lascar() -> Any:
-    """Importing lascar makes NumPy prompt on standard input at a division by zero. That is undone here."""
+    """The lascar module.
+
+    Importing lascar makes NumPy prompt on standard input at a division by zero. That is undone here.
+    """
     modes, handler, fresh = np.geterr(), np.geterrcall(), "lascar" not in sys.modules
     try:
-        lascar = importlib.import_module("lascar")
+        with activity("Loading lascar") if fresh else nullcontext():
+            lascar = importlib.import_module("lascar")
     except ImportError as error:
         raise MasklabError(f"lascar cannot be imported ({error}); {install_extra('lascar')}") from None
     finally:
@@ -43,7 +49,7 @@ def uses_lascar(engine: str, scheduler: Scheduler, jobs: int | None) -> bool:
     if choose(engine, ("masklab", "lascar"), "engine") == "masklab":
         return False
     if scheduler is not None or jobs not in (None, 1):
-        raise MasklabError("lascar's engines cannot be merged, so they take neither --scheduler nor --jobs")
+        raise MasklabError("lascar's engines cannot be merged, so they take neither `scheduler=` nor `jobs=`")
     import_lascar()
     return True
 
@@ -64,6 +70,15 @@ def to_lascar(traces: TraceSource) -> Any:
 
     Leakages are float64, since lascar squares them in their own type. Each value has the field `row`, and
     those of `plaintext`, `ciphertext`, `key`, `group`, `nonce`, `ad` and `lengths` that the traces hold.
+
+    Args:
+        traces: Any source.
+
+    Returns:
+        A `lascar.AbstractContainer`.
+
+    Raises:
+        MasklabError: If lascar is not installed.
     """
     source, lascar = require_source(traces), import_lascar()
 

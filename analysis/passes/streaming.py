@@ -1,5 +1,7 @@
-"""Passes over a source, shared among threads or a cluster. The engine and the kernels release the
-interpreter lock."""
+"""Passes over a source, cut into chunks for threads or for a cluster.
+
+Threads run in parallel because the engine and the kernels release the interpreter lock.
+"""
 
 from __future__ import annotations
 
@@ -10,15 +12,17 @@ from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
 from ...core.errors import MasklabError
-from ...core.traces.read_ahead import choose_jobs
+from ...core.integers import ceil_div, round_up
+from ...core.traces.read_ahead import SHORTEST_CHUNK, choose_jobs
 from ...core.traces.source import Batch, Progress, TraceSource
 from .dask_cluster import Cluster, Scheduler
 
-_SHORTEST_SHARE = 1024
 _FIRST_CHECKPOINT = 32
 
 
 class Accumulator(Protocol):
+    """Statistics that take batches, and that can take in others of their kind."""
+
     def add(self, batch: Batch) -> None: ...
 
     def merge(self, other: Any) -> None: ...
@@ -36,7 +40,8 @@ def require_source(traces: object) -> TraceSource:
 
 
 def _granule(source: TraceSource) -> int:
-    return source.stride * -(-_SHORTEST_SHARE // source.stride)
+    """Every chunk but the last is a multiple of this many traces."""
+    return round_up(SHORTEST_CHUNK, source.stride)
 
 
 def checkpoints(source: TraceSource, earlier: int) -> list[int]:
@@ -46,10 +51,11 @@ def checkpoints(source: TraceSource, earlier: int) -> list[int]:
     return sorted({*counts, len(source)})
 
 
-def _shares(source: TraceSource, rows: range, parts: int) -> list[range]:
+def _chunks(source: TraceSource, rows: range, parts: int) -> list[range]:
+    """The range cut into at most `parts` chunks."""
     granule = _granule(source)
-    share = granule * -(-len(rows) // (granule * parts))
-    return [rows[start : start + share] for start in range(0, len(rows), share)]
+    size = granule * ceil_div(len(rows), granule * parts)
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 class Streamer:
@@ -58,9 +64,12 @@ class Streamer:
     def __init__(
         self, jobs: int | None, progress: Progress | None, expected: int, scheduler: Scheduler = None
     ) -> None:
-        choose_jobs(jobs, 0)
-        self._jobs, self._cluster = jobs, None if scheduler is None else Cluster(scheduler, jobs)
-        self._progress, self._done, self._expected = progress, 0, expected
+        choose_jobs(jobs, 0)  # refuses a wrong number before any work
+        self._jobs = jobs
+        self._cluster = None if scheduler is None else Cluster(scheduler, jobs)
+        self._progress = progress
+        self._done = 0
+        self._expected = expected
         self._lock = threading.Lock()
 
     def __enter__(self) -> Streamer:
@@ -77,17 +86,17 @@ class Streamer:
                 self._progress(self._done, max(self._expected, self._done))
 
     def reduce(self, source: TraceSource, make: Callable[[], A], job_bytes: int = 0) -> A:
-        """Feed each range of rows to an accumulator of its own, and merge them in order."""
+        """Feed each chunk of traces to an accumulator of its own, and merge them in order."""
         self._expected = max(self._expected, self._done + len(source))
         return self._extend(make(), source, range(len(source)), make, job_bytes)
 
     def scan(
         self, source: TraceSource, make: Callable[[], A], counts: Sequence[int], job_bytes: int = 0
     ) -> Iterator[A]:
-        """One pass that yields the one growing accumulator after each of the rising `counts` of rows."""
+        """One pass that yields the one growing accumulator after each of the rising `counts` of traces."""
         self._expected = max(self._expected, self._done + counts[-1])
         total, done = make(), 0
-        # A simulation makes a whole stride at once, so the counts within the first share it.
+        # A simulation makes a whole stride at once, so the counts within the first use the same one.
         early = [count for count in counts if count <= _granule(source)]
         for batch in source.batches(0, max(early, default=0)):
             while len(batch):
@@ -106,28 +115,28 @@ class Streamer:
 
     def _extend(self, total: A, source: TraceSource, rows: range, make: Callable[[], A], job_bytes: int) -> A:
         if self._cluster:
-            shares = _shares(source, rows, self._cluster.tasks)
-            for share, part in zip(shares, self._cluster.map(source, make, shares), strict=True):
+            chunks = _chunks(source, rows, self._cluster.tasks)
+            for chunk, part in zip(chunks, self._cluster.map(source, make, chunks), strict=True):
                 total.merge(part)
-                self.advance(len(share))
+                self.advance(len(chunk))
             return total
         stop = threading.Event()
 
-        def work(share: range) -> A:
-            accumulator = total if share.start == rows.start else make()
-            for batch in source.batches(share.start, share.stop):
+        def work(chunk: range) -> A:
+            accumulator = total if chunk.start == rows.start else make()
+            for batch in source.batches(chunk.start, chunk.stop):
                 if stop.is_set():
                     break
                 accumulator.add(batch)
                 self.advance(len(batch))
             return accumulator
 
-        shares = _shares(source, rows, choose_jobs(self._jobs, job_bytes))
-        if len(shares) == 1:
+        chunks = _chunks(source, rows, choose_jobs(self._jobs, job_bytes))
+        if len(chunks) == 1:
             return work(rows)
-        with ThreadPoolExecutor(len(shares)) as pool:
+        with ThreadPoolExecutor(len(chunks)) as pool:
             try:
-                futures = [pool.submit(work, share) for share in shares]
+                futures = [pool.submit(work, chunk) for chunk in chunks]
                 wait(futures, return_when=FIRST_EXCEPTION)
             finally:
                 stop.set()

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ...core.arrays import Array
+from ...core.text import counted
 from .common import (
     BLUE,
     GREEN,
@@ -74,11 +75,9 @@ def rank_figure(result: RankCurves, file: str | os.PathLike[str] | None) -> Figu
     entropy.fill_between(counts, lower, upper, color=BLUE, alpha=0.3, linewidth=0)
     entropy.plot(counts, middle, "o-", color=BLUE, markersize=3, linewidth=1, clip_on=False)
     entropy.set_ylim(0, 1.05 * max(8, *upper))
-    entropy.set_ylabel(f"Guessing entropy, bits{' (conditional)' * result.conditional}")
+    entropy.set_ylabel("Guessing entropy, bits" + (" (conditional)" if result.conditional else ""))
     success.plot(counts, rate, "o-", color=GREEN, markersize=3, linewidth=1)
-    success.set(
-        ylim=(-0.03, 1.03), ylabel=f"Success rate of {result.repeats} attack{'s' * (result.repeats > 1)}"
-    )
+    success.set(ylim=(-0.03, 1.03), ylabel=f"Success rate of {counted(result.repeats, 'attack')}")
     for axes in (entropy, success):
         count_axis(axes, counts)
     subject = heading(result.title, result.model and f"model {result.model}", f"method {result.method}")

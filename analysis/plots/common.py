@@ -14,6 +14,7 @@ from matplotlib.ticker import FuncFormatter
 
 from ...core.arrays import Array
 from ...core.errors import MasklabError
+from ...core.integers import ceil_div
 from ...core.traces.metadata import count_traces, title_of
 from ...core.traces.source import TraceSource
 from .fields import Curves
@@ -22,6 +23,7 @@ from .fields import Curves
 BLUE, VERMILION, GREEN, PURPLE, GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#666666"
 PLAIN = FuncFormatter(lambda value, _: f"{value:,.0f}")
 MOST_POINTS = 600
+_MOST_TICKS = 4
 
 R = TypeVar("R")
 
@@ -79,7 +81,7 @@ def grid(
 def count_axis(axes: Axes, counts: Sequence[int]) -> None:
     axes.set_xscale("log")
     axes.set_xlim(counts[0] / 1.3, counts[-1] * 1.3)
-    axes.set_xticks(counts[::-1][:: -(-len(counts) // 4)], minor=False)
+    axes.set_xticks(counts[:: -ceil_div(len(counts), _MOST_TICKS)], minor=False)
     axes.set_xticks([], minor=True)
     axes.xaxis.set_major_formatter(PLAIN)
     axes.set_xlabel("Traces")
@@ -87,11 +89,12 @@ def count_axis(axes: Axes, counts: Sequence[int]) -> None:
 
 def envelope(values: Array, first: int) -> tuple[Array, Array]:
     """The start and the peak of each of a limited number of stretches, so that no peak is lost."""
-    starts = np.arange(0, len(values), -(-len(values) // MOST_POINTS))
+    starts = np.arange(0, len(values), ceil_div(len(values), MOST_POINTS))
     return first + starts, np.maximum.reduceat(values, starts)
 
 
 def frame(axes: Axes, title: str, span: range, rounds: Sequence[tuple[int, int]]) -> None:
+    """Add the title, the axis of samples, the legend, and a mark where each round starts."""
     axes.set_title(title, loc="left", fontsize=10, parse_math=False, y=1, pad=16 if rounds else 6)
     axes.set_xlabel("Sample")
     axes.set_xlim(span.start - 0.5, span.stop - 0.5)
@@ -105,7 +108,7 @@ def frame(axes: Axes, title: str, span: range, rounds: Sequence[tuple[int, int]]
         if at - labelled >= len(span) / 12:
             text, align = (f"round {number}", "left") if labelled < 0 else (str(number), "center")
             axes.text(at, 1.03, text, transform=above, ha=align, fontsize=7, color=GREY, in_layout=False)
-            labelled = at + len(span) / 40 * (labelled < 0)
+            labelled = at + len(span) / 40 if labelled < 0 else at  # the first label is wider
 
 
 def heading(*parts: str | None) -> str:

@@ -77,9 +77,9 @@ def _draw_pairs(axes: Axes, result: TestCurves) -> None:
 
 
 def _draw_snr(axes: Axes, result: SnrCurves) -> None:
+    label = f"each of {len(result.snr)} cells" if len(result.snr) > 1 else "SNR"
     for cell, curve in enumerate(result.snr):
-        label = None if cell else f"each of {len(result.snr)} cells" if len(result.snr) > 1 else "SNR"
-        axes.plot(*envelope(curve, result.first_sample), linewidth=0.7, label=label)
+        axes.plot(*envelope(curve, result.first_sample), linewidth=0.7, label=None if cell else label)
     axes.axhline(result.floor, color="black", linestyle="--", linewidth=1, label="mean with no leak")
     axes.set_ylim(0, 1.25 * max(result.max_snr, result.floor))
     axes.set_ylabel("SNR")

@@ -21,7 +21,7 @@ def detect(data: bytes, name: str) -> charset_normalizer.CharsetMatch:
         data, cp_isolation=_ENCODINGS, threshold=_NOISE_THRESHOLD, preemptive_behaviour=False
     ).best()
     if match is None:
-        raise MasklabError(f"{name} is damaged, or is no text file; save it as UTF-8")
+        raise MasklabError(f"{name} is not text, or is damaged; save it as UTF-8")
     return match
 
 

@@ -12,6 +12,7 @@ from ..arrays import Array
 from ..errors import MasklabError
 from ..fileio.byte_range import reading, whole_file
 from ..parsing import parse_hex
+from ..text import printable
 from ..traces.source import TraceSource
 from ..traces.stored import Stacked, StoredTraces, Table
 from .base import Contents
@@ -126,7 +127,7 @@ def open_traces(
         raise MasklabError("give the classes either by `groups=` or by `fixed=`, not both")
     if isinstance(traces, str | os.PathLike):
         replaced = list(extras) if fixed is None else [*extras, "groups"]
-        with activity(f"Opening {traces}"):
+        with activity(f"Opening {printable(str(traces))}"):
             source = _open(traces, replaced)
     else:
         source = StoredTraces({"traces": np.asarray(traces)}, {"traces": "the array of traces"}, {})

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from ..activity import activity
 from ..errors import MasklabError
 from ..parsing import choose, parse_samples
+from ..text import printable
 from ..traces.source import Batch, Origin, Progress, TraceSource, View
 from .base import Format, RowsToWrite
 from .registry import by_suffix, suffixes
@@ -190,7 +191,10 @@ def save_traces(
     window = _Window(source, parse_samples(samples, source.samples))
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(".partial", "masklab-", out.parent) as scratch, activity(f"Writing {out}"):
+        with (
+            TemporaryDirectory(".partial", "masklab-", out.parent) as scratch,
+            activity(f"Writing {printable(str(out))}"),
+        ):
             draft = Path(scratch, out.name)
             if entry:
                 first, notes = _write_file(window, entry, draft, layout, progress)

@@ -1,4 +1,4 @@
-/* Run-time choice of vector instructions, shared by the C extensions. */
+/* Run-time choice of the SIMD level, shared by the C extensions. */
 #ifndef MASKLAB_PATHS_H
 #define MASKLAB_PATHS_H
 
@@ -22,13 +22,16 @@ enum { PATH_PORTABLE, PATH_AVX2, PATH_AVX512, PATH_COUNT };
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #endif
 
-/* The best path that the processor and the operating system support. */
+/* The best SIMD level that the processor and the operating system support. */
 static inline int best_path(void)
 {
 #if HAVE_X86_PATHS && defined(_MSC_VER)
     int basic[4], extended[4];
     __cpuid(basic, 1);
     __cpuidex(extended, 7, 0);
+    /* Bit 27 is OSXSAVE: XCR0 then tells which registers the system saves. 0x06 is XMM and YMM, and
+     * 0xe0 those of AVX-512. In leaf 7, EBX has AVX2 in bit 5 and AVX-512 F, BW and VL in bits 16,
+     * 30 and 31. ECX has VPOPCNTDQ in bit 14. */
     unsigned long long saved = basic[2] >> 27 & 1 ? _xgetbv(0) : 0;
     if ((saved & 0x06) != 0x06 || !(extended[1] >> 5 & 1))
         return PATH_PORTABLE;

@@ -301,5 +301,5 @@ def test_misuse_is_named(call, words):
 
 def test_too_many_pairs_are_refused(monkeypatch):
     monkeypatch.setattr(memory_limit, "allowance", lambda: 320 * 100**2)
-    with pytest.raises(MasklabError, match="--samples 0:100 would fit"):
+    with pytest.raises(MasklabError, match='`samples="0:100"` would fit'):
         BivariateTTest().update(np.zeros((2, 101)), np.array([0, 1]))

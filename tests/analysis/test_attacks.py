@@ -306,5 +306,5 @@ def test_bad_arguments(arguments, words, cli):
 
 
 def test_an_aead_has_no_last_round_to_attack():
-    with pytest.raises(MasklabError, match="--round first"):
+    with pytest.raises(MasklabError, match='`round="first"`'):
         analysis.cpa(modelled(sbox_weight), cipher="gift-cofb", round="last")

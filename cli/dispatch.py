@@ -44,12 +44,6 @@ for command in (
     masklab.add_command(command)
 
 
-def option_names() -> dict[str, str]:
-    """The option that stands for each argument of the Python functions, such as `--key-bytes`."""
-    parameters = (parameter for command in masklab.commands.values() for parameter in command.params)
-    return {str(option.name): option.opts[0] for option in parameters if isinstance(option, click.Option)}
-
-
 def dispatch(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit status, or raise its failure."""
     try:
@@ -61,5 +55,5 @@ def dispatch(arguments: Sequence[str]) -> int:
         from ..core.errors import MasklabError
 
         if isinstance(error, MasklabError):
-            error.args = (with_options(str(error), option_names()),)
+            error.args = (with_options(str(error), masklab),)
         raise

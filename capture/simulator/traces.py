@@ -13,6 +13,7 @@ from ...core.activity import activity
 from ...core.arrays import Array
 from ...core.errors import MasklabError
 from ...core.leakage import MODELS, VALUE
+from ...core.symbolic.execution import EMPTY_WINDOW
 from ...core.traces.source import CONTROL_TRACES, CodeLocation, Origin, TraceSource
 from .. import follow_ups
 from .._engine import LANE_STEP, MAX_LANES, SEEN_ADDRESS, SEEN_BRANCH
@@ -72,9 +73,7 @@ class SimulatedTraces(TraceSource):
             self._lanes = self._choose_lanes()
             self._measure()
         if not self.samples:
-            raise MasklabError(
-                "the window is empty: no instruction runs between MASKLAB_BEGIN and MASKLAB_END"
-            )
+            raise MasklabError(EMPTY_WINDOW)
         self.meta = {
             **schedule.describe(),
             "adc": {"scale": 1.0, "offset": 0.0, "bits": 16},

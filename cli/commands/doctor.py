@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import click
 
 from .. import options
+from ..argument_names import with_options
 from ..failures import FAILURE
 from ..terminal import print_json, say
 
@@ -29,6 +30,7 @@ def doctor(**values: Any) -> int:
         options.refuse(values, (options.SCOPE, options.PLATFORM), "--on sim tests no board")
     checks = []
     for check in examine(on=values["on"], **options.given(values, _CHOICES)):
+        check = replace(check, detail=with_options(check.detail), cure=with_options(check.cure))
         checks.append(check)
         if not values["as_json"]:
             say(f"{_MARKS[check.status]:<5}{check.name:<15}{check.detail}")

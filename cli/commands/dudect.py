@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .. import options
+from ..argument_names import with_options
 from ..open_target import check_plot
 from ..progress import progress_bar
 from ..terminal import exit_status, list_buffers, print_json, print_omitted, print_table, say
@@ -109,7 +110,7 @@ def _print_matrix(result: MatrixResult) -> None:
             say("", f"With {build.compiler} {build.level}: {build.result.summary}")
             _print_findings(build.result.findings)
             break
-    say(*result.notes)
+    say(*map(with_options, result.notes))
 
 
 @options.add(_ON, _MATRIX, *_CHECK, *options.BUILD, options.SCOPE, options.PLOT, options.JSON)

@@ -7,7 +7,7 @@ import pytest
 from masklab import capture, firmware, workflows
 from masklab.cli import announcer
 from masklab.cli.argument_names import with_options
-from masklab.cli.dispatch import option_names
+from masklab.cli.dispatch import masklab
 from masklab.core import MasklabError
 from masklab.core.activity import activity
 
@@ -22,7 +22,7 @@ from masklab.core.activity import activity
     ],
 )
 def test_arguments_become_options(python, command_line):
-    assert with_options(python, option_names()) == command_line
+    assert with_options(python, masklab) == command_line
 
 
 def test_one_error_names_the_argument_or_the_option(cli, tmp_path):

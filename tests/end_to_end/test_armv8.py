@@ -395,7 +395,7 @@ def test_every_level_builds_and_keeps_its_verdict(entry):
 def test_another_host_refuses_arm_code(monkeypatch):
     monkeypatch.setattr(host_build, "machine", lambda: "x86_64")
     for options in (ARM, {"variant": "neon"}):
-        with pytest.raises(MasklabError, match="--on sim"):
+        with pytest.raises(MasklabError, match='on="sim"'):
             dudect.Host("gift64", **options)
 
 

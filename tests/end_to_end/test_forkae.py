@@ -306,7 +306,10 @@ def test_tvla_varies_the_key_too_and_finds_the_leak(bench):
     [
         ({"plan": "semi-fixed"}, "does not encrypt its nonce"),
         ({"window": "key-schedule"}, "no key schedule of its own"),
-        ({"plan": "fixed-vs-random", "window": "rounds:1-2", "vary": "message"}, "--vary nonce or ad"),
+        (
+            {"plan": "fixed-vs-random", "window": "rounds:1-2", "vary": "message"},
+            '`vary="nonce"` or `vary="ad"`',
+        ),
         ({"window": "rounds:49"}, "within rounds 1 to 48"),
     ],
 )

@@ -84,7 +84,7 @@ def test_a_roster_as_people_save_it(tmp_path, name, content):
         ("a.txt", b"s1\n...\n", "line 2"),
         ("a.txt", b"x" * 101, "100 characters"),
         ("a.txt", "\n".join(map(str, range(2001))).encode(), "2,000"),
-        ("a.xlsx", b"PK\x03\x04\x14\0", "not text"),
+        ("a.xlsx", b"PK\x03\x04\x14\0\x06\0\x08\0\0\0", "not text"),
         ("a.csv", b"Autumn class\nName\ns1\n", "line 2 .* is a heading"),
         ("a.csv", b'"s1\nrepeats"\ns2\n', "quote that is not closed"),
     ],

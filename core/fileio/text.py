@@ -1,5 +1,6 @@
 """Text files, however an editor saved them."""
 
+import json
 from pathlib import Path
 
 import charset_normalizer
@@ -7,8 +8,6 @@ import charset_normalizer
 from ..errors import MasklabError
 from .byte_range import ByteRange, whole_file
 
-#: What editors and spreadsheets save. Given every code page to choose from, a guess at a short file errs.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 #: Tables of numbers look like noise beside prose, so no candidate is rejected for that. The least noisy wins.
 _NOISE_THRESHOLD = 10.0
 #: DOS ended a text file with this character.
@@ -17,8 +16,10 @@ _END_OF_FILE = "\x1a"
 
 def detect(data: bytes, name: str) -> charset_normalizer.CharsetMatch:
     """The encoding of some text. `str` of the result is the text itself. `name` is for messages."""
+    # Editors and spreadsheets save Unicode or Windows-1252. More candidates make short files be misread.
+    candidates = [json.detect_encoding(data).removesuffix("-sig"), "cp1252"]
     match = charset_normalizer.from_bytes(
-        data, cp_isolation=_ENCODINGS, threshold=_NOISE_THRESHOLD, preemptive_behaviour=False
+        data, cp_isolation=candidates, threshold=_NOISE_THRESHOLD, preemptive_behaviour=False
     ).best()
     if match is None:
         raise MasklabError(f"{name} is not text, or is damaged; save it as UTF-8")

@@ -250,3 +250,10 @@ def test_fuzzed_text(form, saved):
                 len((open_traces(TRACES, inputs=path) if form == "hex" else open_traces(path)).read()) > 0
             )
     assert 0 < survived < 300
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_a_file_of_a_few_names_is_read_as_it_was_saved(encoding, tmp_path):
+    for text in ("Zoë\n", "José\r\n", "Ana\r\nÉva\r\n", "Zoë\nÅsa\nNúñez\n"):
+        (path := tmp_path / "names.txt").write_bytes(text.encode(encoding))
+        assert read_text(path, 100) == text.replace("\r", "")

@@ -2,18 +2,22 @@
  * Sums of traces by class, and the Walsh-Hadamard transform. Part of sums_common.h.
  *
  * One tile of many rows is copied to the cache. Each class's rows are then added in registers,
- * whole numbers in 16 bits for as many rows as their range allows.
+ * whole numbers in 16 bits for as many rows as their range allows. For that, a sample of any
+ * whole-number type becomes a code: a uint16 that counts up from the type's lowest value.
  */
 
 /* Memory is read fastest in longer pieces, so codes are copied this many tiles at a time. */
 #define BAND (3 * CLASS_TILE)
 /* The tiles of a band lie this many rows apart, so as not to share the sets of the cache. */
 #define PITCH (CLASS_ROWS + 11)
+/* How many rows ahead of its use memory is prefetched. */
 #define ROWS_AHEAD 8
 #define WORD_LANES (sizeof(Words) / sizeof(uint16_t))
+/* Repeats a statement for each vector `v` in one row of a tile. */
 #define EACH_VECTOR UNROLLED for (size_t v = 0; v < VECTORS; v++)
 #define VECTORS (CLASS_TILE / WORD_LANES)
 
+/* One row of a tile. */
 typedef uint16_t Codes[CLASS_TILE];
 typedef double Reals[CLASS_TILE];
 
@@ -81,6 +85,7 @@ TARGET static uint32_t find_range(Codes *restrict codes, uint16_t *restrict lowe
     return range;
 }
 
+/* Adds code - lowest, and its square, for a few rows. */
 TARGET ALWAYS_INLINE void tally_codes(uint32_t *restrict sum, uint32_t *restrict square,
                                       Codes *restrict codes, const uint16_t *restrict lowest,
                                       int rows)
@@ -99,6 +104,7 @@ TARGET static void add_squares(double *restrict squares, Codes *restrict codes,
                                const uint16_t *restrict lowest, const int32_t *restrict shift,
                                size_t rows, uint32_t range)
 {
+    /* The squares of this many rows fit 32 bits. */
     size_t run = UINT32_MAX / (range * range);
     for (size_t first = 0; first < rows; first += run) {
         size_t count = rows - first < run ? rows - first : run;
@@ -109,6 +115,7 @@ TARGET static void add_squares(double *restrict squares, Codes *restrict codes,
         for (; row < first + count; row++)
             tally_codes(sum, square, codes + row, lowest, 1);
         for (int i = 0; i < CLASS_TILE; i++)
+            /* The sum of (x + shift)^2, from those of x^2 and x. */
             squares[i] += square[i] + shift[i] * (2.0 * sum[i] + (double)count * shift[i]);
     }
 }
@@ -135,6 +142,7 @@ TARGET static void add_codes(int32_t *restrict sums, Codes *restrict codes,
                 EACH_VECTOR sum[v] = words_add(sum[v], words_load(row + v * WORD_LANES));
             }
             EACH_VECTOR words_store(partial + v * WORD_LANES, sum[v]);
+            /* The sum of the codes may have wrapped round, but that of code - lowest fits. */
             for (int i = 0; i < CLASS_TILE; i++)
                 sums[i] += (uint16_t)(partial[i] - (uint32_t)count * lowest[i]) +
                            (int32_t)count * shift[i];
@@ -142,6 +150,10 @@ TARGET static void add_codes(int32_t *restrict sums, Codes *restrict codes,
     }
 }
 
+/*
+ * Adds one tile of whole numbers to every box's sums: `rows` rows from `row`, and `width` columns
+ * from `first`.
+ */
 TARGET static void add_whole(const Classes *c, const Block *b, Codes *codes, size_t row,
                              size_t rows, size_t first, size_t width)
 {
@@ -150,6 +162,7 @@ TARGET static void add_whole(const Classes *c, const Block *b, Codes *codes, siz
     Codes lowest;
 
     uint32_t range = find_range(codes, lowest, rows);
+    /* With this shift, code - lowest + shift is the sample less its pivot. */
     for (size_t i = 0; i < width; i++)
         shift[i] = lowest[i] - bias_of(b->type) - (int32_t)c->pivot[first + i];
     add_squares(c->squares + first, codes, lowest, shift, rows, range);
@@ -158,6 +171,7 @@ TARGET static void add_whole(const Classes *c, const Block *b, Codes *codes, siz
                   c->ends + list * c->classes, c->classes, UINT16_MAX / range);
 }
 
+/* The same for floating-point samples, which are added as doubles. */
 TARGET static void add_real(const Classes *c, const Block *b, size_t row, size_t rows, size_t first,
                             size_t width)
 {
@@ -217,6 +231,7 @@ TARGET static void standardise(float *restrict to, const Spread *s)
     }
 }
 
+/* One level of the transform: (a, b) becomes (a + b, a - b). */
 TARGET ALWAYS_INLINE void butterflies(float *restrict a, float *restrict b, size_t size)
 {
     for (size_t i = 0; i < size; i++) {
@@ -225,6 +240,7 @@ TARGET ALWAYS_INLINE void butterflies(float *restrict a, float *restrict b, size
     }
 }
 
+/* Two levels in one pass over the memory. */
 TARGET ALWAYS_INLINE void double_butterflies(float *restrict a, float *restrict b,
                                              float *restrict c, float *restrict d, size_t size)
 {
@@ -234,6 +250,7 @@ TARGET ALWAYS_INLINE void double_butterflies(float *restrict a, float *restrict 
     }
 }
 
+/* Transforms each quarter of the rows, and then joins the four. `rows` is a power of two. */
 TARGET static void walsh(float *tile, size_t rows)
 {
     if (rows < 2)

@@ -1,8 +1,15 @@
-/* Power sums of traces that are stored sample by sample. Part of sums_common.h. */
+/*
+ * Power sums of traces that are stored sample by sample. Part of sums_common.h.
+ *
+ * add_column() takes any column, in doubles. Most columns of simulated traces are small whole
+ * numbers, and those are summed faster in a Tally of integers.
+ */
 
+/* A sum is made in this many parts, so that it vectorises and has one order on every path. */
 #define PARTIALS 8
 /* MAX_ROWS squares of differences up to this fit 31 bits. */
 #define NARROW_RANGE 2047
+/* The columns in one Tally. */
 #define COLUMN_TILE 64
 
 /* The block's rows sorted by cell, and each cell as a mask over the rows. */
@@ -22,7 +29,7 @@ TARGET ALWAYS_INLINE double enter(const Sums *s, int cell, size_t column, int co
     return *pivot;
 }
 
-/* Any column, any order. */
+/* Adds one column of any type, with any number of powers. */
 TARGET static void add_column(const Sums *s, const Block *b, const Partition *p, size_t column)
 {
     double all[MAX_ROWS], x[MAX_ROWS + PARTIALS], power[MAX_ROWS + PARTIALS];
@@ -63,7 +70,7 @@ TARGET ALWAYS_INLINE int centre(int16_t *restrict x, const Block *b, size_t colu
             return 0;
         for (int i = 0; i < rows; i++)
             x[i] = (int16_t)(from[i] - from[0]);
-        return 255;
+        return 255; /* the widest range of a uint8 */
     }
     const int16_t *restrict from = (const int16_t *)b->samples + column * b->stride;
     int16_t lowest = from[0], highest = from[0];
@@ -76,21 +83,26 @@ TARGET ALWAYS_INLINE int centre(int16_t *restrict x, const Block *b, size_t colu
     return highest - lowest;
 }
 
-/* Some columns' sums and sums of squares about `base`. `taken` is 0 where add_column() did the
- * work. */
+/*
+ * Some columns' sums and sums of squares about `base`, which is each column's first value. `taken`
+ * is 0 where add_column() did the work.
+ */
 typedef struct {
     int32_t base[COLUMN_TILE], taken[COLUMN_TILE];
     int32_t sum[CELLS][COLUMN_TILE], squares[CELLS][COLUMN_TILE];
 } Tally;
 
-/* The last cell's squares need no mask: they are what the others leave of the total. */
+/*
+ * Sums the centred column `x` by cell, into place `at` of the tally. The last cell's squares need
+ * no mask: they are what the others leave of the total.
+ */
 TARGET ALWAYS_INLINE void tally_column(Tally *t, int at, const int16_t *x, const Partition *p,
                                        int rows)
 {
     int32_t sum[CELLS] = {0}, squares[CELLS] = {0};
     for (int i = 0; i < rows; i++) {
         for (int cell = 0; cell < CELLS; cell++) {
-            sum[cell] += x[i] * p->mask[cell][i]; /* a mask is -1 */
+            sum[cell] += x[i] * p->mask[cell][i]; /* a mask is -1, so this is negated below */
             squares[cell] += x[i] * (int16_t)(cell < CELLS - 1 ? x[i] & p->mask[cell][i] : x[i]);
         }
     }

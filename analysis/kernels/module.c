@@ -1,9 +1,18 @@
-/* The Python interface of the kernels. analysis/_kernels.pyi documents it. */
+/*
+ * The Python interface of the kernels. analysis/_kernels.pyi documents it.
+ *
+ * Each function checks the sizes of its buffers, since the kernels trust them, and calls the kernel
+ * of the vector path that it is given. The helpers that can fail return 0, with a Python exception
+ * set unless they say otherwise.
+ */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
 #include "binding.h"
 #include "sums.h"
+
+/* A class is a uint16. */
+enum { MAX_CLASSES = 1 << 16 };
 
 static const SumKernels *sums_for(int path)
 {
@@ -15,8 +24,10 @@ static const SumKernels *sums_for(int path)
     return &portable_sums;
 }
 
+/* Makes a Block of a matrix whose rows are contiguous if `by_rows`, or else whose columns are. */
 static int describe(Block *block, const Py_buffer *traces, int by_rows)
 {
+    /* The buffer protocol's letters for the types, in the order of SampleType. */
     const char *types = by_rows ? "BhdbHf" : "Bhd";
     const char *type = traces->format[1] ? NULL : strchr(types, traces->format[0]);
     if (!require(
@@ -34,6 +45,7 @@ static int describe(Block *block, const Py_buffer *traces, int by_rows)
     return 1;
 }
 
+/* Gives the block its cells, and checks that each row has a valid one. */
 static int take_cells(Block *block, const Py_buffer *cells)
 {
     block->cells = cells->buf;
@@ -43,6 +55,7 @@ static int take_cells(Block *block, const Py_buffer *cells)
     return require(ok, "each trace needs a cell from 0 to 3");
 }
 
+/* Adds a block to the power sums: by rows if it comes with lengths, and otherwise by columns. */
 static void add(const SumKernels *kernels, const Sums *sums, Block block, const Py_buffer *lengths,
                 size_t item_size)
 {
@@ -73,11 +86,12 @@ static PyObject *add_power_sums(PyObject *module, PyObject *args)
              PyObject_GetBuffer(array, &traces, PyBUF_RECORDS_RO) == 0 &&
              describe(&block, &traces, lengths.obj != NULL) && take_cells(&block, &cells);
     if (ok) {
+        /* Each cell has a pivot, a count and `powers` sums for each column. */
         Sums sums = {totals.buf,
                      (size_t)totals.len / (sizeof(double) * CELLS * (size_t)(powers + 2)), powers};
-        ok =
-            require(block.columns <= sums.columns && (!lengths.obj || lengths.len == 8 * cells.len),
-                    "the totals or the lengths do not fit the traces");
+        ok = require(block.columns <= sums.columns &&
+                         (!lengths.obj || lengths.len == (Py_ssize_t)sizeof(int64_t) * cells.len),
+                     "the totals or the lengths do not fit the traces");
         if (ok) {
             PyThreadState *thread = PyEval_SaveThread();
             add(sums_for(path), &sums, block, &lengths, (size_t)traces.itemsize);
@@ -89,7 +103,10 @@ static PyObject *add_power_sums(PyObject *module, PyObject *args)
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
-/* A counting sort of some rows by one box's value. Fails if a value is no class. */
+/*
+ * A counting sort of some rows by one box's value. It fills `order` and `ends`, which must start as
+ * zeros. It returns 0, and sets no exception, if a value is no class.
+ */
 static int sort_rows(uint16_t *order, uint16_t *ends, const uint16_t *values, size_t rows,
                      size_t boxes, size_t classes)
 {
@@ -107,16 +124,17 @@ static int sort_rows(uint16_t *order, uint16_t *ends, const uint16_t *values, si
     return 1;
 }
 
+/* Sorts every CLASS_ROWS rows into one list for each box, and then runs the kernel. */
 static int sum_classes(const SumKernels *kernels, Classes c, const Block *block,
                        const uint16_t *values)
 {
-    size_t lists = (block->rows + CLASS_ROWS - 1) / CLASS_ROWS * c.boxes, line = 64;
+    size_t lists = (block->rows + CLASS_ROWS - 1) / CLASS_ROWS * c.boxes, cache_line = 64;
     uint16_t *order = PyMem_Calloc(lists, (CLASS_ROWS + c.classes) * sizeof *order);
-    char *scratch = PyMem_Malloc(CLASS_ROWS * CLASS_TILE * sizeof(double) + line);
+    char *scratch = PyMem_Malloc(CLASS_ROWS * CLASS_TILE * sizeof(double) + cache_line);
     int ok = (order && scratch) || PyErr_NoMemory();
     if (ok) {
         uint16_t *ends = order + lists * CLASS_ROWS;
-        c.order = order, c.ends = ends, c.scratch = scratch + -(uintptr_t)scratch % line;
+        c.order = order, c.ends = ends, c.scratch = scratch + -(uintptr_t)scratch % cache_line;
         PyThreadState *thread = PyEval_SaveThread();
         for (size_t list = 0; ok && list < lists; list++) {
             size_t row = list / c.boxes * CLASS_ROWS, left = block->rows - row;
@@ -146,12 +164,14 @@ static PyObject *add_class_sums(PyObject *module, PyObject *args)
     int ok = require_path(path) && PyObject_GetBuffer(array, &traces, PyBUF_RECORDS_RO) == 0 &&
              describe(&block, &traces, 1);
     if (ok) {
-        size_t size = block.type == TYPE_DOUBLE || block.type == TYPE_FLOAT ? 8 : 4;
+        size_t sum_bytes = block.type == TYPE_DOUBLE || block.type == TYPE_FLOAT ? sizeof(double)
+                                                                                 : sizeof(int32_t);
         size_t padded = (block.columns + CLASS_TILE - 1) / CLASS_TILE * CLASS_TILE;
-        size_t boxes = block.rows ? (size_t)values.len / (2 * block.rows) : 0;
-        size_t classes = boxes && padded ? (size_t)sums.len / (size * boxes * padded) : 0;
+        size_t boxes = block.rows ? (size_t)values.len / (sizeof(uint16_t) * block.rows) : 0;
+        size_t classes = boxes && padded ? (size_t)sums.len / (sum_bytes * boxes * padded) : 0;
         Classes c = {sums.buf, pivot.buf, squares.buf, boxes, classes, NULL, NULL, NULL};
-        ok = require(classes && (size_t)pivot.len == 8 * padded && squares.len == pivot.len,
+        ok = require(classes && (size_t)pivot.len == sizeof(double) * padded &&
+                         squares.len == pivot.len,
                      "the shapes do not fit") &&
              sum_classes(sums_for(path), c, &block, values.buf);
     }
@@ -169,12 +189,13 @@ static PyObject *standardise(PyObject *module, PyObject *args)
     if (!PyArg_ParseTuple(args, "w*y*y*y*i", &to, &sums, &counts, &moments, &path))
         return NULL;
     const double *mean = moments.buf;
-    Spread s = {sums.buf, sums.len != to.len, (size_t)counts.len / 8, counts.buf,
+    /* `to` is float. Sums of the same size are int32, and those of twice the size are double. */
+    Spread s = {sums.buf, sums.len != to.len, (size_t)counts.len / sizeof(int64_t), counts.buf,
                 mean,     mean + CLASS_TILE};
-    int ok = require_path(path) &&
-             require((size_t)to.len == s.rows * CLASS_TILE * sizeof(float) &&
-                         sums.len == to.len << s.is_real && moments.len == 2 * CLASS_TILE * 8,
-                     "the shapes do not fit");
+    int ok = require_path(path) && require((size_t)to.len == s.rows * CLASS_TILE * sizeof(float) &&
+                                               sums.len == to.len << s.is_real &&
+                                               moments.len == 2 * CLASS_TILE * sizeof(double),
+                                           "the shapes do not fit");
     if (ok)
         sums_for(path)->standardise(to.buf, &s);
     PyBuffer_Release(&to), PyBuffer_Release(&sums);
@@ -192,9 +213,10 @@ static PyObject *walsh(PyObject *module, PyObject *args)
     if (!PyArg_ParseTuple(args, "w*ni", &tiles, &rows, &path))
         return NULL;
     size_t size = (size_t)rows * CLASS_TILE * sizeof(float);
-    int ok = require_path(path) && require(rows > 0 && rows <= 65536 && !(rows & (rows - 1)) &&
-                                               (size_t)tiles.len % size == 0,
-                                           "not whole tiles");
+    int ok =
+        require_path(path) && require(rows > 0 && rows <= MAX_CLASSES && !(rows & (rows - 1)) &&
+                                          (size_t)tiles.len % size == 0,
+                                      "not whole tiles");
     if (ok) {
         PyThreadState *thread = PyEval_SaveThread();
         for (size_t at = 0; at < (size_t)tiles.len; at += size)
@@ -215,6 +237,7 @@ static PyObject *add_products(PyObject *module, PyObject *args)
 
     if (!PyArg_ParseTuple(args, "w*w*Oi", &gram, &terms, &array, &path))
         return NULL;
+    /* The terms of a row, with their padding: a 1, and three for each sample. */
     size_t size = (size_t)terms.len / (ROW_PAIRS * sizeof(int32_t));
     int ok =
         require_path(path) && PyObject_GetBuffer(array, &traces, PyBUF_RECORDS_RO) == 0 &&
@@ -231,6 +254,7 @@ static PyObject *add_products(PyObject *module, PyObject *args)
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
+/* Whether each of the columns lies in a trace of `width` samples. It sets no exception. */
 static int within(const int32_t *columns, size_t count, size_t width)
 {
     for (size_t i = 0; i < count; i++)

@@ -7,10 +7,12 @@
 #define NEAR 4096
 #define NARROW_GROUP 8
 #define NARROW_ROWS 128
+/* Columns are summed a strip at a time, in tiles, and are prefetched COLUMNS_AHEAD before use. */
 #define STRIP_COLUMNS 5120
 #define STRIP_TILE 64
 #define COLUMNS_AHEAD 512
 
+/* The sums of one strip so far. `centre` holds the pivots as whole numbers. */
 typedef struct {
     int32_t sum[STRIP_COLUMNS];
     uint32_t squares[STRIP_COLUMNS];
@@ -24,7 +26,10 @@ TARGET ALWAYS_INLINE int16_t narrow_sample(const char *row, size_t at, SampleTyp
                                : ((const int16_t *)row)[at];
 }
 
-/* Returns a value under 2 * NEAR if every sample was near. */
+/*
+ * Adds `count` columns of one group of rows. Returns a value under 2 * NEAR if every sample was
+ * near.
+ */
 TARGET ALWAYS_INLINE uint16_t add_strip_tile(Strip *restrict to, const char *const *rows, size_t at,
                                              size_t count, SampleType type)
 {
@@ -36,6 +41,7 @@ TARGET ALWAYS_INLINE uint16_t add_strip_tile(Strip *restrict to, const char *con
         for (int r = 0; r < NARROW_GROUP; r++) {
             int16_t sample = narrow_sample(rows[r], at + i, type);
             int16_t x = (int16_t)(sample - to->centre[at + i]);
+            /* A uint16 with its top bit set was read as negative, so it never counts as near. */
             bits |= (uint16_t)(x + NEAR) | (type == TYPE_UINT16 ? sample & 0x8000 : 0);
             sum = (int16_t)(sum + x), squares += (uint32_t)(x * x);
         }
@@ -44,7 +50,10 @@ TARGET ALWAYS_INLINE uint16_t add_strip_tile(Strip *restrict to, const char *con
     return bits;
 }
 
-/* `rows` holds a group, and then the next, which is fetched as this one ends. */
+/*
+ * Adds one group of rows, and returns whether every sample was near. `rows` holds that group and
+ * then the next, which is prefetched as this one ends.
+ */
 TARGET ALWAYS_INLINE int add_strip(Strip *to, const char *const *rows, size_t width,
                                    SampleType type)
 {
@@ -60,8 +69,10 @@ TARGET ALWAYS_INLINE int add_strip(Strip *to, const char *const *rows, size_t wi
     return (bits | add_strip_tile(to, rows, at, width - at, type)) < 2 * NEAR;
 }
 
-/* Adds up to STRIP_COLUMNS columns of whole groups of rows. It adds nothing, and fails, unless all
- * are near. */
+/*
+ * Adds up to STRIP_COLUMNS columns of whole groups of rows, and returns 1. Unless all samples are
+ * near, it adds nothing and returns 0.
+ */
 TARGET static int add_narrow(const Sums *s, const Block *b, int cell, const size_t *rows, int count,
                              size_t first, size_t width)
 {

@@ -4,10 +4,12 @@
  * adds the terms of two rows in 16 bits. That beats BLAS only with AVX-512.
  */
 
+/* Products are made in blocks of STRIP by PANEL terms, whose sums stay in registers. */
 #define PAIR_LANES (sizeof(Words) / sizeof(int32_t))
 #define PANEL (2 * PAIR_LANES)
 #define STRIP 4
 
+/* The same term of two rows, as the halves of one word. */
 TARGET ALWAYS_INLINE int32_t pair_of(int32_t first, int32_t second)
 {
     return (int32_t)((uint16_t)first | (uint32_t)second << 16);

@@ -4,6 +4,7 @@
  */
 
 #define GROUP 16
+/* The columns that are taken at a time. */
 #define ROW_TILE 128
 #define DOUBLE_LANES (sizeof(Doubles) / sizeof(double))
 
@@ -19,6 +20,7 @@ TARGET ALWAYS_INLINE void add_powers(double (*restrict to)[ROW_TILE], const doub
             power[0] = type == TYPE_INT16 ? doubles_convert((const int16_t *)rows[r] + i)
                                           : doubles_load((const double *)rows[r] + i);
             power[0] = doubles_subtract(power[0], centre);
+            /* power[k] is x^(k + 1), the product of two powers of about half that degree. */
             UNROLLED
             for (int k = 1; k < powers; k++)
                 power[k] = doubles_multiply(power[k / 2], power[(k - 1) / 2]);
@@ -32,6 +34,7 @@ TARGET ALWAYS_INLINE void add_powers(double (*restrict to)[ROW_TILE], const doub
     }
 }
 
+/* Makes `powers` a constant, so that the compiler unrolls add_powers() for each order. */
 TARGET ALWAYS_INLINE void add_any_powers(double (*to)[ROW_TILE], const double *pivot,
                                          const void *const *rows, size_t width, int count,
                                          int powers, SampleType type)
@@ -61,12 +64,14 @@ TARGET static void add_group(const Sums *s, const Block *b, int cell, const size
         for (size_t i = 0; i < width; i++)
             seen[i] += count;
         const double *centre = pivot;
+        /* The last vector is filled with zeros. */
         if (width % DOUBLE_LANES) {
             centre = memcpy(padded, pivot, width * sizeof *pivot);
             for (size_t i = width; i % DOUBLE_LANES; i++)
                 for (int r = 0; r < count; r++)
                     x[r][i] = padded[i] = 0;
         }
+        /* Whole vectors of int16 are read in place. All else is first converted to doubles. */
         int direct = count == GROUP && b->type == TYPE_INT16 && width % DOUBLE_LANES == 0;
         for (int r = 0; r < count; r++) {
             size_t at = rows[r] * b->stride + first;
@@ -91,6 +96,7 @@ TARGET static void add_group(const Sums *s, const Block *b, int cell, const size
     }
 }
 
+/* How many columns all of these rows have. */
 TARGET ALWAYS_INLINE size_t shared_columns(const Block *b, const int64_t *lengths,
                                            const size_t *rows, int count)
 {
@@ -112,6 +118,7 @@ TARGET static void add_in_groups(const Sums *s, const Block *b, const int64_t *l
     }
 }
 
+/* Adds some rows of one cell: by narrow.h as far as that succeeds, and the rest in doubles. */
 TARGET static void add_waiting(const Sums *s, const Block *b, const int64_t *lengths, int cell,
                                const size_t *rows, int count)
 {
@@ -126,6 +133,7 @@ TARGET static void add_waiting(const Sums *s, const Block *b, const int64_t *len
     add_in_groups(s, b, lengths, cell, rows + narrow, count - narrow, 0);
 }
 
+/* Gathers each cell's rows, and adds them NARROW_ROWS at a time. */
 TARGET static void add_rows(const Sums *s, const Block *b, const int64_t *lengths)
 {
     for (int cell = 0; cell < CELLS; cell++) {

@@ -1,4 +1,12 @@
-/* Sums over traces: power sums for the t-test, class sums for CPA, and each trace's vital signs. */
+/*
+ * The inner loops of the statistics: power sums for the t-test, class sums for CPA, and each
+ * trace's vital signs for the health check.
+ *
+ * Traces come as a matrix, in which a row is one trace and a column one sample. The loops are
+ * written once, in sums_common.h and the headers that it includes. They are compiled for each
+ * vector path by sums_portable.c, sums_avx2.c and sums_avx512.c, and module.c calls the set that
+ * Python asks for.
+ */
 #ifndef SUMS_H
 #define SUMS_H
 
@@ -7,8 +15,9 @@
 
 #include "paths.h"
 
-/* A cell is one class in one half of the traces. A row is one trace, and a column one sample. */
+/* A cell is one of the t-test's two classes in one of the two halves of the traces. */
 #define CELLS 4
+/* A t-test of order d needs the powers up to 2d. */
 #define MAX_POWER 8
 /* The most rows that one call of add_columns() takes. */
 #define MAX_ROWS 512
@@ -16,8 +25,12 @@
 typedef enum { TYPE_UINT8, TYPE_INT16, TYPE_DOUBLE, TYPE_INT8, TYPE_UINT16, TYPE_FLOAT } SampleType;
 
 /*
+ * The power sums of the t-test. They are taken about a pivot near the data, so that a large offset
+ * does not cost precision.
+ *
  * `totals` is indexed [cell][field][column]. Field 0 is the pivot, a value from the first batch
- * that the cell saw there. Field 1 + k is the sum of (x - pivot)^k, for k from 0 to `powers`.
+ * that the cell saw there. Field 1 + k is the sum of (x - pivot)^k, for k from 0 to `powers`. So
+ * field 1 counts the traces, field 2 is their sum and field 3 the sum of their squares.
  */
 typedef struct {
     double *totals;
@@ -25,7 +38,10 @@ typedef struct {
     int powers;
 } Sums;
 
-/* `stride` is the distance, in samples, between the starts of consecutive rows or columns. */
+/*
+ * A batch of traces. `stride` is the distance, in samples, between the starts of consecutive rows
+ * or columns, whichever are contiguous. `cells` gives each row's cell, for power sums only.
+ */
 typedef struct {
     const void *samples;
     SampleType type;
@@ -33,8 +49,13 @@ typedef struct {
     const uint8_t *cells;
 } Block;
 
-/* Class sums are kept in tiles of this many samples, and made from this many rows at a time, so
- * that the rows stay in the cache while every box reads them. */
+/*
+ * CPA attacks one S-box, or box, at a time. For each box, the traces fall into classes by the value
+ * that the caller gives them.
+ *
+ * Class sums are kept in tiles of CLASS_TILE samples, and made from CLASS_ROWS rows at a time, so
+ * that the rows stay in the cache while every box reads them.
+ */
 #define CLASS_TILE 64
 #define CLASS_ROWS 4096
 
@@ -48,8 +69,7 @@ typedef struct {
     const double *pivot;
     double *squares;
     size_t boxes, classes;
-    /* For each CLASS_ROWS rows and each box: the rows sorted by class, and where each class ends.
-     */
+    /* For each CLASS_ROWS rows and each box: the rows sorted by class, and each class's end. */
     const uint16_t *order, *ends;
     /* Room for CLASS_ROWS rows of one tile, as doubles. */
     void *scratch;
@@ -59,17 +79,19 @@ typedef struct {
  * pairs of rows fit an int32. */
 #define DIGIT 4096
 #define ROW_PAIRS 64
+/* The number of terms is padded to a multiple of this, which is a PANEL of products.h. */
 #define TERM_STEP 32
 
 /* One tile of class sums, [row][CLASS_TILE], with each row's count and each column's moments. */
 typedef struct {
     const void *sums;
-    int is_real;
+    int is_real; /* whether the sums are double, and not int32 */
     size_t rows;
     const int64_t *counts;
     const double *mean, *scale;
 } Spread;
 
+/* The most samples from which a trace's level, energy and fingerprint are taken. */
 #define MAX_WATCHED 64
 
 /* What the health check asks of each row, and where the answers go. analysis/health/baseline.py
@@ -90,13 +112,19 @@ typedef struct {
     uint8_t *suspect;
 } Vitals;
 
+/* The kernels of one vector path. */
 typedef struct {
-    /* Each row is contiguous. Only its first lengths[row] columns count. */
+    /*
+     * Adds to the power sums. Each row is contiguous, and only its first lengths[row] columns
+     * count.
+     */
     void (*add_rows)(const Sums *sums, const Block *block, const int64_t *lengths);
-    /* Each column is contiguous, as the simulator writes them. The type is uint8, int16 or double.
+    /*
+     * The same where each column is contiguous, as the simulator writes them. The type is uint8,
+     * int16 or double.
      */
     void (*add_columns)(const Sums *sums, const Block *block);
-    /* Each row is contiguous. */
+    /* Adds to the class sums. Each row is contiguous. */
     void (*add_classes)(const Classes *classes, const Block *block);
     /* to = (sums - count * mean) * scale */
     void (*standardise)(float *to, const Spread *spread);
@@ -106,7 +134,7 @@ typedef struct {
      * samples, and their squares' low and high digits. `size` is a multiple of TERM_STEP, and
      * `terms` is ROW_PAIRS * size zeros. Only AVX-512 has it. */
     void (*add_products)(double *gram, int32_t *terms, size_t size, const Block *block);
-    /* Each row is contiguous. */
+    /* Fills in each row's vital signs. Each row is contiguous. */
     void (*take_vitals)(const Vitals *vitals, const Block *block, size_t item_size);
 } SumKernels;
 

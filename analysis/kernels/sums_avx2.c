@@ -1,3 +1,4 @@
+/* The kernels for AVX2: the loops of sums_common.h on vectors of 256 bits. */
 #include "sums.h"
 
 #if HAVE_X86_PATHS

@@ -1,3 +1,4 @@
+/* The kernels for AVX-512: the loops of sums_common.h on vectors of 512 bits. */
 #include "sums.h"
 
 #if HAVE_X86_PATHS
@@ -13,6 +14,7 @@ typedef __m512i Words;
 #define words_add _mm512_add_epi16
 #define words_min _mm512_min_epu16
 #define words_max _mm512_max_epu16
+/* For products.h. A pair is two int16 in 32 bits, and two pairs multiply as a dot product. */
 #define pairs_repeat _mm512_set1_epi32
 #define pairs_multiply_add(sum, a, b) _mm512_add_epi32(sum, _mm512_madd_epi16(a, b))
 

@@ -1,7 +1,10 @@
 /*
- * The loops. The file that includes this defines TARGET, KERNELS, and the vectors Words (uint16)
- * and Doubles with their operations. Every SIMD level adds in the same order. Power sums of whole
- * numbers are exact while they stay under 2^53.
+ * The loops of the kernels, compiled once for each vector path. The file that includes this defines
+ * TARGET, KERNELS, and the vectors Words (uint16) and Doubles with their operations. This file has
+ * the helpers, and the headers at its end have the loops.
+ *
+ * Every path adds in the same order. Power sums of whole numbers are exact while they stay under
+ * 2^53.
  */
 #include <string.h>
 
@@ -21,6 +24,7 @@ TARGET ALWAYS_INLINE double *field(const Sums *s, int cell, int number)
     return s->totals + (size_t)(cell * (s->powers + 2) + number) * s->columns;
 }
 
+/* Copies `count` samples of the block `b`, from index `at`, to `to`, and adds `added` to each. */
 #define CONVERT(type, added)                                                                       \
     for (size_t i = 0; i < count; i++)                                                             \
     to[i] = ((const type *)b->samples)[at + i] + (added)

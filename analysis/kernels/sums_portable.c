@@ -1,3 +1,4 @@
+/* The kernels for any processor: the loops of sums_common.h on vectors in plain C. */
 #include <string.h>
 
 #include "sums.h"
@@ -5,7 +6,7 @@
 #define TARGET
 #define KERNELS portable_sums
 
-/* Vectors of 128 bits in plain C. The compiler may map them to SSE2 or NEON. */
+/* Vectors of 128 bits. The compiler may map them to SSE2 or NEON. */
 typedef struct {
     uint16_t lane[8];
 } Words;
@@ -13,6 +14,7 @@ typedef struct {
     double lane[2];
 } Doubles;
 
+/* Defines name(...), which returns a Vector whose lane i is `result`. */
 #define LANEWISE(Vector, name, result, ...)                                                        \
     ALWAYS_INLINE Vector name(__VA_ARGS__)                                                         \
     {                                                                                              \

@@ -2,6 +2,7 @@
 
 /* The extremes of so many rows are compared with the bounds at once. */
 #define BOUNDED_ROWS 8
+/* The partial sums in weighted_sum(). */
 #define VITAL_LANES 8
 
 /*
@@ -47,6 +48,7 @@ VITALS_OF(int16, int16_t, uint16_t, float)
 VITALS_OF(float, float, uint32_t, float)
 VITALS_OF(double, double, uint64_t, double)
 
+/* Calls the version of `function` that VITALS_OF defined for this type. */
 #define FOR_TYPE(type, function, ...)                                                              \
     ((type) == TYPE_UINT8    ? function##_uint8(__VA_ARGS__)                                       \
      : (type) == TYPE_INT8   ? function##_int8(__VA_ARGS__)                                        \
@@ -70,7 +72,11 @@ TARGET ALWAYS_INLINE float weighted_sum(const float *x, const float *weights, fl
     return sum;
 }
 
-/* Two 32-bit sums of the values' scrambled bits. The scrambling differs from place to place. */
+/*
+ * A hash of the watched samples: two 32-bit sums of their scrambled bits. A multiple of 2^32 over
+ * the golden ratio makes the scrambling differ from place to place. The two multipliers are those
+ * of MurmurHash3's finaliser.
+ */
 TARGET ALWAYS_INLINE uint64_t fingerprint(const float *x)
 {
     uint32_t bits[MAX_WATCHED], upper = 0, lower = 0;

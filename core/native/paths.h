@@ -1,7 +1,11 @@
-/* Run-time choice of the SIMD level, shared by the C extensions. */
+/*
+ * The choice of vector path at run time, which the C extensions share. A path is one build of their
+ * inner loops: in plain C, for AVX2 or for AVX-512.
+ */
 #ifndef MASKLAB_PATHS_H
 #define MASKLAB_PATHS_H
 
+/* A processor that has one path has all those before it. */
 enum { PATH_PORTABLE, PATH_AVX2, PATH_AVX512, PATH_COUNT };
 
 #if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
@@ -22,7 +26,7 @@ enum { PATH_PORTABLE, PATH_AVX2, PATH_AVX512, PATH_COUNT };
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #endif
 
-/* The best SIMD level that the processor and the operating system support. */
+/* The best vector path that the processor and the operating system support. */
 static inline int best_path(void)
 {
 #if HAVE_X86_PATHS && defined(_MSC_VER)

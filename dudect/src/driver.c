@@ -1,13 +1,22 @@
 /*
- * The harness that times a masklab_target() on the host. Standard input holds a `request`, and then
- * for each class the bits that are set and the bits that are random, in key, input, nonce and ad.
+ * The harness that times a masklab_target() on the host, through dudect.h.
+ *
+ * Standard input holds a `request` (see harness.h), and then describes the test's two classes of
+ * input. For each class it has the bits that are set, and then the bits that are random. Each of
+ * those covers the fields key, input, nonce and ad, in that order. The program measures until
+ * masklab stops it.
  */
 #define DUDECT_IMPLEMENTATION
 #include "dudect.h"
 
 #include "harness/harness.h"
 
-#define BUFFER(name, bytes) _Alignas(64) uint8_t masklab_##name[(bytes) + 1]
+enum { CACHE_LINE = 64 };
+/* A batch has as many inputs as fill BATCH_BYTES, and a few more in case they are very large. */
+enum { BATCH_BYTES = 256 << 10, EXTRA_MEASUREMENTS = 200 };
+
+/* The buffers that buffers.S gives the firmware. The spare byte keeps an unused one legal C. */
+#define BUFFER(name, bytes) _Alignas(CACHE_LINE) uint8_t masklab_##name[(bytes) + 1]
 BUFFER(key, SHARES *KEY_BYTES);
 BUFFER(input, BLOCKS *SHARES *INPUT_BYTES);
 BUFFER(output, BLOCKS *SHARES *OUTPUT_BYTES);
@@ -19,6 +28,7 @@ uint32_t masklab_rejected;
 
 __attribute__((weak)) void masklab_setup(void) {}
 
+/* The fields of an input, and the most bytes that one share of them all can take. */
 enum {
     KEY,
     INPUT,
@@ -30,11 +40,17 @@ enum {
 static uint8_t *const buffers[FIELDS] = {masklab_key, masklab_input, masklab_nonce, masklab_ad};
 static const size_t strides[FIELDS] = {KEY_BYTES, INPUT_BYTES, NONCE_BYTES, AD_BYTES};
 
-/* A chunk is each share of the fields, then the random bytes. `plain` is the size of one share. */
+/*
+ * A chunk is the input of one measurement: each share of the fields, then the random bytes. `sizes`
+ * are the bytes in use of each field, and `plain` is their sum, the size of one share.
+ */
 static size_t sizes[FIELDS], plain;
 static uint8_t set_bits[2][MOST_BYTES], random_bits[2][MOST_BYTES];
 
-/* Turns a random chunk into one of the class. */
+/*
+ * Turns a random chunk into one of the class. With two shares, the second stays random and masks
+ * the first.
+ */
 static void shape(uint8_t *restrict chunk, uint8_t class)
 {
     const uint8_t *set = set_bits[class], *random = random_bits[class];
@@ -57,6 +73,7 @@ static void call(routine *measured)
     measured(masklab_output, masklab_input, masklab_key, masklab_random_bytes);
 }
 
+/* Copies a chunk to the buffers and makes the call, after the key schedule if `schedules`. */
 static void run(const uint8_t *chunk, int schedules)
 {
     for (size_t share = 0; share < SHARES; share++)
@@ -86,6 +103,7 @@ uint8_t do_one_computation(uint8_t *data)
     return masklab_output[0];
 }
 
+/* Reads exactly `count` bytes from standard input. */
 static void take(void *to, size_t count)
 {
     if (fread(to, 1, count, stdin) != count)
@@ -114,8 +132,9 @@ int main(void)
     dudect_report(DUDECT_OUTPUT, masklab_output, SHARES * OUTPUT_BYTES);
 
     /* A batch stays in the second-level cache, and no input straddles more lines than another. */
-    dudect_config_t config = {(SHARES * plain + RANDOM_BYTES + 63) / 64 * 64, 0};
-    config.number_measurements = 200 + (256 << 10) / config.chunk_size;
+    dudect_config_t config = {
+        (SHARES * plain + RANDOM_BYTES + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE, 0};
+    config.number_measurements = EXTRA_MEASUREMENTS + BATCH_BYTES / config.chunk_size;
     dudect_init(&ctx, &config);
     for (;;)
         dudect_main(&ctx);

@@ -27,6 +27,10 @@
 extern "C" {
 #endif
 
+/*
+ * A crop leaves out the durations above some limit, since the longest are mostly noise. There is a
+ * t-test for each crop, one on all durations, and one of second order.
+ */
 enum { DUDECT_CROPS = 100, DUDECT_TESTS = DUDECT_CROPS + 2 };
 
 typedef struct {
@@ -44,9 +48,9 @@ typedef struct {
     dudect_config_t *config;
     uint8_t *input_data, *classes;
     int64_t *ticks;
-    size_t slice;
-    int is_warm;
-    int64_t pivot, limits[DUDECT_CROPS];
+    size_t slice; /* how many calls are measured between two reports */
+    int is_warm;  /* whether the first batch has set the pivot and the limits */
+    int64_t pivot, limits[DUDECT_CROPS];      /* that batch's median, and each crop's limit */
     dudect_sums_t bands[DUDECT_CROPS + 1][2]; /* band i lies just under limit i */
 } dudect_ctx_t;
 
@@ -166,8 +170,16 @@ static void dudect_report(uint32_t kind, const void *bytes, size_t count)
     }
 }
 
-/* The statistics of a harness that runs on its own. Each record is twice a duration plus a class.
+/*
+ * The statistics of a harness that runs on its own. Each record is twice a duration plus a class.
  */
+
+enum {
+    DUDECT_FEWEST = 100,  /* a test with fewer durations in a class gives t = 0 */
+    DUDECT_THRESHOLD = 10 /* a greater t is a leak */
+};
+/* t is capped, since durations may have no spread at all. */
+#define DUDECT_MAX_T 1e6
 
 static int dudect_compare(const void *a, const void *b)
 {
@@ -184,9 +196,11 @@ static void dudect_set_limits(dudect_ctx_t *ctx, int64_t *records, size_t count)
     ctx->pivot = records[count / 2] / 2, ctx->is_warm = 1;
 }
 
+/* Adds a record to the sums of its band and class. */
 static void dudect_add(dudect_ctx_t *ctx, int64_t record)
 {
     int band = 0;
+    /* A binary search for the band. 64 is the greatest power of two within DUDECT_CROPS. */
     for (int step = 64; step; step /= 2)
         band +=
             band + step <= DUDECT_CROPS && ctx->limits[band + step - 1] <= record / 2 ? step : 0;
@@ -202,37 +216,45 @@ static double dudect_t(const dudect_sums_t sums[2], int order)
     for (int c = 0; c < 2; c++) {
         const double *s = sums[c].power, n = s[0], m = s[1] / n, second = s[2] / n - m * m;
         double fourth = (s[4] - 4 * m * s[3] + 6 * m * m * s[2]) / n - 3 * m * m * m * m;
-        if (n < 100)
+        if (n < DUDECT_FEWEST)
             return 0;
         moment[c] = order == 1 ? m : second;
         error += fmax(order == 1 ? second : fourth - second * second, 0) / (n - 1);
     }
     double difference = fabs(moment[0] - moment[1]);
-    return error > 0 ? fmin(difference / sqrt(error), 1e6) : difference > 0 ? 1e6 : 0;
+    return error > 0        ? fmin(difference / sqrt(error), DUDECT_MAX_T)
+           : difference > 0 ? DUDECT_MAX_T
+                            : 0;
 }
 
+/* Runs every test, prints the greatest t, and compares it with the threshold. */
 static dudect_state_t dudect_decide(const dudect_ctx_t *ctx)
 {
     dudect_sums_t sums[2] = {{{0}}, {{0}}};
     double best = 0, count = 0;
     for (int test = 0; test < DUDECT_TESTS; test++) {
+        /* Each crop has one band more than the last: five sums for each of two classes. */
         for (int i = 0; i < 10 && test <= DUDECT_CROPS; i++)
             sums[i / 5].power[i % 5] += ctx->bands[test][i / 5].power[i % 5];
         double t = dudect_t(sums, test <= DUDECT_CROPS ? 1 : 2);
         if (t > best)
             best = t, count = sums[0].power[0] + sums[1].power[0];
     }
+    /* A leak's t grows as tau * sqrt(count), so it would reach 5 at a count of 25 / tau^2. */
     double tau = best / sqrt(fmax(count, 1));
     printf("%.0f measurements: max t %.2f on %.0f of them, tau %.2e, t = 5 at %.2e. %s\n",
            sums[0].power[0] + sums[1].power[0], best, count, tau, tau > 0 ? 25 / (tau * tau) : 0.0,
-           best > 10             ? "Not constant time."
-           : ctx->limits[1] <= 0 ? "The clock is too coarse to tell."
-                                 : "Nothing detected yet.");
+           best > DUDECT_THRESHOLD ? "Not constant time."
+           : ctx->limits[1] <= 0   ? "The clock is too coarse to tell."
+                                   : "Nothing detected yet.");
     fflush(stdout);
-    return best > 10 ? DUDECT_LEAKAGE_FOUND : DUDECT_NO_LEAKAGE_EVIDENCE_YET;
+    return best > DUDECT_THRESHOLD ? DUDECT_LEAKAGE_FOUND : DUDECT_NO_LEAKAGE_EVIDENCE_YET;
 }
 
 /* Measuring */
+
+/* A slice doubles for as long as it has fewer calls, and takes fewer ticks, than these. */
+enum { DUDECT_SLICE_CALLS = 1 << 13, DUDECT_SLICE_TICKS = 1 << 23 };
 
 int dudect_init(dudect_ctx_t *ctx, dudect_config_t *config)
 {
@@ -267,7 +289,7 @@ static void dudect_measure(int64_t *ticks, uint8_t *input, size_t size, size_t c
 dudect_state_t dudect_main(dudect_ctx_t *ctx)
 {
     size_t total = ctx->config->number_measurements, size = ctx->config->chunk_size, kept = 0;
-    size_t cold = total < 100 ? total / 10 : 10;
+    size_t cold = total < 100 ? total / 10 : 10; /* ten calls, but at most a tenth */
 
     dudect_report(DUDECT_BATCH, NULL, 0);
     prepare_inputs(ctx->config, ctx->input_data, ctx->classes);
@@ -276,8 +298,10 @@ dudect_state_t dudect_main(dudect_ctx_t *ctx)
         size_t earlier = kept;
         count = total - first < ctx->slice ? total - first : ctx->slice;
         dudect_measure(ticks, ctx->input_data + first * size, size, count);
-        if (ticks[count] - ticks[0] < 1 << 23 && count == ctx->slice && count < 1 << 13)
+        if (ticks[count] - ticks[0] < DUDECT_SLICE_TICKS && count == ctx->slice &&
+            count < DUDECT_SLICE_CALLS)
             ctx->slice *= 2;
+        /* The readings of the clock become records, in place. */
         for (size_t i = 0; i < count; i++) {
             if (ctx->classes[first + i] > 1)
                 dudect_stop("prepare_inputs gave a class that is neither 0 nor 1");

@@ -1,4 +1,10 @@
-/* The loops over lanes, once for each vector path. A lane count is a multiple of LANE_STEP. */
+/*
+ * The engine's inner loops. A lane is one of the calls that the engine runs side by side, and a
+ * kernel does one thing in every lane.
+ *
+ * kernels_portable.c, kernels_avx2.c and kernels_avx512.c each give a full set, for one vector
+ * path. A lane count is a multiple of LANE_STEP.
+ */
 #ifndef KERNELS_H
 #define KERNELS_H
 
@@ -9,10 +15,13 @@
 
 #define LANE_STEP 64
 #define MAX_LANES 512
-/* In one cycle: no effect occurs more than three times. */
+/* The most distances that one cycle adds up: no effect occurs more than three times. */
 #define MAX_TERMS 72
 
-/* Shifts take any amount, as Arm's do. EQUAL gives all ones or zero. REVERSE ignores b. */
+/*
+ * The operations on two words, as X(name, result). Shifts take any amount, as Arm's do. EQUAL gives
+ * all ones or zero. REVERSE reverses the bytes of a, and ignores b.
+ */
 #define LANE_OPERATIONS(X)                                                                         \
     X(AND, (a & b))                                                                                \
     X(BIC, (a & ~b))                                                                               \
@@ -33,7 +42,9 @@
 typedef enum { LANE_OPERATIONS(ENUMERATE) LANE_OPERATION_COUNT } LaneOperation;
 #undef ENUMERATE
 
-/* In each lane, the number of bits in which `a` differs from `b`, or from `constant` if b is NULL.
+/*
+ * One term of a cycle's leakage: in each lane, the Hamming distance from `a` to `b`, or to
+ * `constant` if b is NULL.
  */
 typedef struct {
     const uint32_t *a, *b;
@@ -41,7 +52,9 @@ typedef struct {
     int weight, effect;
 } Distance;
 
+/* The kernels of one vector path. */
 typedef struct {
+    /* out = a OPERATION b, where b has a word for each lane, or is the same in all. */
     void (*with_lanes[LANE_OPERATION_COUNT])(uint32_t *out, const uint32_t *a, const uint32_t *b,
                                              int lanes);
     void (*with_constant[LANE_OPERATION_COUNT])(uint32_t *out, const uint32_t *a, uint32_t b,
@@ -52,7 +65,7 @@ typedef struct {
     void (*count)(uint8_t *out, const Distance *term, int lanes);
     /* Adds rounded Gaussian noise that depends only on a lane's two keys and the sample's index. */
     void (*add_noise)(int16_t *samples, size_t count, const uint32_t *keys, float sigma, int lanes);
-    /* The twenty rounds of ChaCha on a state of 16 words per lane. */
+    /* The twenty rounds of ChaCha on 16 words per lane, without the final addition of the input. */
     void (*chacha)(uint32_t state[16][MAX_LANES], int lanes);
 } Kernels;
 
@@ -68,6 +81,7 @@ static inline const Kernels *kernels_for(int path)
     return &portable_kernels;
 }
 
+/* The Hamming weight. It adds up the bits in fields of 2, 4, 8, 16 and then 32 bits. */
 static inline uint32_t count_bits(uint32_t x)
 {
     x -= x >> 1 & 0x55555555;

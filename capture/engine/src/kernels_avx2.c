@@ -6,6 +6,7 @@
 #include <immintrin.h>
 
 #define TARGET TARGET_AVX2
+/* A vector holds 8 lanes. */
 #define VECTORS (LANE_STEP / 8)
 
 TARGET ALWAYS_INLINE __m256i load(const void *from)
@@ -42,6 +43,7 @@ TARGET ALWAYS_INLINE void prepare(Prepared *p, const Distance *term, int weight)
     }
 }
 
+/* Adds a term for LANE_STEP lanes from `at`. Each lane's sum is kept in two 16-bit halves. */
 TARGET ALWAYS_INLINE void add_term(__m256i sums[VECTORS], const Prepared *p, int at)
 {
     const uint32_t *a = p->a + at, *b = p->b + (at & p->moves);
@@ -69,6 +71,7 @@ TARGET static void weigh(int16_t *out, const Distance *terms, int count, int bas
             sums[v] = _mm256_set1_epi32(base);
         for (int i = 0; i < count; i++)
             add_term(sums, &prepared[i], at);
+        /* 0xd8 exchanges the two middle quarters, which undoes the order of fold(). */
         for (int v = 0; v < VECTORS; v += 2)
             _mm256_storeu_si256((__m256i *)(out + at + 8 * v),
                                 _mm256_permute4x64_epi64(fold(sums[v], sums[v + 1]), 0xd8));
@@ -77,6 +80,7 @@ TARGET static void weigh(int16_t *out, const Distance *terms, int count, int bas
 
 TARGET static void count(uint8_t *out, const Distance *term, int lanes)
 {
+    /* Packing shuffles the lanes in groups of four. This puts the groups back in order. */
     const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
     Prepared prepared;
     prepare(&prepared, term, 1);

@@ -6,8 +6,10 @@
 #include <immintrin.h>
 
 #define TARGET TARGET_AVX512
+/* A vector holds 16 lanes. */
 #define VECTORS (LANE_STEP / 16)
 
+/* One term's Hamming distance in the 16 lanes from `at`. */
 TARGET ALWAYS_INLINE __m512i distance(const Distance *term, int at)
 {
     __m512i b = term->b ? _mm512_loadu_si512(term->b + at) : _mm512_set1_epi32((int)term->constant);
@@ -34,6 +36,7 @@ TARGET static void weigh(int16_t *out, const Distance *terms, int count, int bas
 TARGET static void count(uint8_t *out, const Distance *term, int lanes)
 {
     const Distance local = *term; /* which the stores below cannot alias */
+    /* Packing shuffles the lanes in groups of four. This puts the groups back in order. */
     const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
     for (int at = 0; at < lanes; at += 64) {
         __m512i low = _mm512_packus_epi32(distance(&local, at), distance(&local, at + 16));
@@ -43,6 +46,7 @@ TARGET static void count(uint8_t *out, const Distance *term, int lanes)
     }
 }
 
+/* The noise has no version of its own for AVX-512. */
 #define ADD_NOISE add_noise_avx2
 #define KERNELS avx512_kernels
 #include "kernels_common.h"

@@ -3,6 +3,10 @@
  * includes this defines TARGET, KERNELS, ADD_NOISE, weigh() and count().
  */
 
+/*
+ * Defines NAME_lanes() and NAME_constant() for one of LANE_OPERATIONS. `lanes & -LANE_STEP` equals
+ * `lanes`, and shows the compiler that no lanes are left over after the last whole vector.
+ */
 #define DEFINE_LOOPS(name, expression)                                                             \
     TARGET static void name##_lanes(uint32_t *restrict out, const uint32_t *restrict left,         \
                                     const uint32_t *restrict right, int lanes)                     \
@@ -22,6 +26,7 @@
     }
 LANE_OPERATIONS(DEFINE_LOOPS)
 
+/* One of the four steps of ChaCha's quarter round: add, XOR and rotate (RFC 8439). */
 #define MIX(sum, addend, turned, count)                                                            \
     (sum += addend, turned ^= sum, turned = turned << count | turned >> (32 - count))
 
@@ -36,6 +41,7 @@ TARGET static void quarter_round(uint32_t *restrict a, uint32_t *restrict b, uin
     }
 }
 
+/* The state is a 4 by 4 matrix. Even rounds mix its columns, and odd rounds its diagonals. */
 static void chacha(uint32_t x[16][MAX_LANES], int lanes)
 {
     for (int round = 0; round < 20; round++)

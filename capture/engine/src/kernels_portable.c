@@ -1,7 +1,8 @@
-/* The kernels for any processor. */
+/* The kernels for any processor, in plain C. kernels.h says what each computes. */
 #include "kernels.h"
 #include "noise.h"
 
+/* One term's Hamming distance in each lane. */
 static void distances(uint32_t *restrict out, const Distance *term, int lanes)
 {
     const uint32_t *restrict a = term->a, *restrict b = term->b, constant = term->constant;

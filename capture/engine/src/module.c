@@ -1,4 +1,9 @@
-/* The Python interface of the engine. capture/_engine.pyi documents it. */
+/*
+ * The Python interface of the engine. capture/_engine.pyi documents it.
+ *
+ * Each function checks its arguments, since the machine trusts them. The checks return 0, with a
+ * Python exception set, when they fail.
+ */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
@@ -6,19 +11,27 @@
 #include "binding.h"
 #include "machine.h"
 
+/* The tracker allocates all of its terms at once, and this many would take over a gigabyte. */
+enum { TERM_LIMIT_BOUND = 1 << 26 };
+/* Not far above this, the factor that scales the noise would overflow an int16. See noise.c. */
+enum { MAX_SIGMA = 2400 };
+enum { AES_BLOCK_BYTES = 16, AES_ROUND_KEY_BYTES = 11 * AES_BLOCK_BYTES, AES_SBOX_BYTES = 256 };
+
 /* A machine serves one thread at a time, and runs without the interpreter lock. */
 typedef struct {
     PyObject_HEAD
     Machine machine;
     PyObject *decoder;
-    PyThreadState *thread;
+    PyThreadState *thread; /* saved during a run, for the callbacks to take the lock again */
 } Engine;
 
+/* The Python object that holds a machine. */
 static Engine *owner(Machine *m)
 {
     return (Engine *)((char *)m - offsetof(Engine, machine));
 }
 
+/* The machine's callback for an instruction that it has not met yet. Python decodes it. */
 static int call_decoder(Machine *m, uint32_t address, Instruction *instruction)
 {
     Engine *self = owner(m);
@@ -33,6 +46,7 @@ static int call_decoder(Machine *m, uint32_t address, Instruction *instruction)
     return ok;
 }
 
+/* The machine's callback during a long run, so that Ctrl-C can stop it. */
 static int check_signals(Machine *m)
 {
     Engine *self = owner(m);
@@ -96,6 +110,7 @@ static PyObject *engine_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     m->step_limit = step_limit;
     m->flash = duplicate(flash, flash_size), m->guard = duplicate(guard, guard_size);
     m->initial_ram = duplicate(ram, ram_size); /* the host is little-endian, like the target */
+    /* RAM has an entry for each word, and an instruction may start at any halfword of flash. */
     m->ram = calloc(m->ram_size / 4, sizeof *m->ram);
     m->decoded = calloc(m->flash_size / 2, sizeof *m->decoded);
     if (!m->flash || !m->guard || !m->initial_ram || !m->ram || !m->decoded) {
@@ -106,11 +121,13 @@ static PyObject *engine_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     return (PyObject *)self;
 }
 
+/* Checks that no fault has stopped the machine. */
 static int require_sound(const Machine *m)
 {
     return require(m->fault == FAULT_NONE, "the engine must be reset after a fault");
 }
 
+/* Checks that `total` bytes make one row for each lane, and that a row at `address` is in RAM. */
 static int require_rows(const Machine *m, uint32_t address, Py_ssize_t total)
 {
     size_t offset = address - m->ram_start, count = (size_t)(total / m->lanes);
@@ -119,6 +136,7 @@ static int require_rows(const Machine *m, uint32_t address, Py_ssize_t total)
                    "expected one row for each lane, inside RAM");
 }
 
+/* The result of a method that returns nothing: None, or else MemoryError. */
 static PyObject *done_unless(int out_of_memory)
 {
     return out_of_memory ? PyErr_NoMemory() : Py_NewRef(Py_None);
@@ -205,40 +223,47 @@ static PyObject *engine_run(Engine *self, PyObject *args, PyObject *keywords)
     Machine *m = &self->machine;
     Recording r = {0};
     enum { START, LENGTHS, WEIGHTS, SUMS, EFFECTS, PATH, FINAL, REPLAY, BUFFERS };
-    Py_buffer b[BUFFERS] = {{0}};
+    Py_buffer buffers[BUFFERS] = {{0}};
     PyObject *result = NULL;
     unsigned stop;
 
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "y*I(IIII)w*|$y*Iw*w*w*iw*y*", names,
-                                     &b[START], &stop, &r.opening_marks, &r.closing_marks,
-                                     &r.first_round, &r.last_round, &b[LENGTHS], &b[WEIGHTS],
-                                     &r.capacity, &b[SUMS], &b[EFFECTS], &b[PATH], &r.followed,
-                                     &b[FINAL], &b[REPLAY]))
+    if (!PyArg_ParseTupleAndKeywords(
+            args, keywords, "y*I(IIII)w*|$y*Iw*w*w*iw*y*", names, &buffers[START], &stop,
+            &r.opening_marks, &r.closing_marks, &r.first_round, &r.last_round, &buffers[LENGTHS],
+            &buffers[WEIGHTS], &r.capacity, &buffers[SUMS], &buffers[EFFECTS], &buffers[PATH],
+            &r.followed, &buffers[FINAL], &buffers[REPLAY]))
         return NULL;
-    int for_each_lane = b[START].len > 4 * REGISTER_SLOTS;
-    size_t lanes = (size_t)m->lanes, count = (size_t)b[WEIGHTS].len, cycles = r.capacity;
-    if (require_sound(m) && sized(&b[START], 4 * REGISTER_SLOTS * (for_each_lane ? lanes : 1)) &&
-        take_replay(m, &b[REPLAY]) && sized(&b[LENGTHS], 4 * lanes) &&
-        sized(&b[SUMS], 2 * cycles * lanes) && sized(&b[EFFECTS], cycles * count * lanes) &&
-        sized(&b[PATH], 4 * cycles * PATH_WIDTH) && sized(&b[FINAL], REGISTER_SLOTS * 4 * lanes) &&
-        require(count <= MAX_EFFECTS && (count || !cycles) && !(b[SUMS].obj && b[EFFECTS].obj) &&
-                    r.followed >= 0 && r.followed < m->lanes,
+    /* The registers at the start, of 4 bytes each, are one set for all lanes or a set for each. */
+    int for_each_lane = buffers[START].len > 4 * REGISTER_SLOTS;
+    size_t lanes = (size_t)m->lanes, count = (size_t)buffers[WEIGHTS].len, cycles = r.capacity;
+    if (require_sound(m) &&
+        sized(&buffers[START], 4 * REGISTER_SLOTS * (for_each_lane ? lanes : 1)) &&
+        take_replay(m, &buffers[REPLAY]) && sized(&buffers[LENGTHS], 4 * lanes) &&
+        sized(&buffers[SUMS], 2 * cycles * lanes) &&
+        sized(&buffers[EFFECTS], cycles * count * lanes) &&
+        sized(&buffers[PATH], 4 * cycles * PATH_WIDTH) &&
+        sized(&buffers[FINAL], REGISTER_SLOTS * 4 * lanes) &&
+        require(count <= MAX_EFFECTS && (count || !cycles) &&
+                    !(buffers[SUMS].obj && buffers[EFFECTS].obj) && r.followed >= 0 &&
+                    r.followed < m->lanes,
                 "the recording's settings conflict")) {
         for (r.effect_count = 0; (size_t)r.effect_count < count; r.effect_count++)
-            r.weight[r.effect_count] = ((const uint8_t *)b[WEIGHTS].buf)[r.effect_count];
-        r.lengths = b[LENGTHS].buf, r.sums = b[SUMS].buf, r.effects = b[EFFECTS].buf;
-        r.path = b[PATH].buf, r.registers = b[FINAL].buf;
+            r.weight[r.effect_count] = ((const uint8_t *)buffers[WEIGHTS].buf)[r.effect_count];
+        r.lengths = buffers[LENGTHS].buf, r.sums = buffers[SUMS].buf,
+        r.effects = buffers[EFFECTS].buf;
+        r.path = buffers[PATH].buf, r.registers = buffers[FINAL].buf;
         m->recording = r;
         self->thread = PyEval_SaveThread();
-        int fault = machine_run(m, b[START].buf, for_each_lane, stop);
+        int fault = machine_run(m, buffers[START].buf, for_each_lane, stop);
         PyEval_RestoreThread(self->thread);
+        /* After FAULT_HOST, a callback has set the exception. Other faults are returned. */
         if (fault == FAULT_NONE || fault == FAULT_NO_MEMORY)
             result = done_unless(fault);
         else if (fault != FAULT_HOST)
             result = Py_BuildValue("iII", fault, m->group.address, m->fault_address);
     }
     for (int i = 0; i < BUFFERS; i++)
-        PyBuffer_Release(&b[i]);
+        PyBuffer_Release(&buffers[i]);
     return result;
 }
 
@@ -268,7 +293,7 @@ static PyObject *engine_track(Engine *self, PyObject *args)
     if (!PyArg_ParseTuple(args, "y*I", &sources, &term_limit))
         return NULL;
     if (require_sound(m) && sized(&sources, m->ram_size) &&
-        require(term_limit < 1u << 26, "too many terms"))
+        require(term_limit < TERM_LIMIT_BOUND, "too many terms"))
         result = done_unless(start_tracking(m, sources.buf, term_limit));
     PyBuffer_Release(&sources);
     return result;
@@ -294,8 +319,9 @@ static PyObject *module_add_noise(PyObject *module, PyObject *args)
     (void)module;
     if (!PyArg_ParseTuple(args, "w*y*fi", &samples, &keys, &sigma, &path))
         return NULL;
-    Py_ssize_t lanes = keys.len / 8;
-    int ok = require_path(path) && require(sigma > 0 && sigma <= 2400, "sigma is out of range") &&
+    Py_ssize_t lanes = keys.len / 8; /* two uint32 keys for each lane */
+    int ok = require_path(path) &&
+             require(sigma > 0 && sigma <= MAX_SIGMA, "sigma is out of range") &&
              require(lanes && lanes <= MAX_LANES && lanes % LANE_STEP == 0 &&
                          samples.len % (2 * lanes) == 0,
                      "expected two keys and one column for each lane");
@@ -315,16 +341,17 @@ static PyObject *module_aes_chain(PyObject *module, PyObject *args)
     (void)module;
     if (!PyArg_ParseTuple(args, "w*y*y*", &blocks, &keys, &sbox))
         return NULL;
-    int ok = sized(&keys, 176) && sized(&sbox, 256);
+    int ok = sized(&keys, AES_ROUND_KEY_BYTES) && sized(&sbox, AES_SBOX_BYTES);
     if (ok) {
         PyThreadState *thread = PyEval_SaveThread();
-        aes_chain(blocks.buf, (size_t)blocks.len / 16, keys.buf, sbox.buf);
+        aes_chain(blocks.buf, (size_t)blocks.len / AES_BLOCK_BYTES, keys.buf, sbox.buf);
         PyEval_RestoreThread(thread);
     }
     PyBuffer_Release(&blocks), PyBuffer_Release(&keys), PyBuffer_Release(&sbox);
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
+/* The cast through void (*)(void) keeps compilers from warning of the differing signatures. */
 #define METHOD(name, function, convention)                                                         \
     {                                                                                              \
         name, (PyCFunction)(void (*)(void))function, convention, NULL                              \
@@ -363,6 +390,7 @@ static PyMethodDef module_methods[] = {
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_engine", .m_size = -1,
                                  .m_methods = module_methods};
 
+/* The headers' lists of names go to Python as text, so that it can number them as the C does. */
 #define AS_TEXT(name) #name " "
 #define AS_LANE_TEXT(name, expression) #name " "
 #define ADD_NAMES(list) PyModule_AddStringConstant(module, #list, list(AS_TEXT))

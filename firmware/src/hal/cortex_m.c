@@ -9,6 +9,10 @@ static void fault(void)
         continue;
 }
 
+/*
+ * The first stack pointer, then the handlers of reset and of the core's own exceptions, with 0 in
+ * the reserved places. No interrupt is ever enabled, so the table ends there.
+ */
 __attribute__((section(".vectors"), used)) static const struct {
     uint32_t *stack;
     void (*handlers[15])(void);

@@ -1,4 +1,4 @@
-/* SiFive's FE310-G002, on the scope's clock with its PLL bypassed. */
+/* The HAL of SiFive's FE310-G002, on the scope's clock with its PLL bypassed. */
 #include "registers.h"
 
 #define CRYSTAL_CONFIG REGISTER(0x10008004)
@@ -14,7 +14,7 @@
 #define UART_RECEIVE_CONTROL REGISTER(0x1001300c)
 #define UART_DIVISOR REGISTER(0x10013018)
 #define CRYSTAL_READY (1u << 31)
-#define FULL_OR_EMPTY (1u << 31)
+#define FULL_OR_EMPTY (1u << 31) /* full in UART_TO_SEND, and empty in UART_RECEIVED */
 enum { CRYSTAL_ENABLE = 1 << 30, DIVIDE_BY_1 = 1 << 8, UART_PINS = 3 << 16, TRIGGER = 1 << 13 };
 enum { PLL_SELECT = 1 << 16, PLL_FROM_CRYSTAL = 1 << 17, PLL_BYPASS = 1 << 18 };
 /* The ring oscillator after reset, roughly. */
@@ -36,7 +36,7 @@ unsigned hal_init(void)
     GPIO_FUNCTION_SELECT &= ~(uint32_t)UART_PINS;
     GPIO_FUNCTION_ENABLE |= UART_PINS;
     UART_DIVISOR = (clocked ? SCOPE_HZ / BAUD : (INTERNAL_HZ + BAUD / 2) / BAUD) - 1;
-    UART_SEND_CONTROL = UART_RECEIVE_CONTROL = 1;
+    UART_SEND_CONTROL = UART_RECEIVE_CONTROL = 1; /* enable */
     return clocked ? HAL_SCOPE_CLOCK : 0;
 }
 

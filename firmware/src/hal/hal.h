@@ -1,10 +1,14 @@
-/* What each board provides. The build defines BAUD. No function here waits without a bound. */
+/*
+ * The hardware abstraction layer (HAL): what each board provides to the harness. The build defines
+ * BAUD. No function here waits without a bound.
+ */
 #ifndef HAL_H
 #define HAL_H
 
 #include <stddef.h>
 #include <stdint.h>
 
+/* Flags: the core runs from the scope's clock, and the chip has a random generator. */
 enum { HAL_SCOPE_CLOCK = 1, HAL_HAS_GENERATOR = 2 };
 
 /* Sets up the clock, the serial port and the trigger pin. Returns those of the flags that hold. */

@@ -1,4 +1,4 @@
-/* lowRISC's Ibex demo system. Its UART has one rate, and nothing needs setting up. */
+/* The HAL of lowRISC's Ibex demo system. Its UART has one rate, and nothing needs setting up. */
 #include "registers.h"
 
 #define GPIO_OUTPUT REGISTER(0x80000000)

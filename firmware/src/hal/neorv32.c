@@ -1,4 +1,6 @@
-/* The NEORV32 in NewAE's bitstream for the iCE40. Later versions of the core have other registers.
+/*
+ * The HAL of the NEORV32 in NewAE's bitstream for the iCE40. Later versions of the core have other
+ * registers.
  */
 #include "registers.h"
 
@@ -16,6 +18,7 @@ unsigned hal_init(void)
 {
     wait_for(&UART_CONTROL, UART_BUSY, 0);
     UART_CONTROL = 0;
+    /* The divisor counts from 0, after a prescaler that halves the clock. */
     UART_CONTROL = UART_ENABLE | (SCOPE_HZ / (2 * BAUD) - 1);
     GPIO_OUTPUT = 0;
     return HAL_SCOPE_CLOCK;

@@ -1,4 +1,7 @@
-/* What every chip does once it has a stack. No interrupt is ever enabled. */
+/*
+ * What every chip does once it has a stack: copy .data from flash, clear .bss, run the constructors
+ * and enter the harness. No interrupt is ever enabled.
+ */
 #include "hal.h"
 
 /* From the linker script. */
@@ -18,7 +21,7 @@ void masklab_reset(void)
     masklab_main();
 }
 
-/* For the boards that have neither. */
+/* Defaults, for a board that does not count the trigger's cycles or has no random generator. */
 __attribute__((weak)) uint32_t hal_take_trigger_cycles(void)
 {
     return 0;

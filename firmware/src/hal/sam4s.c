@@ -1,6 +1,9 @@
 /*
- * The ATSAM4S2A of the CWHUSKY. The core runs straight from the scope's clock with no wait states.
- * UART0 receives on PA9 and sends on PA10, and the trigger is PA7.
+ * The HAL of the ATSAM4S2A of the CWHUSKY. The core runs straight from the scope's clock with no
+ * wait states. UART0 receives on PA9 and sends on PA10, and the trigger is PA7.
+ *
+ * Registers have the data sheet's names. PMC and CKGR control the clocks, EEFC the flash, WDT the
+ * watchdog, and PIOA the pins.
  */
 #include "registers.h"
 
@@ -27,12 +30,19 @@
 #define UART0_THR REGISTER(0x400e061c)
 #define UART0_BRGR REGISTER(0x400e0620)
 
+/* For VTOR, WDT_MR and PMC_WPMR. The last takes the password "PMC", in ASCII. */
 enum { FLASH_START = 0x00400000, WATCHDOG_OFF = 0x8000, UNPROTECT = 0x504d4300 };
+/* CKGR_MOR, which ignores a write without the KEY. */
 enum { CRYSTAL = 1, BYPASS = 2, SELECT = 1 << 24, KEY_FIELD = 0xff << 16, KEY = 0x37 << 16 };
+/* PMC_MCKR. */
 enum { SOURCE_FIELD = 3, SLOW = 0, MAIN = 1, PRESCALER_FIELD = 7 << 4 };
+/* Two bits of PMC_SR, and two of PMC_PCER0. */
 enum { MCKRDY = 1 << 3, MOSCSELS = 1 << 16, UART0_ENABLE = 1 << 8, PIOA_ENABLE = 1 << 11 };
+/* The pins of port A. */
 enum { RX = 1 << 9, TX = 1 << 10, TRIGGER = 1 << 7 };
+/* UART0_CR, where RESET_UART resets and disables both directions, and then UART0_MR. */
 enum { RESET_UART = 0xac, START_UART = 0x50, CLEAR_ERRORS = 0x100, NO_PARITY = 0x800 };
+/* UART0_SR: a byte has come, and there is room to send one. */
 enum { RXRDY = 1, TXRDY = 2 };
 
 static int set_master_clock(uint32_t field, uint32_t value)
@@ -74,7 +84,7 @@ unsigned hal_init(void)
     PIOA_PER = TRIGGER;
 
     UART0_CR = RESET_UART;
-    UART0_BRGR = SCOPE_HZ / (16 * BAUD);
+    UART0_BRGR = SCOPE_HZ / (16 * BAUD); /* a bit lasts 16 ticks of the UART's clock */
     UART0_MR = NO_PARITY;
     UART0_CR = START_UART;
     return switched ? HAL_SCOPE_CLOCK : 0;

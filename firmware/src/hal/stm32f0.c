@@ -1,10 +1,14 @@
-/* The STM32F030 of the CWNANO. That scope cannot measure the trigger, so SysTick runs during it. */
+/*
+ * The HAL of the STM32F030 of the CWNANO. That scope cannot measure the trigger, so SysTick, the
+ * core's 24-bit timer, runs during it.
+ */
 #include "stm32f0_f3.h"
 
 enum { AF_USART1 = 1, TRIGGER_PIN = 7 };
 
 #include "stm32.h"
 
+/* SysTick's control, reload value and current value. */
 #define SYST_CSR REGISTER(0xe000e010)
 #define SYST_RVR REGISTER(0xe000e014)
 #define SYST_CVR REGISTER(0xe000e018)

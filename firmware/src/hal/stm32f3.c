@@ -1,4 +1,4 @@
-/* The STM32F303 of the CWLITEARM and the CW308_STM32F3. */
+/* The HAL of the STM32F303 of the CWLITEARM and the CW308_STM32F3. */
 #include "stm32f0_f3.h"
 
 enum { AF_USART1 = 7, TRIGGER_PIN = 12 };

@@ -1,4 +1,4 @@
-/* The STM32F405 or F415 of the CW308_STM32F4, with its random generator. */
+/* The HAL of the STM32F405 or F415 of the CW308_STM32F4, with its random generator. */
 #define RCC_CR REGISTER(0x40023800)
 #define RCC_PLLCFGR REGISTER(0x40023804)
 #define RCC_CFGR REGISTER(0x40023808)
@@ -18,6 +18,7 @@
 #define INTERNAL_HZ 16000000
 enum { GPIOA_ENABLE = 1 << 0, USART1_ENABLE = 1 << 4, RNG_ENABLE = 1 << 6, UE = 1 << 13 };
 enum { AF_USART1 = 7, TRIGGER_PIN = 12 };
+/* Two bits of RCC_CR, one of RNG_CR, and those of RNG_SR. ERRORS are the clock's and the seed's. */
 enum { PLLON = 1 << 24, PLLRDY = 1 << 25, RNGEN = 1 << 2, READY = 1, ERRORS = 6 };
 /* NewAE's own setting: from the scope's clock, M = 12, N = 196, P = 4 and Q = 7. */
 enum { PLL_FIELDS = 0x0f437fff, PLL_SETTING = 0x0741310c };
@@ -39,7 +40,10 @@ void hal_trigger_low(void)
     set_trigger(0);
 }
 
-/* The first word is only compared with. A word that repeats means that the source is stuck. */
+/*
+ * Reads `count` random words, or returns 0. A word that repeats means that the source is stuck, so
+ * one more is read at the start, only to be compared with the next.
+ */
 static int draw(uint32_t *words, size_t count)
 {
     uint32_t previous = 0;

@@ -58,7 +58,7 @@ void masklab_inverse(uint8_t *output, const uint8_t *input, const uint8_t *key,
 {
     aead_call call = describe_call(random);
     (void)output, (void)input, (void)key;
-    masklab_rejected = aead_decrypt(&call) ^ 1;
+    masklab_rejected = aead_decrypt(&call) ^ 1; /* which returns 1 for a right tag */
 }
 
 #endif

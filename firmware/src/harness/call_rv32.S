@@ -18,7 +18,7 @@ masklab_zero:
     .global masklab_call, masklab_returned
     .type masklab_call, %function
 masklab_call:
-    addi    sp, sp, -64
+    addi    sp, sp, -64             /* 13 registers, rounded up to a multiple of 16 bytes */
     each_saved sw
     la      t0, saved_sp
     sw      sp, 0(t0)

@@ -1,10 +1,19 @@
+/*
+ * The generator of masks: ChaCha20 (RFC 8439), with the seed as its key. See generator.h.
+ *
+ * The state is a 4 by 4 matrix of words, row by row: four constants, the eight words of the key,
+ * the block counter, and three words of nonce, which are zero here.
+ */
 #include <string.h>
 
 #include "generator.h"
 
-static uint32_t key[8];
+enum { KEY_WORDS = 8, STATE_WORDS = 16, STATE_BYTES = 4 * STATE_WORDS, CHACHA_ROUNDS = 20 };
+
+static uint32_t key[KEY_WORDS];
 static int seeded;
 
+/* One of the four steps of a quarter round: add, XOR and rotate. */
 static inline void mix(uint32_t *sum, uint32_t addend, uint32_t *turned, unsigned count)
 {
     *sum += addend;
@@ -12,7 +21,8 @@ static inline void mix(uint32_t *sum, uint32_t addend, uint32_t *turned, unsigne
     *turned = *turned << count | *turned >> (32 - count);
 }
 
-static void quarter_round(uint32_t x[16], unsigned column, unsigned slant)
+/* Mixes one column or, if `slant` is 1, the diagonal that starts at the top of that column. */
+static void quarter_round(uint32_t x[STATE_WORDS], unsigned column, unsigned slant)
 {
     uint32_t *b = &x[4 + (column + slant) % 4], *c = &x[8 + (column + 2 * slant) % 4];
     uint32_t *d = &x[12 + (column + 3 * slant) % 4];
@@ -24,26 +34,29 @@ static void quarter_round(uint32_t x[16], unsigned column, unsigned slant)
     x[column] = w[0], *b = w[1], *c = w[2], *d = w[3];
 }
 
+/* Word i of the state before the rounds. */
 static uint32_t starting_word(unsigned i, uint32_t counter)
 {
+    /* "expand 32-byte k" */
     static const uint32_t sigma[4] = {0x61707865, 0x3320646e, 0x79622d32, 0x6b206574};
     return i < 4 ? sigma[i] : i < 12 ? key[i - 4] : i == 12 ? counter : 0;
 }
 
-static void chacha20(uint32_t x[16], uint32_t counter)
+/* Fills x with one block of keystream. */
+static void chacha20(uint32_t x[STATE_WORDS], uint32_t counter)
 {
-    for (unsigned i = 0; i < 16; i++)
+    for (unsigned i = 0; i < STATE_WORDS; i++)
         x[i] = starting_word(i, counter);
-    for (unsigned round = 0; round < 20; round++)
+    for (unsigned round = 0; round < CHACHA_ROUNDS; round++)
         for (unsigned column = 0; column < 4; column++)
             quarter_round(x, column, round % 2); /* columns, then diagonals */
-    for (unsigned i = 0; i < 16; i++)
+    for (unsigned i = 0; i < STATE_WORDS; i++)
         x[i] += starting_word(i, counter);
 }
 
 int generator_seed_from(int (*source)(uint32_t *words, size_t count))
 {
-    return seeded = source(key, 8);
+    return seeded = source(key, KEY_WORDS);
 }
 
 void generator_seed(const uint8_t *seed, size_t count)
@@ -60,13 +73,13 @@ int generator_is_seeded(void)
 
 void generator_xor(uint8_t *bytes, size_t count)
 {
-    uint32_t block[16];
+    uint32_t block[STATE_WORDS];
     if (!count)
         return;
     for (size_t i = 0; i < count; i++) {
-        if (i % 64 == 0)
-            chacha20(block, 1 + i / 64);
-        bytes[i] ^= ((const uint8_t *)block)[i % 64];
+        if (i % STATE_BYTES == 0)
+            chacha20(block, 1 + i / STATE_BYTES);
+        bytes[i] ^= ((const uint8_t *)block)[i % STATE_BYTES];
     }
     chacha20(block, 0);
     memcpy(key, block, sizeof key);

@@ -1,9 +1,19 @@
 /*
- * What the harness's parts share. The build defines SHARES, and the size of one share of each
- * buffer: KEY_BYTES, INPUT_BYTES, OUTPUT_BYTES, NONCE_BYTES and AD_BYTES. It also defines
- * RANDOM_BYTES, TAG_BYTES (0 unless the target is an AEAD) and DEFAULT_SPAN, and ONE_STACK on
- * a chip too small for two. Input and output hold
- * BLOCKS blocks, of which all but the first are spare.
+ * The harness is the firmware around the measured code. main.c takes commands from the host,
+ * execute.c raises the trigger and makes the calls, and buffers.S holds their arguments. This is
+ * what those parts share.
+ *
+ * The build defines:
+ *
+ *     SHARES                    1, or 2 for masked code
+ *     KEY_BYTES, INPUT_BYTES,   the size of one share of each buffer
+ *     OUTPUT_BYTES,
+ *     NONCE_BYTES, AD_BYTES
+ *     RANDOM_BYTES              the fresh randomness of one request
+ *     TAG_BYTES                 0 unless the target is an AEAD
+ *     BLOCKS                    the blocks in input and output, all but the first of them spare
+ *     DEFAULT_SPAN              the span of NewAE's plaintext command
+ *     ONE_STACK                 true on a chip too small for two stacks
  */
 #ifndef HARNESS_H
 #define HARNESS_H
@@ -14,9 +24,10 @@
 extern uint8_t masklab_key[], masklab_input[], masklab_output[], masklab_nonce[], masklab_ad[];
 extern uint8_t masklab_random_bytes[];
 
-/* The calls during which the trigger is high. */
+/* A span names the calls during which the trigger is high. */
 enum { SPAN_CIPHER, SPAN_KEY_SCHEDULE, SPAN_ALL };
 
+/* What masklab_execute() is to do. The two lengths are for an AEAD. */
 typedef struct {
     uint32_t decrypt, span, ad_bytes, message_bytes;
 } request;
@@ -32,8 +43,10 @@ __attribute__((weak)) routine masklab_key_schedule, masklab_inverse;
 /* Serves masklab_request from the buffers. The lock-step engine starts here. */
 void masklab_execute(void);
 
-/* In call_thumb.S or call_rv32.S. Runs a routine on the buffers, with cleared registers and on a
- * clean stack. */
+/*
+ * Runs a routine on the buffers, with cleared registers and on a clean stack. It is in call_thumb.S
+ * or call_rv32.S.
+ */
 void masklab_call(routine *measured);
 
 #endif

@@ -1,4 +1,9 @@
-/* The command loop. docs/firmware.md specifies each command. Numbers are little-endian. */
+/*
+ * The harness's command loop. docs/firmware.md specifies each command. Numbers are little-endian.
+ *
+ * "Stock" names the command of NewAE's simpleserial-aes, which takes a plain key and plaintext.
+ * With masklab's own commands, the host writes and reads the shares themselves.
+ */
 #include <string.h>
 
 #include "../hal/hal.h"
@@ -8,6 +13,7 @@
 
 __attribute__((weak)) void masklab_setup(void);
 
+/* The buffers that the host may write, as the sub-command of `W` numbers them. */
 enum { BUFFER_KEY, BUFFER_INPUT, BUFFER_NONCE, BUFFER_AD, BUFFER_COUNT };
 
 static const struct {
@@ -25,8 +31,14 @@ static const struct {
 #define STOCK_REPLY_BYTES (TAG_BYTES ? TAG_BYTES : OUTPUT_BYTES)
 
 /* In identity.S: the build's hash, then its cipher and variant as text. */
-enum { IDENTITY_BYTES = 56, INFO_REVISION = 1, IS_SEEDED = 4 };
+enum { IDENTITY_BYTES = 56 };
 extern const uint8_t masklab_identity[IDENTITY_BYTES];
+
+/* In the reply to `I`: the revision of its format, and a flag beside those of hal_init(). */
+enum { INFO_REVISION = 1, IS_SEEDED = 4 };
+
+/* share() draws a mask in pieces of this size. */
+enum { MASK_PIECE_BYTES = 32 };
 
 static uint32_t board_flags, trigger_cycles;
 
@@ -41,6 +53,7 @@ static int has_seed(void)
     return generator_is_seeded() || generator_seed_from(hal_random);
 }
 
+/* Draws fresh randomness, or zeros if the masks are off, and makes the measured calls. */
 static status execute(const request *wanted, int masks_off)
 {
     if (RANDOM_BYTES && !masks_off && !has_seed())
@@ -65,8 +78,8 @@ __attribute__((noinline)) static void share(unsigned buffer, const uint8_t *plai
         memset(bytes, 0, SHARES * size);
         memcpy(bytes, plain, size);
     }
-    for (size_t at = 0; SHARES == 2 && at < size; at += 32) {
-        uint8_t mask[32] = {0};
+    for (size_t at = 0; SHARES == 2 && at < size; at += MASK_PIECE_BYTES) {
+        uint8_t mask[MASK_PIECE_BYTES] = {0};
         generator_xor(mask, sizeof mask);
         for (size_t i = 0; i < sizeof mask && at + i < size; i++) {
             bytes[at + i] ^= mask[i];
@@ -159,6 +172,7 @@ static status read_command(const frame *f)
     return STATUS_OK;
 }
 
+/* The reply is the revision, the flags and the build's identity. */
 static status info_command(void)
 {
     uint8_t *reply = masklab_frame;
@@ -197,6 +211,7 @@ static status dispatch(const frame *f)
 
 void masklab_main(void)
 {
+    /* The key until the host sends one: the example of FIPS 197, as in NewAE's firmware. */
     static const uint8_t stock_key[16] = {0x2b, 0x7e, 0x15, 0x16, 0x28, 0xae, 0xd2, 0xa6,
                                           0xab, 0xf7, 0x15, 0x88, 0x09, 0xcf, 0x4f, 0x3c};
     for (int i = 0; i < KEY_BYTES; i++)

@@ -1,16 +1,21 @@
-/* The serial protocol. The build links simpleserial_1.c or simpleserial_2.c. */
+/*
+ * SimpleSerial, the serial protocol of NewAE's ChipWhisperer boards. The build links one version of
+ * it: simpleserial_1.c or simpleserial_2.c.
+ */
 #ifndef SIMPLESERIAL_H
 #define SIMPLESERIAL_H
 
 #include <stddef.h>
 #include <stdint.h>
 
+/* The longest payload that SimpleSerial 2.1 allows, and room for a whole frame. */
 #define MAX_PAYLOAD 249
 #define FRAME_BYTES 256
 
 /* From the linker script. It holds the request, and nothing in it outlives a measured call. */
 extern uint8_t masklab_frame[FRAME_BYTES];
 
+/* The code that ends each answer. Those from 0x10 are masklab's own. */
 typedef enum {
     STATUS_OK = 0,
     STATUS_UNKNOWN_COMMAND = 1,
@@ -26,6 +31,7 @@ typedef enum {
 /* The command of NewAE's simpleserial-aes, and the bits of its sub-command. */
 enum { STOCK_COMMAND = 1, STOCK_PLAINTEXT = 1, STOCK_KEY = 2, STOCK_MASK = 4 };
 
+/* One request from the host. Its payload lies in masklab_frame. */
 typedef struct {
     uint8_t command, subcommand;
     size_t length;

@@ -16,15 +16,19 @@ static int is_command(int letter)
     return 0;
 }
 
+/* The value of a hex digit, or -1. */
 static int digit_value(int letter)
 {
     if (letter >= '0' && letter <= '9')
         return letter - '0';
-    letter |= 0x20;
+    letter |= 0x20; /* to lower case */
     return letter >= 'a' && letter <= 'f' ? letter - 'a' + 10 : -1;
 }
 
-/* Any other character, such as the x that NewAE's class sends to resynchronise, ends a request. */
+/*
+ * Reads one request into masklab_frame. A character that is neither a digit nor a command, such as
+ * the x that NewAE's class sends to resynchronise, drops the request so far.
+ */
 static status collect(frame *received)
 {
     size_t digits = 0;
@@ -47,6 +51,7 @@ static status collect(frame *received)
 /* Three bytes for each command: its letter, its longest payload, and 1 if a length comes first. */
 static void list_commands(uint8_t key_bytes, uint8_t text_bytes)
 {
+    /* In the order of `names`. Those of k and p depend on the build. */
     static const uint8_t longest[COMMANDS] = {0, 0, 0, 0, 0, 32, 32, 249, 7, 3, 0, 249, 0};
     for (size_t i = 0; i < COMMANDS; i++) {
         uint8_t *entry = masklab_frame + 3 * i, name = (uint8_t)names[i];
@@ -88,6 +93,7 @@ status serial_receive(frame *received, uint8_t key_bytes, uint8_t text_bytes)
     }
 }
 
+/* Sends a letter, the payload in hex, and the end of the line. */
 static void send(char kind, const uint8_t *payload, size_t length)
 {
     hal_write((uint8_t)kind);

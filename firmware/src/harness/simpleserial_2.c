@@ -1,9 +1,15 @@
-/* SimpleSerial 2.1: frames with a CRC-8, stuffed with COBS and ended by a zero byte. */
+/*
+ * SimpleSerial 2.1: binary frames with a CRC-8, each ended by a zero byte. So that no other byte is
+ * zero, a frame is stuffed with COBS (consistent overhead byte stuffing).
+ */
 #include "../hal/hal.h"
 #include "simpleserial.h"
 
-/* A stuffing byte, command, sub-command, length, payload and CRC. */
-#define MAX_FRAME (MAX_PAYLOAD + 5)
+/* A request is a stuffing byte, command, sub-command, length, payload and CRC. */
+#define FRAME_OVERHEAD 5
+#define MAX_FRAME (MAX_PAYLOAD + FRAME_OVERHEAD)
+/* x^8 + x^6 + x^3 + x^2 + 1, without its top term. */
+#define CRC_POLYNOMIAL 0x4d
 /* How many reads in a row may time out before half a frame is given up: a few seconds. */
 #define PATIENCE 50
 
@@ -12,12 +18,15 @@ static uint8_t crc8(uint8_t crc, const uint8_t *bytes, size_t count)
     for (size_t i = 0; i < count; i++) {
         crc ^= bytes[i];
         for (unsigned bit = 0; bit < 8; bit++)
-            crc = (uint8_t)(crc << 1 ^ (crc >> 7) * 0x4d);
+            crc = (uint8_t)(crc << 1 ^ (crc >> 7) * CRC_POLYNOMIAL);
     }
     return crc;
 }
 
-/* Only stores, since a byte may come every 320 cycles. Empty frames are passed over. */
+/*
+ * Reads one stuffed frame into masklab_frame, and passes over empty ones. It only stores, since a
+ * byte may come every 320 cycles.
+ */
 static status collect(size_t *length)
 {
     size_t count = 0;
@@ -35,6 +44,7 @@ static status collect(size_t *length)
     return count > MAX_FRAME ? STATUS_WRONG_LENGTH : STATUS_OK;
 }
 
+/* Reads one frame, undoes its stuffing, and checks its length and CRC. */
 static status receive(frame *received)
 {
     uint8_t *bytes = masklab_frame;
@@ -51,7 +61,7 @@ static status receive(frame *received)
     }
     if (at != count)
         return STATUS_BROKEN_FRAME;
-    if (count < 5 || bytes[3] != count - 5)
+    if (count < FRAME_OVERHEAD || bytes[3] != count - FRAME_OVERHEAD)
         return STATUS_WRONG_LENGTH;
     if (crc8(0, bytes + 1, count - 2) != bytes[count - 1])
         return STATUS_BAD_CRC;
@@ -61,7 +71,7 @@ static status receive(frame *received)
 
 status serial_receive(frame *received, uint8_t key_bytes, uint8_t text_bytes)
 {
-    static const uint8_t version = 3;
+    static const uint8_t version = 3; /* NewAE's number for 2.1 */
     static const uint8_t names[] = {'v', 'w', STOCK_COMMAND, 'S', 'W', 'X', 'R', 'I', 'Q', 'T'};
     (void)key_bytes, (void)text_bytes;
     for (;;) {
@@ -82,6 +92,7 @@ typedef struct {
     const uint8_t *payload;
 } message;
 
+/* One byte of a reply before stuffing: the command, the length, the payload, and then the CRC. */
 static uint8_t byte_at(const message *m, size_t at)
 {
     return at < 2 ? m->head[at] : at - 2 < m->head[1] ? m->payload[at - 2] : m->crc;
@@ -92,6 +103,7 @@ static void send(uint8_t command, const uint8_t *payload, size_t length)
     message m = {{command, (uint8_t)length}, 0, payload};
     m.crc = crc8(crc8(0, m.head, 2), payload, length);
 
+    /* Each run of bytes without a zero goes out after the distance to its end. */
     for (size_t start = 0, end = 0, count = length + 3; start <= count; start = ++end) {
         while (end < count && byte_at(&m, end))
             end++;

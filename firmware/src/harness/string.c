@@ -1,4 +1,6 @@
-/* Plain byte loops for the calls that compilers emit. They are weak, so users may bring their own.
+/*
+ * The functions of <string.h> that compilers emit calls to, as plain byte loops. They are weak, so
+ * users may bring their own.
  */
 #include <string.h>
 

@@ -60,6 +60,13 @@ class CallOptions:
         return choose(self.vary or "nonce", VARIED, "thing to vary") if image.layout.tag else None
 
 
+def _require_bench(bench: object) -> None:
+    if not isinstance(bench, Bench):
+        raise MasklabError(
+            "`bench=` must be a capture.Simulator or a capture.ChipWhisperer, made from an image"
+        )
+
+
 def _plan(
     name: str,
     image: Image,
@@ -141,6 +148,7 @@ def record(
     >>> traces.read(0, 10).inputs.shape
     (10, 16)
     """
+    _require_bench(bench)
     image = bench.image
     count = parse_count(n)
     options = CallOptions(
@@ -257,6 +265,7 @@ def campaign(
     Raises:
         MasklabError: If an argument does not suit the firmware, the plan has no classes, or the code fails.
     """
+    _require_bench(bench)
     image = bench.image
     secret_masks = bench.device.is_physical and seed is None
     count = parse_count(n)

@@ -3,6 +3,7 @@
 This imports only the standard library, since loading the rest can itself be slow.
 """
 
+import logging
 import sys
 import threading
 from collections.abc import Iterator
@@ -25,7 +26,7 @@ def _announce(finished: threading.Event) -> None:
     while not finished.wait(_PATIENCE_SECONDS):
         # Between activities the time goes to loading libraries, which is worth one line at most.
         description = _current_activity() or announced or "Working"
-        if description != announced:
+        if description != announced and not logging.getLogger("masklab").handlers:  # -v says it already
             print(f"{printable(description)}...", file=sys.stderr, flush=True)
             announced = description
 

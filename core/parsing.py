@@ -112,7 +112,8 @@ def choose(name: str, known: Iterable[str], what: str) -> str:
     names = list(known)
     found = find_name(name, names)
     if found is None:
-        close = difflib.get_close_matches(name.lower(), names, n=1)
-        hint = f" (did you mean {close[0]}?)" if close else ""
+        completions = [known_name for known_name in names if name and known_name.startswith(name.lower())]
+        close = completions or difflib.get_close_matches(name.lower(), names, n=1)
+        hint = f" (did you mean {' or '.join(close)}?)" if close else ""
         raise MasklabError(f"unknown {what} {name!r}{hint}; choose from {', '.join(names)}")
     return found

@@ -100,7 +100,9 @@ class AttackPoint:
         blocks = batch.nonces if isinstance(self.cipher, Aead) else None
         blocks = batch.columns().get(name) if blocks is None else blocks
         if blocks is None:
-            raise MasklabError(f"these traces have no {name}, which this attack needs; give `{name}=FILE`")
+            raise MasklabError(
+                f"these traces have no {name}, which this attack needs; open them with `{name}=FILE`"
+            )
         if blocks.shape[1] != self.block.block_bytes:
             raise MasklabError(
                 f"the {name} are {blocks.shape[1]} bytes long, "

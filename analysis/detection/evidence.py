@@ -141,6 +141,6 @@ def groups_of(batch: Batch) -> Array:
     if batch.groups is None:
         raise MasklabError(
             'these traces have no classes; capture with `plan="fixed-vs-random"`, '
-            "or give `groups=` or `fixed=`"
+            "or open them with `groups=` or `fixed=`"
         )
     return batch.groups

@@ -140,7 +140,9 @@ class Labeller:
         keys: Array | bytes | None = self._key
         if keys is None:
             if batch.keys is None:
-                raise MasklabError(f"these traces hold no keys, which {self._name} needs; give `key=`")
+                raise MasklabError(
+                    f"these traces hold no keys, which {self._name} needs; give the intermediate `key=`"
+                )
             keys = batch.keys if (batch.keys != batch.keys[:1]).any() else batch.keys[:1]
         if self._aead:
             text = None if batch.nonces is None else batch.inputs
@@ -178,5 +180,5 @@ class Labeller:
 
 def _column(batch: Batch, name: str) -> Bytes:
     if (column := batch.columns().get(name)) is None or not column.shape[1]:
-        raise MasklabError(f"these traces have no {name}, which this test needs; give `{name}=`")
+        raise MasklabError(f"these traces have no {name}, which this test needs; open them with `{name}=`")
     return column

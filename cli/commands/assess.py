@@ -58,6 +58,8 @@ def run_assessment(subject: Sequence[str], **given: Any) -> Assessment:
     with step_progress() as progress:
         if not is_target(subject, values):
             source = open_stored(subject[0], values, takes_key=True)
+            if values["control"] is None:  # these traces have been sorted by it already
+                shared.pop("fixed", None)
             found = run_checks(source, title=subject[0], cipher=values["cipher"], progress=progress, **shared)
         else:
             with open_bench(subject, values) as bench:

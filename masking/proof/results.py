@@ -16,7 +16,7 @@ class Flaw:
         instruction: Where that is.
         previous: The instruction that left the old value, if a transition leaks.
         effects: The names of the leakage effects that show it.
-        round: The cipher's round, if the instruction is in at.
+        round: The cipher's round, if the instruction is in one.
         inputs: The counterexample: two inputs, each with every buffer's plain value in hex.
         chances: For each of the `inputs`, the probability that the bit in the description is 1.
     """

@@ -96,7 +96,8 @@ def test_the_command_starts_and_stops_a_cluster_of_its_own(tmp_path):
         subprocess.run([*command, *more], capture_output=True, text=True, cwd=tmp_path)
         for more in ([], ["--scheduler", "local", "--jobs", "2"])
     )
-    assert (shared.returncode, shared.stdout, shared.stderr) == (1, alone.stdout, "")
+    assert (shared.returncode, shared.stdout) == (1, alone.stdout)
+    assert all(line.endswith("...") for line in shared.stderr.splitlines())  # only slow work is announced
     assert not list(tmp_path.iterdir())
 
 

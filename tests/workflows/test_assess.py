@@ -32,6 +32,21 @@ def test_it_says_when_the_recovered_key_is_not_the_stored_one(is_right, bench):
     assert attack.outcome == "failed" and ("not the stored key" in attack.summary) is not is_right
 
 
+def test_an_attack_on_too_few_traces_does_not_pass(bench):
+    traces = capture.record(bench, n=3, window="rounds:1-3", seed=1)
+    assert [check.outcome for check in workflows.assess(traces).checks if "CPA" in check.title] == ["skipped"]
+
+
+def test_a_pass_says_which_samples_it_covers():
+    random = np.random.default_rng(1)
+    groups, samples = random.integers(0, 2, 400), random.normal(size=(400, 30))
+    samples[:, 5] += 2 * groups
+    traces = core.open_traces(samples, groups=groups)
+    assessment = workflows.assess(traces, samples="10:20")
+    assert assessment.leak is False and "Only the samples 10:20" in assessment.summary
+    assert workflows.assess(traces).leak
+
+
 def test_arguments_that_do_not_apply_are_refused(bench):
     traces = core.open_traces(np.zeros((20, 4)))
     for subject, arguments, message in [
@@ -40,6 +55,7 @@ def test_arguments_that_do_not_apply_are_refused(bench):
         (bench, {"cipher": "aes128"}, "for stored traces"),
         (bench, {"order": 5}, "from 1 to 4"),
         (bench.image, {}, "capture.Simulator"),
+        ("gift64", {}, "is a cipher"),
     ]:
         with pytest.raises(core.MasklabError, match=message):
             workflows.assess(subject, **arguments)

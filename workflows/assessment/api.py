@@ -10,6 +10,7 @@ from ...analysis.preprocessing import Preprocessing
 from ...capture import ChipWhisperer, Simulator
 from ...capture.inputs.seeds import choose_seed
 from ...core import MasklabError, TraceSource, open_traces
+from ...core.ciphers import CIPHERS
 from ...core.parsing import parse_count
 from ...core.traces.source import FirstRows
 from .of_code import assess_target
@@ -27,7 +28,7 @@ def assess(
     *,
     n: int | str | None = None,
     order: int = 1,
-    control: str | os.PathLike[str] | None = None,
+    control: TraceSource | str | os.PathLike[str] | None = None,
     cipher: str | None = None,
     key: bytes | str | None = None,
     fixed: Sequence[bytes | str] | bytes | str = (),
@@ -57,11 +58,11 @@ def assess(
         subject: A bench that runs the code, or traces: a `TraceSource`, or a file that `open_traces` reads.
         n: For a bench, the traces of each run, by default 10,000. For traces, how many of the first to use.
         order: The highest order that counts towards the verdict, from 1 to 4.
-        control: A file of traces of a known leak from the same set-up, as the positive control.
+        control: Traces of a known leak from the same set-up, or their file, as the positive control.
         cipher: The cipher that stored traces claim to be. For code, give it to `firmware.build`.
         key: The key to capture with, or the known key of stored traces.
         fixed: The fixed class's value. A bench takes several. In a file, it sorts the traces into classes.
-        plan: The input plan, as for `capture.campaign`. This and the next seven are for a bench only.
+        plan: The input plan, as for `capture.campaign`. From here to `seed`, all are for a bench only.
         vary: What an AEAD varies: `nonce`, `ad` or `message`.
         window: The part of the work that is recorded, such as `"rounds:1-3"`.
         decrypt: Whether to assess decryption.
@@ -90,7 +91,7 @@ def assess(
     True
     """
     if isinstance(order, bool) or order not in range(1, MAX_ORDER + 1):
-        raise MasklabError(f"the order must be from 1 to {MAX_ORDER}, not {order!r}")
+        raise MasklabError(f"`order=` must be from 1 to {MAX_ORDER}, not {order!r}")
     options = AssessmentOptions(
         traces=DEFAULT_TRACES if n is None else parse_count(n),
         order=order,
@@ -122,24 +123,28 @@ def assess(
     for name in _FOR_A_BENCH:
         if getattr(options, name) is not None and getattr(options, name) is not False:
             raise MasklabError(f"`{name}=` does not apply: the traces are already recorded")
-    source = _opened(subject, options.fixed)
+    source = _opened(subject, options)
     if n is not None:
         source = FirstRows(source, options.traces)
+    named = "traces" if isinstance(subject, TraceSource) else repr(os.fspath(subject))
     if title is None:
         title = "the traces" if isinstance(subject, TraceSource) else os.fspath(subject)
-    return assess_traces(title, source, options, _python_call("traces", options, n))
+    return assess_traces(title, source, options, _python_call(named, options, n))
 
 
-def _opened(subject: object, fixed: Sequence[bytes | str]) -> TraceSource:
+def _opened(subject: object, options: AssessmentOptions) -> TraceSource:
+    fixed = options.fixed
     if isinstance(subject, TraceSource):
-        if fixed and subject.read(0, 1).groups is None:
+        if fixed and options.control is None:
             raise MasklabError("give `fixed=` to open_traces, which sorts the traces into classes")
         return subject
     if not isinstance(subject, str | os.PathLike):
         raise MasklabError(
-            f"cannot assess a {type(subject).__name__}; give a capture.Simulator, a capture.ChipWhisperer, "
-            "a TraceSource or the name of a file of traces"
+            f"`subject=` is of type {type(subject).__name__}; give a capture.Simulator, "
+            "a capture.ChipWhisperer, a TraceSource or the name of a file of traces"
         )
+    if subject in CIPHERS and not os.path.exists(subject):
+        raise MasklabError(f"{subject} is a cipher; give capture.Simulator(firmware.build({subject!r}))")
     if len(fixed) > 1:
         raise MasklabError("stored traces have one fixed value; give only that as `fixed=`")
     return open_traces(subject, fixed=fixed[0] if fixed else None)

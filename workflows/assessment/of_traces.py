@@ -78,8 +78,8 @@ def assess_traces(path: str, source: TraceSource, options: AssessmentOptions, co
     first = source.read(0, 1)
     if first.groups is None and (cipher is None or (first.inputs is None and first.outputs is None)):
         raise MasklabError(
-            f"there is nothing to test in {path}: give the classes by `groups=` or `fixed=`, "
-            "or `cipher=` and `inputs=`"
+            f"there is nothing to test in {path}: open the traces with `groups=` or `fixed=`, "
+            "or with `inputs=` and give `cipher=`"
         )
     digest, lengths = _survey(source)
     setup: dict[str, Any] = {**steps.describe_setup(source), "file": {"path": path, "samples_sha256": digest}}
@@ -99,5 +99,5 @@ def assess_traces(path: str, source: TraceSource, options: AssessmentOptions, co
     steps.add_given_control(assessment, control, options)
     steps.add_attacks(assessment, source, options)
     _add_timing(assessment, lengths)
-    assessment.note("cost", "Cost", "shown", "Stored traces do not tell it.")
+    assessment.note("cost", "Cost", "shown", "Stored traces hold no record of cycles or sizes.")
     return assessment

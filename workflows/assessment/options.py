@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ...analysis.preprocessing import Preprocessing
-from ...core.traces.source import Progress
+from ...core.traces.source import Progress, TraceSource
 
 #: It gets the name of a step, the work done in it, and that step's total.
 StepProgress = Callable[[str, int, int], None]
@@ -19,7 +19,7 @@ class AssessmentOptions:
 
     traces: int
     order: int = 1
-    control: str | os.PathLike[str] | None = None
+    control: TraceSource | str | os.PathLike[str] | None = None
     cipher: str | None = None
     key: bytes | str | None = None
     fixed: Sequence[bytes | str] = ()

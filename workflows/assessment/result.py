@@ -48,7 +48,7 @@ class Assessment:
     """What `assess` found. Each of its steps adds checks, and the evidence for them.
 
     Attributes:
-        checks: Each check's title, outcome and summary.
+        checks: Each check, as a record with its `title`, `outcome`, `summary` and `section`.
         known_answers: The comparisons with a published vector or with the reference cipher.
         control: The test of the positive control, if one was run.
         tvla: The test at each order, from the first.
@@ -71,6 +71,8 @@ class Assessment:
     source: TraceSource
     image: Image | None = None
     tested: TraceSource | None = None
+    #: The range of samples that the user limited the tests to, if any.
+    tested_samples: str | None = None
     checks: list[Check] = field(default_factory=list)
     known_answers: list[Answer] = field(default_factory=list)
     control: TvlaResult | None = None
@@ -113,6 +115,8 @@ class Assessment:
             yield from (result.summary for result in self.tvla[: self.order])
         else:
             yield f"{'Failed' if self.leak else 'In doubt'}: {'; '.join(self._titles(self.outcome))}."
+        if self.leak is not True and self.tested_samples:
+            yield f"Only the samples {self.tested_samples} were tested."
         if self.leak is not True and (skipped := self._titles("skipped")):
             yield f"Not run: {'; '.join(skipped)}."
 

@@ -31,6 +31,7 @@ KNOWN = "Known answers"
 FAR_BETTER_BITS = 20
 #: So many traces are enough to tell whether the key changes from one to the next.
 _GLANCED_TRACES = 64
+_FEWEST_ATTACK_TRACES = 16
 
 
 def describe_setup(source: TraceSource) -> dict[str, Any]:
@@ -98,6 +99,7 @@ def add_tests(assessment: Assessment, sources: Sequence[TraceSource], options: A
     """The orders that count and, between fixed and random, the next one too."""
     sources = [options.preprocessing.apply(source) for source in sources]
     assessment.tested = sources[0]
+    assessment.tested_samples = options.preprocessing.samples
     highest = assessment.order + 1 if has_classes(sources[0]) else assessment.order
     for order in range(1, min(highest, MAX_ORDER) + 1):
         assessment.tvla.append(result := run_test(sources, options, order))
@@ -119,8 +121,8 @@ def add_control(assessment: Assessment, result: TvlaResult, what: str) -> None:
 def open_control(options: AssessmentOptions) -> TraceSource | None:
     if options.control is None:
         return None
-    control = open_traces(options.control)
-    if not has_classes(control) and options.fixed:
+    control = options.control if isinstance(options.control, TraceSource) else open_traces(options.control)
+    if not has_classes(control) and options.fixed and not isinstance(options.control, TraceSource):
         control = open_traces(options.control, fixed=options.fixed[0])
     if not has_classes(control):
         raise MasklabError(
@@ -134,7 +136,9 @@ def add_given_control(
 ) -> None:
     if control is not None:
         add_control(
-            assessment, run_test([options.preprocessing.apply(control)], options), str(options.control)
+            assessment,
+            run_test([options.preprocessing.apply(control)], options),
+            "the control" if isinstance(options.control, TraceSource) else str(options.control),
         )
     elif any(result.leak for result in assessment.tvla[: assessment.order]):
         assessment.note("control", CONTROL, "passed", "None was needed, since the test itself fired.")
@@ -155,6 +159,8 @@ def _has_several_keys(source: TraceSource) -> bool:
 
 def _why_no_attack(source: TraceSource, options: AssessmentOptions) -> str | None:
     """An attack that could not succeed on any code must not count as passed."""
+    if len(source) < _FEWEST_ATTACK_TRACES:
+        return f"No attack can succeed on fewer than {_FEWEST_ATTACK_TRACES} traces."
     if _has_several_keys(source):
         return "The key changes from trace to trace, so there is none to find."
     rounds = recorded_rounds(source, parse_samples(options.preprocessing.samples_left, source.samples))
@@ -230,6 +236,8 @@ def add_attacks(assessment: Assessment, source: TraceSource, options: Assessment
             except MasklabError as error:
                 summary += f" The true key was not ranked: {error}."
         outcome, reason = _judge_attack(result, ranks)
+        if outcome == "passed" and any(fault.blocking for fault in assessment.health):
+            outcome = "inconclusive"  # the tests found a fault, such as a wrong key, that voids the rank
         assessment.note("attacks", title, outcome, summary + reason)
         _note_health(assessment)
         if result.recovered:
@@ -237,6 +245,6 @@ def add_attacks(assessment: Assessment, source: TraceSource, options: Assessment
 
 
 def sentence(error: MasklabError) -> str:
-    """An error as the summary of a check, where an argument is named as a plain word."""
-    text = re.sub(r"`(\w+)=`", r"\1", str(error))
+    """An error as the summary of a check. Like all text of a report, it names options and not arguments."""
+    text = re.sub(r"`(\w+)=`", lambda argument: "--" + argument[1].replace("_", "-"), str(error))
     return f"{text[:1].upper()}{text[1:]}."

@@ -10,6 +10,7 @@ import jinja2
 from markupsafe import Markup
 
 from ...core.activity import activity
+from ...core.errors import MasklabError
 from ...core.output_paths import require_new
 from ...core.text import printable
 from ...core.traces.source import CodeLocation
@@ -107,8 +108,10 @@ def write_report(assessment: Assessment, out: str | os.PathLike[str]) -> tuple[P
         The paths of the page and of the JSON file.
 
     Raises:
-        MasklabError: If either file exists already, or its folder does not.
+        MasklabError: If the name has another suffix, either file exists already, or its folder does not.
     """
+    if not isinstance(assessment, Assessment):
+        raise MasklabError("`assessment=` must be what workflows.assess returns, and it comes before `out=`")
     with activity("Writing the report"):
         contents = render(assessment), json.dumps(assessment.to_dict(), indent=2, allow_nan=False) + "\n"
     paths = check_report(out)

@@ -121,7 +121,8 @@ def test_an_unmasked_word_of_weight_sixteen_is_caught(asm_target):
     # The constant turns the standard fixed input's first word into 0x0000ffff.
     code = f"ldr r9, =0xeea3c625; {SHARES_IN_REGISTERS}; eor.w r4, r4, r9; eor.w r10, r4, r5; MASKLAB_END"
     bench = capture.Simulator(asm_target(code, shares=2), model="value")
-    assert analysis.tvla(capture.record(bench, plan="fixed-vs-random", n=50_000, seed=1)).leak is False
+    result = analysis.tvla(capture.record(bench, plan="fixed-vs-random", n=50_000, seed=1))
+    assert result.leak is True and result.runs[0].max_t < 4.5  # only a follow-up sees it
     assert analysis.tvla(capture.campaign(bench, n=2000, seed=1)).leak is True
 
 

@@ -292,7 +292,7 @@ def test_the_whole_trigger_is_clean_with_the_data_coming_through_the_uart(platfo
     bench = capture.Simulator(firmware.build("giftb64", variant="masked", platform=platform))
     for plan in ("fixed-vs-random", "fixed-vs-random-key"):
         schedule = capture.record(bench, plan=plan, n=1, window="all", seed=1)._schedule
-        assert analysis.tvla(SerialTraces(bench, schedule, 600, True)).leak is False
+        assert analysis.tvla(SerialTraces(bench.device, schedule, 600, True)).leak is False
 
 
 def test_bench_on_the_nano_passes_over_what_does_not_fit(cli, monkeypatch):

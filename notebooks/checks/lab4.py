@@ -74,11 +74,14 @@ def blind(answer: object) -> str:
     image = firmware.build(sample("add_key.c"), input_bytes=4, key_bytes=4, output_bytes=4)
     bench = capture.Simulator(image, model="value")
     traces = capture.record(bench, plan="fixed-vs-random", n=20_000, key=_KEY, fixed=answer, seed=45)
-    if (result := analysis.tvla(traces)).leak is not False:
+    # The first run has the student's input. masklab follows it up with inputs of its own.
+    result = analysis.tvla(traces)
+    max_t = result.runs[0].max_t
+    if max_t > result.threshold:
         word = int.from_bytes(answer, "big")
         raise Wrong(
-            f"The test sees it, with |t| = {result.max_t:.0f}. Your input has weight {word.bit_count()}, "
+            f"The test sees it, with |t| = {max_t:.0f}. Your input has weight {word.bit_count()}, "
             f"and its XOR with the key {(word ^ int(_KEY, 16)).bit_count()}. "
             "What is the mean weight of a random word?"
         )
-    return "Unprotected code has just passed TVLA on 20,000 traces without noise."
+    return "Unprotected code has just passed one fixed-against-random test on 20,000 traces."

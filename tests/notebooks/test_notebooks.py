@@ -18,7 +18,7 @@ WITH_CODE = [lab for lab in material.labs() if "%%masklab" in lab.read_text("utf
 PLUG_IN = f"""
 import sys, itertools, types, chipwhisperer, pytest
 sys.path.insert(0, {str(ROOT / "tests/support")!r})
-from masklab.capture import instrument
+from masklab.capture.hardware import scope as instrument
 from faulty_scopes import usb_port
 instrument.time = types.SimpleNamespace(monotonic=itertools.count(0, 0.25).__next__, sleep=abs)
 scope = usb_port(chipwhisperer, pytest.MonkeyPatch())("Lite")

@@ -89,7 +89,7 @@ class Scorer:
         frequencies = counts / self._traces
         self._model_scale = inverse_deviation(predictions, frequencies).transpose(2, 0, 1)
         self._parity_scale = (inverse_deviation(self._signs, frequencies).T * self._wanted).astype(np.float32)
-        self._peaks = np.zeros(self._model_scale.shape)  # [S-box, model, guess]
+        self._peaks: Floats = np.zeros(self._model_scale.shape)  # [S-box, model, guess]
         self._points = np.zeros((0, *counts.shape), np.float32)  # [sample, S-box, parity]
         self._energies = np.zeros(0)
 

@@ -35,7 +35,7 @@ def _come_in_blocks(groups: Array) -> bool:
 
 def _changing_shares(groups: Array) -> Floats | None:
     """For each trace, the random class's share in its period, or None if that share is steady."""
-    random = np.count_nonzero(groups)
+    random = int(np.count_nonzero(groups))
     most = min(min(random, len(groups) - random) // _FEWEST_EXPECTED, _MOST_PERIODS)
     if most < 2:
         return None

@@ -76,7 +76,7 @@ class History:
             _mark_repeats(self.statuses, log.take("fingerprints"))
         self.kept = self.statuses == Status.KEPT
         #: Whether the pass took in traces that it should have left out.
-        self.has_new_repeats = np.count_nonzero(self.kept) < kept
+        self.has_new_repeats = bool(np.count_nonzero(self.kept) < kept)
 
     def rows(self, *statuses: Status) -> Array:
         """The numbers of the traces that are left out for any of these reasons."""

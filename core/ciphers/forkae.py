@@ -96,7 +96,8 @@ class ForkAe(Aead):
         return np.hstack([np.broadcast_to(part, (len(nonces), part.shape[1])) for part in parts])
 
     def _message_bytes(self, text: Bytes, decrypt: bool) -> int:
-        return text.shape[1] - self.tag_bytes if decrypt else text.shape[1]
+        length: int = text.shape[1]
+        return length - self.tag_bytes if decrypt else length
 
     def _places(self, ad_bytes: int, message_bytes: int) -> Iterator[_Place]:
         n, longest = self.tag_bytes, self.longest_bytes

@@ -193,3 +193,13 @@ class TTest(TwoClassTest):
         self._require_both_classes()
         order = self.order if order is None else whole_number(order, "the order", 1, self.order)
         return t_values(self._totals, order, self._traces)
+
+
+def variance_scores(test: TTest) -> Floats:
+    """By how many standard errors each sample varies more in class 1, if the noise is normal."""
+    totals = _combined(*test._totals[:, :, :4])
+    counts = np.maximum(totals[:, 1], 2)
+    variances = _statistic(totals, 1)[1] * counts / (counts - 1)
+    with np.errstate(all="ignore"):  # a class may be constant
+        scores = np.log(variances[1] / variances[0]) / np.sqrt((2 / (counts - 1)).sum(axis=0))
+    return np.asarray(np.nan_to_num(scores, nan=0, posinf=CERTAIN, neginf=-CERTAIN))

@@ -125,6 +125,10 @@ class LeakageTest(ABC):
         """The scores at each order below its own, from order 1, if the same sums give them."""
         return []
 
+    def variance_scores(self, sums: Any) -> Floats | None:
+        """For a test that compares only the classes' means, how much more the random one varies."""
+        return None
+
     def places(self, columns: Array, reached: int) -> tuple[Array, Array]:
         """Each column's sample, counted within the range, and which of that sample's tests it is."""
         return np.divmod(columns, self.width)

@@ -1,4 +1,4 @@
-"""Short further captures, for a test that has found nothing in traces whose bench is still at hand."""
+"""What a test that has found nothing goes on to: short further captures, if the bench is still at hand."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -8,6 +8,7 @@ from ...core.errors import MasklabError
 from ...core.traces.source import TraceSource
 from ..health.faults import Fault
 from ..passes.streaming import Streamer
+from .blind_value import blind_value_test
 from .doubts import doubt_about
 from .evidence import LeakageTest
 from .examined import examine
@@ -15,6 +16,10 @@ from .runs import Measured, judge
 
 #: Each is judged as one of this many, so that together they raise no more false alarms than one run does.
 _FAMILY = 256
+_FOLLOWS_DATA = (
+    "the random class seems to follow its data, but the two halves do not confirm it; "
+    "take more traces, or another fixed value"
+)
 
 #: The test for a source, or None if its traces end before the samples that were asked for.
 MakeTest = Callable[[TraceSource], LeakageTest | None]
@@ -76,6 +81,20 @@ def _test_each(source: TraceSource, test_for: MakeTest, streamer: Streamer, foun
             return
 
 
+def _test_on_data(runs: Sequence[Measured], streamer: Streamer, found: FollowUps) -> None:
+    """Where no more can be captured, see what the random class alone shows."""
+    for run in runs:
+        if not (test := blind_value_test(run)):
+            continue
+        on_data = examine(run.source, test, streamer)
+        tests = _FAMILY * on_data.tests
+        if on_data.values.flagged(tests).any():
+            found.leaked, found.tests = on_data, tests
+            return
+        if on_data.values.doubtful(tests):
+            found.doubts.append(_FOLLOWS_DATA)
+
+
 def follow_up(runs: Sequence[Measured], test_for: MakeTest, streamer: Streamer) -> FollowUps:
     """Capture and test what the runs may have been blind to: other fixed values, and other paths."""
     found = FollowUps()
@@ -86,5 +105,9 @@ def follow_up(runs: Sequence[Measured], test_for: MakeTest, streamer: Streamer) 
                 return replace(found, doubts=[], health=[])
         except MasklabError as error:  # the bench could not start the next one
             found.cut_short(error)
+    if not found.count:
+        _test_on_data(runs, streamer, found)
+        if found.leaked:
+            return replace(found, doubts=[], health=[])
     gaps = [gap for source in _distinct(runs) for gap in source.gaps()]
     return replace(found, doubts=[*gaps, *found.doubts])

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from ...core.arrays import Array
+from ...core.arrays import Array, Floats
 from ...core.errors import MasklabError
 from ...core.traces.source import Batch, TraceSource
 from ..accumulators.base import checked_traces, feed, half_of
@@ -151,6 +151,8 @@ class Measured:
     missing: int = 0
     #: The first-order test of the two classes, if it was made.
     means: Evidence | None = None
+    #: For each sample, how much more the random class varies, if the test does not look at that.
+    variance_scores: Floats | None = None
     log: Log = field(default_factory=Log)
     health: tuple[Fault, ...] = ()
     notes: tuple[str, ...] = ()
@@ -293,5 +295,6 @@ def measure(
         skipped_fixed_class=not test.by_group and bool(sums.offered[0]),
         missing=len(source) - int(sums.offered.sum()),
         means=means,
+        variance_scores=None if source.is_simulation else test.variance_scores(sums.sums),
         log=sums.log,
     )

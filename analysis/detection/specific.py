@@ -112,15 +112,42 @@ class Bits(_OnIntermediate):
         )
 
 
-class _CellSums:
+class CellSums:
     """For each half of the traces, the sums for each value of each cell."""
 
     def __init__(self, classes: int) -> None:
         self.halves = ClassSums(classes), ClassSums(classes)
 
-    def merge(self, other: "_CellSums") -> None:
+    def merge(self, other: "CellSums") -> None:
         for ours, theirs in zip(self.halves, other.halves, strict=True):
             ours.merge(theirs)
+
+    def add(self, traces: Array, values: Array, halves: Array) -> None:
+        for half, part in enumerate(self.halves):
+            part.update(traces[halves == half], values[halves == half])
+
+    def evidence(self, reached: int) -> Evidence:
+        """Fisher's F-test of each cell's SNR, at the first `reached` samples."""
+        # Here and below, entries 0 and 1 are the halves, and entry 2 is all traces.
+        counts = [counts_of(half) for half in self.halves]
+        counts.append(counts[0] + counts[1])
+        if not (changes := np.count_nonzero(counts[2], axis=1) > 1).any():
+            raise MasklabError(_CONSTANT)
+        parts = [
+            [ratio(*tile, n) for tile, n in zip(tiles, counts, strict=True)]
+            for tiles in tiles_together(*self.halves)
+        ]
+        snr = np.concatenate(parts, axis=2)[:, :, :reached]
+        scores = np.stack(
+            [normal_score(snr_log_p(*pair)).T.ravel() for pair in zip(snr, counts, strict=True)]
+        )
+        # The traces beyond one for each class are those that tell the noise.
+        spare = np.array([[n[0].sum() - np.count_nonzero(n, axis=1).max()] for n in counts[:2]])
+        varies = (snr[2] > 0) & changes[:, None]
+        evidence = Evidence(scores[2], scores[:2], fewest=spare.min(), varies=varies.T.ravel(), traces=spare)
+        evidence.statistic = snr[2].T.ravel()
+        evidence.freedom = int(np.count_nonzero(counts[2], axis=1).max()) - 1
+        return evidence
 
 
 class Cells(_OnIntermediate):
@@ -139,35 +166,15 @@ class Cells(_OnIntermediate):
     def job_bytes(self) -> int:
         return (16 * self._classes + 200) * self.columns
 
-    def start(self) -> _CellSums:
-        return _CellSums(self._classes)
+    def start(self) -> CellSums:
+        return CellSums(self._classes)
 
-    def add(self, sums: _CellSums, batch: Batch, halves: Array, lengths: Array) -> None:
+    def add(self, sums: CellSums, batch: Batch, halves: Array, lengths: Array) -> None:
         values = self._labeller.answers(batch) if self._labeller.is_binary else self._labeller.values(batch)
-        for half, part in enumerate(sums.halves):
-            part.update(batch.traces[halves == half], values[halves == half])
+        sums.add(batch.traces, values, halves)
 
-    def evidence(self, sums: _CellSums, reached: int) -> Evidence:
-        # Here and below, entries 0 and 1 are the halves, and entry 2 is all traces.
-        counts = [counts_of(half) for half in sums.halves]
-        counts.append(counts[0] + counts[1])
-        if not (changes := np.count_nonzero(counts[2], axis=1) > 1).any():
-            raise MasklabError(_CONSTANT)
-        parts = [
-            [ratio(*tile, n) for tile, n in zip(tiles, counts, strict=True)]
-            for tiles in tiles_together(*sums.halves)
-        ]
-        snr = np.concatenate(parts, axis=2)[:, :, :reached]
-        scores = np.stack(
-            [normal_score(snr_log_p(*pair)).T.ravel() for pair in zip(snr, counts, strict=True)]
-        )
-        # The traces beyond one for each class are those that tell the noise.
-        spare = np.array([[n[0].sum() - np.count_nonzero(n, axis=1).max()] for n in counts[:2]])
-        varies = (snr[2] > 0) & changes[:, None]
-        evidence = Evidence(scores[2], scores[:2], fewest=spare.min(), varies=varies.T.ravel(), traces=spare)
-        evidence.statistic = snr[2].T.ravel()
-        evidence.freedom = int(np.count_nonzero(counts[2], axis=1).max()) - 1
-        return evidence
+    def evidence(self, sums: CellSums, reached: int) -> Evidence:
+        return sums.evidence(reached)
 
     def smallest_effect(self, threshold: float, evidence: Evidence) -> float:
         return thresholds.smallest_snr(threshold, int(evidence.traces.min()), evidence.freedom)

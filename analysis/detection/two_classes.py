@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from ...core.arrays import Array
+from ...core.arrays import Array, Floats
 from ...core.traces.source import Batch, TraceSource
 from ..accumulators.base import TwoClassTest, feed
 from ..accumulators.bivariate import PAIR_BYTES, BivariateTTest
 from ..accumulators.chi_squared import BINS, ChiSquared
 from ..accumulators.memory_limit import require_room
 from ..accumulators.p_values import normal_score
-from ..accumulators.ttest import TTest
+from ..accumulators.ttest import TTest, variance_scores
 from .evidence import Evidence, LeakageTest, groups_of
 from .intermediates import Labeller
 
@@ -60,6 +60,10 @@ class Univariate(TwoClasses):
 
     def lower_orders(self, sums: TTest) -> list[Evidence]:
         return [Evidence.of(sums.result(order)) for order in range(1, self.order)]
+
+    def variance_scores(self, sums: Any) -> Floats | None:
+        is_blind = self.by_group and self.order == 1 and isinstance(sums, TTest)
+        return variance_scores(sums) if is_blind else None
 
 
 class Pairs(TwoClasses):

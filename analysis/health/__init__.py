@@ -6,7 +6,7 @@
 2. `texture` and `baseline` learn from those what a healthy trace looks like.
 3. `screen` holds each trace against that as it streams past, leaves out the bad ones, and keeps a log.
 4. Faults of the whole set are sought in that log (`history`, `class_order`) and in the pilot (`alignment`,
-   `local_jitter`, `local_levels`, `clipping`, `noise`, `spikes`, `answers`).
+   `local_jitter`, `moving_pulse`, `local_levels`, `clipping`, `noise`, `spikes`, `answers`).
 
 Throughout, `rows` are the numbers that traces have in their source, counted from 0.
 """

@@ -30,6 +30,8 @@ _TAIL = 0.05
 _NEAREST_BOUND, _FARTHEST_BOUND, _TAIL_QUANTILE, _TAIL_FACTOR = 2.0, 4.0, 0.999, 4.6
 #: For the bounds, no spread counts as less than this share of that quantile of all spreads.
 _LOUD_SHARE, _LOUD_QUANTILE = 0.8, 0.95
+#: For the inner bounds, no spread counts as less than this share of the typical one.
+_QUIETEST_SHARE = 0.02
 #: A wild trace has at least four times the usual energy, and its logarithm lies eight deviations out.
 _WILD_ENERGY, _ENERGY_DEVIATIONS = 4.0, 8.0
 #: The limit on the energy must fit the kernel's float32.
@@ -69,8 +71,13 @@ class Baseline:
     #: The bounds of each of `samples`.
     low: Floats
     high: Floats
-    #: The same bounds in the type of the traces, for the kernel.
-    narrow_bounds: Array
+    #: Inner bounds, indexed [0 for low and 1 for high, sample]. They follow each sample's own spread, so
+    #: they lie closer at a quiet one. A value between the two kinds is kept, but noted.
+    inner_bounds: Floats
+    #: The inner bounds in the type of the traces, for the kernel.
+    kernel_bounds: Array
+    #: The standard deviation of each sample.
+    deviations: Floats
     #: The standard deviation of a typical sample.
     noise: float = 0.0
     highest_energy: float = math.inf
@@ -91,14 +98,22 @@ class Baseline:
         return np.asarray((lengths >= shortest) & (lengths <= longest))
 
     def bounded_by(self, low: Floats, high: Floats) -> "Baseline":
-        return replace(self, low=low, high=high, narrow_bounds=_in_type(low, high, self.narrow_bounds.dtype))
+        inner = np.clip(self.inner_bounds, low, high)
+        kernel_bounds = _in_type(inner, self.kernel_bounds.dtype)
+        return replace(self, low=low, high=high, inner_bounds=inner, kernel_bounds=kernel_bounds)
+
+    def excursions(self, traces: Array, levels: Array) -> Floats:
+        """How far each value lies from the middle of its inner bounds if it is outside them, and else 0."""
+        values = self.part(traces) - levels[:, None].astype(np.float64)
+        low, high = self.inner_bounds
+        return np.where((values < low) | (values > high), values - (low + high) / 2, 0)
 
     def vitals(self, traces: Array) -> Vitals:
         rows = kernel_rows(self.part(traces))
         count = len(traces)
-        bounds = self.narrow_bounds
+        bounds = self.kernel_bounds
         if bounds.dtype != rows.dtype:
-            bounds = _in_type(self.low, self.high, rows.dtype)
+            bounds = _in_type(self.inner_bounds, rows.dtype)
         levels_and_energies = np.empty((2, count), np.float32)
         fingerprints = np.empty(count, np.uint64)
         suspect = np.empty(count, bool)
@@ -117,11 +132,12 @@ class Baseline:
         return np.asarray(wild)
 
 
-def _in_type(low: Floats, high: Floats, dtype: np.dtype[Any]) -> Array:
-    """Both bounds, as near as that type can hold them."""
+def _in_type(bounds: Floats, dtype: np.dtype[Any]) -> Array:
+    """The low and the high bounds, as near as that type can hold them."""
+    low, high = bounds
     if dtype.kind == "f":
         most = float(np.finfo(dtype).max)
-        return np.asarray(np.clip([low, high], -most, most), dtype)
+        return np.asarray(np.clip(bounds, -most, most), dtype)
     return np.asarray(
         np.clip([np.ceil(low), np.floor(high)], np.iinfo(dtype).min, np.iinfo(dtype).max), dtype
     )
@@ -227,13 +243,17 @@ def _fitted(rough: Baseline, pilot: Batch, levels: Floats, is_whole_set: bool) -
     extremes = np.array([_extremes(levelled[rows]) for rows in classes])
     low, high = extremes[:, 0].min(axis=0), extremes[:, 1].max(axis=0)
     least = 2 * texture.step if texture.is_noisy else float(high.max() - low.min()) / 2
-    spreads = floored((extremes[:, 1] - extremes[:, 0]).max(axis=0), least)
+    own_spreads = (extremes[:, 1] - extremes[:, 0]).max(axis=0)
+    spreads = floored(own_spreads, least)
+    own_spreads = np.maximum(own_spreads, max(least, _QUIETEST_SHARE * spreads.min()))
     # A sample that seldom depends on the data looks quiet in a pilot, until it moves as far as others do.
     widened = np.maximum(spreads, _LOUD_SHARE * np.quantile(spreads, _LOUD_QUANTILE))
     reach = _reach(levelled[:, watched], low[watched], high[watched], widened[watched])
     has_levels = texture.is_noisy and len(watched) >= FEWEST_SAMPLES
+    inner_bounds = np.array([low - reach * own_spreads, high + reach * own_spreads])
     fitted = replace(
-        rough.bounded_by(low - reach * widened, high + reach * widened),
+        replace(rough, inner_bounds=inner_bounds).bounded_by(low - reach * widened, high + reach * widened),
+        deviations=own_spreads / _SPREAD_DEVIATIONS,
         centres=np.median(levelled[:, watched], axis=0).astype(np.float64),
         weights=_weights(spreads[watched], has_levels),
         noise=float(spreads.min()) / _SPREAD_DEVIATIONS,
@@ -270,7 +290,9 @@ def learn_baseline(pilot: Batch, samples: range, count: int) -> Baseline:
         weights=np.zeros((2, MAX_WATCHED), np.float32),
         low=-endless,
         high=endless,
-        narrow_bounds=_in_type(-endless, endless, kernel_rows(values[:1]).dtype),
+        inner_bounds=np.array([-endless, endless]),
+        kernel_bounds=_in_type(np.array([-endless, endless]), kernel_rows(values[:1]).dtype),
+        deviations=endless,
         length_range=lengths,
     )
     usable = np.ones(len(pilot), bool)

@@ -24,7 +24,7 @@ from .magnitude import require_usable_magnitude
 from .noise import find_noisier
 from .pilot import Pilot, Replayed, is_cheap_to_sample, pilot_size, read_pieces, spread_pieces
 from .screen import Log, Screen, Status
-from .spikes import Spikes, find_spikes
+from .spikes import Spikes, find_spikes, with_rare_spikes
 
 #: A trace is judged on the tested samples, and on enough of their neighbours to make this many.
 _CONTEXT_SAMPLES = 512
@@ -114,7 +114,8 @@ class Examination:
         # Spikes in most of the first traces show only beside traces from all over the set.
         both = spread.including(self.pilot)
         both = both.select(history.kept[both.rows])
-        self._spikes = find_spikes(both, np.isin(both.rows, spread.rows), screen.baseline)
+        in_pilot = find_spikes(both, np.isin(both.rows, spread.rows), screen.baseline)
+        self._spikes = with_rare_spikes(in_pilot, log.excursions, len(history.kept), screen.baseline)
         if log.collected and self.can_repeat:
             self._learn(spread)
             if self._misjudged(screen, history):
@@ -139,7 +140,7 @@ class Examination:
         if not (self._spikes and self.can_repeat):
             return None
         # A healthy set has slight ones, which are worth a pass only if it is small.
-        if not self.spiking and len(self.pilot.rows) < len(self.source):
+        if not (self.spiking or self._spikes.weaken) and len(self.pilot.rows) < len(self.source):
             return None
         stricter = copy(self)
         stricter.screen = replace(

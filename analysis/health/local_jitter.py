@@ -14,6 +14,7 @@ from scipy import fft
 from ...core.arrays import Array, Floats
 from .baseline import Baseline
 from .faults import Fault, first_rows
+from .moving_pulse import find_moving_pulse
 from .pilot import Pilot
 
 _FEWEST_TRACES, _MOST_TRACES = 12, 96
@@ -94,10 +95,22 @@ def _extent(loudness: Floats, middle: int, quietest: float) -> range:
     return range(quiet[quiet < middle].max(initial=-1) + 1, quiet[quiet > middle].min(initial=len(loudness)))
 
 
+def _jittered_window(traces: Array, variances: Floats, tested: range) -> range | None:
+    narrowest = 2 * _HALF_WIDTHS[0]
+    if len(variances) < narrowest:
+        return None
+    loudness = _moving_mean(variances, narrowest)
+    quietest = float(loudness.min())
+    for middle, half_width in _loud_windows(variances, tested, quietest):
+        if _is_jittered(traces, middle, half_width):
+            return _extent(loudness, middle, quietest)
+    return None
+
+
 def find_local_jitter(pilot: Pilot, samples: range, baseline: Baseline) -> list[Fault]:
     """The fault, if the traces are out of step in some part of the tested `samples`."""
-    count, offset, narrowest = len(pilot.rows), baseline.samples.start, 2 * _HALF_WIDTHS[0]
-    if count < _FEWEST_TRACES or len(baseline.samples) < narrowest or not baseline.noise:
+    count, offset = len(pilot.rows), baseline.samples.start
+    if count < _FEWEST_TRACES or not baseline.noise:
         return []
     chosen = np.linspace(0, count - 1, min(count, _MOST_TRACES)).astype(int)
     traces = baseline.part(pilot.batch.traces)[chosen]
@@ -107,18 +120,14 @@ def find_local_jitter(pilot: Pilot, samples: range, baseline: Baseline) -> list[
 
     deviations = traces - traces.mean(axis=0)
     variances = np.einsum("ij,ij->j", deviations, deviations).astype(np.float64) / len(traces)
-    loudness = _moving_mean(variances, narrowest)
-    quietest = float(loudness.min())
     tested = range(samples.start - offset, samples.stop - offset)
-    for middle, half_width in _loud_windows(variances, tested, quietest):
-        if not _is_jittered(traces, middle, half_width):
-            continue
-        extent = _extent(loudness, middle, quietest)
-        distances = np.square(deviations[:, extent.start : extent.stop]).sum(axis=1)
-        text = (
-            f"The traces are not aligned from about sample {offset + extent[0]} to {offset + extent[-1]}, "
-            "which hides leaks there. Test that part alone, with --samples and --align."
-        )
-        moved = pilot.rows[chosen[distances >= distances.mean()]]
-        return [Fault("misaligned", text, first_rows(moved), blocking=True)]
-    return []
+    extent = _jittered_window(traces, variances, tested) or find_moving_pulse(traces, variances, tested)
+    if extent is None:
+        return []
+    distances = np.square(deviations[:, extent.start : extent.stop]).sum(axis=1)
+    text = (
+        f"The traces are not aligned from about sample {offset + extent[0]} to {offset + extent[-1]}, "
+        "which hides leaks there. Test that part alone, with --samples and --align."
+    )
+    moved = pilot.rows[chosen[distances >= distances.mean()]]
+    return [Fault("misaligned", text, first_rows(moved), blocking=True)]

@@ -11,6 +11,7 @@ from ...core.arrays import Array
 from ...core.traces.source import Batch
 from .answers import DataCheck
 from .baseline import Baseline, Vitals
+from .excursions import Excursions
 from .pilot import Pilot
 from .texture import is_flat
 
@@ -37,6 +38,8 @@ class Log:
         self._parts: dict[str, list[Array]] = {"statuses": [], "levels": [], "fingerprints": [], "groups": []}
         #: The traces that the screen was asked to collect.
         self.collected: list[Pilot] = []
+        #: What lay beyond the inner bounds, in the traces that were kept.
+        self.excursions = Excursions()
 
     def add(self, statuses: Array, vitals: Vitals, groups: Array | None) -> None:
         self._parts["statuses"].append(statuses)
@@ -49,6 +52,7 @@ class Log:
         for name, parts in self._parts.items():
             parts += other._parts[name]
         self.collected += other.collected
+        self.excursions.merge(other.excursions)
 
     def take(self, name: str) -> Array:
         """One column, which the log then lets go of."""
@@ -114,6 +118,15 @@ class Screen:
             statuses[self.data.contradictory(batch) & (statuses == Status.KEPT)] = Status.CONTRADICTORY
         return statuses
 
+    def _note_excursions(self, batch: Batch, vitals: Vitals, chosen: Array, log: Log) -> None:
+        if not (self.baseline.texture.is_noisy and np.isfinite(self.baseline.low).all()):
+            return
+        if batch.lengths is not None:
+            chosen = chosen & self.baseline.has_usual_length(batch.lengths)
+        rows = np.flatnonzero(chosen)
+        sizes = self.baseline.excursions(batch.traces[rows], vitals.levels[rows])
+        log.excursions.add(batch.start + rows, sizes)
+
     def _record(self, batch: Batch, vitals: Vitals, statuses: Array, log: Log) -> None:
         if self.seen is not None and self.baseline.texture.never_repeats:
             for row, fingerprint in enumerate(vitals.fingerprints.tolist()):
@@ -121,6 +134,8 @@ class Screen:
                     statuses[row] = Status.REPEATED
                 self.seen.add(fingerprint)
         log.add(statuses, vitals, batch.groups)
+        if np.count_nonzero(vitals.suspect):
+            self._note_excursions(batch, vitals, vitals.suspect & (statuses == Status.KEPT), log)
         if self.collects is not None and len(rows := _among(self.collects, batch)):
             log.collected.append(Pilot(batch.start + rows, batch.select(rows)))
 

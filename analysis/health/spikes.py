@@ -1,7 +1,7 @@
-"""Spikes that the bounds let through, as when the pilot held several and took them for a sample's spread.
+"""Spikes that the bounds let through: at a quiet sample, or where the pilot took them for the usual spread.
 
-They drown a leak at that sample. Yet a sample that seldom depends on the data looks the same, so their
-traces are left out only where that brings a leak to light.
+They weaken or drown a leak at that sample. Yet a sample that seldom depends on the data looks the same, so
+their traces are left out only where that brings a leak to light.
 """
 
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ import numpy as np
 
 from ...core.arrays import Array, Floats
 from .baseline import FEWEST_ROWS, Baseline, classes_of, floored
+from .excursions import Excursions
 from .faults import Fault, first_rows
 from .history import MOST_LEFT_OUT
 from .pilot import Pilot
@@ -20,17 +21,23 @@ _SPIKE_RANGES = 5.0
 _QUIETEST = 0.5
 #: Spikes drown leaks once their root mean square over all traces is so many ranges, and as many typical ones.
 _DROWNING_RANGES = 1.5
+#: They weaken the test once it is so many of the sample's own ranges, which adds a quarter to its variance.
+_WEAKENING_RANGES = 0.37
+#: The interquartile range of normal noise, in standard deviations.
+_RANGE_DEVIATIONS = 1.35
 
 
 @dataclass(frozen=True, eq=False)
 class Spikes:
-    """The spikes in a pilot, and how to test without them."""
+    """The spikes in a set, and how to test without them."""
 
     #: The pilot's traces that have them, and the baseline with bounds that shut them out elsewhere.
     rows: Array
     strict: Baseline
     #: If they drown leaks, the doubt that they leave until a pass is made without them.
     fault: Fault | None
+    #: Whether they are known to weaken the test at some sample, over the whole set.
+    weaken: bool
 
 
 def _quartiles(values: Array) -> Floats:
@@ -94,4 +101,28 @@ def find_spikes(pilot: Pilot, typical: Array, baseline: Baseline) -> Spikes | No
     worst = int(harm.argmax())
     if harm[worst] >= _DROWNING_RANGES:
         fault = _describe(baseline.samples[int(columns[worst])], pilot.rows[is_spike[:, worst]])
-    return Spikes(np.sort(pilot.rows[is_spike[:, chosen].any(axis=1)]), baseline.bounded_by(low, high), fault)
+    # One spike in the pilot says little of how many the whole set has.
+    weakened = (sizes >= _WEAKENING_RANGES * own_ranges[columns]) & (is_spike.sum(axis=0) > 1)
+    rows = np.sort(pilot.rows[is_spike[:, chosen].any(axis=1)])
+    return Spikes(rows, baseline.bounded_by(low, high), fault, weaken=bool(weakened.any()))
+
+
+def with_rare_spikes(
+    known: Spikes | None, excursions: Excursions, traces: int, baseline: Baseline
+) -> Spikes | None:
+    """The `known` spikes of the pilot, and those that a pass over all `traces` met at quiet samples."""
+    columns = np.array(list(excursions.squares), int)
+    sizes = np.sqrt(np.array(list(excursions.squares.values())) / traces)
+    own_ranges = _RANGE_DEVIATIONS * baseline.deviations[columns]
+    weakened = columns[sizes >= _WEAKENING_RANGES * own_ranges]
+    if not len(weakened):
+        return known
+    known = known or Spikes(np.zeros(0, int), baseline, fault=None, weaken=False)
+    low, high = known.strict.low.copy(), known.strict.high.copy()
+    low[weakened], high[weakened] = known.strict.inner_bounds[:, weakened]
+    fault = known.fault
+    harm = sizes / own_ranges
+    if not fault and harm.max() >= _DROWNING_RANGES:
+        worst = int(columns[harm.argmax()])
+        fault = _describe(baseline.samples[worst], np.array([excursions.first_rows[worst]]))
+    return Spikes(known.rows, baseline.bounded_by(low, high), fault, weaken=True)

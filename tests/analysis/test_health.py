@@ -183,6 +183,21 @@ def test_one_spike_hides_no_leak_in_few_traces():
     assert (result.leak, result.health[0].rows) == (True, (20,))
 
 
+@pytest.mark.parametrize("height", [20, 60])
+def test_rare_spikes_at_a_quiet_sample_hide_no_leak(height, monkeypatch):
+    monkeypatch.setattr(pilot, "_MOST_ROWS", 64)
+    for size in (0, 0.3):
+        traces, groups = made(size, count=4000)
+        traces[:, :40] += np.random.default_rng(2).normal(0, 10, (4000, 40))
+        assert (tvla(traces, groups).leak, kinds(tvla(traces, groups))) == (bool(size), [])
+        unseen = np.setdiff1d(
+            np.arange(100, 4000), np.concatenate(pilot.spread_pieces(Board(traces, groups)))
+        )
+        traces[unseen[::40], LEAK] += height * (-1) ** np.arange(len(unseen[::40]))
+        assert tvla(traces, groups).leak is bool(size)
+        assert analysis.tvla(Board(traces, groups)).leak is not (not size)
+
+
 def test_a_short_capture_gets_a_second_pass_like_a_file():
     traces, groups = made(2, count=300)
     result = analysis.tvla(Board(traces + 40 * (np.arange(300) // 50 % 2)[:, None], groups))
@@ -370,6 +385,23 @@ def test_jitter_in_part_of_the_trace_is_a_doubt(start, stop, reach):
     traces[:, start:stop] = list(map(np.roll, traces[:, start:stop], shifts))
     for result in (tvla(traces, groups), analysis.tvla(Board(traces, groups))):
         assert (result.leak, kinds(result)) == (None, ["misaligned"])
+
+
+@pytest.mark.parametrize(("width", "reach"), [(1, 2), (3, 1), (3, 8), (8, 3), (8, 12)])
+@pytest.mark.parametrize("background", [0, 1])
+def test_one_pulse_that_moves_is_a_doubt(width, reach, background):
+    rng = np.random.default_rng(width)
+    groups = rng.integers(0, 2, COUNT)
+    for moves in (False, True):
+        traces = rng.normal(0, 1, (COUNT, 300)) + background * rng.normal(0, 3, 300)
+        starts = 150 + moves * rng.integers(-reach, reach + 1, COUNT)
+        for offset, height in enumerate(np.hanning(width + 2)[1:-1]):
+            traces[np.arange(COUNT), starts + offset] += height * (30 + 0.6 * groups)
+        result = tvla(traces, groups)
+        if not moves:
+            assert (result.leak, kinds(result)) == (True, [])
+        else:  # a narrow pulse that moves far is at no one sample often, and so counts as spikes
+            assert result.leak is None and ("misaligned" in kinds(result) or reach > 2 * width)
 
 
 def test_a_late_delay_is_located_and_alignment_there_lifts_the_doubt():

@@ -150,7 +150,7 @@ FAULTS = [
 #: Those in only part of the trace.
 LOCAL_FAULTS = [
     (local_jump, ((0.05, 60, 20), (0.15, 60, 20), (0.3, 10, 20), (0.5, 3, 20), (0.5, 60, 60)), False),
-    (local_jitter, ((1, 60), (15, 60), (30, 300)), False),
+    (local_jitter, ((1, 60), (15, 60), (30, 300), (2, 8), (4, 16), (8, 32)), False),
 ]
 
 

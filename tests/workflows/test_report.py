@@ -152,6 +152,24 @@ def test_a_board_is_assessed_too(cli, plug_in):
     assert outcomes(found)["Constant time"] == "passed" and "--seed" not in found["command"]
 
 
+def test_a_control_must_come_from_the_same_bench(cli):
+    capture = (
+        "capture",
+        "gift64",
+        "--variant",
+        "masked",
+        "--plan",
+        "fixed-vs-random",
+        "--window",
+        "rounds:1-1",
+    )
+    cli(*capture, "-n", "200", "--seed", "1", "--noise", "30", "--out", "noisy")
+    for noise, outcome in (("30", "passed"), ("0.5", "inconclusive")):
+        cli(*capture, "-n", "8000", "--seed", "1", "--noise", noise, "--masks-off", "--out", noise)
+        found = cli("assess", "noisy", "--control", noise, "--out", f"{noise}.html", "--json")[1]
+        assert found["control"]["leak"] and outcomes(found)["Positive control"] == outcome
+
+
 def test_stored_traces_need_a_control_that_fires_and_outputs_that_fit(cli):
     random, groups, inputs = np.random.default_rng(2), np.arange(400) % 2, random_rows(3, 400, 16)
     noise, key = random.normal(size=(400, 50)), random_rows(4, 1, 16)
@@ -160,7 +178,9 @@ def test_stored_traces_need_a_control_that_fires_and_outputs_that_fit(cli):
     np.savez("quiet.npz", traces=noise, outputs=outputs, **data)
     np.savez("shifted.npz", traces=noise, outputs=np.roll(outputs, 1, axis=0), **data)
     np.savez("loud.npz", traces=noise + 3 * groups[:, None], groups=groups)
+    np.savez("other_scope.npz", traces=100 * (noise + 3 * groups[:, None]), groups=groups)
     cases = [
+        (("quiet.npz", "--control", "other_scope.npz"), 3, "Positive control", "inconclusive"),
         (("quiet.npz",), 0, "Positive control", "skipped"),
         (("quiet.npz", "--control", "loud.npz"), 0, "Positive control", "passed"),
         (("quiet.npz", "--control", "quiet.npz"), 3, "Positive control", "inconclusive"),

@@ -23,6 +23,7 @@ from ...core.parsing import parse_hex, parse_samples
 from ...core.traces.metadata import cipher_of, decrypts, model_of
 from .options import AssessmentOptions
 from .result import Assessment, Outcome, outcome_of
+from .same_setup import setup_difference
 
 #: The titles of two checks.
 CONTROL = "Positive control"
@@ -108,9 +109,13 @@ def add_tests(assessment: Assessment, sources: Sequence[TraceSource], options: A
     _note_health(assessment)
 
 
-def add_control(assessment: Assessment, result: TvlaResult, what: str) -> None:
+def add_control(assessment: Assessment, result: TvlaResult, what: str, difference: str | None = None) -> None:
+    """`difference` is a clause, if the control was not measured as the tested traces were."""
     assessment.control = result
-    if result.leak:
+    if result.leak and difference:
+        summary = f"It fired, but says nothing of this set-up, since {difference}."
+        assessment.note("control", CONTROL, "inconclusive", summary)
+    elif result.leak:
         assessment.note(
             "control", CONTROL, "passed", f"It fired: {what} leaks, with max |t| {result.max_t:,.1f}."
         )
@@ -139,6 +144,7 @@ def add_given_control(
             assessment,
             run_test([options.preprocessing.apply(control)], options),
             "the control" if isinstance(options.control, TraceSource) else str(options.control),
+            setup_difference(assessment.source, control),
         )
     elif any(result.leak for result in assessment.tvla[: assessment.order]):
         assessment.note("control", CONTROL, "passed", "None was needed, since the test itself fired.")

@@ -41,9 +41,9 @@ def single_step(
         MasklabError: If the bench is a board, the image is external firmware or has no leakage model,
             an argument does not suit it, or the code crashes.
     """
-    image = bench.image
     if not isinstance(bench, Simulator):
         raise MasklabError("only a Simulator can be stepped")
+    image = bench.image
     if image.external:
         raise MasklabError(f"{image.name} does not say where its shares are; give its source files instead")
     image.platform.require_model()

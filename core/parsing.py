@@ -110,6 +110,10 @@ def find_name(name: str, known: Iterable[str]) -> str | None:
 def choose(name: str, known: Iterable[str], what: str) -> str:
     """Like `find_name`, but an unknown name is an error that lists the choices."""
     names = list(known)
+    if not isinstance(name, str):
+        raise MasklabError(
+            f"the {what} must be a name, not {type(name).__name__}; choose from {', '.join(names)}"
+        )
     found = find_name(name, names)
     if found is None:
         completions = [known_name for known_name in names if name and known_name.startswith(name.lower())]

@@ -91,9 +91,10 @@ class BuildOptions:
 
 def as_list(values: PathLike | Sequence[PathLike]) -> list[str]:
     """One path or several, as a list of strings."""
-    if isinstance(values, str | os.PathLike):
-        return [os.fspath(values)]
-    return [os.fspath(value) for value in values]
+    try:
+        return [os.fspath(value) for value in ([values] if isinstance(values, str | os.PathLike) else values)]
+    except TypeError:
+        raise MasklabError(f"expected a name, a path or a list of them, not {values!r:.60}") from None
 
 
 def split_flags(cflags: str | Sequence[str]) -> list[str]:

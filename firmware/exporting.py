@@ -1,6 +1,5 @@
 """Writing a cipher or a circuit as source files for another project."""
 
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +8,7 @@ from ..core import ciphers
 from ..core.errors import MasklabError
 from ..core.output_paths import require_empty, write_files
 from ..core.parsing import find_name
-from .build_options import PathLike, Settings, choose_goal, is_cipher_name, read_settings
+from .build_options import PathLike, Settings, as_list, choose_goal, is_cipher_name, read_settings
 from .build_spec import BuildSpec, builtin_target, circuit_target
 from .builder import SOURCE_FOLDER
 from .catalogue import CATALOGUE, find_entry
@@ -46,7 +45,7 @@ def export(
     Raises:
         MasklabError: If the folder holds files already, or the target cannot be exported.
     """
-    name = os.fspath(target)
+    (name,) = as_list([target])
     given = read_settings(settings)
     board = get_platform(platform or _default_platform(name, variant))
     optimize = choose_goal(optimize, board)

@@ -132,6 +132,10 @@ def compile_circuit(
     {'masklab_target': 1}
     """
     chosen = circuit_variant(variant)
+    if not callable(circuit):
+        raise MasklabError(
+            f"`circuit=` must be a function that takes a Circuit, not {type(circuit).__name__}"
+        )
     if not (name.isidentifier() and name.isascii()):
         raise MasklabError(f"the function's name must be a C identifier, not {name!r}")
 

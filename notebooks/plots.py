@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from ..analysis.plots.common import BLUE, GREEN, GREY, PURPLE, VERMILION
 from ..core import TraceSource
 
-BLUE, VERMILION, GREEN, PURPLE, GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#999999"
 _COLOURS = (BLUE, VERMILION, GREEN, PURPLE)
 _TINTS = ("#56B4E9", "#E69F00", "#F0E442", "#FFFFFF")
 

@@ -162,6 +162,8 @@ def costs(image: Image) -> list[Cost]:
     Raises:
         MasklabError: If the image is a user's own code or external firmware.
     """
+    if not isinstance(image, Image):
+        raise MasklabError("`image=` must be the result of firmware.build")
     if image.cipher is None or image.variant is None:
         raise MasklabError("bench is for built-in ciphers; `masklab run` gives the cycles of your own code")
     bench = Simulator(image)

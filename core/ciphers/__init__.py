@@ -30,4 +30,4 @@ def get(name: str) -> Cipher:
     >>> get("gift64").encrypt(bytes(16), bytes(8)).tobytes().hex()
     'f62bc3ef34f775ac'
     """
-    return CIPHERS.get(name) or CIPHERS[choose(name, CIPHERS, "cipher")]
+    return CIPHERS[name if str(name) in CIPHERS else choose(name, CIPHERS, "cipher")]

@@ -68,6 +68,12 @@ class ByteRange:
         with reading(self.name, ValueError):
             return np.memmap(self.path, np.uint8, "r", self.offset + start, (count,))
 
+    def read_soon(self, start: int, count: int) -> None:
+        """Ask the system to fetch these bytes from the disk meanwhile, where it takes such advice."""
+        if hasattr(os, "posix_fadvise") and not self.sequential and start < self.size:
+            with reading(self.name), self.path.open("rb") as file:
+                os.posix_fadvise(file.fileno(), self.offset + start, count, os.POSIX_FADV_WILLNEED)
+
     def head(self, count: int) -> bytes:
         return self.read(0, min(count, self.size)).tobytes()
 

@@ -14,6 +14,7 @@ from .byte_range import ByteRange
 #: A compressed array in column order has no rows to stream, so it is held whole.
 MAX_WHOLE_BYTES = 256 << 20
 _MAP_BYTES = 32 << 20
+_STRETCH_BYTES, _STRETCHES_AHEAD = 2 << 20, 8
 _INFLATING = threading.Lock()
 
 
@@ -49,12 +50,18 @@ class Strided:
         order: Literal["C", "F"] = "F" if self.fortran else "C"
         out = np.empty((count, self._width), self.dtype, order)
         if out.nbytes and not self.fortran:
+            self._read_ahead(start * self._pitch, stop * self._pitch)
             self._gather(out, self.offset + start * self._pitch, self._pitch)
         elif out.nbytes and self.sequential:
             out[:] = self._inflated()[start:stop]
         elif out.nbytes:
             self._gather(out.T, self.offset + start * item, self.shape[0] * item)
         return out.reshape((count, *self.shape[1:]), order=order)
+
+    def _read_ahead(self, first: int, stop: int) -> None:
+        """As a read enters a stretch of the array, a later one is fetched. Disk and analysis then overlap."""
+        for stretch in range(first // _STRETCH_BYTES + 1, stop // _STRETCH_BYTES + 1):
+            self.span.read_soon(self.offset + (stretch + _STRETCHES_AHEAD) * _STRETCH_BYTES, _STRETCH_BYTES)
 
     def _gather(self, out: Array, offset: int, pitch: int) -> None:
         """Fill each row of `out` from a run of bytes, with little of the file mapped at a time."""

@@ -131,3 +131,21 @@ def test_killing_the_command_leaves_nothing_running(waiting):
     assert child != process.pid and Path(f"/proc/{child}").exists()
     process.kill()
     assert process.communicate(timeout=60)[0] == ""  # the pipe closes only when the child is gone too
+
+
+@pytest.mark.parametrize("wrong", [None, 3, b"gift64"])
+def test_an_argument_of_the_wrong_type_gets_a_message(wrong):
+    from masklab import capture, dudect, firmware, masking
+    from masklab.core import MasklabError, ciphers
+
+    calls = (
+        ciphers.get,
+        masking.compile_circuit,
+        firmware.build,
+        capture.costs,
+        capture.single_step,
+        dudect.Host,
+    )
+    for call in calls:
+        with pytest.raises(MasklabError):
+            call(wrong)

@@ -27,10 +27,14 @@ _BURST_TRACES = 3
 _LONG_GAP = 4
 #: Two values must explain all but one part in so many of the variance. For normal noise the best two leave
 #: one part in 2.8, and for a hum one in 5.3. Fewer traces than the second figure must be explained better.
-_TWO_VALUES_FACTOR, _STEADY_TRACES = 12.0, 48
+_TWO_VALUES_FACTOR, _STEADY_TRACES = 8.0, 48
 #: They are sought in every fourth sample, and four of those in a row must share them. One bit of the data
 #: can give a few samples two values as well.
 _STRIDE, _SHARED_BY = 4, 4
+#: Two samples move together if each varies so many times as much as what they do not share.
+_LINKED_FACTOR = 2.0
+#: Each sample of the stretch follows its level at least this well, as a share of those that do most.
+_LEAST_SLOPE = 0.6
 #: Changes under this share of the typical noise are put down to rounding.
 _FINEST_STEP = 1e-3
 
@@ -99,17 +103,21 @@ def _takes_two_values(deviations: Array, within_classes: Array, least_variance: 
         return in_stretch
     # Entry i tells whether the chosen samples i and i + 1 move together.
     unshared = np.maximum(_sum_of_squares(np.diff(chosen, axis=1)) / 2, least_variance * count)
-    is_linked = _sum_of_squares(chosen)[:-1] > _DROWNING_FACTOR * unshared
-    firsts = np.flatnonzero(sliding_window_view(is_linked, links).all(axis=1))
+    is_linked = _sum_of_squares(chosen)[:-1] > _LINKED_FACTOR * unshared
+    firsts = np.flatnonzero(sliding_window_view(is_linked, links).sum(axis=1) >= links - 1)  # one may be loud
 
     # The means of small classes differ by luck, so subtracting them would blur two values into four.
     # Each stretch's level leaves out its highest and lowest sample instead, since one of them may leak.
-    stretches = np.array([deviations[:, (firsts + place) * _STRIDE] for place in range(_SHARED_BY)])
-    levels = stretches.sum(axis=0) - stretches.max(axis=0) - stretches.min(axis=0)
+    stretches = np.array([deviations[:, firsts * _STRIDE + place] for place in range(links * _STRIDE + 1)])
+    levels = (stretches.sum(axis=0) - stretches.max(axis=0) - stretches.min(axis=0)) / (len(stretches) - 2)
     levels -= levels.mean(axis=0)
     factor = _TWO_VALUES_FACTOR * max(_STEADY_TRACES / count, 1)
-    for first in firsts[_sum_of_squares(levels) > factor * _left_by_two_values(levels)]:
-        in_stretch[first * _STRIDE : (first + links) * _STRIDE + 1] = True
+    for index in np.flatnonzero(_sum_of_squares(levels) > factor * _left_by_two_values(levels)):
+        stretch = slice(firsts[index] * _STRIDE, (firsts[index] + links) * _STRIDE + 1)
+        level = levels[:, index]
+        slopes = np.sort(level @ deviations[:, stretch])
+        # A level moves all its samples alike, but for one that leaks. A bit of the data has a shape.
+        in_stretch[stretch] |= slopes[1] > _LEAST_SLOPE * slopes[-2]
     return in_stretch
 
 

@@ -363,6 +363,14 @@ def test_a_level_that_changes_in_part_of_the_trace_is_a_doubt(width, course):
     assert "level of" not in str(tvla(traces, groups, samples=":40").health)
 
 
+def test_a_small_jump_in_part_of_few_traces_hides_no_leak():
+    rng = np.random.default_rng(1)
+    for _ in range(40):
+        spoilt = faulty_traces.labelled(rng.normal(0, 1, (50, 2000)) * rng.uniform(0.6, 1.6, 2000), 7.4, rng)
+        faulty_traces.local_jump(spoilt, (0.5, 3, 20), rng)
+        assert analysis.tvla(spoilt.open()).leak is not False
+
+
 def test_a_leak_at_order_one_lifts_no_doubt_about_order_two():
     traces, groups = long_traces(2)
     traces[:, 100:120] += 60 * COURSES["one jump"][:, None]

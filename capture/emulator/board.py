@@ -214,6 +214,7 @@ class Board:
             crash = f"the code crashed during {doing}, near {self._program.describe(self._cpu.pc)}: {error}"
             raise MasklabError(self._refusal or crash) from None
         if self._refusal:
+            self.chip.to_host.clear()  # Unicorn runs on from inside an IT block, perhaps as far as a reply
             raise MasklabError(self._refusal)
         return self._cpu.pc
 

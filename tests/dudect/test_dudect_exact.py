@@ -1,6 +1,7 @@
 """The exact constant-time check. Each pair of inputs that it gives is run again without it."""
 
 import random
+import re
 
 import numpy as np
 import pytest
@@ -192,7 +193,7 @@ def test_a_side_that_no_input_was_found_for_is_still_followed(c_target):
     assert check(c_target(f"{gate} {DELAY}")).leak is False
     image = c_target(f"{gate} {{ if (key[9] & 1) {DELAY} }}")
     result = check(image)
-    assert result.leak is None and "target.c:4" in result.summary
+    assert result.leak is None and re.search(r"target\.c:[45]", result.summary)  # clang returns early, at 5
     assert check(image, fixed="11223344" * 4).leak
 
 

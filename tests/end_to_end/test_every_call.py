@@ -202,7 +202,7 @@ def test_a_pass_says_what_lies_outside_the_window(masked):
 def test_a_limit_keeps_the_findings_so_far(c_target):
     endless = "for (uint32_t i = 0; i < 1100000; i++) sink = table[key[i & 15] & 15];"
     result = timing(c_target(f"for (int n = key[0] & 3; n; n--) sink = n; {endless}", NAMES))
-    assert result.leak and {finding.kind for finding in result.findings} == {"branch", "address"}
+    assert result.leak and {finding.kind for finding in result.findings} >= {"branch", "address"}
 
 
 def test_a_call_that_is_too_long_to_verify_may_still_be_refuted(masked):

@@ -21,6 +21,9 @@ OLD_REGISTER: int
 OLD_MEMORY: int
 MARK_ROUND: int
 MARK_PUBLIC: int
+MARK_FUNCTION: int
+SOURCE_STREAM: int
+SOURCE_PUBLIC: int
 SEEN_BRANCH: int
 SEEN_DURATION: int
 SEEN_ADDRESS: int
@@ -53,6 +56,7 @@ class Engine:
         timing: tuple[int, int, int, int],
         step_limit: int,
         decoder: Callable[[int], bytes],
+        random_registers: tuple[int, int, int, int] = ...,
     ) -> None: ...
     def reset(self) -> None:
         """Return every lane's RAM to its first state."""
@@ -81,8 +85,22 @@ class Engine:
         followed: int = ...,
         final: Array = ...,
         replay: Array = ...,
+        places: Array = ...,
+        starts: Array = ...,
+        samples: Array = ...,
+        visits: Array = ...,
+        pooled: Array = ...,
+        slots: Array = ...,
+        words: Array = ...,
+        published: Array = ...,
     ) -> tuple[int, int, int] | None:
-        """See machine_run, Recording and Replay in engine/src/. A fault is (kind, instruction, address)."""
+        """See machine_run and the structures in engine/src/machine.h. A fault is (kind, instruction, address)."""
+
+    def seed(self, keys: Array, is_off: bool, /) -> None:
+        """Start each lane's random stream from its uint64 key, or make every word zero."""
+
+    def drawn(self) -> bytes:
+        """How many random words each lane drew in the last run, as uint32."""
 
     def take_seen(self) -> list[tuple[int, int]]:
         """Each instruction that treated lanes differently since the last call, and how."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from ..core import ciphers
 from ..core.errors import MasklabError
@@ -111,7 +111,8 @@ def is_cipher_name(name: str) -> bool:
 
 
 def is_elf_name(name: str) -> bool:
-    return Path(name).suffix.lower() == ".elf"
+    """Whether it names firmware that is built already."""
+    return Path(name).suffix.lower() in (".elf", ".hex")
 
 
 def choose_goal(optimize: str | None, platform: Platform) -> str:
@@ -131,8 +132,17 @@ def read_settings(settings: Settings) -> Mapping[str, str]:
     return pairs
 
 
-def choose_target(names: Sequence[str], options: BuildOptions, goal: str, platform: Platform) -> BuildSpec:
-    """What the names stand for: a built-in cipher, a circuit, or a user's C and assembly files."""
+def choose_target(
+    names: Sequence[str],
+    options: BuildOptions,
+    goal: str,
+    platform: Platform,
+    namespace: Mapping[str, Any] | None = None,
+) -> BuildSpec:
+    """What the names stand for: a built-in cipher, a circuit, or a user's C and assembly files.
+
+    `namespace` holds what a circuit's file defines.
+    """
     choices = options.choices
     if len(names) == 1 and is_cipher_name(names[0]):
         name = cipher_name(names[0])
@@ -146,12 +156,18 @@ def choose_target(names: Sequence[str], options: BuildOptions, goal: str, platfo
     if any(Path(name).suffix == ".py" for name in names):
         if len(names) > 1 or options.gives_sizes:
             raise MasklabError(
-                "a circuit is one .py file that declares its own buffers; drop the other files and sizes"
+                "a description or a circuit is one .py file that declares its own buffers; drop the other files and sizes"
             )
         if platform.is_aarch64:
             raise MasklabError(f"circuits are not compiled for {platform.name}; choose a microcontroller")
         return circuit_target(
-            names[0], options.variant, choices, platform, cipher=options.cipher, shares=options.shares
+            names[0],
+            options.variant,
+            choices,
+            platform,
+            cipher=options.cipher,
+            shares=options.shares,
+            namespace=namespace,
         )
 
     target = user_target(names, options.cipher, options.shares, options.sizes)

@@ -4,20 +4,25 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from ..core import ciphers
+from ..core.arguments import MAX_BYTES
 from ..core.ciphers import Aead
 from ..core.errors import MasklabError
 from ..core.parsing import choose, whole_number
+from ..core.shares import MAX_SHARES
+from ..core.user_code import run_file
 from .catalogue import Entry, find_entry
 from .codegen import Generated, generate
+from .function import Function
 from .image import BufferSizes
+from .linked_elf import LinkedElf
+from .objects import OBJECT_SUFFIXES
 from .platforms import Platform
 from .user_circuit import generate_circuit
 
-SOURCE_SUFFIXES = (".c", ".S", ".s", ".py")
-MAX_BUFFER_BYTES = 1024
-MAX_RANDOM_BYTES = 16384
+SOURCE_SUFFIXES = (".c", ".S", ".s", *OBJECT_SUFFIXES, ".py")
 _DEFAULT_BUFFER_BYTES = 16
 
 
@@ -35,6 +40,8 @@ class BuildSpec:
         defines: The macros that `sources` are compiled with.
         generated: The files that the masking compiler wrote.
         settings: The value of each of the variant's choices.
+        function: The description of the function under test, if it has one.
+        linked: The user's ELF file, if that function lies in one.
     """
 
     name: str
@@ -46,6 +53,8 @@ class BuildSpec:
     defines: Mapping[str, int] = field(default_factory=dict)
     generated: Generated | None = None
     settings: Mapping[str, str] = field(default_factory=dict)
+    function: Function | None = None
+    linked: LinkedElf | None = None
 
 
 def _check_settings(
@@ -120,8 +129,12 @@ def circuit_target(
     cipher: str | None = None,
     shares: int | None = None,
     exporting: bool = False,
+    namespace: Mapping[str, Any] | None = None,
 ) -> BuildSpec:
-    """A user's circuit, which declares its own buffers. By default it is masked."""
+    """A user's circuit, which declares its own buffers. By default it is masked.
+
+    `namespace` holds what the file defines, if it has been run already.
+    """
     from ..masking.gadgets import GADGETS
     from ..masking.variants import circuit_variant
 
@@ -133,7 +146,9 @@ def circuit_target(
     choices = {"gadget": list(GADGETS)} if chosen.masked else {}
     settings = _check_settings(given, choices, f"{path.name} {chosen.name}")
 
-    generated, words = generate_circuit(path, chosen, settings, platform.cpu, exporting=exporting)
+    generated, words = generate_circuit(
+        path, namespace or run_file(path), chosen, settings, platform.cpu, exporting=exporting
+    )
     sizes = {name: 4 * count for name, count in words.items()}
     sizes["random"] = 4 * sum(generated.random_words)
     if not sizes["input"]:
@@ -153,13 +168,26 @@ def user_target(
     for path in paths:
         if path.suffix not in SOURCE_SUFFIXES:
             raise MasklabError(
-                f"cannot build {path}: source files end in .c or .S, a circuit in .py and firmware in .elf"
+                f"cannot build {path}: code ends in .c, .S, .s, .o or .a, a description or a circuit in .py, "
+                "and firmware in .elf or .hex"
             )
         if not path.is_file():
             raise MasklabError(f"the source file {path} does not exist")
     claimed, layout = user_layout(cipher, shares, sizes)
     unique = tuple(dict.fromkeys(path.absolute() for path in paths))
     return BuildSpec(paths[0].name, claimed, None, layout, files=unique)
+
+
+def function_target(function: Function, linked: LinkedElf | None) -> BuildSpec:
+    """A described function, in its source files or in a `linked` ELF file."""
+    files = () if linked else tuple(path.absolute() for path in function.paths)
+    for path in files:
+        if path.suffix not in SOURCE_SUFFIXES[:-1] or not path.is_file():
+            raise MasklabError(
+                f"cannot build {path}: `files=` takes .c, .S, .s, .o and .a files, or one .elf"
+            )
+    layout = BufferSizes.of(function.signature)
+    return BuildSpec(function.symbol, None, None, layout, files=files, function=function, linked=linked)
 
 
 def user_layout(
@@ -181,11 +209,10 @@ def user_layout(
     chosen = {}
     for name, size in sizes.items():
         lowest = {"input": 1, "output": least_output}.get(name, 0)
-        highest = MAX_RANDOM_BYTES if name == "random" else MAX_BUFFER_BYTES
         wanted = defaults[name] if size is None else size
-        chosen[name] = whole_number(wanted, f"`{name}_bytes=`", lowest, highest)
+        chosen[name] = whole_number(wanted, f"`{name}_bytes=`", lowest, MAX_BYTES)
         if reference and name != "random" and chosen[name] != defaults[name]:
             raise MasklabError(f"{reference.name} needs `{name}_bytes={defaults[name]}`, not {size}")
-    shares = whole_number(1 if shares is None else shares, "`shares=`", 1, 2)
+    shares = whole_number(1 if shares is None else shares, "`shares=`", 1, MAX_SHARES)
     claimed = reference.name if reference else None
     return claimed, BufferSizes(shares, **chosen)

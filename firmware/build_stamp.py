@@ -13,7 +13,17 @@ from .platforms import get_platform, get_protocol
 from .window import Window
 
 _SECTION = ".masklab_build"
-_RECORDED = ("name", "variant", "platform", "compiler", "optimize", "settings", "layout", "protocol")
+_RECORDED = (
+    "name",
+    "variant",
+    "platform",
+    "compiler",
+    "optimize",
+    "settings",
+    "layout",
+    "protocol",
+    "function",
+)
 #: No real buffer is this large, so a stamp that says so is damaged.
 _MAX_SIZE = 1 << 20
 
@@ -41,6 +51,8 @@ def recognise(data: bytes, name: str) -> Image | None:
     elf = Elf(data)
     if not (section := elf.section(_SECTION)):
         return None
+    if "masklab_described" in elf.symbols:
+        raise MasklabError(f"{name} was built from the description of a function; give that .py file instead")
     try:
         recorded = json.loads(data[section.start : section.stop].rstrip(b"\0"))
         layout = BufferSizes(

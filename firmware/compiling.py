@@ -7,19 +7,25 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from ..core.activity import activity
+from ..core.arguments import Random
 from ..core.errors import MasklabError
 from ..core.traces.read_ahead import choose_jobs
 from .architectures import ARCHITECTURES
 from .build_options import OPTIMIZE
 from .build_spec import BuildSpec
 from .cache import cache_folder, content_key
+from .call_shim import shim_text
+from .function import Function
+from .generators import aliases_of, redirect
 from .image import BufferSizes, Image
 from .platforms import Platform
 from .size_check import memory_script
 from .toolchain import Toolchain
+from .user_files import UserFiles
 from .window import SPANS
 
 _log = logging.getLogger(__name__)
@@ -28,6 +34,9 @@ _COMMON_FLAGS = ("-ffreestanding", "-ffunction-sections", "-fdata-sections", "-g
 #: The gap around each buffer, in which the simulator catches an overrun.
 _GUARD_BYTES = 256
 _SMALL_GUARD_BYTES = 32
+#: A board's pool of random words takes up to this much, and up to that share of its RAM.
+_POOL_BYTES, _POOL_SHARE = 16 << 10, 4
+_NAMED_SYMBOLS = 6
 #: Flags that name no file, so that the flag itself is all that the cache need know.
 _SELF_CONTAINED = re.compile(r"-([DU].*|[OgWmf][\w,+-]*(=[\w.+-]*)?|std=\w+)")
 
@@ -40,22 +49,30 @@ def define(name: str, value: object) -> str:
 def size_macros(layout: BufferSizes) -> list[str]:
     """The flags that give C the layout: `SHARES`, `BLOCKS`, `KEY_BYTES` and so on."""
     macros = []
-    for name, size in vars(layout).items():
+    for name, size in layout.sizes.items():
         suffix = "" if name in ("shares", "blocks") else "_BYTES"
         macros.append(define(name.upper() + suffix, size))
     return macros
 
 
 @contextmanager
-def explain_link_failure() -> Iterator[None]:
-    """Put a plain message in place of the linker's when `masklab_target` is missing."""
+def explain_link_failure(function: Function | None = None) -> Iterator[None]:
+    """Put a plain message in place of the linker's when a function that masklab calls is missing."""
     try:
         yield
     except MasklabError as error:
-        if re.search(r"undefined (reference to .|symbol: )masklab_target\b", error.details):
+        missing = re.findall(r"undefined (?:reference to .|symbol: )([\w.$]+)", error.details)
+        called = [call.symbol for call in function.calls] if function else ["masklab_target"]
+        for symbol in (symbol for symbol in called if symbol in missing):
+            what = symbol if function else "masklab_target(output, input, key, random)"
             raise MasklabError(
-                "no source file defines masklab_target(output, input, key, random); "
-                "it must not be static, and in assembly it needs .global"
+                f"no source file defines {what}; it must not be static, and in assembly it needs .global"
+            ) from None
+        if function and missing:
+            raise MasklabError(
+                f"the code uses {', '.join(dict.fromkeys(missing[:_NAMED_SYMBOLS]))}, which no file defines; add its "
+                "file, or name a random generator as `word_generator` or `byte_generator`",
+                error.details,
             ) from None
         raise
 
@@ -89,6 +106,7 @@ class _Build:
             f"-fdebug-prefix-map={self._scratch}=masklab/firmware/generated",
             "-std=gnu11",
             f"-I{self._source_folder}",
+            f"-I{self._source_folder / 'libc'}",
             *flags,
         ]
         fresh = self._scratch / name
@@ -102,19 +120,13 @@ class _Build:
             (self._scratch / name).write_bytes(text.encode())
         return [name for name in files if not name.endswith(".h")]
 
-    def user_object(self, number: int, source: Path, flags: Sequence[str]) -> Path:
-        """The object of a user's file. It is never cached, since the file may include anything."""
-        output = self._scratch / f"{number}-{source.stem}.o"
-        self._toolchain.compile(source, output, [*self._flags, *flags])
-        return output
-
-    def link(self, objects: Sequence[Path], flags: Sequence[str]) -> bytes:
+    def link(self, objects: Sequence[Path], flags: Sequence[str], function: Function | None) -> bytes:
         platform = self._toolchain.platform
         sections = f"{platform.chip}.ld" if platform.is_aarch64 else "sections.ld"
         script = self._scratch / "firmware.ld"
         script.write_text(memory_script(platform) + (self._source_folder / "hal" / sections).read_text())
         output = self._scratch / "firmware.elf"
-        with explain_link_failure():
+        with explain_link_failure(function):
             self._toolchain.link(objects, script, output, flags)
         return output.read_bytes()
 
@@ -138,6 +150,26 @@ def _harness_flags(platform: Platform) -> list[str]:
     return [OPTIMIZE[platform.optimize], *_warning_flags(), define("ONE_STACK", int(platform.small))]
 
 
+def _users_code_macros(image: Image) -> Iterator[str]:
+    """See harness.h."""
+    platform, function = image.platform, image.function
+    if image.variant is None:
+        yield define("USERS_CODE", 1)
+        if platform.has_fpu:
+            yield define("HAS_FPU", 1)
+    if function is None:
+        return
+    yield define("DESCRIBED", 1)
+    buffers = (each for each in function.signature.arguments if not isinstance(each, Random))
+    yield define(
+        "ARGUMENT_BUFFERS",
+        ";".join(f"buffer masklab_argument_{each.name},{each.stored_bytes}" for each in buffers),
+    )
+    if function.word_generators or function.byte_generators:
+        share = len(platform.ram) // _POOL_SHARE
+        yield define("POOL_BYTES", min(1 << (share.bit_length() - 1), _POOL_BYTES))
+
+
 def _harness_sources(image: Image) -> dict[str, list[str]]:
     """The files of the harness and the HAL with their flags, in the order in which they are linked."""
     platform = image.platform
@@ -147,10 +179,13 @@ def _harness_sources(image: Image) -> dict[str, list[str]]:
         *size_macros(image.layout),
         define("DEFAULT_SPAN", SPANS.index(image.window.span)),
         define("GUARD_BYTES", _guard_bytes(image)),
+        *_users_code_macros(image),
     ]
     start = dict.fromkeys([*ARCHITECTURES[platform.architecture].harness_sources, "hal/reset.c"], plain)
     if image.protocol is None:  # with no serial line, the emulator fills the buffers and makes the calls
         return {**start, "harness/identity.S": plain, "harness/buffers.S": sized}
+    if image.function and (image.function.word_generators or image.function.byte_generators):
+        start["harness/stream.c"] = sized
     major_version = image.protocol[0]
     return {
         **start,
@@ -164,8 +199,18 @@ def _harness_sources(image: Image) -> dict[str, list[str]]:
     }
 
 
-def compile_and_link(target: BuildSpec, image: Image, toolchain: Toolchain, source_folder: Path) -> bytes:
-    """The ELF file of `target`. `image` describes the build, and holds no code yet."""
+def _calling_files(target: BuildSpec, platform: Platform, aliases: Mapping[str, str]) -> dict[str, str]:
+    """The generated files that call a described function."""
+    assert target.function
+    addresses = target.linked.addresses if target.linked else {}
+    files = {"call.S": shim_text(target.function, target.layout, platform.architecture, addresses, aliases)}
+    if target.linked:
+        files["first_values.c"] = target.linked.start_up
+    return files
+
+
+def compile_and_link(target: BuildSpec, image: Image, toolchain: Toolchain, source_folder: Path) -> Image:
+    """The image with the ELF file of `target`. As it is given, it describes the build and holds no code."""
     macros = [define(name, value) for name, value in target.defines.items()]
     cipher_flags = [*_warning_flags(), *size_macros(target.layout), *macros, *image.flags]
     own_sources = {
@@ -173,16 +218,21 @@ def compile_and_link(target: BuildSpec, image: Image, toolchain: Toolchain, sour
         **dict.fromkeys(target.sources, cipher_flags),
         "harness/string.c": _harness_flags(image.platform),
     }
+    if target.files:
+        own_sources["harness/libc.c"] = _harness_flags(image.platform)
     with (
         tempfile.TemporaryDirectory(dir=cache_folder(), prefix="build-") as scratch,
         ThreadPoolExecutor(choose_jobs(None, 0)) as pool,
     ):
         build = _Build(toolchain, source_folder, Path(scratch))
         with activity(f"Compiling {image.title} with {toolchain.name}"):
-            jobs = [
-                pool.submit(build.user_object, number, file, image.flags)
-                for number, file in enumerate(target.files)
-            ]
+            user_flags = [*_COMMON_FLAGS, f"-I{source_folder / 'include'}", *image.flags]
+            users = UserFiles(target, toolchain, user_flags, Path(scratch))
+            jobs = [pool.submit(users.object_of, file) for file in target.files]
+            aliases = aliases_of(target.function, users.c_text) if target.function else {}
+            if target.function:
+                for name in build.write_generated(_calling_files(target, image.platform, aliases)):
+                    jobs.append(pool.submit(build.own_object, name, [], generated=True))
             if generated := target.generated:
                 files = dict(generated.files)
                 if target.variant:
@@ -199,5 +249,7 @@ def compile_and_link(target: BuildSpec, image: Image, toolchain: Toolchain, sour
                     jobs.append(pool.submit(build.own_object, name, flags, generated=True))
             jobs += [pool.submit(build.own_object, source, flags) for source, flags in own_sources.items()]
             objects = [job.result() for job in jobs]
+        users.require_mention_of(aliases, objects[: len(target.files)])
         with activity(f"Linking {image.title}"):
-            return build.link(objects, image.flags)
+            image = replace(image, elf=build.link(objects, image.flags, target.function))
+    return redirect(image, aliases) if aliases else image

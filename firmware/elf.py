@@ -1,24 +1,22 @@
 """Reading an ELF file: its contents, symbols, marks and source lines."""
 
+import difflib
 import io
-import posixpath
 import re
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, NamedTuple
 
+from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
 from ..core.errors import MasklabError
 from ..core.integers import round_up
 from .architectures import ARCHITECTURES
-
-#: Headers of one-line helpers. A line in them says less than the line that used the helper.
-_HELPERS = ("masklab/firmware/src/ciphers/gates.h", "masklab/firmware/src/ciphers/bits.h")
+from .source_lines import MACRO_SECTION, Place, SourceLines, text_of
 
 _MACHINES = {(each.elf_machine, each.elf_bits): name for name, each in ARCHITECTURES.items()}
 #: The values of the build attribute Tag_CPU_arch for ARMv6-M and ARMv6S-M.
@@ -29,80 +27,14 @@ _THUMB_BIT = 1
 _MARK = struct.Struct("<II")
 #: What flash holds where nothing is programmed.
 _ERASED = b"\xff"
-
-#: A source file and a line in it.
-Place = tuple[str, int]
+_LARGEST_SECTION = 64 << 20
 
 
 class _Symbol(NamedTuple):
     name: str
     addresses: range
-
-
-def _text(value: bytes) -> str:
-    return value.decode(errors="replace").replace("\\", "/")
-
-
-class _Unit:
-    """One compilation unit's file names and, on demand, its inlined calls."""
-
-    def __init__(self, dwarf: Any, unit: Any, program: Any) -> None:
-        self._dwarf = dwarf
-        self._unit = unit
-        top = unit.get_top_DIE().attributes
-        self._base = top["DW_AT_low_pc"].value if "DW_AT_low_pc" in top else 0
-        home = _text(top["DW_AT_comp_dir"].value) if "DW_AT_comp_dir" in top else ""
-        folders = [_text(folder) for folder in program["include_directory"]]
-        first = 0
-        if program["version"] < 5:  # files count from 1, and folder 0 is not listed
-            first = 1
-            folders.insert(0, home)
-        self.files = {}
-        for number, entry in enumerate(program["file_entry"], first):
-            path = posixpath.join(folders[entry.dir_index], _text(entry.name))
-            if not re.match(r"masklab/firmware/|[A-Za-z]:/", path):
-                path = posixpath.join(home, path)
-            self.files[number] = posixpath.normpath(path)
-
-    def _ranges(self, attributes: Any) -> Iterator[range]:
-        if "DW_AT_high_pc" in attributes:
-            low, high = attributes["DW_AT_low_pc"].value, attributes["DW_AT_high_pc"]
-            is_address = high.form.startswith("DW_FORM_addr")  # otherwise it is a length
-            yield range(low, high.value if is_address else low + high.value)
-        elif "DW_AT_ranges" in attributes:
-            base = self._base
-            for entry in self._dwarf.range_lists().get_range_list_at_offset(
-                attributes["DW_AT_ranges"].value, self._unit
-            ):
-                if hasattr(entry, "base_address"):
-                    base = entry.base_address
-                else:
-                    offset = 0 if entry.is_absolute else base
-                    yield range(offset + entry.begin_offset, offset + entry.end_offset)
-
-    @cached_property
-    def callers(self) -> dict[int, Place]:
-        """For each address inlined from a helper, the innermost calling line that is not in one."""
-        callers = {}
-        for die in self._unit.iter_DIEs():  # outer calls come first
-            if die.tag == "DW_TAG_inlined_subroutine" and "DW_AT_call_line" in die.attributes:
-                place = (
-                    self.files[die.attributes["DW_AT_call_file"].value],
-                    die.attributes["DW_AT_call_line"].value,
-                )
-                if place[0] not in _HELPERS and place[1]:
-                    for span in self._ranges(die.attributes):
-                        callers.update(dict.fromkeys(span[::2], place))
-        return callers
-
-
-class _LineRange(NamedTuple):
-    """The addresses from `start` up to `stop` hold the code of one source line."""
-
-    start: int
-    stop: int
-    unit: _Unit
-    place: Place
+    is_code: bool
+    is_global: bool
 
 
 @contextmanager
@@ -117,9 +49,13 @@ def _reading() -> Iterator[None]:
 
 
 class Elf:
-    """A linked firmware image. Its structure is checked at once, and its debug information never."""
+    """A linked firmware image. Its structure is checked at once, and its debug information never.
 
-    def __init__(self, data: bytes) -> None:
+    `linked` is a second ELF file, whose code lies beside it in flash.
+    """
+
+    def __init__(self, data: bytes, linked: bytes = b"") -> None:
+        self._linked = Elf(linked) if linked else None
         with _reading():
             self._file: Any = ELFFile(io.BytesIO(data))
             architecture = _MACHINES.get((self._file["e_machine"], self._file.elfclass))
@@ -146,6 +82,20 @@ class Elf:
                 raise ValueError
             self._data = data
             self._symbols = self._read_symbols()
+        if self._linked:
+            self._symbols += (each for each in self._linked._symbols if not each.name.startswith("masklab_"))
+
+    def contents(self, writable: bool) -> list[tuple[int, bytes]]:
+        """The address and the first content of each section in memory that is writable, or that is not."""
+        with _reading():
+            return [
+                (section["sh_addr"], section.data())
+                for section in self._file.iter_sections()
+                if section["sh_flags"] & SH_FLAGS.SHF_ALLOC
+                and bool(section["sh_flags"] & SH_FLAGS.SHF_WRITE) == writable
+                and section["sh_type"] in ("SHT_PROGBITS", "SHT_NOBITS")
+                and 0 < section["sh_size"] <= _LARGEST_SECTION
+            ]
 
     def section(self, name: str) -> range:
         """Where a section lies in the file. It is empty if there is none."""
@@ -182,6 +132,8 @@ class Elf:
         table = self._file.get_section_by_name(".symtab")
         if table["sh_entsize"] != self._file.structs.Elf_Sym.sizeof():
             raise ValueError("the symbols have the wrong size")
+        sections = enumerate(self._file.iter_sections())
+        executable = {number for number, section in sections if section["sh_flags"] & SH_FLAGS.SHF_EXECINSTR}
         symbols = []
         for symbol in table.iter_symbols():
             if symbol["st_shndx"] == "SHN_UNDEF":
@@ -191,22 +143,49 @@ class Elf:
             start = symbol["st_value"]
             if symbol["st_info"]["type"] == "STT_FUNC":
                 start &= ~_THUMB_BIT
-            symbols.append(_Symbol(symbol.name, range(start, start + symbol["st_size"])))
+            is_code = symbol["st_shndx"] in executable and symbol["st_info"]["type"] in (
+                "STT_FUNC",
+                "STT_NOTYPE",
+            )
+            is_global = symbol["st_info"]["bind"] != "STB_LOCAL"
+            symbols.append(_Symbol(symbol.name, range(start, start + symbol["st_size"]), is_code, is_global))
         return symbols
 
     @property
     def extents(self) -> set[range]:
         """The addresses of each function and each table."""
-        return {addresses for _, addresses in self._symbols if addresses}
+        return {symbol.addresses for symbol in self._symbols if symbol.addresses}
 
     def function_at(self, address: int) -> str | None:
         """The name of the function or table that holds `address`."""
-        return next((name for name, addresses in self._symbols if address in addresses), None)
+        return next((symbol.name for symbol in self._symbols if address in symbol.addresses), None)
+
+    def size_at(self, address: int) -> int:
+        """The size of the function that starts there, or 0 if that is not known."""
+        return max(
+            (len(each.addresses) for each in self._symbols if each.addresses.start == address), default=0
+        )
+
+    @cached_property
+    def _routines(self) -> list[_Symbol]:
+        """Functions, and the global labels that stand for functions in assembly, by address."""
+        routines = (each for each in self._symbols if each.is_code and (each.addresses or each.is_global))
+        return sorted(routines, key=lambda each: (each.addresses.start, len(each.addresses), each.name))
+
+    def routine_at(self, address: int) -> str | None:
+        """The name of the function that an instruction belongs to, without what a compiler adds to a copy."""
+        index = bisect_right(self._routines, address, key=lambda each: each.addresses.start) - 1
+        if index < 0:
+            return None
+        name, addresses, _, _ = self._routines[index]
+        return name.partition(".")[0] if not addresses or address in addresses else None
 
     def variables_in(self, addresses: range, exactly: bool = False) -> list[str]:
         """The names of what lies there. Unless `exactly`, a label without a size reaches to the next."""
         # Names that start with $ or .L are the assembler's own.
-        named = [(name, span) for name, span in self._symbols if name and not name.startswith(("$", ".L"))]
+        named = [
+            (name, span) for name, span, _, _ in self._symbols if name and not name.startswith(("$", ".L"))
+        ]
         names = [
             name
             for name, span in named
@@ -223,62 +202,79 @@ class Elf:
     @cached_property
     def symbols(self) -> dict[str, range]:
         """The addresses of each defined symbol whose name starts with `masklab_`."""
-        return {name: addresses for name, addresses in self._symbols if name.startswith("masklab_")}
+        return {name: addresses for name, addresses, _, _ in self._symbols if name.startswith("masklab_")}
 
     @cached_property
     def marks(self) -> list[tuple[int, int]]:
         """The address and kind of each mark, as masklab.h defines them."""
         table = self._content(self.section(".masklab_marks"))
         whole_entries = table[: len(table) - len(table) % _MARK.size]
-        return [(address & ~_THUMB_BIT, kind) for address, kind in _MARK.iter_unpack(whole_entries)]
+        own = [(address & ~_THUMB_BIT, kind) for address, kind in _MARK.iter_unpack(whole_entries)]
+        return own + self._linked.marks if self._linked else own
 
     @cached_property
     def compiler_version(self) -> str:
-        comments = _text(self._content(self.section(".comment"))).split("\0")
+        comments = text_of(self._content(self.section(".comment"))).split("\0")
         return next((comment for comment in comments if "GCC" in comment or "clang" in comment), "")
 
     def flash(self, region: range) -> bytes:
         """What is programmed into `region`, from its start to the last byte used."""
         image = bytearray()
-        for address, span in self._segments:
+        parts = [(address, self._content(span)) for address, span in self._segments]
+        for address, content in parts + (self._linked.contents(writable=False) if self._linked else []):
             if address in region:
                 start = address - region.start
                 image = image.ljust(start, _ERASED)
-                image[start : start + len(span)] = self._content(span)
+                image[start : start + len(content)] = content
         return bytes(image.ljust(round_up(len(image), 4), _ERASED))
 
     @cached_property
-    def _lines(self) -> list[_LineRange]:
-        """Address ranges with their lines, sorted. Debug information that cannot be read gives none."""
+    def _lines(self) -> SourceLines:
+        """Debug information that cannot be read gives no lines."""
+        macros = self._content(self.section(MACRO_SECTION))
         with suppress(MasklabError), _reading():
-            return self._read_lines() if self.section(".debug_line") else []
-        return []
+            return SourceLines(self._file.get_dwarf_info() if self.section(".debug_line") else None, macros)
+        return SourceLines(None, b"")
 
-    def _read_lines(self) -> list[_LineRange]:
-        dwarf = self._file.get_dwarf_info()
-        lines = []
-        for compilation in dwarf.iter_CUs():
-            program = dwarf.line_program_for_CU(compilation)
-            if program is None:
-                continue
-            unit = _Unit(dwarf, compilation, program)
-            states = [entry.state for entry in program.get_entries() if entry.state]
-            line = 0
-            begins_sequence, is_discarded = True, False
-            for state, following in pairwise(states):
-                # The linker puts the lines of discarded code at address 0, where some chips have flash.
-                is_discarded = state.address == 0 if begins_sequence else is_discarded
-                begins_sequence = state.end_sequence
-                if state.line:  # line 0 is code that the compiler merged: keep the line before it
-                    file, line = unit.files.get(state.file, ""), state.line
-                if line and not (state.end_sequence or is_discarded) and state.address < following.address:
-                    lines.append(_LineRange(state.address, following.address, unit, (file, line)))
-        return sorted(lines, key=lambda entry: entry.start)
+    def places(self, address: int) -> list[Place]:
+        """The source line of an instruction and then, in a macro or an inlined function, that of its use."""
+        with suppress(MasklabError), _reading():
+            if places := self._lines.places(address):
+                return places
+        return self._linked.places(address) if self._linked else []
 
     def locate(self, address: int) -> Place | None:
         """The source line of the instruction at `address`."""
-        index = bisect_right(self._lines, address, key=lambda entry: entry.start) - 1
-        if index < 0 or address >= self._lines[index].stop:
-            return None
-        _, _, unit, place = self._lines[index]
-        return unit.callers.get(address, place) if place[0] in _HELPERS else place
+        return next(iter(self.places(address)), None)
+
+    def entries_of(self, name: str) -> list[int]:
+        """The address of each function or label of that name, and of a compiler's copies. Globals come first."""
+        copies = re.compile(rf"{re.escape(name)}(\.(constprop|isra|part|lto_priv|llvm|specialized)\.\d+)*")
+        found = [symbol for symbol in self._symbols if symbol.is_code and copies.fullmatch(symbol.name)]
+        found.sort(key=lambda symbol: (symbol.name != name, not symbol.is_global))
+        return list(dict.fromkeys(symbol.addresses.start & ~_THUMB_BIT for symbol in found))
+
+    def address_of(self, name: str) -> int | None:
+        return next((symbol.addresses.start for symbol in self._symbols if symbol.name == name), None)
+
+    def is_inlined(self, name: str) -> bool:
+        """Whether the debug information shows a copy of that function inside another."""
+        with suppress(MasklabError), _reading():
+            if name.encode() in self._data and self._lines.is_inlined(name, self._holds_code):
+                return True
+        return bool(self._linked and self._linked.is_inlined(name))
+
+    def _holds_code(self, address: int) -> bool:
+        return address > 1 and any(address in span for span in self.loaded)  # what a link drops gets 0 or 1
+
+    def require_every_call_of(self, name: str) -> None:
+        """Refuse a function that has no entry, or whose code also runs where it is not called."""
+        if self.is_inlined(name):
+            raise MasklabError(
+                f"the compiler has inlined {name}, so not all its uses are calls; "
+                'add `cflags="-fno-inline"`, or mark it __attribute__((noinline))'
+            )
+        if not self.entries_of(name):
+            known = (symbol.name for symbol in self._symbols if symbol.is_code)
+            hint = "".join(f" (did you mean {near}?)" for near in difflib.get_close_matches(name, known, n=1))
+            raise MasklabError(f"the code has no function {name}{hint}, or nothing calls it")

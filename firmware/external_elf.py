@@ -1,4 +1,4 @@
-"""Loading an ELF file as an `Image`: external firmware that speaks SimpleSerial, or masklab's own."""
+"""Loading an ELF or HEX file as an `Image`: external firmware that speaks SimpleSerial, or masklab's own."""
 
 import re
 import struct
@@ -10,6 +10,7 @@ from .build_options import BuildOptions
 from .build_spec import user_layout
 from .build_stamp import recognise
 from .elf import Elf
+from .hex_file import elf_from_hex
 from .image import Command, ExternalCommands, Image
 from .platforms import PLATFORMS, Platform, get_platform
 from .window import Window
@@ -38,7 +39,7 @@ def parse_command(text: str, option: str) -> Command:
     return Command(whole_number(code, option, 1, 255), whole_number(subcommand, "a sub-command", 0, 255))
 
 
-def _read(path: Path) -> bytes:
+def read_firmware(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_ELF_BYTES + 1)
@@ -119,7 +120,9 @@ def _compiler_of(elf: Elf) -> str:
 def load_elf(file: str, options: BuildOptions) -> Image:
     """The image in an ELF file. For external firmware, `options` give its commands and their payloads."""
     path = Path(file).expanduser()
-    data = _read(path)
+    data = read_firmware(path)
+    if path.suffix.lower() == ".hex":
+        data = elf_from_hex(path, data, options.platform)
     try:
         elf = Elf(data)
     except MasklabError as error:

@@ -3,15 +3,19 @@
 import hashlib
 import os
 import struct
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..core import ciphers
+from ..core.arguments import Output, Random, Secret, Signature
 from ..core.ciphers import Cipher
+from ..core.integers import round_up
 from ..core.output_paths import write_files
+from ..core.shares import Xor
 from .elf import Elf
+from .function import Function
 from .platforms import DEFAULT_PROTOCOL, Platform
 from .window import Window
 
@@ -20,6 +24,7 @@ HASH_BYTES = 16
 #: The kinds of record in an Intel HEX file.
 _HEX_DATA, _HEX_END, _HEX_UPPER_ADDRESS = 0, 1, 4
 _HEX_LINE_BYTES = 16
+_RANDOM_GAP_BYTES = 32
 _parse = lru_cache(maxsize=16)(Elf)
 
 
@@ -37,6 +42,7 @@ class BufferSizes:
         ad: The bytes of an AEAD's associated data.
         tag: The bytes of an AEAD's tag.
         blocks: How many blocks the input and the output have room for. All but the first are spare.
+        described: A described function's arguments. It has no key, input or output then.
     """
 
     shares: int
@@ -48,6 +54,42 @@ class BufferSizes:
     ad: int = 0
     tag: int = 0
     blocks: int = 1
+    described: Signature | None = field(default=None, repr=False)
+
+    @classmethod
+    def of(cls, signature: Signature) -> "BufferSizes":
+        """For a described function, whose `Random` arguments share the one buffer of random bytes."""
+        shares = max((argument.shared.shares for argument in signature.arguments), default=1)
+        layout = cls(shares, key=0, input=0, output=0, random=0, described=signature)
+        ends = (at + signature[name].stored_bytes for name, at in layout.random_offsets.items())
+        return replace(layout, random=max(ends, default=0))
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """Each of its numbers, by name."""
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.name != "described"}
+
+    @cached_property
+    def signature(self) -> Signature:
+        """The arguments of the code under test. `masklab_target` and every cipher have these few."""
+        if self.described:
+            return self.described
+        sharing = Xor(self.shares)
+        names = ("key", "input", "nonce", "ad") if self.tag else ("key", "input")
+        output = Output("output", "uint8", self.output, sharing)
+        return Signature(
+            (*(Secret(name, "uint8", getattr(self, name), sharing) for name in names), output), (output,)
+        )
+
+    @property
+    def random_offsets(self) -> dict[str, int]:
+        """Where each `Random` argument lies among the random bytes. The gaps between them are guarded."""
+        offsets, at = {}, 0
+        for argument in self.signature.arguments:
+            if isinstance(argument, Random):
+                offsets[argument.name] = at
+                at = round_up(at + argument.stored_bytes + _RANDOM_GAP_BYTES, 8)
+        return offsets
 
 
 class Command(NamedTuple):
@@ -88,6 +130,8 @@ class Image:
         sources: The name and text of each generated file, which findings point into.
         protocol: The version of SimpleSerial. It is None if a bench has to ask, or there is no serial line.
         external: The serial commands of external firmware, or None if masklab built it.
+        function: The description of the function under test, if it has one.
+        linked: The content of the user's own ELF file, if that function lies in one.
     """
 
     name: str
@@ -104,11 +148,13 @@ class Image:
     sources: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     protocol: str | None = DEFAULT_PROTOCOL
     external: ExternalCommands | None = None
+    function: Function | None = field(default=None, repr=False)
+    linked: bytes = field(default=b"", repr=False)
 
     @property
     def parsed(self) -> Elf:
         """The ELF file's symbols, marks and source lines."""
-        return _parse(self.elf)
+        return _parse(self.elf, self.linked)
 
     @property
     def sha256(self) -> str:
@@ -132,7 +178,14 @@ class Image:
         Raises:
             MasklabError: If the text is no window, or this code has no such part.
         """
-        return self.window if text is None else Window.parse(text, self.rounds)
+        if text is None:
+            return self.window
+        window = Window.parse(text, self.rounds)
+        if window.functions and (self.platform.is_aarch64 or not self.elf):
+            raise MasklabError(f"the window {window} is only for a microcontroller")
+        for name in window.functions:
+            self.parsed.require_every_call_of(name)
+        return window
 
     @property
     def build_hash(self) -> str:
@@ -185,7 +238,8 @@ class Image:
         """Where a buffer lies in RAM.
 
         Args:
-            name: `"key"`, `"input"`, `"output"`, `"random"`, `"nonce"` or `"ad"`.
+            name: `"key"`, `"input"`, `"output"`, `"random"`, `"nonce"` or `"ad"`, or the name of a described
+                function's argument.
 
         Returns:
             Its addresses, with all its shares.
@@ -193,8 +247,23 @@ class Image:
         Raises:
             KeyError: If the firmware has no such buffer. External firmware has none.
         """
+        if (offset := self.layout.random_offsets.get(name)) is not None:
+            return self.random_bytes[offset : offset + self.layout.signature[name].stored_bytes]
+        if name == "random":
+            return self.random_bytes
+        return self.parsed.symbols[f"masklab_argument_{name}" if self.function else f"masklab_{name}"]
+
+    @property
+    def random_bytes(self) -> range:
+        """Where all the random bytes of a call lie in RAM."""
         # masklab_random itself is the function that users of exported code supply.
-        return self.parsed.symbols["masklab_random_bytes" if name == "random" else f"masklab_{name}"]
+        return self.parsed.symbols["masklab_random_bytes"]
+
+    @property
+    def measured_address(self) -> int:
+        """The first instruction of a described function."""
+        assert self.function
+        return self.parsed.entries_of(self.function.symbol)[0]
 
     def describe(self) -> dict[str, Any]:
         """All that identifies the build, as trace sets record it."""
@@ -210,9 +279,10 @@ class Image:
             "flags": list(self.flags),
             "optimize": self.optimize,
             "settings": dict(self.settings),
-            "layout": vars(self.layout),
+            "layout": self.layout.sizes,
             "protocol": self.protocol,
             **commands,
+            **({"function": self.function.symbol} if self.function else {}),
             "build_hash": self.build_hash,
             "sha256": self.sha256,
         }

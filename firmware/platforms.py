@@ -36,7 +36,8 @@ class Platform:
             is no such board.
         reset_seconds: How long it takes to start.
         fixed_baud: The baud rate of a chip that has only one.
-        entry: Where a RISC-V core starts.
+        entry: Where a RISC-V core starts, or where a Cortex-M has its vectors if they do not begin the flash.
+        harness_ram: Where the harness's variables begin, if a linked ELF file's come before them.
     """
 
     name: str
@@ -50,6 +51,16 @@ class Platform:
     reset_seconds: float = 0.05
     fixed_baud: int | None = None
     entry: int | None = None
+    harness_ram: int | None = None
+
+    @property
+    def has_fpu(self) -> bool:
+        return self.cpu == "cortex-m4" and self.chip != "sam4s"
+
+    @property
+    def has_generator(self) -> bool:
+        """Whether code may read the STM32's random generator."""
+        return self.chip == "stm32f4"
 
     @property
     def is_aarch64(self) -> bool:
@@ -146,6 +157,17 @@ _ALL = (
     # The papers' processors, with no board. The simulator lends them an STM32's peripherals.
     Platform("cortex-m3", "stm32f3", "cortex-m3", *_memory(256, 40), programmer=None),
     Platform("cortex-m0", "stm32f0", "cortex-m0", *_memory(64, 8), programmer=None),
+    # Room for post-quantum code, with no board either. The first is like pqm4's STM32L4R5.
+    Platform("cortex-m4", "stm32f4", "cortex-m4", *_memory(2048, 640), programmer=None),
+    Platform(
+        "rv32",
+        "fe310",
+        "rv32imc",
+        range(0x2000_0000, 0x2020_0000),
+        range(0x8000_0000, 0x8000_0000 + 640 * _KB),
+        programmer=None,
+        entry=0x2000_0000,
+    ),
     Platform("aarch64", "aarch64", _ARMV8, *_memory(1024, 256, 0x0040_0000), programmer=None),
 )
 PLATFORMS = {platform.name: platform for platform in _ALL}

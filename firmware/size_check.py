@@ -12,6 +12,8 @@ _STACK_GUARD = 256
 _LEAST_STACK = 1024
 #: With one stack, the serial frame and the generator need this much of it.
 _LEAST_SHARED_STACK = 560
+#: A platform with no board is worth naming only if it has more RAM than this.
+_LARGEST_BOARD_RAM = 128 << 10
 
 
 class TooLarge(MasklabError):
@@ -23,10 +25,13 @@ class TooLarge(MasklabError):
 def memory_script(platform: Platform) -> str:
     """The start of the linker script."""
     serial, guard = (0, 0) if platform.small else (_SERIAL_STACK, _STACK_GUARD)
+    is_beside_an_elf = platform.harness_ram is not None
+    flash = platform.entry if is_beside_an_elf else platform.flash.start
+    ram = platform.harness_ram if is_beside_an_elf else platform.ram.start
     return (
         "MEMORY {\n"
-        f"    FLASH (rx) : ORIGIN = {platform.flash.start:#x}, LENGTH = {ROOM}\n"
-        f"    RAM (rwx) : ORIGIN = {platform.ram.start:#x}, LENGTH = {ROOM}\n"
+        f"    FLASH (rx) : ORIGIN = {flash:#x}, LENGTH = {ROOM}\n"
+        f"    RAM (rwx) : ORIGIN = {ram:#x}, LENGTH = {ROOM}\n"
         "}\n"
         f"masklab_main_stack_top = {platform.ram.stop:#x};\n"
         f"SERIAL_STACK_BYTES = {serial};\n"
@@ -53,7 +58,7 @@ def require_fit(image: Image) -> None:
         larger = [
             other.name
             for other in PLATFORMS.values()
-            if other.programmer
+            if (other.programmer or len(other.ram) > _LARGEST_BOARD_RAM)
             and other.architecture == platform.architecture
             and flash <= len(other.flash)
             and data + _stack_bytes(other) <= len(other.ram)

@@ -7,6 +7,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -83,6 +84,25 @@ class Toolchain(ABC):
         command = [*self._driver(), *self._machine_flags, *flags, "-c", source, "-o", output]
         run_tool(command, f"compile {source.name}", folder)
 
+    def preprocess(self, source: Path, flags: Sequence[str]) -> str:
+        """A file after the preprocessor, as Latin-1, which keeps every byte."""
+        with tempfile.TemporaryDirectory() as folder:
+            output = Path(folder, "preprocessed")
+            command = [*self._driver(), *self._machine_flags, *flags, "-E", source, "-o", output]
+            run_tool(command, f"compile {source.name}")
+            return output.read_text("latin-1")
+
+    def standard_headers(self) -> list[str]:
+        """Flags that give the headers of a C library to a compiler that has none: musl's, from Zig."""
+        if (zig := find_zig()) is None:
+            return []
+        machine = self._architecture.zig_target.partition("-")[0].replace("thumb", "arm")
+        folders = (
+            zig.parent / "lib" / "libc" / "include" / name
+            for name in (f"{machine}-linux-musl", "generic-musl")
+        )
+        return [f"-idirafter{folder}" for folder in folders]
+
     @abstractmethod
     def _driver(self) -> list[str | Path]: ...
 
@@ -99,7 +119,9 @@ class Gcc(Toolchain):
     def link(self, objects: Sequence[Path], script: Path, output: Path, flags: Sequence[str]) -> None:
         options = [*self._machine_flags, *flags, "-nostdlib", ",".join(["-Wl", *self._link_flags])]
         options += self._architecture.gcc_link_flags.split()
-        run_tool([self.program, *options, "-T", script, *objects, "-lgcc", "-o", output], "link")
+        # masklab has checked each object's processor, and passes no floats, whatever their convention.
+        inputs = ["-Wl,--no-warn-mismatch,--start-group", *objects, "-lgcc", "-Wl,--end-group"]
+        run_tool([self.program, *options, "-T", script, *inputs, "-o", output], "link")
 
 
 class Clang(Toolchain):

@@ -1,7 +1,6 @@
 """A user's circuit: a Python file that defines `circuit(c)` and, if it likes, `GADGET`."""
 
 import re
-import traceback
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,40 +8,33 @@ from typing import TYPE_CHECKING, Any
 from ..core.activity import activity
 from ..core.errors import MasklabError
 from ..core.isa.registry import PROCESSORS
+from ..core.user_code import explain
 from .codegen import Generated, render
 
 if TYPE_CHECKING:
     from ..masking.variants import Variant
 
 
-def _explain(error: BaseException, path: Path) -> MasklabError:
-    """The error as one line that points into the user's file."""
-    lines = [
-        frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
-    ]
-    line = lines[-1] if lines else None
-    cause = str(error)
-    if isinstance(error, SyntaxError):
-        line, cause = error.lineno, error.msg
-    where = f"{path.name}:{line}" if line else path.name
-    kind = "" if isinstance(error, MasklabError) else f"{type(error).__name__}: "
-    return MasklabError(f"{where}: {kind}{cause}")
-
-
 def generate_circuit(
-    path: Path, variant: "Variant", settings: Mapping[str, str], cpu: str, *, exporting: bool
+    path: Path,
+    namespace: Mapping[str, Any],
+    variant: "Variant",
+    settings: Mapping[str, str],
+    cpu: str,
+    *,
+    exporting: bool,
 ) -> tuple[Generated, Mapping[str, int]]:
-    """Run the file, like any Python script, and compile its circuit. Also returns each buffer's words."""
+    """Compile the circuit among the names that a file defines. Also returns each buffer's words."""
     from ..masking import Gadget, compile_circuit
 
     stem = re.sub(r"\W", "_", f"{path.stem}_{variant.name}", flags=re.ASCII)
     name = stem if stem[0].isalpha() else f"circuit_{stem}"
     function = name if exporting else "masklab_target"
-    namespace: dict[str, Any] = {"__name__": "circuit", "__file__": str(path)}
     try:
-        exec(compile(path.read_bytes(), str(path), "exec"), namespace)
         if not callable(namespace.get("circuit")):
-            raise MasklabError("the file must define a function circuit(c)")
+            raise MasklabError(
+                "the file must define TARGET, which describes a function, or a function circuit(c)"
+            )
         gadget = settings.get("gadget", namespace.get("GADGET"))
         if not isinstance(gadget, Gadget | str | None):
             raise MasklabError("GADGET must be a masking.Gadget or a gadget's name")
@@ -51,7 +43,7 @@ def generate_circuit(
                 namespace["circuit"], variant=variant.name, gadget=gadget, name=function, cpu=cpu
             )
     except (Exception, SystemExit) as error:
-        raise _explain(error, path) from error
+        raise explain(error, path) from error
     random_words = assembly.random_words[function]
     header = render(
         "circuit.h.j2",

@@ -11,7 +11,7 @@ from unicorn import arm_const as arm
 from unicorn import riscv_const as riscv
 
 from ...core.integers import round_up
-from ...core.isa.instruction import PC, REGISTER_SLOTS
+from ...core.isa.instruction import INTEGER_SLOTS, PC, REGISTER_SLOTS
 from ...core.isa.rv32_decode import SLOTS
 from ...firmware.platforms import Platform
 from .unicorn_setup import new_unicorn
@@ -56,8 +56,14 @@ class Cpu(ABC):
         self._platform = platform
         self._flash = flash
         self.unicorn = self._create(platform)
-        self._map(platform.flash, unicorn.UC_PROT_EXEC)
-        self._map(platform.ram, unicorn.UC_PROT_WRITE)
+        self._mapped: list[range] = []
+        if (
+            platform.flash.start < platform.ram.start < round_up(platform.flash.stop, _PAGE)
+        ):  # they share a page
+            self._map(range(platform.flash.start, platform.ram.stop), unicorn.UC_PROT_ALL)
+        else:
+            self._map(platform.flash, unicorn.UC_PROT_EXEC)
+            self._map(platform.ram, unicorn.UC_PROT_WRITE)
         self.unicorn.mem_write(platform.flash.start, flash)
         self.unicorn.mem_write(platform.ram.start, b"\xa5" * len(platform.ram))  # RAM wakes up dirty
         self._first_state = self.unicorn.context_save()
@@ -66,7 +72,11 @@ class Cpu(ABC):
     def _create(self, platform: Platform) -> Any: ...
 
     def _map(self, region: range, protection: int) -> None:
-        self.unicorn.mem_map(region.start, round_up(len(region), _PAGE), unicorn.UC_PROT_READ | protection)
+        """Map the pages that hold a region, unless the platform has put other memory there."""
+        pages = range(region.start - region.start % _PAGE, round_up(region.stop, _PAGE))
+        if not any(pages.start < other.stop and other.start < pages.stop for other in self._mapped):
+            self.unicorn.mem_map(pages.start, len(pages), unicorn.UC_PROT_READ | protection)
+            self._mapped.append(pages)
 
     @property
     def pc(self) -> int:
@@ -97,7 +107,7 @@ class Rv32Cpu(Cpu):
     #: The RISC-V number of the register in each slot. A slot that has none reads x0.
     _NUMBERS: ClassVar = {slot: x for x, slot in SLOTS.items()}
     REGISTERS: ClassVar = [
-        riscv.UC_RISCV_REG_X0 + x for x in map(_NUMBERS.get, range(REGISTER_SLOTS), [0] * REGISTER_SLOTS)
+        riscv.UC_RISCV_REG_X0 + x for x in map(_NUMBERS.get, range(INTEGER_SLOTS), [0] * INTEGER_SLOTS)
     ]
     REGISTERS[PC] = riscv.UC_RISCV_REG_PC
 
@@ -114,6 +124,8 @@ class ArmCpu(Cpu):
         arm.UC_ARM_REG_LR,
         arm.UC_ARM_REG_PC,
     ]
+    #: The two slots after the PC hold no register, so what is read for them is ignored.
+    _WITH_FPU: ClassVar = [*REGISTERS, *REGISTERS[:2], *range(arm.UC_ARM_REG_S0, arm.UC_ARM_REG_S31 + 1)]
     _MODE_BIT = 1
 
     def __init__(self, platform: Platform, flash: bytes) -> None:
@@ -128,9 +140,16 @@ class ArmCpu(Cpu):
 
     def reset(self) -> int:
         super().reset()
-        stack, start = struct.unpack_from("<II", self._flash)
+        platform = self._platform
+        table = 0 if platform.entry is None else platform.entry - platform.flash.start
+        stack, start = struct.unpack_from("<II", self._flash, table)
         self.unicorn.reg_write(arm.UC_ARM_REG_SP, stack & ~3)
         return int(start)
+
+    def registers(self) -> tuple[int, ...]:
+        return tuple(
+            self.unicorn.reg_read_batch(self._WITH_FPU if self._platform.has_fpu else self.REGISTERS)
+        )
 
     def _status(self) -> int:
         return int(self.unicorn.reg_read(arm.UC_ARM_REG_XPSR) & _APSR_BITS)

@@ -47,6 +47,8 @@ FORMS: dict[str, InstructionClass] = {
     "store register, 32-bit": InstructionClass(_RN, _RM, cycles=2, each_word=_DATA_ON_A),
     "store dual": InstructionClass(_RN, _KEEP, cycles=3, each_word=_DATA_ON_A),  # by analogy
     "store multiple": InstructionClass(_RN, _KEEP, each_word=_DATA_ON_A),
+    "fpu move": InstructionClass(_KEEP, _RM),  # by analogy, as are the FPU's loads and stores
+    "fpu move pair": InstructionClass(_RN, _RM, cycles=2),  # by analogy
     "branch register": InstructionClass(_KEEP, _RM),
     "compare and branch": InstructionClass(_RN, _KEEP),  # by analogy
     "no operands": InstructionClass(_KEEP, _KEEP),

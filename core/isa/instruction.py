@@ -7,7 +7,8 @@ from typing import TypeAlias
 
 #: Registers have Arm's numbers on every processor. Those that Arm lacks follow from `FIRST_EXTRA`.
 SP, LR, PC = 13, 14, 15
-FIRST_EXTRA, REGISTER_SLOTS = 18, 34
+#: There RISC-V has its further 16, and Arm the FPU's s0 to s31.
+FIRST_EXTRA, INTEGER_SLOTS, REGISTER_SLOTS = 18, 34, 50
 #: Arm's condition code for an instruction that always runs.
 ALWAYS = 14
 
@@ -17,6 +18,7 @@ class Kind(IntEnum):
 
     DATA = auto()
     MOVE_TOP = auto()
+    MOVE_PAIR = auto()
     EXTRACT = auto()
     INSERT = auto()
     REVERSE = auto()
@@ -139,6 +141,12 @@ class DecodedInstruction:
     amount: int = 0
     width: int = 0
     condition: int = ALWAYS
+
+    @property
+    def highest_register(self) -> int:
+        if self.kind in MULTIPLE_TRANSFERS:
+            return self.amount + self.immediate.bit_length() - 1
+        return max(number or 0 for number in (self.rd, self.rn, self.rm, self.ra))
 
     @property
     def block_length(self) -> int:

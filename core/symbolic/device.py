@@ -62,7 +62,7 @@ class Step(NamedTuple):
 def transferred(op: DecodedInstruction) -> list[int | None]:
     """The registers that a load or a store moves, in order. None stands for zero."""
     if op.kind in MULTIPLE_TRANSFERS:
-        return [number for number in range(16) if (op.immediate >> number) & 1]
+        return [op.amount + bit for bit in range(op.immediate.bit_length()) if (op.immediate >> bit) & 1]
     return [op.rd, op.ra] if Trait.DUAL in op.traits else [op.rd]
 
 

@@ -272,6 +272,9 @@ class ThumbOrRv32:
                 sets_flags &= is_logic
             case Kind.MOVE_TOP:
                 result = words.insert(self._read(state, op.rd), op.immediate, 16, 16)
+            case Kind.MOVE_PAIR:
+                result = a
+                self._write(walker, state, op.ra, self._read(state, op.rm))
             case Kind.INSERT:
                 result = words.insert(self._read(state, op.rd), a, op.amount, op.width)
             case Kind.EXTRACT if op.rm is None:

@@ -62,12 +62,17 @@ class Batch:
 
 @dataclass(frozen=True)
 class CodeLocation:
-    """An instruction of the firmware and, if the ELF says so, its source line."""
+    """An instruction of the firmware and, if the ELF says so, its source line.
+
+    If that line is in a macro or an inlined function, `call_sites` has the file and line of each use that
+    put it here, innermost first.
+    """
 
     address: int
     text: str
     file: str | None = None
     line: int | None = None
+    call_sites: tuple[tuple[str, int], ...] = ()
 
     @property
     def place(self) -> str:

@@ -3,6 +3,9 @@
 
 #define R(number) (m->group.slot[number])
 
+/* One instruction can load or store all of the FPU's registers. */
+enum { MAX_TRANSFERRED = 32 };
+
 static const LaneOperation shifts[] = {
     [SHIFT_LSL] = LANE_LSL, [SHIFT_LSR] = LANE_LSR, [SHIFT_ASR] = LANE_ASR, [SHIFT_ROR] = LANE_ROR};
 
@@ -264,12 +267,12 @@ static void transfer(Machine *m, const Instruction *in, uint32_t cycles)
 {
     int multiple = in->kind == KIND_LOAD_MULTIPLE || in->kind == KIND_STORE_MULTIPLE;
     int loads = in->kind == KIND_LOAD || in->kind == KIND_LOAD_MULTIPLE;
-    uint32_t numbers[16], count = 0, width = multiple ? 4 : in->width;
-    Word data[16], base = R(in->rn), offset;
+    uint32_t numbers[MAX_TRANSFERRED], count = 0, width = multiple ? 4 : in->width;
+    Word data[MAX_TRANSFERRED], base = R(in->rn), offset;
 
     if (multiple) {
-        for (uint32_t number = 0; number < 16; number++)
-            if ((in->immediate >> number) & 1)
+        for (uint32_t list = in->immediate, number = in->amount; list; list >>= 1, number++)
+            if (list & 1)
                 numbers[count++] = number;
         offset = uniform(in->traits & NEGATE ? 0 - 4 * count : 4 * count);
     } else {
@@ -407,6 +410,12 @@ void execute(Machine *m, const Instruction *in, int in_it_block, uint32_t extra_
         transfer(m, in, cycles);
     } else if (in->kind == KIND_BRANCH_TABLE) {
         branch_by_table(m, in);
+    } else if (in->kind == KIND_MOVE_PAIR) {
+        read_operands(m, in);
+        write_result(m, in->rd, R(in->rn));
+        end_cycle(m);
+        write_result(m, in->ra, R(in->rm));
+        end_cycle(m);
     } else {
         read_operands(m, in);
         compute(m, in,

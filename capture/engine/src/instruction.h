@@ -11,6 +11,7 @@
 #define KINDS(X)                                                                                   \
     X(DATA)            /* rd = rn (operation) the immediate, or rm shifted by amount or by ra */   \
     X(MOVE_TOP)        /* MOVT */                                                                  \
+    X(MOVE_PAIR)       /* rd = rn and ra = rm */                                                   \
     X(EXTRACT)         /* rd = width bits of rm rotated by amount, plus rn; or those bits of rn */ \
     X(INSERT)          /* width bits of rn go into rd, from bit amount */                          \
     X(REVERSE)         /* rd = rm's bytes reversed, then shifted */                                \
@@ -18,7 +19,7 @@
     X(SCALAR)          /* see scalar.c */                                                          \
     X(LOAD)            /* rd, and ra if DUAL, from rn plus the immediate or rm << amount */        \
     X(STORE)           /* likewise; if EXCLUSIVE, ra takes the status */                           \
-    X(LOAD_MULTIPLE)   /* the immediate is the register list */                                    \
+    X(LOAD_MULTIPLE)   /* the immediate is the register list, whose bit 0 is register amount */    \
     X(STORE_MULTIPLE)                                                                              \
     X(BRANCH)          /* to the immediate, if condition holds */                                  \
     X(BRANCH_REGISTER) /* to rm */                                                                 \
@@ -73,8 +74,8 @@ enum { TRAITS(AS_TRAIT_NUMBER) };
 enum { TRAITS(AS_TRAIT) };
 
 /* Register numbers go on past 15: an absent operand reads as zero, and KEEP leaves a latch alone.
- * RISC-V's further registers follow. */
-enum { SP = 13, LR = 14, PC = 15, ABSENT = 16, KEEP = 17, REGISTER_SLOTS = 34 };
+ * RISC-V's further registers follow, or on Arm those of the FPU. */
+enum { SP = 13, LR = 14, PC = 15, ABSENT = 16, KEEP = 17, REGISTER_SLOTS = 50 };
 /* What word_a and word_b may be, besides KEEP: a transfer's register or its memory, as they were.
  */
 enum { OLD_REGISTER, OLD_MEMORY };
@@ -85,7 +86,7 @@ enum { STATUS_GE = 1, STATUS_NZCVQ = 2 };
 /* What a PARALLEL operation does with each result, as its amount says. */
 enum { PARALLEL_WRAPS, PARALLEL_SATURATES, PARALLEL_HALVES };
 /* The marks whose meaning the engine knows. The others only open and close windows. */
-enum { MARK_ROUND = 1, MARK_PUBLIC = 64 };
+enum { MARK_ROUND = 1, MARK_PUBLIC = 64, MARK_FUNCTION = 128 };
 
 typedef struct {
     FIELDS(AS_FIELD)

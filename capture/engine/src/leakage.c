@@ -14,11 +14,15 @@ void add_distance(Machine *m, int effect, Word old, Word new_word)
 {
     const Recording *r = &m->recording;
     int weight = r->weight[effect];
+    int is_apart = r->effects || r->by_address.sums;
 
     m->writers[effect] = old.writer;
+    m->has_leaked = 1;
+    if (r->probe.words)
+        probe_distance(m, effect, old, new_word);
     if (old.vector == new_word.vector) {
         int bits = old.vector ? 0 : (int)count_bits(old.value ^ new_word.value);
-        m->constants[r->effects ? effect : 0] += r->effects ? bits : bits * weight;
+        m->constants[is_apart ? effect : 0] += is_apart ? bits : bits * weight;
         return;
     }
     Word a = new_word.vector ? new_word : old, b = new_word.vector ? old : new_word;
@@ -26,7 +30,7 @@ void add_distance(Machine *m, int effect, Word old, Word new_word)
     uint32_t constant = b.vector ? 0 : b.value;
 
     /* A register and the ALU's result latch often make the same transition: count it once. */
-    for (Distance *term = m->terms; !r->effects && term < m->terms + m->term_count; term++) {
+    for (Distance *term = m->terms; !is_apart && term < m->terms + m->term_count; term++) {
         if (term->a == a.vector->lane && term->b == other && term->constant == constant &&
             term->weight + weight <= MAX_WEIGHT) {
             term->weight += weight;
@@ -61,43 +65,68 @@ void drive_operands(Machine *m, const Word *a, const Word *b)
 void update_active_effects(Machine *m)
 {
     const Recording *r = &m->recording;
-    int wanted = m->group.recording && m->group.cursor < r->capacity;
+    int wanted = m->group.recording && (m->group.cursor < r->capacity || r->by_address.sums);
     m->active_effects = wanted ? r->effect_count : 0;
 }
 
-/* Copies the running group's lanes of a row, and leaves the other groups' alone. */
-#define COPY_MEMBERS(m, to, from)                                                                  \
+/*
+ * Copies the running group's lanes of a row, and leaves the other groups' alone. A lane that lags
+ * goes to a later row, each `pitch` further on, as far as there is room.
+ */
+#define COPY_MEMBERS(m, to, from, cycle, pitch)                                                    \
     for (int i = (m)->group.first, left = (m)->group.size; left; i++)                              \
         if ((m)->group.member[i]) {                                                                \
-            (to)[i] = (from)[i], left--;                                                           \
+            if ((cycle) + (m)->lag[i] < (m)->recording.capacity)                                   \
+                (to)[(m)->lag[i] * (size_t)(pitch) + (size_t)i] = (from)[i];                       \
+            left--;                                                                                \
         }
+
+/* Whether the running group has all lanes, and all are at the same time. */
+static inline int fills_a_row(const Machine *m)
+{
+    return m->group.size == m->lanes && !m->group.has_lags;
+}
 
 static void write_sum(Machine *m, uint32_t cycle)
 {
     int16_t *row = m->recording.sums + (size_t)cycle * (size_t)m->lanes, scratch[MAX_LANES];
-    int whole = m->group.size == m->lanes;
+    int whole = fills_a_row(m);
 
-    if (m->group.size == 1 && !m->term_count) {
-        row[m->group.first] = (int16_t)m->constants[0];
-        return;
-    }
-    m->kernels->weigh(whole ? row : scratch, m->terms, m->term_count, m->constants[0], m->lanes);
+    if (m->group.size == 1 && !m->term_count)
+        scratch[m->group.first] = (int16_t)m->constants[0];
+    else
+        m->kernels->weigh(whole ? row : scratch, m->terms, m->term_count, m->constants[0],
+                          m->lanes);
     if (!whole)
-        COPY_MEMBERS(m, row, scratch);
+        COPY_MEMBERS(m, row, scratch, cycle, m->lanes);
+}
+
+/* Fills `to`, indexed [effect][lane], with this cycle's counts of bits. */
+static void count_effects(Machine *m, uint8_t *to)
+{
+    size_t lanes = (size_t)m->lanes;
+    for (size_t effect = 0; effect < (size_t)m->recording.effect_count; effect++)
+        memset(to + effect * lanes, m->constants[effect], lanes);
+    for (const Distance *term = m->terms; term < m->terms + m->term_count; term++)
+        m->kernels->count(to + (size_t)term->effect * lanes, term, m->lanes);
 }
 
 static void write_effects(Machine *m, uint32_t cycle)
 {
     size_t lanes = (size_t)m->lanes, count = (size_t)m->recording.effect_count;
     uint8_t *rows = m->recording.effects + cycle * count * lanes, scratch[MAX_EFFECTS * MAX_LANES];
-    uint8_t *to = m->group.size == m->lanes ? rows : scratch;
+    int whole = fills_a_row(m);
 
-    for (size_t effect = 0; effect < count; effect++)
-        memset(to + effect * lanes, m->constants[effect], lanes);
-    for (const Distance *term = m->terms; term < m->terms + m->term_count; term++)
-        m->kernels->count(to + (size_t)term->effect * lanes, term, m->lanes);
-    for (size_t effect = 0; effect < count && to == scratch; effect++)
-        COPY_MEMBERS(m, rows + effect * lanes, scratch + effect * lanes);
+    count_effects(m, whole ? rows : scratch);
+    for (size_t effect = 0; effect < count && !whole; effect++)
+        COPY_MEMBERS(m, rows + effect * lanes, scratch + effect * lanes, cycle, count * lanes);
+}
+
+static void write_by_address(Machine *m)
+{
+    uint8_t counts[MAX_EFFECTS * MAX_LANES];
+    count_effects(m, counts);
+    add_by_address(m, counts);
 }
 
 static void write_sample(Machine *m, uint32_t cycle)
@@ -106,8 +135,27 @@ static void write_sample(Machine *m, uint32_t cycle)
         write_sum(m, cycle);
     if (m->recording.effects)
         write_effects(m, cycle);
-    m->term_count = 0;
+    if (m->recording.by_address.sums && m->has_leaked)
+        write_by_address(m);
+    m->term_count = m->has_leaked = 0;
     memset(m->constants, 0, sizeof m->constants);
+}
+
+/* Notes where the followed lane's sample of this cycle comes from. */
+static void log_path(Machine *m)
+{
+    const Group *g = &m->group;
+    const Recording *r = &m->recording;
+    uint32_t cycle = g->cursor + m->lag[r->followed];
+
+    if (g->member[r->followed] && cycle < r->capacity) {
+        uint32_t *entry = r->path + (size_t)cycle * PATH_WIDTH;
+        entry[PATH_ADDRESS] = g->address;
+        entry[PATH_ROUNDS] = g->rounds;
+        entry[PATH_LEAKS] = (uint32_t)m->has_leaked;
+        memcpy(entry + PATH_WRITERS, m->writers, EFFECT_CROSS_PORT * sizeof *entry);
+    }
+    memset(m->writers, 0, sizeof m->writers);
 }
 
 /* Writes the sample of the cycle that ends, if it is in the window. */
@@ -119,23 +167,19 @@ void end_cycle(Machine *m)
     if (!g->recording)
         return;
     if (m->active_effects) {
-        write_sample(m, g->cursor);
-        if (r->path && g->member[r->followed]) {
-            uint32_t *entry = r->path + (size_t)g->cursor * PATH_WIDTH;
-            entry[PATH_ADDRESS] = g->address;
-            entry[PATH_ROUNDS] = g->rounds;
-            memcpy(entry + PATH_WRITERS, m->writers, EFFECT_CROSS_PORT * sizeof *entry);
-        }
         if (r->path)
-            memset(m->writers, 0, sizeof m->writers);
+            log_path(m);
+        write_sample(m, g->cursor);
     }
     if (++g->cursor == r->capacity)
-        m->active_effects = 0;
+        update_active_effects(m);
 }
 
 /* Zeros after the end of the running group's trace. */
 void pad_samples(Machine *m)
 {
+    if (!m->recording.sums && !m->recording.effects)
+        return;
     for (uint32_t cycle = m->group.cursor; cycle < m->recording.capacity; cycle++)
         write_sample(m, cycle);
 }

@@ -1,4 +1,4 @@
-/* The run loop: fetching, windows, IT blocks, and splitting lanes that disagree. */
+/* The run loop: fetching, windows, IT blocks, and the end of a call. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,55 +31,6 @@ void machine_reset(Machine *m)
     m->fault = FAULT_NONE;
 }
 
-/* Recounts the running group after its members changed, and collapses the words that they now agree
- * on. */
-static void regroup(Machine *m)
-{
-    Group *g = &m->group;
-    Vector *members = new_vector(m);
-
-    g->size = 0;
-    for (int i = m->lanes - 1; i >= 0; i--) {
-        members->lane[i] = 0u - g->member[i];
-        if (g->member[i]) {
-            g->size++;
-            g->first = i;
-        }
-    }
-    for (int slot = 0; slot < SLOT_MEMBERS; slot++) {
-        Word word = collapse_if_uniform(m, g->slot[slot]);
-        put(m, &g->slot[slot], word);
-        g->slot[slot].writer = word.writer;
-    }
-    put(m, &g->slot[SLOT_MEMBERS], varying(members));
-}
-
-/*
- * Returns the word's value in the group's first lane. Lanes with other values wait as a new group,
- * which starts this step again. So nothing may change in a step before its last call of this.
- */
-static uint32_t agree(Machine *m, Word word, uint32_t seen)
-{
-    Group *g = &m->group;
-    Word collapsed = collapse_if_uniform(m, word);
-    if (!collapsed.vector)
-        return collapsed.value;
-    if (m->tracker)
-        return track_decision(m, word, seen);
-
-    uint32_t value = in_lane(word, g->first);
-    Group *others = &m->waiting[m->waiting_count++];
-    *others = *g;
-    for (int slot = 0; slot < SLOT_COUNT; slot++)
-        if (g->slot[slot].vector)
-            g->slot[slot].vector->holders++;
-    EACH_LANE (m, i)
-        (in_lane(word, i) == value ? others : g)->member[i] = 0;
-    note(m, seen);
-    regroup(m);
-    return value;
-}
-
 static Decoded *fetch(Machine *m, uint32_t target)
 {
     uint32_t offset = target - 1 - m->flash_start;
@@ -110,6 +61,23 @@ static void pass_marks(Machine *m, uint32_t marks)
         g->rounds++;
         if (r->first_round)
             g->recording = g->rounds >= r->first_round && g->rounds <= r->last_round;
+    }
+    update_active_effects(m);
+}
+
+/* The window of a function opens at its first instruction, and closes where that call returns. */
+static void pass_function(Machine *m, const Instruction *in, uint32_t target)
+{
+    Group *g = &m->group;
+    if (target == g->returns_to && agree(m, g->slot[SP], 0) >= g->entry_stack) {
+        g->returns_to = g->entry_stack = 0;
+        g->recording = 0;
+    }
+    if (in->marks & MARK_FUNCTION && !g->returns_to) {
+        uint32_t stack = agree(m, g->slot[SP], 0), returns_to = agree(m, g->slot[LR], 0) | 1;
+        g->entry_stack = stack;
+        g->returns_to = returns_to;
+        g->recording = 1;
     }
     update_active_effects(m);
 }
@@ -169,6 +137,8 @@ static void step(Machine *m, uint32_t target)
     g->address = target - 1;
     g->slot[PC].value = g->address + 4; /* what Thumb code reads as the PC */
     m->predicated = 0;
+    if (in->marks & MARK_FUNCTION || target == g->returns_to)
+        pass_function(m, in, target);
     if (in->marks && m->tracker) /* it never starts a step again, so a check can know its window */
         pass_marks(m, in->marks);
     if (in->traits & VARIABLE_TIME)
@@ -203,8 +173,15 @@ static void step(Machine *m, uint32_t target)
         execute(m, in, in_it_block, extra_cycles);
     else
         skip_branch(m, in);
-    if (in->marks & MARK_PUBLIC && is_writable(in->rd))
+    if (in->marks & MARK_PUBLIC && is_writable(in->rd)) {
         put(m, &g->slot[in->rd], declassify(m, g->slot[in->rd]));
+        probe_published(m, g->slot[in->rd]);
+    }
+    if (m->waiting_count) {
+        g->position = target;
+        if (taken && in->traits & BRANCHES)
+            count_depth(m, in);
+    }
     if (in->rn == SP && !g->slot[SP].vector && g->slot[SP].value < m->stack_limit)
         fail(m, FAULT_STACK_OVERFLOW, g->slot[SP].value);
 }
@@ -219,7 +196,7 @@ static void finish_group(Machine *m)
     EACH_LANE (m, i) {
         if (!g->member[i])
             continue;
-        r->lengths[i] = (int32_t)g->cursor;
+        r->lengths[i] = (int32_t)(g->cursor + m->lag[i]);
         for (int number = 0; r->registers && number < REGISTER_SLOTS; number++)
             r->registers[REGISTER_SLOTS * i + number] =
                 in_lane(number == PC ? status : g->slot[number], i);
@@ -238,7 +215,8 @@ static int has_replayed(Machine *m)
     return (int)agree(m, varying(done), 0);
 }
 
-static void run_group(Machine *m, uint32_t stop)
+/* Runs groups in their turns, until one of them has reached its end. */
+static void run_groups(Machine *m, uint32_t stop)
 {
     Group *g = &m->group;
     update_active_effects(m);
@@ -250,6 +228,8 @@ static void run_group(Machine *m, uint32_t stop)
         uint32_t target = next.vector ? agree(m, next, SEEN_BRANCH) : next.value;
         if (target == (stop | 1))
             break;
+        if (m->waiting_count && !m->replay.values && take_turns(m, target))
+            continue;
         if (++m->clock % POLL_INTERVAL == 0 && !m->poll(m))
             fail(m, FAULT_HOST, 0);
         if (++g->steps > m->step_limit)
@@ -300,13 +280,16 @@ int machine_run(Machine *m, const uint32_t *start, int for_each_lane, uint32_t s
     m->current = NULL;
     memset(m->constants, 0, sizeof m->constants);
     memset(m->writers, 0, sizeof m->writers);
+    m->has_leaked = 0;
+    EACH_LANE (m, i) {
+        m->order[i] = (uint16_t)i;
+        m->lag[i] = m->stream.drawn[i] = 0;
+    }
 
-    run_group(m, stop);
+    run_groups(m, stop);
     while (m->waiting_count) {
-        *g = m->waiting[--m->waiting_count];
-        m->current = NULL;
-        regroup(m);
-        run_group(m, stop);
+        resume(m);
+        run_groups(m, stop);
     }
     if (m->tracker)
         track_end_of_call(m);

@@ -6,8 +6,8 @@
  * shared, immutable Vector. So moves, loads, stores and latches copy a pointer, public arithmetic
  * is scalar, and only arithmetic on secrets and the leakage itself loop over lanes.
  *
- * Lanes that branch apart become separate Groups, which run one after another to the end of the
- * call. A lane's trace never depends on what the other lanes hold.
+ * Lanes that branch apart become separate Groups, which take turns, and join again where they meet
+ * (groups.c). A lane's trace never depends on what the other lanes hold.
  */
 #ifndef MACHINE_H
 #define MACHINE_H
@@ -81,7 +81,12 @@ typedef struct {
     int overlaps;               /* the last instruction was a single transfer without writeback */
     int recording;
     uint32_t cursor, rounds; /* the cycles recorded, and the round marks passed */
-    uint32_t accesses;       /* to peripherals, in a replay */
+    int has_lags;            /* whether some lanes have recorded more: see Machine.lag */
+    int depth;               /* calls less returns, counted while other groups wait */
+    uint32_t position;       /* while it waits, the target that it goes on from, or 0 */
+    /* While a call of a function with MARK_FUNCTION is recorded: its return address and stack. */
+    uint32_t returns_to, entry_stack;
+    uint32_t accesses; /* to peripherals, in a replay */
     uint64_t steps;
 } Group;
 
@@ -108,9 +113,49 @@ typedef struct {
     uint32_t seen;
 } Decoded;
 
-/* For each sample of the followed lane: the address, the round marks passed, and the old writers.
+/* For each sample of the followed lane: the address, the round marks passed, whether the cycle
+ * leaks anything, and the old writers. */
+enum {
+    PATH_ADDRESS,
+    PATH_ROUNDS,
+    PATH_LEAKS,
+    PATH_WRITERS,
+    PATH_WIDTH = PATH_WRITERS + EFFECT_CROSS_PORT
+};
+
+/*
+ * Recording address by address. Each halfword of flash has a place, and place p owns the entries of
+ * `samples` from starts[p] up to starts[p + 1]. In each lane, the cycles that leak at a place are
+ * added to those samples in turn, and then to the first again.
  */
-enum { PATH_ADDRESS, PATH_ROUNDS, PATH_WRITERS, PATH_WIDTH = PATH_WRITERS + EFFECT_CROSS_PORT };
+typedef struct {
+    const uint32_t *places, *starts, *samples;
+    uint32_t *visits; /* [place][lane]: which of the place's samples comes next */
+    int16_t *sums;    /* [sample][effect][lane] */
+} ByAddress;
+
+/*
+ * A look at the words behind some samples. `words` is indexed [slot][effect][lane], and gets the
+ * bits that flip or, in a tracked run, those of them that are secret. `published` is indexed
+ * [word][lane], and gets the first `room` results that each lane declares public.
+ */
+typedef struct {
+    const int32_t *slots; /* for each sample, or -1 */
+    uint32_t *words, *published;
+    uint32_t room, counts[MAX_LANES];
+} Probe;
+
+/*
+ * The endless stream of random words: SplitMix64, with a state for each lane. `registers` are the
+ * addresses of a chip's generator, or 0.
+ */
+enum { RANDOM_PORT, RANDOM_DATA, RANDOM_STATUS, RANDOM_CONTROL, RANDOM_REGISTERS };
+typedef struct {
+    uint32_t registers[RANDOM_REGISTERS];
+    uint64_t state[MAX_LANES];
+    uint32_t drawn[MAX_LANES]; /* in this call */
+    int is_off;                /* every word is zero */
+} Stream;
 
 /* What one call records. Samples are indexed [cycle][lane], or [cycle][effect][lane]. */
 typedef struct {
@@ -120,6 +165,8 @@ typedef struct {
     uint32_t capacity; /* in cycles */
     int16_t *sums;
     uint8_t *effects;
+    ByAddress by_address; /* if its sums are not NULL. `capacity` then counts its samples */
+    Probe probe;
     uint32_t *path;
     int followed;
     int32_t *lengths;
@@ -163,6 +210,10 @@ typedef struct Machine {
 
     Group group, waiting[MAX_LANES];
     int waiting_count;
+    uint16_t
+        order[MAX_LANES]; /* indexes of `waiting`: the next to run comes last, then unused ones */
+    uint32_t lag[MAX_LANES]; /* the cycles that each lane has recorded beyond its group's cursor */
+    Stream stream;
     Decoded *current;
 
     /* An instruction in an IT block is applied where `predicate` is all ones. */
@@ -174,6 +225,7 @@ typedef struct Machine {
     Tracker *tracker;
     int active_effects; /* effect_count while a sample is wanted, otherwise 0 */
     Distance terms[MAX_TERMS];
+    int has_leaked; /* in this cycle */
     int term_count, constants[MAX_EFFECTS];
     uint32_t writers[MAX_EFFECTS];
 
@@ -187,6 +239,21 @@ _Noreturn void fail(Machine *m, int fault, uint32_t address);
 void note(Machine *m, uint32_t seen);
 void machine_reset(Machine *m);
 int machine_run(Machine *m, const uint32_t *start, int for_each_lane, uint32_t stop);
+
+/* groups.c */
+uint32_t agree(Machine *m, Word word, uint32_t seen);
+int take_turns(Machine *m, uint32_t target);
+void count_depth(Machine *m, const Instruction *in);
+void resume(Machine *m);
+
+/* stream.c */
+int is_random_register(const Machine *m, uint32_t address);
+Word read_random_register(Machine *m, uint32_t address);
+
+/* by_address.c */
+void add_by_address(Machine *m, const uint8_t *counts);
+void probe_distance(Machine *m, int effect, Word old, Word new_word);
+void probe_published(Machine *m, Word word);
 
 /* words.c */
 Vector *new_vector(Machine *m);
@@ -227,13 +294,14 @@ Word compare(Machine *m, const Instruction *in);
 void skip_branch(Machine *m, const Instruction *in);
 
 /* tracking.c */
-int start_tracking(Machine *m, const uint8_t *sources, uint32_t term_limit);
+int start_tracking(Machine *m, const uint32_t *sources, uint32_t term_limit);
 void stop_tracking(Machine *m);
 Word track_operation(Machine *m, LaneOperation operation, Word a, Word b, Vector *result);
 Word track_function(Machine *m, uint32_t kind, const Word *operands, int count, uint32_t bits,
                     Vector *result);
 void track_scatter(Machine *m, Vector *written, Taint old, uint32_t bits, Word address, Word data);
 Word track_register(Machine *m, Word word);
+Word track_random(Machine *m, Vector *words);
 Word declassify(Machine *m, Word word);
 void track_check(Machine *m, Word word, uint32_t seen);
 uint32_t track_decision(Machine *m, Word word, uint32_t seen);
@@ -250,6 +318,11 @@ void scalar_operation(const Instruction *in, uint32_t n, uint32_t m, ScalarState
 uint32_t variable_cycles(const Instruction *in, uint32_t n, uint32_t m);
 
 #define EACH_LANE(m, i) for (int i = 0; i < (m)->lanes; i++)
+
+/* The lanes that belong to the running group and pass the instruction's condition. */
+#define EACH_LIVE_LANE(m, i)                                                                       \
+    for (int i = (m)->group.first; i < (m)->lanes; i++)                                            \
+        if ((m)->group.member[i] && (!(m)->predicated || in_lane((m)->predicate, i)))
 
 static inline int is_writable(uint32_t number)
 {

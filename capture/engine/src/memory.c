@@ -6,11 +6,6 @@
 
 #include "machine.h"
 
-/* The lanes that belong to the running group and pass the instruction's condition. */
-#define EACH_LIVE_LANE(m, i)                                                                       \
-    for (int i = (m)->group.first; i < (m)->lanes; i++)                                            \
-        if ((m)->group.member[i] && (!(m)->predicated || in_lane((m)->predicate, i)))
-
 static int inside(uint32_t address, uint32_t width, uint32_t start, uint32_t size)
 {
     return address - start < size && address - start + width <= size;
@@ -77,13 +72,13 @@ static Word replay_access(Machine *m)
     return collapse_if_uniform(m, varying(values));
 }
 
-static Word load_peripheral(Machine *m, uint32_t address)
+static Word load_peripheral(Machine *m, uint32_t address, uint32_t width)
 {
-    if (!m->replay.values)
+    if (!m->replay.values && !is_random_register(m, address))
         fail(m, FAULT_BAD_READ, address);
-    Word value = replay_access(m);
+    Word value = m->replay.values ? replay_access(m) : read_random_register(m, address);
     drive_bus(m, EFFECT_LOAD_BUS, value);
-    return value;
+    return width < 4 ? apply_constant(m, LANE_AND, value, low_bytes(width)) : value;
 }
 
 static int is_trigger(const Machine *m, uint32_t address)
@@ -94,11 +89,13 @@ static int is_trigger(const Machine *m, uint32_t address)
     return 0;
 }
 
-/* It changes no memory. With no board to replay, only a constant may go to the trigger's pin. */
+/* It changes no memory. With no board to replay, only a constant may go to the trigger's pin,
+ * or to the random generator's control register. */
 static Word store_peripheral(Machine *m, uint32_t address, uint32_t width, Word data)
 {
     if (!m->replay.values) {
-        if (!is_trigger(m, address) || (data.vector && collapse_if_uniform(m, data).vector))
+        int is_known = is_trigger(m, address) || address == m->stream.registers[RANDOM_CONTROL];
+        if (!is_known || (data.vector && collapse_if_uniform(m, data).vector))
             fail(m, FAULT_BAD_WRITE, address);
         return uniform(0);
     }
@@ -164,7 +161,7 @@ Word load(Machine *m, Word address, uint32_t width, uint32_t alignment)
 {
     int scattered = is_scattered(m, &address);
     if (is_peripheral(m, address))
-        return load_peripheral(m, address.value);
+        return load_peripheral(m, address.value, width);
     if (scattered)
         return gather(m, address, width, alignment);
 

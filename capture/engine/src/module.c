@@ -76,9 +76,14 @@ static void *duplicate(const char *bytes, Py_ssize_t count)
 
 static PyObject *engine_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"lanes",  "path",       "flash_start", "flash",   "ram_start",
-                            "ram",    "guard",      "peripherals", "trigger", "stack_limit",
-                            "timing", "step_limit", "decoder",     NULL};
+    static char *names[] = {"lanes",       "path",
+                            "flash_start", "flash",
+                            "ram_start",   "ram",
+                            "guard",       "peripherals",
+                            "trigger",     "stack_limit",
+                            "timing",      "step_limit",
+                            "decoder",     "random_registers",
+                            NULL};
     Engine *self = (Engine *)type->tp_alloc(type, 0);
     if (!self)
         return NULL;
@@ -86,15 +91,17 @@ static PyObject *engine_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     const char *flash, *ram, *guard;
     Py_ssize_t flash_size, ram_size, guard_size;
     unsigned long long step_limit;
+    uint32_t *random = m->stream.registers;
     PyObject *decoder;
     int path;
 
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "iiIy#Iy#y#(II)(III)I(IIII)KO", names, &m->lanes, &path,
+            args, keywords, "iiIy#Iy#y#(II)(III)I(IIII)KO|(IIII)", names, &m->lanes, &path,
             &m->flash_start, &flash, &flash_size, &m->ram_start, &ram, &ram_size, &guard,
             &guard_size, &m->first_peripheral, &m->last_peripheral, &m->trigger[0], &m->trigger[1],
             &m->trigger[2], &m->stack_limit, &m->overlap_cycles, &m->interlock_cycles,
-            &m->taken_cycles, &m->load_use_cycles, &step_limit, &decoder) ||
+            &m->taken_cycles, &m->load_use_cycles, &step_limit, &decoder, &random[RANDOM_PORT],
+            &random[RANDOM_DATA], &random[RANDOM_STATUS], &random[RANDOM_CONTROL]) ||
         !require_path(path) ||
         !require(m->lanes > 0 && m->lanes <= MAX_LANES && m->lanes % LANE_STEP == 0,
                  "unsupported number of lanes") ||
@@ -215,28 +222,79 @@ static int take_replay(Machine *m, const Py_buffer *buffer)
     return require(ok, "a replay has fewer rows than it counts");
 }
 
+/* Whether every word of a buffer is less than `bound`. */
+static int all_below(const Py_buffer *buffer, size_t bound)
+{
+    uint32_t most = 0;
+    for (size_t i = 0; i < (size_t)buffer->len / 4; i++)
+        most =
+            ((const uint32_t *)buffer->buf)[i] > most ? ((const uint32_t *)buffer->buf)[i] : most;
+    return most < bound;
+}
+
+/* `b` holds the places, the starts, the samples, the visits and the sums of a ByAddress, or
+ * nothing. */
+static int take_by_address(const Machine *m, Recording *r, const Py_buffer b[5], size_t effects)
+{
+    if (!b[4].obj)
+        return 1;
+    const uint32_t *starts = b[1].buf;
+    size_t lanes = (size_t)m->lanes, places = b[1].len > 4 ? (size_t)b[1].len / 4 - 1 : 0;
+    int ok = places && b[0].obj && b[2].obj && b[3].obj && starts[places] == (size_t)b[2].len / 4;
+    for (size_t place = 0; ok && place < places; place++)
+        ok = starts[place] < starts[place + 1];
+    r->by_address = (ByAddress){b[0].buf, starts, b[2].buf, b[3].buf, b[4].buf};
+    return require(ok && all_below(&b[0], places) && all_below(&b[2], r->capacity) &&
+                       all_below(&b[3], 1) && !r->sums && !r->effects && !r->path,
+                   "the places of the samples conflict") &&
+           sized(&b[0], 2 * (size_t)m->flash_size) && sized(&b[3], 4 * places * lanes) &&
+           sized(&b[4], 2 * r->capacity * effects * lanes);
+}
+
+/* `b` holds the slots, the words and the published words of a Probe, or nothing. */
+static int take_probe(const Machine *m, Recording *r, const Py_buffer b[3], size_t effects)
+{
+    if (!b[1].obj)
+        return 1;
+    size_t row = 4 * (size_t)m->lanes;
+    const int32_t *slots = b[0].buf;
+    int ok = b[0].obj && b[2].obj && effects && (size_t)b[0].len == 4 * (size_t)r->capacity;
+    for (uint32_t sample = 0; ok && sample < r->capacity; sample++)
+        ok = slots[sample] < (Py_ssize_t)((size_t)b[1].len / row / effects);
+    r->probe = (Probe){slots, b[1].buf, b[2].buf, (uint32_t)((size_t)b[2].len / row), {0}};
+    return require(ok, "the probe has too little room");
+}
+
 static PyObject *engine_run(Engine *self, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"registers", "stop",   "window",  "lengths", "weights",
-                            "capacity",  "sums",   "effects", "path",    "followed",
-                            "final",     "replay", NULL};
+    static char *names[] = {"registers", "stop",      "window",  "lengths",  "weights", "capacity",
+                            "sums",      "effects",   "path",    "followed", "final",   "replay",
+                            "places",    "starts",    "samples", "visits",   "pooled",  "slots",
+                            "words",     "published", NULL};
     Machine *m = &self->machine;
     Recording r = {0};
-    enum { START, LENGTHS, WEIGHTS, SUMS, EFFECTS, PATH, FINAL, REPLAY, BUFFERS };
+    enum { START, LENGTHS, WEIGHTS, SUMS, EFFECTS, PATH, FINAL, REPLAY, BY_ADDRESS };
+    enum { PROBE = BY_ADDRESS + 5, BUFFERS = PROBE + 3 };
     Py_buffer buffers[BUFFERS] = {{0}};
+    Py_buffer *by_address = &buffers[BY_ADDRESS], *probe = &buffers[PROBE];
     PyObject *result = NULL;
     unsigned stop;
 
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "y*I(IIII)w*|$y*Iw*w*w*iw*y*", names, &buffers[START], &stop,
-            &r.opening_marks, &r.closing_marks, &r.first_round, &r.last_round, &buffers[LENGTHS],
-            &buffers[WEIGHTS], &r.capacity, &buffers[SUMS], &buffers[EFFECTS], &buffers[PATH],
-            &r.followed, &buffers[FINAL], &buffers[REPLAY]))
+            args, keywords, "y*I(IIII)w*|$y*Iw*w*w*iw*y*y*y*y*w*w*y*w*w*", names, &buffers[START],
+            &stop, &r.opening_marks, &r.closing_marks, &r.first_round, &r.last_round,
+            &buffers[LENGTHS], &buffers[WEIGHTS], &r.capacity, &buffers[SUMS], &buffers[EFFECTS],
+            &buffers[PATH], &r.followed, &buffers[FINAL], &buffers[REPLAY], &by_address[0],
+            &by_address[1], &by_address[2], &by_address[3], &by_address[4], &probe[0], &probe[1],
+            &probe[2]))
         return NULL;
     /* The registers at the start, of 4 bytes each, are one set for all lanes or a set for each. */
     int for_each_lane = buffers[START].len > 4 * REGISTER_SLOTS;
     size_t lanes = (size_t)m->lanes, count = (size_t)buffers[WEIGHTS].len, cycles = r.capacity;
-    if (require_sound(m) &&
+    r.lengths = buffers[LENGTHS].buf, r.sums = buffers[SUMS].buf, r.effects = buffers[EFFECTS].buf;
+    r.path = buffers[PATH].buf, r.registers = buffers[FINAL].buf;
+    if (require_sound(m) && take_by_address(m, &r, by_address, count) &&
+        take_probe(m, &r, probe, count) &&
         sized(&buffers[START], 4 * REGISTER_SLOTS * (for_each_lane ? lanes : 1)) &&
         take_replay(m, &buffers[REPLAY]) && sized(&buffers[LENGTHS], 4 * lanes) &&
         sized(&buffers[SUMS], 2 * cycles * lanes) &&
@@ -249,9 +307,6 @@ static PyObject *engine_run(Engine *self, PyObject *args, PyObject *keywords)
                 "the recording's settings conflict")) {
         for (r.effect_count = 0; (size_t)r.effect_count < count; r.effect_count++)
             r.weight[r.effect_count] = ((const uint8_t *)buffers[WEIGHTS].buf)[r.effect_count];
-        r.lengths = buffers[LENGTHS].buf, r.sums = buffers[SUMS].buf,
-        r.effects = buffers[EFFECTS].buf;
-        r.path = buffers[PATH].buf, r.registers = buffers[FINAL].buf;
         m->recording = r;
         self->thread = PyEval_SaveThread();
         int fault = machine_run(m, buffers[START].buf, for_each_lane, stop);
@@ -265,6 +320,26 @@ static PyObject *engine_run(Engine *self, PyObject *args, PyObject *keywords)
     for (int i = 0; i < BUFFERS; i++)
         PyBuffer_Release(&buffers[i]);
     return result;
+}
+
+static PyObject *engine_seed(Engine *self, PyObject *args)
+{
+    Stream *stream = &self->machine.stream;
+    Py_buffer keys;
+    if (!PyArg_ParseTuple(args, "y*p", &keys, &stream->is_off))
+        return NULL;
+    int ok = sized(&keys, sizeof *stream->state * (size_t)self->machine.lanes);
+    if (ok)
+        memcpy(stream->state, keys.buf, (size_t)keys.len);
+    PyBuffer_Release(&keys);
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *engine_drawn(Engine *self, PyObject *unused)
+{
+    const Machine *m = &self->machine;
+    (void)unused;
+    return PyBytes_FromStringAndSize((const char *)m->stream.drawn, 4 * (Py_ssize_t)m->lanes);
 }
 
 static PyObject *engine_take_seen(Engine *self, PyObject *unused)
@@ -292,7 +367,7 @@ static PyObject *engine_track(Engine *self, PyObject *args)
     Py_buffer sources;
     if (!PyArg_ParseTuple(args, "y*I", &sources, &term_limit))
         return NULL;
-    if (require_sound(m) && sized(&sources, m->ram_size) &&
+    if (require_sound(m) && sized(&sources, 4 * (size_t)m->ram_size) &&
         require(term_limit < TERM_LIMIT_BOUND, "too many terms"))
         result = done_unless(start_tracking(m, sources.buf, term_limit));
     PyBuffer_Release(&sources);
@@ -363,6 +438,8 @@ static PyMethodDef engine_methods[] = {
     METHOD("read", engine_read, METH_VARARGS),
     METHOD("expand", engine_expand, METH_VARARGS),
     METHOD("run", engine_run, METH_VARARGS | METH_KEYWORDS),
+    METHOD("seed", engine_seed, METH_VARARGS),
+    METHOD("drawn", engine_drawn, METH_NOARGS),
     METHOD("take_seen", engine_take_seen, METH_NOARGS),
     METHOD("track", engine_track, METH_VARARGS),
     METHOD("tracked", engine_tracked, METH_NOARGS),
@@ -404,6 +481,7 @@ PyMODINIT_FUNC PyInit__engine(void)
          ADD_NAMES(SHIFTS) || ADD_NAMES(TRAITS) || ADD_NAMES(FIELDS) || ADD_NAMES(FAULTS) ||
          ADD_NUMBER(ABSENT) || ADD_NUMBER(KEEP) || ADD_NUMBER(OLD_REGISTER) ||
          ADD_NUMBER(OLD_MEMORY) || ADD_NUMBER(MARK_ROUND) || ADD_NUMBER(MARK_PUBLIC) ||
+         ADD_NUMBER(MARK_FUNCTION) || ADD_NUMBER(SOURCE_STREAM) || ADD_NUMBER(SOURCE_PUBLIC) ||
          ADD_NUMBER(SEEN_BRANCH) || ADD_NUMBER(SEEN_DURATION) || ADD_NUMBER(SEEN_ADDRESS) ||
          ADD_NUMBER(SEEN_CONDITION) || ADD_NUMBER(SEEN_LONG_PRODUCT) || ADD_NUMBER(MAX_CHECKS) ||
          ADD_NUMBER(USE_KEPT) || ADD_NUMBER(USE_VARYING) || ADD_NAMES(TERM_FIELDS) ||

@@ -174,6 +174,13 @@ Word track_register(Machine *m, Word word)
     return settle(m, word.vector, (Taint){ALL, ALL, 0, 0}, TERM_OPAQUE, word, word);
 }
 
+/* A word of the random stream is a secret, about which the solver knows nothing. */
+Word track_random(Machine *m, Vector *words)
+{
+    Taint taint = {ALL, ALL, SOURCE_STREAM, 0};
+    return settle(m, words, taint, TERM_OPAQUE, uniform(0), uniform(0));
+}
+
 /* The instruction at `target`, with its Thumb bit, is about to run. */
 void track_step(Machine *m, const Instruction *in, uint32_t target, int taken)
 {
@@ -254,8 +261,8 @@ void stop_tracking(Machine *m)
     m->tracker = NULL;
 }
 
-/* `sources` has a byte for each byte of RAM: 0, or a bit for each buffer that it comes from. */
-int start_tracking(Machine *m, const uint8_t *sources, uint32_t term_limit)
+/* `sources` has a word for each byte of RAM: 0, or a bit for each buffer that it comes from. */
+int start_tracking(Machine *m, const uint32_t *sources, uint32_t term_limit)
 {
     if (setjmp(m->escape))
         return m->fault;
@@ -272,8 +279,10 @@ int start_tracking(Machine *m, const uint8_t *sources, uint32_t term_limit)
     for (uint32_t at = 0; at < m->ram_size; at += 4) {
         Taint taint = {0, 0, 0, 0};
         for (uint32_t i = 0; i < 4; i++) {
-            taint.secret = taint.unknown |= (sources[at + i] ? 0xffu : 0) << (8 * i);
-            taint.sources |= sources[at + i];
+            uint32_t secret = sources[at + i] & ~SOURCE_PUBLIC;
+            taint.unknown |= (sources[at + i] ? 0xffu : 0) << (8 * i);
+            taint.secret |= (secret ? 0xffu : 0) << (8 * i);
+            taint.sources |= secret;
         }
         if (!taint.unknown)
             continue;

@@ -50,6 +50,10 @@ enum {
     USE_VARYING = 8
 };
 
+/* Among the bits that say where a value comes from: the random stream, and any input that can have
+ * other values, but is no secret. */
+enum { SOURCE_STREAM = 1 << 29, SOURCE_PUBLIC = 1 << 30 };
+
 /* The bits of a word that the inputs can change, and those of them that are secret. */
 typedef struct {
     uint32_t unknown, secret, sources, term;

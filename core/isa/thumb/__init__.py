@@ -1,8 +1,9 @@
-"""A decoder for the integer instructions of ARMv7-M."""
+"""A decoder for the integer instructions of ARMv7-M, and those that move data to and from its FPU."""
 
 from ..instruction import PC, DecodedInstruction, Trait
 from .decode16 import narrow
 from .decode32 import wide
+from .fpu import fpu
 
 __all__ = ["decode"]
 
@@ -12,7 +13,8 @@ def decode(code: bytes, address: int) -> tuple[DecodedInstruction | None, int]:
     first, second = int.from_bytes(code[:2], "little"), int.from_bytes(code[2:4], "little")
     pc = address + 4  # as an instruction reads it
     if (first >> 11) >= 0b11101:
-        op, size = wide.decode((first << 16) | second, pc), 4
+        code32 = (first << 16) | second
+        op, size = wide.decode(code32, pc) or fpu.decode(code32, pc), 4
     else:
         op, size = narrow.decode(first, pc), 2
     # Any other write to the program counter is unpredictable.

@@ -27,6 +27,9 @@ uint32_t hal_take_trigger_cycles(void);
 /* Fills `words` from the chip's random generator. Returns 0 if it has none, or if that fails. */
 int hal_random(uint32_t *words, size_t count);
 
+/* Starts that generator, if there is one, and leaves it running for code that reads it itself. */
+void hal_start_random(void);
+
 /* Prepares RAM, and calls the harness's entry point. Neither returns. */
 void masklab_reset(void);
 void masklab_main(void);

@@ -32,3 +32,5 @@ __attribute__((weak)) int hal_random(uint32_t *words, size_t count)
     (void)words, (void)count;
     return 0;
 }
+
+__attribute__((weak)) void hal_start_random(void) {}

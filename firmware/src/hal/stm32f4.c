@@ -60,15 +60,27 @@ static int draw(uint32_t *words, size_t count)
     return 1;
 }
 
-/* The generator runs from the PLL. Both are stopped again, since they would add noise to traces. */
-int hal_random(uint32_t *words, size_t count)
+/* The generator runs from the PLL. Returns whether that has locked. */
+static inline __attribute__((always_inline)) int start(void)
 {
     RCC_PLLCFGR = (RCC_PLLCFGR & ~(uint32_t)PLL_FIELDS) | PLL_SETTING;
     RCC_CR |= PLLON;
     RCC_AHB2ENR |= RNG_ENABLE;
-    int drawn = wait_for(&RCC_CR, PLLRDY, PLLRDY);
+    int is_locked = wait_for(&RCC_CR, PLLRDY, PLLRDY);
     RNG_CR = RNGEN;
-    drawn = drawn && draw(words, count);
+    return is_locked;
+}
+
+void hal_start_random(void)
+{
+    if (!(RCC_CR & PLLON))
+        start();
+}
+
+/* The generator and the PLL are stopped again, since they would add noise to traces. */
+int hal_random(uint32_t *words, size_t count)
+{
+    int drawn = start() && draw(words, count);
     RNG_CR = 0;
     RCC_AHB2ENR &= ~(uint32_t)RNG_ENABLE;
     RCC_CR &= ~(uint32_t)PLLON;

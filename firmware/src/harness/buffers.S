@@ -19,5 +19,8 @@ masklab_buffers_start:
     buffer masklab_random_bytes, (RANDOM_BYTES)
     buffer masklab_nonce, (SHARES*NONCE_BYTES)
     buffer masklab_ad, (SHARES*AD_BYTES)
+#ifdef ARGUMENT_BUFFERS
+    ARGUMENT_BUFFERS                /* those of a described function */
+#endif
     .fill GUARD_BYTES, 1, 0
 masklab_buffers_end:

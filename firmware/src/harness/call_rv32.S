@@ -15,7 +15,7 @@ masklab_zero:
 .endm
 
     .text
-    .global masklab_call, masklab_returned
+    .global masklab_call, masklab_returned, masklab_zero
     .type masklab_call, %function
 masklab_call:
     addi    sp, sp, -64             /* 13 registers, rounded up to a multiple of 16 bytes */

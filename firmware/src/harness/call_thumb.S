@@ -16,7 +16,7 @@ masklab_zero:
     .space 4
 
     .text
-    .global masklab_call, masklab_returned
+    .global masklab_call, masklab_returned, masklab_zero
     .type masklab_call, %function
 masklab_call:
 #if __ARM_ARCH_ISA_THUMB == 1

@@ -27,14 +27,28 @@ static inline void wipe_free_stack(void)
 #endif
 }
 
+/* Each call finds the FPU's registers as it finds the others, with nothing of the last call's. */
+static inline void clear_fpu(void)
+{
+#ifdef HAS_FPU
+    __asm__ volatile(".fpu fpv4-sp-d16\n"
+                     ".irp number, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"
+                     "vmov d\\number, %0, %0\n"
+                     ".endr"
+                     :
+                     : "r"(0));
+#endif
+}
+
 __attribute__((noinline, used)) void masklab_execute(void)
 {
     uint32_t span = masklab_request.span;
-    routine *operation = masklab_request.decrypt ? masklab_inverse : masklab_target;
+    routine *operation = masklab_request.decrypt ? masklab_inverse : MEASURED;
 
     masklab_rejected = 0;
     share_spare_blocks();
     wipe_free_stack();
+    clear_fpu();
     if (span != SPAN_CIPHER)
         hal_trigger_high();
     if (masklab_key_schedule)

@@ -5,7 +5,7 @@
  *
  * The build defines:
  *
- *     SHARES                    1, or 2 for masked code
+ *     SHARES                    1, or up to 8 for masked code
  *     KEY_BYTES, INPUT_BYTES,   the size of one share of each buffer
  *     OUTPUT_BYTES,
  *     NONCE_BYTES, AD_BYTES
@@ -14,6 +14,12 @@
  *     BLOCKS                    the blocks in input and output, all but the first of them spare
  *     DEFAULT_SPAN              the span of NewAE's plaintext command
  *     ONE_STACK                 true on a chip too small for two stacks
+ *
+ * For a user's code it also defines USERS_CODE and, where they apply:
+ *
+ *     DESCRIBED                 the function has its own arguments, and masklab_described() calls
+ * it POOL_BYTES                a board's room for the words of named generators HAS_FPU the chip
+ * has the FPU's registers
  */
 #ifndef HARNESS_H
 #define HARNESS_H
@@ -22,7 +28,7 @@
 
 /* In buffers.S. Each holds its shares back to back. */
 extern uint8_t masklab_key[], masklab_input[], masklab_output[], masklab_nonce[], masklab_ad[];
-extern uint8_t masklab_random_bytes[];
+extern uint8_t masklab_random_bytes[], masklab_buffers_start[], masklab_buffers_end[];
 
 /* A span names the calls during which the trigger is high. */
 enum { SPAN_CIPHER, SPAN_KEY_SCHEDULE, SPAN_ALL };
@@ -39,6 +45,17 @@ extern uint32_t masklab_rejected; /* set by an AEAD that refused a tag */
 typedef void routine(uint8_t *output, const uint8_t *input, const uint8_t *key,
                      const uint8_t *random);
 __attribute__((weak)) routine masklab_key_schedule, masklab_inverse;
+
+#ifdef DESCRIBED
+routine masklab_described;
+#define MEASURED masklab_described
+#else
+#define MEASURED masklab_target
+#endif
+
+/* In stream.c: fills the pool for one call, and tells whether that call needed more. */
+void stream_prepare(int masks_off);
+int stream_ran_out(void);
 
 /* Serves masklab_request from the buffers. The lock-step engine starts here. */
 void masklab_execute(void);

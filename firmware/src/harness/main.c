@@ -11,6 +11,13 @@
 #include "harness.h"
 #include "simpleserial.h"
 
+#ifndef USERS_CODE
+#define USERS_CODE 0
+#endif
+#ifndef POOL_BYTES
+#define POOL_BYTES 0
+#endif
+
 __attribute__((weak)) void masklab_setup(void);
 
 /* The buffers that the host may write, as the sub-command of `W` numbers them. */
@@ -56,14 +63,20 @@ static int has_seed(void)
 /* Draws fresh randomness, or zeros if the masks are off, and makes the measured calls. */
 static status execute(const request *wanted, int masks_off)
 {
-    if (RANDOM_BYTES && !masks_off && !has_seed())
+    if ((RANDOM_BYTES || POOL_BYTES) && !masks_off && !has_seed())
         return STATUS_NO_SEED;
     memset(masklab_random_bytes, 0, RANDOM_BYTES);
     if (!masks_off)
         generator_xor(masklab_random_bytes, RANDOM_BYTES);
+    if (POOL_BYTES)
+        stream_prepare(masks_off);
+    if (USERS_CODE)
+        hal_start_random();
     masklab_request = *wanted;
     masklab_execute();
     trigger_cycles = hal_take_trigger_cycles();
+    if (POOL_BYTES && stream_ran_out())
+        return STATUS_POOL_EMPTY;
     return masklab_rejected ? STATUS_TAG_REJECTED : STATUS_OK;
 }
 
@@ -78,14 +91,15 @@ __attribute__((noinline)) static void share(unsigned buffer, const uint8_t *plai
         memset(bytes, 0, SHARES * size);
         memcpy(bytes, plain, size);
     }
-    for (size_t at = 0; SHARES == 2 && at < size; at += MASK_PIECE_BYTES) {
-        uint8_t mask[MASK_PIECE_BYTES] = {0};
-        generator_xor(mask, sizeof mask);
-        for (size_t i = 0; i < sizeof mask && at + i < size; i++) {
-            bytes[at + i] ^= mask[i];
-            bytes[size + at + i] ^= mask[i];
+    for (size_t other = 1; other != SHARES; other++)
+        for (size_t at = 0; at < size; at += MASK_PIECE_BYTES) {
+            uint8_t mask[MASK_PIECE_BYTES] = {0};
+            generator_xor(mask, sizeof mask);
+            for (size_t i = 0; i < sizeof mask && at + i < size; i++) {
+                bytes[at + i] ^= mask[i];
+                bytes[other * size + at + i] ^= mask[i];
+            }
         }
-    }
 }
 
 static status seed(const uint8_t *bytes, size_t count)
@@ -105,13 +119,15 @@ static status stock_command(const frame *f)
     size_t key_bytes = parts & STOCK_KEY ? KEY_BYTES : 0;
     size_t text_bytes = parts & STOCK_PLAINTEXT ? buffers[STOCK_BUFFER].size : 0;
 
+    if (!INPUT_BYTES) /* a described function has no key and no plaintext */
+        return STATUS_UNKNOWN_COMMAND;
     if (parts > (STOCK_PLAINTEXT | STOCK_KEY | STOCK_MASK))
         return STATUS_BAD_ARGUMENT;
     if (f->length != mask_bytes + key_bytes + text_bytes)
         return STATUS_WRONG_LENGTH;
     if ((parts & STOCK_MASK) && (!mask_bytes || seed(f->payload + 1, mask_bytes - 1) != STATUS_OK))
         return STATUS_WRONG_LENGTH;
-    if (SHARES == 2 && !has_seed())
+    if (SHARES > 1 && !has_seed())
         return STATUS_NO_SEED;
     share(BUFFER_KEY, key_bytes ? f->payload + mask_bytes : NULL);
     if (!text_bytes)
@@ -122,13 +138,13 @@ static status stock_command(const frame *f)
     if (result != STATUS_OK)
         return result;
     /* The stock reply is the output itself, so its shares are joined here, after the trigger. */
-    for (size_t at = 0; at < STOCK_REPLY_BYTES; at += MAX_PAYLOAD) {
+    for (size_t at = 0; (int)at < STOCK_REPLY_BYTES; at += MAX_PAYLOAD) {
         uint8_t *reply = masklab_frame;
         size_t count = 0;
-        for (; count < MAX_PAYLOAD && at + count < STOCK_REPLY_BYTES; count++) {
+        for (; count < MAX_PAYLOAD && (int)(at + count) < STOCK_REPLY_BYTES; count++) {
             reply[count] = masklab_output[at + count];
-            if (SHARES == 2)
-                reply[count] ^= masklab_output[OUTPUT_BYTES + at + count];
+            for (size_t other = 1; other != SHARES; other++)
+                reply[count] ^= masklab_output[other * OUTPUT_BYTES + at + count];
         }
         serial_reply(reply, count);
     }
@@ -172,6 +188,26 @@ static status read_command(const frame *f)
     return STATUS_OK;
 }
 
+/*
+ * Puts or gets bytes anywhere among the buffers. The payload is an offset of four bytes from the
+ * first, and then the bytes to put, or a count of one byte.
+ */
+static status access_command(const frame *f, int puts)
+{
+    if (f->length < 4 || (!puts && f->length != 5))
+        return STATUS_WRONG_LENGTH;
+    size_t offset = read16(f->payload) | read16(f->payload + 2) << 16;
+    size_t count = puts ? f->length - 4 : f->payload[4];
+    size_t room = (uintptr_t)masklab_buffers_end - (uintptr_t)masklab_buffers_start;
+    if (count > MAX_PAYLOAD || offset > room || count > room - offset)
+        return STATUS_BAD_ARGUMENT;
+    if (puts)
+        memcpy(masklab_buffers_start + offset, f->payload + 4, count);
+    else
+        serial_reply(masklab_buffers_start + offset, count);
+    return STATUS_OK;
+}
+
 /* The reply is the revision, the flags and the build's identity. */
 static status info_command(void)
 {
@@ -185,6 +221,8 @@ static status info_command(void)
 
 static status dispatch(const frame *f)
 {
+    if (USERS_CODE && (f->command == 'P' || f->command == 'G'))
+        return access_command(f, f->command == 'P');
     switch (f->command) {
     case STOCK_COMMAND:
         return stock_command(f);
@@ -217,6 +255,9 @@ void masklab_main(void)
     for (int i = 0; i < KEY_BYTES; i++)
         masklab_key[i] = stock_key[i % 16];
     board_flags = hal_init();
+#ifdef HAS_FPU
+    *(volatile uint32_t *)0xE000ED88 |= 15u << 20; /* CPACR: the FPU may be used */
+#endif
     if (masklab_setup)
         masklab_setup();
     for (;;) {

@@ -26,6 +26,7 @@ typedef enum {
     STATUS_NO_SEED = 0x10,
     STATUS_BAD_ARGUMENT = 0x11,
     STATUS_TAG_REJECTED = 0x12,
+    STATUS_POOL_EMPTY = 0x13,
 } status;
 
 /* The command of NewAE's simpleserial-aes, and the bits of its sub-command. */

@@ -94,7 +94,7 @@ static inline __attribute__((always_inline)) void masklab_declassify(void *place
 }
 
 /*
- * The function under test. With --shares 2, output, input and key each hold two shares back to
+ * The function under test. With --shares N, output, input and key each hold N shares back to
  * back. The buffers are word-aligned, and `random` is fresh for every call.
  */
 void masklab_target(uint8_t *output, const uint8_t *input, const uint8_t *key,

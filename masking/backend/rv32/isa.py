@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ....core.errors import MasklabError
 from ....core.integers import round_up
 from ....core.isa import rv32_cores, rv32_decode
-from ....core.isa.instruction import LR, REGISTER_SLOTS, signed
+from ....core.isa.instruction import INTEGER_SLOTS, LR, signed
 from ...circuit import Gate
 from ..interface import LOADS, MEMORY, InstructionSet, Placed, SearchSize, Selection, line
 from ..spilling import prune
@@ -54,7 +54,7 @@ class Rv32(InstructionSet):
     registers = tuple(_SLOT_OF[name] for name in _ORDER)
     rotates = False
     words_in_registers = 20
-    slot_base = REGISTER_SLOTS
+    slot_base = INTEGER_SLOTS
     #: To compress an instruction, an assembler may swap its operands, and so the latches that they go to.
     header = (
         ".macro as_is instruction:vararg",

@@ -1,4 +1,4 @@
-/* The part of <string.h> that the firmware provides. There is no other C library. */
+/* The part of <string.h> that masklab's own firmware uses, so that it needs no C library. */
 #ifndef MASKLAB_STRING_H
 #define MASKLAB_STRING_H
 

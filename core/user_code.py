@@ -1,0 +1,42 @@
+"""Running the user's own Python, so that its errors point into their file."""
+
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from .errors import MasklabError
+
+
+def explain(error: BaseException, path: Path) -> MasklabError:
+    """The error as one line that names the last line of the user's file that ran."""
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno for frame in frames if frame.filename == str(path)]
+    line = lines[-1] if lines else None
+    cause = str(error)
+    if isinstance(error, SyntaxError):
+        line, cause = error.lineno, error.msg
+    where = f"{path.name}:{line}" if line else path.name
+    kind = "" if isinstance(error, MasklabError) else f"{type(error).__name__}: "
+    return MasklabError(f"{where}: {kind}{cause}")
+
+
+def run_file(path: Path) -> dict[str, Any]:
+    """Run a file like any Python script, and return the names that it defines."""
+    namespace: dict[str, Any] = {"__name__": path.stem + "_for_masklab", "__file__": str(path)}
+    try:
+        exec(compile(path.read_bytes(), str(path), "exec"), namespace)
+    except (Exception, SystemExit) as error:
+        raise explain(error, path) from error
+    return namespace
+
+
+def call_users(function: Callable[..., Any], what: str, *arguments: Any) -> Any:
+    """Call a function of the user's. `what` names it in any error."""
+    try:
+        return function(*arguments)
+    except MemoryError:
+        raise
+    except (Exception, SystemExit) as error:
+        file = getattr(getattr(function, "__code__", None), "co_filename", "Python")
+        raise MasklabError(f"{what} failed at {explain(error, Path(file))}") from error

@@ -156,7 +156,8 @@ def choose_target(
     if any(Path(name).suffix == ".py" for name in names):
         if len(names) > 1 or options.gives_sizes:
             raise MasklabError(
-                "a description or a circuit is one .py file that declares its own buffers; drop the other files and sizes"
+                "a description or a circuit is one .py file that declares its own buffers; "
+                "drop the other files and sizes"
             )
         if platform.is_aarch64:
             raise MasklabError(f"circuits are not compiled for {platform.name}; choose a microcontroller")

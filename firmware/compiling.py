@@ -70,8 +70,8 @@ def explain_link_failure(function: Function | None = None) -> Iterator[None]:
             ) from None
         if function and missing:
             raise MasklabError(
-                f"the code uses {', '.join(dict.fromkeys(missing[:_NAMED_SYMBOLS]))}, which no file defines; add its "
-                "file, or name a random generator as `word_generator` or `byte_generator`",
+                f"the code uses {', '.join(dict.fromkeys(missing[:_NAMED_SYMBOLS]))}, which no file "
+                "defines; add its file, or name a random generator as `word_generator` or `byte_generator`",
                 error.details,
             ) from None
         raise

@@ -248,7 +248,7 @@ class Elf:
         return next(iter(self.places(address)), None)
 
     def entries_of(self, name: str) -> list[int]:
-        """The address of each function or label of that name, and of a compiler's copies. Globals come first."""
+        """The address of each function or label of that name, globals first, and of a compiler's copies."""
         copies = re.compile(rf"{re.escape(name)}(\.(constprop|isra|part|lto_priv|llvm|specialized)\.\d+)*")
         found = [symbol for symbol in self._symbols if symbol.is_code and copies.fullmatch(symbol.name)]
         found.sort(key=lambda symbol: (symbol.name != name, not symbol.is_global))

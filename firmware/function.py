@@ -134,7 +134,8 @@ class Function:
             generators = [*self.word_generators, *self.byte_generators]
         except TypeError:
             raise MasklabError(
-                "`setup=` is a list of pairs of a symbol and its arguments, and a generator is a name or a list"
+                "`setup=` is a list of pairs of a symbol and its arguments, "
+                "and a generator is a name or a list"
             ) from None
         for call in calls:
             _check_call(call)
@@ -222,7 +223,7 @@ class Function:
     @property
     def paths(self) -> list[Path]:
         """Its files, with each `*` filled in."""
-        paths = []
+        paths: list[Path] = []
         for name in _listed(self.files):
             path = self._path(name)
             matches = sorted(glob.glob(glob.escape(str(path)).replace("[*]", "*")))

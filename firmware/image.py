@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ..core import ciphers
 from ..core.arguments import Output, Random, Secret, Signature
 from ..core.ciphers import Cipher
+from ..core.errors import MasklabError
 from ..core.integers import round_up
 from ..core.output_paths import write_files
 from ..core.shares import Xor

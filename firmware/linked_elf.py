@@ -62,7 +62,7 @@ def _platform_around(elf: Elf, base: Platform) -> Platform:
         if origin >= 0 and is_free and not _overlap(flash, ram) and max(flash.stop, ram.stop) < 1 << 32:
             return replace(base, flash=flash, ram=ram, entry=origin, harness_ram=harness_ram, programmer=None)
     raise MasklabError(
-        f"the simulator has no room for its code at {code.start:#010x} and its variables at {data.start:#010x}"
+        f"there is no room for its code at {code.start:#010x} and its variables at {data.start:#010x}"
     )
 
 

@@ -40,7 +40,7 @@ def _misfit(file: Any, platform: Platform) -> str | None:
     if file["e_type"] != "ET_REL":
         return "it is linked already"
     if platform.architecture == "thumb" and (version := _arm_attribute(file, "TAG_CPU_ARCH")) is not None:
-        is_for_applications = _arm_attribute(file, "TAG_CPU_ARCH_PROFILE") in map(ord, "AR")
+        is_for_applications = _arm_attribute(file, "TAG_CPU_ARCH_PROFILE") in (ord("A"), ord("R"))
         if is_for_applications or version not in (*_ARMV7M, *_ARMV6M):
             return "it is for an Arm processor that is no Cortex-M0, M3 or M4"
         if platform.processor.is_armv6m and version not in _ARMV6M:

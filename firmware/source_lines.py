@@ -119,7 +119,7 @@ def _read_lines(dwarf: Any) -> list[_LineRange]:
 
 
 class SourceLines:
-    """The lines of one ELF file. `dwarf` is pyelftools' reader, and `macros` the content of `MACRO_SECTION`."""
+    """The lines of one ELF file. `dwarf` is pyelftools' reader, and `macros` is its `MACRO_SECTION`."""
 
     def __init__(self, dwarf: Any, macros: bytes) -> None:
         self._lines = _read_lines(dwarf) if dwarf else []

@@ -120,7 +120,12 @@ class Gcc(Toolchain):
         options = [*self._machine_flags, *flags, "-nostdlib", ",".join(["-Wl", *self._link_flags])]
         options += self._architecture.gcc_link_flags.split()
         # masklab has checked each object's processor, and passes no floats, whatever their convention.
-        inputs = ["-Wl,--no-warn-mismatch,--start-group", *objects, "-lgcc", "-Wl,--end-group"]
+        inputs: list[str | Path] = [
+            "-Wl,--no-warn-mismatch,--start-group",
+            *objects,
+            "-lgcc",
+            "-Wl,--end-group",
+        ]
         run_tool([self.program, *options, "-T", script, *inputs, "-o", output], "link")
 
 

@@ -90,6 +90,8 @@ def sanitized(folder, protocol, sources=firmware.builder.SOURCE_FOLDER):
         f"-I{sources}",
         "-idirafter",
         sources / "include",
+        "-idirafter",
+        sources / "libc",
     ]
     files = [
         sources / f"harness/{name}.c"

@@ -121,6 +121,7 @@ def build_vendor_elf(folder, chip="F3", version=1, *defines):
     ram = {"F0": 4, "F3": 40, "F4": 128}[chip] << 10
     command = [gcc, "-mthumb", *cpu, "-Os", "-g", "-Wall", "-Wextra", "-Werror", *(f"-D{m}" for m in macros)]
     command += [f"-I{sources / 'ciphers'}", "-idirafter", sources / "include", here / "firmware.c"]
+    command += ["-idirafter", sources / "libc"]
     command += [sources / "ciphers/aes_table.c", "--specs=nano.specs", "--specs=nosys.specs"]
     command += [f"-Wl,--gc-sections,--defsym=RAM_BYTES={ram}", "-T", here / "firmware.ld", "-o", path]
     subprocess.run(command, check=True)

@@ -94,7 +94,7 @@ class Engine:
         words: Array = ...,
         published: Array = ...,
     ) -> tuple[int, int, int] | None:
-        """See machine_run and the structures in engine/src/machine.h. A fault is (kind, instruction, address)."""
+        """See machine_run and engine/src/machine.h. A fault is (kind, instruction, address)."""
 
     def seed(self, keys: Array, is_off: bool, /) -> None:
         """Start each lane's random stream from its uint64 key, or make every word zero."""

@@ -3,18 +3,22 @@
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
+from ..core.arguments import Signature
+from ..core.arrays import Array, Bytes
 from ..core.errors import MasklabError
 from ..core.parsing import parse_hex
+from ..core.shares import elements
 from ..core.traces.source import TraceSource
 from ..firmware import Image
 from .inputs.calls import Calls, Operation
 from .inputs.schedule import Schedule
-from .inputs.seeds import Randomness, Stream, choose_seed, generator
+from .inputs.seeds import Randomness, Stream, choose_seed, generator, random_bytes
 from .symbolic.coverage import Coverage
 
 B = TypeVar("B", bound="Bench")
@@ -29,11 +33,21 @@ class RunResult:
         cycles: The simulator's modelled cycles in the window, or on a board the cycles for which the trigger
             was high. It is None on `aarch64`, which has no cycle model.
         instructions: On `aarch64`, the instructions in the window, for all parallel blocks. Otherwise None.
+        random_words: How many words it drew from a generator. Only the simulator counts them.
+        arguments: From `Bench.call`, the elements of each secret and public argument, by its name.
+        results: The same for each result, with its shares joined.
     """
 
     output: bytes | None
     cycles: int | Any  # Any stands for None, so that code for a microcontroller need not test for it
     instructions: int | None = None
+    random_words: int | None = None
+    arguments: Mapping[str, Array] = field(default_factory=dict, compare=False)
+    results: Mapping[str, Array] = field(default_factory=dict, compare=False)
+
+
+def _first_row(signature: Signature, values: Mapping[str, Bytes]) -> dict[str, Array]:
+    return {name: elements(value, signature[name].dtype)[0] for name, value in values.items()}
 
 
 class BenchDevice(ABC):
@@ -128,6 +142,8 @@ class Bench(ABC):
                 from that of the reference cipher.
         """
         layout = self.image.layout
+        if layout.described:
+            raise MasklabError(f"{self.image.title} has arguments of its own; give them to `Bench.call`")
         data = {"key": parse_hex(key, "the key", layout.key)}
         data["input"] = parse_hex(input, "the input", None if layout.tag else layout.input)
         lengths = {}
@@ -145,8 +161,48 @@ class Bench(ABC):
         operation = Operation(self.image.window_named(window), decrypt, masks_off, **lengths)
         operation.check(self.image)
         values = {name: np.frombuffer(value, np.uint8)[None] for name, value in data.items()}
+        return self._call_once(operation, values, seed)
+
+    def call(
+        self,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        window: str | None = None,
+        masks_off: bool = False,
+        seed: int | None = None,
+    ) -> RunResult:
+        """Make one call of a described function.
+
+        Args:
+            arguments: The plain value of secret and public arguments, by name: whole numbers, bytes, or text
+                as for `--arg`. One number stands for all elements. The others are drawn at random.
+            window: The part of the work whose cycles are counted, as for `record`.
+            masks_off: Whether to make every mask and random word zero.
+            seed: The seed of the masks and of the arguments that are drawn. By default it is fresh.
+
+        Returns:
+            The `arguments` and the `results`, the cycles and the number of random words.
+
+        Raises:
+            MasklabError: If a value does not suit its argument, the code crashes, or a result differs from
+                that of the `reference`.
+        """
+        signature = self.image.layout.described
+        if signature is None:
+            raise MasklabError(f"{self.image.title} is no described function; use `Bench.run`")
+        operation = Operation(self.image.window_named(window), masks_off=masks_off).check(self.image)
+        draw = partial(random_bytes, generator(choose_seed(seed), Stream.DATA))
+        values = {name: argument.random_values(draw, 1) for name, argument in signature.inputs.items()}
+        values |= signature.parse(arguments or {})
+        result = self._call_once(operation, values, seed)
+        outputs = signature.result_values(np.frombuffer(result.output or b"", np.uint8)[None])
+        return replace(
+            result, arguments=_first_row(signature, values), results=_first_row(signature, outputs)
+        )
+
+    def _call_once(self, operation: Operation, values: dict[str, Bytes], seed: int | None) -> RunResult:
         random: Randomness = generator(choose_seed(seed), Stream.MASKS)
         if self.device.is_physical and seed is None:
             random = secrets.token_bytes
-        calls = Calls.split_into_shares(values, layout, None if masks_off else random)
+        calls = Calls.split_into_shares(values, self.image.layout, None if operation.masks_off else random)
         return self.device.call(operation, calls)

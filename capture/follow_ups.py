@@ -20,12 +20,12 @@ from ..core.symbolic.solving import Budget, Fact, Model, OutOfBudget, Solver
 from ..core.symbolic.words import Variable, is_secret
 from .bench import BenchDevice
 from .inputs.calls import Calls
+from .inputs.plan_base import PAIRS
 from .inputs.schedule import Rows, Schedule
 from .inputs.seeds import Stream, generator, random_bytes, random_keys
 from .symbolic.coverage import Coverage, Scenario
 
-#: The number of pairs for the plan's own path, and for each other path.
-PAIRS = 8
+#: The number of pairs for each path but the plan's own.
 PAIRS_ON_A_PATH = 5
 #: The pairs share the plan's traces between them, within these bounds for each.
 _FEWEST_TRACES, _MOST_TRACES = 128, 4096
@@ -35,14 +35,19 @@ _FULLY_TESTED_PATHS = 8
 _MOST_CALLS = 8_000_000
 #: The work that the solver may spend on varying the inputs of one path.
 _SOLVING_BUDGET = 200_000
+_SHOWN_DIGITS = 256
 
 #: Bytes that a path needs, by call and then by buffer and offset.
 Pins = Mapping[int, Mapping[tuple[str, int], int]]
 
 
+def _short(digits: str) -> str:
+    return digits if len(digits) <= _SHOWN_DIGITS else f"{digits[:_SHOWN_DIGITS]}..."
+
+
 @dataclass(frozen=True)
 class Pair:
-    """One follow-up, which compares two fixed values of the buffer that the plan varies.
+    """One follow-up, which compares two fixed values of the buffers that the plan varies.
 
     Each of its `traces` records the last of `calls` calls. In each call, each class has its own value.
     `number` sets the pair's values and randomness apart from those of the other pairs.
@@ -63,11 +68,8 @@ class Pair:
     #: Whether the plan's own traces may lack its path, so that its size limits what a pass is worth.
     is_other_path: bool = False
 
-    def _varied(self, call: int) -> Bytes:
-        """The varied buffer's value in that call, [class, byte]."""
-        plan = self.schedule.plan
-        values = random_bytes(generator(plan.seed, Stream.PAIRS, self.number, call), 2, plan.fixed_bytes)
-        return np.stack([values[0], ~values[0]]) if self.is_opposite else values
+    def _values(self, call: int) -> dict[str, Bytes]:
+        return self.schedule.plan.pair_values(self.number, call, self.is_opposite)
 
     def draw(self, first: int, count: int) -> Iterator[Rows]:
         """For `count` traces from number `first`, each call in turn."""
@@ -76,7 +78,8 @@ class Pair:
         random = generator(plan.seed, Stream.PAIR_ROWS, self.number, first)
         groups = random_bytes(random, count, 1)[:, 0] & 1
         for call in range(self.calls):
-            values = plan.usual_values(random, count) | {plan.varied: self._varied(call)[groups]}
+            values = plan.usual_values(random, count)
+            values |= {name: pair[groups] for name, pair in self._values(call).items()}
             for group, pins in enumerate(self.pins):
                 for (name, offset), value in pins.get(call, {}).items():
                     values[name][groups == group, offset] = value
@@ -90,13 +93,16 @@ class Pair:
         """The schedule's part of meta.json, with a note for the case that this pair finds a leak."""
         plan = self.schedule.plan
         last = self.calls - 1
-        values = self._varied(last).copy()
-        for row, pins in zip(values, self.pins, strict=True):
+        values = {name: pair.copy() for name, pair in self._values(last).items()}
+        for group, pins in enumerate(self.pins):
             for (name, offset), value in pins.get(last, {}).items():
-                if name == plan.varied:
-                    row[offset] = value
-        first, second = (row.tobytes().hex() for row in values)
-        note = f"A follow-up capture found the leak. It compared the {plan.varied} {first} with {second}"
+                if name in values:
+                    values[name][group, offset] = value
+        first, second = (row.tobytes().hex() for row in np.hstack([values[name] for name in plan.varied]))
+        compared = f"the {', '.join(plan.varied)} {_short(first)} with {_short(second)}"
+        note = f"A follow-up capture found the leak. It compared {compared}"
+        for name in (name for name in values if name not in plan.varied):
+            note += f", with {name} {_short(values[name][0].tobytes().hex())}"
         if self.rejected:
             note += ", under wrong tags"
         if self.from_reset:
@@ -124,7 +130,7 @@ def _on_a_path(template: Pair, coverage: Coverage, scenario: Scenario) -> Iterat
     pinned: list[Variable] = [
         variable for fact in scenario.facts for variable in fact.variables if variable.buffer in names
     ]
-    varied = [variable for variable in pinned if variable.buffer == schedule.plan.varied]
+    varied = [variable for variable in pinned if variable.buffer in schedule.plan.varied]
 
     def pins_of_classes(second_class_meets: Sequence[Fact]) -> tuple[Pins, Pins]:
         first = second = scenario.model
@@ -171,7 +177,9 @@ def pairs(device: BenchDevice, schedule: Schedule, count: int) -> Iterator[Pair]
     if schedule.plan.name not in ("fixed-vs-random", "fixed-vs-random-key"):
         return
     traces = _traces_for_a_pair(count)
-    usual = [Pair(schedule, number, traces, is_opposite=number == 0) for number in range(PAIRS)]
+    usual = [
+        Pair(schedule, number, traces, is_opposite=number == 0) for number in range(schedule.plan.pair_count)
+    ]
     if isinstance(schedule.image.reference, Aead) and schedule.operation.decrypt:
         usual += [
             replace(pair, number=pair.number + PAIRS, rejected=True) for pair in usual[:PAIRS_ON_A_PATH]

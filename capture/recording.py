@@ -4,8 +4,9 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ..core.ciphers import Aead
 from ..core.errors import MasklabError
@@ -17,6 +18,8 @@ from ..firmware import Image
 from ..firmware.cache import cache_folder
 from .bench import Bench
 from .inputs.calls import Operation
+from .inputs.function_plan import FUNCTION_PLANS, FunctionPlan
+from .inputs.plan_base import InputPlan
 from .inputs.plans import PLANS, VARIED, Plan
 from .inputs.schedule import Schedule
 from .inputs.seeds import choose_seed, seed_of_run
@@ -42,7 +45,8 @@ class CallOptions:
     def operation_for(self, image: Image) -> Operation:
         """The operation that these options ask of an image, with the defaults filled in and checked."""
         is_aead = bool(image.layout.tag)
-        if not is_aead and (self.vary, self.ad_bytes, self.message_bytes) != (None, None, None):
+        vary = None if image.function else self.vary
+        if not is_aead and (vary, self.ad_bytes, self.message_bytes) != (None, None, None):
             raise MasklabError(
                 f"{image.name} is no AEAD, so `vary=`, `ad_bytes=` and `message_bytes=` do not apply"
             )
@@ -56,7 +60,9 @@ class CallOptions:
         ).check(image)
 
     def vary_for(self, image: Image) -> str | None:
-        """What an AEAD varies, or None for any other code."""
+        """What an AEAD varies, the one secret that a described function varies, or None."""
+        if image.function and self.vary:
+            return choose(self.vary, image.function.signature.secrets, "secret to vary")
         return choose(self.vary or "nonce", VARIED, "thing to vary") if image.layout.tag else None
 
 
@@ -76,14 +82,27 @@ def _plan(
     vary: str | None,
     key: bytes | str | None,
     fixed: bytes | str | None,
+    arguments: Mapping[str, Any] | None,
     choice: int = 0,
-) -> Plan:
-    """A `Plan` from a user's arguments, which it parses and checks."""
-    name = choose(name, PLANS, "plan")
+) -> InputPlan:
+    """A plan from a user's arguments, which it parses and checks."""
+    signature = image.layout.described
+    name = choose(name, FUNCTION_PLANS if signature else PLANS, "plan")
     if name == "random" and fixed is not None:
         raise MasklabError("the plan random has no fixed class; drop `fixed=` or choose another plan")
-    key = None if key is None else parse_hex(key, "the key", image.layout.key)
     fixed = None if fixed is None else parse_hex(fixed, "the fixed value")
+    if signature:
+        if key is not None:
+            raise MasklabError(f"`key=` does not apply: give the values of {image.title} with `arguments=`")
+        if name == "random" and vary:
+            raise MasklabError(
+                "the plan random varies every argument; drop `vary=`, or hold some with `arguments=`"
+            )
+        given = signature.parse(arguments or {})
+        return FunctionPlan(name, signature, seed, vary=vary, given=given, fixed=fixed, choice=choice)
+    if arguments:
+        raise MasklabError(f"`arguments=` is for a described function, and {image.title} is none")
+    key = None if key is None else parse_hex(key, "the key", image.layout.key)
     plan = Plan(name, image, operation, seed, vary=vary, key=key, fixed=fixed, choice=choice)
     parse_hex(plan.fixed, "the fixed value", plan.fixed_bytes)  # only the plan knows the right length
     return plan
@@ -96,6 +115,7 @@ def record(
     plan: str = "random",
     key: bytes | str | None = None,
     fixed: bytes | str | None = None,
+    arguments: Mapping[str, Any] | None = None,
     window: str | None = None,
     decrypt: bool = False,
     vary: str | None = None,
@@ -119,11 +139,14 @@ def record(
         plan: How inputs are chosen: `random`, `fixed-vs-random`, `semi-fixed` or `fixed-vs-random-key`.
         key: The key. By default `random` draws one from the seed, and the other plans use a constant.
         fixed: The fixed class's input, or its key under `fixed-vs-random-key`, or its middle state under
-            `semi-fixed`. By default it is a constant.
-        window: The part of the work that is recorded: `cipher`, `key-schedule`, `all` or `rounds:A-B`.
-            By default it is the window that the image was built with.
+            `semi-fixed`. For a described function it is the bytes of the varied secrets. By default it is a constant.
+        arguments: For a described function, values by name, as for `Bench.call`. Under `random` those arguments
+            are constant. Under `fixed-vs-random` they are the public values, and the fixed class's secrets.
+        window: The part of the work that is recorded: `cipher`, `key-schedule`, `all`, `rounds:A-B` or
+            `function:NAME`. By default it is the window that the image was built with.
         decrypt: Whether to decrypt.
-        vary: What an AEAD varies: `nonce` (the default), `ad` or `message`.
+        vary: What an AEAD varies: `nonce` (the default), `ad` or `message`. For a described function,
+            the one secret in which the classes differ. By default all do.
         ad_bytes: The length of an AEAD's associated data, by default 16.
         message_bytes: The length of an AEAD's message, by default 16.
         masks_off: Whether to make every mask and random word zero.
@@ -137,7 +160,7 @@ def record(
         watch: Called with each batch of a set once it is stored, beginning with any that were there before.
 
     Returns:
-        The traces, with their inputs, outputs, keys and any classes.
+        The traces, with their inputs, outputs, keys and any classes, or with a described function's arguments.
 
     Raises:
         MasklabError: If an argument does not suit the firmware, the code crashes or gives a wrong output,
@@ -163,7 +186,16 @@ def record(
     vary = options.vary_for(image)
 
     def schedule_for(chosen_seed: int | None) -> Schedule:
-        chosen = _plan(plan, image, operation, choose_seed(chosen_seed), vary=vary, key=key, fixed=fixed)
+        chosen = _plan(
+            plan,
+            image,
+            operation,
+            choose_seed(chosen_seed),
+            vary=vary,
+            key=key,
+            fixed=fixed,
+            arguments=arguments,
+        )
         return Schedule(image, operation, chosen, secret_masks=bench.device.is_physical and seed is None)
 
     if out is None and resume:
@@ -227,6 +259,7 @@ def campaign(
     plan: str | None = None,
     key: bytes | str | None = None,
     fixed: Sequence[bytes | str] | bytes | str = (),
+    arguments: Mapping[str, Any] | None = None,
     window: str | None = None,
     decrypt: bool = False,
     vary: str | None = None,
@@ -239,7 +272,8 @@ def campaign(
 
     A fixed-vs-random test compares mean power. About one word in seven has exactly the mean Hamming weight,
     so as a fixed value it looks like random data, even in unprotected code. The simulator therefore runs each
-    plan with three fixed values. A board is slow, and runs each with one.
+    plan with three fixed values. A board is slow, and runs each with one. A described function's are an
+    arbitrary value, the least and the greatest, each with other public values.
 
     On any bench, a test that finds nothing in these traces follows them up with other values and other paths.
 
@@ -250,9 +284,11 @@ def campaign(
             window may hold a key schedule, as a user's code and ForkAE always may.
         key: The key, by default a constant.
         fixed: One or more fixed values for the first plan, in place of the default ones.
+        arguments: For a described function, values by name, as for `record`.
         window: The part of the work that is recorded, as for `record`.
         decrypt: Whether to decrypt.
-        vary: What an AEAD varies: `nonce` (the default), `ad` or `message`.
+        vary: What an AEAD varies: `nonce` (the default), `ad` or `message`. For a described function,
+            the one secret in which the classes differ. By default all do.
         ad_bytes: The length of an AEAD's associated data, by default 16.
         message_bytes: The length of an AEAD's message, by default 16.
         masks_off: Whether to make every mask and random word zero.
@@ -286,14 +322,24 @@ def campaign(
 
     given: list[bytes | str | None] = [fixed] if isinstance(fixed, bytes | str) else list(fixed)
     default_values = 1 if bench.device.is_physical else _FIXED_VALUES
-    plans: list[Plan] = []
+    plans: list[InputPlan] = []
     for name in names:
         values = given if given and name == names[0] else [None] * default_values
         for index, value in enumerate(values):
             run_seed = seed_of_run(seed, len(plans))
             choice = index if value is None else 0
             plans.append(
-                _plan(name, image, operation, run_seed, vary=vary, key=key, fixed=value, choice=choice)
+                _plan(
+                    name,
+                    image,
+                    operation,
+                    run_seed,
+                    vary=vary,
+                    key=key,
+                    fixed=value,
+                    arguments=arguments,
+                    choice=choice,
+                )
             )
     schedules = [Schedule(image, operation, chosen, secret_masks) for chosen in plans]
     return [bench.trace_source(schedule, count, check_all=image.variant is None) for schedule in schedules]

@@ -42,11 +42,16 @@ def require_same_inputs(folder: Path, schedule: Schedule, count: int) -> None:
         raise MasklabError(f"cannot resume {folder} up to {count:,} traces: it already has {len(stored):,}")
     for first, rows in schedule.pieces(max(len(stored) - _COMPARED_TRACES, 0), len(stored), _COMPARED_TRACES):
         batch = stored.read(first, first + len(rows))
-        planned = rows.batch(first, batch.traces, np.zeros(0), np.zeros(0, np.uint8)).columns()
+        outputs = np.zeros((len(rows), schedule.operation.output_bytes(schedule.image.layout)), np.uint8)
+        planned = rows.batch(first, batch.traces, np.zeros(0), outputs).columns()
+        columns = batch.columns()
         for name, column in planned.items():
-            if getattr(batch, name) is None:
+            if name not in columns:
                 raise MasklabError(f"cannot resume {folder}: it has no {name}.npy")
-            if name not in ("lengths", "outputs") and not np.array_equal(column, getattr(batch, name)):
+            is_measured = name in ("lengths", "outputs") or (
+                name in batch.arguments and name not in rows.calls.values
+            )
+            if not is_measured and not np.array_equal(column, columns[name]):
                 raise MasklabError(
                     f"cannot resume {folder}: its {name} are not those that these options give"
                 )

@@ -1,7 +1,7 @@
 """The arguments of the function under test: what each one means, its type, and how it is shared."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 
 from .arrays import Array, Bytes
 from .errors import MasklabError
-from .parsing import whole_number
+from .parsing import choose, parse_hex, parse_numbers, whole_number
 from .shares import (
     UNSHARED,
     Add,
@@ -22,12 +22,15 @@ from .shares import (
     as_bytes,
     elements,
     uniform_below,
+    unsigned,
 )
 from .user_code import call_users
 
 #: The most bytes in one share of an argument.
 MAX_BYTES = 64 << 10
+RESULT_ENDING = "_result"
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,39}")
+_ONE_BYTE = re.compile(r"\s*0x[0-9a-f]{1,2}\s*", re.IGNORECASE)
 _SEED_BYTES = 32
 #: The least and the greatest of so many draws stand for the edges of a distribution of the user's.
 _DRAWS_FOR_EDGES = 64
@@ -51,7 +54,7 @@ class Argument:
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and _NAME.fullmatch(self.name)):
             raise MasklabError(
-                f"an argument's name is a letter and up to 39 letters, digits or underscores, not {self.name!r}"
+                f"a name is a letter and up to 39 more letters, digits or underscores, not {self.name!r}"
             )
         try:
             self._check()
@@ -203,8 +206,41 @@ class Input(Argument):
         """Any bytes, with each element reduced modulo `bound`."""
         if self.bound == 1 << (8 * self.dtype.itemsize):
             return data
-        values = elements(data, np.dtype(f"<u{self.dtype.itemsize}")).astype(np.uint64)
+        values = elements(data, unsigned(self.dtype)).astype(np.uint64)
         return as_bytes(values % np.uint64(self.bound), self.dtype)
+
+    def parse(self, given: Any) -> Bytes:
+        """One value, from bytes, whole numbers or text. One number stands for all elements.
+
+        For an array of bytes, text is hex unless it has commas. Otherwise it is numbers.
+        """
+        what = f"the value of {self.name}"
+        is_byte_string = self.dtype.itemsize == 1 and self.length > 1
+        if isinstance(given, bytes | bytearray) or (
+            isinstance(given, str) and is_byte_string and "," not in given and not _ONE_BYTE.fullmatch(given)
+        ):
+            value = np.frombuffer(parse_hex(given, what, self.value_bytes), np.uint8)[None]
+        else:
+            numbers = (
+                parse_numbers(given, what) if isinstance(given, str) else np.ravel(np.array(given, object))
+            )
+            if len(numbers) not in (1, self.length):
+                raise MasklabError(f"{what} has {len(numbers):,} numbers, but needs {self.length:,}")
+            limits = np.iinfo(self.dtype)
+            lowest, highest = (-self.bound, self.bound - 1) if self._is_modular else (limits.min, limits.max)
+            checked = [whole_number(number, what, lowest, highest) for number in numbers]
+            value = self.from_numbers(np.resize(np.array(checked, object), (1, self.length)), 1, what)
+        self.require_in_range(value, what)
+        return value
+
+    @property
+    def _is_modular(self) -> bool:
+        return isinstance(self.shared, Add) and self.below is None
+
+    def opposite(self, values: Bytes) -> Bytes:
+        """Each element counted down from the greatest. For a whole type, that is its complement."""
+        unsigned_values = elements(values, unsigned(self.dtype)).astype(np.uint64)
+        return as_bytes(np.uint64(self.bound - 1) - unsigned_values, self.dtype)
 
     def filled(self, number: int) -> Bytes:
         """One value, in which every element is that number."""
@@ -324,6 +360,48 @@ class Signature:
     @property
     def publics(self) -> list[str]:
         return [name for name, argument in self.inputs.items() if isinstance(argument, Public)]
+
+    def parse(self, given: Mapping[str, Any]) -> dict[str, Bytes]:
+        """One value for each of some inputs. See `Input.parse`."""
+        if not isinstance(given, Mapping):
+            raise MasklabError("`arguments=` must be a dict of values, by the names of the arguments")
+        named = {
+            choose(name, self.inputs, "secret or public argument"): value for name, value in given.items()
+        }
+        return {name: self.inputs[name].parse(value) for name, value in named.items()}
+
+    def joined_results(self, read: Callable[[Argument, int], Bytes], calls: int) -> Bytes:
+        """The values of all results, back to back. `read` gives a piece of one, by its number."""
+        values = [
+            result.shared.joined(
+                [read(result, piece) for piece in range(result.shared.pieces)], result.dtype, result.length
+            )
+            for result in self.results
+        ]
+        return np.hstack([np.empty((calls, 0), np.uint8), *values])
+
+    def result_column(self, result: Argument) -> str:
+        """What trace sets call a result. One that is written in place cannot have its input's name."""
+        return result.name + RESULT_ENDING if result.name in self.inputs else result.name
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """For each column of a trace set, whether it is `secret`, `public`, an `output` or a `public output`."""
+        roles = {name: "secret" if name in self.secrets else "public" for name in self.inputs}
+        for result in self.results:
+            roles[self.result_column(result)] = "public output" if result in self.public_results else "output"
+        return roles
+
+    @property
+    def public_results(self) -> list[Argument]:
+        return [result for result in self.results if isinstance(result, Output) and result.public]
+
+    def columns(self, values: Mapping[str, Bytes], outputs: Bytes) -> dict[str, Array]:
+        """The inputs and the results as trace sets keep them, [call, element]."""
+        columns = {name: elements(values[name], argument.dtype) for name, argument in self.inputs.items()}
+        for result, value in zip(self.results, self.result_values(outputs).values(), strict=True):
+            columns[self.result_column(result)] = elements(value, result.dtype)
+        return columns
 
     def result_values(self, outputs: Bytes) -> dict[str, Bytes]:
         """Each result's part of the joined outputs, which lie back to back."""

@@ -12,6 +12,8 @@ from .errors import MasklabError
 MAX_COUNT = 10**10
 _SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
 _GROUPED = re.compile(r"[1-9]\d{0,2}([, '])\d{3}(\1\d{3})*", re.ASCII)
+#: With any suffix of C's. A leading zero is refused, since it may mean octal, hex or a group of thousands.
+_NUMBER = re.compile(r"([-+]?(?:0x[0-9a-f]{1,16}|0|[1-9][0-9]{0,19}))u?l{0,2}")
 _COUNT = re.compile(r"(\d{1,20}(?:\.\d{1,20})?(?:e\+?\d{1,3})?) ?([kmg]?)", re.ASCII)
 
 
@@ -48,6 +50,20 @@ def _hex_group(group: str, what: str) -> bytes:
     if len(digits) % 2:
         raise MasklabError(f"{what} has an odd number of hex digits in {group[:70]!r}; write two per byte")
     return bytes.fromhex(digits)
+
+
+def parse_numbers(text: str, what: str) -> list[int]:
+    """Read whole numbers in decimal or with `0x`, apart by commas or spaces, in any brackets.
+
+    >>> parse_numbers("[1, -2, 0x10]", "x")
+    [1, -2, 16]
+    """
+    numbers = []
+    for word in _plain(text).strip("[]{}()").replace(",", " ").replace("\u2212", "-").split():
+        if not (match := _NUMBER.fullmatch(word)):
+            raise MasklabError(f"{what} must be whole numbers, such as 1,2,0xff, but has {word[:70]!r}")
+        numbers.append(int(match[1], 0))
+    return numbers
 
 
 def parse_count(value: str | int | float, what: str = "the trace count") -> int:

@@ -32,7 +32,7 @@ class Pilot:
             name: np.concatenate([b.columns()[name] for b in batches]) for name in batches[0].columns()
         }
         traces = np.concatenate([batch.traces for batch in batches])
-        return cls(np.concatenate([part.rows for part in parts]), Batch(0, traces, **columns))
+        return cls(np.concatenate([part.rows for part in parts]), Batch.of(0, traces, columns))
 
     def select(self, chosen: Array) -> "Pilot":
         return Pilot(self.rows[chosen], self.batch.select(chosen))

@@ -15,6 +15,7 @@ from .chips.base import VTOR, NotModelled
 from .cpu import CORES, SYSTEM_MEMORY, ArmCpu, Snapshot
 from .journal import Journal
 from .program import Program
+from .random_stream import random_registers
 from .unicorn_setup import forget_it_state
 
 __all__ = ["INSTRUCTION_LIMIT", "Board", "Pulse", "Snapshot"]
@@ -59,6 +60,7 @@ class Board:
         #: If this is set, it gets each pulse of the trigger as that ends.
         self.on_pulse: Callable[[Pulse], None] | None = None
         self._journal: Journal | None = None
+        self._random_port: int | None = None
         self._cpu = CORES[platform.architecture](platform, program.flash)
         self._core = self._cpu.unicorn
         for region in self.chip.PERIPHERALS:
@@ -76,6 +78,11 @@ class Board:
         self._pulse: Pulse | None = None
         self._refusal: str | None = None
         self._run("start-up")
+
+    def open_random_port(self, variable: int) -> None:
+        """Serve the chip's random words at the simulator's port too, and put its address in that variable."""
+        self._random_port = random_registers(self._platform).port
+        self._core.mem_write(variable, self._random_port.to_bytes(4, "little"))
 
     def watch(self, address: int, callback: Callable[[Snapshot], None], halt: bool = False) -> None:
         """Call back each time that the core reaches `address`. With `halt`, it then stops for good."""
@@ -147,8 +154,9 @@ class Board:
     def _read(self, core: Any, offset: int, size: int, base: int) -> int:
         """Unicorn's hook for a load from a peripheral. The chip's model deals in aligned words."""
         waiting = len(self.chip.to_target)
+        address = base + (offset & ~3)
         try:
-            word = self.chip.read(base + (offset & ~3))
+            word = self.chip.random_word() if address == self._random_port else self.chip.read(address)
         except NotModelled as access:
             self._refuse(str(access))
             return 0

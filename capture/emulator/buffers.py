@@ -1,5 +1,6 @@
 """The harness's buffers in RAM: their names, their shares, and the guarded gaps between them."""
 
+from ...core.arguments import Random
 from ...firmware import Image
 
 _COMMON_BUFFERS = ("key", "input", "output", "random")
@@ -7,10 +8,20 @@ _COMMON_BUFFERS = ("key", "input", "output", "random")
 BUFFER_NAMES = (*_COMMON_BUFFERS, "nonce", "ad")
 
 
+def buffer_names(image: Image) -> list[str]:
+    """The buffers that the code under test is given."""
+    if image.layout.described:
+        return [argument.name for argument in image.layout.described.arguments]
+    return list(BUFFER_NAMES if image.layout.tag else _COMMON_BUFFERS)
+
+
 def share_addresses(image: Image, name: str) -> list[list[int]]:
     """Where each share of a buffer starts, [block][share]. Only input and output have parallel blocks."""
     layout = image.layout
     start = image.buffer(name).start
+    if layout.described:
+        argument = layout.described[name]
+        return [[start + piece * argument.piece_bytes for piece in range(argument.shared.pieces)]]
     share_bytes = getattr(layout, name)
     blocks = layout.blocks if name in ("input", "output") else 1
     return [
@@ -22,7 +33,7 @@ def share_addresses(image: Image, name: str) -> list[list[int]]:
 def gaps_around_buffers(image: Image) -> list[range]:
     """The addresses before, between and after the buffers, which no code may touch."""
     symbols = image.parsed.symbols
-    buffers = sorted((image.buffer(name) for name in BUFFER_NAMES), key=lambda buffer: buffer.start)
+    buffers = sorted(map(image.buffer, buffer_names(image)), key=lambda buffer: buffer.start)
     starts = [symbols["masklab_buffers_start"].start, *(buffer.stop for buffer in buffers)]
     stops = [*(buffer.start for buffer in buffers), symbols["masklab_buffers_end"].start]
     return [range(start, stop) for start, stop in zip(starts, stops, strict=True)]
@@ -35,9 +46,17 @@ def describe_overrun(image: Image, address: int) -> str:
         buffer = image.buffer(name)
         return min(abs(address - buffer.start), abs(address - buffer.stop))
 
-    name = min(BUFFER_NAMES if image.layout.tag else _COMMON_BUFFERS, key=distance)
+    if not (names := buffer_names(image)):
+        return "memory that belongs to the harness"
+    name = min(names, key=distance)
     buffer = image.buffer(name)
     offset = address - buffer.start
+    if image.layout.described:
+        side = "before the start" if offset < 0 else "past the end"
+        cure = "its type and its count" + (
+            "" if isinstance(image.layout.described[name], Random) else ", and its sharing"
+        )
+        return f"{side} of the argument {name} (byte {offset:,} of {len(buffer):,}; check {cure})"
     if offset < 0:
         return f"before the start of the {name} buffer"
     cure = f"see `{name}_bytes=` and `shares=`"

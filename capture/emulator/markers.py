@@ -1,11 +1,13 @@
 """An image as the engine loads it: its code, the markers in it, and the guards around its buffers."""
 
+from collections.abc import Iterator, Sequence
 from enum import IntFlag
 from functools import lru_cache
 from typing import NamedTuple
 
 from ...firmware import Image
-from .._engine import MARK_PUBLIC, MARK_ROUND
+from ...firmware.call_shim import RETURNED
+from .._engine import MARK_FUNCTION, MARK_PUBLIC, MARK_ROUND
 from ..inputs.calls import Operation
 from .buffers import gaps_around_buffers
 from .program import Program
@@ -21,6 +23,7 @@ class CodeMarker(IntFlag):
     OPERATION = 16
     RETURN = 32
     PUBLIC = MARK_PUBLIC  # no window: the instruction's result is no secret
+    FUNCTION = MARK_FUNCTION  # the window is open until this call returns
 
 
 class WindowMarks(NamedTuple):
@@ -42,27 +45,48 @@ _MARK_SYMBOLS = {
 }
 
 
-def load_program(image: Image, rules: str | None = None) -> Program:
-    """The image's flash, decoded under those operand rules. Recent programs are cached."""
-    return _load_program(image, rules or image.platform.processor.default_rules)
+def load_program(image: Image, rules: str | None = None, functions: tuple[str, ...] = ()) -> Program:
+    """The image's flash, decoded under those operand rules. Calls of `functions` are marked.
+
+    Recent programs are cached.
+    """
+    return _load_program(image, rules or image.platform.processor.default_rules, functions)
 
 
 @lru_cache(maxsize=16)
-def _load_program(image: Image, rules: str) -> Program:
+def _load_program(image: Image, rules: str, functions: tuple[str, ...]) -> Program:
     region = image.platform.flash
     flash = image.flash.ljust(len(region), b"\xff")
     return Program(
         region.start,
         flash,
-        marks_of(image),
+        marks_of(image, functions),
         locate=image.parsed.locate,
         processor=image.platform.processor,
         rules=rules,
     )
 
 
-def marks_of(image: Image) -> dict[int, int]:
-    """The bits of `CodeMarker` at each address that has any."""
+def _routine_marks(image: Image, functions: Sequence[str]) -> Iterator[tuple[int, CodeMarker]]:
+    """The marks that come from symbols, and not from the source."""
+    elf = image.parsed
+    for name, mark in _MARK_SYMBOLS.items():
+        if name in elf.symbols and not (image.function and mark != CodeMarker.RETURN):
+            yield elf.symbols[name].start, mark
+    if image.function:
+        # The calls of `setup` may reach the measured function too, so the window then opens at its own call.
+        opening = (
+            elf.symbols["masklab_function_called"].start if image.function.setup else image.measured_address
+        )
+        yield opening, CodeMarker.OPERATION
+        yield elf.symbols[RETURNED].start, CodeMarker.RETURN
+    for name in functions:
+        for entry in elf.entries_of(name):
+            yield entry, CodeMarker.FUNCTION
+
+
+def marks_of(image: Image, functions: Sequence[str] = ()) -> dict[int, int]:
+    """The bits of `CodeMarker` at each address that has any. `functions` are those of the window."""
     elf = image.parsed
     marks: dict[int, int] = {}
     for address, kind in elf.marks:
@@ -71,10 +95,8 @@ def marks_of(image: Image) -> dict[int, int]:
         if mark in (CodeMarker.BEGIN, CodeMarker.END):  # of both at one address, the last decides
             earlier &= ~(CodeMarker.BEGIN | CodeMarker.END).value
         marks[address] = earlier | mark.value
-    for name, mark in _MARK_SYMBOLS.items():
-        if name in elf.symbols:
-            address = elf.symbols[name].start & ~1
-            marks[address] = marks.get(address, 0) | mark.value
+    for address, mark in _routine_marks(image, functions):
+        marks[address & ~1] = marks.get(address & ~1, 0) | mark.value
     return marks
 
 
@@ -89,6 +111,8 @@ def guards_of(image: Image) -> list[range]:
 def window_marks(image: Image, operation: Operation) -> WindowMarks:
     """Where an operation's window opens and closes."""
     window = operation.window
+    if window.functions:
+        return WindowMarks(0, CodeMarker.RETURN)
     if window.rounds:
         return WindowMarks(0, CodeMarker.RETURN, *window.rounds)
     if window.span == "all":

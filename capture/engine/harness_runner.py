@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from ...core.arguments import Argument
 from ...core.arrays import Array, Bytes
 from ...core.isa.instruction import LR, SP
+from ...core.shares import Xor
 from ...firmware import Image
 from ..emulator.board import INSTRUCTION_LIMIT, Snapshot
-from ..emulator.buffers import describe_overrun
+from ..emulator.buffers import describe_overrun, share_addresses
 from ..emulator.markers import guards_of, load_program, window_marks
 from ..inputs.calls import Calls, Operation
 from .runner import EngineRunner
@@ -33,7 +35,7 @@ class HarnessRunner(EngineRunner):
         self._window = window_marks(image, operation)
         super().__init__(
             image.platform,
-            load_program(image, rules),
+            load_program(image, rules, operation.window.functions),
             lanes,
             ram=snapshot.ram,
             guard=self._guard(),
@@ -53,16 +55,15 @@ class HarnessRunner(EngineRunner):
 
     def load(self, calls: Calls) -> None:
         """Give each lane its call, as the serial commands and the generator would."""
-        layout = self._image.layout
+        image, masks_off = self._image, self._operation.masks_off
         for name in calls.values:
-            for index, share in enumerate(calls.shares(name)):
-                self.engine.write(self._image.buffer(name).start + index * getattr(layout, name), share)
-        if self._operation.masks_off:
-            self.engine.write(
-                self._image.buffer("random").start, np.zeros((self.lanes, layout.random), np.uint8)
-            )
-        elif layout.random:
-            self.engine.expand(self._image.buffer("random").start, layout.random, calls.seeds)
+            for address, piece in zip(share_addresses(image, name)[0], calls.shares(name), strict=True):
+                self.engine.write(address, piece)
+        if masks_off:
+            self.engine.write(image.random_bytes.start, np.zeros((self.lanes, image.layout.random), np.uint8))
+        elif image.layout.random:
+            self.engine.expand(image.random_bytes.start, image.layout.random, calls.seeds)
+        self.engine.seed(calls.stream_keys, masks_off)
 
     def _start(self, lengths: Array, **recording: Any) -> tuple[int, int, int] | None:
         return self.engine.run(self._registers, self._stop, self._window, lengths, **recording)
@@ -74,11 +75,17 @@ class HarnessRunner(EngineRunner):
         return rows
 
     def outputs(self) -> Bytes:
-        """The output with its shares joined, [lane, byte]."""
+        """The results with their shares joined, back to back, [lane, byte]."""
         layout = self._image.layout
-        count = self._operation.output_bytes(layout)
-        first = self.read("output", count)
-        return first if layout.shares == 1 else first ^ self.read("output", count, layout.output)
+
+        def read_piece(result: Argument, piece: int) -> Bytes:
+            return self.read(result.name, result.piece_bytes, piece * result.piece_bytes)
+
+        if layout.tag:  # an AEAD fills only the start of its buffer
+            count = self._operation.output_bytes(layout)
+            pieces = [self.read("output", count, share * layout.output) for share in range(layout.shares)]
+            return Xor(layout.shares).joined(pieces, pieces[0].dtype, count)
+        return layout.signature.joined_results(read_piece, self.lanes)
 
     def _explain(self, fault: str, where: str, address: int) -> str:
         if fault.startswith("GUARD"):

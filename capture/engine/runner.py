@@ -14,6 +14,7 @@ from .._engine import BEST_PATH, FAULTS, MAX_CHECKS, PATH_WIDTH, Engine, add_noi
 from ..emulator.board import INSTRUCTION_LIMIT
 from ..emulator.chips import CHIPS
 from ..emulator.program import Program
+from ..emulator.random_stream import random_registers
 
 _FAULTS = FAULTS.split()
 #: Noise with a smaller standard deviation always rounds to zero.
@@ -28,11 +29,13 @@ class SampleOrigins:
         addresses: The instruction that ran, [sample].
         rounds: The number of round marks passed, [sample].
         writers: The instruction that wrote the value which each effect replaced, or 0, [sample, effect].
+        leaks: Whether any effect of the model shows in that cycle, [sample].
     """
 
     addresses: Array
     rounds: Array
     writers: Array
+    leaks: Array
 
 
 class EngineRunner(ABC):
@@ -79,6 +82,7 @@ class EngineRunner(ABC):
             ),
             step_limit=step_limit,
             decoder=program.packed,
+            random_registers=random_registers(platform),
         )
 
     @abstractmethod
@@ -96,6 +100,10 @@ class EngineRunner(ABC):
             self.fault = _FAULTS[kind], instruction
             raise MasklabError(self._explain(_FAULTS[kind], self._program.describe(instruction), address))
         return lengths
+
+    def random_words(self) -> Array:
+        """How many words each lane drew from the stream in the last run."""
+        return np.frombuffer(self.engine.drawn(), np.uint32)
 
     def record(self, weights: bytes, cycles: int, by_effect: bool = False) -> tuple[Array, Array]:
         """Run, and return the samples without noise, [cycle or cycle and effect, lane], and the lengths."""
@@ -115,7 +123,8 @@ class EngineRunner(ABC):
         """Run, and return where each of one lane's samples came from."""
         log = np.zeros((cycles, PATH_WIDTH), np.uint32)
         length = self.run(weights=bytes(effects), capacity=cycles, path=log, followed=lane)[lane]
-        return SampleOrigins(addresses=log[:length, 0], rounds=log[:length, 1], writers=log[:length, 2:])
+        log = log[:length]
+        return SampleOrigins(addresses=log[:, 0], rounds=log[:, 1], leaks=log[:, 2], writers=log[:, 3:])
 
     def _explain(self, fault: str, where: str, address: int) -> str:
         """A fault in words. `where` describes the instruction, and `address` is what it accessed."""
@@ -125,11 +134,16 @@ class EngineRunner(ABC):
             )
         if fault == "TOO_MANY_CHECKS":
             return f"the inputs may decide over {MAX_CHECKS:,} branches and addresses, up to {where}"
+        if fault in ("BAD_READ", "BAD_WRITE") and address in CHIPS["stm32f4"].RANDOM_REGISTERS:
+            return (
+                f"the code uses the STM32F4's random generator at {address:#010x}: {where}; "
+                'only `platform="CW308_STM32F4"` and `platform="cortex-m4"` have it, and it is read by the word'
+            )
         if fault in ("BAD_READ", "BAD_WRITE") and (peripheral := self._memory_map.name(address)):
             verb = "reads" if fault == "BAD_READ" else "writes"
             return (
                 f"the code {verb} {peripheral} at {address:#010x}, which masklab does not model inside "
-                f"the measured call: {where}; do without it, and take any masks from the `random` argument"
+                f"the measured call: {where}; do without it, and take any masks from an argument or a named generator"
             )
         problems = {
             "BAD_JUMP": f"jumps to {address:#010x}, which is no code in flash",

@@ -1,6 +1,7 @@
 """What the firmware is asked to do, and the data of each call."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,10 +11,12 @@ from ...core.errors import MasklabError
 from ...firmware import Image
 from ...firmware.image import BufferSizes
 from ...firmware.window import Window
+from .reference import find_wrong_results
 from .seeds import Randomness, random_bytes
 
 #: The firmware expands a seed of this length into the random words of one call.
 SEED_BYTES = 32
+_STREAM_KEY_BYTES = 8
 
 
 @dataclass(frozen=True)
@@ -28,13 +31,17 @@ class Operation:
 
     def widths(self, layout: BufferSizes) -> dict[str, int]:
         """The bytes of each buffer that a call reads."""
+        if layout.described:
+            return {name: argument.value_bytes for name, argument in layout.described.inputs.items()}
         if not layout.tag:
             return {"key": layout.key, "input": layout.input}
         input_bytes = self.message_bytes + (layout.tag if self.decrypt else 0)
         return {"key": layout.key, "input": input_bytes, "nonce": layout.nonce, "ad": self.ad_bytes}
 
     def output_bytes(self, layout: BufferSizes) -> int:
-        """The bytes that a call writes, for each share."""
+        """The bytes that a call writes, with the shares joined. Several results lie back to back."""
+        if layout.described:
+            return sum(result.value_bytes for result in layout.described.results)
         if not layout.tag:
             return layout.output
         return self.message_bytes + (0 if self.decrypt else layout.tag)
@@ -43,9 +50,7 @@ class Operation:
         """Refuse what this firmware cannot do."""
         layout = image.layout
         if self.decrypt and image.variant is None:
-            raise MasklabError(
-                "`decrypt=True` is for built-in ciphers; your own code has only masklab_target"
-            )
+            raise MasklabError("`decrypt=True` is for built-in ciphers; your own code has only one function")
         if self.masks_off and image.external and layout.shares == 1:
             raise MasklabError(f"`masks_off=True` does not apply: any masks in {image.name} are its own")
         if image.external and self.window != image.window:
@@ -70,50 +75,59 @@ class Operation:
 class Calls:
     """The data of some calls. Each array is [call, byte], under the name of the firmware's buffer.
 
-    `values` are the plain values. `masks`, for masked firmware, hold the second share of each.
-    `seeds` feed the firmware's generator of random words.
+    `values` are the plain values. `masks` has those of each shared one, as core.shares describes them.
+    `seeds` feed the firmware's generator of random words, and the simulator's stream.
     """
 
     values: dict[str, Bytes]
     masks: dict[str, Bytes]
     seeds: Bytes
+    layout: BufferSizes
 
     @classmethod
     def split_into_shares(
         cls, values: dict[str, Bytes], layout: BufferSizes, random: Randomness | None
     ) -> "Calls":
         """Draw fresh masks and seeds. With no generator they are all zero."""
-        count = len(values["input"])
+        count = len(next(iter(values.values()), [None]))
+        draw = partial(random_bytes, random) if random else None
+        arguments = layout.signature.inputs
+        masks = {
+            name: arguments[name].shared.draw_masks(value, arguments[name].dtype, draw)
+            for name, value in values.items()
+            if arguments[name].shared.shares > 1
+        }
+        seeds = draw(count, SEED_BYTES) if draw else np.zeros((count, SEED_BYTES), np.uint8)
+        return cls(values, masks, seeds, layout)
 
-        def draw(width: int, source: Randomness | None) -> Bytes:
-            return random_bytes(source, count, width) if source else np.zeros((count, width), np.uint8)
-
-        masks = {}
-        if layout.shares == 2:
-            masks = {name: draw(value.shape[1], random) for name, value in values.items()}
-        seeds = draw(SEED_BYTES, random if layout.random else None)
-        return cls(values, masks, seeds)
+    @property
+    def stream_keys(self) -> Array:
+        """The uint64 from which the simulator starts each call's stream of random words."""
+        return np.ascontiguousarray(self.seeds[:, :_STREAM_KEY_BYTES]).view("<u8")[:, 0]
 
     def __getitem__(self, chosen: slice | Array | list[int]) -> "Calls":
         values = {name: value[chosen] for name, value in self.values.items()}
         masks = {name: mask[chosen] for name, mask in self.masks.items()}
-        return Calls(values, masks, self.seeds[chosen])
+        return Calls(values, masks, self.seeds[chosen], self.layout)
 
     def first_repeated(self, count: int) -> "Calls":
         """`count` copies of the first call."""
         return self[np.zeros(count, int)]
 
     def shares(self, name: str) -> list[Bytes]:
-        """The shares of one buffer, whose XOR is its value."""
-        value = self.values[name]
-        mask = self.masks.get(name)
-        return [np.ascontiguousarray(value)] if mask is None else [value ^ mask, mask]
+        """The pieces of one buffer, as they lie in memory. Unless it is interleaved, each is a share."""
+        if name not in self.masks:
+            return [np.ascontiguousarray(self.values[name])]
+        argument = self.layout.signature.inputs[name]
+        return argument.shared.to_pieces(self.values[name], self.masks[name], argument.dtype)
 
 
 def find_wrong_outputs(
     image: Image, operation: Operation, values: dict[str, Bytes], outputs: Bytes
 ) -> dict[int, str]:
-    """A message for each call whose output is not the reference cipher's, if the firmware claims one."""
+    """A message for each call whose output is not the reference's, if the firmware has one."""
+    if image.function:
+        return find_wrong_results(image.function, values, outputs)
     cipher = image.reference
     if cipher is None:
         return {}

@@ -1,11 +1,6 @@
-"""Input plans: which key and input each trace gets, and to which class it belongs.
+"""The input plans of a cipher: which key and input each trace gets, and to which class it belongs."""
 
-Any block of traces can be drawn alone, and depends only on the seed and its place.
-"""
-
-import hashlib
 import threading
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -16,6 +11,7 @@ from ...core.errors import MasklabError
 from ...firmware import Image
 from .._engine import aes_chain
 from .calls import Operation
+from .plan_base import Block, InputPlan, constant, repeated
 from .seeds import Stream, generator, random_bytes
 
 PLANS = ("random", "fixed-vs-random", "semi-fixed", "fixed-vs-random-key")
@@ -34,11 +30,6 @@ _RANDOM_INPUT_CHAIN = 0x00
 _KEY_TEST_INPUT_CHAINS = (0xAA, 0xCC)
 _RANDOM_KEY_CHAIN = 0x53
 _AES_BLOCK_BYTES = 16
-
-
-def constant(start: bytes, label: str, length: int) -> bytes:
-    """`start`, cut to `length` or continued with SHAKE-128 of a label."""
-    return (start + hashlib.shake_128(f"masklab {label}".encode()).digest(length))[:length]
 
 
 class _Chain:
@@ -73,15 +64,7 @@ class _Chain:
 _chain = lru_cache(maxsize=None)(_Chain)
 
 
-@dataclass(frozen=True)
-class Block:
-    """Some traces of a plan: each buffer's plain values, and the classes if the plan has any."""
-
-    values: dict[str, Bytes]
-    groups: Bytes | None
-
-
-class Plan:
+class Plan(InputPlan):
     """One plan for one firmware and operation.
 
     `fixed` is the fixed class's input, middle state or key. By default it is the `choice`-th of three
@@ -100,12 +83,11 @@ class Plan:
         fixed: bytes | None = None,
         choice: int = 0,
     ) -> None:
-        self.name = name
-        self.seed = seed
-        self.vary = vary
+        super().__init__(name, seed, vary)
         self._cipher: Cipher | None = image.reference
         self._decrypt = operation.decrypt
         self._buffer = VARIED[vary or "message"]
+        self.varied = ("key" if name == "fixed-vs-random-key" else self._buffer,)
         layout = image.layout
         self._widths = {"key": layout.key, "input": layout.input}
         if layout.tag:
@@ -127,14 +109,9 @@ class Plan:
         self._earlier_random: dict[int, list[int]] = {}
 
     @property
-    def varied(self) -> str:
-        """The buffer in which the classes differ."""
-        return "key" if self.name == "fixed-vs-random-key" else self._buffer
-
-    @property
     def fixed_bytes(self) -> int:
         """The length of the fixed value."""
-        return self._widths[self.varied]
+        return self._widths[self.varied[0]]
 
     def _check_plan_varies_window(self, operation: Operation) -> None:
         window = operation.window
@@ -176,11 +153,6 @@ class Plan:
         choices = (constant(standard, "fixed 1", length), bytes(length), constant(b"", "fixed 3", length))
         return choices[choice]
 
-    def _classes(self, block: int, count: int, warm_up: bool) -> Bytes:
-        """For each trace of a block, 0 if it is in the fixed class and 1 if it is in the random one."""
-        random = generator(self.seed, Stream.CLASSES, block, warm_up)
-        return np.asarray(random_bytes(random, count, 1)[:, 0] & 1, np.uint8)
-
     def _before(self, block: int, count: int) -> tuple[int, int]:
         """How many traces of each class come before a block."""
         totals = self._earlier_random.get(count, [0])
@@ -193,7 +165,6 @@ class Plan:
         return block * count - totals[block], totals[block]
 
     def draw(self, block: int, count: int, warm_up: bool = False) -> Block:
-        """Block number `block` of `count` traces. Warm-up calls follow the plan but are never recorded."""
         random = generator(self.seed, Stream.DATA, block, warm_up)
         values = self.usual_values(random, count)
         groups = None if self.name == "random" else self._classes(block, count, warm_up)
@@ -206,15 +177,19 @@ class Plan:
             if self.name == "semi-fixed":
                 values[self._buffer][rows[0]] = self._semi_fixed(block * count + rows[0])
             else:
-                values[self.varied][rows[0]] = _repeated(self.fixed, 1)
+                values[self.varied[0]][rows[0]] = repeated(self.fixed, 1)
         return Block(self.sealed(values), groups)
 
     def usual_values(self, random: np.random.PCG64, count: int) -> dict[str, Bytes]:
-        """Values of no class: the plan's key, a random input, and constants for an AEAD's other buffers."""
-        values = {name: _repeated(constant(b"", name, width), count) for name, width in self._widths.items()}
-        values["key"] = _repeated(self.key, count)
+        """The plan's key, a random input, and constants for an AEAD's other buffers."""
+        values = {name: repeated(constant(b"", name, width), count) for name, width in self._widths.items()}
+        values["key"] = repeated(self.key, count)
         values[self._buffer] = random_bytes(random, count, self._widths[self._buffer])
         return values
+
+    def pair_values(self, number: int, call: int, is_opposite: bool) -> dict[str, Bytes]:
+        values = random_bytes(generator(self.seed, Stream.PAIRS, number, call), 2, self.fixed_bytes)
+        return {self.varied[0]: np.stack([values[0], ~values[0]]) if is_opposite else values}
 
     def sealed(self, values: dict[str, Bytes]) -> dict[str, Bytes]:
         """An AEAD that decrypts gets each message with its right tag, so that the verdict tells no class."""
@@ -240,13 +215,8 @@ class Plan:
         """Inputs whose middle state is fixed but for its last quarter, which counts the traces."""
         assert self._cipher is not None
         cipher = self._cipher.primitive
-        state = _repeated(self.fixed, len(rows))
+        state = repeated(self.fixed, len(rows))
         counter_bytes = cipher.block_bytes // 4
         state[:, -counter_bytes:] = rows.astype(">u8")[:, None].view(np.uint8)[:, -counter_bytes:]
         blocks = cipher.decrypt(self.key, state, rounds=cipher.rounds // 2)
         return cipher.encrypt(self.key, blocks) if self._decrypt and cipher is self._cipher else blocks
-
-
-def _repeated(value: bytes, count: int) -> Bytes:
-    """`count` copies of a value, [copy, byte], which may be changed."""
-    return np.frombuffer(bytearray(value * count), np.uint8).reshape(count, len(value))

@@ -10,7 +10,7 @@ from ...core.integers import ceil_div
 from ...core.traces.source import Batch
 from ...firmware import Image
 from .calls import Calls, Operation
-from .plans import Plan
+from .plan_base import InputPlan
 from .seeds import Randomness, Stream, generator, random_keys
 
 #: Data is drawn for this many traces at a time, so that a seed gives the same however they are captured.
@@ -36,6 +36,9 @@ class Rows:
     def batch(self, start: int, traces: Array, lengths: Array, outputs: Bytes) -> Batch:
         """Join this data with what was measured, as the traces from number `start`."""
         values = self.calls.values
+        if self.calls.layout.described:
+            columns = self.calls.layout.described.columns(values, outputs)
+            return Batch(start, traces, lengths=lengths, groups=self.groups, arguments=columns)
         return Batch(
             start,
             traces,
@@ -58,11 +61,11 @@ class Schedule:
 
     image: Image
     operation: Operation
-    plan: Plan
+    plan: InputPlan
     secret_masks: bool = False
 
     def draw(self, index: int, count: int = DRAWN_ROWS, warm_up: bool = False) -> Rows:
-        """The data of block number `index`, which has `count` traces. See `Plan.draw`."""
+        """The data of block number `index`, which has `count` traces. See `InputPlan.draw`."""
         seed = self.plan.seed
         drawn = self.plan.draw(index, count, warm_up)
         masks = self.masks(generator(seed, Stream.MASKS, index, warm_up))
@@ -99,13 +102,16 @@ class Schedule:
                 "ad_bytes": operation.ad_bytes,
                 "message_bytes": operation.message_bytes,
             }
+        described = {}
+        if signature := self.image.layout.described:
+            settings["vary"] = plan.vary
+            described["arguments"] = signature.roles
         return {
             "cipher": self.image.cipher,
-            "plan": plan.name,
-            "fixed": None if plan.name == "random" else plan.fixed.hex(),
-            "seed": plan.seed,
+            **plan.describe(),
             "window": str(operation.window),
             "masks_off": operation.masks_off,
             "operation": settings,
             "firmware": self.image.describe(),
+            **described,
         }

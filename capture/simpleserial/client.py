@@ -5,7 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
+from ...core.arguments import Argument
+from ...core.arrays import Bytes
 from ...core.errors import MasklabError
+from ...core.shares import Xor
 from ...firmware import Image
 from ...firmware.image import HASH_BYTES, BufferSizes, Command, ExternalCommands
 from ...firmware.platforms import DEFAULT_PROTOCOL, PROTOCOLS
@@ -15,6 +20,7 @@ from .framing import FRAMINGS, Line, LinkError
 
 #: The number by which the harness's write command names each buffer.
 _BUFFER_NUMBERS = {"key": 0, "input": 1, "nonce": 2, "ad": 3}
+_OFFSET_BYTES = 4
 _SUCCESS = 0
 TAG_REJECTED = 0x12
 #: The info command's answer has a byte of flags at 1, the build's hash from 2, and then the title.
@@ -30,6 +36,7 @@ _STATUS = {
     5: "broken frame",
     0x10: "no seed for the masks",
     0x11: "bad argument",
+    0x13: "the call drew more random words than a board's pool holds; measure less code, or use the simulator",
 }
 
 
@@ -92,11 +99,9 @@ class Client(ABC):
 
 
 def _join(shares: list[bytes]) -> bytes:
-    """The XOR of the shares."""
-    value = 0
-    for share in shares:
-        value ^= int.from_bytes(share, "big")
-    return value.to_bytes(len(shares[0]), "big")
+    """The value of Boolean shares."""
+    pieces = [np.frombuffer(share, np.uint8)[None] for share in shares]
+    return Xor(len(shares)).joined(pieces, np.dtype(np.uint8), len(shares[0])).tobytes()
 
 
 class HarnessClient(Client):
@@ -129,7 +134,7 @@ class HarnessClient(Client):
             self._ask(Command(ord("W"), buffer), piece, 0)
 
     def send(self, calls: Calls) -> None:
-        """The two shares never share a frame, whose CRC would join them."""
+        """Two shares never share a frame, whose CRC would join them."""
         for name in calls.values:
             for index, share in enumerate(calls.shares(name)):
                 self._write(_BUFFER_NUMBERS[name], index * getattr(self._layout, name), share[0].tobytes())
@@ -150,6 +155,46 @@ class HarnessClient(Client):
 
     def receive(self, count: int) -> bytes:
         return _join([self._read(share * self._layout.output, count) for share in range(self._layout.shares)])
+
+
+class UsersCodeClient(HarnessClient):
+    """The client of the harness around a user's code, whose buffers may be many and large."""
+
+    def __init__(self, line: Line, image: Image, protocol: str) -> None:
+        super().__init__(line, image.layout, protocol)
+        self._image = image
+
+    def _offset(self, argument: Argument, piece: int) -> int:
+        """Where a piece of an argument lies among the buffers."""
+        start = self._image.buffer(argument.name).start + piece * argument.piece_bytes
+        return start - self._image.parsed.symbols["masklab_buffers_start"].start
+
+    def send(self, calls: Calls) -> None:
+        size = self.framing.piece - _OFFSET_BYTES
+        for name in calls.values:
+            for number, piece in enumerate(calls[:1].shares(name)):
+                start, data = self._offset(self._layout.signature[name], number), piece.tobytes()
+                for at in range(0, len(data), size):
+                    self.command("P", struct.pack("<I", start + at) + data[at : at + size])
+        if self._layout.random or self._image.function:
+            self.command("S", calls.seeds[0].tobytes())
+
+    def _get(self, result: Argument, piece: int) -> Bytes:
+        start, data = self._offset(result, piece), b""
+        for at in range(0, result.piece_bytes, self.framing.piece):
+            size = min(self.framing.piece, result.piece_bytes - at)
+            data += self.command("G", struct.pack("<IB", start + at, size), size)
+        return np.frombuffer(data, np.uint8)[None]
+
+    def receive(self, count: int) -> bytes:
+        return self._layout.signature.joined_results(self._get, calls=1).tobytes()[:count]
+
+
+def harness_client(line: Line, image: Image, protocol: str) -> HarnessClient:
+    """The client for firmware that masklab built."""
+    if image.variant is None and not image.layout.tag:
+        return UsersCodeClient(line, image, protocol)
+    return HarnessClient(line, image.layout, protocol)
 
 
 class ExternalClient(Client):
@@ -203,7 +248,7 @@ def connect(line: Line, image: Image) -> Client:
         if image.external:
             client = ExternalClient(line, image.layout, protocol, image.external)
         else:
-            client = HarnessClient(line, image.layout, protocol)
+            client = harness_client(line, image, protocol)
         try:
             line.restart(baud_rate(image, protocol))
             client.ping()

@@ -12,12 +12,15 @@ from .._engine import LANE_STEP
 from ..bench import BenchDevice, RunResult
 from ..emulator.aarch64_calls import Aarch64Emulator, fill_blocks
 from ..emulator.board import Board, Snapshot
+from ..emulator.random_stream import PORT_VARIABLE, RandomStream
 from ..engine.harness_runner import HarnessRunner
 from ..engine.serial_session import SerialSession, boot
 from ..inputs.calls import Calls, Operation, check_outputs
-from ..simpleserial.client import HarnessClient
+from ..simpleserial.client import HarnessClient, harness_client
 from ..symbolic.coverage import Coverage, cover
 from ..symbolic.harness import device_of
+
+_SHOWN_BYTES = 64
 
 
 class SimulatedDevice(BenchDevice):
@@ -60,12 +63,15 @@ class SimulatedDevice(BenchDevice):
 
     def boot(self, seed: int = 0) -> Board:
         """A fresh board that has started the image. `seed` is for the chip's random generator."""
-        return boot(self.image, seed)
+        board = boot(self.image, seed)
+        if variable := self.image.parsed.symbols.get(PORT_VARIABLE):
+            board.open_random_port(variable.start)
+        return board
 
     def client(self, board: Board) -> HarnessClient:
         """The host's end of the serial line to masklab's own harness."""
         assert self.image.protocol
-        return HarnessClient(board, self.image.layout, self.image.protocol)
+        return harness_client(board, self.image, self.image.protocol)
 
     def snapshot(self, operation: Operation) -> Snapshot:
         """The state in which a fresh board begins its first call, but for the data."""
@@ -104,6 +110,7 @@ class SimulatedDevice(BenchDevice):
         board = self.boot()
         client = self.client(board)
         client.send(calls)
+        board.chip.random_word = RandomStream(int(calls.stream_keys[0]), operation.masks_off).next_word
         accepted = client.execute(operation)
         output = client.receive(operation.output_bytes(self.image.layout))
         if not board.chip.trigger_pulses:
@@ -113,8 +120,9 @@ class SimulatedDevice(BenchDevice):
         outputs: Array = runner.outputs()[:1]
         if output != outputs.tobytes():
             raise MasklabError(
-                f"the board gave {output.hex()} but the lock-step engine {outputs.tobytes().hex()}; "
+                f"the board gave {output[:_SHOWN_BYTES].hex()} "
+                f"but the lock-step engine {outputs[0, :_SHOWN_BYTES].tobytes().hex()}; "
                 "does the code read memory that it never wrote?"
             )
         check_outputs(self.image, operation, calls[:1].values, outputs)
-        return RunResult(output if accepted else None, cycles)
+        return RunResult(output if accepted else None, cycles, random_words=int(runner.random_words()[0]))

@@ -3,7 +3,9 @@
 import json
 import math
 import os
+import re
 from bisect import bisect_right
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,7 +42,14 @@ def _read_json(path: Path) -> dict[str, Any]:
 
 
 def _check_types(meta: dict[str, Any], place: object) -> dict[str, Any]:
-    for name, kind in {"cipher": str, "plan": str, "operation": dict, "bench": dict, "notes": list}.items():
+    for name, kind in {
+        "cipher": str,
+        "plan": str,
+        "operation": dict,
+        "bench": dict,
+        "notes": list,
+        "arguments": dict,
+    }.items():
         if meta.get(name) is not None and not isinstance(meta[name], kind):
             raise MasklabError(f"{place} is damaged: {name!r} has the wrong type")
     return meta
@@ -68,6 +77,14 @@ def read_meta(folder: Path) -> dict[str, Any]:
             f"{folder} has format {meta['format']}, but this masklab reads format {FORMAT}; upgrade"
         )
     return _check_types(meta, path)
+
+
+def argument_columns(meta: Mapping[str, Any], place: object) -> list[str]:
+    """The names of the columns that hold a described function's arguments and results."""
+    names = list(meta.get("arguments") or {})
+    if any(not re.fullmatch(r"\w+", name, re.ASCII) or name in ("traces", *COLUMNS) for name in names):
+        raise MasklabError(f"{place} is damaged: an argument has a name that none can have")
+    return names
 
 
 class _Origins(NamedTuple):
@@ -101,6 +118,7 @@ class TraceSet(StoredTraces):
             raise MasklabError(f"{given} holds no traces")
         paths = {column: given / f"{column}.npy" for column in ("traces", *COLUMNS)}
         paths = {column: path for column, path in paths.items() if column == "traces" or path.exists()}
+        paths |= {name: given / f"{name}.npy" for name in argument_columns(meta, given)}
         tables = {column: NpyFile(path) for column, path in paths.items()}
         super().__init__(tables, {column: str(path) for column, path in paths.items()}, meta, meta["count"])
 
@@ -134,8 +152,14 @@ class TraceSet(StoredTraces):
         content = _read_json(path)
         try:
             listing = [
-                CodeLocation(int(address), str(text), file and str(file), line and int(line))
-                for address, text, file, line in content["instructions"]
+                CodeLocation(
+                    int(address),
+                    str(text),
+                    file and str(file),
+                    line and int(line),
+                    tuple((str(name), int(number)) for name, number in call_sites),
+                )
+                for address, text, file, line, *call_sites in content["instructions"]
             ]
             rounds = [(int(sample), int(number)) for sample, number in content["rounds"]]
             return _Origins(
@@ -171,7 +195,7 @@ def describe_origins(source: TraceSource) -> dict[str, Any] | None:
     if not samples:
         return None
     divergences = [listing.setdefault(instruction, len(listing)) for instruction in source.divergences()]
-    rows = [(entry.address, entry.text, entry.file, entry.line) for entry in listing]
+    rows = [(entry.address, entry.text, entry.file, entry.line, *entry.call_sites) for entry in listing]
     return {
         "instructions": rows,
         "samples": samples,

@@ -36,6 +36,7 @@ class Batch:
         groups: The class of each trace: 0 for fixed and 1 for random.
         nonces: An AEAD's nonces, [trace, byte].
         ad: An AEAD's associated data, [trace, byte].
+        arguments: A described function's arguments and results by name, in their own types, [trace, element].
     """
 
     start: int
@@ -47,17 +48,26 @@ class Batch:
     groups: Bytes | None = None
     nonces: Bytes | None = None
     ad: Bytes | None = None
+    arguments: Mapping[str, Array] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, start: int, traces: Array, columns: Mapping[str, Array]) -> Batch:
+        """A batch with those accompanying arrays. Any that has no standard name is an argument."""
+        standard = {name: array for name, array in columns.items() if name in COLUMNS}
+        arguments = {name: array for name, array in columns.items() if name not in COLUMNS}
+        return cls(start, traces, **standard, arguments=arguments)
 
     def __len__(self) -> int:
         return len(self.traces)
 
     def select(self, rows: slice | Array) -> Batch:
         """The traces that a slice, a mask or an array of indexes picks. `start` stays as it is."""
-        return Batch(self.start, self.traces[rows], **{name: a[rows] for name, a in self.columns().items()})
+        return Batch.of(self.start, self.traces[rows], {name: a[rows] for name, a in self.columns().items()})
 
     def columns(self) -> dict[str, Array]:
         """The accompanying arrays that are present, by name."""
-        return {name: array for name in COLUMNS if (array := getattr(self, name)) is not None}
+        standard = {name: array for name in COLUMNS if (array := getattr(self, name)) is not None}
+        return {**standard, **self.arguments}
 
 
 @dataclass(frozen=True)
@@ -167,8 +177,8 @@ class TraceSource(ABC):
         parts = list(self.batches(start, stop))
         if not parts:
             raise MasklabError("there are no traces in that range of rows")
-        columns = {name: np.concatenate([getattr(p, name) for p in parts]) for name in parts[0].columns()}
-        return Batch(start, np.concatenate([part.traces for part in parts]), **columns)
+        columns = {name: np.concatenate([p.columns()[name] for p in parts]) for name in parts[0].columns()}
+        return Batch.of(start, np.concatenate([part.traces for part in parts]), columns)
 
     def explain(self, sample: int) -> Origin | None:
         """The instruction behind a sample, where that is known."""

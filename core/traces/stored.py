@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import MasklabError
-from .source import BATCH_BYTES, Batch, TraceSource, require_finite
+from .source import BATCH_BYTES, COLUMNS, Batch, TraceSource, require_finite
 
 MAX_SAMPLES = 2_000_000
 MAX_COLUMN_BYTES = 65_536
@@ -190,13 +190,15 @@ class StoredTraces(TraceSource):
                 traces = traces.astype(traces.dtype.newbyteorder("="), "C", copy=span > step)
                 require_finite(traces, first, self.names["traces"])
                 columns = {column: self.column(column, rows) for column in self.tables if column != "traces"}
-                yield Batch(first, traces, **columns)
+                yield Batch.of(first, traces, columns)
             start = end
             del block
 
     def column(self, column: str, rows: slice) -> Array:
         """Some rows of an accompanying table, in the type that a `Batch` holds."""
         values = self.tables[column][rows]
+        if column not in COLUMNS:  # an argument, which keeps its type
+            return np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
         highest, dtype = _NUMBER_COLUMNS.get(column, (255, np.uint8))
         if values.dtype == np.int8 and highest == 255:  # bytes, as Java keeps them
             values = values.view(np.uint8)

@@ -1,8 +1,10 @@
 """What every chip has: registers, timers, and the host's ends of the serial line and the trigger."""
 
+import random
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import ClassVar
 
 from .memory_maps import BIT_BAND, MemoryMap, banded_bit
@@ -45,6 +47,8 @@ class Chip(ABC):
     IS_SOFT: ClassVar[bool] = False
     #: What the HAL's trigger functions store to.
     TRIGGER_REGISTERS: ClassVar[tuple[int, int, int]]
+    #: The data, status and control registers of its random generator, if it has one.
+    RANDOM_REGISTERS: ClassVar[tuple[int, ...]] = ()
     _RESET_VALUES: ClassVar[Mapping[int, int]]
     _UART: ClassVar[str]
     #: The UART's registers, and the status when a byte can be sent and when one has come.
@@ -60,6 +64,8 @@ class Chip(ABC):
         self.to_target: deque[int] = deque()
         self.to_host = bytearray()
         self.trigger_pulses = 0
+        #: Gives the next word of its random generator.
+        self.random_word: Callable[[], int] = partial(random.Random(seed).getrandbits, 32)
         self.reset()
 
     def reset(self) -> None:

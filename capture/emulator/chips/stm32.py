@@ -1,6 +1,5 @@
 """The clocks, GPIO ports and USART1 of the STM32F030, F303 and F405, and the F405's random generator."""
 
-import random
 from abc import abstractmethod
 from typing import ClassVar
 
@@ -238,10 +237,7 @@ class Stm32f4(_Stm32):
     _FORMAT = (1 << 12) | (1 << 10)
     _BUS_PRESCALER = 13
     TRIGGER_REGISTERS = (_GPIOA + _BSRR, 0, 0)
-
-    def __init__(self, clock_hz: int, baud: int, seed: int = 0) -> None:
-        super().__init__(clock_hz, baud, seed)
-        self._random = random.Random(seed)
+    RANDOM_REGISTERS = (_RNG_DR, _RNG_SR, _RNG_CR)
 
     def _oscillator_hz(self) -> float:
         """Inside the PLL, before its two dividers."""
@@ -263,4 +259,4 @@ class Stm32f4(_Stm32):
         hz = self._oscillator_hz() / divider if self.get(self._RCC_CR) & _PLLRDY and divider > 1 else 0
         if hz < self._core_hz() / 16:
             return _RNG_CLOCK_ERROR if address == self._RNG_SR else 0
-        return _RNG_READY if address == self._RNG_SR else self._random.getrandbits(32)
+        return _RNG_READY if address == self._RNG_SR else self.random_word()

@@ -214,7 +214,7 @@ def gaps(device: BenchDevice, schedule: Schedule, diverged: Sequence[int]) -> li
 
 def gaps_when_stored(device: BenchDevice, schedule: Schedule, calls: int) -> list[str]:
     """The same for a stored set: it has no follow-ups, and comes from so many calls in a row."""
-    if schedule.plan.name == "random" or (coverage := device.coverage(schedule.operation)) is None:
+    if not schedule.plan.has_classes or (coverage := device.coverage(schedule.operation)) is None:
         return []
     usual = [scenario for scenario in coverage.scenarios if scenario.calls <= calls and scenario.is_usual]
     return [

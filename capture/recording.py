@@ -19,7 +19,7 @@ from ..firmware.cache import cache_folder
 from .bench import Bench
 from .inputs.calls import Operation
 from .inputs.function_plan import FUNCTION_PLANS, FunctionPlan
-from .inputs.plan_base import InputPlan
+from .inputs.plan_base import WITHOUT_CLASSES, InputPlan
 from .inputs.plans import PLANS, VARIED, Plan
 from .inputs.schedule import Schedule
 from .inputs.seeds import choose_seed, seed_of_run
@@ -73,6 +73,10 @@ def _require_bench(bench: object) -> None:
         )
 
 
+def _plan_name(name: str, image: Image) -> str:
+    return choose(name, FUNCTION_PLANS if image.function else PLANS, "plan")
+
+
 def _plan(
     name: str,
     image: Image,
@@ -87,9 +91,9 @@ def _plan(
 ) -> InputPlan:
     """A plan from a user's arguments, which it parses and checks."""
     signature = image.layout.described
-    name = choose(name, FUNCTION_PLANS if signature else PLANS, "plan")
-    if name == "random" and fixed is not None:
-        raise MasklabError("the plan random has no fixed class; drop `fixed=` or choose another plan")
+    name = _plan_name(name, image)
+    if name in WITHOUT_CLASSES and fixed is not None:
+        raise MasklabError(f"the plan {name} has no fixed class; drop `fixed=` or choose another plan")
     fixed = None if fixed is None else parse_hex(fixed, "the fixed value")
     if signature:
         if key is not None:
@@ -137,11 +141,12 @@ def record(
         bench: A `Simulator` or a `ChipWhisperer`.
         n: The number of traces, such as `100_000` or `"100k"`.
         plan: How inputs are chosen: `random`, `fixed-vs-random`, `semi-fixed` or `fixed-vs-random-key`.
+            A described function has the first two, and `random-secrets`, which holds its public arguments.
         key: The key. By default `random` draws one from the seed, and the other plans use a constant.
         fixed: The fixed class's input, or its key under `fixed-vs-random-key`, or its middle state under
-            `semi-fixed`. For a described function it is the bytes of the varied secrets. By default it is a constant.
-        arguments: For a described function, values by name, as for `Bench.call`. Under `random` those arguments
-            are constant. Under `fixed-vs-random` they are the public values, and the fixed class's secrets.
+            `semi-fixed`, or the bytes of a described function's varied secrets. By default it is a constant.
+        arguments: For a described function, values by name, as for `Bench.call`. They are constant or, if
+            the classes differ in them, the fixed class's.
         window: The part of the work that is recorded: `cipher`, `key-schedule`, `all`, `rounds:A-B` or
             `function:NAME`. By default it is the window that the image was built with.
         decrypt: Whether to decrypt.
@@ -316,9 +321,11 @@ def campaign(
     )
     operation = options.operation_for(image)
     vary = options.vary_for(image)
-    names = _default_plans(image, operation) if plan is None else [choose(plan, PLANS, "plan")]
-    if names == ["random"]:
-        raise MasklabError("TVLA compares two classes, and the plan random has none; use fixed-vs-random")
+    names = _default_plans(image, operation) if plan is None else [_plan_name(plan, image)]
+    if names[0] in WITHOUT_CLASSES:
+        raise MasklabError(
+            f"TVLA compares two classes, and the plan {names[0]} has none; use fixed-vs-random"
+        )
 
     given: list[bytes | str | None] = [fixed] if isinstance(fixed, bytes | str) else list(fixed)
     default_values = 1 if bench.device.is_physical else _FIXED_VALUES

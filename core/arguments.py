@@ -136,7 +136,8 @@ class Argument:
         """Whole numbers as values. They wrap round as the sharing or the type does. `what` gave them."""
         array = np.asarray(numbers)
         if array.dtype == object and all(isinstance(number, int) for number in array.flat):
-            array = (array % (1 << 64)).astype(np.uint64)
+            modulus = self.shared.modulus_for(self.dtype) if isinstance(self.shared, Add) else 1 << 64
+            array = (array % modulus).astype(np.uint64)
         if array.dtype.kind not in "biu" or array.size != calls * self.length or array.shape[:1] != (calls,):
             raise MasklabError(
                 f"{what} must give whole numbers for {self.name}, in the shape {(calls, self.length)}, "
@@ -386,7 +387,7 @@ class Signature:
 
     @property
     def roles(self) -> dict[str, str]:
-        """For each column of a trace set, whether it is `secret`, `public`, an `output` or a `public output`."""
+        """What each column of a trace set is: `secret`, `public`, `output` or `public output`."""
         roles = {name: "secret" if name in self.secrets else "public" for name in self.inputs}
         for result in self.results:
             roles[self.result_column(result)] = "public output" if result in self.public_results else "output"

@@ -137,13 +137,13 @@ class EngineRunner(ABC):
         if fault in ("BAD_READ", "BAD_WRITE") and address in CHIPS["stm32f4"].RANDOM_REGISTERS:
             return (
                 f"the code uses the STM32F4's random generator at {address:#010x}: {where}; "
-                'only `platform="CW308_STM32F4"` and `platform="cortex-m4"` have it, and it is read by the word'
+                'only `platform="CW308_STM32F4"` and `platform="cortex-m4"` have it'
             )
         if fault in ("BAD_READ", "BAD_WRITE") and (peripheral := self._memory_map.name(address)):
             verb = "reads" if fault == "BAD_READ" else "writes"
             return (
                 f"the code {verb} {peripheral} at {address:#010x}, which masklab does not model inside "
-                f"the measured call: {where}; do without it, and take any masks from an argument or a named generator"
+                f"the measured call: {where}; take any masks from an argument or a named generator"
             )
         problems = {
             "BAD_JUMP": f"jumps to {address:#010x}, which is no code in flash",

@@ -13,6 +13,8 @@ from ...firmware.platforms import PLATFORMS
 from ...firmware.window import Window
 from ..bench import Bench
 from ..inputs.calls import Operation
+from ..inputs.function_plan import FunctionPlan
+from ..inputs.plan_base import InputPlan
 from ..inputs.plans import Plan
 from ..inputs.schedule import Schedule
 from ..simpleserial.client import Client, HarnessClient, connect
@@ -119,7 +121,13 @@ class ChipWhisperer(Bench):
                 "captures; make the firmware reply with less"
             )
         operation = Operation(Window())
-        plan = Plan("fixed-vs-random", image, operation, seed=0, vary="nonce" if image.layout.tag else None)
+        plan: InputPlan
+        if image.function:
+            plan = FunctionPlan("random", image.function.signature, seed=0)
+        else:
+            plan = Plan(
+                "fixed-vs-random", image, operation, seed=0, vary="nonce" if image.layout.tag else None
+            )
         self.device.call(operation, Schedule(image, operation, plan, secret_masks=True).draw(0, 1).calls)
 
     def trace_source(
@@ -134,6 +142,11 @@ def _disconnect(handle: Any) -> None:
 
 
 def _require_board(image: Image) -> None:
+    if image.linked:
+        raise MasklabError(
+            f"{image.title} lies in a linked ELF file, which only the simulator can call into; "
+            "for a board, describe it by its sources, objects or archives"
+        )
     if image.platform.programmer is None:
         boards = ", ".join(name for name, platform in PLATFORMS.items() if platform.programmer)
         raise MasklabError(f"{image.platform.name} is no board; build for one of {boards}")

@@ -18,8 +18,8 @@ from ...core.shares import Draw
 from .plan_base import PAIRS, Block, InputPlan, constant, repeated
 from .seeds import Stream, generator, random_bytes
 
-FUNCTION_PLANS = ("random", "fixed-vs-random")
-#: After the usual follow-ups, one compares the secrets' two edges. Then one has each edge of the public values.
+FUNCTION_PLANS = ("random", "random-secrets", "fixed-vs-random")
+#: After the usual follow-ups, one compares the secrets' edges. Then one has each edge of the public values.
 _SECRET_EDGES, _LEAST_PUBLIC, _GREATEST_PUBLIC = range(PAIRS, PAIRS + 3)
 
 
@@ -31,8 +31,9 @@ def _constants(label: str) -> Draw:
 class FunctionPlan(InputPlan):
     """One plan for one signature. `vary` is the only secret in which the classes differ; by default all do.
 
-    The fixed secrets are the `choice`-th of three: arbitrary, the least and the greatest. `given` has values in
-    their place, or in that of the public ones. Under the plan random, only the given arguments are constant.
+    The fixed secrets are the `choice`-th of three: arbitrary, the least and the greatest. `given` has values
+    in their place, or in that of the public ones. The plan random has no classes, and only the given
+    arguments are constant in it. Under random-secrets, so are all that fixed-vs-random would hold.
     """
 
     def __init__(
@@ -52,13 +53,17 @@ class FunctionPlan(InputPlan):
         self._publics = [name for name in signature.publics if name not in self._given]
         self.varied = (vary,) if vary else tuple(signature.secrets)
         self.pair_count = _GREATEST_PUBLIC + 1 if self._publics else _SECRET_EDGES + 1
+        self.fixed = b""
         if name == "random":
             self._held = self._given
-            self.fixed = b""
             return
         if not self.varied:
             raise MasklabError("the function has no Secret argument, so there is nothing to test")
         self._held = {name: self._default(argument, choice) for name, argument in self._inputs.items()}
+        if not self.has_classes:
+            self._held = {name: value for name, value in self._held.items() if name not in self.varied}
+            self._held |= self._given
+            return
         self._held |= self._given | (self._split(fixed) if fixed is not None else {})
         self.fixed = b"".join(self._held[name].tobytes() for name in self.varied)
 
@@ -81,7 +86,7 @@ class FunctionPlan(InputPlan):
     def draw(self, block: int, count: int, warm_up: bool = False) -> Block:
         random = generator(self.seed, Stream.DATA, block, warm_up)
         values = self.usual_values(random, count)
-        if self.name == "random":
+        if not self.has_classes:
             return Block(values, None)
         groups = self._classes(block, count, warm_up)
         for name in self.varied:
@@ -118,6 +123,6 @@ class FunctionPlan(InputPlan):
 
     def describe(self) -> dict[str, Any]:
         held = {name: value.tobytes().hex() for name, value in self._held.items()}
-        if self.name != "random":
+        if self.has_classes:
             held = {name: value for name, value in held.items() if name not in self.varied}
         return {**super().describe(), "held": held}

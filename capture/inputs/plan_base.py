@@ -12,6 +12,7 @@ from .seeds import Stream, generator, random_bytes
 
 #: The number of follow-up pairs for the plan's own path. See follow_ups.py.
 PAIRS = 8
+WITHOUT_CLASSES = ("random", "random-secrets")
 
 
 def constant(start: bytes, label: str, length: int) -> bytes:
@@ -33,7 +34,7 @@ class Block:
 
 
 class InputPlan(ABC):
-    """Which values each trace gets. Any block can be drawn alone, and depends only on the seed and its place."""
+    """Which values each trace gets. A block of traces depends only on the seed and its own place."""
 
     #: The buffers in which the classes differ, and the fixed class's values for them, back to back.
     varied: tuple[str, ...]
@@ -45,6 +46,7 @@ class InputPlan(ABC):
         self.name = name
         self.seed = seed
         self.vary = vary
+        self.has_classes = name not in WITHOUT_CLASSES
 
     def _classes(self, block: int, count: int, warm_up: bool) -> Bytes:
         """For each trace of a block, 0 if it is in the fixed class and 1 if it is in the random one."""
@@ -71,6 +73,6 @@ class InputPlan(ABC):
         """Its part of a trace set's meta.json."""
         return {
             "plan": self.name,
-            "fixed": None if self.name == "random" else self.fixed.hex(),
+            "fixed": self.fixed.hex() if self.has_classes else None,
             "seed": self.seed,
         }

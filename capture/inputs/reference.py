@@ -58,7 +58,9 @@ def find_wrong_results(function: Function, values: Mapping[str, Bytes], outputs:
             )
             messages.setdefault(
                 row,
-                f"{function.symbol} gave {element} = {actual[row, at]}, but `reference` gives {wanted[row, at]}, "
-                f"for {', '.join(inputs) or 'no input'}; check the order, the types and the sharings of its arguments",
+                f"{function.symbol} gave {element} = {actual[row, at]}, "
+                f"but `reference` gives {wanted[row, at]}, "
+                f"for {', '.join(inputs) or 'no input'}; "
+                "check the order, the types and the sharings of its arguments",
             )
     return messages

@@ -36,7 +36,7 @@ _STATUS = {
     5: "broken frame",
     0x10: "no seed for the masks",
     0x11: "bad argument",
-    0x13: "the call drew more random words than a board's pool holds; measure less code, or use the simulator",
+    0x13: "the call drew more random words than a board's pool holds; use the simulator",
 }
 
 

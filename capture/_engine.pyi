@@ -93,6 +93,7 @@ class Engine:
         slots: Array = ...,
         words: Array = ...,
         published: Array = ...,
+        held: Array = ...,
     ) -> tuple[int, int, int] | None:
         """See machine_run and engine/src/machine.h. A fault is (kind, instruction, address)."""
 

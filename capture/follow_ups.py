@@ -212,6 +212,16 @@ def gaps(device: BenchDevice, schedule: Schedule, diverged: Sequence[int]) -> li
     return [*coverage.gaps, *coverage.unreached(_feasible(device, coverage), diverged)]
 
 
+def misalignment(random_words: Sequence[int]) -> list[str]:
+    """The gap of traces that go cycle by cycle, given the fewest and the most words that a call draws."""
+    if min(random_words) == max(random_words):
+        return []
+    return [
+        "the code rejects random words, so its traces do not line up, which hides leaks; "
+        "test it in the simulator effect by effect, or choose a window without the rejection"
+    ]
+
+
 def gaps_when_stored(device: BenchDevice, schedule: Schedule, calls: int) -> list[str]:
     """The same for a stored set: it has no follow-ups, and comes from so many calls in a row."""
     if not schedule.plan.has_classes or (coverage := device.coverage(schedule.operation)) is None:

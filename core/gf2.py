@@ -67,6 +67,27 @@ def eliminate(vectors: Iterable[int], bits: int) -> Iterator[int]:
             yield vector
 
 
+def orthogonal(vectors: Iterable[int], starts: Iterable[int]) -> Iterator[int]:
+    """For each of `starts`, a vector that has an even number of bits in common with each of `vectors`.
+
+    Uniform starts give uniform such vectors. One outside the span then fails that test half of the time.
+
+    >>> list(orthogonal([0b011], starts=[0b101, 0b100]))
+    [7, 4]
+    """
+    pivots: dict[int, int] = {}
+    for vector in vectors:
+        while (top := vector.bit_length()) in pivots:
+            vector ^= pivots[top]
+        if top:
+            pivots[top] = vector
+    for result in starts:
+        for top in sorted(pivots):
+            if (result & pivots[top]).bit_count() % 2:
+                result ^= 1 << (top - 1)
+        yield result
+
+
 def inverse(rows: Sequence[int]) -> list[int]:
     """The rows of a square matrix's inverse. Bit j of a row is its entry in column j.
 

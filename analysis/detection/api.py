@@ -14,7 +14,7 @@ from ..passes.streaming import Streamer, require_source
 from ..results import SnrResult, TvlaResult
 from .evidence import LeakageTest
 from .examined import examine
-from .intermediates import Intermediate, Labeller
+from .intermediates import Intermediate, Labeller, default_intermediate
 from .lascar_engine import LascarUnivariate
 from .specific import Bits, Cells
 from .two_classes import Histograms, Pairs, Univariate
@@ -89,6 +89,8 @@ def tvla(
     degree = whole_number(1 if order is None else order, "the order", 1, MAX_ORDER)
     if lascar and (bivariate or chi_squared):
         raise MasklabError('`engine="lascar"` runs only the t-test of single samples')
+    if intermediate is None:
+        sources = [source.without_public_values() for source in sources]
     if not (summed or bivariate or chi_squared or lascar or intermediate is not None):
         sources = [source.by_effect() or source for source in sources]
     splits = [None if intermediate is None else Labeller(source, intermediate) for source in sources]
@@ -131,7 +133,7 @@ def tvla(
 def snr(
     traces: TraceSource,
     *,
-    intermediate: Intermediate | str = "sbox_output",
+    intermediate: Intermediate | str | None = None,
     samples: str | slice | None = None,
     scheduler: Scheduler = None,
     jobs: int | None = None,
@@ -148,7 +150,8 @@ def snr(
 
     Args:
         traces: The traces, with the data that the intermediate needs. A fixed class is not used.
-        intermediate: A value inside the cipher, or its name.
+        intermediate: A value inside the cipher, or its name, or that of a described function's argument. By
+            default it is `sbox_output`, or the function's first secret.
         samples: The range of samples to test, such as `"100:2000"`. By default all.
         scheduler: `"local"`, or a Dask scheduler's address or client, to share the work.
         jobs: The number of threads, by default one for each core.
@@ -168,7 +171,7 @@ def snr(
     (True, 16)
     """
     source = require_source(traces)
-    labeller = Labeller(source, intermediate)
+    labeller = Labeller(source, intermediate or default_intermediate(source))
     test = Cells(source, parse_samples(samples, source.samples), labeller)
     require_in_window(source, test.samples, labeller)
     with Streamer(jobs, progress, len(source), scheduler) as streamer:

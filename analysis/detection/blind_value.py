@@ -29,6 +29,16 @@ class _DataByte(NamedTuple):
     place: int
 
 
+def _data_of(batch: Batch) -> dict[str, Bytes]:
+    """The columns that may hold what the plan varied, as bytes."""
+    columns = batch.columns().items()
+    return {
+        name: np.ascontiguousarray(data).view(np.uint8)
+        for name, data in columns
+        if name in _DATA or name in batch.arguments
+    }
+
+
 class _OnData(LeakageTest):
     """The SNR of some bytes of the data and of their nibbles, at a few `chosen` samples of the range."""
 
@@ -54,7 +64,7 @@ class _OnData(LeakageTest):
         return CellSums(256)
 
     def add(self, sums: CellSums, batch: Batch, halves: Array, lengths: Array) -> None:
-        columns = batch.columns()
+        columns = _data_of(batch)
         data = np.column_stack([columns[byte.column][:, byte.place] for byte in self._data])
         values = np.hstack([(data >> shift) & mask for shift, mask in _PARTS.values()])
         sums.add(batch.traces[:, self._chosen], values, halves)
@@ -69,9 +79,8 @@ class _OnData(LeakageTest):
     def label(self, which: int) -> str:
         part, index = divmod(which, len(self._data))
         byte = self._data[index]
-        return (
-            f"in the random class, it follows {list(_PARTS)[part]} {byte.place} of the {_DATA[byte.column]}"
-        )
+        whole = _DATA.get(byte.column, f"argument {byte.column}")
+        return f"in the random class, it follows {list(_PARTS)[part]} {byte.place} of the {whole}"
 
 
 def _varies(data: Bytes) -> Array:
@@ -85,10 +94,9 @@ def _varied_bytes(source: TraceSource) -> list[_DataByte]:
     if min(is_random.sum(), (~is_random).sum()) < thresholds.FEWEST_TRACES:
         return []
     found = []
-    for column, data in batch.columns().items():
-        if column in _DATA:
-            places = np.flatnonzero(_varies(data[is_random]) & ~_varies(data[~is_random]))
-            found += [_DataByte(column, place) for place in places.tolist()]
+    for column, data in _data_of(batch).items():
+        places = np.flatnonzero(_varies(data[is_random]) & ~_varies(data[~is_random]))
+        found += [_DataByte(column, place) for place in places.tolist()]
     return found[:_MOST_BYTES]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...core.traces.metadata import setting
+from ...core.traces.metadata import argument_roles, setting
 from ..health.faults import Fault, obstacle
 from ..thresholds import FEWEST_TRACES
 from .runs import Measured
@@ -11,6 +11,23 @@ from .runs import Measured
 def health_of(runs: Sequence[Measured]) -> tuple[Fault, ...]:
     """The faults of all runs, each once."""
     return tuple(dict.fromkeys(fault for run in runs for fault in run.health))
+
+
+def _doubt_about_arguments(run: Measured) -> str | None:
+    """What a test on one of a described function's arguments cannot see."""
+    if run.test.by_group:
+        return None
+    meta = run.source.meta
+    for name, role in argument_roles(run.source).items():
+        if role == "public" and name not in (meta.get("held") or ()):
+            return (
+                f"the public argument {name} varies, which hides whatever is mixed with it; "
+                "capture with the plan random-secrets"
+            )
+    words = meta.get("random_words")
+    if isinstance(words, list) and words[:1] != words[-1:]:
+        return "the code rejects random words, so its traces do not line up, which hides leaks; use tvla"
+    return None
 
 
 def doubt_about(runs: Sequence[Measured], tests: int) -> str | None:
@@ -33,6 +50,8 @@ def doubt_about(runs: Sequence[Measured], tests: int) -> str | None:
         return f"{cut_short:,} traces ran past the recorded samples, so their ends were not tested"
     if ends := [run.samples.stop for run in runs if run.ragged]:
         return f"the traces differ in length, and this test stops with the shortest, at sample {min(ends)}"
+    if doubt := _doubt_about_arguments(runs[0]):
+        return doubt
     if any(setting(run.source, "bench", "aligned") is False for run in runs):
         return "the first traces were not aligned, which hides leaks; try --align"
     if not any(run.tests or run.source.effects for run in runs):

@@ -8,7 +8,7 @@ from ...core.arrays import Array, Bytes
 from ...core.ciphers import Aead, BlockCipher
 from ...core.errors import MasklabError
 from ...core.parsing import choose, find_name, parse_hex, whole_number
-from ...core.traces.metadata import cipher_of, decrypts, known_cipher
+from ...core.traces.metadata import argument_roles, cipher_of, decrypts, known_cipher
 from ...core.traces.source import Batch, TraceSource
 from ..health.answers import Claim
 
@@ -30,7 +30,8 @@ class Intermediate:
 
     Attributes:
         name: One of the cipher's intermediates, such as `sbox_output`. Or `round_change`, which is a
-            round's input XOR its output. Or `input` or `output`, which need neither cipher nor key.
+            round's input XOR its output. Or `input` or `output`, which need neither cipher nor key. Or
+            an argument of a described function, whose cells are its bytes.
         round: The round, counted from 1, or `"first"` or `"last"`.
         cell: The one cell to test, counted from 0. A cell is one S-box's worth. By default all are tested.
         bit: The one bit of each cell to test, with 0 the least significant. By default all are tested.
@@ -58,6 +59,11 @@ def parse_round(value: int | str, rounds: int) -> int:
     return whole_number(value, "the round", 1, rounds)
 
 
+def default_intermediate(source: TraceSource) -> str:
+    """A described function's first secret, or else the outputs of the first S-boxes."""
+    return next((name for name, role in argument_roles(source).items() if role == "secret"), "sbox_output")
+
+
 class Labeller:
     """Computes an `Intermediate` for each trace of a source, against which it has been checked.
 
@@ -72,8 +78,10 @@ class Labeller:
         self._claimed = known_cipher(source, wanted.cipher)
         self._decrypts = decrypts(source)
         self._key: bytes | None = None
-        if public := find_name(wanted.name, _PUBLIC):
-            self._name = self.title = public
+        #: The columns whose bytes are the cells as they are, by the name that asks for each.
+        self._columns = {name: name for name in argument_roles(source)} or _PUBLIC
+        if argument_roles(source) or find_name(wanted.name, _PUBLIC):
+            self._name = self.title = choose(wanted.name, self._columns, "argument")
             self.classes = 256
         else:
             self._name_in_cipher(source)
@@ -135,7 +143,7 @@ class Labeller:
 
     def _all_cells(self, batch: Batch) -> Bytes:
         if self._block is None:
-            return _column(batch, _PUBLIC[self._name])
+            return np.ascontiguousarray(_column(batch, self._columns[self._name])).view(np.uint8)
         blocks = batch.nonces if self._aead and batch.nonces is not None else _column(batch, "inputs")
         keys: Array | bytes | None = self._key
         if keys is None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...core.arrays import Array, Floats
 from ...core.errors import MasklabError
+from ...core.traces.metadata import visits_per_sample
 from ...core.traces.source import Batch, TraceSource
 from ..accumulators.base import checked_traces, feed, half_of
 from ..accumulators.ttest import TTest
@@ -33,11 +34,15 @@ def _class_sizes(batch: Batch) -> tuple[int, int]:
 class _Pass:
     """A test's sums, the t-test of the trace lengths, and the health check's log."""
 
-    def __init__(self, test: LeakageTest, width: int, recorded: int, screen: Screen | None) -> None:
+    def __init__(
+        self, test: LeakageTest, width: int, recorded: int, is_by_address: bool, screen: Screen | None
+    ) -> None:
         self._test = test
         #: The values that the source gives for each sample: one for each effect, or their sum.
         self._width = width
-        self._to_the_end = test.samples.stop == recorded
+        #: Such a trace has every sample, however many cycles it takes.
+        self._is_by_address = is_by_address
+        self._to_the_end = test.samples.stop == recorded and not is_by_address
         self.sums = test.start()
         self._lengths = TTest()
         #: How many of the tested samples the shortest and the longest trace have.
@@ -69,7 +74,7 @@ class _Pass:
         if not len(batch):
             return
         lengths = np.full(len(batch), stop) if batch.lengths is None else batch.lengths
-        within = np.clip(lengths, first, stop) - first
+        within = np.clip(lengths, stop if self._is_by_address else first, stop) - first
         self._test.add(self.sums, batch, halves, within)
         if self.means:
             feed(self.means, batch.traces, 2 * halves + groups_of(batch), within)
@@ -257,7 +262,9 @@ def measure(
     A `screen` picks the traces.
     """
     counts = checkpoints(source, _earlier_checkpoints(source, test) if runs and test.merges else 0)
-    make = partial(_Pass, test, len(source.effects) or 1, source.samples, screen)
+    make = partial(
+        _Pass, test, len(source.effects) or 1, source.samples, bool(visits_per_sample(source)), screen
+    )
     history = []
     for count, sums in zip(counts, streamer.scan(source, make, counts, test.job_bytes), strict=True):
         try:

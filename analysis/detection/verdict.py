@@ -1,5 +1,6 @@
 """The verdict on the runs of one test, with its findings, its doubts and its control."""
 
+import math
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -7,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array, Floats
-from ...core.errors import MasklabError
 from ...core.leakage import Effect
 from ...core.text import counted
-from ...core.traces.metadata import count_traces, model_of, notes_of, title_of
+from ...core.traces.metadata import count_traces, model_of, notes_of, title_of, visits_per_sample
 from ...core.traces.source import FirstRows
 from ...core.verdict import Verdict
 from .. import thresholds
@@ -29,6 +29,11 @@ _ATTRIBUTION_SHARE, _ATTRIBUTION_LEAST = 64, 1024
 _PAIR_PIXELS = 400
 _UNEVEN = "whether a trace is constant or wild depends on its class"
 UNCONTROLLED = "No positive control was run. Show that the same set-up detects a known leak."
+_PUBLIC_LEFT_OUT = "What the code makes public was left out of the test."
+_PUBLIC_LEFT_IN = (
+    "These traces also show what the code makes public on purpose. Only a simulated test of two classes can "
+    "leave that out; otherwise choose a window that ends before it."
+)
 _ONE_FIXED_VALUE = (
     "With one fixed input, this test cannot show an unmasked value whose Hamming weight under that input "
     "equals the mean."
@@ -39,11 +44,8 @@ def _attribute(run: Measured, streamer: Streamer) -> dict[int, tuple[Effect, ...
     """For a t-test of a simulated sum, the effects that leak at each sample, strongest first."""
     if run.source.effects or run.test.name != "t" or not run.test.by_group:
         return {}
-    try:
-        apart = run.source.by_effect()
-    except MasklabError:  # too long a window
-        return {}
-    if apart is None:
+    apart = run.source.by_effect()
+    if apart is None or visits_per_sample(apart):  # its samples would be other ones
         return {}
     first = FirstRows(apart, min(max(len(apart) // _ATTRIBUTION_SHARE, _ATTRIBUTION_LEAST), len(apart)))
     by_effect = measure(first, Univariate(first, run.samples, order=run.test.order), streamer)
@@ -143,14 +145,33 @@ def _has_one_fixed_value(runs: list[Measured]) -> bool:
     return test.by_group and test.name == "t" and test.order == 1 and len(values) == 1
 
 
+def _random_words(runs: list[Measured]) -> tuple[int, int] | None:
+    """The fewest and the most words that a trial call drew from a generator, if it drew any."""
+    listed = (run.source.meta.get("random_words") for run in runs)
+    counts = [count for each in listed if isinstance(each, list) for count in each if isinstance(count, int)]
+    return (min(counts), max(counts)) if counts else None
+
+
 def _notes(
     runs: list[Measured], is_clean: bool, is_controlled: bool, is_followed_up: bool
 ) -> tuple[str, ...]:
     notes = list(dict.fromkeys(note for run in runs for note in (*notes_of(run.source), *run.notes)))
-    if any(run.source.divergences() for run in runs):
+    meta = runs[0].source.meta
+    if any(run.source.divergences() and not visits_per_sample(run.source) for run in runs):
         notes.append(
             "The timing varies, so later samples mix instructions. They are named after the longest trace."
         )
+    if words := _random_words(runs):
+        count = (
+            f"{words[0]:,} to {words[1]:,} random words"
+            if words[0] < words[1]
+            else counted(words[0], "random word")
+        )
+        notes.append(f"A call draws {count}.")
+    if meta.get("public_values_left_out"):
+        notes.append(_PUBLIC_LEFT_OUT)
+    elif meta.get("has_public_values") and not is_clean:
+        notes.append(_PUBLIC_LEFT_IN)
     if any(run.skipped_fixed_class for run in runs):
         notes.append("Only the random class was used.")
     if is_clean and not is_followed_up and _has_one_fixed_value(runs):
@@ -173,7 +194,9 @@ def verdict(
     weakest = min((run.values for run in runs), key=lambda evidence: evidence.traces.min())
     fewest = weakest.traces.min()
     threshold = float(thresholds.two_halves(tests, fewest))
-    effect = test.smallest_effect(threshold, weakest)
+    # A leak in one of several visits that a sample adds up must stand out from them all.
+    dilution = math.sqrt(max(visits_per_sample(run.source) or 1 for run in runs))
+    effect = test.smallest_effect(threshold, weakest) * dilution
 
     findings = _findings(runs, tests, streamer)
     doubt = None if findings else doubt_about(runs, tests)
@@ -183,7 +206,7 @@ def verdict(
         further = follow_up(runs, follow_up_test, streamer)
         doubt = next(iter(further.doubts), None)
         if further.smallest:  # a pass is worth only what its least tested path is
-            effect = max(effect, test.smallest_effect(threshold, further.smallest.values))
+            effect = max(effect, test.smallest_effect(threshold, further.smallest.values) * dilution)
         if further.leaked:
             shown, shown_tests = [*runs, further.leaked], further.tests
             findings = _findings([further.leaked], further.tests, streamer)

@@ -1,5 +1,6 @@
 """The lock-step engine, set up to run a firmware's measured calls."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ class HarnessRunner(EngineRunner):
         self._registers = np.array(snapshot.words(0), np.uint32)
         self._stop = snapshot.registers[LR] & ~1  # the return address, without the Thumb bit
         self._window = window_marks(image, operation)
+        self._held: Iterator[Array] = iter(())
         super().__init__(
             image.platform,
             load_program(image, rules, operation.window.functions),
@@ -53,6 +55,11 @@ class HarnessRunner(EngineRunner):
             guard[gap.start - ram.start : gap.stop - ram.start] = 1
         return guard.tobytes()
 
+    def reset(self, held: Sequence[Array] = ()) -> None:
+        """Return to the snapshot. For each later call, `held` replaces the words that it publishes."""
+        self.engine.reset()
+        self._held = iter(held)
+
     def load(self, calls: Calls) -> None:
         """Give each lane its call, as the serial commands and the generator would."""
         image, masks_off = self._image, self._operation.masks_off
@@ -66,6 +73,8 @@ class HarnessRunner(EngineRunner):
         self.engine.seed(calls.stream_keys, masks_off)
 
     def _start(self, lengths: Array, **recording: Any) -> tuple[int, int, int] | None:
+        if (held := next(self._held, None)) is not None:
+            recording["held"] = held
         return self.engine.run(self._registers, self._stop, self._window, lengths, **recording)
 
     def read(self, name: str, count: int, offset: int = 0) -> Bytes:

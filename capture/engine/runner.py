@@ -105,13 +105,15 @@ class EngineRunner(ABC):
         """How many words each lane drew from the stream in the last run."""
         return np.frombuffer(self.engine.drawn(), np.uint32)
 
-    def record(self, weights: bytes, cycles: int, by_effect: bool = False) -> tuple[Array, Array]:
+    def record(
+        self, weights: bytes, cycles: int, by_effect: bool = False, **probe: Array
+    ) -> tuple[Array, Array]:
         """Run, and return the samples without noise, [cycle or cycle and effect, lane], and the lengths."""
         if by_effect:
             samples: Array = np.empty((cycles * len(weights), self.lanes), np.uint8)
-            return samples, self.run(weights=weights, capacity=cycles, effects=samples)
+            return samples, self.run(weights=weights, capacity=cycles, effects=samples, **probe)
         samples = np.empty((cycles, self.lanes), np.int16)
-        return samples, self.run(weights=weights, capacity=cycles, sums=samples)
+        return samples, self.run(weights=weights, capacity=cycles, sums=samples, **probe)
 
     def add_noise(self, samples: Array, keys: Array, sigma: float) -> None:
         """`keys` holds a uint64 for each lane, which alone decides that lane's noise."""

@@ -7,8 +7,11 @@ import numpy as np
 
 from ...core.errors import MasklabError
 from ...firmware import Image
+from .._engine import MAX_LANES
 from ..bench import BenchDevice, RunResult
+from ..engine.harness_runner import HarnessRunner
 from ..inputs.calls import Calls, Operation, find_wrong_outputs
+from ..inputs.schedule import Schedule
 from ..simpleserial.framing import LinkError
 from ..simulator.bench import Simulator
 from ..simulator.device import SimulatedDevice
@@ -76,6 +79,17 @@ class PhysicalDevice(BenchDevice):
 
     def coverage(self, operation: Operation) -> Coverage | None:
         return self._twin.coverage(operation)
+
+    def random_words(self, schedule: Schedule) -> list[int]:
+        """The fewest and the most words that a call draws from a generator, as the simulated chip counts."""
+        if self.image.variant or self.image.external:
+            return [0, 0]
+        runner = HarnessRunner(
+            self.image, self._twin.snapshot(schedule.operation), schedule.operation, MAX_LANES
+        )
+        runner.load(schedule.draw(0, MAX_LANES, warm_up=True).calls)
+        runner.run()
+        return [int(runner.random_words().min()), int(runner.random_words().max())]
 
     def describe(self) -> dict[str, Any]:
         scope = self.connection.instrument

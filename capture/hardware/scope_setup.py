@@ -11,12 +11,15 @@ from ...core.activity import activity
 from ...core.arrays import Array
 from ...core.errors import MasklabError
 from ...core.integers import ceil_div
+from ...core.symbolic.execution import EMPTY_WINDOW
 from ...core.traces.stored import MAX_SAMPLES
 from .._engine import LANE_STEP
 from ..emulator.markers import CodeMarker, load_program, window_marks
+from ..engine.harness_runner import HarnessRunner
 from ..engine.serial_session import SerialSession
 from ..inputs.schedule import Rows, Schedule
 from ..simpleserial.framing import LinkError
+from ..simulator.bench import Simulator
 from .alignment_check import find_shifts
 from .connection import Captures, Connection, FaultCounts
 from .scope_specs import DEFAULT_GAIN_DB
@@ -73,6 +76,21 @@ class _ModelledSpan(NamedTuple):
     trigger_cycles: int
 
 
+def _span_of_functions(schedule: Schedule, rows: Rows, addresses: Array) -> _ModelledSpan:
+    """From the window's first instruction to its last, among the `addresses` of a whole trigger pulse."""
+    device = Simulator(schedule.image).device
+    runner = HarnessRunner(schedule.image, device.snapshot(schedule.operation), schedule.operation, LANE_STEP)
+    runner.load(rows.calls[1:].first_repeated(LANE_STEP))
+    cycles = len(addresses)
+    window = runner.follow(lane=0, effects=1, cycles=2 * cycles).addresses
+    if not len(window):
+        raise MasklabError(EMPTY_WINDOW)
+    firsts, lasts = (np.flatnonzero(addresses == address) for address in (window[0], window[-1]))
+    start = firsts[0] / cycles * (1 - _MODEL_ERROR) if len(firsts) else 0
+    end = min((lasts[-1] + 1) / cycles * (1 + _MODEL_ERROR), 1) if len(lasts) else 1
+    return _ModelledSpan(start, end, cycles)
+
+
 def _modelled_span(schedule: Schedule, rows: Rows) -> _ModelledSpan:
     image = schedule.image
     session = SerialSession(image)
@@ -87,6 +105,9 @@ def _modelled_span(schedule: Schedule, rows: Rows) -> _ModelledSpan:
         start = inside[0] / cycles * (1 - _MODEL_ERROR)
         end = min((inside[-1] + 1) / cycles * (1 + _MODEL_ERROR), 1)
         return _ModelledSpan(start, end, cycles)
+
+    if schedule.operation.window.functions or (image.function and image.function.setup):
+        return _span_of_functions(schedule, rows, path.addresses)
 
     def cycles_at(mark: CodeMarker) -> Array:
         addresses = [at for at, kinds in load_program(image).marks.items() if kinds & mark]

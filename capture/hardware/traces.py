@@ -14,6 +14,7 @@ from ...core.traces.source import CONTROL_TRACES, Batch, TraceSource
 from .. import follow_ups
 from ..follow_ups import Pair
 from ..inputs.schedule import Rows, Schedule
+from ..simulator.public_values import has_public_values
 from .connection import Captures, FaultCounts, class_of
 from .device import PhysicalDevice
 from .scope_setup import MOST_SEGMENTS, SPARE_CYCLES, Calibration, Setup
@@ -44,6 +45,7 @@ class HardwareTraces(TraceSource):
         self._next = 0
         self._tally = FaultCounts()
         self._notes: list[str] = []
+        self._random_words = device.random_words(schedule)
         calibration = Calibration(device.connection, schedule)
         if earlier:
             with activity("Checking the board against the stored traces"):
@@ -99,6 +101,8 @@ class HardwareTraces(TraceSource):
             "masks": "system" if self._schedule.secret_masks else "seed",
             "bench": {**self._device.describe(), "setup": asdict(self._setup), "aligned": self._aligned},
             "notes": self._notes,
+            **({"random_words": self._random_words} if any(self._random_words) else {}),
+            **({"has_public_values": True} if has_public_values(self._schedule.image) else {}),
         }
 
     def _describe(self) -> dict[str, Any]:
@@ -145,11 +149,15 @@ class HardwareTraces(TraceSource):
 
     def gaps(self) -> list[str]:
         if self._device.is_open:
-            return follow_ups.gaps(self._device, self._schedule, ())
+            return [
+                *follow_ups.gaps(self._device, self._schedule, ()),
+                *follow_ups.misalignment(self._random_words),
+            ]
         return self.gaps_when_stored()
 
     def gaps_when_stored(self) -> list[str]:
-        return follow_ups.gaps_when_stored(self._device, self._schedule, len(self))
+        misaligned = follow_ups.misalignment(self._random_words) if self._schedule.plan.has_classes else []
+        return [*follow_ups.gaps_when_stored(self._device, self._schedule, len(self)), *misaligned]
 
     def control(self) -> "HardwareTraces | None":
         if (unmasked := self._schedule.without_masks()) is None:

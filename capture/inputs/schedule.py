@@ -15,6 +15,8 @@ from .seeds import Randomness, Stream, generator, random_keys
 
 #: Data is drawn for this many traces at a time, so that a seed gives the same however they are captured.
 DRAWN_ROWS = 8192
+#: Fewer are drawn at a time if their shares would take more bytes than this, but never fewer than so many.
+_DRAWN_BYTES, _FEWEST_DRAWN_ROWS = 64 << 20, 64
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,18 @@ class Schedule:
     plan: InputPlan
     secret_masks: bool = False
 
-    def draw(self, index: int, count: int = DRAWN_ROWS, warm_up: bool = False) -> Rows:
-        """The data of block number `index`, which has `count` traces. See `InputPlan.draw`."""
+    @property
+    def drawn_rows(self) -> int:
+        """The number of traces in a block, which is a power of two."""
+        row_bytes = sum(argument.stored_bytes for argument in self.image.layout.signature.inputs.values())
+        rows = DRAWN_ROWS
+        while rows > _FEWEST_DRAWN_ROWS and rows * row_bytes > _DRAWN_BYTES:
+            rows //= 2
+        return rows
+
+    def draw(self, index: int, count: int | None = None, warm_up: bool = False) -> Rows:
+        """The data of block number `index`, of `count` traces or `drawn_rows`. See `InputPlan.draw`."""
+        count = count or self.drawn_rows
         seed = self.plan.seed
         drawn = self.plan.draw(index, count, warm_up)
         masks = self.masks(generator(seed, Stream.MASKS, index, warm_up))
@@ -80,10 +92,11 @@ class Schedule:
 
     def pieces(self, start: int, stop: int, size: int) -> Iterator[tuple[int, Rows]]:
         """The data of those traces, at most `size` at a time, each piece with its first trace's number."""
-        for index in range(start // DRAWN_ROWS, ceil_div(stop, DRAWN_ROWS)):
+        rows = self.drawn_rows
+        for index in range(start // rows, ceil_div(stop, rows)):
             drawn = self.draw(index)
-            base = index * DRAWN_ROWS
-            for first in range(max(start, base), min(stop, base + DRAWN_ROWS), size):
+            base = index * rows
+            for first in range(max(start, base), min(stop, base + rows), size):
                 yield first, drawn[first - base : min(first + size, stop) - base]
 
     def without_masks(self) -> "Schedule | None":

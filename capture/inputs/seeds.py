@@ -29,6 +29,7 @@ class Stream(IntEnum):
     CHIP = 6
     PAIRS = 7
     PAIR_ROWS = 8
+    PUBLIC = 9
 
 
 def choose_seed(seed: int | None) -> int:

@@ -1,20 +1,22 @@
 """The traces of masklab's own harness, whose calls the lock-step engine makes without the serial line."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from ...core.activity import activity
 from ...core.arrays import Array
 from ...core.integers import ceil_div
 from ...core.traces.source import Batch
 from ..engine.harness_runner import HarnessRunner
-from ..engine.runner import SampleOrigins
-from ..follow_ups import Pair, gaps_when_stored
+from ..engine.runner import EngineRunner, SampleOrigins
+from ..follow_ups import Pair, gaps_when_stored, misalignment
 from ..inputs.calls import check_outputs
-from ..inputs.schedule import DRAWN_ROWS, Rows, Schedule
+from ..inputs.schedule import Rows, Schedule
 from .device import SimulatedDevice
+from .public_values import Link, PublicBitFinder, PublicBits, has_public_values, published_by_fixed_class
 from .traces import Shared, SimulatedTraces
 
 #: What a call leaves in memory affects the next. So each lane makes one call unrecorded, then these.
@@ -27,6 +29,9 @@ class HarnessTraces(SimulatedTraces):
     Traces are made in blocks of `CHAIN` calls in each lane. So with L lanes, the traces r, r + L, r + 2L...
     of a block come from consecutive calls, which are called a chain.
     """
+
+    #: Set if public values are left out: for each call of a chain, the words that it publishes.
+    _held: Sequence[Array] = ()
 
     def __init__(self, device: SimulatedDevice, schedule: Schedule, count: int, check_all: bool) -> None:
         super().__init__(device, schedule, count, check_all)
@@ -44,7 +49,7 @@ class HarnessTraces(SimulatedTraces):
             runner = HarnessRunner(
                 device.image, device.snapshot(operation), operation, self._lanes, rules=device.rules
             )
-        runner.engine.reset()
+        runner.reset(self._held)
         return runner
 
     def _release(self, runner: HarnessRunner) -> None:
@@ -57,16 +62,15 @@ class HarnessTraces(SimulatedTraces):
         runner.run()
         return runner
 
-    @cached_property
-    def _trial_rows(self) -> list[Rows]:
-        """Built-in code does the same in every call. A user's is tried at each place in a chain."""
-        places = 1 if self._device.image.variant else CHAIN
-        return [self._schedule.draw(place, self._lanes, warm_up=True) for place in range(places)]
+    def _trial_rows(self) -> Iterator[Rows]:
+        """Built-in code does the same in every call. A user's, if short, is tried all along a chain."""
+        places = 1 if self._device.image.variant or self._is_long else CHAIN
+        return (self._schedule.draw(place, self._lanes, warm_up=True) for place in range(places))
 
     def _trial_runs(self) -> Iterator[HarnessRunner]:
         runner = self._warmed_up(0)
         runner.engine.take_seen()
-        for rows in self._trial_rows:
+        for rows in self._trial_rows():
             runner.load(rows.calls)
             yield runner
         self._release(runner)
@@ -75,7 +79,7 @@ class HarnessTraces(SimulatedTraces):
     def _contrasts(self) -> list[tuple[SampleOrigins, Array]]:
         """Each path that a chain takes, with its classes' difference at each sample, in standard errors."""
         by_path: dict[bytes, tuple[SampleOrigins, list[Array], list[Array]]] = {}
-        for runner, rows, path in zip(self._trial_runs(), self._trial_rows, self._paths, strict=True):
+        for runner, rows, path in zip(self._trial_runs(), self._trial_rows(), self._paths, strict=True):
             _, traces, groups = by_path.setdefault(path.addresses.tobytes(), (path, [], []))
             traces.append(runner.record(self._device.weights, self.samples)[0])
             groups.append(np.arange(len(rows)) % 2 if rows.groups is None else rows.groups)
@@ -105,19 +109,80 @@ class HarnessTraces(SimulatedTraces):
         return path
 
     def gaps_when_stored(self) -> list[str]:
-        return gaps_when_stored(self._device, self._schedule, 1 + CHAIN)
+        misaligned = misalignment(self._random_words) if self._schedule.plan.has_classes else []
+        return [*gaps_when_stored(self._device, self._schedule, 1 + CHAIN), *misaligned]
+
+    def _chain(self, number: int) -> list[Link]:
+        """Calls like those of one chain in each lane."""
+        draws = (
+            self._schedule.draw(number * (1 + CHAIN) + place, self._lanes, warm_up=True)
+            for place in range(1 + CHAIN)
+        )
+        return [Link(rows, is_recorded=place > 0) for place, rows in enumerate(draws)]
+
+    def without_public_values(self) -> "HarnessTraces":
+        if self._held or not has_public_values(self._device.image):
+            return self
+        runner, chain = self._take_runner(), self._chain(0)
+        for rows, _ in chain:  # held values make the outputs wrong, so these are the ones that are checked
+            runner.load(rows.calls)
+            runner.run()
+            check_outputs(self._device.image, self._schedule.operation, rows.calls.values, runner.outputs())
+        runner.reset()
+        view = self._view()
+        view._held = published_by_fixed_class(runner, chain)
+        view._seen = {}
+        self._release(runner)
+        view._measure()
+        view.meta = {**self.meta, "public_values_left_out": True}
+        return view
+
+    def _view(self) -> "HarnessTraces":
+        view = super()._view()
+        for cached in ("_paths", "_contrasts", "_is_mixed", "_public_bits"):
+            vars(view).pop(cached, None)
+        return view
+
+    @cached_property
+    def _public_bits(self) -> PublicBits:
+        runner = self._take_runner()
+
+        def restarted() -> HarnessRunner:
+            runner.reset(self._held)
+            return runner
+
+        def record(runner: HarnessRunner, **probe: Array) -> Array:
+            return self._without_noise(runner, True, **probe)[0]
+
+        shape = self.samples, len(self._device.weights)
+        with activity("Finding where the public values are"):
+            bits = PublicBitFinder(self._schedule, self._chain, restarted, record, shape).find()
+        self._release(runner)
+        return bits
+
+    def _signal(self, runner: EngineRunner) -> tuple[Array, Array]:
+        if not self._held or not len((public := self._public_bits).samples):
+            return super()._signal(runner)
+        probe = public.probe(self.samples, runner.lanes)
+        samples, lengths = self._without_noise(runner, bool(self.effects), **probe)
+        weights = public.weights(probe["words"])
+        if self.effects:
+            samples.reshape(self.samples, -1, runner.lanes)[public.samples] -= weights
+        else:
+            samples[public.samples] -= np.array(list(self._device.weights), np.int16) @ weights
+        return samples, lengths
 
     def _following_up(self, pair: Pair) -> "HarnessFollowUp":
         return HarnessFollowUp(self._shared(), pair)
 
     def _batches(self, start: int, stop: int) -> Iterator[Batch]:
-        drawn = None
+        drawn, drawn_rows = None, self._schedule.drawn_rows
         for block in range(start // self.stride, ceil_div(stop, self.stride)):
-            if drawn is None or block * self.stride % DRAWN_ROWS == 0:
-                drawn = self._schedule.draw(block * self.stride // DRAWN_ROWS)
             runner = self._warmed_up(block)
             for first in range(block * self.stride, min((block + 1) * self.stride, stop), self._lanes):
-                rows = drawn[first % DRAWN_ROWS : first % DRAWN_ROWS + self._lanes]
+                if drawn is None or first % drawn_rows == 0:
+                    drawn = self._schedule.draw(first // drawn_rows)
+                rows = drawn[first % drawn_rows : first % drawn_rows + self._lanes]
                 runner.load(rows.calls)
                 if first + self._lanes <= start:
                     runner.run()
@@ -131,7 +196,7 @@ class HarnessTraces(SimulatedTraces):
         """One recorded call in every lane."""
         traces, lengths = self._record(runner, rows.noise_keys)
         outputs = runner.outputs()
-        if self._check_all or first == 0:
+        if (self._check_all or first == 0) and not any(map(len, self._held)):
             check_outputs(self._device.image, self._schedule.operation, rows.calls.values, outputs)
         return rows.batch(first, traces, lengths, outputs)
 
@@ -141,6 +206,10 @@ class HarnessFollowUp(HarnessTraces):
 
     def __init__(self, shared: Shared, pair: Pair) -> None:
         self._begin_follow_up(shared, pair)
+
+    def _chain(self, number: int) -> list[Link]:
+        calls = enumerate(self._pair.draw(number * self._lanes, self._lanes), 1)
+        return [Link(rows, is_recorded=call == self._pair.calls) for call, rows in calls]
 
     def _ready(self, first: int) -> tuple[HarnessRunner, Rows]:
         """A runner that is about to make the recorded calls of the traces from `first`."""

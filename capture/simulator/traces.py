@@ -5,7 +5,7 @@ import threading
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,17 +21,29 @@ from ..emulator.markers import load_program
 from ..engine.runner import EngineRunner, SampleOrigins
 from ..follow_ups import Pair
 from ..inputs.schedule import Schedule
+from .by_address import AddressLayout
 from .device import SimulatedDevice
+from .public_values import has_public_values
 
-#: The longest window that can be recorded.
-MAX_CYCLES = 1_000_000
-#: The longest window, in cycles times effects, that can be tested effect by effect.
-MAX_COLUMNS = 1_500_000
+#: The longest window that can be recorded cycle by cycle, and the longest that can be tested by address.
+MAX_CYCLES, MAX_POOLED_CYCLES = 1_000_000, 20_000_000
+#: A window of more cycles times effects than the first figure is pooled into about the second.
+MAX_COLUMNS, _POOLED_COLUMNS = 1_500_000, 600_000
+#: A window of more cycles than this gets fewer trial calls.
+_LONG_CYCLES = 100_000
+#: The lanes for a window that can only be pooled.
+_POOLED_LANES = 128
+#: So many traces that leave the known paths are followed, to give their instructions samples of their own.
+_MOST_FURTHER_PATHS, _MOST_FURTHER_LONG_PATHS = 24, 3
 _BATCH_BYTES = 32 << 20
 #: A summed sample takes this many bytes, and a sample of one effect takes one.
 _SUM_BYTES = 2
 #: Where calls differ in length, traces get room for a quarter more cycles, and at least this many.
 _LEAST_SPARE_CYCLES = 32
+_BY_ADDRESS = "Each sample is one visit to one instruction, since the traces differ in length."
+_POOLED = "The window is long, so each sample adds up to {} visits to one instruction."
+
+T = TypeVar("T", bound="SimulatedTraces")
 
 
 class Shared(NamedTuple):
@@ -41,6 +53,7 @@ class Shared(NamedTuple):
     schedule: Schedule
     check_all: bool
     lanes: int
+    is_long: bool
     local: threading.local
     meta: Mapping[str, Any]
 
@@ -52,14 +65,18 @@ class _Longest(NamedTuple):
     lane: int
 
 
-def _too_long(cycles: int) -> str:
-    return f"the window is {cycles:,} cycles long and the limit is {MAX_CYCLES:,}; narrow it"
+def _require_at_most(limit: int, cycles: int) -> None:
+    if cycles > limit:
+        cure = "narrow it" + (", or test it effect by effect" if limit == MAX_CYCLES else "")
+        raise MasklabError(f"the window is {cycles:,} cycles long and the limit is {limit:,}; {cure}")
 
 
 class SimulatedTraces(TraceSource):
     """The simulated traces of one plan. Unless `check_all`, only the first batch's outputs are checked."""
 
     _MOST_LANES = MAX_LANES
+    #: Set if the samples belong to addresses, and not to cycles.
+    _layout: AddressLayout | None = None
 
     def __init__(self, device: SimulatedDevice, schedule: Schedule, count: int, check_all: bool) -> None:
         self._device = device
@@ -74,11 +91,13 @@ class SimulatedTraces(TraceSource):
             self._measure()
         if not self.samples:
             raise MasklabError(EMPTY_WINDOW)
-        self.meta = {
+        self.meta = self._plain_meta = {
             **schedule.describe(),
             "adc": {"scale": 1.0, "offset": 0.0, "bits": 16},
             "samples_per_cycle": 1,
             "bench": device.describe(),
+            **({"random_words": self._random_words} if any(self._random_words) else {}),
+            **({"has_public_values": True} if has_public_values(device.image) else {}),
         }
 
     def __len__(self) -> int:
@@ -110,8 +129,9 @@ class SimulatedTraces(TraceSource):
             schedule=self._schedule,
             check_all=self._check_all,
             lanes=self._lanes,
+            is_long=self._is_long,
             local=self._local,
-            meta=self.meta,
+            meta=self._plain_meta,
         )
 
     def _begin_follow_up(self, shared: Shared, pair: Pair) -> None:
@@ -119,23 +139,26 @@ class SimulatedTraces(TraceSource):
         self._device = shared.device
         self._schedule = shared.schedule
         self._check_all = shared.check_all
+        self._is_long = shared.is_long
         self._lanes = shared.lanes
         self._local = shared.local
         self._pair = pair
         self._count = pair.traces
         self._seen = {}
         self.stride = self._lanes
-        self.meta = {**shared.meta, **pair.describe()}
+        self.meta = self._plain_meta = {**shared.meta, **pair.describe()}
         self._measure()
 
     def _choose_lanes(self) -> int:
         """How many traces the engine makes at once. Long windows get fewer, to keep a batch small."""
         first_call = self._schedule.draw(0, 1, warm_up=True).calls
         cycles = self._device.call(self._schedule.operation, first_call).cycles
+        _require_at_most(MAX_POOLED_CYCLES, cycles)
+        self._is_long = cycles > _LONG_CYCLES
+        lanes = min(self._MOST_LANES, self._schedule.drawn_rows)
         if cycles > MAX_CYCLES:
-            raise MasklabError(_too_long(cycles))
+            return min(lanes, _POOLED_LANES)
         trace_bytes = cycles * max(len(self._device.weights), _SUM_BYTES)
-        lanes = self._MOST_LANES
         while lanes > LANE_STEP and lanes * trace_bytes > _BATCH_BYTES:
             lanes //= 2
         return lanes
@@ -143,19 +166,34 @@ class SimulatedTraces(TraceSource):
     def _measure(self) -> None:
         """Size the traces from the first calls, with room to spare if their lengths differ."""
         self._longest: list[_Longest] = []
+        drawn = []
         for runner in self._trial_runs():
             lengths = runner.run()
+            drawn.append(runner.random_words())
             self._longest.append(_Longest(int(lengths.max()), int(lengths.argmax())))
             self._seen.update(runner.engine.take_seen())
-        self.samples = max(self._longest).cycles
-        if any(seen & ~SEEN_ADDRESS for seen in self._seen.values()):
-            self.samples = min(self.samples + max(self.samples // 4, _LEAST_SPARE_CYCLES), MAX_CYCLES)
-        if self.samples > MAX_CYCLES:
-            raise MasklabError(_too_long(self.samples))
+        #: The fewest and the most that a call draws.
+        self._random_words = [int(np.min(drawn)), int(np.max(drawn))]
+        self._diverges = any(seen & ~SEEN_ADDRESS for seen in self._seen.values())
+        self.samples = longest = max(self._longest).cycles
+        if self._diverges or any(self._random_words):  # a word may be rejected too seldom for the trials
+            spare = max(longest // 4, _LEAST_SPARE_CYCLES) if self._diverges else _LEAST_SPARE_CYCLES
+            self.samples = max(min(longest + spare, MAX_CYCLES), longest)
+
+    def _without_noise(self, runner: EngineRunner, by_effect: bool, **probe: Array) -> tuple[Array, Array]:
+        """Run the loaded calls. Returns the samples, [sample or sample and effect, lane], and the lengths."""
+        if self._layout:
+            return self._layout.record(runner, len(self.effects), **probe)
+        _require_at_most(MAX_CYCLES, self.samples)
+        return runner.record(self._device.weights, self.samples, by_effect, **probe)
+
+    def _signal(self, runner: EngineRunner) -> tuple[Array, Array]:
+        """The same, as this source gives them."""
+        return self._without_noise(runner, bool(self.effects))
 
     def _record(self, runner: EngineRunner, noise_keys: Array) -> tuple[Array, Array]:
         """Run the loaded calls. Returns the traces, [lane, sample], and their lengths."""
-        samples, lengths = runner.record(self._device.weights, self.samples, by_effect=bool(self.effects))
+        samples, lengths = self._signal(runner)
         if not self.effects:
             runner.add_noise(samples, noise_keys, self._device.noise)
             if lengths.min() < self.samples:
@@ -166,9 +204,8 @@ class SimulatedTraces(TraceSource):
     def _paths(self) -> list[SampleOrigins]:
         """Where the samples come from, in the longest trace of each trial run."""
         runs = zip(self._trial_runs(), self._longest, strict=True)
-        return [
-            runner.follow(longest.lane, len(self._device.weights), self.samples) for runner, longest in runs
-        ]
+        effects = len(self._device.weights)
+        return [runner.follow(longest.lane, effects, max(longest.cycles, 1)) for runner, longest in runs]
 
     @property
     def longest_path(self) -> SampleOrigins:
@@ -179,7 +216,7 @@ class SimulatedTraces(TraceSource):
         return self.longest_path
 
     def explain(self, sample: int) -> Origin | None:
-        path = self._path_at(sample)
+        path = self._layout.origins if self._layout else self._path_at(sample)
         program = load_program(self._device.image, self._device.rules)
         if not 0 <= sample < len(path.addresses):
             return None
@@ -189,7 +226,7 @@ class SimulatedTraces(TraceSource):
         return Origin(instruction, self._device.image.round_after(int(path.rounds[sample])) or None, previous)
 
     def round_starts(self) -> list[tuple[int, int]]:
-        marks = self.longest_path.rounds.astype(np.int64)
+        marks = (self._layout.origins if self._layout else self.longest_path).rounds.astype(np.int64)
         return [
             (int(at), self._device.image.round_after(int(marks[at])))
             for at in np.flatnonzero(np.diff(marks, prepend=0))
@@ -199,26 +236,63 @@ class SimulatedTraces(TraceSource):
         program = load_program(self._device.image, self._device.rules)
         return [program.instruction(at) for at, seen in sorted(self._seen.items()) if seen & ~SEEN_ADDRESS]
 
+    @property
+    def is_simulation(self) -> bool:
+        return True
+
+    def _view(self: T) -> T:
+        """A copy that may be changed."""
+        return copy.copy(self)
+
     def by_effect(self) -> "SimulatedTraces":
-        view = copy.copy(self)
+        if self.effects:
+            return self
+        view = self._view()
         view.effects = MODELS[self._device.model]
-        if self.samples * len(view.effects) > MAX_COLUMNS:
-            raise MasklabError(
-                f"the window is {self.samples:,} cycles long, "
-                f"and {self._device.model} can be tested effect by effect "
-                f"on {MAX_COLUMNS // len(view.effects):,}; narrow it, or use `summed=True`"
-            )
+        if self._diverges or self.samples * len(view.effects) > MAX_COLUMNS:
+            with activity(f"Finding the instructions that {self._device.image.title} runs"):
+                layout = view._layout = view._lay_out()
+            view.samples = layout.samples
+            note = _POOLED.format(layout.pooled_visits) if layout.pooled_visits > 1 else _BY_ADDRESS
+            notes = [*self.meta.get("notes", ()), note]
+            view.meta = {**self.meta, "visits_per_sample": layout.pooled_visits, "notes": notes}
         return view
+
+    def _lay_out(self) -> AddressLayout:
+        """Give samples to the instructions of the longest trial traces, and of any that go elsewhere."""
+        longest = max(self._longest).cycles
+        is_pooled = longest * len(self.effects) > MAX_COLUMNS
+        most = (_POOLED_COLUMNS if is_pooled else MAX_COLUMNS) // len(self.effects)
+        paths = sorted(self._paths, key=lambda path: -len(path.addresses))
+        vars(self).pop("_paths")  # they can be large, and the layout has what is needed of them
+        further = _MOST_FURTHER_LONG_PATHS if self._is_long else _MOST_FURTHER_PATHS
+        while True:
+            layout = AddressLayout(paths, self._device.image.platform.flash, most)
+            if not further or (path := self._stray_path(layout, longest)) is None:
+                return layout
+            paths.append(path)
+            further -= 1
+
+    def _stray_path(self, layout: AddressLayout, cycles: int) -> SampleOrigins | None:
+        """The path of a trial trace that runs an instruction with no sample of its own."""
+        effects = len(self.effects)
+        strays = [layout.record(runner, effects)[0][-effects:].any(axis=0) for runner in self._trial_runs()]
+        for runner, lanes in zip(self._trial_runs(), strays, strict=True):
+            if lanes.any():
+                return runner.follow(int(lanes.argmax()), effects, cycles)
+            runner.run()
+        return None
 
     def follow_ups(self) -> Iterator[TraceSource]:
         for pair in follow_ups.pairs(self._device, self._schedule, len(self)):
             source = self._following_up(pair)
             if source.samples:  # a path may have no window
-                yield source
+                yield source.without_public_values() if self.meta.get("public_values_left_out") else source
 
     def gaps(self) -> list[str]:
         diverged = [address for address, seen in self._seen.items() if seen & SEEN_BRANCH]
-        return follow_ups.gaps(self._device, self._schedule, diverged)
+        misaligned = [] if self._layout else follow_ups.misalignment(self._random_words)
+        return [*follow_ups.gaps(self._device, self._schedule, diverged), *misaligned]
 
     def gaps_when_stored(self) -> list[str]:
         return follow_ups.gaps_when_stored(self._device, self._schedule, len(self))
@@ -228,7 +302,9 @@ class SimulatedTraces(TraceSource):
             return None
         image = self._device.image
         device = SimulatedDevice(image, "pipeline", image.platform.processor.default_rules, noise=0)
-        control = type(self)(device, unmasked, CONTROL_TRACES, check_all=False)
-        if control.samples * len(MODELS[device.model]) > MAX_COLUMNS:
-            return control
-        return control.by_effect()
+        try:
+            return type(self)(device, unmasked, CONTROL_TRACES, check_all=False).by_effect()
+        except MasklabError:
+            if not any(self._random_words):
+                raise
+            return None  # such as code that rejects a random word of zero, and so never ends

@@ -146,9 +146,15 @@ def _write_file(
     batches = source.batches()
     first = next(batches)
     _require_space(draft.parent, first, len(source))
-    meta = {name: value for name, value in source.meta.items() if name not in ("format", "count")}
-    batches = _reported(chain([first], batches), len(source), progress)
-    notes = entry.write(RowsToWrite(len(source), first, batches, meta, layout), draft)
+    # Only a trace set holds a described function's arguments.
+    meta = {
+        name: value for name, value in source.meta.items() if name not in ("format", "count", "arguments")
+    }
+    batches = (replace(batch, arguments={}) for batch in chain([first], batches))
+    rows = RowsToWrite(
+        len(source), replace(first, arguments={}), _reported(batches, len(source), progress), meta, layout
+    )
+    notes = entry.write(rows, draft)
     if not entry.holds_meta and set(meta) - {"notes"}:
         notes.append(
             f"A {draft.suffix} file cannot hold the record of the capture, such as its cipher and scale."
@@ -212,7 +218,8 @@ def save_traces(
         ) from None
     held = tuple(name for name in first.columns() if not entry or name in entry.holds)
     if dropped := tuple(name for name in first.columns() if name not in held):
-        notes.insert(0, f"A {out.suffix} file cannot hold the {', '.join(dropped)}. A trace set or .npz can.")
+        able = "A trace set" if first.arguments else "A trace set or .npz"
+        notes.insert(0, f"A {out.suffix} file cannot hold the {', '.join(dropped)}. {able} can.")
     name = entry.name if entry else "trace-set"
     return Saved(
         path=out,

@@ -6,6 +6,7 @@ import os
 import re
 from bisect import bisect_right
 from collections.abc import Mapping
+from dataclasses import astuple
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -87,6 +88,17 @@ def argument_columns(meta: Mapping[str, Any], place: object) -> list[str]:
     return names
 
 
+def _location(
+    address: Any, text: Any, file: Any, line: Any, call_sites: Any = (), *texts: Any
+) -> CodeLocation:
+    """One of the instructions in origins.json. All after the line may be absent."""
+    sites = tuple((str(name), int(number)) for name, number in call_sites)
+    function, source = (each and str(each) for each in texts or (None, None))
+    return CodeLocation(
+        int(address), str(text), file and str(file), line and int(line), sites, function, source
+    )
+
+
 class _Origins(NamedTuple):
     """The content of origins.json."""
 
@@ -151,16 +163,7 @@ class TraceSet(StoredTraces):
             return _Origins([], [], [])
         content = _read_json(path)
         try:
-            listing = [
-                CodeLocation(
-                    int(address),
-                    str(text),
-                    file and str(file),
-                    line and int(line),
-                    tuple((str(name), int(number)) for name, number in call_sites),
-                )
-                for address, text, file, line, *call_sites in content["instructions"]
-            ]
+            listing = [_location(*row) for row in content["instructions"]]
             rounds = [(int(sample), int(number)) for sample, number in content["rounds"]]
             return _Origins(
                 [listing[i] for i in content["samples"]],
@@ -195,7 +198,7 @@ def describe_origins(source: TraceSource) -> dict[str, Any] | None:
     if not samples:
         return None
     divergences = [listing.setdefault(instruction, len(listing)) for instruction in source.divergences()]
-    rows = [(entry.address, entry.text, entry.file, entry.line, *entry.call_sites) for entry in listing]
+    rows = [astuple(entry) for entry in listing]
     return {
         "instructions": rows,
         "samples": samples,

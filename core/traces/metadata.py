@@ -53,5 +53,15 @@ def known_cipher(source: TraceSource, claimed: str | None = None) -> ciphers.Cip
     return ciphers.CIPHERS.get(source.meta.get("cipher") or "")
 
 
+def visits_per_sample(source: TraceSource) -> int | None:
+    """If the samples belong to instructions and not to times, the most visits that one adds up."""
+    return int(source.meta.get("visits_per_sample", 0)) or None if source.effects else None
+
+
+def argument_roles(source: TraceSource) -> dict[str, str]:
+    """What each column of a described function is: `secret`, `public`, `output` or `public output`."""
+    return dict(source.meta.get("arguments") or {})
+
+
 def decrypts(source: TraceSource) -> bool:
     return bool(setting(source, "operation", "decrypt"))

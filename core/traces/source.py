@@ -75,7 +75,7 @@ class CodeLocation:
     """An instruction of the firmware and, if the ELF says so, its source line.
 
     If that line is in a macro or an inlined function, `call_sites` has the file and line of each use that
-    put it here, innermost first.
+    put it here, innermost first. `function` is the routine that holds it, and `source` is the line's text.
     """
 
     address: int
@@ -83,6 +83,8 @@ class CodeLocation:
     file: str | None = None
     line: int | None = None
     call_sites: tuple[tuple[str, int], ...] = ()
+    function: str | None = None
+    source: str | None = None
 
     @property
     def place(self) -> str:
@@ -131,10 +133,7 @@ class TraceSource(ABC):
     @property
     def is_simulation(self) -> bool:
         """Whether the traces are simulated as they are read."""
-        try:
-            return self.by_effect() is not None
-        except MasklabError:  # too long a window
-            return True
+        return False
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -195,6 +194,10 @@ class TraceSource(ABC):
     def by_effect(self) -> TraceSource | None:
         """The same traces with each effect alone, if the source is a simulation."""
         return None
+
+    def without_public_values(self) -> TraceSource:
+        """The same traces, less what the code makes public on purpose, as far as the source can tell."""
+        return self
 
     def control(self) -> TraceSource | None:
         """Traces that must leak if the plan varies anything in the window, if the source can make them."""

@@ -1,7 +1,7 @@
 """`assess`: every check on one subject, with one verdict."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
@@ -20,7 +20,17 @@ from .result import Assessment
 
 DEFAULT_TRACES = 10_000
 #: These arguments choose what a bench captures, so stored traces cannot take them.
-_FOR_A_BENCH = ("plan", "vary", "window", "decrypt", "ad_bytes", "message_bytes", "masks_off", "seed")
+_FOR_A_BENCH = (
+    "arguments",
+    "plan",
+    "vary",
+    "window",
+    "decrypt",
+    "ad_bytes",
+    "message_bytes",
+    "masks_off",
+    "seed",
+)
 
 
 def assess(
@@ -32,6 +42,7 @@ def assess(
     cipher: str | None = None,
     key: bytes | str | None = None,
     fixed: Sequence[bytes | str] | bytes | str = (),
+    arguments: Mapping[str, Any] | None = None,
     plan: str | None = None,
     vary: str | None = None,
     window: str | None = None,
@@ -62,8 +73,9 @@ def assess(
         cipher: The cipher that stored traces claim to be. For code, give it to `firmware.build`.
         key: The key to capture with, or the known key of stored traces.
         fixed: The fixed class's value. A bench takes several. In a file, it sorts the traces into classes.
-        plan: The input plan, as for `capture.campaign`. From here to `seed`, all are for a bench only.
-        vary: What an AEAD varies: `nonce`, `ad` or `message`.
+        arguments: A described function's values by name. From here to `seed`, all are for a bench only.
+        plan: The input plan, as for `capture.campaign`.
+        vary: What an AEAD varies: `nonce`, `ad` or `message`. Or one secret of a described function.
         window: The part of the work that is recorded, such as `"rounds:1-3"`.
         decrypt: Whether to assess decryption.
         ad_bytes: The length of an AEAD's associated data.
@@ -99,6 +111,7 @@ def assess(
         cipher=cipher,
         key=key,
         fixed=(fixed,) if isinstance(fixed, bytes | str) else tuple(fixed),
+        arguments=arguments,
         plan=plan,
         vary=vary,
         window=window,

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 from ... import capture, dudect, masking
 from ...capture import ChipWhisperer, Simulator
+from ...capture.simulator.traces import MAX_CYCLES
 from ...capture.stored_capture import Kept
 from ...core import MasklabError, TraceSource, open_traces, save_traces
 from ...core.ciphers.known_answers import KNOWN_ANSWERS
@@ -38,8 +39,12 @@ def _campaign(bench: Bench, options: AssessmentOptions, count: int, stack: ExitS
 
 def _add_known_answers(assessment: Assessment, bench: Bench) -> None:
     image = bench.image
+    if image.function and image.function.reference:  # every capture fails on a result that differs
+        assessment.note("known_answers", steps.KNOWN, "passed", "Its results are those of its reference.")
+        return
     if image.cipher is None:
-        assessment.note("known_answers", steps.KNOWN, "skipped", _NO_CIPHER)
+        why = "Its description has no reference." if image.function else _NO_CIPHER
+        assessment.note("known_answers", steps.KNOWN, "skipped", why)
         return
     known = KNOWN_ANSWERS[image.cipher]
     calls = [("encrypt", known.input, known.output), ("decrypt", known.output, known.input)]
@@ -86,7 +91,12 @@ def _add_proof(assessment: Assessment, bench: Bench, options: AssessmentOptions)
 
 def _add_attacks(assessment: Assessment, bench: Bench, options: AssessmentOptions, count: int) -> None:
     if bench.image.cipher is None:
-        assessment.note("attacks", "CPA", "skipped", _NO_CIPHER)
+        why = (
+            "A described function is no cipher, so it has no key to attack."
+            if bench.image.function
+            else _NO_CIPHER
+        )
+        assessment.note("attacks", "CPA", "skipped", why)
         return
     try:
         window = attack_window(bench.image, options.window)
@@ -109,7 +119,9 @@ def _add_timing(assessment: Assessment, bench: Bench, options: AssessmentOptions
 
 def _add_cost(assessment: Assessment, bench: Bench) -> None:
     image, capture_meta = bench.image, assessment.source.meta
-    cycles = int(assessment.source.read(0, 1).columns()["lengths"][0] / capture_meta["samples_per_cycle"])
+    source = assessment.source
+    first = (source.by_effect() or source if source.samples > MAX_CYCLES else source).read(0, 1)
+    cycles = int(first.columns()["lengths"][0] / capture_meta["samples_per_cycle"])
     unit = "modelled cycles" if assessment.origin == "simulated" else "cycles"
     summary = (
         f"The first trace's window takes {cycles:,} {unit}. The whole image is {len(image.flash):,} bytes."

@@ -1,7 +1,7 @@
 """The settings of an assessment, and how it reports its progress."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -23,6 +23,7 @@ class AssessmentOptions:
     cipher: str | None = None
     key: bytes | str | None = None
     fixed: Sequence[bytes | str] = ()
+    arguments: Mapping[str, Any] | None = None
     plan: str | None = None
     vary: str | None = None
     window: str | None = None
@@ -49,7 +50,7 @@ class AssessmentOptions:
     def capture(self) -> dict[str, Any]:
         """Those of `capture.record` and `capture.campaign`, but for the count and the fixed values."""
         return self.call | {
-            name: getattr(self, name) for name in ("plan", "key", "vary", "masks_off", "seed")
+            name: getattr(self, name) for name in ("arguments", "plan", "key", "vary", "masks_off", "seed")
         }
 
     @property

@@ -53,33 +53,36 @@ static uint32_t sample_in(const Machine *m, int lane)
     return by->samples[by->starts[place] + visits_to(m, place)[lane]];
 }
 
-static uint32_t secret_bits(Word word)
-{
-    return word.vector ? word.vector->taint.secret : 0;
-}
-
 void probe_distance(Machine *m, int effect, Word old, Word new_word)
 {
     const Recording *r = &m->recording;
-    uint32_t secret = old.vector == new_word.vector ? 0 : secret_bits(old) | secret_bits(new_word);
     EACH_LANE (m, i) {
         uint32_t sample = sample_in(m, i);
         if (!m->group.member[i] || sample >= r->capacity || r->probe.slots[sample] < 0)
             continue;
         size_t row = (size_t)r->probe.slots[sample] * (size_t)r->effect_count + (size_t)effect;
         uint32_t *word = &r->probe.words[row * (size_t)m->lanes + (size_t)i];
-        *word = m->tracker ? *word | secret : *word ^ in_lane(old, i) ^ in_lane(new_word, i);
+        *word ^= in_lane(old, i) ^ in_lane(new_word, i);
     }
 }
 
-/* A result has been declared public. */
-void probe_published(Machine *m, Word word)
+/* A result has been declared public. Returns what the code goes on with. */
+Word probe_published(Machine *m, Word word)
 {
     Probe *probe = &m->recording.probe;
-    if (!probe->room)
-        return;
-    EACH_LIVE_LANE (m, i)
-        if (probe->counts[i] < probe->room)
-            probe->published[(size_t)probe->counts[i]++ * (size_t)m->lanes + (size_t)i] =
-                in_lane(word, i);
+    if (!probe->room && !probe->held_count)
+        return word;
+    Vector *held = new_vector(m);
+    EACH_LANE (m, i)
+        held->lane[i] = in_lane(word, i);
+    EACH_LIVE_LANE (m, i) {
+        uint32_t number = probe->counts[i]++;
+        if (probe->room)
+            probe->published[i] = number + 1;
+        if (number + 1 < probe->room)
+            probe->published[(size_t)(number + 1) * (size_t)m->lanes + (size_t)i] = held->lane[i];
+        if (number < probe->held_count)
+            held->lane[i] = probe->held[number];
+    }
+    return probe->held_count ? collapse_if_uniform(m, varying(held)) : word;
 }

@@ -173,10 +173,8 @@ static void step(Machine *m, uint32_t target)
         execute(m, in, in_it_block, extra_cycles);
     else
         skip_branch(m, in);
-    if (in->marks & MARK_PUBLIC && is_writable(in->rd)) {
-        put(m, &g->slot[in->rd], declassify(m, g->slot[in->rd]));
-        probe_published(m, g->slot[in->rd]);
-    }
+    if (in->marks & MARK_PUBLIC && is_writable(in->rd))
+        put(m, &g->slot[in->rd], probe_published(m, declassify(m, g->slot[in->rd])));
     if (m->waiting_count) {
         g->position = target;
         if (taken && in->traits & BRANCHES)

@@ -136,13 +136,15 @@ typedef struct {
 
 /*
  * A look at the words behind some samples. `words` is indexed [slot][effect][lane], and gets the
- * bits that flip or, in a tracked run, those of them that are secret. `published` is indexed
- * [word][lane], and gets the first `room` results that each lane declares public.
+ * bits that flip. `published` is indexed [row][lane]: its first row counts the results that each
+ * lane declares public, and the others get them. The first of those results are replaced by the
+ * words in `held`.
  */
 typedef struct {
     const int32_t *slots; /* for each sample, or -1 */
     uint32_t *words, *published;
-    uint32_t room, counts[MAX_LANES];
+    const uint32_t *held;
+    uint32_t room, held_count, counts[MAX_LANES];
 } Probe;
 
 /*
@@ -253,7 +255,7 @@ Word read_random_register(Machine *m, uint32_t address);
 /* by_address.c */
 void add_by_address(Machine *m, const uint8_t *counts);
 void probe_distance(Machine *m, int effect, Word old, Word new_word);
-void probe_published(Machine *m, Word word);
+Word probe_published(Machine *m, Word word);
 
 /* words.c */
 Vector *new_vector(Machine *m);

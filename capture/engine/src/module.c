@@ -251,17 +251,21 @@ static int take_by_address(const Machine *m, Recording *r, const Py_buffer b[5],
            sized(&b[4], 2 * r->capacity * effects * lanes);
 }
 
-/* `b` holds the slots, the words and the published words of a Probe, or nothing. */
-static int take_probe(const Machine *m, Recording *r, const Py_buffer b[3], size_t effects)
+/* `b` holds the slots, the words, the published words and the held words of a Probe. Any may be
+ * absent. */
+static int take_probe(const Machine *m, Recording *r, const Py_buffer b[4], size_t effects)
 {
-    if (!b[1].obj)
-        return 1;
     size_t row = 4 * (size_t)m->lanes;
     const int32_t *slots = b[0].buf;
-    int ok = b[0].obj && b[2].obj && effects && (size_t)b[0].len == 4 * (size_t)r->capacity;
-    for (uint32_t sample = 0; ok && sample < r->capacity; sample++)
+    int ok = !b[1].obj || (b[0].obj && effects && (size_t)b[0].len == 4 * (size_t)r->capacity);
+    for (uint32_t sample = 0; b[1].obj && ok && sample < r->capacity; sample++)
         ok = slots[sample] < (Py_ssize_t)((size_t)b[1].len / row / effects);
-    r->probe = (Probe){slots, b[1].buf, b[2].buf, (uint32_t)((size_t)b[2].len / row), {0}};
+    r->probe = (Probe){.slots = slots,
+                       .words = b[1].buf,
+                       .published = b[2].buf,
+                       .held = b[3].buf,
+                       .room = (uint32_t)((size_t)b[2].len / row),
+                       .held_count = (uint32_t)(b[3].len / 4)};
     return require(ok, "the probe has too little room");
 }
 
@@ -270,23 +274,23 @@ static PyObject *engine_run(Engine *self, PyObject *args, PyObject *keywords)
     static char *names[] = {"registers", "stop",      "window",  "lengths",  "weights", "capacity",
                             "sums",      "effects",   "path",    "followed", "final",   "replay",
                             "places",    "starts",    "samples", "visits",   "pooled",  "slots",
-                            "words",     "published", NULL};
+                            "words",     "published", "held",    NULL};
     Machine *m = &self->machine;
     Recording r = {0};
     enum { START, LENGTHS, WEIGHTS, SUMS, EFFECTS, PATH, FINAL, REPLAY, BY_ADDRESS };
-    enum { PROBE = BY_ADDRESS + 5, BUFFERS = PROBE + 3 };
+    enum { PROBE = BY_ADDRESS + 5, BUFFERS = PROBE + 4 };
     Py_buffer buffers[BUFFERS] = {{0}};
     Py_buffer *by_address = &buffers[BY_ADDRESS], *probe = &buffers[PROBE];
     PyObject *result = NULL;
     unsigned stop;
 
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "y*I(IIII)w*|$y*Iw*w*w*iw*y*y*y*y*w*w*y*w*w*", names, &buffers[START],
+            args, keywords, "y*I(IIII)w*|$y*Iw*w*w*iw*y*y*y*y*w*w*y*w*w*y*", names, &buffers[START],
             &stop, &r.opening_marks, &r.closing_marks, &r.first_round, &r.last_round,
             &buffers[LENGTHS], &buffers[WEIGHTS], &r.capacity, &buffers[SUMS], &buffers[EFFECTS],
             &buffers[PATH], &r.followed, &buffers[FINAL], &buffers[REPLAY], &by_address[0],
             &by_address[1], &by_address[2], &by_address[3], &by_address[4], &probe[0], &probe[1],
-            &probe[2]))
+            &probe[2], &probe[3]))
         return NULL;
     /* The registers at the start, of 4 bytes each, are one set for all lanes or a set for each. */
     int for_each_lane = buffers[START].len > 4 * REGISTER_SLOTS;

@@ -110,10 +110,14 @@ def _read_lines(dwarf: Any) -> list[_LineRange]:
         unit = _Unit(dwarf, compilation, program)
         states = [entry.state for entry in program.get_entries() if entry.state]
         line = 0
+        begins_sequence, is_discarded = True, False
         for state, following in pairwise(states):
+            # The linker puts the lines of discarded code at address 0, where some chips have flash.
+            is_discarded = state.address == 0 if begins_sequence else is_discarded
+            begins_sequence = state.end_sequence
             if state.line:  # line 0 is code that the compiler merged: keep the line before it
                 file, line = unit.files.get(state.file, ""), state.line
-            if line and not state.end_sequence and state.address < following.address:
+            if line and not (state.end_sequence or is_discarded) and state.address < following.address:
                 lines.append(_LineRange(state.address, following.address, unit, (file, line)))
     return sorted(lines, key=lambda entry: entry.start)
 

@@ -1,10 +1,12 @@
 """From flagged samples to findings that name an instruction, a source line and an effect."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import PurePath
+from typing import Any
 
+from ..core.findings import Cause, call_sites_of, fault_of, places_as_json
 from ..core.leakage import Effect
 from ..core.traces.source import CodeLocation, Origin, TraceSource
 
@@ -15,6 +17,8 @@ _OTHER_PLACES = 5
 @dataclass(frozen=True)
 class Finding:
     """One leaking instruction or, where instructions are unknown, one stretch of leaking samples.
+
+    All copies of a line in a macro or an inlined function are one finding, at the strongest of them.
 
     Attributes:
         t: The t of its strongest leak.
@@ -29,6 +33,8 @@ class Finding:
             difference in timing.
         rounds: The rounds of the cipher in which it leaks, counted from 1.
         partner: In a bivariate test, the later sample of the strongest pair.
+        causes: Each effect with the instruction that shows it and the earlier one, strongest first.
+        call_sites: If its line is in a macro or an inlined function, the file and line of each leaking use.
     """
 
     t: float
@@ -42,6 +48,13 @@ class Finding:
     effects: tuple[str, ...] = ()
     rounds: tuple[int, ...] = ()
     partner: int | None = None
+    causes: tuple[Cause, ...] = field(default=(), repr=False)
+    call_sites: tuple[tuple[str, int], ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The finding as JSON values."""
+        causes = [cause.to_dict() for cause in self.causes]
+        return vars(self) | {"causes": causes, "call_sites": places_as_json(self.call_sites)}
 
 
 @dataclass(frozen=True)
@@ -64,6 +77,13 @@ class Flag:
                 place = f" ({PurePath(origin.instruction.place).name}, `{origin.instruction.text}`)"
             details.append(f"sample {self.sample} together with sample {self.partner}{place}")
         return details
+
+    def causes(self, origin: Origin) -> list[Cause]:
+        """What leaks, given where the sample comes from."""
+        if self.partner is not None and (later := self.source.explain(self.partner)):
+            return [Cause("pair", later.instruction, origin.instruction)]
+        causes = [Cause(each.name, origin.instruction, origin.previous.get(each)) for each in self.effects]
+        return causes or [Cause("sum", origin.instruction)]
 
 
 def _at(instruction: CodeLocation, finding: Finding) -> Finding:
@@ -97,9 +117,13 @@ class _Tally:
     phrases: dict[str, str] = field(default_factory=dict)
     samples: set[int] = field(default_factory=set)
     rounds: set[int] = field(default_factory=set)
+    copies: set[CodeLocation] = field(default_factory=set)
+    causes: dict[Cause, None] = field(default_factory=dict)
 
     def add(self, flag: Flag, origin: Origin) -> None:
         self.samples.add(flag.sample)
+        self.copies.add(origin.instruction)
+        self.causes |= dict.fromkeys(flag.causes(origin))
         if origin.round:
             self.rounds.add(origin.round)
         for effect in flag.effects:
@@ -117,6 +141,8 @@ class _Tally:
             effects=tuple(self.phrases),
             rounds=tuple(sorted(self.rounds)),
             partner=peak.partner,
+            causes=tuple(self.causes),
+            call_sites=call_sites_of(self.copies),
         )
         return _at(self.instruction, finding)
 
@@ -134,9 +160,9 @@ def _stretches(flags: list[Flag]) -> Iterable[Finding]:
 
 
 def collect(flags: Iterable[Flag]) -> list[Finding]:
-    """One finding for each instruction, however often it ran, in no particular order."""
+    """One finding for each instruction, however often it ran or was copied, in no particular order."""
     origins: dict[tuple[int, int], Origin | None] = {}
-    tallies: dict[int, _Tally] = {}
+    tallies: dict[Hashable, _Tally] = {}
     unexplained = []
     for flag in sorted(flags, key=lambda flag: (-abs(flag.t), flag.sample)):
         key = id(flag.source), flag.sample
@@ -146,9 +172,10 @@ def collect(flags: Iterable[Flag]) -> list[Finding]:
         if origin is None:
             unexplained.append(flag)
             continue
-        if origin.instruction.address not in tallies:
-            tallies[origin.instruction.address] = _Tally(flag, origin.instruction)
-        tallies[origin.instruction.address].add(flag, origin)
+        fault = fault_of(origin.instruction)
+        if fault not in tallies:
+            tallies[fault] = _Tally(flag, origin.instruction)
+        tallies[fault].add(flag, origin)
     return [*(tally.finding() for tally in tallies.values()), *_stretches(unexplained)]
 
 
@@ -159,5 +186,12 @@ def length_finding(t: float, source: TraceSource) -> Finding:
     places = list(dict.fromkeys(culprit.place for culprit in culprits))
     if others := places[1 : 1 + _OTHER_PLACES]:
         description += f"; timing also varies at {', '.join(others)}"
-    finding = Finding(t, None, description, effects=("length",))
+    finding = Finding(
+        t,
+        None,
+        description,
+        effects=("length",),
+        causes=tuple(Cause("length", culprit) for culprit in culprits),
+        call_sites=call_sites_of(culprits[:1]),
+    )
     return _at(culprits[0], finding) if culprits else finding

@@ -105,6 +105,7 @@ class TvlaResult:
         orders: The verdict at each order up to the one asked for. Only the last decides.
         pairs: For a bivariate test, the largest |t| on a grid over the pairs, [later sample, earlier sample].
         health: What is wrong with the traces. It is empty for a healthy set.
+        known: The findings that the baseline holds. They are not among `findings`, and do not set `leak`.
     """
 
     leak: bool | None
@@ -135,6 +136,7 @@ class TvlaResult:
     orders: tuple[OrderVerdict, ...] = field(default=(), repr=False)
     pairs: Floats | None = field(default=None, repr=False, metadata=_PLOT_ONLY)
     health: tuple[Fault, ...] = field(default=(), repr=False)
+    known: tuple[Finding, ...] = field(default=(), repr=False)
 
     @property
     def traces_to_detection(self) -> int | None:
@@ -144,8 +146,12 @@ class TvlaResult:
 
     def to_dict(self) -> dict[str, Any]:
         """What `masklab tvla --json` prints."""
-        names = ("runs", "findings", "history", "orders")
-        lists = {name: [asdict(entry) for entry in getattr(self, name)] for name in names}
+        lists = {
+            name: [asdict(entry) for entry in getattr(self, name)] for name in ("runs", "history", "orders")
+        }
+        lists |= {
+            name: [finding.to_dict() for finding in getattr(self, name)] for name in ("findings", "known")
+        }
         return _public_fields(self) | lists | {"traces_to_detection": self.traces_to_detection}
 
     def plot(self, file: str | os.PathLike[str] | None = None) -> Figure:

@@ -46,7 +46,7 @@ BUILD = (
     _text("-D", "NAME[=VALUE]", "A macro.", "defines", multiple=True),
     _text("--cflags", "FLAGS", "Further compiler flags for the code under test."),
     CIPHER,
-    _number("--shares", "Your code's shares, 1 or 2. Default: 1."),
+    _number("--shares", "Your code's shares, from 1 to 8. Default: 1."),
     *(
         _number(f"--{name}-bytes", f"Your code's {name} buffer. Default: 16.")
         for name in ("key", "input", "output", "random")
@@ -71,7 +71,7 @@ LENGTHS = (
     _number("--ad-bytes", "An AEAD's associated data. Default: 16."),
     _number("--message-bytes", "An AEAD's message. Default: 16."),
 )
-WINDOW = _text("--window", "WINDOW", "cipher (default), key-schedule, all, or rounds:A-B.")
+WINDOW = _text("--window", "WINDOW", "cipher (default), key-schedule, all, rounds:A-B, or function:NAME.")
 KEY = _text("--key", "HEX", "The key.")
 SEED = _number("--seed", "Repeat an earlier run. Default: a fresh one.")
 CALL = (
@@ -81,10 +81,15 @@ CALL = (
     SEED,
 )
 COUNT = _text("-n", "N", "The number of traces, such as 100000, 1e5 or 100k.", "--traces", "n")
+VARY = _text(
+    "--vary",
+    "NAME",
+    "What varies: a described function's secret, or an AEAD's nonce (default), ad or message.",
+)
 PLAN = (
     _text("--plan", "NAME", "random, fixed-vs-random, semi-fixed or fixed-vs-random-key."),
     KEY,
-    _text("--vary", "nonce|ad|message", "What an AEAD varies. Default: nonce."),
+    VARY,
     *LENGTHS,
     *CALL,
 )
@@ -117,6 +122,7 @@ SCHEDULER = _text("--scheduler", "ADDRESS|local", "Share the traces among a Dask
 SAMPLES = _text("--samples", "A:B", "Analyse only these samples, from 0 and without B.")
 JOBS = _number("--jobs", "Threads. Default: one for each core.")
 PLOT = _text("--plot", "FILE", "Write a plot: .png, .svg or .pdf.")
+BASELINE = _text("--baseline", "FILE.json", "An earlier --json result. Its findings do not set the status.")
 JSON = _flag("--json", "Print one JSON object.", "as_json")
 #: What every command that analyses a TARGET or TRACES takes.
 ANALYSIS = (

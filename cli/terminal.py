@@ -1,16 +1,23 @@
 """Exit statuses, text and tables. Only results go to standard output."""
 
+from __future__ import annotations
+
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from .failures import printable as printable
 
+if TYPE_CHECKING:
+    from ..core.baseline import HasCauses
+
 _PIPE_WIDTH = 200
+_SHOWN_CALL_SITES = 4
+_SHOWN_KNOWN = 8
 
 
 def exit_status(leak: bool | None) -> int:
@@ -39,6 +46,25 @@ def print_omitted(count: int) -> None:
     """Say that so many findings were not shown, if any."""
     if count > 0:
         say(f"... and {count:,} more, which --json lists.")
+
+
+def list_call_sites(call_sites: Sequence[tuple[str, int]]) -> str:
+    """Such as `used at gadget.S:12, gadget.S:14 and 3 more`."""
+    shown = ", ".join(f"{PurePath(file).name}:{line}" for file, line in call_sites[:_SHOWN_CALL_SITES])
+    others = len(call_sites) - _SHOWN_CALL_SITES
+    return f"used at {shown} and {others:,} more" if others > 0 else f"used at {shown}"
+
+
+def print_known(findings: Sequence[HasCauses]) -> None:
+    """List the findings that the baseline holds, if there are any."""
+    if not findings:
+        return
+    say("", "Known from the baseline:")
+    for finding in findings[:_SHOWN_KNOWN]:
+        at = finding.causes[0].instruction
+        effects = ", ".join(dict.fromkeys(cause.effect for cause in finding.causes))
+        say(f"  {place_of(at.file, at.line, at.address)}  {at.text}  ({effects})")
+    print_omitted(len(findings) - _SHOWN_KNOWN)
 
 
 def print_json(content: Mapping[str, Any]) -> None:

@@ -15,9 +15,9 @@ from ..core.shares import MAX_SHARES
 from ..core.user_code import run_file
 from .catalogue import Entry, find_entry
 from .codegen import Generated, generate
+from .described.linked_elf import LinkedElf
 from .function import Function
 from .image import BufferSizes
-from .linked_elf import LinkedElf
 from .objects import OBJECT_SUFFIXES
 from .platforms import Platform
 from .user_circuit import generate_circuit

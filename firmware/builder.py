@@ -23,10 +23,11 @@ from .build_options import (
 from .build_spec import BuildSpec, function_target
 from .build_stamp import stamp
 from .compiling import compile_and_link
+from .debug.source_text import SOURCE_FOLDER
+from .described.linked_elf import open_linked
 from .external_elf import load_elf, read_firmware
 from .function import Function
 from .image import Image
-from .linked_elf import open_linked
 from .platforms import DEFAULT_PLATFORM, DEFAULT_PROTOCOL, Platform, get_platform, get_protocol
 from .size_check import TooLarge, require_fit
 from .toolchain import Toolchain, find_toolchain
@@ -34,8 +35,6 @@ from .window import Window
 
 _log = logging.getLogger(__name__)
 
-#: The package's C and assembly.
-SOURCE_FOLDER = Path(__file__).resolve().parent / "src"
 #: Gives what is to be built, for an optimisation goal and a platform.
 _Choice = Callable[[str, Platform], BuildSpec]
 

@@ -18,9 +18,9 @@ from .architectures import ARCHITECTURES
 from .build_options import OPTIMIZE
 from .build_spec import BuildSpec
 from .cache import cache_folder, content_key
-from .call_shim import shim_text
+from .described.call_shim import shim_text
+from .described.generators import aliases_of, redirect
 from .function import Function
-from .generators import aliases_of, redirect
 from .image import BufferSizes, Image
 from .platforms import Platform
 from .size_check import memory_script
@@ -248,6 +248,7 @@ def compile_and_link(target: BuildSpec, image: Image, toolchain: Toolchain, sour
                 for name in build.write_generated(files):
                     jobs.append(pool.submit(build.own_object, name, flags, generated=True))
             jobs += [pool.submit(build.own_object, source, flags) for source, flags in own_sources.items()]
+            image = replace(image, macros=tuple(users.c_macros().items()))
             objects = [job.result() for job in jobs]
         users.require_mention_of(aliases, objects[: len(target.files)])
         with activity(f"Linking {image.title}"):

@@ -16,7 +16,7 @@ from elftools.elf.elffile import ELFFile
 from ..core.errors import MasklabError
 from ..core.integers import round_up
 from .architectures import ARCHITECTURES
-from .source_lines import MACRO_SECTION, Place, SourceLines, text_of
+from .debug.source_lines import MACRO_SECTION, Located, Place, SourceLines, text_of
 
 _MACHINES = {(each.elf_machine, each.elf_bits): name for name, each in ARCHITECTURES.items()}
 #: The values of the build attribute Tag_CPU_arch for ARMv6-M and ARMv6S-M.
@@ -243,9 +243,12 @@ class Elf:
                 return places
         return self._linked.places(address) if self._linked else []
 
-    def locate(self, address: int) -> Place | None:
-        """The source line of the instruction at `address`."""
-        return next(iter(self.places(address)), None)
+    def locate(self, address: int) -> Located:
+        """The function and the source line of the instruction at `address`, without that line's text."""
+        function = self.routine_at(address)
+        if not (places := self.places(address)):
+            return Located(function=function)
+        return Located(*places[0], tuple(places[1:]), function)
 
     def entries_of(self, name: str) -> list[int]:
         """The address of each function or label of that name, globals first, and of a compiler's copies."""

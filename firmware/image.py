@@ -15,6 +15,8 @@ from ..core.errors import MasklabError
 from ..core.integers import round_up
 from ..core.output_paths import write_files
 from ..core.shares import Xor
+from .debug.source_lines import Located, Place
+from .debug.source_text import SourceTexts, macro_used_by
 from .elf import Elf
 from .function import Function
 from .platforms import DEFAULT_PROTOCOL, Platform
@@ -133,6 +135,7 @@ class Image:
         external: The serial commands of external firmware, or None if masklab built it.
         function: The description of the function under test, if it has one.
         linked: The content of the user's own ELF file, if that function lies in one.
+        macros: The name of each of the user's C macros, with the file and line of its definition.
     """
 
     name: str
@@ -151,11 +154,35 @@ class Image:
     external: ExternalCommands | None = None
     function: Function | None = field(default=None, repr=False)
     linked: bytes = field(default=b"", repr=False)
+    macros: tuple[tuple[str, Place], ...] = field(default=(), repr=False)
 
     @property
     def parsed(self) -> Elf:
         """The ELF file's symbols, marks and source lines."""
         return _parse(self.elf, self.linked)
+
+    @cached_property
+    def source_texts(self) -> SourceTexts:
+        """The text of its source lines, each file as it was when it was first asked for."""
+        return SourceTexts(dict(self.sources))
+
+    def locate(self, address: int) -> Located:
+        """Where an instruction comes from.
+
+        Args:
+            address: The instruction's address.
+
+        Returns:
+            Its function, its source line with the text, and the uses of any macro or inlined function.
+        """
+        found = self.parsed.locate(address)
+        if found.file is None or found.line is None:
+            return found
+        place, call_sites = (found.file, found.line), found.call_sites
+        # Debug information gives only the use of a C macro.
+        if definition := dict(self.macros).get(macro_used_by(self.source_texts.line(*place)) or ""):
+            place, call_sites = definition, (place, *call_sites)
+        return Located(*place, call_sites, found.function, self.source_texts.line(*place) or None)
 
     @property
     def sha256(self) -> str:

@@ -6,12 +6,15 @@ from pathlib import Path
 
 from ..core.errors import MasklabError
 from .build_spec import BuildSpec
-from .macro_lines import marked, with_macro_lines
+from .debug.macro_lines import marked, with_macro_lines
+from .debug.source_lines import Place
+from .debug.source_text import macros_in
 from .objects import OBJECT_SUFFIXES, require_suitable
 from .toolchain import Toolchain
 
 #: They let the assembler take the FPU's instructions, and change no calling convention.
 _FPU_FLAGS = ("-mfpu=fpv4-sp-d16", "-mfloat-abi=softfp")
+_MAY_HAVE_C_MACROS = re.compile(rb'#\s*(define\s+\w+\(|include\s*")')
 
 
 class UserFiles:
@@ -38,11 +41,18 @@ class UserFiles:
         if source.suffix == ".s":
             return marked(source, source.read_text("latin-1"))
         if source not in self._preprocessed:
-            self._preprocessed[source] = self._toolchain.preprocess(source, self._flags_for(source))
+            keep_definitions = ["-dD"] if source.suffix == ".c" else []
+            flags = [*self._flags_for(source), *keep_definitions]
+            self._preprocessed[source] = self._toolchain.preprocess(source, flags)
         return self._preprocessed[source]
 
     def c_text(self) -> str:
         return "\n".join(self._text(file) for file in self._target.files if file.suffix == ".c")
+
+    def c_macros(self) -> dict[str, Place]:
+        """Where the macros of the C files are defined."""
+        files = [file for file in self._target.files if file.suffix == ".c"]
+        return macros_in(self._text(file) for file in files if _MAY_HAVE_C_MACROS.search(file.read_bytes()))
 
     def _replaceable(self, source: Path) -> list[str]:
         """Flags that keep the compiler from looking into a generator, which it then cannot inline either."""

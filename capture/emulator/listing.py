@@ -1,5 +1,6 @@
 """`Listing`: machine code as a reader wants to see it, disassembled and with its source lines."""
 
+import re
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -7,9 +8,10 @@ from pathlib import Path
 import capstone
 
 from ...core.traces.source import CodeLocation
+from ...firmware.debug.source_lines import Located
 
-#: Gives the source file and line of an address, if they are known.
-Locator = Callable[[int], tuple[str, int] | None]
+#: Gives what is known of the source of the instruction at an address.
+Locator = Callable[[int], Located | None]
 
 _DISASSEMBLERS = {
     "thumb": (capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS),
@@ -17,6 +19,7 @@ _DISASSEMBLERS = {
     "aarch64": (capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM),
 }
 LONGEST_INSTRUCTION_BYTES = 4
+_REGISTER_NAMES = {"sb": "r9", "sl": "r10", "fp": "r11", "ip": "r12"}
 
 
 def _shorten(file: str) -> str:
@@ -33,6 +36,7 @@ class Listing:
         self.flash = flash
         self._locate = locate
         self._disassembler = capstone.Cs(*_DISASSEMBLERS[architecture])
+        self._is_thumb = architecture == "thumb"
         self._texts: dict[int, str] = {}
         self._locations: dict[int, CodeLocation] = {}
         self._lock = threading.Lock()  # neither the disassembler nor the ELF reader is safe in threads
@@ -45,7 +49,15 @@ class Listing:
     def _disassemble(self, code: bytes, address: int, count: int) -> dict[int, str]:
         with self._lock:
             listing = self._disassembler.disasm_lite(code, address, count)
-            return {at: f"{mnemonic} {operands}".strip() for at, _, mnemonic, operands in listing}
+            return {
+                at: f"{mnemonic} {self._numbered(operands)}".strip() for at, _, mnemonic, operands in listing
+            }
+
+    def _numbered(self, operands: str) -> str:
+        """With r9 to r12 under the names that source code gives them."""
+        if not self._is_thumb:
+            return operands
+        return re.sub(r"\w+", lambda word: _REGISTER_NAMES.get(word[0], word[0]), operands)
 
     def _as_data(self, code: bytes) -> str:
         """The text of bytes that are no instruction."""
@@ -62,9 +74,15 @@ class Listing:
         """The instruction's text, with its source file and line."""
         if address not in self._locations:
             with self._lock:
-                file, line = self._locate(address) or (None, None)
+                found = self._locate(address) or Located()
             self._locations[address] = CodeLocation(
-                address, self.text(address), file and _shorten(file), line
+                address,
+                self.text(address),
+                file=found.file and _shorten(found.file),
+                line=found.line,
+                call_sites=tuple((_shorten(file), line) for file, line in found.call_sites),
+                function=found.function,
+                source=found.source,
             )
         return self._locations[address]
 

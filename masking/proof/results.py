@@ -1,9 +1,10 @@
 """What the verifier returns."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ...core.findings import Cause, call_sites_of, fault_of, location_as_json, places_as_json
 from ...core.traces.source import CodeLocation
 
 
@@ -19,6 +20,8 @@ class Flaw:
         round: The cipher's round, if the instruction is in one.
         inputs: The counterexample: two inputs, each with every buffer's plain value in hex.
         chances: For each of the `inputs`, the probability that the bit in the description is 1.
+        causes: Each effect with the instruction that shows it and the earlier one.
+        call_sites: If its line is in a macro or an inlined function, the file and line of each such use.
     """
 
     description: str
@@ -28,14 +31,34 @@ class Flaw:
     round: int | None = None
     inputs: tuple[Mapping[str, str], ...] = ()
     chances: tuple[float, ...] = ()
+    causes: tuple[Cause, ...] = field(default=(), repr=False)
+    call_sites: tuple[tuple[str, int], ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """The flaw as JSON values. Instructions are given by the keys of a TVLA finding."""
+        return {
+            **vars(self),
+            **location_as_json(self.instruction),
+            "previous": self.previous and location_as_json(self.previous),
+            "causes": [cause.to_dict() for cause in self.causes],
+            "call_sites": places_as_json(self.call_sites),
+        }
 
-        def listed(at: CodeLocation) -> dict[str, Any]:
-            return {"address": at.address, "instruction": at.text, "file": at.file, "line": at.line}
 
-        return asdict(self) | listed(self.instruction) | {"previous": self.previous and listed(self.previous)}
+def merged(flaws: Iterable[Flaw]) -> tuple[Flaw, ...]:
+    """The flaws, with one for all copies of a line in a macro or an inlined function: the first of them."""
+    faults: dict[Hashable, list[Flaw]] = {}
+    for flaw in flaws:
+        faults.setdefault(fault_of(flaw.instruction), []).append(flaw)
+    return tuple(
+        replace(
+            copies[0],
+            effects=tuple(dict.fromkeys(effect for copy in copies for effect in copy.effects)),
+            causes=tuple(dict.fromkeys(cause for copy in copies for cause in copy.causes)),
+            call_sites=call_sites_of(copy.instruction for copy in copies),
+        )
+        for copies in faults.values()
+    )
 
 
 @dataclass(frozen=True)
@@ -43,8 +66,8 @@ class VerifyResult:
     """The outcome of `verify`.
 
     Attributes:
-        leak: False if proved, True with a counterexample, and None if unknown.
-        verdict: `proved`, `counterexample` or `unknown`.
+        leak: False if proved or if every leak is known, True with a counterexample, and None if unknown.
+        verdict: `proved`, `counterexample` or `unknown`, or `known` if the baseline holds every leak.
         summary: The verdict and its scope, in words.
         model: The name of the leakage model.
         rules: The name of the operand rules.
@@ -56,6 +79,7 @@ class VerifyResult:
         assumptions: What a proof rests on, a sentence each.
         findings: The instructions that leak, each with a counterexample.
         unproved: The instructions that were neither proved nor refuted.
+        known: The leaks that the baseline holds. They are not among `findings`, and do not set `leak`.
     """
 
     leak: bool | None
@@ -71,8 +95,12 @@ class VerifyResult:
     assumptions: tuple[str, ...] = field(repr=False)
     findings: tuple[Flaw, ...] = field(repr=False)
     unproved: tuple[Flaw, ...] = field(repr=False)
+    known: tuple[Flaw, ...] = field(default=(), repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """What `masklab verify --json` prints."""
-        flaws = {name: [flaw.to_dict() for flaw in getattr(self, name)] for name in ("findings", "unproved")}
+        flaws = {
+            name: [flaw.to_dict() for flaw in getattr(self, name)]
+            for name in ("findings", "unproved", "known")
+        }
         return vars(self) | flaws

@@ -9,10 +9,10 @@ import struct
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from ..core.errors import MasklabError
-from .elf import Elf
-from .function import Function
-from .image import Image
+from ...core.errors import MasklabError
+from ..elf import Elf
+from ..function import Function
+from ..image import Image
 
 _WORD = "masklab_random_word"
 _BY_LENGTH = {"uint32": "masklab_random_fill32", "uint64": "masklab_random_fill64"}

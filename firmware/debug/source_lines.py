@@ -22,6 +22,16 @@ _HEADER = "include/masklab.h"
 Place = tuple[str, int]
 
 
+class Located(NamedTuple):
+    """What is known of the source of an instruction. The fields are those of a `CodeLocation`."""
+
+    file: str | None = None
+    line: int | None = None
+    call_sites: tuple[Place, ...] = ()
+    function: str | None = None
+    source: str | None = None
+
+
 def text_of(value: bytes) -> str:
     return value.decode(errors="replace").replace("\\", "/")
 
@@ -133,7 +143,7 @@ class SourceLines:
             self._in_macros[address & ~1] = posixpath.normpath(text_of(file)), line
 
     def places(self, address: int) -> list[Place]:
-        """The line of an instruction and then, in the user's macro or inlined function, that of its use."""
+        """The line of an instruction and then, in the user's macro or inlined function, each use's."""
         index = bisect_right(self._lines, address, key=lambda entry: entry.start) - 1
         if index < 0 or address >= self._lines[index].stop:
             return []
@@ -144,7 +154,7 @@ class SourceLines:
             return [place]
         chain = [place, *reversed(unit.callers.get(address, ()))]
         chain = [each for each in chain if not _is_helper(each[0])] or [place]
-        return chain[:1] if chain[0][0].startswith(_OWN_FILES) else chain[:2]
+        return chain[:1] if chain[0][0].startswith(_OWN_FILES) else chain
 
     def is_inlined(self, name: str, holds_code: Callable[[int], bool]) -> bool:
         """Whether a copy of that function lies inside another, at an address that `holds_code`."""

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..core.errors import MasklabError
-from ..core.integers import round_up
-from .elf import Elf
-from .function import Function
-from .platforms import Platform, get_platform
+from ...core.errors import MasklabError
+from ...core.integers import round_up
+from ..elf import Elf
+from ..function import Function
+from ..platforms import Platform, get_platform
 
 _HARNESS_FLASH = 24 << 10
 _HARNESS_RAM = 640 << 10

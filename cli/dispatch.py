@@ -14,6 +14,7 @@ from .commands.catalogue import list_catalogue
 from .commands.convert import convert
 from .commands.course import assign, grade, labs
 from .commands.demo import demo
+from .commands.describe import describe
 from .commands.detect import snr, tvla
 from .commands.doctor import doctor
 from .commands.dudect import dudect
@@ -36,7 +37,7 @@ def masklab() -> None:
 masklab.params.append(VERBOSE)
 for command in (
     *(demo, list_catalogue, doctor),
-    *(build, export, run, bench, capture, convert),
+    *(describe, build, export, run, bench, capture, convert),
     *(tvla, snr, cpa, template, verify, dudect, assess),
     *(labs, assign, grade),
 ):

@@ -35,6 +35,11 @@ OPTIMIZE = _text("--optimize", "speed|size", "Unrolled or looped code. Default: 
 SET = _text(
     "--set", "NAME=VALUE", "A choice of the variant's; see `masklab list`.", "settings", multiple=True
 )
+COMPILER_FLAGS = (
+    _text("-I", "DIR", "A folder of headers.", "include_dirs", multiple=True),
+    _text("-D", "NAME[=VALUE]", "A macro.", "defines", multiple=True),
+    _text("--cflags", "FLAGS", "Further compiler flags for the code under test."),
+)
 BUILD = (
     VARIANT,
     PLATFORM,
@@ -42,9 +47,7 @@ BUILD = (
     OPTIMIZE,
     SET,
     _text("--protocol", "2.1|1.1", "The version of SimpleSerial. Default: 2.1, or what an ELF file answers."),
-    _text("-I", "DIR", "A folder of headers.", "include_dirs", multiple=True),
-    _text("-D", "NAME[=VALUE]", "A macro.", "defines", multiple=True),
-    _text("--cflags", "FLAGS", "Further compiler flags for the code under test."),
+    *COMPILER_FLAGS,
     CIPHER,
     _number("--shares", "Your code's shares, from 1 to 8. Default: 1."),
     *(

@@ -143,7 +143,12 @@ def build(
 def _run_script(names: Sequence[str]) -> Mapping[str, Any]:
     """What the target defines, if it is one Python file."""
     path = Path(names[0]).expanduser() if len(names) == 1 else None
-    return run_file(path) if path and path.suffix == ".py" and path.is_file() else {}
+    try:
+        return run_file(path) if path and path.suffix == ".py" and path.is_file() else {}
+    except MasklabError as error:
+        if "Ellipsis" not in str(error):
+            raise
+        raise MasklabError(f"{error}; this is still a draft, so fill in each ... of it") from None
 
 
 def _description_in(namespace: Mapping[str, Any], names: Sequence[str]) -> Function | None:

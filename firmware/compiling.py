@@ -18,6 +18,8 @@ from .architectures import ARCHITECTURES
 from .build_options import OPTIMIZE
 from .build_spec import BuildSpec
 from .cache import cache_folder, content_key
+from .debug.source_text import SOURCE_FOLDER
+from .described.agreement import require_agreement
 from .described.call_shim import shim_text
 from .described.generators import aliases_of, redirect
 from .function import Function
@@ -44,6 +46,11 @@ _SELF_CONTAINED = re.compile(r"-([DU].*|[OgWmf][\w,+-]*(=[\w.+-]*)?|std=\w+)")
 def define(name: str, value: object) -> str:
     """The compiler flag that defines a macro."""
     return f"-D{name}={value}"
+
+
+def flags_for_users(given: Sequence[str], with_types: bool) -> list[str]:
+    """The flags of a user's files. `with_types`, the debug information has their prototypes."""
+    return [*_COMMON_FLAGS, *(["-g2"] if with_types else []), f"-I{SOURCE_FOLDER / 'include'}", *given]
 
 
 def size_macros(layout: BufferSizes) -> list[str]:
@@ -226,8 +233,9 @@ def compile_and_link(target: BuildSpec, image: Image, toolchain: Toolchain, sour
     ):
         build = _Build(toolchain, source_folder, Path(scratch))
         with activity(f"Compiling {image.title} with {toolchain.name}"):
-            user_flags = [*_COMMON_FLAGS, f"-I{source_folder / 'include'}", *image.flags]
-            users = UserFiles(target, toolchain, user_flags, Path(scratch))
+            users = UserFiles(
+                target, toolchain, flags_for_users(image.flags, bool(target.function)), Path(scratch)
+            )
             jobs = [pool.submit(users.object_of, file) for file in target.files]
             aliases = aliases_of(target.function, users.c_text) if target.function else {}
             if target.function:
@@ -250,7 +258,10 @@ def compile_and_link(target: BuildSpec, image: Image, toolchain: Toolchain, sour
             jobs += [pool.submit(build.own_object, source, flags) for source, flags in own_sources.items()]
             image = replace(image, macros=tuple(users.c_macros().items()))
             objects = [job.result() for job in jobs]
-        users.require_mention_of(aliases, objects[: len(target.files)])
         with activity(f"Linking {image.title}"):
             image = replace(image, elf=build.link(objects, image.flags, target.function))
+        if not target.linked:
+            users.require_replaceable(aliases, objects[: len(target.files)], image.parsed)
+    if target.function:
+        require_agreement(target.function, image.parsed)
     return redirect(image, aliases) if aliases else image

@@ -16,6 +16,7 @@ from elftools.elf.elffile import ELFFile
 from ..core.errors import MasklabError
 from ..core.integers import round_up
 from .architectures import ARCHITECTURES
+from .debug.prototypes import Prototype, find_prototype
 from .debug.source_lines import MACRO_SECTION, Located, Place, SourceLines, text_of
 
 _MACHINES = {(each.elf_machine, each.elf_bits): name for name, each in ARCHITECTURES.items()}
@@ -229,11 +230,15 @@ class Elf:
         return bytes(image.ljust(round_up(len(image), 4), _ERASED))
 
     @cached_property
+    def _dwarf(self) -> Any:
+        return self._file.get_dwarf_info()
+
+    @cached_property
     def _lines(self) -> SourceLines:
         """Debug information that cannot be read gives no lines."""
         macros = self._content(self.section(MACRO_SECTION))
         with suppress(MasklabError), _reading():
-            return SourceLines(self._file.get_dwarf_info() if self.section(".debug_line") else None, macros)
+            return SourceLines(self._dwarf if self.section(".debug_line") else None, macros)
         return SourceLines(None, b"")
 
     def places(self, address: int) -> list[Place]:
@@ -250,12 +255,37 @@ class Elf:
             return Located(function=function)
         return Located(*places[0], tuple(places[1:]), function)
 
+    def prototype(self, name: str) -> Prototype | None:
+        """That of a C function, if the debug information has it."""
+        with suppress(MasklabError), _reading():
+            if self.section(".debug_info") and (found := find_prototype(self._dwarf, name)):
+                return found
+        return self._linked.prototype(name) if self._linked else None
+
     def entries_of(self, name: str) -> list[int]:
         """The address of each function or label of that name, globals first, and of a compiler's copies."""
         copies = re.compile(rf"{re.escape(name)}(\.(constprop|isra|part|lto_priv|llvm|specialized)\.\d+)*")
         found = [symbol for symbol in self._symbols if symbol.is_code and copies.fullmatch(symbol.name)]
         found.sort(key=lambda symbol: (symbol.name != name, not symbol.is_global))
         return list(dict.fromkeys(symbol.addresses.start & ~_THUMB_BIT for symbol in found))
+
+    def has_changed_copy(self, name: str) -> bool:
+        """Whether the compiler has made a copy of that function, which may take other parameters."""
+        return any(each.is_code and each.name.startswith(f"{name}.") for each in self._symbols)
+
+    def addresses_of(self, name: str) -> set[int]:
+        """Those of all the symbols of that name. Several files may each have a static one."""
+        return {symbol.addresses.start for symbol in self._symbols if symbol.name == name}
+
+    @property
+    def used_names(self) -> list[str]:
+        """The names of its functions, and of the symbols that it lacks."""
+        with _reading():
+            symbols = (
+                each for table in self._file.iter_sections("SHT_SYMTAB") for each in table.iter_symbols()
+            )
+            lacking = [each.name for each in symbols if each["st_shndx"] == "SHN_UNDEF" and each.name]
+        return [*(each.name for each in self._routines), *lacking]
 
     def address_of(self, name: str) -> int | None:
         return next((symbol.addresses.start for symbol in self._symbols if symbol.name == name), None)

@@ -66,6 +66,11 @@ def _check_call(call: Call) -> None:
             )
 
 
+def is_reserved(name: str) -> bool:
+    """Whether only a `Random` argument may be called that."""
+    return name in _RESERVED or name.endswith(_RESERVED_ENDINGS)
+
+
 def _callers_folder() -> Path:
     """The folder of the script that is making a `Function`, or the current one."""
     frame = inspect.currentframe()
@@ -173,7 +178,7 @@ class Function:
             name = argument.name
             if seen.setdefault(name.lower(), argument) != argument:
                 raise MasklabError(f"two different arguments are called {name}")
-            if not isinstance(argument, Random) and (name in _RESERVED or name.endswith(_RESERVED_ENDINGS)):
+            if not isinstance(argument, Random) and is_reserved(name):
                 raise MasklabError(f"masklab has another use for the name {name}; choose another")
             if not argument.length:
                 raise MasklabError(f"the argument {name} has no elements; pass None for a null pointer")

@@ -23,6 +23,7 @@ _log = logging.getLogger(__name__)
 TIME_LIMIT_SECONDS = 300
 #: Finds the line of a tool's output that says why it failed.
 _CAUSE = re.compile(r"error|undefined (reference|symbol)|multiple definition|overflowed|will not fit", re.I)
+_ALONE = ("--gc-sections", "--unresolved-symbols=ignore-all", "--noinhibit-exec")
 
 
 def gcc_name(platform: Platform) -> str:
@@ -109,6 +110,10 @@ class Toolchain(ABC):
     @abstractmethod
     def link(self, objects: Sequence[Path], script: Path, output: Path, flags: Sequence[str]) -> None: ...
 
+    @abstractmethod
+    def link_alone(self, objects: Sequence[Path], symbol: str, output: Path) -> None:
+        """Link one function and what it uses, whatever is missing, into a file that is only read."""
+
 
 class Gcc(Toolchain):
     """The architecture's cross gcc, from PATH."""
@@ -127,6 +132,18 @@ class Gcc(Toolchain):
             "-Wl,--end-group",
         ]
         run_tool([self.program, *options, "-T", script, *inputs, "-o", output], "link")
+
+    def link_alone(self, objects: Sequence[Path], symbol: str, output: Path) -> None:
+        options = ",".join(["-Wl", *_ALONE, f"--entry={symbol}", "--no-warn-mismatch", "--start-group"])
+        command: list[str | Path] = [
+            self.program,
+            *self._machine_flags,
+            "-nostdlib",
+            options,
+            *objects,
+            "-Wl,--end-group",
+        ]
+        run_tool([*command, "-o", output], "link")
 
 
 class Clang(Toolchain):
@@ -160,6 +177,12 @@ class Clang(Toolchain):
             target = ["-target", zig.zig_target, f"-mcpu={zig.zig_cpu(self.platform.cpu)}"]
             options = [*target, "-O2", "-g", "-Wl,--gc-sections", f"-Wl,--entry={zig.entry_symbol}"]
             run_tool([self.program, "cc", *options, "-T", script, *objects, "-o", output], "link")
+
+    def link_alone(self, objects: Sequence[Path], symbol: str, output: Path) -> None:
+        run_tool(
+            [self.program, "ld.lld", "--threads=1", *_ALONE, f"--entry={symbol}", *objects, "-o", output],
+            "link",
+        )
 
 
 def find_zig() -> Path | None:

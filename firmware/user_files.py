@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from functools import reduce
 from pathlib import Path
 
 from ..core.errors import MasklabError
@@ -9,7 +10,9 @@ from .build_spec import BuildSpec
 from .debug.macro_lines import marked, with_macro_lines
 from .debug.source_lines import Place
 from .debug.source_text import macros_in
-from .objects import OBJECT_SUFFIXES, require_suitable
+from .described.generators import made_global
+from .elf import Elf
+from .objects import OBJECT_SUFFIXES, contents_of, require_suitable
 from .toolchain import Toolchain
 
 #: They let the assembler take the FPU's instructions, and change no calling convention.
@@ -46,26 +49,33 @@ class UserFiles:
             self._preprocessed[source] = self._toolchain.preprocess(source, flags)
         return self._preprocessed[source]
 
+    def _code(self, source: Path) -> str:
+        """A C file after the preprocessor, with its definitions of macros blanked."""
+        return re.sub(r"(?m)^#(define|undef) .*", "", self._text(source))
+
     def c_text(self) -> str:
-        return "\n".join(self._text(file) for file in self._target.files if file.suffix == ".c")
+        """All the C files, after the preprocessor."""
+        return "\n".join(self._code(file) for file in self._target.files if file.suffix == ".c")
 
     def c_macros(self) -> dict[str, Place]:
         """Where the macros of the C files are defined."""
         files = [file for file in self._target.files if file.suffix == ".c"]
         return macros_in(self._text(file) for file in files if _MAY_HAVE_C_MACROS.search(file.read_bytes()))
 
-    def _replaceable(self, source: Path) -> list[str]:
-        """Flags that keep the compiler from looking into a generator, which it then cannot inline either."""
+    def _with_weak_generators(self, source: Path) -> Path:
+        """The C file or, if it has a generator, a copy in which the compiler may not look into that."""
         function = self._target.function
-        names = [*function.word_generators, *function.byte_generators] if function else []
-        names = [
-            name for name in names if not re.search(rf"\bstatic\b[^;{{}}]*\b{name}\s*\(", self._text(source))
-        ]
+        generators = [*function.word_generators, *function.byte_generators] if function else []
+        names = [name for name in generators if re.search(rf"\b{re.escape(name)}\b", self._code(source))]
         if not names:
-            return []
-        header = self._scratch_file(source, "-weak.h")
-        header.write_text("".join(f"#pragma weak {name}\n" for name in names))
-        return ["-include", str(header), "-Wno-ignored-pragmas"]
+            return source
+        text = reduce(made_global, names, self._code(source))
+        # The first line marker gives the debug information the file's name.
+        marker, _, rest = text.partition("\n")
+        copy = self._scratch_file(source, ".i")
+        pragmas = [f"#pragma weak {name}" for name in names]
+        copy.write_text("\n".join([marker, *pragmas, rest]), "latin-1")
+        return copy
 
     def _with_macro_lines(self, source: Path) -> Path:
         """The file or, if it has macros, a copy whose instructions note their lines."""
@@ -88,7 +98,7 @@ class UserFiles:
             return source
         output, flags = self._scratch_file(source, ".o"), self._flags_for(source)
         if source.suffix == ".c":
-            self._toolchain.compile(source, output, [*flags, *self._replaceable(source)])
+            self._toolchain.compile(self._with_weak_generators(source), output, flags)
             return output
         self._toolchain.compile(source, output, flags)  # so that any error is about the file as it is
         if not self._toolchain.platform.is_aarch64 and (copy := self._with_macro_lines(source)) != source:
@@ -100,10 +110,25 @@ class UserFiles:
             return noted
         return output
 
-    def require_mention_of(self, generators: Collection[str], objects: Sequence[Path]) -> None:
-        """A misspelt generator would leave the real one in place."""
-        linked = self._target.linked
-        contents = [linked.data] if linked else [path.read_bytes() for path in objects if generators]
+    def require_replaceable(self, generators: Collection[str], objects: Sequence[Path], elf: Elf) -> None:
+        """Refuse a generator that may be misspelt or inlined, since the real one would stay in place.
+
+        `objects` are those of the files, and `elf` is what they were linked into.
+        """
+        if not generators:
+            return
+        files = [
+            (file, each)
+            for file, path in zip(self._target.files, objects, strict=True)
+            for each in contents_of(path)
+        ]
         for name in generators:
-            if not any(name.encode() + b"\0" in content for content in contents):
-                raise MasklabError(f"no file defines or calls the generator {name}")
+            if not any(name in contents.mentioned for _, contents in files):
+                raise MasklabError(f"no file defines or calls the generator {name}, unless it is inlined")
+            for file, contents in files:
+                others = contents.functions.difference(generators)
+                if name in contents.opaque and any(elf.address_of(other) for other in others):
+                    raise MasklabError(
+                        f"{file} has no debug information to show whether the generator {name} is inlined "
+                        "there; compile it with -g, or give its source"
+                    )

@@ -5,6 +5,7 @@ Nothing here parses arguments or prints.
 
 from .assessment.api import assess
 from .assessment.result import Assessment
+from .drafting import describe
 from .report.page import write_report
 
-__all__ = ["Assessment", "assess", "write_report"]
+__all__ = ["Assessment", "assess", "describe", "write_report"]

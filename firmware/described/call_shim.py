@@ -15,8 +15,8 @@ from ...core.integers import round_up
 from ..function import Call, Function, Passed
 from ..image import BufferSizes
 
-#: The routine that the harness runs, and the place to which the measured function returns.
-ENTRY, RETURNED = "masklab_described", "masklab_function_returned"
+#: The routine that the harness runs, the instruction that calls the measured function, and the next one.
+ENTRY, CALLED, RETURNED = "masklab_described", "masklab_function_called", "masklab_function_returned"
 
 
 class _Word(NamedTuple):
@@ -189,7 +189,7 @@ class _Shim:
             for at in range(0, size if isinstance(item, Share) else argument.stored_bytes, size)
         ]
 
-    def call(self, call: Call, label: str | None = None) -> Iterator[str]:
+    def call(self, call: Call, is_measured: bool = False) -> Iterator[str]:
         convention = self._convention
         parameters = [words for item in call.arguments for words in self._parameters(item)]
         in_registers, on_stack = convention.place(parameters)
@@ -202,10 +202,10 @@ class _Shim:
         for number, register in enumerate(convention.registers):
             yield from convention.fetch(register, in_registers.get(number, _Word("0")))
         address = self._addresses.get(call.symbol)
-        yield from convention.clear_and_call(call.symbol if address is None else hex(address))
-        if label:
-            yield f"{label}:"
-        elif frame:
+        *clearing, jump = convention.clear_and_call(call.symbol if address is None else hex(address))
+        yield from clearing
+        yield from (f"{CALLED}:", jump, f"{RETURNED}:") if is_measured else (jump,)
+        if frame and not is_measured:
             yield convention.move_stack(frame)
 
 
@@ -228,7 +228,7 @@ def shim_text(
     lines += [".text", ".balign 4", f".global {ENTRY}", f".type {ENTRY}, %function", f"{ENTRY}:"]
     for call in setup:
         lines += shim.call(call)
-    lines += shim.call(measured, RETURNED)
+    lines += shim.call(measured, is_measured=True)
     if (returned := function.returns) is not None:
         size = returned.argument.piece_bytes if isinstance(returned, Share) else returned.stored_bytes
         lines += convention.store_result(shim.address(returned), size)

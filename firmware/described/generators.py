@@ -1,7 +1,9 @@
 """Supplying the random generators that a description names.
 
 Each name becomes a weak alias of a routine in the harness. Where the user's files define it as well, the
-first instruction of their function is changed into a jump to that routine.
+first instruction of their function is changed into a jump to that routine. That reaches every use only if
+the compiler has not looked into the function. So in a C file it is made weak, and in code that was compiled
+elsewhere it is refused unless it is known not to be inlined.
 """
 
 import re
@@ -16,6 +18,7 @@ from ..image import Image
 
 _WORD = "masklab_random_word"
 _BY_LENGTH = {"uint32": "masklab_random_fill32", "uint64": "masklab_random_fill64"}
+_LOCAL = re.compile(r"\b(static|(__)?(always_|gnu_)?inline(__)?)\b")
 #: The largest distance of a RISC-V JAL, and the register that a longer jump may use.
 _JAL_REACH, _T1 = 1 << 20, 6
 
@@ -24,6 +27,16 @@ def _length_type(name: str, c_text: str) -> str:
     """SUPERCOP's `randombytes` takes an unsigned long long, and most others a size_t."""
     declared = re.search(rf"\b{re.escape(name)}\s*\([^(),]*\*[^(),]*,([^(),]*)\)", c_text)
     return "uint64" if declared and re.search(r"long\s+long|64", declared[1]) else "uint32"
+
+
+def made_global(c_text: str, name: str) -> str:
+    """C after the preprocessor, in which a static or inline function of that name is an ordinary one."""
+    for use in reversed(list(re.finditer(rf"\b{re.escape(name)}\s*\(", c_text))):
+        start = max(c_text.rfind(ending, 0, use.start()) for ending in ";{}") + 1
+        lines = c_text[start : use.start()].split("\n")
+        head = "\n".join(line if line.startswith("#") else _LOCAL.sub("", line) for line in lines)
+        c_text = c_text[:start] + head + c_text[use.start() :]
+    return c_text
 
 
 def aliases_of(function: Function, c_text: Callable[[], str]) -> dict[str, str]:
@@ -68,13 +81,42 @@ def _patched(data: bytes, address: int, code: bytes) -> bytes:
     return data[:offset] + code + data[offset + len(code) :]
 
 
+def _require_suitable(elf: Elf, name: str, routine: str) -> None:
+    """Refuse a generator whose prototype is not the routine's, if that is known."""
+    if (prototype := elf.prototype(name)) is None:
+        return
+    types = [(parameter.type.kind, parameter.type.size) for parameter in prototype.parameters]
+    if routine == _WORD:
+        if types or (prototype.result.kind, prototype.result.size) != ("integer", 4):
+            raise MasklabError(
+                f"a `word_generator` is like uint32_t rng32(void), not {prototype.declaring(name)}"
+            )
+    elif [kind for kind, _ in types] != ["pointer", "integer"]:
+        raise MasklabError(
+            f"a `byte_generator` is like randombytes(buffer, length), not {prototype.declaring(name)}"
+        )
+    elif _BY_LENGTH[length := "uint64" if types[1][1] == 8 else "uint32"] != routine:
+        raise MasklabError(
+            f'the length of {name} is a {length}; write byte_generator={{"{name}": "{length}"}}'
+        )
+
+
+def _require_only_calls(elf: Elf, name: str) -> None:
+    """Refuse a generator of which the compiler has made copies."""
+    if elf.is_inlined(name) or elf.has_changed_copy(name):
+        raise MasklabError(
+            f"the compiler has inlined or specialised the generator {name}, so it cannot be replaced; "
+            "give its C file in place of the compiled one, or compile it apart from its callers"
+        )
+
+
 def redirect(image: Image, aliases: Mapping[str, str]) -> Image:
     """The image, in which each of the user's own generators jumps to the harness's."""
     elf, processor = image.parsed, image.platform.processor
     own, linked = image.elf, image.linked
     for name, routine in aliases.items():
-        if elf.is_inlined(name):
-            elf.require_every_call_of(name)
+        _require_suitable(elf, name, routine)
+        _require_only_calls(elf, name)
         to = elf.entries_of(routine)[0]
         for at in (entry for entry in elf.entries_of(name) if entry != to):
             if processor.architecture == "rv32":

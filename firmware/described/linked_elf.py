@@ -82,6 +82,13 @@ def _start_up(elf: Elf) -> str:
     return "\n".join([*lines, "}", ""])
 
 
+def _require_generator(elf: Elf, name: str) -> None:
+    if not (entries := elf.entries_of(name)):
+        raise MasklabError(f"it has no generator {name}; that may be misspelt, or inlined")
+    if not all(map(elf.places, entries)):
+        raise MasklabError(f"it has no debug information to show whether {name} is inlined; build it with -g")
+
+
 def open_linked(path: Path, data: bytes, function: Function, platform: str | None) -> LinkedElf:
     """Check that the file holds the function. A named `platform` gives the processor, but not the memory."""
     try:
@@ -97,7 +104,11 @@ def open_linked(path: Path, data: bytes, function: Function, platform: str | Non
                 raise MasklabError(
                     f"it has no function {call.symbol}; it may be stripped, or have inlined it"
                 )
+            if len(elf.addresses_of(call.symbol)) > 1:
+                raise MasklabError(f"it has several functions called {call.symbol}")
             addresses[call.symbol] = entries[0]
+        for name in (*function.word_generators, *function.byte_generators):
+            _require_generator(elf, name)
         addresses["__global_pointer$"] = elf.address_of("__global_pointer$") or 0
         return LinkedElf(data, _platform_around(elf, base), addresses, _start_up(elf))
     except MasklabError as error:

@@ -22,6 +22,8 @@ class Flaw:
         chances: For each of the `inputs`, the probability that the bit in the description is 1.
         causes: Each effect with the instruction that shows it and the earlier one.
         call_sites: If its line is in a macro or an inlined function, the file and line of each such use.
+        samples: None if the `chances` are exact, or else the number of draws of the masks that they are
+            estimated from.
     """
 
     description: str
@@ -33,6 +35,7 @@ class Flaw:
     chances: tuple[float, ...] = ()
     causes: tuple[Cause, ...] = field(default=(), repr=False)
     call_sites: tuple[tuple[str, int], ...] = ()
+    samples: int | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The flaw as JSON values. Instructions are given by the keys of a TVLA finding."""

@@ -3,6 +3,7 @@
 import keyword
 import re
 import shlex
+from collections.abc import Mapping
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -31,11 +32,24 @@ def _words(line: str) -> list[str]:
         raise click.UsageError(f"{str(error).lower()} in {line}") from None
 
 
-def _store(name: str, cell: str) -> Path:
+def _surroundings(name: str, variables: Mapping[str, Any]) -> str:
+    """A line by which a description finds files in the notebook's folder, and earlier cells by their names."""
+    cells = {
+        variable: str(value)
+        for variable, value in variables.items()
+        if isinstance(value, Path) and value.parent.name.startswith("cell-") and value.stem == variable
+    }
+    paths = {"__file__": str(Path.cwd() / name), **cells}
+    return "; ".join(f"{variable} = {path!r}" for variable, path in paths.items())
+
+
+def _store(name: str, cell: str, variables: Mapping[str, Any]) -> Path:
     """In the cache, where no file of the user's is at risk. Line 1 stands for the magic's own line."""
-    path = cache_folder() / f"cell-{content_key(cell)}" / name
+    is_description = name.endswith(".py") and "TARGET" in cell
+    text = f"{_surroundings(name, variables) if is_description else ''}\n{cell}"
+    path = cache_folder() / f"cell-{content_key(text)}" / name
     path.parent.mkdir(exist_ok=True)
-    path.write_text("\n" + cell, encoding="utf-8")
+    path.write_text(text, encoding="utf-8")
     return path
 
 
@@ -58,7 +72,7 @@ def _run_cell(words: list[str], cell: str, variables: dict[str, Any]) -> None:
         raise click.UsageError(f"{words[at]} also names a variable, so choose a name such as my_code.c")
     if at == 0 and words[1:]:
         raise click.UsageError(f"options need a command, such as tvla or verify, before the name: {_USAGE}")
-    variables[variable] = path = _store(words[at], cell)
+    variables[variable] = path = _store(words[at], cell, variables)
     if at:
         _run([words[0], str(path), *words[2:]])
 

@@ -23,6 +23,18 @@ def _flag(flag: str, help: str, *more: str) -> click.Option:
     return click.Option([flag, *more], is_flag=True, help=help)
 
 
+def _by_name(
+    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, str] | None:
+    named: dict[str, str] = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals or name.strip() in named:
+            raise click.UsageError(f"--arg takes NAME=VALUES, once for each name, not {text!r:.60}")
+        named[name.strip()] = value
+    return named or None
+
+
 CIPHER = _text("--cipher", "NAME", "The cipher that your code or traces claim to be.")
 COMPILER = _text("--compiler", "gcc|clang", "Default: the platform's gcc if it is on PATH, otherwise clang.")
 VARIANT = _text(
@@ -89,9 +101,17 @@ VARY = _text(
     "NAME",
     "What varies: a described function's secret, or an AEAD's nonce (default), ad or message.",
 )
+ARG = click.Option(
+    ["--arg", "arguments"],
+    metavar="NAME=VALUES",
+    multiple=True,
+    callback=_by_name,
+    help="A described function's argument: numbers with commas, one number for all, or hex for bytes.",
+)
 PLAN = (
-    _text("--plan", "NAME", "random, fixed-vs-random, semi-fixed or fixed-vs-random-key."),
+    _text("--plan", "NAME", "random, fixed-vs-random, semi-fixed, fixed-vs-random-key or random-secrets."),
     KEY,
+    ARG,
     VARY,
     *LENGTHS,
     *CALL,
@@ -111,7 +131,7 @@ PREPROCESSING = (
 ROUND = _text("--round", "first|last|N", "The round. Only an intermediate's can be a number.")
 BIT = _number("--bit", "One bit of each cell, from 0 for the lowest.")
 INTERMEDIATE = _text(
-    "--intermediate", "NAME", "A value in the cipher, such as sbox_output, or input or output."
+    "--intermediate", "NAME", "A value in the cipher, such as sbox_output, or input, output or an argument."
 )
 PARTS = (
     ROUND,

@@ -17,7 +17,7 @@ from ..core.errors import MasklabError
 from ..core.integers import round_up
 from .architectures import ARCHITECTURES
 from .debug.prototypes import Prototype, find_prototype
-from .debug.source_lines import MACRO_SECTION, Located, Place, SourceLines, text_of
+from .debug.source_lines import MACRO_SECTION, OWN_FILES, Located, Place, SourceLines, text_of
 
 _MACHINES = {(each.elf_machine, each.elf_bits): name for name, each in ARCHITECTURES.items()}
 #: The values of the build attribute Tag_CPU_arch for ARMv6-M and ARMv6S-M.
@@ -276,6 +276,15 @@ class Elf:
     def addresses_of(self, name: str) -> set[int]:
         """Those of all the symbols of that name. Several files may each have a static one."""
         return {symbol.addresses.start for symbol in self._symbols if symbol.name == name}
+
+    @property
+    def users_functions(self) -> list[str]:
+        """The names of the functions that masklab has not added, in order."""
+        if self._linked:
+            return self._linked.users_functions
+        places = ((name, self.places(addresses.start)) for name, addresses, _, _ in self._routines)
+        names = {name.partition(".")[0] for name, at in places if not (at and at[0][0].startswith(OWN_FILES))}
+        return sorted(name for name in names if not name.startswith("masklab_"))
 
     @property
     def used_names(self) -> list[str]:

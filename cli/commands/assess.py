@@ -43,6 +43,8 @@ def _command(subject: Sequence[str], values: options.Values) -> str:
     words = ["masklab", "assess", *(f"./{name}" if name.startswith("-") else name for name in subject)]
     for option in _RECORDED:
         for value in options.given(values, [option]).values():
+            if option is options.ARG:
+                value = [f"{name}={text}" for name, text in value.items()]
             for one in value if option.multiple else [value]:
                 words += [option.opts[0]] if option.is_flag else [option.opts[0], str(one)]
     return shlex.join([*words, "--out", "repeated.html"])

@@ -30,7 +30,7 @@ def _round_cycles(image: Image) -> tuple[int, int] | None:
 def build(target: tuple[str, ...], out: str, **values: Any) -> None:
     """Build TARGET into ELF, HEX and BIN files for a board.
 
-    TARGET is a cipher, a .py circuit, or your own .c and .S files. Generated sources are written too.
+    TARGET is a cipher, a .py description or circuit, or your own files. Generated sources are written too.
     --window sets what the trigger spans when the standard SimpleSerial commands are used.
     """
     from ... import firmware
@@ -38,6 +38,8 @@ def build(target: tuple[str, ...], out: str, **values: Any) -> None:
 
     require_empty(out)
     image = firmware.build(target, **options.given(values, (*options.BUILD, options.WINDOW)))
+    if image.linked:
+        raise click.UsageError("a function in a linked ELF file runs only in the simulator; give its objects")
     rounds = _round_cycles(image)
     paths = image.save(out)
     files = {path.suffix[1:]: str(path) for path in paths if path.stem == "firmware"}

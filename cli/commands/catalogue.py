@@ -11,6 +11,7 @@ from .. import options
 from ..terminal import print_json, print_table, say
 
 if TYPE_CHECKING:
+    from ...core.shares import AnySharing
     from ...firmware.catalogue import Entry
 
 
@@ -115,12 +116,54 @@ def _listing() -> dict[str, Any]:
     }
 
 
+def _sharing_text(sharing: AnySharing) -> str:
+    """As a description writes it, without what is the default."""
+    from ...core.shares import Sharing
+
+    if sharing.shares == 1 and not getattr(sharing, "modulus", None):
+        return "none"
+    given = {} if isinstance(sharing, Sharing) else vars(sharing)
+    settings = [f"{name}={value}" for name, value in given.items() if value and name != "shares"]
+    return f"{type(sharing).__name__}({', '.join([str(sharing.shares), *settings])})"
+
+
+def _list_description(target: str, as_json: bool) -> None:
+    """What masklab has understood of a description, which it builds."""
+    from ... import firmware
+
+    image = firmware.build(target)
+    if image.function is None:
+        raise click.UsageError(f"{target} is no description; leave it out to list what is built in")
+    arguments = [
+        {
+            "name": argument.name,
+            "kind": type(argument).__name__.lower(),
+            "type": argument.dtype.name,
+            "count": argument.count,
+            "sharing": _sharing_text(argument.shared),
+            "bytes": argument.stored_bytes,
+        }
+        for argument in image.function.signature.arguments
+    ]
+    functions = image.parsed.users_functions
+    if as_json:
+        print_json({"function": image.function.symbol, "arguments": arguments, "functions": functions})
+        return
+    rows = [["" if value is None else str(value) for value in each.values()] for each in arguments]
+    print_table(("Argument", "Kind", "Type", "Count", "Sharing", "Bytes"), rows, right=(3, 5))
+    say("", f"Functions for --window function:NAME: {', '.join(functions)}")
+
+
 @options.add(options.JSON)
 @click.command("list")
-def list_catalogue(as_json: bool) -> None:
-    """List the ciphers, variants, platforms and leakage models."""
+@click.argument("description", required=False)
+def list_catalogue(description: str | None, as_json: bool) -> None:
+    """List the ciphers, variants, platforms and leakage models, or the arguments in a .py DESCRIPTION."""
     from ...core.isa.registry import PROCESSORS
 
+    if description is not None:
+        _list_description(description, as_json)
+        return
     listing = _listing()
     if as_json:
         print_json(listing)

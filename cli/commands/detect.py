@@ -13,7 +13,7 @@ import click
 from .. import options
 from ..open_target import check_plot, count_of, is_target, open_bench, open_stored, preprocessing, record
 from ..progress import progress_bar
-from ..terminal import exit_status, place_of, print_json, print_omitted, say
+from ..terminal import exit_status, list_call_sites, place_of, print_json, print_known, print_omitted, say
 
 if TYPE_CHECKING:
     from ...analysis import Finding, Intermediate, TvlaResult
@@ -36,6 +36,8 @@ def print_findings(findings: Sequence[Finding]) -> None:
         lines = finding.description.split("; ")[:_SHOWN_EFFECTS]
         if others := finding.effects[_SHOWN_EFFECTS:]:
             lines.append(f"also {', '.join(others)}")
+        if finding.call_sites:
+            lines.append(list_call_sites(finding.call_sites))
         say(*(" " * (_T_WIDTH + 4) + line for line in lines))
 
 
@@ -49,6 +51,8 @@ def _print_tvla(result: TvlaResult) -> None:
         say("")
         print_findings(result.findings[:_SHOWN_FINDINGS])
         print_omitted(len(result.findings) - _SHOWN_FINDINGS)
+    print_known(result.known)
+    if result.findings or result.known:
         say("")
     score = "Max |t|" if result.test in ("t", "bivariate") else "Largest normal score"
     say(
@@ -98,7 +102,8 @@ def _sources(
     bench = open_bench(subject, values)
     stack.enter_context(bench)
     if specific:
-        return [record(bench, values, count)]
+        plan = values["plan"] or ("random-secrets" if bench.image.function else "random")
+        return [record(bench, values, count, plan=plan)]
     reads_again = values["align"] or values["decimate"] or values["scheduler"]
     if values["on"] == "usb" and reads_again:  # a board's traces come only once
         return [record(bench, values, count, plan=values["plan"] or "fixed-vs-random")]
@@ -127,9 +132,9 @@ def _report(result: TvlaResult, values: options.Values, *more: str) -> int:
 def tvla(subject: tuple[str, ...], **values: Any) -> int:
     """Test TARGET or stored TRACES for leakage.
 
-    TARGET is a cipher, a .py circuit, your own .c and .S files, or a SimpleSerial .elf. It is simulated
-    effect by effect, with three fixed inputs of -n traces each (default 10k), or with --on usb it is
-    measured, with one. TRACES is a trace set or any file that `masklab convert` reads.
+    TARGET is a cipher, a .py description or circuit, your own files, or a SimpleSerial .elf or .hex. It is
+    simulated effect by effect, with three fixed inputs of -n traces each (default 10k), or with --on usb it
+    is measured, with one. TRACES is a trace set or any file that `masklab convert` reads.
 
     With --intermediate, the inputs are random and each bit of that value makes the two classes.
     """

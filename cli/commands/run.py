@@ -12,8 +12,12 @@ from ..open_target import open_bench
 from ..terminal import exit_status, print_json, say
 
 if TYPE_CHECKING:
-    from ...capture import RunResult
+    from ...capture import Bench, RunResult
+    from ...core.arguments import Argument
+    from ...core.arrays import Array
     from ...firmware import Image
+
+_SHOWN_ELEMENTS = 64
 
 
 def _emulated_counts(image: Image, result: RunResult, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -35,7 +39,48 @@ def _describe_counts(instructions: int, instructions_per_byte: float | None, blo
     return f"{text}, {instructions_per_byte:,.1f} per byte"
 
 
-@options.add(*options.CALL, *options.BUILD, options.ON, options.SCOPE, options.JSON)
+def _as_text(argument: Argument, values: Array) -> str:
+    """As --arg takes it: hex for bytes and for whole words, and otherwise decimal."""
+    from ...core.shares import Add
+
+    shown = values[:_SHOWN_ELEMENTS]
+    more = (
+        f" ... and {len(values) - len(shown):,} more, which --json lists" if len(shown) < len(values) else ""
+    )
+    if argument.dtype.itemsize == 1 and argument.length > 1:
+        return shown.tobytes().hex() + more
+    is_ranged = isinstance(argument.shared, Add) or getattr(argument, "below", None)
+    form = "d" if is_ranged or argument.dtype.kind == "i" else f"#0{2 + 2 * argument.dtype.itemsize}x"
+    return ",".join(format(value, form) for value in shown.tolist()) + more
+
+
+def _print_cycles(result: RunResult, values: Mapping[str, Any]) -> None:
+    from ...core.text import counted
+
+    if values["on"] != "usb":
+        words = f", {counted(result.random_words, 'random word')}" if result.random_words else ""
+        say(f"{result.cycles:,} modelled cycles{words}")
+    elif result.cycles:
+        say(f"{result.cycles:,} cycles with the trigger high")
+
+
+def _call_function(bench: Bench, values: Mapping[str, Any]) -> None:
+    """Call a described function, and print what went in and what came out."""
+    options.refuse(values, [options.DECRYPT], "a described function does one thing")
+    signature = bench.image.layout.signature
+    result = bench.call(values["arguments"], **options.given(values, options.CALL))
+    parts = {"arguments": result.arguments, "results": result.results}
+    if values["as_json"]:
+        lists = {part: {name: array.tolist() for name, array in each.items()} for part, each in parts.items()}
+        output = (result.output or b"").hex()
+        print_json({"output": output, "cycles": result.cycles, **lists, "random_words": result.random_words})
+        return
+    for direction, each in zip(("in ", "out"), parts.values(), strict=True):
+        say(*(f"{direction} {name}={_as_text(signature[name], array)}" for name, array in each.items()))
+    _print_cycles(result, values)
+
+
+@options.add(options.ARG, *options.CALL, *options.BUILD, options.ON, options.SCOPE, options.JSON)
 @click.command()
 @options.target
 @click.option("--key", default="", metavar="HEX", help="The key.")
@@ -49,22 +94,28 @@ def run(
 ) -> int:
     """Run TARGET once, and print its output and cycles: modelled, or with --on usb those of the trigger.
 
+    A described function gets what --arg gives, and random values for its other arguments.
     --platform aarch64 is emulated, and counts instructions instead.
     """
     with open_bench(target, values) as bench:
+        if bench.image.function:
+            if key or data or nonce is not None or ad is not None:
+                raise click.UsageError(f"{bench.image.name} has arguments of its own; give them with --arg")
+            _call_function(bench, values)
+            return 0
+        options.refuse(values, [options.ARG], "it is for a described function")
         if not key and bench.image.layout.key:
             raise click.UsageError(f"{bench.image.name} needs a key; give --key HEX")
         result = bench.run(key, data, nonce=nonce, ad=ad, **options.given(values, options.CALL))
     output = None if result.output is None else result.output.hex()
     counts = _emulated_counts(bench.image, result, values) if bench.image.platform.is_aarch64 else {}
     if values["as_json"]:
-        print_json({"output": output, "cycles": result.cycles, **counts})
+        words = {"random_words": result.random_words} if result.random_words else {}
+        print_json({"output": output, "cycles": result.cycles, **counts, **words})
     else:
         say("The tag was rejected, and no plaintext was released." if output is None else output)
         if counts:
             say(_describe_counts(**counts))
-        elif values["on"] != "usb":
-            say(f"{result.cycles:,} modelled cycles")
-        elif result.cycles:
-            say(f"{result.cycles:,} cycles with the trigger high")
+        else:
+            _print_cycles(result, values)
     return exit_status(output is None)  # a rejected tag is a finding

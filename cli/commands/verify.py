@@ -9,7 +9,15 @@ import click
 from .. import options
 from ..open_target import open_simulator
 from ..progress import progress_bar
-from ..terminal import exit_status, list_buffers, place_of, print_json, print_omitted, say
+from ..terminal import (
+    exit_status,
+    list_buffers,
+    list_call_sites,
+    place_of,
+    print_json,
+    print_omitted,
+    say,
+)
 
 if TYPE_CHECKING:
     from ...core.traces.source import CodeLocation
@@ -28,8 +36,11 @@ def _print_flaw(flaw: Flaw) -> None:
     if flaw.previous:
         say(f"  first  {_listed(flaw.previous)}")
     say(f"  {'then' if flaw.previous else 'at':<5}  {_listed(flaw.instruction)}")
+    if flaw.call_sites:
+        say(f"  {list_call_sites(flaw.call_sites)}")
+    about = "about " if flaw.samples else ""
     for probability, buffers in zip(flaw.chances, flaw.inputs, strict=True):
-        say(f"  probability {probability:.4g} with {list_buffers(buffers)}")
+        say(f"  probability {about}{probability:.4g} with {list_buffers(buffers)}")
 
 
 @options.add(*_STEPPED, *options.BUILD, options.MODEL, options.RULES, options.JSON)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 #: address, a line and a file's name, which ends in a zero.
 MACRO_SECTION = ".debug_masklab_macros"
 _MACRO_ENTRY = re.compile(rb"(.{8})([^\0]*)\0", re.DOTALL)
-_OWN_FILES = "masklab/firmware/"
+OWN_FILES = "masklab/firmware/"
 #: Headers of one-line helpers. A line in them says less than the line that used the helper.
 _HELPERS = ("masklab/firmware/src/ciphers/gates.h", "masklab/firmware/src/ciphers/bits.h")
 _HEADER = "include/masklab.h"
@@ -150,11 +150,11 @@ class SourceLines:
         _, _, unit, place = self._lines[index]
         if address in self._in_macros:
             return list(dict.fromkeys([self._in_macros[address], place]))
-        if place[0].startswith(_OWN_FILES) and not _is_helper(place[0]):
+        if place[0].startswith(OWN_FILES) and not _is_helper(place[0]):
             return [place]
         chain = [place, *reversed(unit.callers.get(address, ()))]
         chain = [each for each in chain if not _is_helper(each[0])] or [place]
-        return chain[:1] if chain[0][0].startswith(_OWN_FILES) else chain
+        return chain[:1] if chain[0][0].startswith(OWN_FILES) else chain
 
     def is_inlined(self, name: str, holds_code: Callable[[int], bool]) -> bool:
         """Whether a copy of that function lies inside another, at an address that `holds_code`."""

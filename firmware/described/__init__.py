@@ -1,1 +1,1 @@
-"""What the build of a described function adds: its call, its generators, and any linked ELF file."""
+"""What the build of a described function adds: a check of its prototype, its generators, a linked ELF."""

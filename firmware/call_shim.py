@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arguments import Argument, Output, Random, Share
-from ...core.integers import round_up
-from ..function import Call, Function, Passed
-from ..image import BufferSizes
+from ..core.arguments import Argument, Output, Random, Share
+from ..core.integers import round_up
+from .function import Call, Function, Passed
+from .image import BufferSizes
 
 #: The routine that the harness runs, the instruction that calls the measured function, and the next one.
 ENTRY, CALLED, RETURNED = "masklab_described", "masklab_function_called", "masklab_function_returned"

@@ -33,7 +33,7 @@ def _words(line: str) -> list[str]:
 
 
 def _surroundings(name: str, variables: Mapping[str, Any]) -> str:
-    """A line by which a description finds files in the notebook's folder, and earlier cells by their names."""
+    """A line by which a description finds the files in the notebook's folder, and earlier cells by name."""
     cells = {
         variable: str(value)
         for variable, value in variables.items()

@@ -17,8 +17,8 @@ def location_as_json(location: CodeLocation) -> dict[str, Any]:
         "instruction": location.text,
         "file": location.file,
         "line": location.line,
-        "function": getattr(location, "function", None),
-        "source": getattr(location, "source", None),
+        "function": location.function,
+        "source": location.source,
         "call_sites": places_as_json(location.call_sites),
     }
 

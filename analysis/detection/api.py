@@ -1,11 +1,14 @@
 """`tvla` and `snr`: from their arguments to a test."""
 
+import os
 from collections.abc import Sequence
 
 import numpy as np
 
+from ...core.baseline import read_baseline
 from ...core.errors import MasklabError
 from ...core.parsing import parse_samples, whole_number
+from ...core.traces.metadata import model_of
 from ...core.traces.source import Progress, TraceSource
 from ..accumulators.ttest import MAX_ORDER
 from ..passes.dask_cluster import Scheduler
@@ -31,6 +34,7 @@ def tvla(
     intermediate: Intermediate | str | None = None,
     summed: bool = False,
     samples: str | slice | None = None,
+    baseline: str | os.PathLike[str] | None = None,
     engine: str = "masklab",
     scheduler: Scheduler = None,
     jobs: int | None = None,
@@ -57,6 +61,8 @@ def tvla(
             effect is tested alone and without noise. `bivariate`, `chi_squared`, `intermediate` and the
             engine lascar always test the sum.
         samples: The range of samples to test, such as `"100:2000"`. By default all.
+        baseline: A JSON file with an earlier result of the same test. The findings that it holds go into
+            `known`, and do not set `leak`.
         engine: `"masklab"`, or `"lascar"` to have that library compute the t-test.
         scheduler: `"local"`, or a Dask scheduler's address or client, to share the work.
         jobs: The number of threads, by default one for each core.
@@ -120,14 +126,16 @@ def tvla(
 
     spans = [parse_samples(samples, source.samples) for source in sources]
     tests = list(map(make_test, sources, splits, spans))
+    title = splits[0].title if splits[0] else None
+    accepted = read_baseline(
+        baseline, test=tests[0].name, order=tests[0].order, intermediate=title, model=model_of(sources[0])
+    )
     with Streamer(1 if lascar else jobs, progress, sum(map(len, sources)), scheduler) as streamer:
         runs = [
             examine(source, test, streamer, runs=len(sources), claim=split.claim() if split else None)
             for source, test, split in zip(sources, tests, splits, strict=True)
         ]
-        if splits[0]:
-            return TvlaResult(**verdict(runs, streamer, splits[0].title))
-        return TvlaResult(**verdict(runs, streamer, None, follow_up_test))
+        return TvlaResult(**verdict(runs, streamer, title, None if splits[0] else follow_up_test, accepted))
 
 
 def snr(

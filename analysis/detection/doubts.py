@@ -30,8 +30,11 @@ def _doubt_about_arguments(run: Measured) -> str | None:
     return None
 
 
-def doubt_about(runs: Sequence[Measured], tests: int) -> str | None:
-    """The first reason, as a clause. `tests` is the number that share the false alarms."""
+def doubt_about(runs: Sequence[Measured], tests: int, is_known: bool = False) -> str | None:
+    """The first reason, as a clause. `tests` is the number that share the false alarms.
+
+    `is_known` says that a baseline holds every test that is high.
+    """
     if cause := obstacle(health_of(runs)):
         return cause
     if missing := sum(run.missing for run in runs):
@@ -42,7 +45,7 @@ def doubt_about(runs: Sequence[Measured], tests: int) -> str | None:
         if runs[0].test.name == "snr":
             return f"too few traces: each half needs {least} more than it has classes, and one has {fewest}"
         return f"too few traces: each class needs {least} in each half, and one has {fewest}"
-    if any(evidence.doubtful(tests) for run in runs for evidence in run.evidence):
+    if not is_known and any(evidence.doubtful(tests) for run in runs for evidence in run.evidence):
         return (
             "all traces together pass their threshold, but the two halves do not confirm it; take more traces"
         )

@@ -23,12 +23,17 @@ _FOLLOWS_DATA = (
 
 #: The test for a source, or None if its traces end before the samples that were asked for.
 MakeTest = Callable[[TraceSource], LeakageTest | None]
+#: Whether a baseline holds all that is high in some runs, judged as that many tests.
+IsKnown = Callable[[Sequence[Measured], int], bool]
 
 
 @dataclass
 class FollowUps:
     """What the follow-up captures of one test showed."""
 
+    is_known: IsKnown
+    #: Those that leak only as the baseline says, each with its number of tests.
+    known: list[tuple[Measured, int]] = field(default_factory=list)
     #: How many were tested.
     count: int = 0
     #: The one that leaked, and the number of tests that it was judged by.
@@ -47,9 +52,11 @@ class FollowUps:
         is_smallest = self.smallest is None or run.traces < self.smallest.traces
         if run.source.meta.get("is_other_path") and is_smallest:
             self.smallest = run
-        if run.imbalance or judge(run.evidence, tests):
+        if is_known := self.is_known([run], tests):
+            self.known.append((run, tests))
+        if not is_known and (run.imbalance or judge(run.evidence, tests)):
             self.leaked, self.tests = run, tests
-        elif doubt := doubt_about([run], tests):
+        elif doubt := doubt_about([run], tests, is_known):
             self.doubts.append(f"in a follow-up capture, {doubt}")
             self.health = self.health or [fault.found_in("a follow-up capture") for fault in run.health]
 
@@ -95,9 +102,11 @@ def _test_on_data(runs: Sequence[Measured], streamer: Streamer, found: FollowUps
             found.doubts.append(_FOLLOWS_DATA)
 
 
-def follow_up(runs: Sequence[Measured], test_for: MakeTest, streamer: Streamer) -> FollowUps:
+def follow_up(
+    runs: Sequence[Measured], test_for: MakeTest, streamer: Streamer, is_known: IsKnown
+) -> FollowUps:
     """Capture and test what the runs may have been blind to: other fixed values, and other paths."""
-    found = FollowUps()
+    found = FollowUps(is_known)
     for source in _distinct(runs):
         try:
             _test_each(source, test_for, streamer, found)

@@ -1,6 +1,6 @@
 """One test on one source: the pass, and the evidence at each checkpoint."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -20,6 +20,8 @@ from ..results import Checkpoint, Run
 from ..thresholds import FEWEST_TRACES
 from .evidence import Evidence, LeakageTest, groups_of
 
+#: Picks columns, given the number of tests that share the false alarms.
+Selection = Callable[[Evidence, int], Array]
 #: The lengths of so many batches are added at once, which is cheaper.
 _LENGTH_BATCHES = 32
 #: Checkpoints over this many columns in all cost next to nothing. A long run has a few in any case.
@@ -195,10 +197,10 @@ class Measured:
             max_t=self.values.max_t,
         )
 
-    def flags(self, tests: int) -> Iterator[Flag]:
+    def flags(self, tests: int, select: Selection = Evidence.flagged) -> Iterator[Flag]:
         """Every flagged effect or, where a sample has other kinds of test, its strongest."""
         effects = self.source.effects
-        chosen = np.flatnonzero(self.values.flagged(tests))
+        chosen = np.flatnonzero(select(self.values, tests))
         if not effects:
             chosen = chosen[np.argsort(-np.abs(self.values.t[chosen]), kind="stable")]
             chosen = chosen[np.unique(self.places[0][chosen], return_index=True)[1]]

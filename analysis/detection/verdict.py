@@ -1,13 +1,16 @@
 """The verdict on the runs of one test, with its findings, its doubts and its control."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Array, Floats
+from ...core.baseline import Baseline
 from ...core.leakage import Effect
 from ...core.text import counted
 from ...core.traces.metadata import count_traces, model_of, notes_of, title_of, visits_per_sample
@@ -18,15 +21,17 @@ from ..findings import Finding, collect, length_finding
 from ..passes.streaming import Streamer
 from ..results import Checkpoint, OrderVerdict
 from .doubts import doubt_about, health_of
+from .evidence import Evidence
 from .examined import examine
 from .follow_up import FollowUps, MakeTest, follow_up
-from .runs import Measured, judge, measure
+from .runs import Measured, Selection, judge, measure
 from .two_classes import Univariate
 
 #: Noise-free traces are so much more telling that this share of a noisy run names its effects.
 _ATTRIBUTION_SHARE, _ATTRIBUTION_LEAST = 64, 1024
 #: The map of a bivariate test has at most so many squares a side.
 _PAIR_PIXELS = 400
+_UNCONFIRMED = "a leak that the baseline lacks is not confirmed; take more traces"
 _UNEVEN = "whether a trace is constant or wild depends on its class"
 UNCONTROLLED = "No positive control was run. Show that the same set-up detects a known leak."
 _PUBLIC_LEFT_OUT = "What the code makes public was left out of the test."
@@ -58,19 +63,32 @@ def _attribute(run: Measured, streamer: Streamer) -> dict[int, tuple[Effect, ...
     return found
 
 
-def _findings(runs: list[Measured], tests: int, streamer: Streamer) -> tuple[Finding, ...]:
-    """Any leak by timing or by bad traces, and then those in the samples, strongest first."""
+def _findings(
+    judged: Sequence[tuple[Measured, int]], streamer: Streamer, select: Selection = Evidence.flagged
+) -> tuple[Finding, ...]:
+    """Any leak by timing or by bad traces, and then those in the samples, strongest first.
+
+    Each run comes with the number of tests that it is judged by.
+    """
     flags, timing = [], []
-    for run in runs:
-        flagged = list(run.flags(tests))
+    for run, tests in judged:
+        flagged = list(run.flags(tests, select))
         if flagged and (named := _attribute(run, streamer)):
             flagged = [replace(flag, effects=named.get(flag.sample, ())) for flag in flagged]
         flags += flagged
-        if run.lengths and run.lengths.flagged(tests).any():
+        if run.lengths and select(run.lengths, tests).any():
             timing.append(length_finding(float(run.lengths.t[0]), run.source))
     timing.sort(key=lambda finding: -abs(finding.t))
-    uneven = [Finding(run.imbalance, None, _UNEVEN) for run in runs if run.imbalance]
+    uneven = [Finding(run.imbalance, None, _UNEVEN) for run, _ in judged if run.imbalance]
     return (*timing[:1], *uneven[:1], *sorted(collect(flags), key=lambda finding: -abs(finding.t)))
+
+
+def _is_known(baseline: Baseline, streamer: Streamer, runs: Sequence[Measured], tests: int) -> bool:
+    """Whether something is high, and the baseline holds all that is, be it confirmed or not."""
+    if not baseline:
+        return False
+    new, known = baseline.split(_findings([(run, tests) for run in runs], streamer, Evidence.high))
+    return bool(known) and not new
 
 
 def _control_leaks(runs: list[Measured], streamer: Streamer) -> bool | None:
@@ -182,11 +200,16 @@ def _notes(
 
 
 def verdict(
-    runs: list[Measured], streamer: Streamer, subject: str | None, follow_up_test: MakeTest | None = None
+    runs: list[Measured],
+    streamer: Streamer,
+    subject: str | None,
+    follow_up_test: MakeTest | None = None,
+    baseline: Baseline | None = None,
 ) -> dict[str, Any]:
     """The fields of a `TvlaResult`. `subject` names the intermediate, if the test is on one.
 
-    With `follow_up_test`, runs that look clean are followed up.
+    With `follow_up_test`, runs that look clean are followed up. So are those whose findings are all in the
+    `baseline`.
     """
     first = runs[0]
     test = first.test
@@ -198,18 +221,25 @@ def verdict(
     dilution = math.sqrt(max(visits_per_sample(run.source) or 1 for run in runs))
     effect = test.smallest_effect(threshold, weakest) * dilution
 
-    findings = _findings(runs, tests, streamer)
-    doubt = None if findings else doubt_about(runs, tests)
+    baseline = baseline or Baseline()
+    is_known = partial(_is_known, baseline, streamer)
+    judged = [(run, tests) for run in runs]
+    findings, known = baseline.split(_findings(judged, streamer))
+    doubt = None if findings else doubt_about(runs, tests, is_known(runs, tests))
     shown, shown_tests = runs, tests
-    further = FollowUps()
+    further = FollowUps(is_known)
     if follow_up_test and not findings and not doubt:
-        further = follow_up(runs, follow_up_test, streamer)
+        further = follow_up(runs, follow_up_test, streamer, is_known)
         doubt = next(iter(further.doubts), None)
         if further.smallest:  # a pass is worth only what its least tested path is
             effect = max(effect, test.smallest_effect(threshold, further.smallest.values) * dilution)
+        judged += further.known
         if further.leaked:
             shown, shown_tests = [*runs, further.leaked], further.tests
-            findings = _findings([further.leaked], further.tests, streamer)
+            judged.append((further.leaked, further.tests))
+        findings, known = baseline.split(_findings(judged, streamer))
+        if further.leaked and not findings:  # what is new in it is not confirmed
+            doubt = f"in a follow-up capture, {doubt_about([further.leaked], further.tests) or _UNCONFIRMED}"
     t, flagged = _strongest(shown, shown_tests)
     peak = int(np.abs(t).argmax())
     control = None if findings or doubt else _control_leaks(runs, streamer)
@@ -224,11 +254,16 @@ def verdict(
         scope += f" under model {model}"
     how = f"{test.phrase} on {subject}" if subject else test.phrase
     if findings:
-        summary = f"Leak {how} in {scope}: {counted(len(findings), 'finding')}."
+        summary = f"Leak {how} in {scope}: {counted(len(findings), 'new finding' if known else 'finding')}."
         if any(fault.kind == "offset" for fault in health_of(shown)):
             summary += " One class lies higher over the whole trace, so the set-up is the likely cause."
     elif doubt:
         summary = f"Inconclusive {how} in {scope}: {doubt}."
+    elif known:
+        summary = (
+            f"{how[0].upper()}{how[1:]}, nothing new in {scope}, but the code leaks: "
+            f"the baseline holds {counted(len(known), 'finding')}."
+        )
     else:
         summary = (
             f"{how[0].upper()}{how[1:]}, nothing detected in {scope}; "
@@ -252,13 +287,14 @@ def verdict(
         "summed": not first.source.effects,
         "control": control,
         "runs": tuple(run.describe() for run in shown),
-        "history": _history(runs, leak),
+        "history": _history(runs, leak)[-1 if known else 0 :],  # earlier checkpoints know of no baseline
         "orders": _orders(runs, OrderVerdict(test.order, leak, float(abs(t[peak])))),
         "notes": _notes(
             shown, is_clean=leak is False, is_controlled=control is not None, is_followed_up=further.count > 0
         ),
         "health": (*health_of(shown), *further.health),
         "findings": findings,
+        "known": known,
         "t": t,
         "flagged": flagged,
         "pairs": _pair_map(shown),

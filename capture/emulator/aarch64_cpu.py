@@ -57,7 +57,7 @@ class Aarch64Listing(Listing):
     """The instructions of an AArch64 image."""
 
     def __init__(self, image: Image) -> None:
-        super().__init__(image.platform.flash.start, image.flash, "aarch64", image.parsed.locate)
+        super().__init__(image.platform.flash.start, image.flash, "aarch64", image.locate)
 
     def code(self, address: int) -> bytes:
         """Outside the image, memory holds zeros."""

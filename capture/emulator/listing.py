@@ -81,6 +81,8 @@ class Listing:
                 file=found.file and _shorten(found.file),
                 line=found.line,
                 call_sites=tuple((_shorten(file), line) for file, line in found.call_sites),
+                function=found.function,
+                source=found.source,
             )
         return self._locations[address]
 

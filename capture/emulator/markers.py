@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ...firmware import Image
-from ...firmware.call_shim import RETURNED
+from ...firmware.call_shim import CALLED, RETURNED
 from .._engine import MARK_FUNCTION, MARK_PUBLIC, MARK_ROUND
 from ..inputs.calls import Operation
 from .buffers import gaps_around_buffers
@@ -61,7 +61,7 @@ def _load_program(image: Image, rules: str, functions: tuple[str, ...]) -> Progr
         region.start,
         flash,
         marks_of(image, functions),
-        locate=image.parsed.locate,
+        locate=image.locate,
         processor=image.platform.processor,
         rules=rules,
     )
@@ -75,9 +75,7 @@ def _routine_marks(image: Image, functions: Sequence[str]) -> Iterator[tuple[int
             yield elf.symbols[name].start, mark
     if image.function:
         # The calls of `setup` may reach the measured function too, so the window then opens at its own call.
-        opening = (
-            elf.symbols["masklab_function_called"].start if image.function.setup else image.measured_address
-        )
+        opening = elf.symbols[CALLED].start if image.function.setup else image.measured_address
         yield opening, CodeMarker.OPERATION
         yield elf.symbols[RETURNED].start, CodeMarker.RETURN
     for name in functions:

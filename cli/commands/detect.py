@@ -123,7 +123,9 @@ def _report(result: TvlaResult, values: options.Values, *more: str) -> int:
     return exit_status(result.leak)
 
 
-@options.add(options.SUMMED, options.INTERMEDIATE, *options.PARTS, options.ENGINE, *options.ANALYSIS)
+@options.add(
+    options.SUMMED, options.BASELINE, options.INTERMEDIATE, *options.PARTS, options.ENGINE, *options.ANALYSIS
+)
 @click.command()
 @options.subject
 @click.option("--order", type=int, metavar="K", help="1 (default) to 4. Lower orders are reported too.")
@@ -139,11 +141,13 @@ def tvla(subject: tuple[str, ...], **values: Any) -> int:
     With --intermediate, the inputs are random and each bit of that value makes the two classes.
     """
     from ... import analysis
+    from ...core.baseline import read_baseline
 
     check_plot(values)
+    read_baseline(values["baseline"])  # a bad file is refused before any capture
     intermediate = _intermediate(values, not is_target(subject, values))
     settings = {name: values[name] for name in ("order", "bivariate", "chi_squared", "summed")}
-    settings |= options.given(values, (options.ENGINE, options.SCHEDULER, options.JOBS))
+    settings |= options.given(values, (options.BASELINE, options.ENGINE, options.SCHEDULER, options.JOBS))
     with ExitStack() as stack:
         recorded = _sources(subject, values, intermediate is not None, stack)
         sources = [preprocessing(values).apply(source) for source in recorded]
@@ -167,20 +171,22 @@ def snr(subject: tuple[str, ...], **values: Any) -> int:
     """Measure the signal-to-noise ratio of a value in the cipher.
 
     The value is --intermediate, by default sbox_output, in --round, by default the first. TARGET gives -n
-    traces (default 10k) of random inputs. Stored TRACES need their keys, or --key.
+    traces (default 10k) of random inputs. Stored TRACES need their keys, or --key. Of a described function,
+    the value is an argument, by default its first secret.
     """
     from ... import analysis
+    from ...analysis.detection.intermediates import default_intermediate
 
     check_plot(values)
-    intermediate = _intermediate(values, not is_target(subject, values), "sbox_output")
-    assert intermediate
+    is_stored = not is_target(subject, values)
+    _intermediate(values, is_stored, "sbox_output")  # bad parts are refused before any capture
     settings = options.given(values, (options.SCHEDULER, options.JOBS))
     with ExitStack() as stack:
         source = preprocessing(values).apply(_sources(subject, values, True, stack)[0])
         progress = stack.enter_context(progress_bar("Testing"))
         result = analysis.snr(
             source,
-            intermediate=intermediate,
+            intermediate=_intermediate(values, is_stored, default_intermediate(source)),
             samples=preprocessing(values).samples_left,
             progress=progress,
             **settings,

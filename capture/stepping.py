@@ -10,11 +10,9 @@ from ._engine import LANE_STEP
 from .emulator.buffers import share_addresses
 from .engine.harness_runner import HarnessRunner
 from .inputs.calls import Calls, Operation
-from .inputs.plans import Plan
-from .inputs.seeds import Stream, generator
 from .recording import CallOptions
 from .simulator.bench import Simulator
-from .symbolic.harness import device_of
+from .symbolic.harness import arbitrary_calls, device_of
 
 
 def single_step(
@@ -49,8 +47,8 @@ def single_step(
     image.platform.require_model()
     options = CallOptions(window=window, decrypt=decrypt, ad_bytes=ad_bytes, message_bytes=message_bytes)
     operation = options.operation_for(image)
-    values = Plan("random", image, operation, seed=1, vary=options.vary_for(image)).draw(0, LANE_STEP).values
-    calls = Calls.split_into_shares(values, image.layout, generator(1, Stream.MASKS))
+    signature = image.layout.signature
+    calls = arbitrary_calls(image, operation, LANE_STEP)
     with activity(f"Running {image.title} once"):
         bench.device.cross_check(operation, calls)  # code that crashes or never ends gets its usual message
         return Execution(
@@ -60,7 +58,9 @@ def single_step(
             rules=bench.rules,
             device=device_of(image, bench.device.snapshot(operation), operation),
             secrets=list(_secrets(image, calls)),
-            random=image.buffer("random"),
+            signature=signature,
+            results=[(result, image.buffer(result.name).start) for result in signature.results],
+            random=image.random_bytes,
             round_after=image.round_after,
             is_too_long=_is_too_long(bench, operation, calls.first_repeated(LANE_STEP)),
         )

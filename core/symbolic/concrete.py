@@ -3,12 +3,16 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 from ..isa.instruction import DecodedInstruction
-from .device import MASK, Decision, MemoryPlace, State, SymbolicDevice
+from ..shares import Sharing
+from .device import MASK, Decision, InputBuffer, MemoryPlace, State, SymbolicDevice
+from .inputs import Inputs, Limbs
 from .memory import Memory
 from .solving import Budget, Model
 from .walker import Stop, Walker
-from .words import Variable, Word
+from .words import Word
 
 _LONGEST_CALL = 10_000_000
 
@@ -93,16 +97,36 @@ def first_call(device: SymbolicDevice) -> State:
     return [*ends, *walker.unfinished][0]
 
 
+def _as_bytes(elements: Iterable[Limbs], size: int) -> bytes:
+    limbs = (limb for limbs in elements for limb in limbs if isinstance(limb, int))
+    return b"".join(limb.to_bytes(min(size, 4), "little") for limb in limbs)
+
+
+def _values_of(buffer: InputBuffer, inputs: Inputs) -> tuple[bytes, bytes]:
+    """A buffer's plain value and its masks, from inputs that are numbers."""
+
+    def raw(name: str, size: int) -> bytes:
+        return _as_bytes(([inputs.variables(name, range(at, at + 1))] for at in range(size)), 1)
+
+    argument = buffer.argument
+    if argument is None:
+        return raw(buffer.name, buffer.size) if buffer.fixed is None else buffer.fixed, b""
+    if isinstance(argument.shared, Sharing):
+        stored = raw(buffer.name + MASK, argument.stored_bytes)
+        pieces = [np.frombuffer(stored, np.uint8)[None]]
+        return argument.shared.joined(pieces, argument.dtype, argument.length).tobytes(), stored
+    elements, size = range(argument.length), argument.dtype.itemsize
+    masks = (inputs.mask(buffer, share, at) for share in range(1, argument.shared.shares) for at in elements)
+    return _as_bytes((inputs.value(buffer, at) for at in elements), size), _as_bytes(masks, size)
+
+
 def inputs_of(device: SymbolicDevice, model: Model, call: int) -> dict[str, bytes]:
-    """Each buffer's plain value in one call, and the masks."""
-
-    def read(name: str, size: int) -> bytes:
-        return bytes(model[Variable(name, call, offset)] & 0xFF for offset in range(size))
-
+    """Each buffer's plain value in one call, and the masks. All are within their ranges."""
+    inputs = Inputs(device.instruction_set.words, call, model)
     values = {}
     masks = {}
     for buffer in device.buffers:
-        values[buffer.name] = read(buffer.name, buffer.size) if buffer.fixed is None else buffer.fixed
-        if len(buffer.shares) > 1:
-            masks[buffer.name + MASK] = read(buffer.name + MASK, buffer.size)
+        values[buffer.name], mask = _values_of(buffer, inputs)
+        if buffer.argument and buffer.argument.shared.shares > 1:
+            masks[buffer.name + MASK] = mask
     return values | masks

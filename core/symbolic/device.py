@@ -6,13 +6,17 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+from ..arguments import Input
 from ..isa.instruction import MULTIPLE_TRANSFERS, DecodedInstruction, Trait
+from ..shares import Sharing
 from ..traces.source import CodeLocation
 from .solving import Fact, Model
 from .words import Shape, Variable, Word, Words
 
-#: The buffer of random bytes, and what ends the name of another buffer's mask.
+#: The buffer of random bytes, and what ends the name of another buffer's masks.
 RANDOM, MASK = "random", "_mask"
+#: The words that generators give. Word n of a call is the bytes 4n to 4n + 3.
+STREAM = "stream"
 
 #: Most flags are set and never read, so one may be a function that works it out.
 Flag: TypeAlias = Word | Callable[[], Word]
@@ -69,13 +73,33 @@ def transferred(op: DecodedInstruction) -> list[int | None]:
 class InputBuffer(NamedTuple):
     """Bytes that the host writes before each call. With a `fixed` value they are no secret.
 
-    With two `shares`, the second holds a mask, and the first the value XOR that mask.
+    `size` is that of the plain value. `shares` has the address of each piece, as core.shares calls them.
+    The `argument` gives the type, the sharing and the range. Without one, they are uniform secret bytes.
     """
 
     name: str
     size: int
     shares: tuple[int, ...]
     fixed: bytes | None = None
+    argument: Input | None = None
+
+    @property
+    def address(self) -> int:
+        return self.shares[0]
+
+    @property
+    def spans(self) -> list[range]:
+        """The addresses of each piece."""
+        size = self.argument.piece_bytes if self.argument else self.size
+        return [range(start, start + size) for start in self.shares]
+
+    @property
+    def is_loose(self) -> bool:
+        """Whether only the user's own functions know its values, so that a model may give it others."""
+        if self.argument is None:
+            return False
+        is_drawn = self.argument.draw is not None and self.fixed is None
+        return is_drawn or isinstance(self.argument.shared, Sharing)
 
 
 class Marks(NamedTuple):
@@ -89,6 +113,8 @@ class Marks(NamedTuple):
     recorded_rounds: tuple[int, int] | None = None
     #: If the window is a pulse of the trigger, the level after a store, by its address and value.
     trigger: Mapping[tuple[int, int], bool] | None = None
+    #: The first instructions of the functions whose calls are the window.
+    functions: Collection[int] = ()
 
 
 class Semantics(Protocol):
@@ -131,6 +157,10 @@ class SymbolicDevice:
     readings: Mapping[tuple[int, bool], int] = field(default_factory=dict, repr=False)
     #: The functions that are taken to return at once, outside the window.
     skipped: Collection[int] = ()
+    #: The addresses at which each load draws a fresh word of the `STREAM`.
+    stream: Collection[int] = ()
+    #: The registers of a random generator that always read the same, with their values.
+    constants: Mapping[int, int] = field(default_factory=dict)
 
     def is_peripheral(self, address: int) -> bool:
         return any(address in region for region in self.peripherals)
@@ -177,6 +207,10 @@ class State:
         self.recording = False
         self.trigger_is_high = False
         self.round_marks = 0
+        #: While a call of one of the window's functions runs, its return address and its stack pointer.
+        self.recorded_call: tuple[int, int] | None = None
+        #: How many words of the stream this call has drawn.
+        self.drawn = 0
         self.facts, self.model = facts, model
         self.declassified: tuple[Word, ...] = ()
         #: The decisions that the current instruction has made, before and after a fork started it again.

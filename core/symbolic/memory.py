@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from functools import cache
 
-from .device import MASK, InputBuffer, MemoryPlace, State, SymbolicDevice
+from .device import STREAM, MemoryPlace, State, SymbolicDevice
+from .inputs import Inputs
 from .solving import Model
 from .words import KEPT, Expr, Shape, Variable, Word, shape_of
 
 WORD = 0xFFFF_FFFF
-_SECRET_BYTE = Shape(0, 0xFF, 0xFF)
 
 
 @cache
@@ -53,36 +53,14 @@ class Memory:
         usage: Usage,
         inputs: Model | None = None,
     ) -> None:
-        self._device, self._usage, self._inputs = device, usage, inputs
+        self._device, self._usage = device, usage
         self._words = device.instruction_set.words
+        self._inputs = Inputs(self._words, call, inputs)
         self.call, self.kept = call, kept
         self._found: dict[int, tuple[Word, int]] = {}
-        self._shares = [
-            (range(start, start + buffer.size), buffer, index)
-            for buffer in device.buffers
-            for index, start in enumerate(buffer.shares)
+        self._pieces = [
+            (span, buffer, piece) for buffer in device.buffers for piece, span in enumerate(buffer.spans)
         ]
-
-    def _bytes(self, name: str, offsets: range) -> Word:
-        """Up to four bytes of a buffer or of its mask, as one word."""
-        word: Word = 0
-        for index, offset in enumerate(offsets):
-            variable = Variable(name, self.call, offset)
-            byte = (
-                self._inputs[variable] & 0xFF
-                if self._inputs
-                else self._words.variable(variable, _SECRET_BYTE)
-            )
-            word = self._words.bit_or(word, self._words.left(byte, 8 * index))
-        return word
-
-    def _input(self, buffer: InputBuffer, share: int, offsets: range) -> Word:
-        mask = self._bytes(buffer.name + MASK, offsets) if len(buffer.shares) > 1 else 0
-        if share:
-            return mask
-        if buffer.fixed is None:
-            return self._words.xor(self._bytes(buffer.name, offsets), mask)
-        return self._words.xor(int.from_bytes(buffer.fixed[offsets.start : offsets.stop], "little"), mask)
 
     def _entry(self, address: int) -> tuple[Word, int]:
         """An aligned word as the call finds it, and those of its bits that an earlier call can have left."""
@@ -92,10 +70,10 @@ class Memory:
             if address in self._device.varying:
                 shape = self._device.varying[address].join(shape_of(word))
                 word = self._words.variable(Variable(KEPT, 0, address), shape)
-            for span, buffer, share in self._shares:
+            for span, buffer, piece in self._pieces:
                 first, stop = max(address, span.start), min(address + 4, span.stop)
                 if first < stop:
-                    data = self._input(buffer, share, range(first - span.start, stop - span.start))
+                    data = self._inputs.stored(buffer, piece, range(first - span.start, stop - span.start))
                     lowest, width = 8 * (first - address), 8 * (stop - first)
                     word = self._words.insert(word, data, lowest, width)
                     inherited &= ~(((1 << width) - 1) << lowest)
@@ -120,6 +98,8 @@ class Memory:
             return True
         if stores:
             return address in device.outputs
+        if address in device.stream or address in device.constants:
+            return size <= 4
         return address in device.flash and last in device.flash
 
     def load(self, state: State, place: MemoryPlace, offset: int, size: int) -> Word:
@@ -132,6 +112,12 @@ class Memory:
         if self._device.peripherals and self._device.is_peripheral(address):
             anything = Shape(0, (1 << (8 * size)) - 1, (1 << (8 * size)) - 1)
             return self._device.readings.get((address, state.trigger_is_high), words.anything(anything))
+        if address in self._device.stream:
+            state.drawn += 1
+            first = 4 * (state.drawn - 1)
+            return self._inputs.variables(STREAM, range(first, first + size))
+        if address in self._device.constants:
+            return self._device.constants[address]
         value: Word = 0
         for distance, lowest, width, before in _pieces(address & 3, size):
             at = (address & ~3) + distance

@@ -33,6 +33,7 @@ def merged(words: Words, memory: Memory, origin: State, ends: Sequence[State], f
     for address in {address for end in ends for address in end.memory}:
         state.memory[address] = pick([memory.word(end, address) for end in ends])
         state.written[address] = reduce(int.__and__, (end.written.get(address, 0) for end in ends))
+    state.drawn = max(end.drawn for end in ends)
     state.declassified = origin.declassified
     for end in ends:
         state.declassified += end.declassified[len(origin.declassified) :]
@@ -56,6 +57,7 @@ def forget(words: Words, state: State, origin: State | None) -> Hashable:
         return words.anything(shape), shape
 
     outline: list[Hashable] = [state.target, state.if_then, state.recording, state.round_marks, state.routine]
+    outline.append(state.recorded_call)
     for number, word in enumerate(state.registers):
         state.registers[number], left = blurred(word, origin.registers[number] if origin else None)
         outline.append(left)

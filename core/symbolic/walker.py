@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from ..isa.instruction import LR, DecodedInstruction
+from ..isa.instruction import LR, SP, DecodedInstruction
 from .device import MemoryPlace, State, Step, SymbolicDevice
 from .memory import Memory, Usage
 from .merging import forget, merged
@@ -116,7 +116,7 @@ class Walker:
         self.steps = 0
         self.memory: Memory
         marks = device.marks
-        self._marked = {*marks.opening, *marks.closing, *marks.rounds}
+        self._marked = {*marks.opening, *marks.closing, *marks.rounds, *marks.functions}
         #: The start of each stretch of straight code that ends in a fork, and what forked last.
         self._forking_stretches: set[int] = set()
         self._last_fork: Gap | None = None
@@ -192,7 +192,7 @@ class Walker:
                     return
                 if state.begins_stretch:
                     self._begin_stretch(state, target, region)
-                if target in self._marked or device.marks.trigger:
+                if target in self._marked or device.marks.trigger or state.recorded_call:
                     self._pass_marks(state, target)
                 state.has_passed_marks = True
             if target == device.stop:
@@ -222,12 +222,35 @@ class Walker:
         marks = self.device.marks
         if marks.trigger:
             return state.trigger_is_high
+        if marks.functions:
+            return address in marks.functions or self._stays_in_function(state, address)
         if marks.recorded_rounds and address in marks.rounds:
             return marks.recorded_rounds[0] <= state.round_marks + 1 <= marks.recorded_rounds[1]
         return address in marks.opening or (state.recording and address not in marks.closing)
 
+    def _stays_in_function(self, state: State, address: int) -> bool:
+        """Whether a recorded call goes on. One that it makes of itself has the same return address."""
+        if state.recorded_call is None or address in self.device.marks.closing:
+            return False
+        returns_to, stack = state.recorded_call
+        return address != returns_to or self._number_in(state, SP) < stack
+
+    @staticmethod
+    def _number_in(state: State, register: int) -> int:
+        if not isinstance(word := state.registers[register], int):
+            raise Stop("it is not known where the window's function returns", word)
+        return word
+
+    def _pass_function(self, state: State, address: int) -> None:
+        if not self._stays_in_function(state, address):
+            state.recorded_call = None
+            if address in self.device.marks.functions:
+                state.recorded_call = self._number_in(state, LR) & ~1, self._number_in(state, SP)
+
     def _pass_marks(self, state: State, address: int) -> None:
         was_recording = state.recording
+        if self.device.marks.functions:
+            self._pass_function(state, address)
         state.recording = self._records(state, address)
         if address in self.device.marks.rounds:
             state.round_marks += 1

@@ -60,7 +60,7 @@ class Tracked(ABC):
             is_secret = source in secret or source == "random" or layout.shares == 2
             bit = 1 << SOURCES.index(source) if is_secret else 0
             self._bits = np.append(self._bits, np.full(size, bit, np.uint8))
-        self._sources = np.zeros(len(bench.image.platform.ram), np.uint8)
+        self._sources = np.zeros(len(bench.image.platform.ram), np.uint32)
         #: The column that each byte of RAM comes from, where there is one.
         self.columns: dict[int, int] = {}
 
@@ -84,7 +84,7 @@ class Tracked(ABC):
     def _calls(self, rows: Bytes) -> Calls:
         values = {name: self._part(rows, name) ^ self._part(rows, name + MASK, name) for name in self.widths}
         masks = {name: self._part(rows, name + MASK) for name in values if name + MASK in self.fields}
-        return Calls(values, masks, np.zeros((len(rows), SEED_BYTES), np.uint8))
+        return Calls(values, masks, np.zeros((len(rows), SEED_BYTES), np.uint8), self.image.layout)
 
     def describe(self, row: Bytes, with_random: bool) -> dict[str, str]:
         """The plain values and any masks, in hex."""

@@ -142,7 +142,8 @@ static void join(Machine *m)
     move_cursor_back(m, g, cursor);
     move_cursor_back(m, other, cursor);
     g->has_lags |= other->has_lags;
-    g->steps = g->steps > other->steps ? g->steps : other->steps;
+    /* The greater would add up the detours of all lanes, and call long code endless. */
+    g->steps = g->steps < other->steps ? g->steps : other->steps;
     EACH_LANE (m, i)
         g->member[i] |= other->member[i];
     m->waiting_count--;

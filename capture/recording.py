@@ -165,7 +165,7 @@ def record(
         watch: Called with each batch of a set once it is stored, beginning with any that were there before.
 
     Returns:
-        The traces, with their inputs, outputs, keys and any classes, or with a described function's arguments.
+        The traces, with their inputs, outputs, keys and any classes, or a described function's arguments.
 
     Raises:
         MasklabError: If an argument does not suit the firmware, the code crashes or gives a wrong output,

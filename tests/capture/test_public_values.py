@@ -1,0 +1,69 @@
+"""What code makes public on purpose is left out of a test, and nothing else is."""
+
+import pytest
+from described_code import X, build, lines, tvla
+
+from masklab import analysis, capture
+from masklab.firmware import Output, Public, Secret, Xor
+
+TWO = Secret("x", "uint32", 2, Xor(2))
+OPEN_FIRST = "y[0] = x[0] ^ x[2];"
+
+
+@pytest.mark.parametrize("public", [True, False])
+def test_a_public_output_may_be_unmasked(source, public):
+    result = tvla(
+        build(source, "words y, words x", OPEN_FIRST, [Output("y", "uint32", 1, public=public), TWO])
+    )
+    assert result.leak is not public
+
+
+@pytest.mark.parametrize(
+    "flaw",
+    [
+        "sink = x[1] ^ x[3];",
+        "sink = KEEP(y[0] ^ x[1]) ^ x[3];",
+        "sink = KEEP(x[1] & 1) ^ KEEP(x[3] & 1) ^ y[0];",
+    ],
+)
+def test_a_public_output_hides_no_other_secret(source, flaw):
+    arguments = [Output("y", "uint32", 1, public=True), TWO]
+    result = tvla(build(source, "words y, words x", f"{OPEN_FIRST}\n{flaw}", arguments))
+    assert result.leak and lines(result) == {9}
+
+
+@pytest.mark.parametrize(("other", "leak"), [("p", True), ("rng()", False)])
+@pytest.mark.parametrize("summed", [False, True])
+def test_a_value_that_is_declared_public_is_no_mask(source, other, leak, summed):
+    body = f"uint32_t p = x[0] ^ x[2]; MASKLAB_PUBLIC(p); sink = p * p;\nsink = KEEP(x[1] ^ {other}) ^ x[3];"
+    result = tvla(build(source, "words x", body, [TWO]), summed=summed)
+    assert result.leak is leak and lines(result) <= {9}
+
+
+#: Two bits of a masked difference are compared with zero: a masked AND of their complements.
+COMPARE = """uint32_t a0 = KEEP(~x[0] & 1), a1 = KEEP(x[2] & 1), b0 = KEEP(~x[1] & 1), b1 = KEEP(x[3] & 1);
+uint32_t r = rng() & 1, low = KEEP(KEEP(r ^ KEEP(a0 & b0)) ^ KEEP(a0 & b1));
+uint32_t equal = low ^ KEEP(KEEP(r ^ KEEP(a1 & b0)) ^ KEEP(a1 & b1)); MASKLAB_PUBLIC(equal); sink = equal;
+"""
+
+
+@pytest.mark.parametrize(("part", "leak"), [("", False), ("sink = a0 ^ a1;", True)])
+def test_the_verdict_on_a_part_of_a_comparison_is_not_public(source, part, leak):
+    result = tvla(build(source, "words x", COMPARE + part, [TWO]))
+    assert result.leak is leak and lines(result) <= {11}
+
+
+def test_a_secret_that_a_public_input_would_reveal_in_an_output_is_the_users_choice(source):
+    arguments = [Output("y", "uint32", 1, public=True), X, Public("p", "uint32")]
+    image = build(source, "words y, words x, uint32_t p", "y[0] = KEEP(x[0] ^ p) ^ x[1];", arguments)
+    result = tvla(image)
+    assert result.leak is not True and any("left out" in note for note in result.notes)
+
+
+def test_stored_traces_say_that_they_show_public_values(source, tmp_path):
+    image = build(source, "words y, words x", OPEN_FIRST, [Output("y", "uint32", 1, public=True), TWO])
+    bench = capture.Simulator(image, model="value")
+    result = analysis.tvla(
+        capture.record(bench, plan="fixed-vs-random", n=2000, seed=1, out=tmp_path / "set")
+    )
+    assert result.leak and any("public on purpose" in note for note in result.notes)

@@ -8,11 +8,14 @@ uint32_t masklab_rejected;
 /* Each spare block is zero under a mask of its own, taken from the end of the random words. */
 static void share_spare_blocks(void)
 {
+#if BLOCKS > 1 && SHARES > 1
+    _Static_assert(SHARES == 2, "only the built-in ciphers have spare blocks");
     const uint8_t *mask = masklab_random_bytes + RANDOM_BYTES;
-    for (int block = 1; SHARES == 2 && block < BLOCKS; block++)
+    for (int block = 1; block < BLOCKS; block++)
         for (int i = 0; i < INPUT_BYTES; i++)
             masklab_input[2 * block * INPUT_BYTES + i] =
                 masklab_input[(2 * block + 1) * INPUT_BYTES + i] = *--mask;
+#endif
 }
 
 /* With one stack, the serial code has been where the measured call will go. */

@@ -167,14 +167,18 @@ def _users_code_macros(image: Image) -> Iterator[str]:
     if function is None:
         return
     yield define("DESCRIBED", 1)
-    buffers = (each for each in function.signature.arguments if not isinstance(each, Random))
-    yield define(
-        "ARGUMENT_BUFFERS",
-        ";".join(f"buffer masklab_argument_{each.name},{each.stored_bytes}" for each in buffers),
-    )
     if function.word_generators or function.byte_generators:
         share = len(platform.ram) // _POOL_SHARE
         yield define("POOL_BYTES", min(1 << (share.bit_length() - 1), _POOL_BYTES))
+
+
+def _argument_buffers(function: Function | None) -> list[str]:
+    """The flag that gives buffers.S a described function's buffers."""
+    if function is None:
+        return []
+    buffers = (each for each in function.signature.arguments if not isinstance(each, Random))
+    lines = (f"buffer masklab_argument_{each.name},{each.stored_bytes}" for each in buffers)
+    return [define("ARGUMENT_BUFFERS", ";".join(lines))]
 
 
 def _harness_sources(image: Image) -> dict[str, list[str]]:
@@ -202,7 +206,7 @@ def _harness_sources(image: Image) -> dict[str, list[str]]:
         f"hal/{platform.chip}.c": [*plain, define("BAUD", platform.baud_for(image.protocol))],
         "harness/main.c": sized,
         "harness/execute.c": sized,
-        "harness/buffers.S": sized,
+        "harness/buffers.S": [*sized, *_argument_buffers(image.function)],
     }
 
 

@@ -68,16 +68,12 @@ class Elf:
             self.entry = int(self._file["e_entry"])
             if self._file["e_type"] != "ET_EXEC":
                 raise MasklabError("it is not linked")
-            self._segments: list[tuple[int, range]] = [
-                (segment["p_paddr"], range(segment["p_offset"], segment["p_offset"] + segment["p_filesz"]))
-                for segment in self._file.iter_segments("PT_LOAD")
-                if segment["p_filesz"]
-            ]
             self._sections = {
                 section.name: range(section["sh_offset"], section["sh_offset"] + section["sh_size"])
                 for section in self._file.iter_sections()
                 if section["sh_type"] != "SHT_NOBITS"
             }
+            self._segments = list(self._read_segments())
             spans = [*(span for _, span in self._segments), *self._sections.values()]
             if not self._segments or max(span.stop for span in spans) > len(data):
                 raise ValueError
@@ -85,6 +81,16 @@ class Elf:
             self._symbols = self._read_symbols()
         if self._linked:
             self._symbols += (each for each in self._linked._symbols if not each.name.startswith("masklab_"))
+
+    def _read_segments(self) -> Iterator[tuple[int, range]]:
+        """The address of each stretch that is programmed, and its place in the file."""
+        first_section = min((span.start for span in self._sections.values() if span), default=0)
+        for segment in self._file.iter_segments("PT_LOAD"):
+            start, stop = segment["p_offset"], segment["p_offset"] + segment["p_filesz"]
+            # Where there is room before the code, a linker puts the file's own headers in the segment.
+            headers = first_section if start == 0 else 0
+            if span := range(start + headers, stop):
+                yield segment["p_paddr"] + headers, span
 
     def contents(self, writable: bool) -> list[tuple[int, bytes]]:
         """The address and the first content of each section in memory that is writable, or that is not."""

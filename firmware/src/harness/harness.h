@@ -17,9 +17,9 @@
  *
  * For a user's code it also defines USERS_CODE and, where they apply:
  *
- *     DESCRIBED                 the function has its own arguments, and masklab_described() calls
- * it POOL_BYTES                a board's room for the words of named generators HAS_FPU the chip
- * has the FPU's registers
+ *     DESCRIBED                 masklab_described() calls a function with its own arguments
+ *     POOL_BYTES                a board's room for the words of named generators
+ *     HAS_FPU                   the chip has the FPU's registers
  */
 #ifndef HARNESS_H
 #define HARNESS_H

@@ -63,7 +63,7 @@ static int has_seed(void)
 /* Draws fresh randomness, or zeros if the masks are off, and makes the measured calls. */
 static status execute(const request *wanted, int masks_off)
 {
-    if ((RANDOM_BYTES || POOL_BYTES) && !masks_off && !has_seed())
+    if (RANDOM_BYTES + POOL_BYTES > 0 && !masks_off && !has_seed())
         return STATUS_NO_SEED;
     memset(masklab_random_bytes, 0, RANDOM_BYTES);
     if (!masks_off)
@@ -75,7 +75,7 @@ static status execute(const request *wanted, int masks_off)
     masklab_request = *wanted;
     masklab_execute();
     trigger_cycles = hal_take_trigger_cycles();
-    if (POOL_BYTES && stream_ran_out())
+    if (POOL_BYTES > 0 && stream_ran_out())
         return STATUS_POOL_EMPTY;
     return masklab_rejected ? STATUS_TAG_REJECTED : STATUS_OK;
 }

@@ -86,10 +86,13 @@ class Calls:
 
     @classmethod
     def split_into_shares(
-        cls, values: dict[str, Bytes], layout: BufferSizes, random: Randomness | None
+        cls, values: dict[str, Bytes], layout: BufferSizes, random: Randomness | None, count: int = 1
     ) -> "Calls":
-        """Draw fresh masks and seeds. With no generator they are all zero."""
-        count = len(next(iter(values.values()), [None]))
+        """Draw fresh masks and seeds. With no generator they are all zero.
+
+        There is a call for each of the values, or `count` calls of a function that has no inputs.
+        """
+        count = max(map(len, values.values()), default=count)
         draw = partial(random_bytes, random) if random else None
         arguments = layout.signature.inputs
         masks = {

@@ -81,7 +81,7 @@ class Schedule:
         seed = self.plan.seed
         drawn = self.plan.draw(index, count, warm_up)
         masks = self.masks(generator(seed, Stream.MASKS, index, warm_up))
-        calls = Calls.split_into_shares(drawn.values, self.image.layout, masks)
+        calls = Calls.split_into_shares(drawn.values, self.image.layout, masks, count)
         return Rows(calls, drawn.groups, random_keys(generator(seed, Stream.NOISE, index), count))
 
     def masks(self, seeded: Randomness) -> Randomness | None:

@@ -57,7 +57,7 @@ def test_no_leakage_is_lost_or_counted_twice(source, monkeypatch, most_columns):
 def test_one_leaking_visit_in_a_pooled_window_is_found(source, monkeypatch, last, leak):
     monkeypatch.setattr(traces, "MAX_COLUMNS", 500)
     monkeypatch.setattr(traces, "_POOLED_COLUMNS", 500)
-    fill = f"for (int i = 0; i < 300; i++) masks[i] = rng(); masks[177] = {last};"
+    fill = f"sink = x[0]; for (int i = 0; i < 300; i++) masks[i] = rng(); masks[177] = {last};"
     body = f"{fill}\nfor (int i = 0; i < 300; i++) sink = masks[i] ^ x[1];"
     result = tvla(build(source, "words x", body, [X], before="static volatile uint32_t masks[300];"))
     assert result.leak is leak and lines(result) <= {9}

@@ -16,7 +16,8 @@ X = Secret("x", "uint32", 1, Xor(2))
 def build(source, parameters, body, arguments, before="", returned="void", **description):
     """Builds a function `f` whose body is on line 8, if nothing comes `before` it."""
     path = source(f"{HEADER}{before}\n{returned} f({parameters}) {{\n{body}\n}}\n", "f.c")
-    return firmware.build(Function("f", [path], arguments, word_generator="rng", **description))
+    generator = "rng" if "rng()" in body else None
+    return firmware.build(Function("f", [path], arguments, word_generator=generator, **description))
 
 
 def tvla(image, n=2000, model="value", summed=False, **options):

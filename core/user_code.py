@@ -1,7 +1,9 @@
 """Running the user's own Python, so that its errors point into their file."""
 
+import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +23,32 @@ def explain(error: BaseException, path: Path) -> MasklabError:
     return MasklabError(f"{where}: {kind}{cause}")
 
 
+@contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    """Let a script import its neighbours. They are then forgotten, since another folder may have namesakes."""
+    if str(folder) in sys.path:
+        yield
+        return
+    known = set(sys.modules)
+    sys.path.append(str(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+        sys.path_importer_cache.pop(str(folder), None)
+        for name in set(sys.modules) - known:
+            file = Path(getattr(sys.modules[name], "__file__", None) or "")
+            package = folder / name.partition(".")[0]
+            if file.with_suffix("") == package or package in file.parents:
+                del sys.modules[name]
+
+
 def run_file(path: Path) -> dict[str, Any]:
     """Run a file like any Python script, and return the names that it defines."""
     namespace: dict[str, Any] = {"__name__": path.stem + "_for_masklab", "__file__": str(path)}
     try:
-        exec(compile(path.read_bytes(), str(path), "exec"), namespace)
+        with _importing_from(path.absolute().parent):
+            exec(compile(path.read_bytes(), str(path), "exec"), namespace)
     except (Exception, SystemExit) as error:
         raise explain(error, path) from error
     return namespace

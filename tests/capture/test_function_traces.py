@@ -110,6 +110,8 @@ def test_assess_takes_a_description(source, flaw, leak):
 @pytest.mark.parametrize(("flaw", "leak"), [("", False), ("sink = x[0] ^ x[1];", True)])
 def test_a_description_runs_on_a_scope(source, quick_usb, platform, flaw, leak):
     image = refresh(source, flaw, platform=platform)
-    with capture.ChipWhisperer(image, scope=capture.SimulatedScope(capture.Simulator(image, model="value"), name="Lite")) as bench:
+    with capture.ChipWhisperer(
+        image, scope=capture.SimulatedScope(capture.Simulator(image, model="value"), name="Lite")
+    ) as bench:
         assert bench.call({"x": 12, "p": 10}).results["y"].tolist() == [6]
         assert analysis.tvla(capture.campaign(bench, n=300, seed=1)).leak is leak

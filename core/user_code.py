@@ -25,7 +25,7 @@ def explain(error: BaseException, path: Path) -> MasklabError:
 
 @contextmanager
 def _importing_from(folder: Path) -> Iterator[None]:
-    """Let a script import its neighbours. They are then forgotten, since another folder may have namesakes."""
+    """Let a script import its neighbours. They are then forgotten, as another may have namesakes."""
     if str(folder) in sys.path:
         yield
         return

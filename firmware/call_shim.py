@@ -5,7 +5,7 @@ latch, makes the call, and stores any return value.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +15,8 @@ from ..core.integers import round_up
 from .function import Call, Function, Passed
 from .image import BufferSizes
 
-#: The routine that the harness runs, the instruction that calls the measured function, and the next one.
-ENTRY, CALLED, RETURNED = "masklab_described", "masklab_function_called", "masklab_function_returned"
+#: The routines that the harness runs before and under the trigger, and where the measured function returns.
+SETUP, ENTRY, RETURNED = "masklab_described_setup", "masklab_described", "masklab_function_returned"
 
 
 class _Word(NamedTuple):
@@ -202,11 +202,15 @@ class _Shim:
         for number, register in enumerate(convention.registers):
             yield from convention.fetch(register, in_registers.get(number, _Word("0")))
         address = self._addresses.get(call.symbol)
-        *clearing, jump = convention.clear_and_call(call.symbol if address is None else hex(address))
-        yield from clearing
-        yield from (f"{CALLED}:", jump, f"{RETURNED}:") if is_measured else (jump,)
-        if frame and not is_measured:
+        yield from convention.clear_and_call(call.symbol if address is None else hex(address))
+        if is_measured:
+            yield f"{RETURNED}:"
+        elif frame:
             yield convention.move_stack(frame)
+
+    def routine(self, name: str, body: Iterable[str]) -> Iterator[str]:
+        yield from (".text", ".balign 4", f".global {name}", f".type {name}, %function", f"{name}:")
+        yield from (*body, *self._convention.leave(), f".size {name}, . - {name}")
 
 
 def shim_text(
@@ -225,14 +229,13 @@ def shim_text(
     shim = _Shim(layout, convention, addresses)
     *setup, measured = function.calls
     lines = [*convention.preamble, f".set masklab_global_pointer, {addresses.get('__global_pointer$', 0):#x}"]
-    lines += [".text", ".balign 4", f".global {ENTRY}", f".type {ENTRY}, %function", f"{ENTRY}:"]
-    for call in setup:
-        lines += shim.call(call)
-    lines += shim.call(measured, is_measured=True)
+    if setup:
+        lines += shim.routine(SETUP, (line for call in setup for line in shim.call(call)))
+    body = list(shim.call(measured, is_measured=True))
     if (returned := function.returns) is not None:
         size = returned.argument.piece_bytes if isinstance(returned, Share) else returned.stored_bytes
-        lines += convention.store_result(shim.address(returned), size)
-    lines += [*convention.leave(), f".size {ENTRY}, . - {ENTRY}"]
+        body += convention.store_result(shim.address(returned), size)
+    lines += shim.routine(ENTRY, body)
     if aliases:  # in this file, since an alias needs its routine beside it
         lines.append('#include "harness/stream.S"')
     for name, routine in aliases.items():

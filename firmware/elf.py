@@ -16,6 +16,7 @@ from elftools.elf.elffile import ELFFile
 from ..core.errors import MasklabError
 from ..core.integers import round_up
 from .architectures import ARCHITECTURES
+from .debug.calls import called_addresses
 from .debug.prototypes import Prototype, find_prototype
 from .debug.source_lines import MACRO_SECTION, OWN_FILES, Located, Place, SourceLines, text_of
 
@@ -174,9 +175,19 @@ class Elf:
         )
 
     @cached_property
+    def _called(self) -> set[int]:
+        called = self._linked._called.copy() if self._linked else set()
+        for address, span in self._segments:
+            called |= called_addresses(self.architecture, address, self._content(span))
+        return called
+
+    @cached_property
     def _routines(self) -> list[_Symbol]:
-        """Functions, and the global labels that stand for functions in assembly, by address."""
-        routines = (each for each in self._symbols if each.is_code and (each.addresses or each.is_global))
+        """Functions, and the labels in assembly that are global or are called, by address."""
+        named = (each for each in self._symbols if each.is_code and not each.name.startswith(("$", ".L")))
+        routines = (
+            each for each in named if each.addresses or each.is_global or each.addresses.start in self._called
+        )
         return sorted(routines, key=lambda each: (each.addresses.start, len(each.addresses), each.name))
 
     def routine_at(self, address: int) -> str | None:

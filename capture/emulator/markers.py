@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ...firmware import Image
-from ...firmware.call_shim import CALLED, RETURNED
-from .._engine import MARK_FUNCTION, MARK_PUBLIC, MARK_ROUND
+from ...firmware.call_shim import ENTRY, RETURNED, SETUP
+from .._engine import MARK_FUNCTION, MARK_PUBLIC, MARK_ROUND, MARK_SETUP, MARK_SETUP_END
 from ..inputs.calls import Operation
 from .buffers import gaps_around_buffers
 from .program import Program
@@ -24,6 +24,8 @@ class CodeMarker(IntFlag):
     RETURN = 32
     PUBLIC = MARK_PUBLIC  # no window: the instruction's result is no secret
     FUNCTION = MARK_FUNCTION  # the window is open until this call returns
+    SETUP = MARK_SETUP  # no window opens from here to SETUP_END
+    SETUP_END = MARK_SETUP_END
 
 
 class WindowMarks(NamedTuple):
@@ -74,9 +76,10 @@ def _routine_marks(image: Image, functions: Sequence[str]) -> Iterator[tuple[int
         if name in elf.symbols and not (image.function and mark != CodeMarker.RETURN):
             yield elf.symbols[name].start, mark
     if image.function:
-        # The calls of `setup` may reach the measured function too, so the window then opens at its own call.
-        opening = elf.symbols[CALLED].start if image.function.setup else image.measured_address
-        yield opening, CodeMarker.OPERATION
+        if image.function.setup:  # it may run the same code as the measured call
+            yield elf.symbols[SETUP].start, CodeMarker.SETUP
+            yield elf.symbols[ENTRY].start, CodeMarker.SETUP_END
+        yield image.measured_address, CodeMarker.OPERATION
         yield elf.symbols[RETURNED].start, CodeMarker.RETURN
     for name in functions:
         for entry in elf.entries_of(name):

@@ -106,7 +106,7 @@ def _modelled_span(schedule: Schedule, rows: Rows) -> _ModelledSpan:
         end = min((inside[-1] + 1) / cycles * (1 + _MODEL_ERROR), 1)
         return _ModelledSpan(start, end, cycles)
 
-    if schedule.operation.window.functions or (image.function and image.function.setup):
+    if schedule.operation.window.functions:
         return _span_of_functions(schedule, rows, path.addresses)
 
     def cycles_at(mark: CodeMarker) -> Array:
@@ -162,9 +162,12 @@ class Calibration:
         window = window_marks(self._schedule.image, self._schedule.operation)
         longest = int(triggers.max())
         start, end = 0.0, 1.0
-        if window.first_round or window.opening == CodeMarker.BEGIN:
+        has_functions = bool(self._schedule.operation.window.functions)
+        if window.first_round or window.opening == CodeMarker.BEGIN or has_functions:
             start, end, _ = _modelled_span(self._schedule, self._rows)
             self.notes.append("The window's place within the trigger comes from the cycle model.")
+            if has_functions:
+                self.notes.append("A scope also records what runs between the window's calls.")
         elif not longest and model.is_nano:
             longest = _modelled_span(self._schedule, self._rows).trigger_cycles
             self.notes.append("The Nano cannot measure this firmware's trigger, so its length is modelled.")

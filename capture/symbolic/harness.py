@@ -11,7 +11,7 @@ from ...core.symbolic.concrete import first_call
 from ...core.symbolic.device import RANDOM, InputBuffer, Marks, SymbolicDevice
 from ...core.symbolic.instructions import ThumbOrRv32
 from ...firmware import Image
-from ...firmware.call_shim import ENTRY
+from ...firmware.call_shim import ENTRY, SETUP
 from ..emulator.buffers import buffer_names, share_addresses
 from ..emulator.chips import CHIPS
 from ..emulator.cpu import Snapshot
@@ -63,10 +63,11 @@ def _spare_blocks(image: Image) -> Iterator[InputBuffer]:
 
 
 def routines_of(image: Image, operation: Operation) -> list[int]:
-    """The address of any key schedule, and of the operation itself."""
+    """The address of any key schedule or setup, and of the operation itself."""
     if image.function:
-        return [image.parsed.symbols[ENTRY].start & ~1]
-    names = ("masklab_key_schedule", "masklab_inverse" if operation.decrypt else "masklab_target")
+        names = (SETUP, ENTRY)
+    else:
+        names = ("masklab_key_schedule", "masklab_inverse" if operation.decrypt else "masklab_target")
     return [image.parsed.symbols[name].start & ~1 for name in names if name in image.parsed.symbols]
 
 
@@ -87,6 +88,7 @@ def window_of(image: Image, operation: Operation) -> Marks:
         having(CodeMarker.PUBLIC),
         rounds,
         functions=having(CodeMarker.FUNCTION),
+        setup=(*having(CodeMarker.SETUP), *having(CodeMarker.SETUP_END)),
     )
 
 

@@ -115,6 +115,8 @@ class Marks(NamedTuple):
     trigger: Mapping[tuple[int, int], bool] | None = None
     #: The first instructions of the functions whose calls are the window.
     functions: Collection[int] = ()
+    #: Where the calls that prepare the measured one begin and end. No window opens between the two.
+    setup: tuple[int, ...] = ()
 
 
 class Semantics(Protocol):
@@ -209,6 +211,7 @@ class State:
         self.round_marks = 0
         #: While a call of one of the window's functions runs, its return address and its stack pointer.
         self.recorded_call: tuple[int, int] | None = None
+        self.in_setup = False
         #: How many words of the stream this call has drawn.
         self.drawn = 0
         self.facts, self.model = facts, model

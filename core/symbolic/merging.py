@@ -57,7 +57,7 @@ def forget(words: Words, state: State, origin: State | None) -> Hashable:
         return words.anything(shape), shape
 
     outline: list[Hashable] = [state.target, state.if_then, state.recording, state.round_marks, state.routine]
-    outline.append(state.recorded_call)
+    outline += [state.recorded_call, state.in_setup]
     for number, word in enumerate(state.registers):
         state.registers[number], left = blurred(word, origin.registers[number] if origin else None)
         outline.append(left)

@@ -116,7 +116,7 @@ class Walker:
         self.steps = 0
         self.memory: Memory
         marks = device.marks
-        self._marked = {*marks.opening, *marks.closing, *marks.rounds, *marks.functions}
+        self._marked = {*marks.opening, *marks.closing, *marks.rounds, *marks.functions, *marks.setup}
         #: The start of each stretch of straight code that ends in a fork, and what forked last.
         self._forking_stretches: set[int] = set()
         self._last_fork: Gap | None = None
@@ -222,11 +222,17 @@ class Walker:
         marks = self.device.marks
         if marks.trigger:
             return state.trigger_is_high
+        if self._is_in_setup(state, address):
+            return False
         if marks.functions:
             return address in marks.functions or self._stays_in_function(state, address)
         if marks.recorded_rounds and address in marks.rounds:
             return marks.recorded_rounds[0] <= state.round_marks + 1 <= marks.recorded_rounds[1]
         return address in marks.opening or (state.recording and address not in marks.closing)
+
+    def _is_in_setup(self, state: State, address: int) -> bool:
+        setup = self.device.marks.setup
+        return address == setup[0] if address in setup else state.in_setup
 
     def _stays_in_function(self, state: State, address: int) -> bool:
         """Whether a recorded call goes on. One that it makes of itself has the same return address."""
@@ -249,7 +255,8 @@ class Walker:
 
     def _pass_marks(self, state: State, address: int) -> None:
         was_recording = state.recording
-        if self.device.marks.functions:
+        state.in_setup = self._is_in_setup(state, address)
+        if self.device.marks.functions and not state.in_setup:
             self._pass_function(state, address)
         state.recording = self._records(state, address)
         if address in self.device.marks.rounds:

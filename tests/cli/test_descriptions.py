@@ -175,3 +175,13 @@ def test_a_draft_of_an_object_has_what_its_debug_information_gives(cli, source):
     assert "no debug information" in cli("describe", compiled(source(text)), "--function", "f")[1]
     status, _, errors = cli("describe", source(text), "--function", "g")
     assert status == 2 and "no file defines g" in errors
+
+
+def test_a_description_imports_the_files_beside_it(cli, describe, source, tmp_path):
+    path = describe(more="reference=__import__('expected').result")
+    for folder, result, status in (("one", "x", 0), ("other", "x + 1", 2)):
+        (tmp_path / folder).mkdir()
+        for file in (path, path.with_suffix(".c")):
+            source(file.read_text(), f"{folder}/{file.name}")
+        source(f"def result(x):\n    return {result}", f"{folder}/expected.py")
+        assert cli("run", f"{folder}/copy.py")[0] == status

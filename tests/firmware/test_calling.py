@@ -67,8 +67,9 @@ def test_random_prototypes(source, platform, compiler, seed):
 def test_pointers_shares_constants_and_a_return_value(source, platform, compiler):
     path = source("""
         #include <stdint.h>
-        uint32_t mix(uint32_t *y1, uint16_t *state, const uint32_t *x1, const uint32_t *x0, int n, uint64_t wide,
-                     const char *text, void *nothing, uint32_t k0, uint32_t k1, const uint32_t *fresh, int minus)
+        uint32_t mix(uint32_t *y1, uint16_t *state, const uint32_t *x1, const uint32_t *x0, int n,
+                     uint64_t wide, const char *text, void *nothing, uint32_t k0, uint32_t k1,
+                     const uint32_t *fresh, int minus)
         {
             for (int i = 0; i < n; i++)
                 state[2 * i + 1] += (uint16_t)(text[i] + minus + (nothing != 0));
@@ -85,7 +86,7 @@ def test_pointers_shares_constants_and_a_return_value(source, platform, compiler
         [path],
         [y.share(1), state, x.share(1), x.share(0), *constants, *masked, -2],
         returns=y.share(0),
-        reference=lambda state, x, k: (x ^ k ^ 0x507, state + [95, 96, 97]),
+        reference=lambda state, x, k: (x ^ k ^ 0x507, np.add(state, [95, 96, 97])),
     )
     bench = bench_for(function, platform, compiler)
     assert results_of(bench, x=1, k=8, state=[1, 2, 65535]) == {"y": [0x50E], "state": [96, 98, 96]}
@@ -106,7 +107,8 @@ def test_return_values(source, platform, compiler, type):
 def test_setup_runs_before_each_call_and_is_not_recorded(source, platform, compiler):
     path = source("""
         #include <stdint.h>
-        __attribute__((noinline)) uint32_t use(const uint32_t *schedule, uint32_t x) { return schedule[63] ^ x; }
+        __attribute__((noinline)) uint32_t use(const uint32_t *schedule, uint32_t x)
+        { return schedule[63] ^ x; }
         void expand(uint32_t *schedule, uint32_t key)
         {
             for (int i = 0; i < 64; i++)
@@ -134,7 +136,8 @@ def test_generators_are_supplied_in_place_of_the_users_own(source, platform, com
         #include <stdint.h>
         static inline uint32_t rng32(void) { return 7; }
         int randombytes(unsigned char *bytes, unsigned long long count);
-        void draw(uint32_t *words, uint8_t *bytes) { words[0] = rng32(); words[1] = rng32(); randombytes(bytes, 9); }
+        void draw(uint32_t *words, uint8_t *bytes)
+        { words[0] = rng32(); words[1] = rng32(); randombytes(bytes, 9); }
     """)
     outputs = [Output("words", "uint32", 2), Output("bytes", "uint8", 10)]
     function = Function("draw", [path], outputs, word_generator="rng32", byte_generator="randombytes")

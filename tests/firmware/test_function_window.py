@@ -1,5 +1,7 @@
 """`--window function:NAME` records each call of one function, with no mark in the source."""
 
+from itertools import groupby
+
 import numpy as np
 import pytest
 from described import bench_for, on_each_processor
@@ -96,3 +98,91 @@ def test_a_function_that_is_never_called_gives_no_pass(source):
     bench = bench_for(Function("top", [path], [Output("y", "int32"), Secret("x", "int32", 1), 0]))
     with pytest.raises(MasklabError, match=r"window|rare"):
         analysis.tvla(capture.campaign(bench, n=400, window="function:rare"))
+
+
+#: `prepare` runs the marked code of `joins` on both shares. The measured call gives it one, and a zero.
+PREPARED = """
+    #include <masklab.h>
+    __attribute__((noinline)) void joins(volatile uint32_t *y, const volatile uint32_t *x, int other)
+    {
+        MASKLAB_BEGIN;
+        *y = x[0] ^ (other ? x[1] : 0);
+        MASKLAB_END;
+    }
+    void prepare(volatile uint32_t *y, const uint32_t *x)
+    {
+        for (int i = 0; i < 40; i++)
+            joins(y, x, 1);
+        *y = 0;
+    }
+"""
+
+
+def prepared(source, other, setup=True):
+    y, x = Output("y", "uint32"), Secret("x", "uint32", 1, Xor(2))
+    return Function("joins", [source(PREPARED)], [y, x, other], setup=[("prepare", [y, x])] if setup else [])
+
+
+@pytest.mark.parametrize("window", ["cipher", "all", "function:joins"])
+def test_no_window_holds_the_setup(source, window):
+    with_setup, without = (bench_for(prepared(source, 0, setup)) for setup in (True, False))
+    assert with_setup.call(window=window).cycles == without.call(window=window).cycles > 0
+    for other in (0, 1):
+        bench = capture.Simulator(bench_for(prepared(source, other)).image, model="value")
+        assert analysis.tvla(capture.campaign(bench, n=600, window=window, seed=1)).leak is bool(other)
+
+
+def test_a_function_that_only_the_setup_calls_gives_no_pass(source):
+    with pytest.raises(MasklabError, match="window"):
+        analysis.tvla(capture.campaign(bench_for(prepared(source, 0)), n=400, window="function:prepare"))
+
+
+def on_scope(function):
+    image = firmware.build(function)
+    return capture.ChipWhisperer(image, scope=capture.SimulatedScope(capture.Simulator(image), name="Lite"))
+
+
+def test_a_boards_trigger_leaves_out_the_setup(source, quick_usb):
+    cycles = []
+    for setup in (True, False):
+        with on_scope(prepared(source, 0, setup)) as bench:
+            cycles.append(bench.call().cycles)
+    assert cycles[0] == cycles[1]
+
+
+def test_a_scope_records_only_around_the_function(source, quick_usb):
+    with on_scope(top(source, times=200)) as bench:
+        whole, part = (capture.record(bench, n=4, window=each, seed=1) for each in ("all", "function:nested"))
+        assert part.samples < whole.samples / 4
+
+
+SUBROUTINES = {
+    "CWLITEARM": """
+        .syntax unified; .thumb; .global top
+        part: movs r2, #2
+        again: subs r2, #1; bne again; bx lr
+        top: push {lr}; bl part; bl later; pop {pc}
+        later: bx lr
+    """,
+    "rv32": """
+        .global top
+        part: li t1, 2
+        again: addi t1, t1, -1; bnez t1, again; ret
+        top: mv t2, ra; %s part; %s later; jr t2
+        later: ret
+    """,
+}
+
+
+@pytest.mark.parametrize(
+    ("platform", "calls"),
+    [
+        ("CWLITEARM", ()),
+        ("rv32", ("c.jal", "c.jal")),
+        ("rv32", (".option norvc; .option norelax; call", "jal")),
+    ],
+)
+def test_a_subroutine_in_plain_assembly_has_its_own_name(source, platform, calls):
+    bench = bench_for(Function("top", [source(SUBROUTINES[platform] % calls, "top.S")]), platform)
+    assert [name for name, _ in groupby(functions_in(bench, "all"))] == ["top", "part", "top", "later", "top"]
+    assert set(functions_in(bench, "function:part")) == {"part"}

@@ -107,7 +107,8 @@ static int can_join(const Group *a, const Group *b)
                       (!a->overlaps || a->loaded == b->loaded) && a->arrival == b->arrival &&
                       (!a->arrival || a->arriving == b->arriving);
     int same_window = a->recording == b->recording && a->rounds == b->rounds &&
-                      a->returns_to == b->returns_to && a->entry_stack == b->entry_stack;
+                      a->in_setup == b->in_setup && a->returns_to == b->returns_to &&
+                      a->entry_stack == b->entry_stack;
     return same_timing && same_window && a->if_then == b->if_then && a->accesses == b->accesses &&
            !memcmp(a->flag_rule, b->flag_rule, sizeof a->flag_rule) && !stacks[0].vector &&
            !stacks[1].vector && stacks[0].value == stacks[1].value;

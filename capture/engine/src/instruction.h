@@ -86,7 +86,13 @@ enum { STATUS_GE = 1, STATUS_NZCVQ = 2 };
 /* What a PARALLEL operation does with each result, as its amount says. */
 enum { PARALLEL_WRAPS, PARALLEL_SATURATES, PARALLEL_HALVES };
 /* The marks whose meaning the engine knows. The others only open and close windows. */
-enum { MARK_ROUND = 1, MARK_PUBLIC = 64, MARK_FUNCTION = 128 };
+enum {
+    MARK_ROUND = 1,
+    MARK_PUBLIC = 64,
+    MARK_FUNCTION = 128,
+    MARK_SETUP = 256,
+    MARK_SETUP_END = 512
+};
 
 typedef struct {
     FIELDS(AS_FIELD)

@@ -53,9 +53,11 @@ static void pass_marks(Machine *m, uint32_t marks)
     Group *g = &m->group;
     const Recording *r = &m->recording;
 
+    if (marks & (MARK_SETUP | MARK_SETUP_END))
+        g->in_setup = !(marks & MARK_SETUP_END);
     if (marks & r->closing_marks)
         g->recording = 0;
-    if (marks & r->opening_marks)
+    if (marks & r->opening_marks && !g->in_setup)
         g->recording = 1;
     if (marks & MARK_ROUND) {
         g->rounds++;
@@ -73,7 +75,7 @@ static void pass_function(Machine *m, const Instruction *in, uint32_t target)
         g->returns_to = g->entry_stack = 0;
         g->recording = 0;
     }
-    if (in->marks & MARK_FUNCTION && !g->returns_to) {
+    if (in->marks & MARK_FUNCTION && !g->returns_to && !g->in_setup) {
         uint32_t stack = agree(m, g->slot[SP], 0), returns_to = agree(m, g->slot[LR], 0) | 1;
         g->entry_stack = stack;
         g->returns_to = returns_to;

@@ -80,6 +80,7 @@ typedef struct {
     uint32_t arriving, arrival; /* the register that it loaded, and the wait for that */
     int overlaps;               /* the last instruction was a single transfer without writeback */
     int recording;
+    int in_setup;            /* from MARK_SETUP to MARK_SETUP_END, where no window opens */
     uint32_t cursor, rounds; /* the cycles recorded, and the round marks passed */
     int has_lags;            /* whether some lanes have recorded more: see Machine.lag */
     int depth;               /* calls less returns, counted while other groups wait */

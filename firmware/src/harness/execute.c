@@ -51,6 +51,10 @@ __attribute__((noinline, used)) void masklab_execute(void)
     masklab_rejected = 0;
     share_spare_blocks();
     wipe_free_stack();
+#ifdef DESCRIBED
+    if (masklab_described_setup)
+        masklab_call(masklab_described_setup);
+#endif
     clear_fpu();
     if (span != SPAN_CIPHER)
         hal_trigger_high();

@@ -48,6 +48,7 @@ __attribute__((weak)) routine masklab_key_schedule, masklab_inverse;
 
 #ifdef DESCRIBED
 routine masklab_described;
+__attribute__((weak)) routine masklab_described_setup;
 #define MEASURED masklab_described
 #else
 #define MEASURED masklab_target

@@ -111,8 +111,8 @@ class Engine:
     def track(self, sources: Array, term_limit: int, /) -> None:
         """Track secrets until the next reset. See start_tracking in engine/src/tracking.c."""
 
-    def tracked(self) -> tuple[bytes, bytes, bytes]:
-        """The terms, the checks and the use of each byte of RAM so far. See engine/src/tracking.h."""
+    def tracked(self) -> tuple[bytes, bytes, bytes, int]:
+        """The terms, the checks, the use of each byte of RAM and the gate. See engine/src/tracking.h."""
 
 def add_noise(samples: Array, keys: Array, sigma: float, path: int, /) -> None:
     """Add Gaussian noise to int16 samples [cycle, lane], from uint32 keys [2, lane]."""

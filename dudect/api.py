@@ -1,13 +1,15 @@
 """The two ways in: one build on one bench, or every compiler and level."""
 
+import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .. import firmware
 from ..capture import ChipWhisperer, Simulator
 from ..capture.inputs.seeds import choose_seed
 from ..core.activity import activity
+from ..core.baseline import Baseline, read_baseline
 from ..core.errors import MasklabError
 from ..core.parsing import choose
 from ..core.text import counted
@@ -15,6 +17,7 @@ from ..core.traces.source import Progress
 from ..core.verdict import Verdict
 from ..firmware.build_options import PathLike, as_list, split_flags
 from ..firmware.builder import image_or_recipe
+from ..firmware.function import Function
 from ..firmware.platforms import DEFAULT_PLATFORM, get_platform
 from ..firmware.size_check import TooLarge
 from ..firmware.toolchain import gcc_name
@@ -36,8 +39,15 @@ _CHECK_OPTIONS = (
     "decrypt",
     "ad_bytes",
     "message_bytes",
+    "arguments",
+    "baseline",
     "seed",
 )
+
+
+def _read_baseline(file: Baseline | str | os.PathLike[str] | None) -> Baseline:
+    """The results of `tvla` and `verify` name a test or a model, and are refused."""
+    return read_baseline(file, test=None, model=None)
 
 
 def check(
@@ -52,6 +62,8 @@ def check(
     decrypt: bool = False,
     ad_bytes: int | None = None,
     message_bytes: int | None = None,
+    arguments: Mapping[str, Any] | None = None,
+    baseline: Baseline | str | os.PathLike[str] | None = None,
     seed: int | None = None,
     progress: Progress | None = None,
 ) -> DudectResult:
@@ -69,10 +81,14 @@ def check(
         plan: `fixed-vs-random`, `fixed-vs-random-key` or `wrong-tag`. By default, all that apply.
         key: The key wherever it is fixed, as bytes or in hex.
         fixed: The value of the fixed class, as bytes or in hex.
-        window: The part of a call to check, such as `cipher` or `all`. Not for a `Host`.
+        window: The part of a call to check, such as `cipher`, `all` or `function:NAME`. Not for a `Host`.
         decrypt: Check only decryption.
         ad_bytes: The length of an AEAD's associated data.
         message_bytes: The length of an AEAD's message.
+        arguments: For a described function, values by name, as for `Bench.call`. A public argument is held
+            at its value, and a secret's is one of those that are tried.
+        baseline: A JSON file with an earlier result. The findings that it holds go into `known`, and do
+            not set `leak`. Only for a `Simulator`.
         seed: The seed of the inputs. By default a new one is drawn, and given in the result.
         progress: Called with the work done so far, and the total.
 
@@ -91,6 +107,8 @@ def check(
     if not isinstance(bench, Simulator | ChipWhisperer | Host):
         raise MasklabError("a check takes a capture.Simulator, a capture.ChipWhisperer or a dudect.Host")
     image = bench._image if isinstance(bench, Host) else bench.image
+    if baseline is not None and not isinstance(bench, Simulator):
+        raise MasklabError("`baseline=` is for the simulator: a measurement names no instruction")
     request = Request(
         image,
         plan=plan,
@@ -100,6 +118,8 @@ def check(
         decrypt=decrypt,
         ad_bytes=ad_bytes,
         message_bytes=message_bytes,
+        arguments=arguments,
+        baseline=_read_baseline(baseline),
     )
     budget = TimingBudget.read(n, seconds, progress)
     seed = choose_seed(seed)
@@ -126,12 +146,12 @@ def check(
 
 
 def open_bench(
-    target: Sequence[str], on: str, scope: Any = None, **options: Any
+    target: Function | Sequence[str], on: str, scope: Any = None, **options: Any
 ) -> Simulator | ChipWhisperer | Host:
     """Build a target for `sim`, `host` or `usb`, and return what runs it. `options` are the build's."""
     if on == "host":
         return Host(target, **options)
-    if is_harness(target):
+    if not isinstance(target, Function) and is_harness(target):
         raise MasklabError(f'{target[0]} is a dudect harness, which runs on this computer; add `on="host"`')
     if on == "sim":
         return Simulator(firmware.build(target, **options))
@@ -163,7 +183,7 @@ def _summary(builds: Sequence[Build], leak: bool | None) -> str:
 
 
 def matrix(
-    target: PathLike | Sequence[PathLike],
+    target: Function | PathLike | Sequence[PathLike],
     *,
     on: str = "sim",
     compiler: str | None = None,
@@ -174,7 +194,7 @@ def matrix(
     """Run `check` under gcc and clang at -O0, -O1, -O2, -O3 and -Os, because compilers add branches.
 
     Args:
-        target: A built-in cipher's name, or source files.
+        target: A built-in cipher's name, source files, or a description.
         on: Where the builds run: `sim`, `host` or `usb`.
         compiler: `gcc` or `clang`. By default, each that is installed.
         cflags: Further flags for every build, without any `-O`.
@@ -186,20 +206,22 @@ def matrix(
         Each build's result, and the worst of their verdicts.
 
     Raises:
-        MasklabError: If no build fits the chip, or one fails before any has shown a leak.
+        MasklabError: If no build can be checked.
     """
     on = choose(on, ("sim", "host", "usb"), "place to run")
     flags = split_flags(cflags)
-    names = as_list(target)
+    names = target if isinstance(target, Function) else as_list(target)
     if level := next((flag for flag in flags if flag.startswith("-O")), None):
         raise MasklabError(f"the matrix sets the level itself; drop {level} from `cflags=`")
     checking = {name: options.pop(name) for name in _CHECK_OPTIONS if name in options}
     checking["seed"] = choose_seed(checking.get("seed"))  # every build gets the same inputs
+    if checking.get("baseline") is not None:
+        checking["baseline"] = _read_baseline(checking["baseline"])
     compilers = _compilers_to_try(on, compiler, options.get("platform"))
     cells = [(name, level) for name in compilers for level in LEVELS]
     builds: list[Build] = []
     notes: list[str] = []
-    refusal = None
+    errors: list[MasklabError] = []
     for name, level in cells:
         if progress:
             progress(len(builds), len(cells))
@@ -211,17 +233,13 @@ def matrix(
                 builds.append(Build(name, level, check(bench, **checking)))
         except TooLarge as error:
             builds.append(Build(name, level, None))
-            refusal = error
+            errors.append(error)
         except MasklabError as error:
-            if any(build.leak for build in builds):  # a leak stays one, whatever happens later
-                builds.append(Build(name, level, None, "failed"))
-                notes.append(f"With {name} {level}, {error}.")
-                continue
-            raise MasklabError(
-                f"with {name} {level}, {error}" if builds else str(error), error.details
-            ) from None
-    if refusal and not any(build.result for build in builds):
-        raise refusal
+            builds.append(Build(name, level, None, "failed"))
+            notes.append(f"With {name} {level}, {error}.")
+            errors.append(error)
+    if len(errors) == len(builds):
+        raise errors[0]
     leak = Verdict.worst(build.leak for build in builds).leak
     if not compiler:
         absent = [name for name in COMPILERS if name not in compilers]

@@ -1,14 +1,21 @@
 """What a user asks of a check, and the operations and classes of inputs that follow from it."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ..capture.inputs.calls import Operation
-from ..capture.inputs.plans import DEVICE_KEY, constant
+from ..capture.inputs.function_plan import FunctionPlan
+from ..capture.inputs.plan_base import constant
+from ..capture.inputs.plans import DEVICE_KEY
+from ..capture.inputs.seeds import Stream, generator
 from ..capture.recording import DEFAULT_AEAD_BYTES
+from ..core.arguments import Input
 from ..core.arrays import Bytes
+from ..core.baseline import Baseline
 from ..core.ciphers import Aead
 from ..core.errors import MasklabError
 from ..core.parsing import choose, parse_hex
@@ -16,7 +23,7 @@ from ..firmware import Image
 from ..firmware.window import Window
 
 INPUT_PLAN, KEY_PLAN, TAG_PLAN = PLANS = ("fixed-vs-random", "fixed-vs-random-key", "wrong-tag")
-#: The buffers that may hold secrets. Each has a bit in what the trackers report.
+#: The buffers that may hold secrets. Each has a bit in what the tracker of AArch64 reports.
 SOURCES = ("key", "input", "nonce", "ad", "random")
 #: Associated data and message: empty, whole, and several blocks with a short last one.
 _AEAD_LENGTHS = ((16, 16), (0, 0), (33, 47))
@@ -45,6 +52,8 @@ class Classes:
     operation: Operation
     set_bits: dict[str, Bytes]
     random_bits: dict[str, Bytes]
+    #: The secrets of a described function, which class 1 draws from their own distributions.
+    drawn: Mapping[str, Input] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -59,14 +68,35 @@ class Request:
     decrypt: bool = False
     ad_bytes: int | None = None
     message_bytes: int | None = None
+    arguments: Mapping[str, Any] | None = None
+    baseline: Baseline = field(default_factory=Baseline)
 
     def __post_init__(self) -> None:
+        if self.image.function:
+            self._check_description()
+        elif self.arguments:
+            raise MasklabError(f"`arguments=` is for a described function, and {self.image.title} is none")
         if not self.image.layout.tag and (self.ad_bytes, self.message_bytes) != (None, None):
             raise MasklabError(
                 f"{self.image.name} is no AEAD, so `ad_bytes=` and `message_bytes=` do not apply"
             )
         if problem := self.plan and self._obstacle(self.chosen_plan or ""):
             raise MasklabError(f"the plan {self.chosen_plan} does not apply: {problem}")
+
+    def _check_description(self) -> None:
+        for name in ("plan", "key", "fixed"):
+            if getattr(self, name) is not None:
+                raise MasklabError(
+                    f"`{name}=` does not apply: every secret of {self.image.title} is checked, "
+                    "and `arguments=` gives values"
+                )
+        if not self.image.layout.signature.secrets:
+            raise MasklabError("the function has no Secret argument, so there is nothing to check")
+
+    @cached_property
+    def given(self) -> dict[str, Bytes]:
+        """The parsed `arguments`. A public one is held, and a secret one is among those that are tried."""
+        return self.image.layout.signature.parse(self.arguments or {})
 
     @property
     def chosen_plan(self) -> str | None:
@@ -113,9 +143,11 @@ class Request:
         ]
         return operations[:1] if operations[0].window.span == "key-schedule" else operations
 
-    def secrets(self, operation: Operation) -> list[str]:
+    def varied(self, operation: Operation) -> list[str]:
         """The buffers that vary in an exact check. A plan leaves only the key, or only the rest."""
         names = list(operation.widths(self.image.layout))
+        if described := self.image.layout.described:
+            return [name for name in names if name in described.secrets or name not in self.given]
         if self.chosen_plan == KEY_PLAN:
             return names[:1]  # the key comes first
         if self.chosen_plan == INPUT_PLAN:
@@ -123,9 +155,11 @@ class Request:
         return names
 
     def unvaried(self, operation: Operation) -> dict[str, bytes]:
-        """The values of the buffers that are not among the `secrets`."""
+        """The values of the buffers that are not `varied`."""
+        if described := self.image.layout.described:
+            return {name: value.tobytes() for name, value in self.given.items() if name in described.publics}
         values = self.constants(operation, self.chosen_plan or INPUT_PLAN)
-        return {name: value for name, value in values.items() if name not in self.secrets(operation)}
+        return {name: value for name, value in values.items() if name not in self.varied(operation)}
 
     def constants(self, operation: Operation, plan: str, first: bool = True) -> dict[str, bytes]:
         """The fixed class's values. `fixed` belongs to the `first` plan of a check."""
@@ -147,6 +181,9 @@ class Request:
 
     def classes(self) -> Iterator[Classes]:
         """What the host or a board times: the plan that was asked for, or each that applies."""
+        if self.image.function:
+            yield self._described_classes()
+            return
         plans = [self.chosen_plan] if self.chosen_plan else [p for p in PLANS if not self._obstacle(p)]
         for plan in plans:
             decrypt = self.decrypt or (plan == TAG_PLAN and bool(self.image.layout.tag))
@@ -168,6 +205,16 @@ class Request:
                 what = "key" if plan == KEY_PLAN else "input"
                 names = f"fixed {what}", f"random {what}"
             yield Classes(plan, names, operation, set_bits, random_bits)
+
+    def _described_classes(self) -> Classes:
+        """The least secrets, or the given ones, against random ones, under the same public values."""
+        signature = self.image.layout.signature
+        plan = FunctionPlan(INPUT_PLAN, signature, seed=0, given=self.given, choice=1)
+        values = plan.usual_values(generator(0, Stream.DATA), 2)
+        zeros = {name: np.zeros_like(rows) for name, rows in values.items()}
+        secrets = {name: signature.inputs[name] for name in signature.secrets}
+        operation = self._operation(self.decrypt, whole=False)
+        return Classes(INPUT_PLAN, ("fixed secrets", "random secrets"), operation, values, zeros, secrets)
 
     def _right_tag(self, values: dict[str, bytes], operation: Operation, first: bool) -> range:
         """Make the input a right one, and return where its tag lies. A user's is `fixed`, or else the key."""

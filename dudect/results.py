@@ -5,10 +5,11 @@ from __future__ import annotations
 import html
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
+from ..core.findings import Cause, call_sites_of, places_as_json
 from ..core.verdict import Verdict
 from .runs import ExactRun, TimedRun
 
@@ -35,6 +36,8 @@ class TimingFinding:
         t: The largest |t|, if the code was timed.
         earlier_inputs: If it shows only after other calls: for each of the two `inputs`, those of the
             calls since a reset.
+        causes: From the simulator, each instruction that the finding stands for. All copies of a line in a
+            macro or an inlined function are one finding. In a library routine, `previous` is the call.
     """
 
     kind: str
@@ -49,6 +52,17 @@ class TimingFinding:
     line: int | None = None
     t: float | None = None
     earlier_inputs: tuple[tuple[Mapping[str, str], ...], ...] = ()
+    causes: tuple[Cause, ...] = ()
+
+    @property
+    def call_sites(self) -> tuple[tuple[str, int], ...]:
+        """The file and the line of each use of the macro or the inlined function that holds it."""
+        return call_sites_of(cause.previous or cause.instruction for cause in self.causes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The finding as JSON values."""
+        causes = [cause.to_dict() for cause in self.causes]
+        return {**vars(self), "causes": causes, "call_sites": places_as_json(self.call_sites)}
 
     @property
     def place(self) -> str:
@@ -80,6 +94,7 @@ class DudectResult:
         findings: Where a secret changes the time.
         runs: The measurements, for each plan or operation.
         notes: Further remarks, such as how to settle a doubt.
+        known: The findings that the baseline holds. They are not among `findings`, and do not set `leak`.
     """
 
     leak: bool | None
@@ -91,6 +106,7 @@ class DudectResult:
     findings: tuple[TimingFinding, ...] = field(repr=False)
     runs: tuple[TimedRun | ExactRun, ...] = field(repr=False)
     notes: tuple[str, ...] = field(repr=False)
+    known: tuple[TimingFinding, ...] = field(default=(), repr=False)
 
     @property
     def deciding(self) -> TimedRun | None:
@@ -104,7 +120,8 @@ class DudectResult:
         return {
             **vars(self),
             **{name: getattr(self.deciding, name, None) for name in names},
-            "findings": [asdict(finding) for finding in self.findings],
+            "findings": [finding.to_dict() for finding in self.findings],
+            "known": [finding.to_dict() for finding in self.known],
             "runs": [run.to_dict() for run in self.runs],
         }
 
@@ -145,6 +162,8 @@ class Build:
             return self.failure
         kinds = dict.fromkeys(finding.kind for finding in self.result.findings)
         passed = Verdict(self.leak).of_timing(is_exact=self.result.on == "sim")
+        if self.leak is False and self.result.known:
+            return "known only"
         return ", ".join(kinds) or passed
 
 
@@ -171,13 +190,14 @@ class MatrixResult:
 
     def to_dict(self) -> dict[str, Any]:
         """What `masklab dudect --matrix --json` prints. Each finding also names its build."""
-        builds, findings = [], []
+        builds, findings, known = [], [], []
         for build in self.builds:
             named = {"compiler": build.compiler, "level": build.level}
-            content = build.result.to_dict() if build.result else {"leak": None, "findings": []}
+            content = build.result.to_dict() if build.result else {"leak": None, "findings": [], "known": []}
             builds.append({**named, "outcome": build.outcome, **content})
             findings += [{**finding, **named} for finding in content["findings"]]
-        return {**vars(self), "builds": builds, "findings": findings}
+            known += [{**finding, **named} for finding in content["known"]]
+        return {**vars(self), "builds": builds, "findings": findings, "known": known}
 
     def _repr_html_(self) -> str:
         return _as_html(self.summary, (), [f"{b.compiler} {b.level}: {b.outcome}" for b in self.builds])

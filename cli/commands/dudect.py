@@ -11,7 +11,16 @@ from .. import options
 from ..argument_names import with_options
 from ..open_target import check_plot
 from ..progress import progress_bar
-from ..terminal import exit_status, list_buffers, print_json, print_omitted, print_table, say
+from ..terminal import (
+    exit_status,
+    list_buffers,
+    list_call_sites,
+    print_json,
+    print_known,
+    print_omitted,
+    print_table,
+    say,
+)
 
 if TYPE_CHECKING:
     from ...dudect import DudectResult, MatrixResult, TimingFinding
@@ -36,9 +45,11 @@ _CHECK = (
     ),
     click.Option(["--fixed"], metavar="HEX", help="The fixed class's value, or your code's right tag."),
     options.KEY,
+    options.ARG,
     options.WINDOW,
     options.DECRYPT,
     *options.LENGTHS,
+    options.BASELINE,
     options.SEED,
 )
 _FIRMWARE_ONLY = [
@@ -55,6 +66,8 @@ def _print_findings(findings: Sequence[TimingFinding]) -> None:
     for finding in shown:
         say("", "  ".join(filter(None, (finding.kind, finding.place, finding.instruction))))
         say(f"  In {finding.operation}, {finding.description}.")
+        if finding.call_sites:
+            say(f"  It is {list_call_sites(finding.call_sites)}.")
         for observed, buffers in zip(finding.observed, finding.inputs, strict=True):
             say(f"  {observed:>10} with {list_buffers(buffers)}")
     if len(findings) > len(shown):
@@ -86,6 +99,7 @@ def _print_result(result: DudectResult) -> None:
 
     say(result.summary)
     _print_findings(result.findings)
+    print_known(result.known)
     say("")
     if result.on == "sim":
         exact = [_exact_row(run) for run in result.runs if isinstance(run, ExactRun)]

@@ -1,6 +1,7 @@
 """The exact check: no secret may decide a branch, an address or an instruction's duration."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ...capture import Simulator
 from ...capture._engine import MAX_CHECKS, SEEN_ADDRESS, SEEN_BRANCH, SEEN_CONDITION, SEEN_DURATION
@@ -9,14 +10,15 @@ from ...capture.emulator.markers import CodeMarker, load_program, marks_of
 from ...capture.emulator.program import Program
 from ...capture.inputs.calls import Operation
 from ...capture.symbolic.harness import device_of
+from ...core.isa.instruction import STORES
 from ...core.traces.source import Progress
-from ..request import INPUT_PLAN, Request, name_of
+from ..request import Request, name_of
 from ..results import DudectResult, TimingFinding
 from ..runs import ExactRun
 from .conclusion import Conclusion
 from .every_call import SURVEY_BUDGET, Outcome, check_every_command
-from .first_inputs import first_rows
-from .messages import DECIDED, SKIPPED, blame, listed
+from .first_inputs import first_rows, with_other_public_values
+from .messages import DECIDED, SKIPPED, finding_at, listed
 from .paths import EngineSite, EngineWitness, Exploration
 from .taint import Tracked, TrackedExternal, TrackedHarness
 
@@ -34,23 +36,19 @@ _WATCHED_CALLS = 18
 
 def _explore(bench: Simulator, request: Request, operation: Operation, seed: int) -> Exploration:
     """Run the first inputs, and those that they lead to, with the secrets tracked."""
-    secret = request.secrets(operation)
     tracked = TrackedExternal if bench.image.external else TrackedHarness
-    subject = tracked(bench, operation, secret)
-    rows = first_rows(subject, request.constants(operation, request.chosen_plan or INPUT_PLAN), secret, seed)
-    exploration = Exploration(subject, list(rows))
+    subject = tracked(bench, operation, request.varied(operation))
+    exploration = Exploration(subject, list(first_rows(subject, request, seed)))
     exploration.explore(only_while_plain=not bench.image.external)
     return exploration
 
 
-def _check_commands(subject: TrackedExternal, request: Request, seed: int, cycles: int) -> Outcome:
+def _check_commands(subject: TrackedExternal, conclusion: Conclusion, seed: int, cycles: int) -> Outcome:
     """Follow every path of external firmware's commands. `cycles` is the longest that was seen."""
     if cycles > SURVEY_BUDGET:
         return Outcome(doubts=["the command is too long to follow on all its paths"])
-    operation = subject.operation
-    given = request.constants(operation, request.chosen_plan or INPUT_PLAN)
-    rows = first_rows(subject, given, request.secrets(operation), seed)
-    return check_every_command(subject.handlers(rows[-1 - _WATCHED_CALLS : -1]))
+    rows = first_rows(subject, conclusion.request, seed)
+    return check_every_command(subject.handlers(rows[-1 - _WATCHED_CALLS : -1]), conclusion.is_known)
 
 
 def _observed(program: Program, site: EngineSite, value: int) -> str:
@@ -72,25 +70,20 @@ def _finding(program: Program, subject: Tracked, site: EngineSite, witness: Engi
     The line is the caller's for a library routine, and the comparison's for an IT block.
     """
     kind, decided = _KINDS[site.seen]
-    names = subject.names(witness.sources)
-    instruction = program.instruction(site.address)
-    by_comparison = site.seen in _CONDITIONAL and program.if_then_state(site.address)
-    blamed = witness.compared if by_comparison else site.address
-    places = [program.instruction(address) for address in (blamed, *witness.callers)]
-    description, own = blame(subject.image, site.address, places, names, decided)
+    names = subject.layout.names(witness.sources)
+    places = [program.instruction(address) for address in (site.address, *witness.callers)]
+    finding = finding_at(subject.image, kind, places, names, decided)
+    if site.seen in _CONDITIONAL and program.if_then_state(site.address) and not finding.causes[0].previous:
+        comparison = program.instruction(witness.compared)
+        finding = replace(finding, file=comparison.file, line=comparison.line)
     if not witness.rows:
-        description += "; no two inputs that show it were found. If it is no secret, see MASKLAB_PUBLIC"
-    return TimingFinding(
-        kind=kind,
-        description=description,
+        caveat = "; no two inputs that show it were found. If it is no secret, see MASKLAB_PUBLIC"
+        finding = replace(finding, description=finding.description + caveat)
+    return replace(
+        finding,
         operation=name_of(subject.image, subject.operation),
-        inputs=tuple(subject.describe(row, "random" in names) for row in witness.rows),
+        inputs=tuple(subject.layout.describe(row, names) for row in witness.rows),
         observed=tuple(_observed(program, site, value) for value in witness.values),
-        depends_on=names,
-        address=site.address,
-        instruction=instruction.text,
-        file=own.file,
-        line=own.line,
     )
 
 
@@ -114,14 +107,60 @@ def _doubts(program: Program, exploration: Exploration) -> Iterator[str]:
         yield f"a secret may decide what happens at {unproved}, which ran too often to examine"
 
 
-def _needs_every_call(exploration: Exploration, is_open: bool) -> bool:
-    """Whether the engine's inputs leave the verdict open, or may have diverged only on a public value."""
-    if is_open:
-        return not (exploration.is_plain and exploration.is_complete)
+def _may_differ_in_public(exploration: Exploration) -> bool:
+    """Whether the engine's inputs may have diverged only after they differed in a value declared public."""
     image = exploration.subject.image
     declassifies = any(marks & CodeMarker.PUBLIC for marks in marks_of(image).values())
     is_users = image.variant is None and not image.external
     return is_users and declassifies and not exploration.given_up
+
+
+def _covers_every_call(program: Program, exploration: Exploration) -> bool:
+    """Whether every call runs the instructions that the engine ran, with no secret that it did not track."""
+
+    def may_hide_more(site: EngineSite) -> bool:
+        op = program.decode(site.address)[0]
+        return site.seen in _CONDITIONAL or op is None or op.kind in STORES
+
+    if exploration.given_up or not exploration.is_plain or any(map(may_hide_more, exploration.found)):
+        return False
+    return bool(exploration.found) or exploration.is_complete
+
+
+def _check_operation(
+    bench: Simulator, conclusion: Conclusion, operation: Operation, seed: int
+) -> Exploration:
+    """Add what one operation comes to."""
+    request, image = conclusion.request, bench.image
+    program = load_program(image, bench.rules)
+    exploration = _explore(bench, request, operation, seed)
+    subject = exploration.subject
+
+    def add_findings() -> None:
+        conclusion.add([_finding(program, subject, *found) for found in exploration.found.items()])
+
+    def settle() -> Outcome:
+        device = device_of(image, bench.device.snapshot(operation), operation, request.unvaried(operation))
+        outcome = conclusion.settle(operation, device)
+        exploration.paths = max(exploration.paths, outcome.paths)
+        return outcome
+
+    is_in_doubt = bool(exploration.found) and _may_differ_in_public(exploration)
+    if not is_in_doubt:
+        add_findings()
+    if isinstance(subject, TrackedExternal):
+        if not conclusion.findings:
+            conclusion.accept(_check_commands(subject, conclusion, seed, max(exploration.cycles, default=0)))
+    elif is_in_doubt or not (conclusion.findings or _covers_every_call(program, exploration)):
+        outcome = settle()
+        if outcome.doubts and not outcome.differences:  # the engine is quicker, and may yet find a leak
+            rows = first_rows(subject, request, seed)
+            exploration.waiting += list(with_other_public_values(subject, request, rows, seed))
+            exploration.explore()
+        if outcome.doubts:
+            add_findings()
+    conclusion.doubts += _doubts(program, exploration)
+    return exploration
 
 
 def check_on_simulator(
@@ -136,27 +175,7 @@ def check_on_simulator(
     for done, operation in enumerate(operations):
         if progress:
             progress(done, len(operations))
-        exploration = _explore(bench, request, operation, seed)
-        explorations.append(exploration)
-        is_open = not (exploration.found or conclusion.findings)
-        if is_open and isinstance(exploration.subject, TrackedExternal):
-            conclusion.accept(
-                _check_commands(exploration.subject, request, seed, max(exploration.cycles, default=0))
-            )
-        elif _needs_every_call(exploration, is_open):
-            snapshot = bench.device.snapshot(operation)
-            outcome = conclusion.settle(
-                operation, device_of(image, snapshot, operation, request.unvaried(operation))
-            )
-            if not outcome.doubts:
-                exploration.found.clear()
-            elif not outcome.differences:  # the engine is quicker, and may yet find a leak
-                exploration.explore()
-            exploration.paths = max(exploration.paths, outcome.paths)
-        conclusion.add(
-            [_finding(program, exploration.subject, *found) for found in exploration.found.items()]
-        )
-        conclusion.doubts += _doubts(program, exploration)
+        explorations.append(_check_operation(bench, conclusion, operation, seed))
     conclusion.require_a_window(cycles for exploration in explorations for cycles in exploration.cycles)
     runs = tuple(
         ExactRun(name_of(image, exploration.subject.operation), exploration.paths, tuple(exploration.cycles))
@@ -164,7 +183,7 @@ def check_on_simulator(
     )
     subject = f"{image.title} on a simulated {image.platform.name}"
     summary = conclusion.summary(subject, "a branch, an address or a cycle count")
-    findings = tuple(conclusion.findings)
+    findings = conclusion.findings
     notes = (*_notes(program, explorations, {finding.kind for finding in findings}), *conclusion.notes())
     return DudectResult(
         conclusion.leak,
@@ -176,4 +195,5 @@ def check_on_simulator(
         findings=findings,
         runs=runs,
         notes=notes,
+        known=conclusion.known,
     )

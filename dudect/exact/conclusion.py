@@ -1,20 +1,22 @@
 """The verdict of an exact check, alike for the simulator and the emulator."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from ...capture.inputs.calls import Operation
 from ...core.errors import MasklabError
+from ...core.findings import Cause, fault_of
 from ...core.symbolic.concrete import Event
-from ...core.symbolic.device import RANDOM, Decision, SymbolicDevice
+from ...core.symbolic.device import RANDOM, STREAM, Decision, SymbolicDevice
 from ...core.symbolic.execution import EMPTY_WINDOW
+from ...core.text import counted
 from ...core.traces.source import CodeLocation
 from ...core.verdict import Verdict
 from ...firmware import Image
 from ..request import Request, name_of
 from ..results import TimingFinding
-from .every_call import Difference, Outcome, check_every_call, differences
-from .messages import DECIDED, SKIPPED, blame, listed, not_constant, varied
+from .every_call import Difference, Outcome, SymbolicSite, check_every_call, differences, none_known
+from .messages import DECIDED, SKIPPED, cause_of, finding_at, listed, not_constant, varied
 
 #: The summary names the first doubt, and the notes this many more.
 _FURTHER_DOUBTS = 4
@@ -50,11 +52,10 @@ def finding_of(
     first = difference.events[0]
     kind, decided = _KINDS[site.decision]
     places = [device.instruction(address) for address in (site.address, *first.callers)]
-    description, own = blame(image, site.address, places, difference.sources, decided)
+    finding = finding_at(image, kind, places, difference.sources, decided)
     call = len(difference.inputs[0])
-    if call > 1:
-        description += f", in call {call:,} after a reset"
-    hidden = () if RANDOM in difference.sources else (RANDOM,)
+    when = f", in call {call:,} after a reset" if call > 1 else ""
+    hidden = {RANDOM, STREAM} - set(difference.sources)
     runs = [
         [
             {name: data.hex() for name, data in inputs.items() if data and name not in hidden}
@@ -62,19 +63,19 @@ def finding_of(
         ]
         for calls in difference.inputs
     ]
-    return TimingFinding(
-        kind=kind,
-        description=description,
+    return replace(
+        finding,
+        description=finding.description + when,
         operation=name_of(image, operation),
         inputs=tuple(calls[-1] for calls in runs),
         observed=tuple(_observed(device, event) for event in difference.events),
-        depends_on=difference.sources,
-        address=site.address,
-        instruction=places[0].text,
-        file=own.file,
-        line=own.line,
         earlier_inputs=tuple(tuple(calls[:-1]) for calls in runs) if call > 1 else (),
     )
+
+
+def _as_one_fault(findings: Sequence[TimingFinding]) -> TimingFinding:
+    """The first of the copies of a line, with the causes of all."""
+    return replace(findings[0], causes=tuple(cause for finding in findings for cause in finding.causes))
 
 
 @dataclass
@@ -83,37 +84,53 @@ class Conclusion:
 
     request: Request
     instruction: Callable[[int], CodeLocation]
-    findings: list[TimingFinding] = field(default_factory=list)
+    #: The findings that are new, and those that the baseline holds.
+    findings: tuple[TimingFinding, ...] = ()
+    known: tuple[TimingFinding, ...] = ()
     #: What was not settled, each as a clause.
     doubts: list[str] = field(default_factory=list)
     outcomes: list[Outcome] = field(default_factory=list)
+    _by_cause: dict[Cause, TimingFinding] = field(default_factory=dict)
 
     def add(self, findings: Sequence[TimingFinding]) -> None:
-        """Add findings. One is kept for each instruction and kind, with inputs if any has some."""
-        chosen = {(finding.address, finding.kind): finding for finding in self.findings}
+        """Add findings. One is kept for each cause, with inputs if any has some."""
         for finding in findings:
-            earlier = chosen.get((finding.address, finding.kind))
+            earlier = self._by_cause.get(finding.causes[0])
             if earlier is None or (finding.inputs and not earlier.inputs):
-                chosen[finding.address, finding.kind] = finding
+                self._by_cause[finding.causes[0]] = finding
+        faults: dict[Hashable, list[TimingFinding]] = {}
         # Addresses come last, since they matter only with a cache.
-        self.findings = sorted(
-            chosen.values(), key=lambda finding: (finding.kind == "address", not finding.inputs)
-        )
+        for finding in sorted(
+            self._by_cause.values(), key=lambda one: (one.kind == "address", not one.inputs)
+        ):
+            cause = finding.causes[0]
+            faults.setdefault((finding.kind, fault_of(cause.previous or cause.instruction)), []).append(
+                finding
+            )
+        self.findings, self.known = self.request.baseline.split(map(_as_one_fault, faults.values()))
+
+    def is_known(self, site: SymbolicSite, callers: Sequence[int]) -> bool:
+        """Whether it is the place of a finding that the baseline holds. The latest caller comes first."""
+        if not any(cause.instruction.address == site.address for cause in self._by_cause):
+            return False
+        places = [self.instruction(address) for address in (site.address, *callers)]
+        return cause_of(_KINDS[site.decision][0], places) in self._by_cause
 
     def settle(self, operation: Operation, device: SymbolicDevice, is_endless: bool = False) -> Outcome:
-        """Check every path of every call of an operation in which running some inputs showed nothing.
+        """Check every path of every call of an operation in which running some inputs showed nothing new.
 
-        Of a call that seems endless, only the beginning is searched.
+        The paths past a known finding are checked too. Of a call that seems endless, only the beginning is
+        searched.
         """
-        outcome = Outcome(differences(device)) if is_endless else check_every_call(device)
-        self.add(
-            [
-                finding_of(self.request.image, operation, device, difference)
-                for difference in outcome.differences
-            ]
-        )
-        self.accept(outcome)
-        return outcome
+        while True:
+            count = len(self._by_cause)
+            is_known = self.is_known if self.known else none_known
+            outcome = Outcome(differences(device)) if is_endless else check_every_call(device, is_known)
+            image = self.request.image
+            self.add([finding_of(image, operation, device, difference) for difference in outcome.differences])
+            if self.findings or is_endless or len(self._by_cause) == count:
+                self.accept(outcome)
+                return outcome
 
     def accept(self, outcome: Outcome) -> None:
         self.outcomes.append(outcome)
@@ -142,6 +159,10 @@ class Conclusion:
             summary += " in any call"
         if any(outcome.public for outcome in self.outcomes):
             summary += ", except through public values"
+        if self.known:
+            return (
+                f"No new finding: {summary}, but for {counted(len(self.known), 'finding')} in the baseline."
+            )
         if outside := self._outside():
             return f"Constant time in the window only: {summary}. Outside the window, one does at {outside}."
         return f"Constant time: {summary}."
@@ -152,9 +173,10 @@ class Conclusion:
                 f"Also, {doubt}." for doubt in list(dict.fromkeys(self.doubts))[1 : 1 + _FURTHER_DOUBTS]
             )
         if self.leak is None:
+            options = "--arg" if self.request.image.function else "--key and --fixed"
             yield (
                 "To settle it, bound the value with a mask or a comparison, mark what is no secret with "
-                "MASKLAB_PUBLIC, or give an input that gets there with --key and --fixed."
+                f"MASKLAB_PUBLIC, or give an input that gets there with {options}."
             )
         if outside := self._outside():
             cure = "An earlier trigger" if self.request.image.external else "--window all"

@@ -4,20 +4,21 @@ A survey of all calls names the places that a secret may decide. If there are an
 for two sequences of inputs that agree on all that is declared public and differ at such a place.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from ...capture.symbolic.external import Handler
 from ...core.activity import activity
+from ...core.arguments import Public
 from ...core.symbolic.calls import QUICK, Patience, Survey, search, survey
 from ...core.symbolic.concrete import Event, Runner, inputs_of
-from ...core.symbolic.device import Decision, MemoryPlace, State, SymbolicDevice
+from ...core.symbolic.device import MASK, STREAM, Decision, MemoryPlace, State, SymbolicDevice
 from ...core.symbolic.memory import Usage
 from ...core.symbolic.solving import Budget, Fact, Model, OutOfBudget
 from ...core.symbolic.walker import Gap, Walker, blamed, kept_behind
-from ...core.symbolic.words import Expr, Shape, Word, behind, shape_of
+from ...core.symbolic.words import Expr, Shape, Variable, Word, behind, shape_of
 
 #: The instructions that may be run to cover all calls, and to find two that differ.
 SURVEY_BUDGET = 1_500_000
@@ -35,6 +36,14 @@ class SymbolicSite(NamedTuple):
 
     address: int
     decision: Decision
+
+
+#: Whether a site, under these callers with the latest first, is the place of a finding that is accepted.
+IsKnown: TypeAlias = Callable[[SymbolicSite, Sequence[int]], bool]
+
+
+def none_known(site: SymbolicSite, callers: Sequence[int]) -> bool:
+    return False
 
 
 class _Suspect(NamedTuple):
@@ -90,10 +99,16 @@ class _TimingWalker(Walker):
     """A walker that notes what a secret may decide in the window, and then follows only one way."""
 
     def __init__(
-        self, device: SymbolicDevice, budget: Budget, tries: int = 1, forks_on_moves: bool = False
+        self,
+        device: SymbolicDevice,
+        budget: Budget,
+        is_known: IsKnown,
+        tries: int = 1,
+        forks_on_moves: bool = False,
     ) -> None:
         """With `forks_on_moves`, a conditional move on a public condition is followed as a branch is."""
         super().__init__(device, budget)
+        self.is_known = is_known
         self._tries = tries
         self._forks_on_moves = forks_on_moves
         #: Whether both outcomes of such a move went into one word, which is then secret if either is.
@@ -106,6 +121,10 @@ class _TimingWalker(Walker):
 
     def opened(self, state: State, address: int) -> None:
         self.opens = True
+
+    def _is_accepted(self, state: State, decision: Decision) -> bool:
+        callers = [address for address, _ in reversed(state.callers)]
+        return self.is_known(SymbolicSite(state.address, decision), callers)
 
     def _suspect(self, state: State, decision: Decision, word: Word) -> None:
         suspects = self.suspects.setdefault(SymbolicSite(state.address, decision), [])
@@ -122,6 +141,8 @@ class _TimingWalker(Walker):
             return False
         if not state.recording:
             self.outside.add(state.address)
+            return False
+        if self._is_accepted(state, decision):
             return False
         if SymbolicSite(state.address, decision) not in self.suspects:
             other = self.words.differs(word, state.model.value(word))
@@ -150,10 +171,11 @@ class _TimingWalker(Walker):
         return condition
 
     def diverges_at_secret(self, state: State, word: Expr) -> bool:
-        return bool(word.secret)
+        return bool(word.secret) and not state.recording
 
     def kept_apart(self, origin: State, first_way: Word) -> None:
-        self._suspect(origin, Decision.OPENING, first_way)
+        if not self._is_accepted(origin, Decision.OPENING):
+            self._suspect(origin, Decision.OPENING, first_way)
 
     def locate(self, state: State, address: Word, size: int, stores: bool) -> MemoryPlace:
         if self._leaks(state, Decision.ADDRESS, address):  # the verdict no longer needs the other addresses
@@ -166,38 +188,75 @@ class _TimingWalker(Walker):
 
 
 def _first_difference(
-    device: SymbolicDevice, models: Sequence[Model], calls: int, steps: int
+    walker: _TimingWalker, models: Sequence[Model], calls: int, steps: int
 ) -> tuple[Event, Event] | None:
     """Run two models' inputs, and return the first events that differ.
 
     None if the runs are alike, or if they first differ in a value that is declared public.
     """
+    device = walker.device
     runners = [Runner(device, Budget(steps)) for _ in models]
     for runner, model in zip(runners, models, strict=True):
         if runner.run(model, calls):  # a window that never opens differs from one that does
             runner.events.append(Event(Decision.OPENING, device.stop, (device.stop,), calls - 1, ()))
     for first, second in zip(*(runner.events for runner in runners), strict=False):
-        if not first.is_like(second):
+        if first.is_like(second):
+            continue
+        is_one_place = first.kind and (first.kind, first.address) == (second.kind, second.address)
+        if not (
+            first.kind
+            and is_one_place
+            and walker.is_known(SymbolicSite(first.address, first.kind), first.callers)
+        ):
             return (first, second) if first.kind and second.kind else None
+    return None
+
+
+def _two_models(walker: _TimingWalker, suspect: _Suspect) -> tuple[Model, Model] | None:
+    """Two inputs on the suspect's path that agree in all that is public, and give its word two values."""
+    words, solver = walker.words, walker.solver
+    names = {buffer.name for buffer in walker.device.buffers if isinstance(buffer.argument, Public)}
+    roots = (suspect.word, *suspect.declassified, *(fact.condition for fact in suspect.facts))
+    public = [word for word in behind(*roots) if word.op == "variable" and word.detail.buffer in names]
+
+    def unlike(first: Model, agreeing: Iterable[Word]) -> Model | None:
+        agreed = (Fact(words.equal(word, first.value(word))) for word in agreeing)
+        other = words.differs(suspect.word, first.value(suspect.word))
+        return solver.find(other, (*suspect.facts, *agreed), first)
+
+    firsts = [suspect.model]
+    if public and (elsewhere := unlike(suspect.model, ())):  # it may take other public values to show
+        firsts.append(elsewhere)
+    for first in firsts:
+        if second := unlike(first, (*suspect.declassified, *public)):
+            return first, second
     return None
 
 
 def _confirmed(walker: _TimingWalker, site: SymbolicSite, suspect: _Suspect, calls: int) -> Difference | None:
     """Look for a second input that changes the suspect word, and run both to see them differ."""
-    words, device = walker.words, walker.device
-    first = suspect.model
-    agreed = (Fact(words.equal(word, first.value(word))) for word in suspect.declassified)
-    other = words.differs(suspect.word, first.value(suspect.word))
-    if (second := walker.solver.find(other, (*suspect.facts, *agreed), first)) is None:
+    device = walker.device
+    if (models := _two_models(walker, suspect)) is None:
         return None
+    first, second = models
+    variables = Fact(suspect.word).variables.union(*(fact.variables for fact in suspect.facts))
+    behind_it = {variable.buffer.removesuffix(MASK) for variable in variables}
+    if any(buffer.is_loose and buffer.name in behind_it for buffer in device.buffers):
+        return None  # the models may be no inputs
     steps = suspect.steps + _SPARE_STEPS
     walker.budget.left -= min(steps, walker.steps) // 2
-    if (events := _first_difference(device, (first, second), calls, steps)) is None:
+    if (events := _first_difference(walker, (first, second), calls, steps)) is None:
         return None
     count = min(event.call for event in events) + 1
     inputs = [[inputs_of(device, model, call) for call in range(count)] for model in (first, second)]
-    buffers = {source.detail.buffer for source in behind(suspect.word) if source.op == "variable"}
-    sources = tuple(buffer.name for buffer in device.buffers if buffer.name in buffers)
+    names = {variable.buffer.removesuffix(MASK) for variable in Fact(suspect.word).variables}
+    secrets = [buffer.name for buffer in device.buffers if not isinstance(buffer.argument, Public)]
+    sources = tuple(name for name in (*secrets, STREAM) if name in names)
+    for model, by_call in zip(models, inputs, strict=True):
+        for call, values in enumerate(by_call):
+            drawn = [variable.offset for variable in variables if variable[:2] == (STREAM, call)]
+            offsets = range(max(drawn, default=-1) + 1)
+            values[STREAM] = bytes(model[Variable(STREAM, call, offset)] & 0xFF for offset in offsets)
     if events[0].kind is events[1].kind is not Decision.OPENING:  # it may come before the suspect
         assert events[0].kind
         site = SymbolicSite(events[0].address, events[0].kind)
@@ -205,9 +264,11 @@ def _confirmed(walker: _TimingWalker, site: SymbolicSite, suspect: _Suspect, cal
 
 
 @activity("Searching for two inputs that take different times")
-def differences(device: SymbolicDevice, usage: Usage | None = None) -> list[Difference]:
+def differences(
+    device: SymbolicDevice, usage: Usage | None = None, is_known: IsKnown = none_known
+) -> list[Difference]:
     """Search real calls for pairs of inputs that differ. Returns those of the earliest call that has any."""
-    walker = _TimingWalker(device, Budget(SEARCH_BUDGET), _TRIES_IN_A_CALL)
+    walker = _TimingWalker(device, Budget(SEARCH_BUDGET), is_known, _TRIES_IN_A_CALL)
     walker.usage = usage or walker.usage
     found: dict[SymbolicSite, Difference] = {}
     for call in search(walker):
@@ -242,22 +303,24 @@ def _doubts(walker: _TimingWalker, gaps: Iterable[Gap]) -> Iterator[str]:
 
 
 def _surveyed(
-    device: SymbolicDevice, patience: Patience, forks_on_moves: bool
+    device: SymbolicDevice, is_known: IsKnown, patience: Patience, forks_on_moves: bool
 ) -> tuple[_TimingWalker, Survey]:
-    walker = _TimingWalker(device, Budget(SURVEY_BUDGET), forks_on_moves=forks_on_moves)
+    walker = _TimingWalker(device, Budget(SURVEY_BUDGET), is_known, forks_on_moves=forks_on_moves)
     return walker, survey(walker, patience)
 
 
-def _closely_surveyed(device: SymbolicDevice, forks_on_moves: bool = False) -> tuple[_TimingWalker, Survey]:
+def _closely_surveyed(
+    device: SymbolicDevice, is_known: IsKnown, forks_on_moves: bool = False
+) -> tuple[_TimingWalker, Survey]:
     """A quick survey, or a closer one if that leaves doubts which its own coarseness may have caused."""
-    walker, found = _surveyed(device, QUICK, forks_on_moves)
+    walker, found = _surveyed(device, is_known, QUICK, forks_on_moves)
     causes = [suspects[0].variables for suspects in walker.suspects.values()]
     if (causes or found.gaps) and (patience := found.more_patience(causes)):
-        closer_walker, closer = _surveyed(device, patience, forks_on_moves)
+        closer_walker, closer = _surveyed(device, is_known, patience, forks_on_moves)
         if not closer.is_unfinished:
             walker, found = closer_walker, closer
     if walker.suspects and walker.has_merged_moves:
-        closer_walker, closer = _closely_surveyed(device, forks_on_moves=True)
+        closer_walker, closer = _closely_surveyed(device, is_known, forks_on_moves=True)
         if not closer.gaps:
             return closer_walker, closer
     return walker, found
@@ -274,11 +337,15 @@ def _outcome(walker: _TimingWalker, found: Survey) -> Outcome:
     )
 
 
-def check_every_call(device: SymbolicDevice) -> Outcome:
+def check_every_call(device: SymbolicDevice, is_known: IsKnown = none_known) -> Outcome:
     """Survey all calls and, if that leaves doubts, search for inputs that confirm them."""
-    walker, found = _closely_surveyed(device)
+    walker, found = _closely_surveyed(device, is_known)
     outcome = _outcome(walker, found)
-    return replace(outcome, differences=differences(device, walker.usage)) if outcome.doubts else outcome
+    return (
+        replace(outcome, differences=differences(device, walker.usage, is_known))
+        if outcome.doubts
+        else outcome
+    )
 
 
 def _left_unknown(found: Survey) -> Iterator[tuple[int, Shape]]:
@@ -290,7 +357,7 @@ def _left_unknown(found: Survey) -> Iterator[tuple[int, Shape]]:
             yield address, shape._replace(secret=shape.unknown)
 
 
-def check_every_command(handlers: Sequence[Handler]) -> Outcome:
+def check_every_command(handlers: Sequence[Handler], is_known: IsKnown) -> Outcome:
     """Survey the commands of external firmware, each on what the others may leave in memory.
 
     Its inputs are only unknown bytes here, so there are doubts but no findings.
@@ -302,7 +369,7 @@ def check_every_command(handlers: Sequence[Handler]) -> Outcome:
     for _ in range(_TURNS):
         for index, device in enumerate(devices):
             if index not in surveys:
-                surveys[index] = _closely_surveyed(device)
+                surveys[index] = _closely_surveyed(device, is_known)
             for other in {*range(len(devices))} - {index}:
                 varying = dict(devices[other].varying)
                 for address, shape in _left_unknown(surveys[index][1]):

@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from ...core.findings import Cause
+from ...core.symbolic.device import RANDOM, STREAM
 from ...core.text import counted
 from ...core.traces.source import CodeLocation
 from ...firmware import Image
@@ -19,16 +21,38 @@ _NAMED_PLACES = 3
 _LIBRARY = re.compile(r"masklab/firmware/src/harness/|/(libgcc|compiler_rt|newlib)\b|/ziglang/")
 
 
-def blame(
-    image: Image, address: int, places: Sequence[CodeLocation], secrets: Sequence[str], decided: str
-) -> tuple[str, CodeLocation]:
-    """The description, and the first of `places`, from the site out to its callers, that is in no library."""
-    named = " and the ".join(_BUFFERS.get(name, name) for name in secrets) or "secret"
-    description = f"the {named} can decide {decided}"
+def cause_of(kind: str, places: Sequence[CodeLocation]) -> Cause:
+    """`places` runs from a site out to its callers. In a library, the first of them outside it is blamed."""
     own = next((at for at in places if at.file and not _LIBRARY.search(at.file)), places[0])
-    if own is not places[0]:
-        description += f", inside {image.parsed.function_at(address) or 'a library routine'}"
-    return description, own
+    return Cause(kind, places[0], None if own is places[0] else own)
+
+
+def finding_at(
+    image: Image, kind: str, places: Sequence[CodeLocation], secrets: tuple[str, ...], decided: str
+) -> TimingFinding:
+    """A finding with no operation or inputs yet. `places` is as for `cause_of`."""
+    cause = cause_of(kind, places)
+    site, own = cause.instruction, cause.previous or cause.instruction
+    names = {STREAM: "random stream"} | ({RANDOM: "random arguments"} if image.function else _BUFFERS)
+    named = [f"the {names[name]}" if name in names else _named(image, name) for name in secrets]
+    description = f"{' and '.join(named) or 'the secret'} can decide {decided}"
+    if cause.previous:
+        description += f", inside {image.parsed.function_at(site.address) or 'a library routine'}"
+    return TimingFinding(
+        kind=kind,
+        description=description,
+        operation="",
+        depends_on=secrets,
+        address=site.address,
+        instruction=site.text,
+        file=own.file,
+        line=own.line,
+        causes=(cause,),
+    )
+
+
+def _named(image: Image, name: str) -> str:
+    return f"the argument {name}" if image.function else f"the {name}"
 
 
 def listed(instructions: Iterable[CodeLocation]) -> str:
@@ -49,4 +73,6 @@ def not_constant(subject: str, findings: Iterable[TimingFinding]) -> str:
 
 def varied(request: Request) -> str:
     """What the check varied, in words."""
+    if request.image.function:
+        return "secret"
     return {KEY_PLAN: "key", INPUT_PLAN: "input"}.get(request.chosen_plan or "", "key or input")

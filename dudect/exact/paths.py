@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ...capture._engine import SEEN_BRANCH, SEEN_CONDITION, SEEN_LONG_PRODUCT
+from ...capture._engine import SEEN_ADDRESS, SEEN_BRANCH, SEEN_CONDITION, SEEN_LONG_PRODUCT
 from ...core.activity import activity
 from ...core.arrays import Array, Bytes
 from .taint import LANES, Followed, Tracked
@@ -49,7 +49,7 @@ class EngineWitness(NamedTuple):
 
 @dataclass
 class Exploration:
-    """The search through one operation's paths on the engine. An input is a row of bytes, as in `Tracked`."""
+    """The search through one operation's paths on the engine. An input is a row, as in `RowLayout`."""
 
     subject: Tracked
     #: The rows that are still to be run.
@@ -63,7 +63,7 @@ class Exploration:
     #: The paths on which the engine reached a limit.
     given_up: int = 0
     #: Whether any state has settled, and only secrets in the window could decide anything. If none of
-    #: them does, every call is like one that was run.
+    #: them does, every call is like one that was run. What the engine cannot judge makes it false too.
     is_plain: bool = True
     cycles: list[int] = field(default_factory=list)
 
@@ -71,6 +71,7 @@ class Exploration:
         self._values: dict[EngineSite, set[int]] = defaultdict(set)
         #: Branches on public values whose other side was looked for in vain.
         self._one_sided: set[int] = set()
+        self._tried_with_public: set[EngineSite] = set()
         self._quick = self._full = self._undecided = 0
 
     @activity("Running inputs with their secrets tracked")
@@ -83,7 +84,7 @@ class Exploration:
         ):
             if only_while_plain and not (self.is_plain or self.found):
                 break
-            batch = np.array(self.waiting[:LANES])
+            batch = self._next_batch()
             self.paths += 1
             followed = self._follow(batch)
             stayed = followed.cycles >= 0
@@ -92,7 +93,15 @@ class Exploration:
             else:
                 self.cycles += followed.cycles[stayed].tolist()
             asked = [] if only_while_plain and not self.is_plain else self._ask(batch[0], followed)
-            self.waiting = [*asked, *batch[~stayed], *self.waiting[LANES:]]
+            self.waiting = [*asked, *batch[~stayed], *self.waiting]
+
+    def _next_batch(self) -> Bytes:
+        """Take the next rows. They have the same public values, so only a secret can part them."""
+        rows = np.array(self.waiting)
+        public = rows[:, self.subject.layout.is_public]
+        chosen = np.flatnonzero((public == public[0]).all(axis=1))[:LANES]
+        self.waiting = list(np.delete(rows, chosen, axis=0))
+        return np.asarray(rows[chosen])
 
     @property
     def is_complete(self) -> bool:
@@ -103,6 +112,11 @@ class Exploration:
         """Run the rows, and note each place where two of them diverge."""
         followed = self.subject.follow(rows)
         checks = followed.checks
+        if not self.subject.shares_stream and _on_the_stream(checks, SEEN_BRANCH | SEEN_CONDITION).any():
+            self.subject.shares_stream = True
+            return self._follow(rows)
+        if self.subject.shares_stream:  # only symbolic execution can tell whether a word is discarded
+            self.is_plain = False
         for address, seen, value in np.unique(checks[["address", "seen", "value"]]).tolist():
             self._values[EngineSite(address, seen)].add(value)
         products = checks["seen"] == SEEN_LONG_PRODUCT
@@ -121,6 +135,8 @@ class Exploration:
     def _is_open(self, check: Any) -> bool:
         """Whether an input that decides it the other way would be news."""
         site = _site(check)
+        if self.subject.shares_stream and _on_the_stream(check, SEEN_BRANCH | SEEN_CONDITION | SEEN_ADDRESS):
+            return False
         if check["secret"] and check["recorded"]:
             return site.seen != SEEN_LONG_PRODUCT and site not in self.found
         return (
@@ -130,7 +146,14 @@ class Exploration:
     def _open(self, checks: Array) -> list[int]:
         """The indexes of the checks that are open."""
         kinds = np.stack(
-            [checks["address"], checks["seen"], checks["recorded"], checks["secret"] > 0], axis=1
+            [
+                checks["address"],
+                checks["seen"],
+                checks["recorded"],
+                checks["secret"] > 0,
+                checks["given"] > 0,
+            ],
+            axis=1,
         )
         _, firsts, kind_of = np.unique(kinds, axis=0, return_index=True, return_inverse=True)
         is_open = np.array([self._is_open(checks[first]) for first in firsts], bool)
@@ -147,7 +170,9 @@ class Exploration:
         from .solver import TaintSolver
 
         followed = self.subject.follow(row[None], MAX_TERMS)
-        solver = TaintSolver(followed.terms)
+        addresses = {column: address for address, column in self.subject.columns.items()}
+        limits = {addresses[column]: (size, bound) for column, size, bound in self.subject.layout.limits()}
+        solver = TaintSolver(followed.terms, limits)
         checks = followed.checks
         rows = []
         for at in self._open(checks):
@@ -177,7 +202,15 @@ class Exploration:
                 changes = solver.other_way(term, decisions["term"][::-1][:_EARLIER_DECISIONS].tolist())
                 if changes is None:
                     return None
-                other = self._try(row, changes)
+                other = self._changed(row, changes)
+                if not self.subject.layout.allows(other, row):
+                    self.is_plain = False
+                    return None
+                if not self._parts(row, other):
+                    if site not in self.found and (other != row)[self.subject.layout.is_public].any():
+                        self.is_plain = False  # the public values alone may decide it
+                        return self._new_public_values(site, other)
+                    other = None
         except Undecided:
             self._undecided += 1
         if matters:
@@ -186,13 +219,29 @@ class Exploration:
             self._one_sided.add(site.address)
         return other
 
-    def _try(self, row: Bytes, changes: dict[int, int]) -> Bytes | None:
-        """The changed row, if it leaves the row's path."""
+    def _changed(self, row: Bytes, changes: dict[int, int]) -> Bytes:
         other = row.copy()
         columns = self.subject.columns
         for address in changes.keys() & columns.keys():
             other[columns[address]] = changes[address]
-        return other if self._follow(np.array([row, other])).cycles[1] < 0 else None
+        return other
+
+    def _parts(self, row: Bytes, other: Bytes) -> bool:
+        """Whether the secrets of two rows lead them apart, under the public values of the second."""
+        row = np.where(self.subject.layout.is_public, other, row)
+        return bool(self._follow(np.array([row, other])).cycles[1] < 0)
+
+    def _new_public_values(self, site: EngineSite, row: Bytes) -> Bytes | None:
+        """The row, if it is the first whose public values were chosen for the site."""
+        if site in self._tried_with_public:
+            return None
+        self._tried_with_public.add(site)
+        return row
+
+
+def _on_the_stream(checks: Any, kinds: int) -> Any:
+    """Which checks are of those kinds, and depend on no secret but the random stream."""
+    return (checks["secret"] > 0) & (checks["given"] == 0) & ((checks["seen"] & kinds) > 0)
 
 
 def _site(check: Any) -> EngineSite:

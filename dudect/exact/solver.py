@@ -5,7 +5,7 @@ possibilities, so "impossible" is always true, while an input still has to be tr
 """
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import z3
@@ -70,10 +70,13 @@ _RULES: dict[str, Callable[[Any, Any], Any]] = {
 
 
 class TaintSolver:
-    """Questions about the terms of one path."""
+    """Questions about the terms of one path. `limits` has the size and the bound of inputs, by address."""
 
-    def __init__(self, terms: Array) -> None:
+    def __init__(self, terms: Array, limits: Mapping[int, tuple[int, int]] | None = None) -> None:
         self._terms = terms
+        self._limits = limits or {}
+        #: The ranges of the inputs behind the current question.
+        self._ranges: list[Any] = []
         self._context = z3.Context()
 
     def _words(self, roots: Sequence[int], limit: int) -> dict[int, Any]:
@@ -89,6 +92,7 @@ class TaintSolver:
                         inner.add(number)
                         waiting += (a, b)
         words: dict[int, Any] = {}
+        self._ranges = []
 
         def word(number: int) -> Any:  # term 0 stands for many words
             return words[number] if number else z3.FreshConst(z3.BitVecSort(32, self._context), "free")
@@ -102,13 +106,21 @@ class TaintSolver:
             else:
                 name = str(a) if _KINDS[kind] == "INPUT" else f"term {number}"
                 words[number] = (z3.BitVec(name, 32, self._context) & unknown) | (value & ~unknown)
+                if _KINDS[kind] == "INPUT":
+                    self._ranges += self._ranges_of(words[number], a)
         return words
+
+    def _ranges_of(self, word: Any, address: int) -> Iterator[Any]:
+        for offset in range(4):
+            size, bound = self._limits.get(address + offset, (0, 0))
+            if 0 < size <= 4 - offset:
+                yield z3.ULT(z3.Extract(8 * (offset + size) - 1, 8 * offset, word), bound)
 
     def _solve(self, conditions: Sequence[Any]) -> dict[int, int] | None:
         """Bytes of RAM, by address, that meet the conditions, or None if there are none."""
         solver = z3.SolverFor("QF_BV", ctx=self._context)
         solver.set("rlimit", _EFFORT)
-        solver.add(*conditions)
+        solver.add(*conditions, *self._ranges)
         if (answer := solver.check()) == z3.unknown:
             raise Undecided
         if answer == z3.unsat:

@@ -1,29 +1,29 @@
 """Calls on the lock-step engine with their secrets tracked. An input is one row of bytes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...capture import Simulator
-from ...capture._engine import CHECK_FIELDS, TERM_FIELDS, USE_KEPT, USE_VARYING
+from ...capture._engine import USE_KEPT, USE_VARYING
 from ...capture.emulator.board import Pulse
+from ...capture.emulator.buffers import share_addresses
 from ...capture.emulator.markers import load_program
 from ...capture.engine.harness_runner import HarnessRunner
 from ...capture.engine.runner import EngineRunner
 from ...capture.engine.serial_session import SerialSession
-from ...capture.inputs.calls import SEED_BYTES, Calls, Operation, check_outputs
+from ...capture.engine.tracking import kept_bytes, take_tracking
+from ...capture.inputs.calls import Operation, check_outputs
 from ...capture.symbolic.external import Handler, handlers_of
 from ...core.arrays import Array, Bytes
 from ...core.errors import MasklabError
 from ...core.isa.instruction import Kind
-from ...core.symbolic.device import MASK
-from ..request import SOURCES
+from ...core.symbolic.device import RANDOM
+from .rows import RowLayout
 
 LANES = 128
-TERM = np.dtype([(name, np.uint32) for name in TERM_FIELDS.split()])
-CHECK = np.dtype([(name, np.uint32) for name in CHECK_FIELDS.split()])
 
 
 @dataclass(frozen=True)
@@ -42,73 +42,24 @@ class Followed:
 
 
 class Tracked(ABC):
-    """An operation that the engine runs with its secrets tracked.
+    """An operation that the engine runs with its secrets tracked. Only the `varied` inputs may differ."""
 
-    A row holds the first share of each buffer, then any masks, then the random bytes.
-    """
-
-    def __init__(self, bench: Simulator, operation: Operation, secret: Collection[str]) -> None:
-        self._bench, self.image, self.operation = bench, bench.image, operation
-        layout = bench.image.layout
-        self.widths = operation.widths(layout)
-        sizes = self.widths | {name + MASK: size for name, size in self.widths.items() if layout.shares == 2}
-        self.fields: dict[str, range] = {}
-        self._bits = np.zeros(0, np.uint8)  # the source of each column, or 0 if it is no secret
-        for name, size in (sizes | {"random": layout.random}).items():
-            self.fields[name] = range(len(self._bits), len(self._bits) + size)
-            source = name.removesuffix(MASK)
-            is_secret = source in secret or source == "random" or layout.shares == 2
-            bit = 1 << SOURCES.index(source) if is_secret else 0
-            self._bits = np.append(self._bits, np.full(size, bit, np.uint8))
+    def __init__(self, bench: Simulator, operation: Operation, varied: Collection[str]) -> None:
+        self.image, self.operation = bench.image, operation
+        self.layout = RowLayout(bench.image, operation, varied)
         self._sources = np.zeros(len(bench.image.platform.ram), np.uint32)
         #: The column that each byte of RAM comes from, where there is one.
         self.columns: dict[int, int] = {}
-
-    def rows(self, values: Mapping[str, Bytes], noise: Bytes) -> Bytes:
-        """Plain values as rows. `noise` is rows that supply the masks and the random bytes."""
-        rows = noise.copy()
-        for name, data in values.items():
-            rows[:, self.fields[name]] = data ^ self._part(rows, name + MASK, name)
-        return rows
-
-    @property
-    def row_bytes(self) -> int:
-        return len(self._bits)
-
-    def _part(self, rows: Bytes, name: str, like: str | None = None) -> Bytes:
-        """The columns of one field. A missing one gives zeros as wide as the field `like`."""
-        if like and name not in self.fields:
-            return np.zeros_like(self._part(rows, like))
-        return np.ascontiguousarray(rows[:, self.fields[name].start : self.fields[name].stop])
-
-    def _calls(self, rows: Bytes) -> Calls:
-        values = {name: self._part(rows, name) ^ self._part(rows, name + MASK, name) for name in self.widths}
-        masks = {name: self._part(rows, name + MASK) for name in values if name + MASK in self.fields}
-        return Calls(values, masks, np.zeros((len(rows), SEED_BYTES), np.uint8), self.image.layout)
-
-    def describe(self, row: Bytes, with_random: bool) -> dict[str, str]:
-        """The plain values and any masks, in hex."""
-        calls = self._calls(row[None])
-        parts = calls.values | {name + MASK: mask for name, mask in calls.masks.items()}
-        if with_random:
-            parts["random"] = self._part(row[None], "random")
-        return {name: data.tobytes().hex() for name, data in parts.items() if data.size}
-
-    @staticmethod
-    def names(sources: int) -> tuple[str, ...]:
-        """The buffers whose bits are set in `sources`."""
-        return tuple(name for bit, name in enumerate(SOURCES) if (sources >> bit) & 1)
+        #: Whether all lanes draw the first one's random words, so that a branch on those does not part them.
+        self.shares_stream = False
 
     @abstractmethod
     def follow(self, rows: Bytes, term_limit: int = 0) -> Followed:
         """Run up to `LANES` rows, along the path of the first."""
 
     def _result(self, engine: EngineRunner, cycles: Array) -> Followed:
-        terms, checks, uses = engine.engine.tracked()
-        engine.engine.take_seen()
-        return Followed(
-            cycles, np.frombuffer(checks, CHECK), np.frombuffer(terms, TERM), np.frombuffer(uses, np.uint8)
-        )
+        tracking = take_tracking(engine)
+        return Followed(cycles, tracking.checks, tracking.terms, tracking.uses)
 
     def _run(self, engine: EngineRunner, count: int) -> Followed:
         """What was seen before a limit is kept. A crash is an error, and so is a jump to itself."""
@@ -129,32 +80,23 @@ class Tracked(ABC):
 class TrackedHarness(Tracked):
     """masklab's own harness. A call that keeps state is made twice, which often shows a leak at once."""
 
-    def __init__(self, bench: Simulator, operation: Operation, secret: Collection[str]) -> None:
-        super().__init__(bench, operation, secret)
+    def __init__(self, bench: Simulator, operation: Operation, varied: Collection[str]) -> None:
+        super().__init__(bench, operation, varied)
         image = bench.image
         self._engine = HarnessRunner(image, bench.device.snapshot(operation), operation, LANES, bench.rules)
-        self._starts = {}
-        for name, columns in self.fields.items():
-            buffer = name.removesuffix(MASK)
-            start = image.buffer(buffer).start
-            if name != buffer:  # a mask is the second share
-                start += getattr(image.layout, buffer)
-            self._starts[name] = start
-            self.columns |= {start + at: column for at, column in enumerate(columns)}
-        for address, column in self.columns.items():
-            self._sources[address - image.platform.ram.start] = self._bits[column]
-        ram_start = image.platform.ram.start
+        #: The address of each piece of each field that lies in memory.
+        self._starts = {name: share_addresses(image, name)[0] for name in self.layout.inputs}
+        self._starts[RANDOM] = [image.random_bytes.start]
+        for name, starts in self._starts.items():
+            columns = np.arange(self.layout.width)[self.layout.fields[name]]
+            for start, piece in zip(starts, np.split(columns, len(starts)), strict=True):
+                self.columns |= dict(enumerate(piece.tolist(), start))
         #: The bytes of RAM that the host writes before each call.
-        self._inputs = np.array([*self.columns]) - ram_start
-        #: The bytes of a word that the harness only rewrites.
-        zero = image.parsed.symbols["masklab_zero"].start
-        self._zero = np.arange(zero, zero + 4) - ram_start
+        self._inputs = np.array([*self.columns], int) - image.platform.ram.start
+        self._sources[self._inputs] = self.layout.sources[[*self.columns.values()]]
 
     def _kept(self, followed: Followed) -> Array:
-        """For each byte of RAM, whether it carries state from one call to the next."""
-        is_kept = (followed.uses & USE_KEPT) == USE_KEPT
-        is_kept[self._inputs] = is_kept[self._zero] = False
-        return np.asarray(is_kept)
+        return kept_bytes(self.image, followed.uses, self._inputs)
 
     def _memory(self, offsets: Array) -> Bytes:
         """These bytes of the first lane's RAM. The offsets are in order."""
@@ -177,16 +119,17 @@ class TrackedHarness(Tracked):
         engine = self._engine
         lanes = np.resize(rows, (LANES, rows.shape[1]))
         engine.engine.reset()
-        for name, start in self._starts.items():
-            engine.engine.write(start, self._part(lanes, name))
+        for name, starts in self._starts.items():
+            for start, piece in zip(starts, self.layout.pieces(lanes, name), strict=True):
+                engine.engine.write(start, piece)
+        calls = self.layout.calls(lanes)
+        engine.engine.seed((calls.first_repeated(LANES) if self.shares_stream else calls).stream_keys, False)
         engine.engine.track(self._sources, term_limit)
         followed = self._run(engine, LANES)
         cycles = followed.cycles
         stayed = cycles >= 0
         if not followed.is_cut_short:
-            check_outputs(
-                self.image, self.operation, self._calls(lanes[stayed]).values, engine.outputs()[stayed]
-            )
+            check_outputs(self.image, self.operation, calls[stayed].values, engine.outputs()[stayed])
             if self._kept(followed).any():
                 followed = self._again(followed)
         return replace(followed, cycles=np.where(followed.cycles >= 0, cycles, -1)[: len(rows)])
@@ -198,29 +141,29 @@ class TrackedExternal(Tracked):
     That takes in its own masks, which nothing else would find, and its counters too.
     """
 
-    def __init__(self, bench: Simulator, operation: Operation, secret: Collection[str]) -> None:
-        super().__init__(bench, operation, secret)
+    def __init__(self, bench: Simulator, operation: Operation, varied: Collection[str]) -> None:
+        super().__init__(bench, operation, varied)
         self._session = SerialSession(bench.image, bench.rules)
         self._pulses: dict[bytes, Pulse] = {}
 
     def _memory(self, rows: Bytes) -> Bytes:
-        pulses = self._session.call(self.operation, self._calls(rows))[0]
+        pulses = self._session.call(self.operation, self.layout.calls(rows))[0]
         self._pulses |= {row.tobytes(): pulse for row, pulse in zip(rows, pulses, strict=True)}
         return np.array([np.frombuffer(pulse.start.ram, np.uint8) for pulse in pulses])
 
     def handlers(self, rows: Bytes) -> list[Handler]:
-        return handlers_of(self.image, self.operation, self._calls(rows))
+        return handlers_of(self.image, self.operation, self.layout.calls(rows))
 
     def _locate_secrets(self, rows: Bytes) -> None:
         self._memory(rows[:2])  # the first calls may find its memory in another state
         memory = self._memory(rows)
         known = {column.tobytes(): number for number, column in enumerate(rows.T)}
-        everything = int(np.bitwise_or.reduce(self._bits))
+        everything = int(np.bitwise_or.reduce(self.layout.sources))
         for at in np.flatnonzero((memory != memory[0]).any(axis=0)).tolist():
             column = known.get(memory[:, at].tobytes())
             if column is not None:
                 self.columns[self.image.platform.ram.start + at] = column
-            self._sources[at] = everything if column is None else self._bits[column]
+            self._sources[at] = everything if column is None else self.layout.sources[column]
 
     def follow(self, rows: Bytes, term_limit: int = 0) -> Followed:
         if not self._pulses:

@@ -2,6 +2,7 @@
 
 import secrets
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -43,6 +44,9 @@ class _Timer:
             ^ (classes.random_bits[name][groups] & random_bytes(random, count, bits.shape[1]))
             for name, bits in classes.set_bits.items()
         }
+        for name, secret in classes.drawn.items():
+            drawn = secret.random_values(partial(random_bytes, random), count)
+            values[name] = np.where(groups[:, None], drawn, values[name])
         return Rows(
             Calls.split_into_shares(values, self._bench.image.layout, secrets.token_bytes),
             groups,

@@ -16,7 +16,7 @@ from ...core.activity import activity
 from ...core.ciphers import CIPHERS
 from ...core.errors import MasklabError
 from ...core.parsing import choose, find_name
-from ...firmware import CATALOGUE, Image
+from ...firmware import CATALOGUE, Function, Image
 from ...firmware.build_options import (
     OPTIMIZE,
     BuildOptions,
@@ -126,7 +126,7 @@ class Host:
 
     def __init__(
         self,
-        target: PathLike | Sequence[PathLike],
+        target: Function | PathLike | Sequence[PathLike],
         *,
         variant: str | None = None,
         platform: str | None = None,
@@ -156,13 +156,13 @@ class Host:
             output_bytes=output_bytes,
             random_bytes=random_bytes,
         )
-        names = as_list(target)
+        names = [] if isinstance(target, Function) else as_list(target)
         board = _stand_in_platform(platform)
         if os.name != "posix":
             raise MasklabError('timing on the host needs Linux or macOS; use `on="sim"`')
         if not names or any(is_elf_name(name) or Path(name).suffix == ".py" for name in names):
             raise MasklabError(
-                'the host runs a cipher or C files; check firmware and circuits with `on="sim"`'
+                'the host runs a cipher or C files; check descriptions, firmware and circuits with `on="sim"`'
             )
         self._is_harness = is_harness(names)
         if self._is_harness and options.describes_code:

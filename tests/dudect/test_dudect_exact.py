@@ -332,7 +332,7 @@ def test_tracking_and_the_solvers_formulas_agree_with_running_the_code(seed, asm
     dice = random.Random(seed)
     image = asm_target("; ".join(_random_code(dice) for _ in range(8)))
     subject = TrackedHarness(capture.Simulator(image), Operation(Window()), ("key", "input"))
-    rows = np.random.default_rng(seed).integers(0, 256, (LANES, subject.row_bytes), np.uint8)
+    rows = np.random.default_rng(seed).integers(0, 256, (LANES, subject.layout.width), np.uint8)
     rows[1], rows[2] = 0, 255
     first, *others = (subject.follow(row[None], 100_000).terms for row in rows[:6])
     kinds = np.array(_engine.TERMS.split())[first["kind"]]

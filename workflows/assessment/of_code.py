@@ -113,7 +113,9 @@ def _add_attacks(assessment: Assessment, bench: Bench, options: AssessmentOption
 
 def _add_timing(assessment: Assessment, bench: Bench, options: AssessmentOptions) -> None:
     progress = options.progress_of("Timing")
-    assessment.timing = result = dudect.check(bench, seed=options.seed, progress=progress, **options.call)
+    assessment.timing = result = dudect.check(
+        bench, arguments=options.arguments, seed=options.seed, progress=progress, **options.call
+    )
     assessment.note("timing", "Constant time", outcome_of(result.leak), result.summary)
 
 

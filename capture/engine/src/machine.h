@@ -25,7 +25,7 @@ typedef struct Vector {
     uint64_t released;   /* the instruction during which a holder last let go */
     uint32_t holders, doubtful;
     Taint taint;      /* all zero unless secrets are being tracked */
-    char padding[24]; /* to a whole number of cache lines */
+    char padding[20]; /* to a whole number of cache lines */
 } Vector;
 
 typedef struct {

@@ -206,7 +206,7 @@ static Word scatter(Machine *m, Word address, uint32_t width, uint32_t alignment
         for (int part = 0; mask; part++, mask >>= 32, bytes >>= 32, at += 4) {
             Word *place = ram_word(m, at);
             uint32_t old = in_lane(*place, i), flips = (uint32_t)((old ^ bytes) & mask);
-            Taint taint = place->vector ? place->vector->taint : (Taint){0, 0, 0, 0};
+            Taint taint = place->vector ? place->vector->taint : (Taint){0};
             set_lane(m, place, i, old ^ flips);
             if (m->tracker)
                 track_scatter(m, place->vector, taint, (uint32_t)mask, address, data);

@@ -384,10 +384,10 @@ static PyObject *engine_tracked(Engine *self, PyObject *unused)
     (void)unused;
     if (!require(t && t->checks, "nothing is being tracked"))
         return NULL;
-    return Py_BuildValue("y#y#y#", (const char *)t->terms,
+    return Py_BuildValue("y#y#y#I", (const char *)t->terms,
                          (Py_ssize_t)(t->term_count * sizeof *t->terms), (const char *)t->checks,
                          (Py_ssize_t)(t->check_count * sizeof *t->checks), (const char *)t->uses,
-                         (Py_ssize_t)self->machine.ram_size);
+                         (Py_ssize_t)self->machine.ram_size, t->gate);
 }
 
 static PyObject *module_add_noise(PyObject *module, PyObject *args)

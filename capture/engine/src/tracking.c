@@ -10,10 +10,12 @@
 #define ALL 0xffffffffu
 /* After so many checks, an instruction that has been shown to differ adds no more. */
 #define EARLY_CHECKS 4096
+/* A public word with no more values than this is a branch in all but name. */
+#define GATE_VALUES 4
 
 static Taint taint_of(Word word)
 {
-    return word.vector ? word.vector->taint : (Taint){0, 0, 0, 0};
+    return word.vector ? word.vector->taint : (Taint){0};
 }
 
 /* A load or a store that has been checked to lie in RAM. */
@@ -73,12 +75,10 @@ typedef struct {
     uint32_t marked, ones, zeros;
 } Bits;
 
-static Bits bits_of(Word word, int secret)
+static Bits bits_of(Word word, uint32_t marked)
 {
-    Taint taint = taint_of(word);
-    uint32_t value = in_lane(word, 0);
-    return (Bits){secret ? taint.secret : taint.unknown, value | taint.unknown,
-                  ~value | taint.unknown};
+    uint32_t value = in_lane(word, 0), unknown = taint_of(word).unknown;
+    return (Bits){marked, value | unknown, ~value | unknown};
 }
 
 /* The bits of the result that the marked bits can change. */
@@ -112,13 +112,43 @@ static uint32_t spread(Machine *m, LaneOperation operation, Bits a, Bits b)
     }
 }
 
+static int has_few_values(const Machine *m, const Vector *vector)
+{
+    uint32_t values[GATE_VALUES];
+    int count = 0;
+    EACH_LANE (m, i) {
+        int at = 0;
+        while (at < count && values[at] != vector->lane[i])
+            at++;
+        if (at == GATE_VALUES)
+            return 0;
+        if (at == count)
+            values[count++] = vector->lane[i];
+    }
+    return 1;
+}
+
+/* Notes the instruction if one operand is a secret, and the other a public word of few values. */
+static void look_for_gate(Machine *m, Word a, Word b)
+{
+    Taint x = taint_of(a), y = taint_of(b);
+    if (!x.secret != !y.secret && x.unknown && y.unknown && !m->tracker->gate &&
+        m->group.recording && has_few_values(m, x.secret ? b.vector : a.vector))
+        m->tracker->gate = m->group.address;
+}
+
 Word track_operation(Machine *m, LaneOperation operation, Word a, Word b, Vector *result)
 {
-    Taint taint = {0, 0, taint_of(a).sources | taint_of(b).sources, 0};
+    Taint x = taint_of(a), y = taint_of(b), taint = {.sources = x.sources | y.sources};
     if (a.vector != b.vector || (operation != LANE_EOR && operation != LANE_SUB)) {
-        taint.unknown = spread(m, operation, bits_of(a, 0), bits_of(b, 0));
-        taint.secret = spread(m, operation, bits_of(a, 1), bits_of(b, 1)) & taint.unknown;
+        taint.unknown = spread(m, operation, bits_of(a, x.unknown), bits_of(b, y.unknown));
+        taint.secret = spread(m, operation, bits_of(a, x.secret), bits_of(b, y.secret));
+        taint.given = taint.secret &= taint.unknown;
+        if (x.given != x.secret || y.given != y.secret)
+            taint.given &= spread(m, operation, bits_of(a, x.given), bits_of(b, y.given));
     }
+    if (operation != LANE_EOR && operation != LANE_ADD && operation != LANE_SUB)
+        look_for_gate(m, a, b);
     return settle(m, result, taint, operation, a, b);
 }
 
@@ -128,13 +158,16 @@ Word track_function(Machine *m, uint32_t kind, const Word *operands, int count, 
 {
     if (!m->tracker)
         return collapse_if_uniform(m, varying(result));
-    Taint taint = {0, 0, 0, 0};
+    Taint taint = {0};
     for (int i = 0; i < count; i++) {
         Taint one = taint_of(operands[i]);
         taint.unknown |= one.unknown ? bits : 0;
         taint.secret |= one.secret ? bits : 0;
+        taint.given |= one.given ? bits : 0;
         taint.sources |= one.sources;
     }
+    for (int i = 1; i < count; i++)
+        look_for_gate(m, operands[0], operands[i]);
     return settle(m, result, taint, kind, operands[0], operands[count > 1]);
 }
 
@@ -142,9 +175,9 @@ Word track_function(Machine *m, uint32_t kind, const Word *operands, int count, 
 void track_scatter(Machine *m, Vector *written, Taint old, uint32_t bits, Word address, Word data)
 {
     uint32_t sources = old.sources | taint_of(address).sources | taint_of(data).sources;
+    Taint taint = {old.unknown | bits, old.secret | bits, old.given | bits, sources, 0};
     if (taint_of(address).secret)
-        settle(m, written, (Taint){old.unknown | bits, old.secret | bits, sources, 0}, TERM_OPAQUE,
-               address, data);
+        settle(m, written, taint, TERM_OPAQUE, address, data);
 }
 
 static Vector *copy_of(Machine *m, Word word)
@@ -162,7 +195,7 @@ Word declassify(Machine *m, Word word)
     if (!taint.secret)
         return word;
     Vector *copy = copy_of(m, word);
-    copy->taint = (Taint){taint.unknown, 0, 0, taint.term};
+    copy->taint = (Taint){.unknown = taint.unknown, .term = taint.term};
     return varying(copy);
 }
 
@@ -171,13 +204,13 @@ Word track_register(Machine *m, Word word)
 {
     if (!m->tracker || !word.vector)
         return word;
-    return settle(m, word.vector, (Taint){ALL, ALL, 0, 0}, TERM_OPAQUE, word, word);
+    return settle(m, word.vector, (Taint){ALL, ALL, ALL, 0, 0}, TERM_OPAQUE, word, word);
 }
 
-/* A word of the random stream is a secret, about which the solver knows nothing. */
+/* The word that was just drawn from the random stream. It is a secret, but no given one. */
 Word track_random(Machine *m, Vector *words)
 {
-    Taint taint = {ALL, ALL, SOURCE_STREAM, 0};
+    Taint taint = {ALL, ALL, 0, SOURCE_STREAM, 0};
     return settle(m, words, taint, TERM_OPAQUE, uniform(0), uniform(0));
 }
 
@@ -208,6 +241,7 @@ void track_check(Machine *m, Word word, uint32_t seen)
                    .recorded = (uint32_t)m->group.recording,
                    .term = taint.term,
                    .secret = taint.secret,
+                   .given = taint.given,
                    .sources = taint.sources,
                    .value = in_lane(word, 0),
                    .compared = m->group.slot[SLOT_FLAGS + WORDS_PER_FLAG * FLAG_Z].writer,
@@ -221,7 +255,7 @@ void track_check(Machine *m, Word word, uint32_t seen)
         if (m->group.member[i] && (check.other = in_lane(word, i)) != check.value)
             check.lane = (uint32_t)i;
     if (!taint.unknown)
-        check.term = 0, check.secret = ALL;
+        check.term = 0, check.secret = check.given = ALL;
     if (check.secret && (check.lane || seen == SEEN_LONG_PRODUCT))
         note(m, seen);
     if (t->check_count == MAX_CHECKS)
@@ -277,7 +311,7 @@ int start_tracking(Machine *m, const uint32_t *sources, uint32_t term_limit)
     memset(t->member, 1, sizeof t->member);
 
     for (uint32_t at = 0; at < m->ram_size; at += 4) {
-        Taint taint = {0, 0, 0, 0};
+        Taint taint = {0};
         for (uint32_t i = 0; i < 4; i++) {
             uint32_t secret = sources[at + i] & ~SOURCE_PUBLIC;
             taint.unknown |= (sources[at + i] ? 0xffu : 0) << (8 * i);
@@ -289,6 +323,7 @@ int start_tracking(Machine *m, const uint32_t *sources, uint32_t term_limit)
         Vector *copy = copy_of(m, m->ram[at / 4]);
         taint.term =
             add_term(t, (Term){TERM_INPUT, m->ram_start + at, 0, taint.unknown, copy->lane[0]});
+        taint.given = taint.secret;
         copy->taint = taint;
         put(m, &m->ram[at / 4], varying(copy));
         sweep(m);

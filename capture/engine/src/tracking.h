@@ -22,8 +22,8 @@
  * 0, had `other` in place of `value`. `compared` set the flags, and the callers are the three
  * latest calls, or 0. */
 #define CHECK_FIELDS(X)                                                                            \
-    X(seen) X(address) X(recorded) X(term) X(secret) X(sources) X(value) X(lane) X(other) \
-    X(compared) X(caller) X(outer_caller) X(outermost_caller)
+    X(seen) X(address) X(recorded) X(term) X(secret) X(given) X(sources) X(value) X(lane) \
+    X(other) X(compared) X(caller) X(outer_caller) X(outermost_caller)
 /* clang-format on */
 
 #define AS_TERM(name) TERM_##name,
@@ -54,9 +54,11 @@ enum {
  * other values, but is no secret. */
 enum { SOURCE_STREAM = 1 << 29, SOURCE_PUBLIC = 1 << 30 };
 
-/* The bits of a word that the inputs can change, and those of them that are secret. */
+/* The bits of a word that the inputs can change, those of them that are secret, and those that a
+ * secret which the call was given can change. Only the random stream changes the other secret ones.
+ */
 typedef struct {
-    uint32_t unknown, secret, sources, term;
+    uint32_t unknown, secret, given, sources, term;
 } Taint;
 
 /* Term 0 is opaque, and stands for every word that there was no room for. */
@@ -67,6 +69,7 @@ typedef struct {
     uint8_t *uses;                                          /* for each byte of RAM */
     uint32_t calls[CALL_DEPTH], returns[CALL_DEPTH], depth; /* the latest calls, in a ring */
     uint8_t member[MAX_LANES];
+    uint32_t gate; /* the first instruction at which a public word of few values gates a secret */
 } Tracker;
 
 #endif

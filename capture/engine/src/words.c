@@ -31,7 +31,7 @@ Vector *new_vector(Machine *m)
     m->free = vector->next;
     vector->holders = 0;
     vector->released = 0;
-    vector->taint = (Taint){0, 0, 0, 0};
+    vector->taint = (Taint){0};
     vector->doubtful = 1;
     vector->next = m->doubtful;
     m->doubtful = vector;

@@ -1,6 +1,7 @@
 """The exact check for AArch64: no secret may decide a branch, an address or the operands of a division."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ....capture.emulator.aarch64_cpu import TooLong, listing_of
 from ....capture.inputs.calls import Calls, Operation
@@ -11,7 +12,7 @@ from ...results import DudectResult, TimingFinding
 from ...runs import ExactRun
 from ..conclusion import Conclusion
 from ..first_inputs import first_values
-from ..messages import DECIDED, blame
+from ..messages import DECIDED, finding_at
 from .paths import Comparison, EmulatedSite, EmulatedWitness
 from .symbolic import a64_device
 from .trial import Subject, Trial
@@ -20,7 +21,7 @@ from .trial import Subject, Trial
 def _inputs(request: Request, operation: Operation, seed: int) -> Iterator[Calls]:
     image, plan = request.image, request.chosen_plan
     random = generator(seed, Stream.DATA)
-    secret = request.secrets(operation)
+    secret = request.varied(operation)
     values = first_values(image, operation, request.constants(operation, plan or INPUT_PLAN), secret, random)
     calls = Calls.split_into_shares(values, image.layout, random)
     count = len(values["input"])
@@ -43,18 +44,11 @@ def _finding(subject: Subject, site: EmulatedSite, witness: EmulatedWitness) -> 
     """A site as a finding. The line is the caller's for a library routine."""
     names = tuple(name for bit, name in enumerate(SOURCES) if (witness.decision.label >> bit) & 1)
     places = [subject.listing.instruction(address) for address in (site.address, *witness.decision.callers)]
-    description, own = blame(subject.image, site.address, places, names, DECIDED[site.kind])
-    return TimingFinding(
-        kind=site.kind,
-        description=description,
+    return replace(
+        finding_at(subject.image, site.kind, places, names, DECIDED[site.kind]),
         operation=name_of(subject.image, subject.operation),
         inputs=tuple(trial.describe("random" in names) for trial in witness.trials),
         observed=tuple(_observed(subject, site, trial, witness.step) for trial in witness.trials),
-        depends_on=names,
-        address=site.address,
-        instruction=places[0].text,
-        file=own.file,
-        line=own.line,
     )
 
 
@@ -67,7 +61,7 @@ def check_on_emulator(request: Request, seed: int, progress: Progress | None) ->
     for done, operation in enumerate(operations):
         if progress:
             progress(done, len(operations))
-        comparison = Comparison(Subject(image, operation, request.secrets(operation)))
+        comparison = Comparison(Subject(image, operation, request.varied(operation)))
         too_long = None
         try:
             comparison.explore(_inputs(request, operation, seed))
@@ -75,7 +69,7 @@ def check_on_emulator(request: Request, seed: int, progress: Progress | None) ->
             too_long = error
         conclusion.add([_finding(comparison.subject, *found) for found in comparison.found.items()])
         paths = comparison.paths
-        if not conclusion.findings and (too_long or not comparison.is_plain):
+        if not conclusion.findings and (too_long or comparison.found or not comparison.is_plain):
             device = a64_device(image, operation, request.unvaried(operation))
             paths = max(paths, conclusion.settle(operation, device, is_endless=bool(too_long)).paths)
         if too_long and not conclusion.findings:
@@ -102,4 +96,5 @@ def check_on_emulator(request: Request, seed: int, progress: Progress | None) ->
         findings=findings,
         runs=tuple(runs),
         notes=tuple(notes),
+        known=conclusion.known,
     )

@@ -111,6 +111,11 @@ class Argument:
     def is_written(self) -> bool:
         return False
 
+    @cached_property
+    def result(self) -> "Argument":
+        """What its memory holds after the call."""
+        return self
+
     def share(self, number: int) -> Share:
         """One of its shares, to pass as an argument of its own.
 
@@ -269,7 +274,8 @@ class Secret(Input):
         below: Each element is uniform from 0 up to this. By default it takes every value of the type or,
             under `Add`, up to the modulus.
         draw: In place of `below`, `draw(rng, n)` gives n values from a NumPy generator, [trace, element].
-        output: Whether the function also writes its result there.
+        output: Whether the function also writes its result there. A conversion in place gives the result's
+            sharing instead of True.
 
     >>> Secret("s", "uint16", 256, Add(2, modulus=3329)).stored_bytes
     1024
@@ -279,12 +285,24 @@ class Secret(Input):
     _: KW_ONLY
     below: int | None = None
     draw: Callable[[np.random.Generator, int], Any] | None = None
-    output: bool = False
+    output: bool | AnySharing = False
 
     def _check(self) -> None:
         super()._check()
         if self.output and self.count is None:
             raise MasklabError("only what is passed by pointer can be written in place; give it a count")
+        if not isinstance(self.output, bool | Xor | Add | Sharing):
+            raise MasklabError(f"`output=` must be True, False or a sharing, not {self.output!r}")
+        if self.result.stored_bytes != self.stored_bytes:
+            raise MasklabError(
+                f"it has {self.stored_bytes:,} bytes, but {self.result.stored_bytes:,} as `output=` shares it"
+            )
+
+    @cached_property
+    def result(self) -> Argument:
+        if isinstance(self.output, bool):
+            return self
+        return Output(self.name, self.type, self.count, self.output)
 
     @property
     def is_written(self) -> bool:

@@ -13,12 +13,12 @@ from ..core.errors import MasklabError
 from ..core.parsing import choose, whole_number
 from ..core.shares import MAX_SHARES
 from ..core.user_code import run_file
+from .binaries.objects import OBJECT_SUFFIXES
 from .catalogue import Entry, find_entry
 from .codegen import Generated, generate
 from .described.linked_elf import LinkedElf
 from .function import Function
 from .image import BufferSizes
-from .objects import OBJECT_SUFFIXES
 from .platforms import Platform
 from .user_circuit import generate_circuit
 
@@ -215,4 +215,4 @@ def user_layout(
             raise MasklabError(f"{reference.name} needs `{name}_bytes={defaults[name]}`, not {size}")
     shares = whole_number(1 if shares is None else shares, "`shares=`", 1, MAX_SHARES)
     claimed = reference.name if reference else None
-    return claimed, BufferSizes(shares, **chosen)
+    return claimed, BufferSizes(shares, **chosen, described=None)

@@ -56,7 +56,8 @@ def recognise(data: bytes, name: str) -> Image | None:
     try:
         recorded = json.loads(data[section.start : section.stop].rstrip(b"\0"))
         layout = BufferSizes(
-            **{key: whole_number(size, key, 0, _MAX_SIZE) for key, size in recorded["layout"].items()}
+            **{key: whole_number(size, key, 0, _MAX_SIZE) for key, size in recorded["layout"].items()},
+            described=None,
         )
         platform = get_platform(recorded["platform"])
         image = Image(

@@ -18,9 +18,9 @@ from .architectures import ARCHITECTURES
 from .build_options import OPTIMIZE
 from .build_spec import BuildSpec
 from .cache import cache_folder, content_key
-from .call_shim import shim_text
 from .debug.source_text import SOURCE_FOLDER
 from .described.agreement import require_agreement
+from .described.call_shim import shim_text
 from .described.generators import aliases_of, redirect
 from .function import Function
 from .image import BufferSizes, Image

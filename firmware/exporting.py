@@ -10,9 +10,9 @@ from ..core.output_paths import require_empty, write_files
 from ..core.parsing import find_name
 from .build_options import PathLike, Settings, as_list, choose_goal, is_cipher_name, read_settings
 from .build_spec import BuildSpec, builtin_target, circuit_target
-from .builder import SOURCE_FOLDER
 from .catalogue import CATALOGUE, find_entry
 from .codegen import render
+from .debug.source_text import SOURCE_FOLDER
 from .platforms import DEFAULT_PLATFORM, PLATFORMS, Platform, get_platform
 
 _INCLUDE = re.compile(r'#include (?:"(.+)"|<masklab\.h>)')

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from ..core.errors import MasklabError
 from ..core.parsing import whole_number
+from .binaries.hex_file import elf_from_hex
 from .build_options import BuildOptions
 from .build_spec import user_layout
 from .build_stamp import recognise
 from .elf import Elf
-from .hex_file import elf_from_hex
 from .image import Command, ExternalCommands, Image
 from .platforms import PLATFORMS, Platform, get_platform
 from .window import Window

@@ -184,7 +184,7 @@ class Function:
                 raise MasklabError(f"the argument {name} has no elements; pass None for a null pointer")
             passed = [item.number] if isinstance(item, Share) else range(argument.shared.shares)
             shares.setdefault(name, set()).update(passed)
-        for argument in self.signature.results:
+        for argument in (self.signature[result.name] for result in self.signature.results):
             if missing := set(range(argument.shared.shares)) - shares[argument.name]:
                 raise MasklabError(f"share {min(missing)} of {argument.name} is neither passed nor returned")
         if self.reference and not self.signature.results:
@@ -203,7 +203,7 @@ class Function:
         named = {argument.name: argument for item in self._items() if (argument := argument_of(item))}
         prepared = [argument_of(item) for call in self.calls[:-1] for item in call.arguments]
         results = (
-            argument
+            argument.result
             for argument in named.values()
             if argument.is_written and (isinstance(argument, Secret) or argument not in prepared)
         )

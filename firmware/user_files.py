@@ -6,13 +6,13 @@ from functools import reduce
 from pathlib import Path
 
 from ..core.errors import MasklabError
+from .binaries.objects import OBJECT_SUFFIXES, contents_of, require_suitable
 from .build_spec import BuildSpec
 from .debug.macro_lines import marked, with_macro_lines
 from .debug.source_lines import Place
 from .debug.source_text import macros_in
 from .described.generators import made_global
 from .elf import Elf
-from .objects import OBJECT_SUFFIXES, contents_of, require_suitable
 from .toolchain import Toolchain
 
 #: They let the assembler take the FPU's instructions, and change no calling convention.

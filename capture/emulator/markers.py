@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ...firmware import Image
-from ...firmware.call_shim import ENTRY, RETURNED, SETUP
+from ...firmware.described.call_shim import ENTRY, RETURNED, SETUP
 from .._engine import MARK_FUNCTION, MARK_PUBLIC, MARK_ROUND, MARK_SETUP, MARK_SETUP_END
 from ..inputs.calls import Operation
 from .buffers import gaps_around_buffers

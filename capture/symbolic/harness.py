@@ -11,7 +11,7 @@ from ...core.symbolic.concrete import first_call
 from ...core.symbolic.device import RANDOM, InputBuffer, Marks, SymbolicDevice
 from ...core.symbolic.instructions import ThumbOrRv32
 from ...firmware import Image
-from ...firmware.call_shim import ENTRY, SETUP
+from ...firmware.described.call_shim import ENTRY, SETUP
 from ..emulator.buffers import buffer_names, share_addresses
 from ..emulator.chips import CHIPS
 from ..emulator.cpu import Snapshot

@@ -12,7 +12,8 @@ from ..open_target import open_bench
 from ..terminal import exit_status, print_json, say
 
 if TYPE_CHECKING:
-    from ...capture import Bench, RunResult
+    from ...capture import RunResult
+    from ...capture.bench import Bench
     from ...core.arguments import Argument
     from ...core.arrays import Array
     from ...firmware import Image

@@ -28,9 +28,9 @@ from ...firmware.build_options import (
     is_elf_name,
 )
 from ...firmware.build_spec import BuildSpec
-from ...firmware.builder import SOURCE_FOLDER
 from ...firmware.cache import cache_folder
 from ...firmware.compiling import define, explain_link_failure, size_macros
+from ...firmware.debug.source_text import SOURCE_FOLDER
 from ...firmware.platforms import DEFAULT_PLATFORM, PLATFORMS, Platform, get_platform
 from ...firmware.toolchain import find_zig, run_tool
 from ...firmware.window import Window

@@ -1,1 +1,1 @@
-"""What the build of a described function adds: a check of its prototype, its generators, a linked ELF."""
+"""What the build of a described function adds: its call, its checks, generators, a linked ELF."""

@@ -9,8 +9,8 @@ from helpers import slow_unless
 from masklab import analysis, capture, firmware
 from masklab.core import MasklabError
 from masklab.firmware import Function, Output, Secret, Xor
+from masklab.firmware.binaries.hex_file import elf_from_hex
 from masklab.firmware.elf import Elf
-from masklab.firmware.hex_file import elf_from_hex
 
 CALLER = """
     #include <stdint.h>

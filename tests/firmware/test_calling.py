@@ -207,3 +207,19 @@ def test_the_standard_headers_build(source, platform, compiler):
     arguments = [Secret("x", "int32"), Public("b", "uint8", 40)]
     function = Function("f", [path], arguments, returns=Output("y", "int32"))
     assert results_of(bench_for(function, platform, compiler), x=-5) == {"y": [5]}
+
+
+def test_a_conversion_in_place_has_two_sharings(source):
+    path = source(
+        "void convert(unsigned *x) { for (int i = 0; i < 2; i++) x[i] = (x[i] + x[i + 2]) ^ x[i + 2]; }"
+    )
+
+    def described(output):
+        x = Secret("x", "uint32", 2, Add(2), output=output)
+        return Function("convert", [path], [x], reference=lambda x: x)
+
+    check_traces(bench_for(described(Xor(2))))
+    with pytest.raises(MasklabError, match="`reference` gives"):
+        check_traces(bench_for(described(True)))
+    with pytest.raises(MasklabError, match="argument x: it has 16 bytes, but 24"):
+        described(Xor(3))

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arguments import Argument, Output, Random, Share
-from ..core.integers import round_up
-from .function import Call, Function, Passed
-from .image import BufferSizes
+from ...core.arguments import Argument, Output, Random, Share
+from ...core.integers import round_up
+from ..function import Call, Function, Passed
+from ..image import BufferSizes
 
 #: The routines that the harness runs before and under the trigger, and where the measured function returns.
 SETUP, ENTRY, RETURNED = "masklab_described_setup", "masklab_described", "masklab_function_returned"

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from elftools.elf.elffile import ELFFile
 
-from ..core.errors import MasklabError
-from .architectures import ARCHITECTURES
-from .platforms import Platform
+from ...core.errors import MasklabError
+from ..architectures import ARCHITECTURES
+from ..platforms import Platform
 
 OBJECT_SUFFIXES = (".o", ".a")
 MAX_OBJECT_BYTES = 256 << 20

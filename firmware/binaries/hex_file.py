@@ -4,9 +4,9 @@ import re
 import struct
 from pathlib import Path
 
-from ..core.errors import MasklabError
-from ..core.fileio.text import detect, plain_lines
-from .platforms import get_platform
+from ...core.errors import MasklabError
+from ...core.fileio.text import detect, plain_lines
+from ..platforms import get_platform
 
 _HEADER, _SEGMENT = struct.Struct("<16sHHIIIIIHHHHHH"), struct.Struct("<8I")
 #: A little-endian file of 32 bits, that is an executable. Then a segment that is loaded, and is code.
@@ -38,7 +38,8 @@ def _parse_record(text: str) -> tuple[int, int, bytes]:
 
 def _pieces(path: Path, data: bytes) -> list[tuple[int, bytes]]:
     """The address and bytes of each record of data."""
-    pieces, base = [], 0
+    pieces: list[tuple[int, bytes]] = []
+    base = 0
     records = plain_lines(str(detect(data, str(path)))).split()
     for number, text in enumerate(records, 1):
         try:

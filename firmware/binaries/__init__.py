@@ -1,0 +1,1 @@
+"""Files that were compiled elsewhere: objects, archives and Intel HEX."""

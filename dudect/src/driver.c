@@ -48,7 +48,7 @@ static size_t sizes[FIELDS], plain;
 static uint8_t set_bits[2][MOST_BYTES], random_bits[2][MOST_BYTES];
 
 /*
- * Turns a random chunk into one of the class. With two shares, the second stays random and masks
+ * Turns a random chunk into one of the class. Every share but the first stays random, and masks
  * the first.
  */
 static void shape(uint8_t *restrict chunk, uint8_t class)
@@ -56,7 +56,10 @@ static void shape(uint8_t *restrict chunk, uint8_t class)
     const uint8_t *set = set_bits[class], *random = random_bits[class];
     const size_t count = TAG_BYTES ? plain : MOST_BYTES;
     for (size_t i = 0; i < count; i++)
-        chunk[i] = set[i] ^ (chunk[i] & random[i]) ^ (SHARES == 2 ? chunk[count + i] : 0);
+        chunk[i] = set[i] ^ (chunk[i] & random[i]);
+    for (size_t share = 1; share != SHARES; share++)
+        for (size_t i = 0; i < count; i++)
+            chunk[i] ^= chunk[share * count + i];
 }
 
 void prepare_inputs(dudect_config_t *config, uint8_t *input_data, uint8_t *classes)

@@ -113,7 +113,7 @@ class Host:
         defines: Macros, each `NAME` or `NAME=VALUE`.
         cflags: Further compiler flags for the code under test.
         cipher: The block cipher that your code claims to be. This and the rest are not for a harness.
-        shares: How many shares your code takes, 1 by default or 2.
+        shares: How many shares your code takes, from 1, the default, to 8.
         key_bytes: The size of one share of your code's key. The default is 16, or what `cipher` needs.
         input_bytes: The same for its input.
         output_bytes: The same for its output.

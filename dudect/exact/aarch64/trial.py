@@ -89,7 +89,7 @@ class Subject:
 
     def track(self, trial: Trial) -> Tracker:
         image = self.image
-        masked = image.layout.shares == 2
+        masked = image.layout.shares > 1
         tracker = Tracker(image.platform.ram, self.flow_at, marked(image, aarch64_calls.PUBLIC))
         for run in trial.runs:
             tracker.label(image.buffer("random"), 1 << SOURCES.index("random"))

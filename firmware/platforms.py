@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..core.errors import MasklabError
+from ..core.isa.cortex_m import CORTEX_M4_WITHOUT_FPU
 from ..core.isa.processor import Processor
 from ..core.isa.registry import PROCESSORS
 from ..core.parsing import choose
@@ -78,6 +79,8 @@ class Platform:
     @property
     def processor(self) -> Processor:
         self.require_model()
+        if self.cpu == "cortex-m4" and not self.has_fpu:
+            return CORTEX_M4_WITHOUT_FPU
         return PROCESSORS[self.cpu]
 
     @property

@@ -7,6 +7,7 @@ from ...core.errors import MasklabError
 from ...core.isa import cortex_m
 from ...core.isa.instruction import DecodedInstruction, Kind, Trait
 from ...core.isa.processor import InstructionClass, Port, Processor
+from ...core.isa.thumb.fpu import uses_fpu
 from .._engine import ABSENT, FIELDS, KEEP, KINDS, OLD_MEMORY, OLD_REGISTER, OPERATIONS, SHIFTS, TRAITS
 from .listing import LONGEST_INSTRUCTION_BYTES, Listing, Locator
 
@@ -93,6 +94,8 @@ class Program(Listing):
                 what = "crashed on" if trap else "uses an instruction that the simulator lacks:"
                 raise MasklabError(f"the code {what} {self.describe(address)}")
             if not self._processor.has(decoded, size):
+                if self._processor.architecture == "thumb" and uses_fpu(decoded):
+                    raise MasklabError(f"this platform has no FPU for {self.describe(address)}")
                 raise MasklabError(f"the {self._processor.title} lacks {self.describe(address)}")
             if decoded.kind == Kind.IF_THEN:
                 self._note_block(address, length=decoded.block_length)

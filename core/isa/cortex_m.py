@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from . import thumb
 from .instruction import MULTIPLE_TRANSFERS, Alu, DecodedInstruction, Kind, Trait
 from .processor import InstructionClass, Port, Processor
+from .thumb.fpu import uses_fpu
 
 _KEEP, _PUBLIC, _RD, _RN, _RM, _RA, _MEMORY = Port
 _DATA_ON_A = _RD, _KEEP
@@ -92,13 +93,14 @@ class CortexM(Processor):
     architecture = "thumb"
     #: The fewest cycles of each long multiply that ends early on small factors.
     early_multiplies: Mapping[Alu | None, int] = field(default_factory=dict)
+    has_fpu: bool = True
 
     def decode(self, code: bytes, address: int) -> tuple[DecodedInstruction | None, int]:
         return thumb.decode(code, address)
 
     def has(self, op: DecodedInstruction, size: int) -> bool:
         if not self.is_armv6m:
-            return True
+            return self.has_fpu or not uses_fpu(op)
         if size == 4:
             calls = op.kind == Kind.BRANCH and Trait.LINK in op.traits
             return calls or op.kind in (Kind.READ_STATUS, Kind.WRITE_STATUS, Kind.NOTHING)
@@ -147,4 +149,5 @@ ARMV6M = CortexM(
     taken_branch_cycles=2,
     is_armv6m=True,
 )
-CORTEX_M3 = replace(ARMV7M, early_multiplies={Alu.MUL_LONG: 3, Alu.MLA_LONG: 4})
+CORTEX_M3 = replace(ARMV7M, early_multiplies={Alu.MUL_LONG: 3, Alu.MLA_LONG: 4}, has_fpu=False)
+CORTEX_M4_WITHOUT_FPU = replace(ARMV7M, has_fpu=False)

@@ -374,3 +374,20 @@ def test_a_board_runs_every_plan_of_an_aead_through_faults(quick_usb):
         result = dudect.check(bench, n=40)
     assert [len(run.durations) for run in result.runs] == [1, 1, 1]
     assert result.leak is None and "made again" in result.notes[-1]
+
+
+@pytest.mark.parametrize("shares", [2, 3])
+def test_the_host_gets_the_fixed_class_in_any_number_of_shares(source, shares):
+    """The code gives up unless it meets one value twice, as it would not if a share were left out."""
+    body = f"""
+        static uint64_t last, calls, repeats;
+        uint64_t value = 0;
+        for (int i = 0; i < 8 * {shares}; i++)
+            value ^= (uint64_t)input[i] << (8 * (i % 8));
+        repeats += value == last;
+        last = value;
+        if (++calls == 200 && repeats < 5)
+            __builtin_trap();
+    """
+    with dudect.Host(write(source, body), shares=shares, input_bytes=8, key_bytes=0) as host:
+        assert dudect.check(host, n=300).runs[0].measurements == 300

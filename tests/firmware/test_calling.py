@@ -223,3 +223,18 @@ def test_a_conversion_in_place_has_two_sharings(source):
         check_traces(bench_for(described(True)))
     with pytest.raises(MasklabError, match="argument x: it has 16 bytes, but 24"):
         described(Xor(3))
+
+
+def test_code_that_polls_the_stm32f4s_generator_gets_fresh_words(c_target):
+    body = """
+        volatile uint32_t *status = (uint32_t *)0x50060804, *data = status + 1;
+        while (!(*status & 1))
+            continue;
+        *(uint32_t *)output = *data;
+    """
+    bench = capture.Simulator(c_target(body, platform="CW308_STM32F4"))
+    first, second = (bench.run(bytes(16), bytes(16), seed=seed) for seed in (1, 2))
+    assert first.output != second.output and first.random_words == 1
+    assert len(np.unique(capture.record(bench, n=40, seed=1).read(0, 40).outputs, axis=0)) == 40
+    with pytest.raises(MasklabError, match=r"only.*CW308_STM32F4"):
+        capture.Simulator(c_target(body)).run(bytes(16), bytes(16))

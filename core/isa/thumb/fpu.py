@@ -4,10 +4,27 @@ The letters are as in decode16.py. A capital is the fifth bit of a register's nu
 single-precision register, and the highest of a double-precision one, which is a pair of the former.
 """
 
-from ..instruction import FIRST_EXTRA, PC, SP, Alu, DecodedInstruction, Encodings, Kind, Trait
+from ..instruction import (
+    FIRST_EXTRA,
+    MULTIPLE_TRANSFERS,
+    PC,
+    REGISTER_SLOTS,
+    SP,
+    Alu,
+    DecodedInstruction,
+    Encodings,
+    Kind,
+    Trait,
+)
 
 fpu = Encodings()
 _REGISTERS = 32
+
+
+def uses_fpu(op: DecodedInstruction) -> bool:
+    """Whether a Thumb instruction is one of these."""
+    registers = [op.amount] if op.kind in MULTIPLE_TRANSFERS else [op.rd, op.rn, op.rm]
+    return any(number is not None and FIRST_EXTRA <= number < REGISTER_SLOTS for number in registers)
 
 
 def _first_single(four_bits: int, fifth_bit: int, is_double: int = 0) -> int:

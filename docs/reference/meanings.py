@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from masklab import analysis, capture, dudect, masking, notebooks, workflows
 from masklab.analysis.results import Checkpoint, OrderVerdict, RankPoint, Run
+from masklab.core.findings import Cause
 from masklab.dudect.runs import ExactRun, TimedRun
 from masklab.workflows.assessment.result import Answer, Check
 from masklab.workflows.classroom.grading import Grade
@@ -41,6 +42,8 @@ CONSTANTS = {
 OPTION_NOTES = {
     "--ad-bytes": "At most 1,024, or [the platform's limit](../firmware.md#platforms).",
     "--align": "See [preprocessing](../statistics.md#preprocessing).",
+    "--arg": "See [arguments](../functions.md#arguments).",
+    "--baseline": "See [findings](../your-code.md#findings).",
     "--cflags": "They do not reach the harness. `--cflags=-O0` overrides `--optimize`.",
     "--command": "See [external firmware](../boards.md#your-own-simpleserial-firmware).",
     "--compiler": "The clang for firmware comes with the `ziglang` package.",
@@ -64,7 +67,7 @@ OPTION_NOTES = {
     "--scheduler": "See [Dask](../statistics.md#dask).",
     "--set": "See [choices](../firmware.md#choices).",
     "--variant": "See [variants](../firmware.md#ciphers-and-variants).",
-    "--vary": "Only the nonce reaches the first call of the block cipher.",
+    "--vary": "Of an AEAD's, only the nonce reaches the first call of the block cipher.",
     "--window": "See [windows](../commands.md#windows).",
     "-D": "It reaches the code under test, and not the harness.",
     "-I": "It reaches the code under test, and not the harness.",
@@ -97,6 +100,11 @@ VERDICT = {"leak": LEAK, "summary": "The verdict in words"}
 NOTES = {"notes": "Remarks, such as what was skipped or assumed"}
 HEALTH = {"health": "The [faults](#a-fault) of the traces. The list is empty for a healthy set"}
 MODEL = {"model": "The leakage model, if the traces are simulated"}
+KNOWN = "The findings that `--baseline` holds, in the same form as `findings`"
+CAUSES = {
+    "causes": "Each [way in which it leaks](#a-cause)",
+    "call_sites": "In a macro or an inlined function, the `file` and `line` of each use",
+}
 LOCATION = {
     "address": "The instruction's address, as an integer",
     "instruction": "Its disassembly",
@@ -125,6 +133,7 @@ TVLA = JsonObject(
         "control": "Whether the positive control leaked, or null if none was run",
         "runs": "The [runs](#a-run-of-tvla)",
         "findings": "The [findings](#a-finding-of-tvla)",
+        "known": KNOWN,
         "test": "Which statistical test ran",
         "intermediate": "The intermediate that was tested, if any",
         "history": "The [verdicts at smaller trace counts](#an-entry-of-history)",
@@ -149,6 +158,7 @@ JSON_OBJECTS = (
         analysis.Finding,
         {
             **LOCATION,
+            **CAUSES,
             "t": "The strongest t of this finding",
             "sample": "The sample at which it occurs",
             "description": "The finding in words",
@@ -158,6 +168,21 @@ JSON_OBJECTS = (
             "partner": "In a bivariate test, the later sample of the pair",
         },
         "Only simulated traces give the instruction, the effects and the rounds.",
+    ),
+    JsonObject(
+        "A cause",
+        Cause,
+        {
+            **LOCATION,
+            "effect": "The leakage effect, or the kind of a finding about timing. It is `sum` where the "
+            "effects were not told apart, and `pair` in a bivariate test",
+            "function": "The function that holds the instruction",
+            "source": "The text of its source line",
+            "call_sites": "In a macro or an inlined function, the `file` and `line` of its use, and then "
+            "of each use around that",
+            "previous": "The instruction that left the old value, with these keys from `address` to "
+            "`call_sites`, or null",
+        },
     ),
     JsonObject(
         "A run of tvla",
@@ -450,8 +475,12 @@ JSON_OBJECTS = (
             "cycles": "Modelled cycles of the window. On a board, those of the trigger, or 0 if a Nano "
             "cannot count them. Null on `aarch64`",
             "instructions": "Only on `aarch64`: the instructions for all parallel blocks",
+            "arguments": "Only for a described function: each secret and public argument, by name",
+            "results": "Only for a described function: each output, with its shares joined",
+            "random_words": "The words that the call drew from a generator. It may be absent if there are none",
         },
     ),
+    JsonObject("describe", None, {"description": "The draft, as the text of a Python file"}),
     JsonObject(
         "capture",
         None,

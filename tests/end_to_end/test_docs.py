@@ -26,7 +26,18 @@ OMISSION = "[...]"
 LINE_WIDTH = 120
 ADDRESS_SPACE = 4 * 10**9
 #: These commands succeed or fail, so their examples need not say that they end in status 0.
-WITHOUT_VERDICT = {"assign", "build", "capture", "convert", "describe", "doctor", "export", "grade", "labs", "list"}
+WITHOUT_VERDICT = {
+    "assign",
+    "build",
+    "capture",
+    "convert",
+    "describe",
+    "doctor",
+    "export",
+    "grade",
+    "labs",
+    "list",
+}
 
 
 def blocks(page):

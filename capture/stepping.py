@@ -1,13 +1,9 @@
 """`single_step`: setting firmware up to be followed an instruction at a time."""
 
-from collections.abc import Iterator
-
 from ..core.activity import activity
 from ..core.errors import MasklabError
-from ..core.symbolic.execution import MAX_STEPS, Execution, Secret
-from ..firmware import Image
+from ..core.symbolic.execution import MAX_STEPS, Execution
 from ._engine import LANE_STEP
-from .emulator.buffers import share_addresses
 from .engine.harness_runner import HarnessRunner
 from .inputs.calls import Calls, Operation
 from .recording import CallOptions
@@ -57,7 +53,6 @@ def single_step(
             model=bench.model,
             rules=bench.rules,
             device=device_of(image, bench.device.snapshot(operation), operation),
-            secrets=list(_secrets(image, calls)),
             signature=signature,
             results=[(result, image.buffer(result.name).start) for result in signature.results],
             random=image.random_bytes,
@@ -76,10 +71,3 @@ def _is_too_long(bench: Simulator, operation: Operation, calls: Calls) -> bool:
     except MasklabError:  # the cross-check has met every other fault
         return True
     return False
-
-
-def _secrets(image: Image, calls: Calls) -> Iterator[Secret]:
-    for name, values in calls.values.items():
-        for block, addresses in enumerate(share_addresses(image, name)):
-            is_spare = block > 0
-            yield Secret(None if is_spare else name, values.shape[1], tuple(addresses))

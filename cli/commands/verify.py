@@ -15,7 +15,7 @@ from ..terminal import (
     list_call_sites,
     place_of,
     print_json,
-    print_omitted,
+    print_known,
     say,
 )
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from ...masking import Flaw
 
 _SHOWN_FLAWS = 5
+_ALL = click.Option(["--all", "lists_all"], is_flag=True, help="Print every leak, not just the first five.")
 _STEPPED = (options.WINDOW, options.DECRYPT, *options.LENGTHS)
 
 
@@ -43,29 +44,31 @@ def _print_flaw(flaw: Flaw) -> None:
         say(f"  probability {about}{probability:.4g} with {list_buffers(buffers)}")
 
 
-@options.add(*_STEPPED, *options.BUILD, options.MODEL, options.RULES, options.JSON)
+@options.add(*_STEPPED, *options.BUILD, options.MODEL, options.RULES, options.BASELINE, _ALL, options.JSON)
 @click.command()
 @options.target
 def verify(target: tuple[str, ...], **values: Any) -> int:
     """Prove that TARGET's machine code has no first-order leak, or show one.
 
-    TARGET is a cipher, a .py circuit, or your own .c and .S files with --shares 2. The check is exact, for
-    the leakage model that --model names. A cipher's default variant is not masked: add --variant masked.
+    TARGET is a cipher, a .py circuit or description, or your own .c and .S files with --shares. The check is
+    exact, for the leakage model that --model names. A cipher's default variant is not masked: add
+    --variant masked.
     """
     from ... import capture, masking
 
     execution = capture.single_step(open_simulator(target, values), **options.given(values, _STEPPED))
     with progress_bar("Verifying") as progress:
-        result = masking.verify(execution, progress=progress)
+        result = masking.verify(execution, baseline=values["baseline"], progress=progress)
     if values["as_json"]:
         print_json(result.to_dict())
     else:
         say(result.summary)
         flaws = result.findings or result.unproved
-        for flaw in flaws[:_SHOWN_FLAWS]:
+        shown = len(flaws) if values["lists_all"] else _SHOWN_FLAWS
+        for flaw in flaws[:shown]:
             _print_flaw(flaw)
-        if flaws[_SHOWN_FLAWS:]:
-            say("")
-            print_omitted(len(flaws) - _SHOWN_FLAWS)
+        if flaws[shown:]:
+            say("", f"... and {len(flaws) - shown:,} more. Add --all to print them.")
+        print_known(result.known)
         say("", "Assumptions:", *(f"  - {assumption}" for assumption in result.assumptions))
     return exit_status(result.leak)

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+import numpy as np
+
 from ..arguments import Input
-from ..isa.instruction import MULTIPLE_TRANSFERS, DecodedInstruction, Trait
+from ..isa.instruction import ALWAYS, MULTIPLE_TRANSFERS, DecodedInstruction, Trait
 from ..shares import Sharing
 from ..traces.source import CodeLocation
 from .solving import Fact, Model
@@ -55,12 +57,21 @@ class Step(NamedTuple):
     declassifies: bool
     #: Where it begins to load or store.
     place: MemoryPlace | None = None
+    #: The condition code on which it runs, if a share decides that.
+    predicate: int = ALWAYS
 
     def transfers(self) -> list[tuple[int | None, int]]:
         """For a load or a store, each register, or None for zero, and the address that it goes with."""
         first = self.place and self.place.address
         assert isinstance(first, int)
         return [(number, first + 4 * index) for index, number in enumerate(transferred(self.op))]
+
+    def words(self) -> set[int]:
+        """For a load or a store, every aligned word that it may touch."""
+        assert self.place
+        firsts = (self.place.address,) if isinstance(self.place.address, int) else self.place.candidates
+        size = (self.op.width or 4) * len(transferred(self.op))
+        return {at for first in firsts for at in range(first & ~3, first + size, 4)}
 
 
 def transferred(op: DecodedInstruction) -> list[int | None]:
@@ -92,6 +103,12 @@ class InputBuffer(NamedTuple):
         """The addresses of each piece."""
         size = self.argument.piece_bytes if self.argument else self.size
         return [range(start, start + size) for start in self.shares]
+
+    def allows(self, value: bytes) -> bool:
+        """Whether a call is sure to be able to have this plain value."""
+        if self.argument is None or self.fixed is not None or self.is_loose:
+            return self.fixed == value
+        return self.argument.in_range(np.frombuffer(value, np.uint8)[None]).tobytes() == value
 
     @property
     def is_loose(self) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from ..arguments import Argument, Signature
 from .device import SymbolicDevice
@@ -11,14 +10,6 @@ from .device import SymbolicDevice
 MAX_STEPS = 300_000
 #: The error of any check that would otherwise pass for having nothing to look at.
 EMPTY_WINDOW = "the window is empty: no instruction runs between MASKLAB_BEGIN and MASKLAB_END"
-
-
-class Secret(NamedTuple):
-    """A buffer of `size` bytes, with the address of each share. A spare parallel block has no name."""
-
-    name: str | None
-    size: int
-    shares: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +22,6 @@ class Execution:
         model: The name of the simulator's leakage model.
         rules: The name of the simulator's operand rules.
         device: The firmware after its start-up.
-        secrets: The buffers that hold secrets.
         signature: The arguments. The inputs among them are the device's `buffers`.
         results: Each argument that the call writes, with its address.
         random: The addresses of the random bytes.
@@ -44,7 +34,6 @@ class Execution:
     model: str
     rules: str
     device: SymbolicDevice = field(repr=False)
-    secrets: Sequence[Secret] = field(repr=False)
     signature: Signature = field(repr=False)
     results: Sequence[tuple[Argument, int]] = field(repr=False)
     random: range = field(repr=False)

@@ -5,7 +5,7 @@ from functools import reduce
 from operator import or_, xor
 from typing import NamedTuple
 
-from ...core.gf2 import eliminate
+from ...core.gf2 import Gf2Basis, eliminate
 from ..algebra import INPUTS, WITNESSES, Algebra, BitDistribution
 from .cuts import Frame
 from .terms import Term
@@ -21,12 +21,18 @@ class Failure(NamedTuple):
 
     On the two `witnesses`, `what` is 1 with different `probabilities`. With none, it is only unproved.
     `origin` is that of the secrets which it depends on, if that is known.
+
+    With `samples`, the probabilities are estimated from so many draws of the masks. With `secrets`, those
+    replace the values that the two witnesses have.
     """
 
     what: str
     witnesses: tuple[int, ...] = ()
     probabilities: tuple[float, ...] = ()
     origin: frozenset[int] = frozenset({INPUTS})
+    samples: int | None = None
+    secrets: tuple[Mapping[Term, int], ...] = ()
+    is_too_large: bool = False
 
     @property
     def leftovers(self) -> frozenset[int]:
@@ -37,16 +43,27 @@ class Failure(NamedTuple):
         """Whether it would do no harm if the leftovers told nothing."""
         return INPUTS not in self.origin
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether it is no use to try another way to ask."""
+        return bool(self.witnesses) or self.only_leftovers
 
-def _confirm(algebra: Algebra, what: str, distribution: BitDistribution | None) -> Failure | None:
+    def as_unproved(self) -> "Failure":
+        return Failure(self.what, origin=self.origin)
+
+
+def _confirm(
+    algebra: Algebra, known: Gf2Basis, what: str, distribution: BitDistribution | None
+) -> Failure | None:
     """The failure, if any, of a bit whose distribution is not constant or not known.
 
     The table takes its secrets to be free. Real inputs show whether they can differ so.
     """
     if distribution is None:
         return Failure(what)
-    origin = algebra.origin(reduce(or_, distribution.deciding(), 0))
-    if not origin:  # only public bits decide it
+    deciding = (form for form in distribution.deciding() if known.express(form & algebra.secrets) is None)
+    origin = algebra.origin(reduce(or_, deciding, 0))
+    if not origin:  # only public bits, and what the attacker knows anyway, decide it
         return None
     if origin != {INPUTS}:
         return Failure(what, origin=origin)
@@ -107,8 +124,17 @@ def _are_uniform(forms: Sequence[int], frees: Sequence[int]) -> bool:
     return True
 
 
-def check_bits(frame: Frame, terms: Collection[Term]) -> Failure | None:
-    """Is each bit of the terms' XOR 1 with a probability that no secret changes?"""
+def known_forms(frame: Frame, words: Iterable[Term]) -> Gf2Basis:
+    """The XORs of secrets that an attacker who knows these words knows too."""
+    algebra, known = frame.algebra, Gf2Basis()
+    for form in frame.distinct(words):
+        if form & algebra.secrets and not form & (algebra.masks | algebra.products):
+            known.coordinates(form & algebra.secrets)
+    return known
+
+
+def check_bits(frame: Frame, terms: Collection[Term], known: Gf2Basis) -> Failure | None:
+    """Is each bit of the terms' XOR 1 with a probability that no secret changes, but for the `known`?"""
     algebra = frame.algebra
     columns = [frame.forms(term) for term in terms]
     free = _free_masks(frame, terms)
@@ -127,7 +153,7 @@ def check_bits(frame: Frame, terms: Collection[Term]) -> Failure | None:
         for bit in doubtful:
             distribution = algebra.chances(forms[bit])
             if distribution is None or not distribution.constant:
-                yield _confirm(algebra, f"bit {bit}", distribution)
+                yield _confirm(algebra, known, f"bit {bit}", distribution)
 
     return _worst(failures())
 
@@ -137,7 +163,7 @@ def _are_independent(forms: Iterable[int], free: int) -> bool:
     return all(form == 1 for form in eliminate(forms, free))
 
 
-def check_words(frame: Frame, chosen: Mapping[Term, int]) -> Failure | None:
+def check_words(frame: Frame, chosen: Mapping[Term, int], known: Gf2Basis) -> Failure | None:
     """Are the chosen bits of these words, all taken together, independent of the secrets?"""
     algebra = frame.algebra
     words = list(chosen)
@@ -148,7 +174,9 @@ def check_words(frame: Frame, chosen: Mapping[Term, int]) -> Failure | None:
         return None
     if (exposed := algebra.exposed_secrets(list(dict.fromkeys(forms)))) is not None:
         what = "an XOR of its bits"
-        return _worst(_confirm(algebra, what, BitDistribution((form,), (0.0, 1.0))) for form in exposed)
+        return _worst(
+            _confirm(algebra, known, what, BitDistribution((form,), (0.0, 1.0))) for form in exposed
+        )
     # A function of words that show nothing together shows nothing either.
     for _ in range(_MAX_DEPTH):
         last = max(words, key=lambda word: word.born)
@@ -164,4 +192,5 @@ def check_words(frame: Frame, chosen: Mapping[Term, int]) -> Failure | None:
 
 def holds_a_mask(frame: Frame, term: Term) -> bool:
     """Whether a word may depend on any mask. If not, it is a function of the secrets alone."""
-    return any(map(frame.algebra.depends_on_a_mask, frame.forms(term)))
+    forms = frame.forms(term)
+    return not forms or any(map(frame.algebra.depends_on_a_mask, forms))

@@ -11,8 +11,12 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 from operator import or_
 
+import numpy as np
+
+from ...core.arrays import Array
 from ...core.gf2 import Gf2Basis
-from ..algebra import Algebra
+from ..algebra import WITNESSES, Algebra
+from .numbers import apply
 from .terms import Term
 
 #: A cut is tried before a product that follows this many linear terms, once the frame has this many products.
@@ -35,8 +39,23 @@ class ExpressionTooLarge(Exception):
     """A frame has grown past its limits."""
 
 
+def _by_bit(values: Sequence[int] | Array) -> list[int]:
+    """For each bit of a word, its values on the witnesses, from the word's value on each."""
+    bits = (np.asarray(values, np.uint64) >> np.arange(32, dtype=np.uint64)[:, None]) & np.uint64(1)
+    return [int(column) for column in (bits << np.arange(WITNESSES, dtype=np.uint64)).sum(axis=1)]
+
+
+def _by_witness(columns: Sequence[int]) -> Array:
+    """The inverse of `_by_bit`."""
+    bits = (np.array(columns, np.uint64) >> np.arange(WITNESSES, dtype=np.uint64)[:, None]) & np.uint64(1)
+    return np.asarray((bits << np.arange(32, dtype=np.uint64)).sum(axis=1), np.uint32)
+
+
 class Frame:
-    """Every term made from number `start` on, as 32 linear forms: one for each bit."""
+    """Every term made from number `start` on, as 32 linear forms: one for each bit.
+
+    The algebra lacks residues, and products, quotients and tables of masked words. Those have no forms.
+    """
 
     def __init__(self, start: int) -> None:
         self.start = start
@@ -74,12 +93,18 @@ class Frame:
         if algebra.size > _MAX_VARIABLES:
             raise ExpressionTooLarge
         match term.op:
+            case _ if term.op == "residue" or not all(inputs):
+                self._forms[term] = ()
+                return
             case "constant":
                 forms = [(term.constant >> bit) & 1 for bit in range(32)]
             case "mask":
                 forms = [algebra.mask() if (term.varying >> bit) & 1 else 0 for bit in range(32)]
             case "secret":
-                forms = [algebra.secret(witness) for witness in term.detail] + [0] * (32 - len(term.detail))
+                columns = _by_bit(term.detail.witnesses)
+                forms = [
+                    algebra.secret(columns[bit]) if (term.varying >> bit) & 1 else 0 for bit in range(32)
+                ]
             case "public":
                 forms = [
                     algebra.public(-((term.detail[0] >> bit) & 1))
@@ -96,16 +121,36 @@ class Frame:
                 forms = [a ^ b for a, b in zip(*inputs, strict=True)]
             case "and":
                 forms = [algebra.multiply(a, b) for a, b in zip(*inputs, strict=True)]
-            case _:  # add, with a ripple carry
+            case "add" if self._holds_masks(inputs):  # with a ripple carry
                 forms, carry = [], 0
                 for a, b in zip(*inputs, strict=True):
                     forms.append(a ^ b ^ carry)
                     carry ^= algebra.multiply(a ^ carry, b ^ carry)
+            case _:
+                forms = [] if self._holds_masks(inputs) else self._new_variables(term, inputs)
         self._forms[term] = forms
         inside = reduce(or_, map(self.inside, term.inputs), 0)
         if term.nonlinear:
-            inside = reduce(or_, (*inputs[0], *inputs[1]), inside)
+            inside = reduce(or_, (form for source in inputs for form in source), inside)
         self._inside[term] = inside
+
+    def _holds_masks(self, words: Iterable[Sequence[int]]) -> bool:
+        masked = self.algebra.masks | self.algebra.products
+        return any(form & masked for forms in words for form in forms)
+
+    def _new_variables(self, term: Term, inputs: Sequence[Sequence[int]]) -> list[int]:
+        """Any function of secrets is a secret, and any function of public words is public."""
+        algebra = self.algebra
+        origin = algebra.origin(reduce(or_, (form for forms in inputs for form in forms)))
+        columns = [0] * 32
+        if term.op != "opaque":
+            values = [_by_witness([algebra.witness(form) for form in forms]) for forms in inputs]
+            columns = _by_bit(apply(term.op, term.detail, values))
+        forms = [(term.constant >> bit) & 1 for bit in range(32)]
+        for bit in range(32):
+            if (term.varying >> bit) & 1:
+                forms[bit] = algebra.secret(columns[bit], origin) if origin else algebra.public(columns[bit])
+        return forms
 
     def distinct(self, terms: Iterable[Term]) -> list[int]:
         """The forms of all the terms' bits, each once."""

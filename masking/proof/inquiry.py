@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from ...core.findings import Cause
 from ...core.leakage import Effect
 from ...core.symbolic.concrete import inputs_of
 from ...core.symbolic.execution import Execution
@@ -11,15 +12,14 @@ from ...core.symbolic.walker import blamed
 from ...core.traces.source import Progress
 from ..algebra import WITNESSES
 from .checks import Failure
-from .cuts import ExpressionTooLarge
-from .judging import BIT_INTERACTION, Judge, Published
-from .memory import free_witnesses
+from .inputs import Witness, free_witnesses
+from .judging import BIT_INTERACTION, Judge
 from .paths import CallPath
 from .results import Flaw
 from .symbolic_cpu import Observation
+from .terms import MASKS
+from .word_checks import Effort
 
-#: The check stops once this many instructions leak, or are unproved.
-MAX_FLAWS = 20
 #: The most steps that are checked, on all paths together.
 _MAX_CHECKED = 1_000_000
 #: Where only some inputs take a path: how many of them are looked for, and with how much work.
@@ -35,8 +35,8 @@ class Inquiry:
     `findings` are counterexamples. `suspects` are unproved, and a real call may show them to leak.
     """
 
-    def __init__(self, execution: Execution, progress: Progress | None) -> None:
-        self._execution, self._progress = execution, progress
+    def __init__(self, execution: Execution, effort: Effort, progress: Progress | None) -> None:
+        self._execution, self._effort, self._progress = execution, effort, progress
         self.findings: dict[int, Flaw] = {}
         self.unproved: dict[int, Flaw] = {}
         self.suspects: set[int] = set()
@@ -47,8 +47,12 @@ class Inquiry:
         #: The most instructions in the window of any path, and totals over the paths.
         self.instructions = self.checked = self.cuts = 0
         self.declassifies = False
-        self.has_masks = any(len(secret.shares) > 1 for secret in execution.secrets)
-        self._witnesses = free_witnesses(execution)
+        self.has_masks = any(value.shared.shares > 1 for value in execution.signature.inputs.values())
+        self._witnesses = free_witnesses(execution.device)
+        #: The address, the effect and the earlier address of each counterexample. One of a kind is enough.
+        self._shown: set[tuple[int, Effect, int | None]] = set()
+        #: The addresses at which something was not followed or checked.
+        self.gaps: set[int] = set()
         #: Observations that are harmless if these leftovers are, with the first of each.
         self._assumed: dict[frozenset[int], tuple[Judge, Observation, Effect, Failure]] = {}
         self._publishes_leftover = False
@@ -56,16 +60,13 @@ class Inquiry:
     def give_up(self, address: int, reason: str, variables: Collection[int] = ()) -> None:
         """Note that nothing is proved at an address. `variables` are the words of RAM that may be why."""
         self.behind.add(frozenset(variables))
+        self.gaps.add(address)
         description = reason + blamed(self._execution.device, variables)
         self.unproved.setdefault(address, Flaw(description, self._execution.device.instruction(address)))
 
     @property
     def paths(self) -> int:
         return len(self._routes)
-
-    @property
-    def _is_full(self) -> bool:
-        return max(len(self.findings), len(self.unproved)) >= MAX_FLAWS
 
     def prove(self, paths: Sequence[CallPath]) -> None:
         """Check paths that between them cover every call."""
@@ -74,12 +75,9 @@ class Inquiry:
             steps += len(path.steps)
             if steps > _MAX_CHECKED:
                 self.give_up(path.steps[-1].address, "the paths are too many to check them all")
-            if steps > _MAX_CHECKED or (self.findings and self._is_full):
                 return
             judges.append(self.check(path))
         for addresses, (judge, observation, effect, failure) in self._assumed.items():
-            if self.findings or self._is_full:
-                return
             if self._publishes_leftover or not all(other.leaves_harmless(addresses) for other in judges):
                 self._note(judge, observation, effect, failure)
         touched_a_share = any(judge.machine.touched_a_share for judge in judges)
@@ -91,28 +89,28 @@ class Inquiry:
 
     def check(self, path: CallPath) -> Judge:
         """Check one path, and note its flaws."""
-        witnesses, execution = self._witnesses, self._execution
-        judge = Judge(execution, path, witnesses)
+        witnesses, execution, effort = self._witnesses, self._execution, self._effort
+        judge = Judge(execution, path, effort, witnesses)
         # Arbitrary inputs may not take this path, so a failure is judged again with inputs that do.
         if self._judge(judge, note_failures=not path.state.facts) and path.state.facts:
-            judge = Judge(execution, path, self._inputs_taking(path))
+            judge = Judge(execution, path, effort, self._inputs_taking(path))
             self._judge(judge, note_failures=True)
-        published = Published(set(), tells_of_leftover=False) if self.findings else judge.publishes()
+        published = judge.publishes()
         if published.masks:
-            judge = Judge(execution, path, witnesses, published.masks)
+            judge = Judge(execution, path, effort, witnesses, published.masks)
             self._judge(judge, note_failures=True)
         self._note_stop(judge)
 
         self._publishes_leftover |= published.tells_of_leftover
         self.declassifies |= bool(path.state.declassified)
-        self.has_masks |= any(kind == "mask" for kind, _, _ in judge.machine.memory.leaves)
+        self.has_masks |= any(leaf.op in MASKS for leaf in judge.inputs.leaves.values())
         self.instructions = max(self.instructions, sum(step.recorded for step in path.steps))
         self._routes.add(hash(tuple(step.address for step in path.steps)))
         self.checked += len(judge.answers)
         self.cuts += judge.frames.cuts
         return judge
 
-    def _inputs_taking(self, path: CallPath) -> list[dict[str, bytes]]:
+    def _inputs_taking(self, path: CallPath) -> Sequence[Witness]:
         """Witnesses that take this path, if any inputs are known to."""
         device, state, call = self._execution.device, path.state, path.call.memory.call
         if not path.is_real:
@@ -134,13 +132,9 @@ class Inquiry:
         for done, observation in enumerate(observations):
             if self._progress and done % _PROGRESS_INTERVAL == 0:
                 self._progress(done, len(observations))
-            try:
-                failures = list(judge.failures(observation))
-            except ExpressionTooLarge:
-                reason = "the expressions grow too large, since no cut with uniform shares was found"
-                self.give_up(observation.step.address, reason)
-                break
-            for effect, failure in failures:
+            if (observation.step.address, observation.effect, observation.previous) in self._shown:
+                continue
+            for effect, failure in judge.failures(observation):
                 if failure.only_leftovers and self._consumes(judge, failure.leftovers):
                     self._assumed.setdefault(failure.leftovers, (judge, observation, effect, failure))
                     continue
@@ -148,9 +142,6 @@ class Inquiry:
                 if not note_failures:
                     return True
                 self._note(judge, observation, effect, failure)
-            following = observations[done + 1 : done + 2]
-            if failed and following and following[0].step is not observation.step and self._is_full:
-                break
         return failed
 
     @staticmethod
@@ -164,14 +155,15 @@ class Inquiry:
     def _note_stop(self, judge: Judge) -> None:
         """What lies past the window need not be followed, unless it may make a mask public."""
         steps, state = judge.path.steps, judge.path.state
-        at, reason = judge.stop or (len(steps), "a branch or an address depends on a share")
+        at, reason = judge.stop or (len(steps), "a branch depends on a share")
         declassifies_later = len(state.declassified) > judge.machine.declassifications
+        declassifies_later |= bool(self._execution.public_outputs)
         if any(step.recorded for step in steps[at:]):
             self.give_up(steps[at].address, f"the verifier stops here, since {reason}")
         elif (judge.stop or not state.is_listed) and declassifies_later:
             self.give_up(
                 steps[min(at, len(steps) - 1)].address,
-                f"a value that is declared public later may tell of a mask, and here {reason}",
+                f"a value that is public later may tell of a mask, and here {reason}",
             )
 
     def _note(self, judge: Judge, observation: Observation, effect: Effect, failure: Failure) -> None:
@@ -181,32 +173,48 @@ class Inquiry:
         if not is_shown:
             self.suspects.add(step.address)
             self.behind.add(frozenset(path.variables if failure.leftovers else path.call.memory.kept))
+        previous = None if effect is BIT_INTERACTION else observation.previous
+        if is_shown:
+            self._shown.add((step.address, effect, previous))
+        cause = Cause(
+            effect.name,
+            device.instruction(step.address),
+            None if previous is None else device.instruction(previous),
+        )
         flaws = self.findings if is_shown else self.unproved
         if step.address not in flaws:
             round = self._execution.round_after(step.round_marks)
-            description = f"{effect.title}, {failure.what}"
-            if round:
-                description += f", in round {round}"
-            if is_shown and path.call.memory.call:
-                description += f", in call {path.call.memory.call + 1:,} after a reset"
-            if judge.published:
-                description += ", since a value that depends on a mask is declared public"
-            if not is_shown:
-                description += blamed(
-                    device, sorted(failure.leftovers) or path.variables or path.call.memory.kept
+            description = self._describe(judge, effect, failure, round, is_shown)
+            flaws[step.address] = Flaw(description, cause.instruction, cause.previous, round=round or None)
+            if is_shown:
+                flaws[step.address] = replace(
+                    flaws[step.address],
+                    inputs=tuple(
+                        {name: value.hex() for name, value in values.items()}
+                        for values in judge.counterexample(failure)
+                    ),
+                    chances=failure.probabilities,
+                    samples=failure.samples,
                 )
-            previous = None if effect is BIT_INTERACTION else observation.previous
-            names = [secret.name for secret in self._execution.secrets if secret.name]
-            inputs = tuple(
-                {name: judge.witnesses[i][name].hex() for name in names} for i in failure.witnesses
-            )
-            flaws[step.address] = Flaw(
-                description,
-                device.instruction(step.address),
-                None if previous is None else device.instruction(previous),
-                round=round or None,
-                inputs=inputs if is_shown else (),
-                chances=failure.probabilities if is_shown else (),
-            )
         flaw = flaws[step.address]
-        flaws[step.address] = replace(flaw, effects=tuple(dict.fromkeys((*flaw.effects, effect.name))))
+        if cause not in flaw.causes:
+            effects = tuple(dict.fromkeys((*flaw.effects, effect.name)))
+            flaws[step.address] = replace(flaw, effects=effects, causes=(*flaw.causes, cause))
+
+    def _describe(self, judge: Judge, effect: Effect, failure: Failure, round: int, is_shown: bool) -> str:
+        path = judge.path
+        if failure.is_too_large:
+            return (
+                f"{effect.title}: the expressions grow too large, since no cut with uniform shares was found"
+            )
+        description = f"{effect.title}, {failure.what}"
+        if round:
+            description += f", in round {round}"
+        if is_shown and path.call.memory.call:
+            description += f", in call {path.call.memory.call + 1:,} after a reset"
+        if judge.published:
+            description += ", since a value that depends on a mask is declared public"
+        if not is_shown:
+            variables = sorted(failure.leftovers) or path.variables or path.call.memory.kept
+            description += blamed(self._execution.device, variables)
+        return description

@@ -1,25 +1,41 @@
-"""The verdict on each thing that one path shows."""
+"""The verdict on each thing that one path shows.
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+There are three ways to it, and any one of them is a proof: that some share of each secret is missing
+(sharewise.py), the algebra of bits (checks.py), and the rules for whole words (word_checks.py).
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
+from ...core.arguments import Public
+from ...core.gf2 import Gf2Basis
 from ...core.isa.instruction import STORES
 from ...core.leakage import MODELS, PIPELINE, Effect
+from ...core.symbolic.concrete import inputs_of
 from ...core.symbolic.execution import Execution
 from ...core.symbolic.words import is_secret
-from .checks import Failure, check_bits, check_words, holds_a_mask
-from .cuts import ExpressionTooLarge, Frames
-from .memory import Leaf
+from ..algebra import INPUTS
+from ..circuit import ONES
+from .alu import Unsupported
+from .arithmetic import Arithmetic
+from .checks import Failure, check_bits, check_words, holds_a_mask, known_forms
+from .cuts import ExpressionTooLarge, Frame, Frames
+from .inputs import Leaf, TermInputs, Witness
+from .outputs import known_words
 from .paths import CallPath
-from .symbolic_cpu import Observation, SymbolicCpu, Unsupported
-from .terms import Term, leaves_of
+from .symbolic_cpu import Observation, SymbolicCpu
+from .terms import MASKS, Term, leaves_of
+from .word_checks import Effort, WordCheck, are_harmless_together, is_known_to_hold_no_mask, xor_of
 
 #: A rule that the simulator cannot measure: no word may hold both shares of anything.
 BIT_INTERACTION = Effect("bit-interaction", "the bits of one word together", 0)
+#: A word can be excused by a public one that is made up to so many terms after it.
+_LOOK_AHEAD = 3000
 
 
 class Published(NamedTuple):
-    """What the values that a path declares public may give away."""
+    """What the public outputs, and the values that a path declares public, may give away."""
 
     masks: set[Leaf]
     tells_of_leftover: bool
@@ -32,12 +48,17 @@ class Judge:
         self,
         execution: Execution,
         path: CallPath,
-        witnesses: Sequence[Mapping[str, bytes]],
+        effort: Effort,
+        witnesses: Sequence[Witness],
         published: Collection[Leaf] = (),
     ) -> None:
         self.path, self.witnesses, self.published = path, witnesses, published
-        self.machine = SymbolicCpu(execution, path, witnesses, published)
-        self.frames = Frames(self.machine.terms.made)
+        self._execution, self._effort = execution, effort
+        self._publics = self._public_arguments()
+        terms = Arithmetic()
+        self.inputs = TermInputs(terms, witnesses, self._publics, published, path.tested_draws)
+        self.machine = SymbolicCpu(execution, path, terms, self.inputs)
+        self.frames = Frames(terms.made)
         self.answers: dict[frozenset[Term] | Term, Failure | None] = {}
         self._checks_whole_words = PIPELINE[0] in MODELS[execution.model]
         #: The first step that could not be followed, and why.
@@ -48,45 +69,146 @@ class Judge:
             except Unsupported as error:
                 self.stop = at, str(error)
                 break
+        known = list(self.machine.declassified)
+        if path.has_ended and path.state.is_listed and not self.stop:
+            for output, address in execution.public_outputs:
+                known += known_words(terms, self.machine.memory, output, address)
+        #: What the attacker knows, of the words that depend on shares.
+        self._known = dict.fromkeys(word for word in known if word.shared)
+        self._known_elements = self.inputs.share_sets.complete(self._known)
+
+    def _public_arguments(self) -> Witness:
+        """Values of the public arguments that take this path."""
+        device = self._execution.device
+        names = [buffer.name for buffer in device.buffers if isinstance(buffer.argument, Public)]
+        values = inputs_of(device, self.path.state.model, self.path.call.memory.call) if names else {}
+        return {name: values[name] for name in names}
 
     def failures(self, observation: Observation) -> Iterator[tuple[Effect, Failure]]:
         """The checks that an observation fails: that of its single bits, then that of its whole word."""
         terms, answers = observation.terms, self.answers
         if terms not in answers:
-            answers[terms] = check_bits(self.frames.holding(terms), terms)
+            answers[terms] = self._check([term for term in terms if term not in self._known], is_whole=False)
         if failure := answers[terms]:
             yield observation.effect, failure
         word = observation.word
         if self._checks_whole_words and word is not None and (not failure or failure.only_leftovers):
             if word not in answers:
-                answers[word] = check_words(self.frames.holding([word]), {word: word.varying})
+                answers[word] = None if word in self._known else self._check([word], is_whole=True)
             if failure := answers[word]:
                 yield BIT_INTERACTION, failure
 
+    def _check(self, terms: Sequence[Term], is_whole: bool) -> Failure | None:
+        """Try the quick ways first, and stop at a proof or a counterexample."""
+        share_sets = self.inputs.share_sets
+        if not (elements := share_sets.complete(terms)):
+            return None
+        by_words: list[WordCheck] = []
+
+        def ask_words(is_thorough: bool) -> Failure | None:
+            if not by_words:
+                word = xor_of(terms)
+                by_words.append(WordCheck(self._effort, word, word.varying, is_whole))
+            failure = by_words[0].thoroughly() if is_thorough else by_words[0].quickly()
+            # That check does not see what a public word excuses.
+            return failure.as_unproved() if failure and elements & self._known_elements else failure
+
+        ways = [partial(self._ask_algebra, terms, is_whole), partial(ask_words, True)]
+        if not all(term.is_bitwise for term in terms):
+            ways.insert(0, partial(ask_words, False))
+        unproved = []
+        for way in ways:
+            if (failure := way()) is None:
+                return None
+            if failure.witnesses and not self._is_real(failure, terms):
+                failure = failure.as_unproved()
+            if failure.is_settled:
+                return failure
+            unproved.append(failure)
+        first = unproved[-2]  # the algebra's
+        if (by_shares := first._replace(origin=share_sets.origins(elements))).only_leftovers:
+            return by_shares
+        return first
+
+    def _ask_algebra(self, terms: Sequence[Term], is_whole: bool) -> Failure | None:
+        if is_whole:
+            return self._in_frame(terms, partial(check_words, chosen={terms[0]: terms[0].varying}))
+        return self._in_frame(terms, partial(check_bits, terms=terms))
+
+    def _in_frame(self, terms: Collection[Term], check: Callable[..., Failure | None]) -> Failure | None:
+        """Run a check of checks.py. If it fails, run it again with what the attacker knows."""
+        try:
+            frame = self.frames.holding(terms)
+            if not all(map(frame.forms, terms)):
+                return Failure("a word of arithmetic on shares")
+            failure = check(frame, known=Gf2Basis())
+            if failure and self._known:
+                failure = check(frame, known=known_forms(frame, self._known_near(frame, terms)))
+        except ExpressionTooLarge:
+            return Failure("a word", is_too_large=True)
+        return failure
+
+    def _known_near(self, frame: Frame, terms: Collection[Term]) -> Iterator[Term]:
+        newest = max(term.born for term in terms) + _LOOK_AHEAD
+        return (word for word in self._known if word.last_use >= frame.start and word.born <= newest)
+
+    def _is_real(self, failure: Failure, terms: Sequence[Term]) -> bool:
+        """Whether a counterexample holds for inputs that the function can be given on this path."""
+        if not all(term.is_exact for term in terms):
+            return False
+        if not failure.secrets:
+            return True
+        if self.path.state.facts:
+            return False
+        buffers = {buffer.name: buffer for buffer in self._execution.device.buffers}
+        changed = {leaf.buffer for leaf, term in self.inputs.leaves.items() if term in failure.secrets[0]}
+        return all(
+            buffers[name].allows(values.get(name, b""))
+            for values in self.counterexample(failure)
+            for name in changed
+        )
+
+    def counterexample(self, failure: Failure) -> list[dict[str, bytes]]:
+        """The two inputs on which a failure shows, with the plain value of each argument."""
+        arguments = self._execution.signature.inputs
+        inputs = [
+            {
+                name: value
+                for name, value in {**self.witnesses[number], **self._publics}.items()
+                if name in arguments
+            }
+            for number in failure.witnesses
+        ]
+        for values, secrets in zip(inputs, failure.secrets, strict=False):
+            for (name, _, offset, size), term in self.inputs.leaves.items():
+                if term in secrets and name in values:
+                    old = values[name]
+                    values[name] = (
+                        old[:offset] + secrets[term].to_bytes(size, "little") + old[offset + size :]
+                    )
+        return inputs
+
     def publishes(self) -> Published:
-        """The masks that a value declared public may tell of, and whether one may tell of a leftover."""
-        masks, tells_of_leftover = set[Leaf](), False
-        for term in self.machine.declassified:
-            leaves = leaves_of(term)
-            tells_of_leftover |= any(leaf.op == "leftover" for leaf in leaves)
-            try:
-                is_masked = holds_a_mask(self.frames.holding([term]), term)
-            except ExpressionTooLarge:
-                is_masked = True
-            if is_masked:
-                masks |= {
-                    key
-                    for key, leaf in self.machine.memory.leaves.items()
-                    if leaf in leaves and leaf.op == "mask"
-                }
-        return Published(masks, tells_of_leftover)
+        """The masks that a public word may tell of, and whether one may tell of a leftover."""
+        origins = self.inputs.share_sets.origins(self._known_elements)
+        masked = [word for word in self._known if self._may_hold_a_mask(word)]
+        leaves = leaves_of(masked)
+        masks = {leaf for leaf, term in self.inputs.leaves.items() if term in leaves and term.op in MASKS}
+        return Published(masks, tells_of_leftover=bool(origins - {INPUTS}))
+
+    def _may_hold_a_mask(self, word: Term) -> bool:
+        try:
+            if not holds_a_mask(self.frames.holding([word]), word):
+                return False
+        except ExpressionTooLarge:
+            pass
+        return not is_known_to_hold_no_mask(self._effort, word)
 
     def _unfollowed_stores(self) -> set[int]:
         """The words that the call changes after the last step that was run on terms."""
         state = self.path.state
         rest = self.path.steps[self.stop[0] :] if self.stop else ()
-        stores = (at for step in rest if step.op.kind in STORES for _, at in step.transfers())
-        changed = {(at + offset) & ~3 for at in stores for offset in (0, 3)}
+        changed = {at for step in rest if step.op.kind in STORES for at in step.words()}
         if (before := state.unlisted_from) is not None:
             changed.update(at for at, word in state.memory.items() if word is not before.get(at))
         return changed
@@ -100,9 +222,17 @@ class Judge:
             return False
         words: dict[Term, int] = {}
         for address in written:
-            if address not in unfollowed and (word := memory.word(address)).shared:
-                words[word] = words.get(word, 0) | state.written[address]
-        try:
-            return not words or check_words(self.frames.holding(words), words) is None
-        except ExpressionTooLarge:
-            return False
+            if (
+                address not in unfollowed
+                and (word := memory.word(address)).shared
+                and word not in self._known
+            ):
+                bits = ONES if memory.was_scattered(address) else state.written[address]
+                words[word] = words.get(word, 0) | bits
+        if not self.inputs.share_sets.complete(words):
+            return True
+        if not all(word.is_bitwise for word in words) and are_harmless_together(
+            self._effort, list(words.items())
+        ):
+            return True
+        return self._in_frame(words, partial(check_words, chosen=words)) is None

@@ -1,80 +1,36 @@
-"""The verifier's picture of memory. Shares, random words and leftovers are made when first touched."""
+"""The verifier's picture of memory: a term for each aligned word, made when it is first touched."""
 
-import random
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from functools import reduce
 
-from ...core.symbolic.execution import Execution
-from ..algebra import WITNESSES
+from ...core.symbolic.device import SymbolicDevice
+from .arithmetic import Arithmetic
+from .inputs import TermInputs
 from .paths import CallPath
-from .terms import ZERO_BIT, Term, Terms, constant, field_route
-
-#: A mask or a secret: which of the two, its buffer's index and its offset there.
-Leaf = tuple[str, int, int]
-#: The index that stands for the buffer of random bytes.
-_RANDOM_BUFFER = -1
-
-
-def free_witnesses(execution: Execution) -> list[dict[str, bytes]]:
-    """Real inputs to try for a counterexample, where any input takes the path."""
-    generator = random.Random(1)
-    witnesses = [dict[str, bytes]() for _ in range(WITNESSES)]
-    for name, size, _ in execution.secrets:
-        if name:
-            values = [bytes(size), b"\xff" * size, *(generator.randbytes(size) for _ in witnesses[2:])]
-            for witness, value in zip(witnesses, values, strict=True):
-                witness[name] = value
-    return witnesses
+from .tables import MaskedStore, StoredWord, Tables
+from .terms import ZERO_BIT, Term, constant
 
 
 class TermMemory:
-    """RAM as a term for each aligned word. The masks in `published` are taken to be public values."""
+    """RAM and flash on one path."""
 
-    def __init__(
-        self,
-        execution: Execution,
-        path: CallPath,
-        terms: Terms,
-        witnesses: Sequence[Mapping[str, bytes]],
-        published: Collection[Leaf],
-    ) -> None:
-        self._execution, self._path, self._terms = execution, path, terms
-        self._witnesses, self._published = witnesses, published
+    def __init__(self, device: SymbolicDevice, path: CallPath, terms: Arithmetic, inputs: TermInputs) -> None:
+        self._device, self._path, self._terms, self._inputs = device, path, terms, inputs
+        self._tables = Tables(terms)
         self._words: dict[int, Term] = {}
-        self.leaves: dict[Leaf, Term] = {}
-        #: For each byte that the host writes: its buffer, its offset, and what it is the XOR of.
-        self._owners: dict[int, tuple[int, int, tuple[str, ...]]] = {
-            at: (_RANDOM_BUFFER, offset, ("mask",)) for offset, at in enumerate(execution.random)
-        }
-        for index, (_, size, shares) in enumerate(execution.secrets):
-            parts = [("secret", "mask"), ("mask",)] if len(shares) > 1 else [("secret",)]
-            for start, kinds in zip(shares, parts, strict=True):
-                self._owners |= {start + offset: (index, offset, kinds) for offset in range(size)}
-
-    def _leaf(self, kind: str, buffer: int, offset: int, size: int) -> Term:
-        """The variables for `size` bytes."""
-        key = kind, buffer, offset
-        if key in self.leaves:
-            return self.leaves[key]
-        if key in self._published:
-            leaf = self._terms.public((1 << (8 * size)) - 1, 0)
-        elif kind == "mask":
-            leaf = self._terms.mask(8 * size)
-        else:
-            name = self._execution.secrets[buffer].name or ""
-            values = [
-                int.from_bytes(witness.get(name, b"")[offset : offset + size], "little")
-                for witness in self._witnesses
-            ]
-            leaf = self._terms.secret(
-                [sum(((value >> bit) & 1) << i for i, value in enumerate(values)) for bit in range(8 * size)]
-            )
-        self.leaves[key] = leaf
-        return leaf
+        #: The words that a store at a masked address may have changed since they were last written.
+        self._uncertain: dict[int, StoredWord] = {}
+        self._scattered: set[int] = set()
+        #: It depends on every such store so far.
+        self._masked_stores = constant(0)
+        self._pieces = [
+            (span, buffer, piece) for buffer in device.buffers for piece, span in enumerate(buffer.spans)
+        ]
 
     def inherited(self, address: int) -> int:
         """The bits of an aligned word that the host does not write."""
-        return sum(0xFF << (8 * byte) for byte in range(4) if address + byte not in self._owners)
+        written = [any(address + byte in span for span, _, _ in self._pieces) for byte in range(4)]
+        return sum(0xFF << (8 * byte) for byte in range(4) if not written[byte])
 
     def _left_behind(self, address: int) -> Term:
         """The part of an aligned word that the start-up or an earlier call left."""
@@ -85,35 +41,60 @@ class TermMemory:
         public = terms.public(
             shape.unknown & ~shape.secret & bits, self._path.state.model.value(kept) & bits & ~shape.secret
         )
-        return terms.xor(public, terms.leftover(shape.secret & bits, address))
+        leftover = terms.leftover(shape.secret & bits, address)
+        if leftover.shared:
+            leftover.shares, _ = self._inputs.share_sets.new(1, origin=address)
+        return terms.xor(public, leftover)
 
     def _initial(self, address: int) -> Term:
-        """An aligned word as the call finds it.
-
-        Buffers of whole words have variables by the word, and others by the byte.
-        """
-        terms = self._terms
-        pieces: dict[tuple[int, int], dict[Term, list[int]]] = {}
-        for byte in range(4):
-            if owner := self._owners.get(address + byte):
-                buffer, offset, kinds = owner
-                by_byte = buffer != _RANDOM_BUFFER and self._execution.secrets[buffer].size % 4 != 0
-                size = 1 if by_byte else 4
-                first = offset - offset % size
-                routes = pieces.setdefault((buffer, first), {})
-                for kind in kinds:
-                    route = routes.setdefault(self._leaf(kind, buffer, first, size), [ZERO_BIT] * 32)
-                    route[8 * byte : 8 * byte + 8] = field_route(8 * (offset - first), 8)[:8]
-        word = self._left_behind(address)
-        for routes in pieces.values():
-            parts = (terms.route(leaf, tuple(route)) for leaf, route in routes.items())
-            word = terms.xor(word, reduce(terms.xor, parts))
-        return word
+        """An aligned word as the call finds it."""
+        if address not in self._device.ram:
+            return constant(self._device.word(address))
+        routes: dict[Term, list[int]] = {}
+        for span, buffer, piece in self._pieces:
+            for at in range(max(address, span.start), min(address + 4, span.stop)):
+                term, byte = self._inputs.byte(buffer, piece, at - span.start)
+                route = routes.setdefault(term, [ZERO_BIT] * 32)
+                route[8 * (at - address) : 8 * (at - address + 1)] = range(8 * byte, 8 * byte + 8)
+        parts = (self._terms.route(term, tuple(route)) for term, route in routes.items())
+        return reduce(self._terms.xor, parts, self._left_behind(address))
 
     def word(self, address: int) -> Term:
         if address not in self._words:
-            self._words[address] = self._initial(address)
+            if stored := self._uncertain.get(address):
+                self._words[address] = self._terms.function("opaque", stored.before, self._masked_stores)
+            else:
+                self._words[address] = self._initial(address)
         return self._words[address]
 
     def write(self, address: int, word: Term) -> None:
         self._words[address] = word
+        self._uncertain.pop(address, None)
+
+    def _stored(self, candidates: Sequence[int]) -> dict[int, StoredWord]:
+        words = dict.fromkeys(at & ~3 for at in candidates)
+        return {at: self._uncertain.get(at) or StoredWord(self.word(at), ()) for at in words}
+
+    def look_up(self, address: Term, candidates: Sequence[int], width: int) -> Term:
+        """The `width` bytes at a masked address, which is one of the ascending `candidates`."""
+        return self._tables.look_up(address, candidates, width, self._stored(candidates))
+
+    def scatter(self, address: Term, candidates: Sequence[int], width: int, data: Term) -> None:
+        """Store `width` bytes at such an address."""
+        store = MaskedStore(address, width, data)
+        self._masked_stores = self._terms.function("opaque", self._masked_stores, address, data)
+        for at, stored in self._stored(candidates).items():
+            self._uncertain[at] = StoredWord(stored.before, (*stored.stores, store))
+            self._words.pop(at, None)
+            self._scattered.add(at)
+
+    def was_scattered(self, address: int) -> bool:
+        """Whether a store at a masked address may have hit an aligned word at any time."""
+        return address in self._scattered
+
+    def around(self, address: Term, candidates: Sequence[int]) -> Term:
+        """Some function of a masked address and of all the words in which it may lie."""
+        stored = self._stored(candidates).values()
+        has_stores = any(word.stores for word in stored)
+        stores = self._masked_stores if has_stores else constant(0)
+        return self._terms.function("opaque", address, stores, *(word.before for word in stored))

@@ -1,22 +1,24 @@
 """The paths that the verifier checks, as lists of steps in which every address is a number."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ...core.isa.instruction import DecodedInstruction
 from ...core.symbolic.calls import Call, Survey, is_possible
-from ...core.symbolic.device import MemoryPlace, State, Step, SymbolicDevice
+from ...core.symbolic.device import STREAM, MemoryPlace, State, Step, SymbolicDevice
 from ...core.symbolic.walker import Stop, Walker, kept_behind
-from ...core.symbolic.words import Expr, Shape, Word, is_secret, shape_of
+from ...core.symbolic.words import Expr, Shape, Word, behind, is_secret, shape_of
 
 
 class Lister(Walker):
-    """A walker that lists a path's steps up to the first thing that a share decides.
+    """A walker that lists a path's steps up to the first branch that a share decides.
 
     The window may not lie past that.
     """
 
     may_forget = False
+    #: Whether a share decides if the current instruction runs.
+    _is_predicated = False
 
     def _unlist(self, state: State, what: str) -> None:
         if state.recording:
@@ -26,12 +28,14 @@ class Lister(Walker):
 
     def running(self, state: State, op: DecodedInstruction, place: MemoryPlace | None = None) -> None:
         if state.is_listed:
-            state.steps.append(self.step_of(state, op, place))
+            step = self.step_of(state, op, place)
+            state.steps.append(step._replace(predicate=state.if_then >> 4) if self._is_predicated else step)
+        self._is_predicated = False
 
     def opened(self, state: State, address: int) -> None:
         if not state.is_listed:
             state.address = state.steps[-1].address
-            raise Stop("a branch or an address before the window depends on a share")
+            raise Stop("a branch before the window depends on a share")
 
     def diverges_at_secret(self, state: State, word: Expr) -> bool:
         if word.secret:
@@ -39,32 +43,25 @@ class Lister(Walker):
         return bool(word.secret)
 
     def predicate(self, state: State, condition: Word, is_slow: bool) -> Word:
-        if is_secret(condition):
+        if is_secret(condition) and is_slow:
             self._unlist(state, "a condition")
-        return super().predicate(state, condition, is_slow)
+        runs = super().predicate(state, condition, is_slow)
+        self._is_predicated = isinstance(runs, Expr)
+        return runs
+
+    def timed(self, state: State, operands: Iterable[Word]) -> None:
+        """A time that tells of one share moves the later samples, which may tell of the other."""
+        if state.recording and any(map(is_secret, operands)):
+            raise Stop("the time of an instruction depends on a share")
 
     def locate(self, state: State, address: Word, size: int, stores: bool) -> MemoryPlace:
-        if is_secret(address):
-            self._unlist(state, "an address")
         place = super().locate(state, address, size, stores)
-        if isinstance(address, int) or not state.is_listed:
+        if isinstance(address, int) or address.secret or not state.is_listed:
             return place
         words = {at & ~3 for first in place.candidates for at in range(first, first + size)}
         if stores or any(is_secret(self.memory.word(state, at)) for at in words):
             return MemoryPlace(self.fork(state, address))
         return place  # a public table
-
-    def combining(self, state: State, numbers: Sequence[int | None], is_logic: bool) -> None:
-        """A share can be shifted or multiplied only by a number."""
-        words = {number: state.registers[number] for number in numbers if number is not None}
-        if not is_logic and state.is_listed and any(map(is_secret, words.values())):
-            values = {
-                number: self.fork(state, word)
-                for number, word in words.items()
-                if isinstance(word, Expr) and not word.secret
-            }
-            for number, value in values.items():
-                state.registers[number] = value
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +82,13 @@ class CallPath:
     def is_real(self) -> bool:
         """Whether some inputs are known to take it."""
         return self.call.is_real and is_possible(self.state)
+
+    @property
+    def tested_draws(self) -> set[int]:
+        """The numbers of the words of the stream that its conditions say something about."""
+        conditions = (fact.condition for fact in self.state.facts if is_secret(fact.condition))
+        variables = (source.detail for source in behind(*conditions) if source.op == "variable")
+        return {variable.offset // 4 for variable in variables if variable.buffer == STREAM}
 
     @property
     def variables(self) -> tuple[int, ...]:

@@ -2,28 +2,58 @@
 
 from collections.abc import Sequence
 from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 from ...core.isa.instruction import Shift
 from ..circuit import ONES
+from .numbers import computed
 
 #: For each bit of a result, the position that it comes from, or `ZERO_BIT`.
 Route = tuple[int, ...]
 ZERO_BIT = -1
 IDENTITY: Route = tuple(range(32))
+#: The bits of a mask are uniform. A residue is a mask that is uniform below the modulus in its `detail`.
 #: A public word may have any value. A leftover is what an earlier call left at the address in its `detail`.
-LEAVES = ("mask", "secret", "public", "leftover")
+LEAVES = ("mask", "residue", "secret", "public", "leftover")
+MASKS = ("mask", "residue")
+#: The operations that keep the bits of a word apart.
+_BITWISE = frozenset({"mask", "secret", "public", "leftover", "route", "xor", "and"})
+
+
+class SecretValues(NamedTuple):
+    """The `detail` of a secret: it is less than `bound`, and has these values on the witnesses."""
+
+    bound: int
+    witnesses: Sequence[int]
 
 
 class Term:
     """A 32-bit word, as an operation on earlier terms.
 
-    `op` is constant, one of the `LEAVES`, route, xor, and, or add.
+    `op` is constant, one of the `LEAVES`, an operation that numbers.py can compute, or `opaque` for some
+    function of the inputs.
 
     The bits outside `varying` are `constant`, and those outside `shared` depend only on public values.
     Terms are numbered as they are made. `last_use` is the number of the last one made from this one.
+    `shares` is the set of the inputs' shares that it is made from, as sharewise.py numbers them.
+
+    It `is_bitwise` if it is made by logic and moves alone. It `is_exact` if its value is known on the
+    witnesses, so that it can be part of a counterexample.
     """
 
-    __slots__ = ("born", "constant", "detail", "inputs", "last_use", "op", "shared", "varying")
+    __slots__ = (
+        "born",
+        "constant",
+        "detail",
+        "inputs",
+        "is_bitwise",
+        "is_exact",
+        "last_use",
+        "op",
+        "shared",
+        "shares",
+        "varying",
+    )
 
     def __init__(
         self,
@@ -31,7 +61,7 @@ class Term:
         inputs: tuple["Term", ...] = (),
         varying: int = 0,
         constant: int = 0,
-        detail: Sequence[int] = (),
+        detail: Any = (),
         born: int = -1,
         shared: int = 0,
     ) -> None:
@@ -40,21 +70,27 @@ class Term:
         self.constant = constant & ~varying & ONES
         self.shared = shared & varying
         self.born = self.last_use = born
+        self.shares = 0
+        self.is_bitwise, self.is_exact = op in _BITWISE or not varying, op != "opaque"
 
     @property
     def nonlinear(self) -> bool:
-        return self.op == "add" or (
-            self.op == "and" and bool(self.inputs[0].varying & self.inputs[1].varying)
-        )
+        if self.op == "and":
+            return bool(self.inputs[0].varying & self.inputs[1].varying)
+        return bool(self.inputs) and self.op not in _BITWISE
+
+    @property
+    def largest(self) -> int:
+        return self.varying | self.constant
 
 
 def constant(value: int) -> Term:
     return Term("constant", constant=value)
 
 
-def leaves_of(term: Term) -> set[Term]:
-    """The masks, secrets, public words and leftovers that a term is made from."""
-    seen, waiting = {term}, [term]
+def leaves_of(terms: Sequence[Term]) -> set[Term]:
+    """The masks, secrets, public words and leftovers that some terms are made from."""
+    seen, waiting = set(terms), list(terms)
     while waiting:
         new = set(waiting.pop().inputs) - seen
         seen |= new
@@ -63,8 +99,13 @@ def leaves_of(term: Term) -> set[Term]:
 
 
 @lru_cache(maxsize=1 << 14)
-def _routed(value: int, route: Route) -> int:
+def routed(value: int, route: Route) -> int:
     return sum(((value >> source) & 1) << bit for bit, source in enumerate(route) if source >= 0)
+
+
+def up_to_highest(bits: int) -> int:
+    """Every bit from bit 0 up to the highest of these."""
+    return (1 << bits.bit_length()) - 1
 
 
 @cache
@@ -116,7 +157,7 @@ class Terms:
         varying: int,
         shared: int,
         value: int = 0,
-        detail: Sequence[int] = (),
+        detail: Any = (),
     ) -> Term:
         if not varying:
             return constant(value)
@@ -124,18 +165,31 @@ class Terms:
         self.made.append(term)
         for source in inputs:
             source.last_use = term.born
+            term.shares |= source.shares
+            term.is_bitwise &= source.is_bitwise
+            term.is_exact &= source.is_exact
         return term
 
     def mask(self, bits: int) -> Term:
         return self._make("mask", (), varying=(1 << bits) - 1, shared=ONES)
 
-    def secret(self, witnesses: Sequence[int]) -> Term:
-        """`witnesses` holds, for each bit, its values on the algebra's real inputs."""
-        return self._make("secret", (), varying=(1 << len(witnesses)) - 1, shared=ONES, detail=witnesses)
+    def residue(self, modulus: int) -> Term:
+        return self._make("residue", (), varying=up_to_highest(modulus - 1), shared=ONES, detail=modulus)
+
+    def secret(self, bound: int, witnesses: Sequence[int]) -> Term:
+        """A word below `bound`, with its value on each of some real inputs."""
+        detail = SecretValues(bound, witnesses)
+        return self._make("secret", (), varying=up_to_highest(bound - 1), shared=ONES, detail=detail)
 
     def public(self, bits: int, example: int) -> Term:
         """Those bits may be anything. `example` gives the others, and a value that they really have."""
         return self._make("public", (), varying=bits, shared=0, value=example, detail=(example,))
+
+    def some_public(self) -> Term:
+        """A public word of which nothing is known."""
+        term = self.public(ONES, 0)
+        term.is_exact = False
+        return term
 
     def leftover(self, bits: int, address: int) -> Term:
         return self._make("leftover", (), varying=bits, shared=ONES, detail=(address,))
@@ -145,7 +199,7 @@ class Terms:
         if route == IDENTITY:
             return a
         a = _narrowed(a, _sources(route))
-        varying, shared, value = (_routed(bits, route) for bits in (a.varying, a.shared, a.constant))
+        varying, shared, value = (routed(bits, route) for bits in (a.varying, a.shared, a.constant))
         return self._make("route", (a,), varying=varying, shared=shared, value=value, detail=route)
 
     def xor(self, a: Term, b: Term) -> Term:
@@ -178,23 +232,45 @@ class Terms:
             return self.xor(a, b)
         return self.invert(self.bit_and(self.invert(a), self.invert(b)))
 
+    def field(self, a: Term, lowest: int, width: int, signed: bool = False, to: int = 0) -> Term:
+        return self.route(a, field_route(lowest, width, signed, to))
+
+    def insert(self, into: Term, source: Term, lowest: int, width: int, to: int) -> Term:
+        """`into`, with `width` bits of `source`, from bit `lowest`, put at bit `to`."""
+        kept = self.bit_and(into, constant(~((ONES >> (32 - width)) << to)))
+        return self.xor(kept, self.field(source, lowest, width, to=to))
+
+    def spread(self, a: Term, bit: int = 0) -> Term:
+        """One bit of `a`, in every position."""
+        return self.route(a, (bit,) * 32)
+
+    def choose(self, condition: Term, a: Term, b: Term) -> Term:
+        """`a` where bit 0 of the condition is 1, and otherwise `b`."""
+        return self.xor(b, self.bit_and(self.spread(condition), self.xor(a, b)))
+
     def add(self, a: Term, b: Term) -> Term:
-        if not (a.varying | a.constant) & (b.varying | b.constant):
+        if not a.largest & b.largest:
             return self.xor(a, b)
-        # A carry can reach every higher bit. `x & -x` is the lowest bit of x, and `x | -x` all from there up.
-        lowest = (a.varying | b.varying) & -(a.varying | b.varying)
-        shared = a.shared | b.shared
-        return self._make(
-            "add", (a, b), varying=-lowest & ONES, shared=shared | -shared, value=a.constant + b.constant
-        )
+        if a is b:
+            return self.route(a, shift_route(Shift.LSL, 1))
+        if not a.varying:
+            a, b = b, a
+        if a.op == "add" and not (b.varying or a.inputs[1].varying):  # so that an index can be got back
+            return self.add(a.inputs[0], constant(a.inputs[1].constant + b.constant))
+        # A carry goes no further than it does between the smallest and the largest sum.
+        smallest = a.constant + b.constant
+        varying = ((smallest ^ (a.largest + b.largest)) | a.varying | b.varying) & ONES
+        shared = a.shared | b.shared  # `x | -x` is every bit from the lowest of x up
+        return self._make("add", (a, b), varying=varying, shared=shared | -shared, value=smallest)
 
     def subtract(self, a: Term, b: Term) -> Term:
+        if not b.varying:
+            return self.add(a, constant(-b.constant))
         return self.invert(self.add(self.invert(a), b))
 
-    def times(self, a: Term, factor: int) -> Term:
-        """The product with a known factor, by shifts and additions."""
-        total = constant(0)
-        for bit in range(32):
-            if (factor >> bit) & 1:
-                total = self.add(total, self.route(a, shift_route(Shift.LSL, bit)))
-        return total
+    def function(self, op: str, *inputs: Term, bits: int = ONES, detail: Any = ()) -> Term:
+        """An operation in which any bit of an input may change any of those `bits`. The others are zero."""
+        if op != "opaque" and not any(source.varying for source in inputs):
+            return constant(computed(op, detail, [source.constant for source in inputs]))
+        shared = ONES if any(source.shared for source in inputs) else 0
+        return self._make(op, inputs, varying=bits & ONES, shared=shared, detail=detail)

@@ -1,9 +1,11 @@
 """An exact first-order check of machine code, on every path of every call. See docs/verify.md."""
 
+import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ...core.activity import activity
+from ...core.baseline import read_baseline
 from ...core.errors import MasklabError
 from ...core.symbolic.calls import QUICK, Patience, Survey, joined, search, survey
 from ...core.symbolic.execution import EMPTY_WINDOW, MAX_STEPS, Execution
@@ -11,9 +13,10 @@ from ...core.symbolic.solving import Budget
 from ...core.text import counted
 from ...core.traces.source import Progress
 from ...core.verdict import Verdict
-from .inquiry import MAX_FLAWS, Inquiry
+from .inquiry import Inquiry
 from .paths import Lister, paths_of
-from .results import VerifyResult
+from .results import Flaw, VerifyResult, merged
+from .word_checks import Effort
 
 #: The instructions that may be run to cover all calls, and to find a call that really leaks.
 _SURVEY_BUDGET = 5 * MAX_STEPS
@@ -26,11 +29,13 @@ _WORTH_JOINING = 3000
 _TRIES_FOR_A_PATH = 4
 
 
-def _survey(execution: Execution, patience: Patience, progress: Progress | None) -> tuple[Inquiry, Survey]:
+def _survey(
+    execution: Execution, effort: Effort, patience: Patience, progress: Progress | None
+) -> tuple[Inquiry, Survey]:
     """Find the paths that cover every call, and check them."""
     device = execution.device
     walker = Lister(device, Budget(_GLIMPSE if execution.is_too_long else _SURVEY_BUDGET))
-    inquiry = Inquiry(execution, progress)
+    inquiry = Inquiry(execution, effort, progress)
     found = survey(walker, patience)
     if patience is QUICK and walker.steps > _WORTH_JOINING:
         found = joined(walker, found)
@@ -41,9 +46,9 @@ def _survey(execution: Execution, patience: Patience, progress: Progress | None)
     return inquiry, found
 
 
-def _search(execution: Execution, suspects: set[int]) -> Inquiry:
+def _search(execution: Execution, effort: Effort, suspects: set[int]) -> Inquiry:
     """Check the calls after a reset in turn, where they run a suspect instruction."""
-    inquiry = Inquiry(execution, progress=None)
+    inquiry = Inquiry(execution, effort, progress=None)
     tried = Counter[tuple[int, ...]]()
     for call in search(Lister(execution.device, Budget(_SEARCH_BUDGET))):
         for path in paths_of(call, execution.device):
@@ -58,18 +63,19 @@ def _search(execution: Execution, suspects: set[int]) -> Inquiry:
 
 def _inquire(execution: Execution, progress: Progress | None) -> Inquiry:
     """Survey quickly. If that settles nothing, survey more closely, and then search real calls."""
-    inquiry, found = _survey(execution, QUICK, progress)
+    effort = Effort()
+    inquiry, found = _survey(execution, effort, QUICK, progress)
     if inquiry.findings or not inquiry.unproved or execution.is_too_long:
         return inquiry
     if patience := found.more_patience(inquiry.behind):
-        closer, closer_survey = _survey(execution, patience, progress)
+        closer, closer_survey = _survey(execution, effort, patience, progress)
         if closer.findings or not closer.unproved:
             return closer
         if not closer_survey.is_unfinished:
             inquiry = closer
     if inquiry.suspects and found.live:
         with activity("Searching for a call that leaks"):
-            inquiry.findings = _search(execution, inquiry.suspects).findings
+            inquiry.findings = _search(execution, effort, inquiry.suspects).findings
     return inquiry
 
 
@@ -81,23 +87,43 @@ def _assumptions(execution: Execution, inquiry: Inquiry) -> Iterator[str]:
     yield "Every call since the reset is one of this operation, with these lengths."
     if inquiry.declassifies:
         yield "What the code marks as public is so. Every value that it can have was followed."
+    if execution.public_outputs:
+        names = " and ".join(output.name for output, _ in execution.public_outputs)
+        yield f"The attacker knows the output {names}, so unmasking it is no leak."
 
 
-def _summary(execution: Execution, inquiry: Inquiry) -> str:
+def _unproved(inquiry: Inquiry, findings: Sequence[Flaw]) -> tuple[Flaw, ...]:
+    """What is open. That an instruction is known to leak in one way does not settle the other ways."""
+    leaking = {cause.instruction.address for flaw in findings for cause in flaw.causes}
+    shown = {cause for flaw in inquiry.findings.values() for cause in flaw.causes}
+    return merged(
+        flaw
+        for address, flaw in inquiry.unproved.items()
+        if address not in leaking and (address in inquiry.gaps or not shown.issuperset(flaw.causes))
+    )
+
+
+def _summary(
+    execution: Execution,
+    inquiry: Inquiry,
+    findings: Sequence[Flaw],
+    unproved: Sequence[Flaw],
+    known: Sequence[Flaw],
+) -> str:
     subject = f"{execution.title} under model {execution.model}"
-    count = len(inquiry.findings or inquiry.unproved)
-    instructions = counted(count, "instruction")
-    if count >= MAX_FLAWS:
-        instructions = f"at least {instructions}"
-    if inquiry.findings:
-        summary = f"Counterexample: {subject} leaks in {instructions}."
+    if findings:
+        at_least = "at least " if inquiry.gaps else ""
+        summary = f"Counterexample: {subject} leaks in {at_least}{counted(len(findings), 'instruction')}."
         return summary if inquiry.has_masks else f"{summary} The code is not masked."
-    if inquiry.unproved:
-        first = next(iter(inquiry.unproved.values()))
+    if unproved:
+        instructions = counted(len(unproved), "instruction")
         return (
             f"Unknown: {subject} could be neither proved nor refuted in {instructions}. "
-            f"At {first.instruction.place}, {first.description}. Try `masklab tvla`."
+            f"At {unproved[0].instruction.place}, {unproved[0].description}. Try `masklab tvla`."
         )
+    if known:
+        instructions = counted(len(known), "instruction")
+        return f"Nothing new: {subject} leaks only in the {instructions} that the baseline holds."
     scope = (
         "for any key and input" if inquiry.paths == 1 else f"on {inquiry.paths} paths, for any key and input"
     )
@@ -107,7 +133,9 @@ def _summary(execution: Execution, inquiry: Inquiry) -> str:
     )
 
 
-def verify(execution: Execution, *, progress: Progress | None = None) -> VerifyResult:
+def verify(
+    execution: Execution, *, baseline: str | os.PathLike[str] | None = None, progress: Progress | None = None
+) -> VerifyResult:
     """Prove that no bit that the model exposes depends on any key or input, or show one that does.
 
     A proof covers every path of every call, whatever earlier calls have left in memory.
@@ -115,13 +143,16 @@ def verify(execution: Execution, *, progress: Progress | None = None) -> VerifyR
     Args:
         execution: One operation of a firmware, from `capture.single_step`. It sets the leakage model, the
             operand rules and the window.
+        baseline: A file that holds an earlier result as JSON. The leaks that it holds are listed in
+            `known`, and do not set `leak`.
         progress: Called with the number of observations checked so far on a path, and their total.
 
     Returns:
         The verdict, with the assumptions of a proof or the instructions that leak or are unproved.
 
     Raises:
-        MasklabError: If the window is empty, or the call is too long to follow and shows no leak early on.
+        MasklabError: If the window is empty, the call is too long to follow and shows no leak early on, or
+            the baseline is no result of `verify` under this model.
 
     >>> from masklab import capture, firmware
     >>> bench = capture.Simulator(firmware.build("giftb64", variant="masked-paper"))
@@ -130,16 +161,19 @@ def verify(execution: Execution, *, progress: Progress | None = None) -> VerifyR
     """
     if not isinstance(execution, Execution):
         raise MasklabError("verify takes the execution that capture.single_step returns")
+    accepted = read_baseline(baseline, model=execution.model, rules=execution.rules)
     inquiry = _inquire(execution, progress)
-    if execution.is_too_long and not inquiry.findings:
+    findings, known = accepted.split(merged(inquiry.findings.values()))
+    unproved = _unproved(inquiry, findings)
+    if execution.is_too_long and not findings:
         raise MasklabError(f"the call runs {MAX_STEPS:,} instructions or more, which is too many to follow")
     if not inquiry.instructions and not inquiry.unproved:
         raise MasklabError(EMPTY_WINDOW)
-    verdict = Verdict.decide(has_findings=bool(inquiry.findings), has_doubts=bool(inquiry.unproved))
+    verdict = Verdict.decide(has_findings=bool(findings), has_doubts=bool(unproved))
     return VerifyResult(
         leak=verdict.leak,
-        verdict=verdict.of_proof,
-        summary=_summary(execution, inquiry),
+        verdict="known" if known and verdict.leak is False else verdict.of_proof,
+        summary=_summary(execution, inquiry, findings, unproved, known),
         model=execution.model,
         rules=execution.rules,
         window=execution.window,
@@ -148,6 +182,7 @@ def verify(execution: Execution, *, progress: Progress | None = None) -> VerifyR
         checked=inquiry.checked,
         cuts=inquiry.cuts,
         assumptions=tuple(_assumptions(execution, inquiry)),
-        findings=tuple(inquiry.findings.values()),
-        unproved=tuple(flaw for address, flaw in inquiry.unproved.items() if address not in inquiry.findings),
+        findings=findings,
+        unproved=unproved,
+        known=known,
     )

@@ -16,9 +16,11 @@ from masklab.core.symbolic.memory import Memory
 from masklab.core.symbolic.solving import Budget, Model
 from masklab.core.symbolic.walker import Stop, Walker
 from masklab.core.symbolic.words import Shape, is_secret
-from masklab.masking.proof.memory import free_witnesses
+from masklab.masking.proof.alu import Unsupported
+from masklab.masking.proof.arithmetic import Arithmetic
+from masklab.masking.proof.inputs import TermInputs, free_witnesses
 from masklab.masking.proof.paths import Lister, paths_of
-from masklab.masking.proof.symbolic_cpu import SymbolicCpu, Unsupported
+from masklab.masking.proof.symbolic_cpu import SymbolicCpu
 
 #: The registers of every example. The first two hold secrets, and the result's is public until written.
 FIRST, SECOND, RESULT = 4, 5, 2
@@ -87,34 +89,22 @@ def test_symbolic_execution_follows_every_kind_and_refuses_a_new_one(execution):
             result_of(unknown)
 
 
-def test_the_verifier_keeps_each_result_shared_or_refuses_the_instruction(execution):
+def test_the_verifier_keeps_each_result_shared(execution):
     device = execution.device
     (path,) = paths_of(next(search(Lister(device, Budget(10_000)))), device)
     last = max(index for index, step in enumerate(path.steps) if step.recorded)
 
     def is_result_shared(op):
-        cpu = SymbolicCpu(execution, path, free_witnesses(execution))
+        terms = Arithmetic()
+        cpu = SymbolicCpu(execution, path, terms, TermInputs(terms, free_witnesses(device), {}, (), ()))
         for step in path.steps[:last]:
             cpu.run(step)
         assert cpu._is_shared(FIRST) and cpu._is_shared(SECOND) and not cpu._is_shared(RESULT)
         cpu.run(path.steps[last]._replace(op=op, place=MemoryPlace(device.registers[0])))
         return cpu._is_shared(RESULT)
 
-    refused = set()
     for kind, operation in COMPUTING:
-        try:
-            assert is_result_shared(on_secrets(kind, operation)), (kind, operation)
-        except Unsupported:
-            refused.add((kind, operation))
-    assert refused == {
-        (Kind.MULTIPLY, None),
-        *((Kind.DATA, operation) for operation in (Alu.ADC, Alu.SBC, Alu.LESS)),
-        *(
-            (kind, operation)
-            for kind, operation in COMPUTING
-            if kind == Kind.SCALAR and operation != Alu.RBIT
-        ),
-    }
+        assert is_result_shared(on_secrets(kind, operation)), (kind, operation)
     for kind in OTHER_KINDS:
         is_result_shared(on_public_values(kind))
     for unknown in (on_public_values(NEW_KIND), on_secrets(Kind.DATA, Alu.CLZ)):

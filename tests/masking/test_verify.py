@@ -15,8 +15,9 @@ from masklab.core.leakage import MODELS
 from masklab.core.symbolic.calls import search
 from masklab.core.symbolic.solving import Budget
 from masklab.masking.algebra import Algebra
-from masklab.masking.proof.cuts import Frame
-from masklab.masking.proof.memory import free_witnesses
+from masklab.masking.proof.arithmetic import Arithmetic
+from masklab.masking.proof.inputs import TermInputs, free_witnesses
+from masklab.masking.proof.numbers import computed
 from masklab.masking.proof.paths import Lister, paths_of
 from masklab.masking.proof.symbolic_cpu import SymbolicCpu
 
@@ -95,7 +96,24 @@ INSTRUCTIONS = [
     ),
     *("cmp r9, #0; ite eq; eoreq {d}, {a}; movne {d}, {b}", "teq.w r2, r2, ror #1", "lsl.w {d}, {a}, r2"),
 ]
-ARITHMETIC = ["add.w {d}, {a}, {b}{shift}", "subs {d}, {a}, {b}", "rsb {d}, {a}, #9", "mla {d}, {a}, r2, {b}"]
+CONDITIONS = ["eq", "ne", "cs", "cc", "mi", "pl", "vs", "vc", "hi", "ls", "ge", "lt", "gt", "le"]
+ARITHMETIC = [
+    *("add.w {d}, {a}, {b}{shift}", "subs {d}, {a}, {b}", "rsb {d}, {a}, #9", "mla {d}, {a}, r2, {b}"),
+    *(
+        "adcs {d}, {a}",
+        "sbcs.w {d}, {a}, {b}{shift}",
+        "rrxs {d}, {a}",
+        "mrs {d}, apsr",
+        "msr apsr_nzcvq, {a}",
+    ),
+    *("mls {d}, {a}, {b}, r4", "smlabt {d}, {a}, {b}, r5", "clz {d}, {a}", "pkhbt {d}, {a}, {b}, lsl #5"),
+    *(f"{op} r4, r6, {{a}}, {{b}}" for op in ("umull", "smull", "umlal", "smlal", "umaal")),
+    *(f"and r12, {{b}}, #63; {op}s.w {{d}}, {{a}}, r12" for op in ("lsl", "lsr", "asr", "ror")),
+    *(f"cmp {{a}}, {{b}}; it {code}; add{code} {{d}}, {{a}}, #7" for code in CONDITIONS),
+    *("it cs; cmpcs {a}, {b}", "ands {d}, {a}, #0x80000000", "ldr {d}, [r1, #{word}]; eor {d}, {a}"),
+    *("and r12, {a}, #15; ldrb {d}, [r3, r12]", "and r12, {a}, #3; ldr {d}, [r1, r12, lsl #2]"),
+    *("vmov s3, {a}; vmov s4, {b}; vmov r4, r7, s3, s4", "sdiv {d}, {a}, {b}"),
+]
 
 
 def random_code(seed, count, instructions=INSTRUCTIONS):
@@ -108,28 +126,30 @@ def random_code(seed, count, instructions=INSTRUCTIONS):
     return "; ".join(lines)
 
 
-def evaluate(machine, execution, word_at):
-    """A function that gives any term's number, for the shares and random words of a real call."""
-    values = {}
-    for (kind, buffer, offset), leaf in machine.memory.leaves.items():
-        starts = [execution.random.start] if buffer < 0 else execution.secrets[buffer].shares
-        words = [word_at(start + offset) for start in starts]
-        values[leaf] = words[-1] if kind == "mask" else words[0] ^ words[1]
-    frame = Frame(0)
-    frame._forms = {leaf: [(value >> bit) & 1 for bit in range(32)] for leaf, value in values.items()}
-    return lambda term: sum(bit << at for at, bit in enumerate(frame.forms(term)))
+def numbers_of(terms, inputs, device, ram):
+    """The number of each term that has one, for the shares and random words of a real call."""
+    values, buffers = {}, {buffer.name: buffer for buffer in device.buffers}
+    for leaf, term in inputs.leaves.items():
+        words = [ram[(start + leaf.offset - device.ram.start) // 4] for start in buffers[leaf.buffer].shares]
+        values[term] = int(words[-1] if leaf.share else words[0] ^ words[1])
+    for term in terms.made:
+        sources = [values.get(source) if source.varying else source.constant for source in term.inputs]
+        if sources and None not in sources and term.op != "opaque":
+            values[term] = computed(term.op, term.detail, sources)
+    return values
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(16))
 def test_terms_have_the_values_that_unicorn_computes(seed, asm_target):
     code = random_code(seed, 120, INSTRUCTIONS + ARITHMETIC)
-    image = asm_target(f"movs r2, #11; {SHARES_IN_REGISTERS}; {code}", shares=2)
+    start = f"movs r2, #11; {SHARES_IN_REGISTERS}; MASKLAB_END"
+    image = asm_target(f".fpu fpv4-sp-d16; {start}; {code}", shares=2)
     bench, snapshots = capture.Simulator(image), []
     execution = capture.single_step(bench)
     device = execution.device
-    (path,) = paths_of(next(search(Lister(device, Budget(10_000)))), device)
+    (path,) = paths_of(next(search(Lister(device, Budget(100_000)))), device)
     board = bench.device.boot()
-    for address in {step.address for step in path.steps}:
+    for address in {step.address for step in path.steps if not step.in_it_block}:
         board.watch(address, snapshots.append)
     values = {name: random_rows(seed + len(name), 1, 16) for name in ("key", "input")}
     target = bench.device.client(board)
@@ -137,19 +157,20 @@ def test_terms_have_the_values_that_unicorn_computes(seed, asm_target):
     target.execute(Operation(image.window))
 
     registers = {one.registers[PC] & ~1: one.registers for one in snapshots}
-    ram = np.frombuffer(snapshots[0].ram, "<u4")
-    machine, held = SymbolicCpu(execution, path, free_witnesses(execution)), []
+    terms = Arithmetic()
+    inputs = TermInputs(terms, free_witnesses(device), {}, (), ())
+    machine, held = SymbolicCpu(execution, path, terms, inputs), []
     for step in path.steps:
         held += [
             (term, registers[step.address][r])
             for r in range(13)
-            if r in machine._held and (term := machine._held[r].term).shared
+            if r in machine._held and (term := machine._held[r].term).shared and not step.in_it_block
         ]
         machine.run(step)
-    number = evaluate(machine, execution, lambda address: int(ram[(address - device.ram.start) // 4]))
-    assert len(held) > 300
+    numbers = numbers_of(terms, inputs, device, np.frombuffer(snapshots[0].ram, "<u4"))
+    assert sum(term in numbers for term, _ in held) > 300
     for term, value in held:
-        assert number(term) == value and (value & ~term.varying) == term.constant
+        assert numbers.get(term, value) == value and (value & ~term.varying) == term.constant
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -1,6 +1,6 @@
 """The flaws on a set of paths, and the argument that what one call leaves behind does no harm in the next."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from ...core.findings import Cause
@@ -11,14 +11,14 @@ from ...core.symbolic.solving import Budget, OutOfBudget, Solver
 from ...core.symbolic.walker import blamed
 from ...core.traces.source import Progress
 from ..algebra import WITNESSES
-from .checks import Failure
-from .inputs import Witness, free_witnesses
+from .checks.by_bits import Failure
+from .checks.effort import Effort
+from .machine.inputs import Witness, free_witnesses
 from .judging import BIT_INTERACTION, Judge
-from .paths import CallPath
+from .machine.paths import CallPath
 from .results import Flaw
-from .symbolic_cpu import Observation
-from .terms import MASKS
-from .word_checks import Effort
+from .machine.symbolic_cpu import Observation
+from .expressions.terms import MASKS
 
 #: The most steps that are checked, on all paths together.
 _MAX_CHECKED = 1_000_000
@@ -53,8 +53,8 @@ class Inquiry:
         self._shown: set[tuple[int, Effect, int | None]] = set()
         #: The addresses at which something was not followed or checked.
         self.gaps: set[int] = set()
-        #: Observations that are harmless if these leftovers are, with the first of each.
-        self._assumed: dict[frozenset[int], tuple[Judge, Observation, Effect, Failure]] = {}
+        #: Observations that are harmless if these leftovers are.
+        self._assumed: dict[frozenset[int], list[tuple[Judge, Observation, Effect, Failure]]] = {}
         self._publishes_leftover = False
 
     def give_up(self, address: int, reason: str, variables: Collection[int] = ()) -> None:
@@ -77,9 +77,10 @@ class Inquiry:
                 self.give_up(path.steps[-1].address, "the paths are too many to check them all")
                 return
             judges.append(self.check(path))
-        for addresses, (judge, observation, effect, failure) in self._assumed.items():
+        for addresses, failures in self._assumed.items():
             if self._publishes_leftover or not all(other.leaves_harmless(addresses) for other in judges):
-                self._note(judge, observation, effect, failure)
+                for failure in failures:
+                    self._note(*failure)
         touched_a_share = any(judge.machine.touched_a_share for judge in judges)
         if self.instructions and not self.unproved and not touched_a_share:
             last = next(step for judge in judges for step in reversed(judge.path.steps) if step.recorded)
@@ -127,22 +128,34 @@ class Inquiry:
 
     def _judge(self, judge: Judge, note_failures: bool) -> bool:
         """Whether anything fails. Without `note_failures` it stops there, and the failure is not noted."""
-        observations = judge.machine.observations
         failed = False
-        for done, observation in enumerate(observations):
-            if self._progress and done % _PROGRESS_INTERVAL == 0:
-                self._progress(done, len(observations))
-            if (observation.step.address, observation.effect, observation.previous) in self._shown:
+        for observation, effect, failure in self._failures(judge):
+            if failure.only_leftovers and self._consumes(judge, failure.leftovers):
+                self._assumed.setdefault(failure.leftovers, []).append((judge, observation, effect, failure))
                 continue
-            for effect, failure in judge.failures(observation):
-                if failure.only_leftovers and self._consumes(judge, failure.leftovers):
-                    self._assumed.setdefault(failure.leftovers, (judge, observation, effect, failure))
-                    continue
-                failed = True
-                if not note_failures:
-                    return True
-                self._note(judge, observation, effect, failure)
+            failed = True
+            if not note_failures:
+                break
+            self._note(judge, observation, effect, failure)
         return failed
+
+    def _failures(self, judge: Judge) -> Iterator[tuple[Observation, Effect, Failure]]:
+        """Those that wait for an enumeration come last."""
+        observations = judge.machine.observations
+        while observations:
+            waiting = []
+            for done, observation in enumerate(observations):
+                if self._progress and done % _PROGRESS_INTERVAL == 0:
+                    self._progress(done, len(observations))
+                if (observation.step.address, observation.effect, observation.previous) in self._shown:
+                    continue
+                failures = judge.failures(observation)
+                if any(failure.is_waiting for _, failure in failures):
+                    waiting.append(observation)
+                else:
+                    yield from ((observation, *failure) for failure in failures)
+            self._effort.answer_all()
+            observations = waiting
 
     @staticmethod
     def _consumes(judge: Judge, addresses: Collection[int]) -> bool:

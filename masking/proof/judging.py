@@ -1,7 +1,7 @@
 """The verdict on each thing that one path shows.
 
 There are three ways to it, and any one of them is a proof: that some share of each secret is missing
-(sharewise.py), the algebra of bits (checks.py), and the rules for whole words (word_checks.py).
+(sharewise.py), the algebra of bits (by_bits.py), and the rules for whole words (by_words.py).
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -17,16 +17,17 @@ from ...core.symbolic.execution import Execution
 from ...core.symbolic.words import is_secret
 from ..algebra import INPUTS
 from ..circuit import ONES
-from .alu import Unsupported
-from .arithmetic import Arithmetic
-from .checks import Failure, check_bits, check_words, holds_a_mask, known_forms
-from .cuts import ExpressionTooLarge, Frame, Frames
-from .inputs import Leaf, TermInputs, Witness
-from .outputs import known_words
-from .paths import CallPath
-from .symbolic_cpu import Observation, SymbolicCpu
-from .terms import MASKS, Term, leaves_of
-from .word_checks import Effort, WordCheck, are_harmless_together, is_known_to_hold_no_mask, xor_of
+from .machine.alu import Unsupported
+from .expressions.arithmetic import Arithmetic
+from .checks.by_bits import Failure, check_bits, check_words, holds_a_mask, known_forms
+from .checks.cuts import ExpressionTooLarge, Frame, Frames
+from .checks.effort import Effort
+from .machine.inputs import Leaf, TermInputs, Witness
+from .machine.outputs import known_words
+from .machine.paths import CallPath
+from .machine.symbolic_cpu import Observation, SymbolicCpu
+from .expressions.terms import MASKS, Term, leaves_of
+from .checks.by_words import WordCheck, are_harmless_together, is_known_to_hold_no_mask, xor_of
 
 #: A rule that the simulator cannot measure: no word may hold both shares of anything.
 BIT_INTERACTION = Effect("bit-interaction", "the bits of one word together", 0)
@@ -59,7 +60,7 @@ class Judge:
         self.inputs = TermInputs(terms, witnesses, self._publics, published, path.tested_draws)
         self.machine = SymbolicCpu(execution, path, terms, self.inputs)
         self.frames = Frames(terms.made)
-        self.answers: dict[frozenset[Term] | Term, Failure | None] = {}
+        self.answers: dict[tuple[frozenset[Term], bool], Failure | None] = {}
         self._checks_whole_words = PIPELINE[0] in MODELS[execution.model]
         #: The first step that could not be followed, and why.
         self.stop: tuple[int, str] | None = None
@@ -84,51 +85,56 @@ class Judge:
         values = inputs_of(device, self.path.state.model, self.path.call.memory.call) if names else {}
         return {name: values[name] for name in names}
 
-    def failures(self, observation: Observation) -> Iterator[tuple[Effect, Failure]]:
+    def failures(self, observation: Observation) -> list[tuple[Effect, Failure]]:
         """The checks that an observation fails: that of its single bits, then that of its whole word."""
-        terms, answers = observation.terms, self.answers
-        if terms not in answers:
-            answers[terms] = self._check([term for term in terms if term not in self._known], is_whole=False)
-        if failure := answers[terms]:
-            yield observation.effect, failure
-        word = observation.word
-        if self._checks_whole_words and word is not None and (not failure or failure.only_leftovers):
-            if word not in answers:
-                answers[word] = None if word in self._known else self._check([word], is_whole=True)
-            if failure := answers[word]:
-                yield BIT_INTERACTION, failure
+        bits = self._answer(observation.terms, is_whole=False)
+        found = [(observation.effect, bits)] if bits else []
+        if self._checks_whole_words and observation.word and (not bits or bits.only_leftovers):
+            whole = self._answer(frozenset([observation.word]), is_whole=True)
+            found += [(BIT_INTERACTION, whole)] if whole else []
+        return found
+
+    def _answer(self, terms: frozenset[Term], is_whole: bool) -> Failure | None:
+        key = terms, is_whole
+        if key not in self.answers or ((failure := self.answers[key]) and failure.is_waiting):
+            self.answers[key] = self._check([term for term in terms if term not in self._known], is_whole)
+        return self.answers[key]
 
     def _check(self, terms: Sequence[Term], is_whole: bool) -> Failure | None:
         """Try the quick ways first, and stop at a proof or a counterexample."""
         share_sets = self.inputs.share_sets
         if not (elements := share_sets.complete(terms)):
             return None
-        by_words: list[WordCheck] = []
-
-        def ask_words(is_thorough: bool) -> Failure | None:
-            if not by_words:
-                word = xor_of(terms)
-                by_words.append(WordCheck(self._effort, word, word.varying, is_whole))
-            failure = by_words[0].thoroughly() if is_thorough else by_words[0].quickly()
-            # That check does not see what a public word excuses.
-            return failure.as_unproved() if failure and elements & self._known_elements else failure
-
-        ways = [partial(self._ask_algebra, terms, is_whole), partial(ask_words, True)]
-        if not all(term.is_bitwise for term in terms):
-            ways.insert(0, partial(ask_words, False))
         unproved = []
-        for way in ways:
-            if (failure := way()) is None:
+        for failure in self._attempts(terms, is_whole, may_be_known=bool(elements & self._known_elements)):
+            if failure is None:
                 return None
             if failure.witnesses and not self._is_real(failure, terms):
                 failure = failure.as_unproved()
             if failure.is_settled:
                 return failure
             unproved.append(failure)
-        first = unproved[-2]  # the algebra's
-        if (by_shares := first._replace(origin=share_sets.origins(elements))).only_leftovers:
-            return by_shares
-        return first
+        by_algebra = unproved[-2]
+        by_shares = by_algebra._replace(origin=share_sets.origins(elements))
+        return by_shares if by_shares.only_leftovers else by_algebra
+
+    def _attempts(
+        self, terms: Sequence[Term], is_whole: bool, may_be_known: bool
+    ) -> Iterator[Failure | None]:
+        """The checks of whole words do not see what a public word excuses, so then they refute nothing."""
+
+        def checked(failure: Failure | None) -> Failure | None:
+            return failure.as_unproved() if failure and may_be_known else failure
+
+        is_bitwise = all(term.is_bitwise for term in terms)
+        if is_bitwise:
+            yield self._ask_algebra(terms, is_whole)
+        word = xor_of(terms)
+        by_words = WordCheck(self._effort, word, word.varying, is_whole)
+        if not is_bitwise:
+            yield checked(by_words.quickly())
+            yield self._ask_algebra(terms, is_whole)
+        yield checked(by_words.thoroughly())
 
     def _ask_algebra(self, terms: Sequence[Term], is_whole: bool) -> Failure | None:
         if is_whole:
@@ -136,7 +142,7 @@ class Judge:
         return self._in_frame(terms, partial(check_bits, terms=terms))
 
     def _in_frame(self, terms: Collection[Term], check: Callable[..., Failure | None]) -> Failure | None:
-        """Run a check of checks.py. If it fails, run it again with what the attacker knows."""
+        """Run a check of by_bits.py. If it fails, run it again with what the attacker knows."""
         try:
             frame = self.frames.holding(terms)
             if not all(map(frame.forms, terms)):

@@ -13,10 +13,10 @@ from ...core.symbolic.solving import Budget
 from ...core.text import counted
 from ...core.traces.source import Progress
 from ...core.verdict import Verdict
+from .checks.effort import Effort
 from .inquiry import Inquiry
-from .paths import Lister, paths_of
+from .machine.paths import Lister, paths_of
 from .results import Flaw, VerifyResult, merged
-from .word_checks import Effort
 
 #: The instructions that may be run to cover all calls, and to find a call that really leaks.
 _SURVEY_BUDGET = 5 * MAX_STEPS

@@ -16,11 +16,11 @@ from masklab.core.symbolic.memory import Memory
 from masklab.core.symbolic.solving import Budget, Model
 from masklab.core.symbolic.walker import Stop, Walker
 from masklab.core.symbolic.words import Shape, is_secret
-from masklab.masking.proof.alu import Unsupported
-from masklab.masking.proof.arithmetic import Arithmetic
-from masklab.masking.proof.inputs import TermInputs, free_witnesses
-from masklab.masking.proof.paths import Lister, paths_of
-from masklab.masking.proof.symbolic_cpu import SymbolicCpu
+from masklab.masking.proof.machine.alu import Unsupported
+from masklab.masking.proof.expressions.arithmetic import Arithmetic
+from masklab.masking.proof.machine.inputs import TermInputs, free_witnesses
+from masklab.masking.proof.machine.paths import Lister, paths_of
+from masklab.masking.proof.machine.symbolic_cpu import SymbolicCpu
 
 #: The registers of every example. The first two hold secrets, and the result's is public until written.
 FIRST, SECOND, RESULT = 4, 5, 2

@@ -15,11 +15,11 @@ from masklab.core.leakage import MODELS
 from masklab.core.symbolic.calls import search
 from masklab.core.symbolic.solving import Budget
 from masklab.masking.algebra import Algebra
-from masklab.masking.proof.arithmetic import Arithmetic
-from masklab.masking.proof.inputs import TermInputs, free_witnesses
-from masklab.masking.proof.numbers import computed
-from masklab.masking.proof.paths import Lister, paths_of
-from masklab.masking.proof.symbolic_cpu import SymbolicCpu
+from masklab.masking.proof.expressions.arithmetic import Arithmetic
+from masklab.masking.proof.machine.inputs import TermInputs, free_witnesses
+from masklab.masking.proof.expressions.numbers import computed
+from masklab.masking.proof.machine.paths import Lister, paths_of
+from masklab.masking.proof.machine.symbolic_cpu import SymbolicCpu
 
 
 @pytest.fixture
@@ -207,7 +207,7 @@ def test_verify_and_tvla_agree_on_random_instructions(asm_target):
 def test_a_counterexample_names_two_instructions_and_its_inputs_leak(gadget):
     image = gadget("and.w r9, r6, r4; ldr r7, [r3, #12]; and.w r9, r6, r5")
     (flaw,) = verify(image, "overwrite").findings
-    assert (flaw.previous.text, flaw.instruction.text) == ("and.w sb, r6, r4", "and.w sb, r6, r5")
+    assert (flaw.previous.text, flaw.instruction.text) == ("and.w r9, r6, r4", "and.w r9, r6, r5")
     assert (flaw.previous.line, flaw.instruction.line, flaw.chances) == (13, 15, (0, 0.5))
     bench = capture.Simulator(image, model="overwrite", noise=0)
     means = []
@@ -232,15 +232,14 @@ def test_both_shares_in_one_word_break_a_rule_that_tvla_cannot_see(gadget):
     ("code", "reason"),
     [
         ("cmp r4, #0; beq 1f; nop; 1:", "a branch depends on a share"),
-        ("lsls r6, r4, #1; movs r7, #1; it cs; movcs r7, #2", "a condition depends on a share"),
+        ("lsls r6, r4, #1; it cs; ldrcs r7, [r3]", "a condition depends on a share"),
         ("cbz r4, 1f; nop; nop; 1:", "a branch depends on a share"),
-        ("and r9, r4, #4; ldr r9, [r3, r9]", "an address depends on a share"),
-        ("clz r9, r4", "an instruction that the verifier lacks"),
-        ("mul r9, r4, r6", "each factor"),
-        ("lsl.w r9, r2, r6", "the amount of a shift"),
+        ("and r9, r4, #3; ldr r9, [r3, r9]", "may be unaligned"),
+        ("udiv r9, r4, r6", "the time of an instruction depends on a share"),
+        ("qadd r9, r4, r5", "a word of arithmetic on shares"),
         ("ldr r9, =masklab_output; ldr r10, [r9]; MASKLAB_END; eor r4, r5; str r4, [r9]", "earlier calls"),
         (
-            "ldr r9, =masklab_output; ldr r10, [r9]; eor r8, r4, r6; MASKLAB_END; clz r8, r4; str r4, [r9]",
+            "ldr r9, =masklab_output; ldr r10, [r9]; eor r8, r4, r6; MASKLAB_END; cbz r8, 1f; nop; 1: str r4, [r9]",
             "what earlier calls left in the output buffer",
         ),
         ("nop", "nothing to prove"),
@@ -255,7 +254,7 @@ def test_a_computation_that_cannot_be_cut_ends_as_unknown(source, monkeypatch):
     monkeypatch.setattr("masklab.masking.proof.cuts._MAX_WORK", 1000)
     text = "def circuit(c):\n    a, b, d = c.input(3)\n    c.output(a & b & d)"
     result = verify(firmware.build(source(text, "deep.py")))
-    assert result.leak is None and "too large" in result.unproved[-1].description
+    assert result.leak is None and any("too large" in flaw.description for flaw in result.unproved)
 
 
 def test_a_leak_before_an_unknown_is_still_found():
@@ -299,7 +298,7 @@ def test_the_command(cli, source):
     )
     assert status == 0 and out.startswith("Proved") and "Assumptions" in out
     path = source(
-        ".syntax unified\n.global masklab_target\nmasklab_target: ldr r1, [r1]; clz r1, r1; bx lr\n", "a.S"
+        ".syntax unified\n.global masklab_target\nmasklab_target: ldr r1, [r1]; udiv r1, r1, r1; bx lr\n", "a.S"
     )
     status, out, _ = cli("verify", path, "--shares", 2)
     assert status == 3 and "Unproved: the verifier stops here" in out

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from .arithmetic import Arithmetic
-from .terms import Term, constant
+from ..expressions.arithmetic import Arithmetic
+from ..expressions.terms import Term, constant
 
 #: The flags that each pair of condition codes reads.
 _CONDITIONS = ("z", "c", "n", "v", "cz", "nv", "nvz", "")

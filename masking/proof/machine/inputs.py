@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arguments import Input, Public, Secret
-from ...core.arrays import Bytes
-from ...core.shares import Add, Sharing, Xor
-from ...core.symbolic.device import STREAM, InputBuffer, SymbolicDevice
-from ..algebra import WITNESSES
+from ....core.arguments import Input, Public, Secret
+from ....core.arrays import Bytes
+from ....core.shares import Add, Sharing, Xor
+from ....core.symbolic.device import STREAM, InputBuffer, SymbolicDevice
+from ...algebra import WITNESSES
 from .alu import Unsupported
-from .arithmetic import Arithmetic
-from .sharewise import ShareSets
-from .terms import ZERO_BIT, Term, constant, up_to_highest
+from ..expressions.arithmetic import Arithmetic
+from ..expressions.sharewise import ShareSets
+from ..expressions.terms import ZERO_BIT, Term, constant, up_to_highest
 
 #: The plain value of each input, by its name.
 Witness = Mapping[str, bytes]

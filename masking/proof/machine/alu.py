@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 
-from ...core.isa.instruction import Alu, DecodedInstruction, Kind, Shift, Trait
-from ..circuit import ONES
-from .arithmetic import Arithmetic
+from ....core.isa.instruction import Alu, DecodedInstruction, Kind, Shift, Trait
+from ...circuit import ONES
+from ..expressions.arithmetic import Arithmetic
 from .flags import Flags
-from .terms import Term, constant, shift_route
+from ..expressions.terms import Term, constant, shift_route
 
 _SWAPPED_BYTES = tuple(bit ^ 24 for bit in range(32))
 _REVERSED_BITS = tuple(range(31, -1, -1))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.arrays import Array
+from ....core.arrays import Array
 
 _ONES = np.uint32(0xFFFF_FFFF)
 

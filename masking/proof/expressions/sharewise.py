@@ -7,8 +7,8 @@ exactly where a byte is full.
 
 from collections.abc import Iterable
 
-from ...core.shares import MAX_SHARES
-from ..algebra import INPUTS, variables
+from ....core.shares import MAX_SHARES
+from ...algebra import INPUTS, variables
 from .terms import Term
 
 _ALL = (1 << MAX_SHARES) - 1

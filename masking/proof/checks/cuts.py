@@ -13,11 +13,11 @@ from operator import or_
 
 import numpy as np
 
-from ...core.arrays import Array
-from ...core.gf2 import Gf2Basis
-from ..algebra import WITNESSES, Algebra
-from .numbers import apply
-from .terms import Term
+from ....core.arrays import Array
+from ....core.gf2 import Gf2Basis
+from ...algebra import WITNESSES, Algebra
+from ..expressions.numbers import apply
+from ..expressions.terms import Term
 
 #: A cut is tried before a product that follows this many linear terms, once the frame has this many products.
 _GAP = 4

@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Array
-from .arithmetic import Arithmetic
-from .cones import Uses, common_sources, evaluated
-from .numbers import Entries, deposited
-from .terms import ZERO_BIT, Term, constant, up_to_highest
+from ....core.arrays import Array
+from ..expressions.arithmetic import Arithmetic
+from ..expressions.cones import Uses, common_sources, evaluated
+from ..expressions.numbers import Entries, deposited
+from ..expressions.terms import ZERO_BIT, Term, constant, up_to_highest
 
 #: A table may depend on so many bits, and have so many bytes for all their values together.
 _MAX_BITS = 16

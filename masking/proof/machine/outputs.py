@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from functools import reduce
 
-from ...core.arguments import Argument
-from ...core.shares import Add, Xor
-from .arithmetic import Arithmetic
+from ....core.arguments import Argument
+from ....core.shares import Add, Xor
+from ..expressions.arithmetic import Arithmetic
 from .memory import TermMemory
-from .terms import Term, constant
+from ..expressions.terms import Term, constant
 
 
 def _bytes_at(terms: Arithmetic, memory: TermMemory, address: int, size: int) -> Term:

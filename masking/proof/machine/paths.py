@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ...core.isa.instruction import DecodedInstruction
-from ...core.symbolic.calls import Call, Survey, is_possible
-from ...core.symbolic.device import STREAM, MemoryPlace, State, Step, SymbolicDevice
-from ...core.symbolic.walker import Stop, Walker, kept_behind
-from ...core.symbolic.words import Expr, Shape, Word, behind, is_secret, shape_of
+from ....core.isa.instruction import DecodedInstruction
+from ....core.symbolic.calls import Call, Survey, is_possible
+from ....core.symbolic.device import STREAM, MemoryPlace, State, Step, SymbolicDevice
+from ....core.symbolic.walker import Stop, Walker, kept_behind
+from ....core.symbolic.words import Expr, Shape, Word, behind, is_secret, shape_of
 
 
 class Lister(Walker):

@@ -5,10 +5,10 @@ from functools import reduce
 from operator import or_, xor
 from typing import NamedTuple
 
-from ...core.gf2 import Gf2Basis, eliminate
-from ..algebra import INPUTS, WITNESSES, Algebra, BitDistribution
+from ....core.gf2 import Gf2Basis, eliminate
+from ...algebra import INPUTS, WITNESSES, Algebra, BitDistribution
 from .cuts import Frame
-from .terms import Term
+from ..expressions.terms import Term
 
 #: How many operations of a word are undone before it is given up.
 _MAX_DEPTH = 24
@@ -32,7 +32,9 @@ class Failure(NamedTuple):
     origin: frozenset[int] = frozenset({INPUTS})
     samples: int | None = None
     secrets: tuple[Mapping[Term, int], ...] = ()
+    #: Whether the algebra gave up, and whether an enumeration that has yet to run will answer.
     is_too_large: bool = False
+    is_waiting: bool = False
 
     @property
     def leftovers(self) -> frozenset[int]:
@@ -46,10 +48,10 @@ class Failure(NamedTuple):
     @property
     def is_settled(self) -> bool:
         """Whether it is no use to try another way to ask."""
-        return bool(self.witnesses) or self.only_leftovers
+        return bool(self.witnesses) or self.only_leftovers or self.is_waiting
 
     def as_unproved(self) -> "Failure":
-        return Failure(self.what, origin=self.origin)
+        return Failure(self.what, origin=self.origin, is_waiting=self.is_waiting)
 
 
 def _confirm(

@@ -12,8 +12,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ...core.arrays import Array
-from ..circuit import ONES
+from ....core.arrays import Array
+from ...circuit import ONES
 from .numbers import apply, word
 from .terms import Route, Term, routed, up_to_highest
 

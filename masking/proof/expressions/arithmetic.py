@@ -2,8 +2,8 @@
 
 from functools import reduce
 
-from ...core.isa.instruction import Shift
-from ..circuit import ONES
+from ....core.isa.instruction import Shift
+from ...circuit import ONES
 from .terms import Term, Terms, constant, shift_route, up_to_highest
 
 _SHIFTS = {Shift.LSL: "left", Shift.LSR: "right", Shift.ASR: "signed right"}

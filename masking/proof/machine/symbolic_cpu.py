@@ -6,7 +6,7 @@ It follows the same rules as the simulator's engine, and shares only the decoder
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...core.isa.instruction import (
+from ....core.isa.instruction import (
     ALWAYS,
     JUMPS,
     LOADS,
@@ -18,19 +18,19 @@ from ...core.isa.instruction import (
     Kind,
     Trait,
 )
-from ...core.isa.processor import Port
-from ...core.isa.registry import RULES
-from ...core.leakage import CROSS_PORT, MODELS, OVERWRITE, PIPELINE, VALUE, Effect
-from ...core.symbolic.device import Step, transferred
-from ...core.symbolic.execution import Execution
-from ...core.symbolic.words import Expr, is_secret
+from ....core.isa.processor import Port
+from ....core.isa.registry import RULES
+from ....core.leakage import CROSS_PORT, MODELS, OVERWRITE, PIPELINE, VALUE, Effect
+from ....core.symbolic.device import Step, transferred
+from ....core.symbolic.execution import Execution
+from ....core.symbolic.words import Expr, is_secret
 from .alu import SymbolicAlu, Unsupported
-from .arithmetic import Arithmetic
+from ..expressions.arithmetic import Arithmetic
 from .flags import Flags
 from .inputs import TermInputs
 from .memory import TermMemory
 from .paths import CallPath
-from .terms import Term, constant
+from ..expressions.terms import Term, constant
 
 _A, _B, _RESULT, _SHIFTER, _LOAD_BUS, _STORE_BUS, _SHARED_BUS, _MEMORY = PIPELINE
 #: It stands for any public word where that cannot matter.

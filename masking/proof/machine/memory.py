@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from functools import reduce
 
-from ...core.symbolic.device import SymbolicDevice
-from .arithmetic import Arithmetic
+from ....core.symbolic.device import SymbolicDevice
+from ..expressions.arithmetic import Arithmetic
 from .inputs import TermInputs
 from .paths import CallPath
 from .tables import MaskedStore, StoredWord, Tables
-from .terms import ZERO_BIT, Term, constant
+from ..expressions.terms import ZERO_BIT, Term, constant
 
 
 class TermMemory:

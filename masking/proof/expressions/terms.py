@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
-from ...core.isa.instruction import Shift
-from ..circuit import ONES
+from ....core.isa.instruction import Shift
+from ...circuit import ONES
 from .numbers import computed
 
 #: For each bit of a result, the position that it comes from, or `ZERO_BIT`.

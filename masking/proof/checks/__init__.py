@@ -1,0 +1,1 @@
+"""The ways to decide whether an expression depends on a secret."""

@@ -1,0 +1,1 @@
+"""Words as expressions over masks and secrets."""

@@ -1,0 +1,1 @@
+"""A processor that runs one path on expressions, and lists what the leakage model exposes."""

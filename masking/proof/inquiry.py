@@ -13,12 +13,12 @@ from ...core.traces.source import Progress
 from ..algebra import WITNESSES
 from .checks.by_bits import Failure
 from .checks.effort import Effort
-from .machine.inputs import Witness, free_witnesses
-from .judging import BIT_INTERACTION, Judge
-from .machine.paths import CallPath
-from .results import Flaw
-from .machine.symbolic_cpu import Observation
 from .expressions.terms import MASKS
+from .judging import BIT_INTERACTION, Judge
+from .machine.inputs import Witness, free_witnesses
+from .machine.paths import CallPath
+from .machine.symbolic_cpu import Observation
+from .results import Flaw
 
 #: The most steps that are checked, on all paths together.
 _MAX_CHECKED = 1_000_000

@@ -17,17 +17,17 @@ from ...core.symbolic.execution import Execution
 from ...core.symbolic.words import is_secret
 from ..algebra import INPUTS
 from ..circuit import ONES
-from .machine.alu import Unsupported
-from .expressions.arithmetic import Arithmetic
 from .checks.by_bits import Failure, check_bits, check_words, holds_a_mask, known_forms
+from .checks.by_words import WordCheck, are_harmless_together, is_known_to_hold_no_mask, xor_of
 from .checks.cuts import ExpressionTooLarge, Frame, Frames
 from .checks.effort import Effort
+from .expressions.arithmetic import Arithmetic
+from .expressions.terms import MASKS, Term, leaves_of
+from .machine.alu import Unsupported
 from .machine.inputs import Leaf, TermInputs, Witness
 from .machine.outputs import known_words
 from .machine.paths import CallPath
 from .machine.symbolic_cpu import Observation, SymbolicCpu
-from .expressions.terms import MASKS, Term, leaves_of
-from .checks.by_words import WordCheck, are_harmless_together, is_known_to_hold_no_mask, xor_of
 
 #: A rule that the simulator cannot measure: no word may hold both shares of anything.
 BIT_INTERACTION = Effect("bit-interaction", "the bits of one word together", 0)

@@ -16,8 +16,8 @@ from masklab.core.symbolic.memory import Memory
 from masklab.core.symbolic.solving import Budget, Model
 from masklab.core.symbolic.walker import Stop, Walker
 from masklab.core.symbolic.words import Shape, is_secret
-from masklab.masking.proof.machine.alu import Unsupported
 from masklab.masking.proof.expressions.arithmetic import Arithmetic
+from masklab.masking.proof.machine.alu import Unsupported
 from masklab.masking.proof.machine.inputs import TermInputs, free_witnesses
 from masklab.masking.proof.machine.paths import Lister, paths_of
 from masklab.masking.proof.machine.symbolic_cpu import SymbolicCpu
@@ -29,7 +29,7 @@ DATA_OPERATIONS = [*(operation for operation in Alu if operation <= Alu.RSB), Al
 COMPUTING = [
     *((Kind.DATA, operation) for operation in DATA_OPERATIONS),
     *((Kind.SCALAR, operation) for operation in Alu if operation not in DATA_OPERATIONS),
-    *((kind, None) for kind in (Kind.EXTRACT, Kind.INSERT, Kind.REVERSE, Kind.MULTIPLY)),
+    *((kind, None) for kind in (Kind.EXTRACT, Kind.INSERT, Kind.REVERSE, Kind.MULTIPLY, Kind.MOVE_PAIR)),
 ]
 OTHER_KINDS = (
     TRANSFERS

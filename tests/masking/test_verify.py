@@ -16,8 +16,8 @@ from masklab.core.symbolic.calls import search
 from masklab.core.symbolic.solving import Budget
 from masklab.masking.algebra import Algebra
 from masklab.masking.proof.expressions.arithmetic import Arithmetic
-from masklab.masking.proof.machine.inputs import TermInputs, free_witnesses
 from masklab.masking.proof.expressions.numbers import computed
+from masklab.masking.proof.machine.inputs import TermInputs, free_witnesses
 from masklab.masking.proof.machine.paths import Lister, paths_of
 from masklab.masking.proof.machine.symbolic_cpu import SymbolicCpu
 
@@ -239,7 +239,8 @@ def test_both_shares_in_one_word_break_a_rule_that_tvla_cannot_see(gadget):
         ("qadd r9, r4, r5", "a word of arithmetic on shares"),
         ("ldr r9, =masklab_output; ldr r10, [r9]; MASKLAB_END; eor r4, r5; str r4, [r9]", "earlier calls"),
         (
-            "ldr r9, =masklab_output; ldr r10, [r9]; eor r8, r4, r6; MASKLAB_END; cbz r8, 1f; nop; 1: str r4, [r9]",
+            "ldr r9, =masklab_output; ldr r10, [r9]; eor r8, r4, r6; MASKLAB_END;"
+            "cbz r8, 1f; nop; 1: str r4, [r9]",
             "what earlier calls left in the output buffer",
         ),
         ("nop", "nothing to prove"),
@@ -298,7 +299,8 @@ def test_the_command(cli, source):
     )
     assert status == 0 and out.startswith("Proved") and "Assumptions" in out
     path = source(
-        ".syntax unified\n.global masklab_target\nmasklab_target: ldr r1, [r1]; udiv r1, r1, r1; bx lr\n", "a.S"
+        ".syntax unified\n.global masklab_target\nmasklab_target: ldr r1, [r1]; udiv r1, r1, r1; bx lr\n",
+        "a.S",
     )
     status, out, _ = cli("verify", path, "--shares", 2)
     assert status == 3 and "Unproved: the verifier stops here" in out

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ....core.gf2 import Gf2Basis, eliminate
 from ...algebra import INPUTS, WITNESSES, Algebra, BitDistribution
-from .cuts import Frame
 from ..expressions.terms import Term
+from .cuts import Frame
 
 #: How many operations of a word are undone before it is given up.
 _MAX_DEPTH = 24

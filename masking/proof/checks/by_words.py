@@ -7,12 +7,12 @@ import numpy as np
 
 from ....core.arrays import Array
 from ...algebra import INPUTS, WITNESSES
-from .by_bits import Failure
 from ..expressions.cones import Cone, Uses
+from ..expressions.terms import MASKS, Term
+from .by_bits import Failure
 from .effort import Effort
 from .enumeration import Question, columns_compared, difference_among, is_free_of_masks, row_values
 from .programs import Compiled, compiled
-from ..expressions.terms import MASKS, Term
 
 #: A table of no more points than this is enumerated before anything else is tried.
 _FEW_POINTS = 1 << 16

@@ -6,8 +6,8 @@ from functools import partial
 from ....core.isa.instruction import Alu, DecodedInstruction, Kind, Shift, Trait
 from ...circuit import ONES
 from ..expressions.arithmetic import Arithmetic
-from .flags import Flags
 from ..expressions.terms import Term, constant, shift_route
+from .flags import Flags
 
 _SWAPPED_BYTES = tuple(bit ^ 24 for bit in range(32))
 _REVERSED_BITS = tuple(range(31, -1, -1))

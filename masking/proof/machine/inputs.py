@@ -11,10 +11,10 @@ from ....core.arrays import Bytes
 from ....core.shares import Add, Sharing, Xor
 from ....core.symbolic.device import STREAM, InputBuffer, SymbolicDevice
 from ...algebra import WITNESSES
-from .alu import Unsupported
 from ..expressions.arithmetic import Arithmetic
 from ..expressions.sharewise import ShareSets
 from ..expressions.terms import ZERO_BIT, Term, constant, up_to_highest
+from .alu import Unsupported
 
 #: The plain value of each input, by its name.
 Witness = Mapping[str, bytes]

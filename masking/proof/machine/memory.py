@@ -5,10 +5,10 @@ from functools import reduce
 
 from ....core.symbolic.device import SymbolicDevice
 from ..expressions.arithmetic import Arithmetic
+from ..expressions.terms import ZERO_BIT, Term, constant
 from .inputs import TermInputs
 from .paths import CallPath
 from .tables import MaskedStore, StoredWord, Tables
-from ..expressions.terms import ZERO_BIT, Term, constant
 
 
 class TermMemory:

@@ -6,8 +6,8 @@ from functools import reduce
 from ....core.arguments import Argument
 from ....core.shares import Add, Xor
 from ..expressions.arithmetic import Arithmetic
-from .memory import TermMemory
 from ..expressions.terms import Term, constant
+from .memory import TermMemory
 
 
 def _bytes_at(terms: Arithmetic, memory: TermMemory, address: int, size: int) -> Term:

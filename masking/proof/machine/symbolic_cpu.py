@@ -24,13 +24,13 @@ from ....core.leakage import CROSS_PORT, MODELS, OVERWRITE, PIPELINE, VALUE, Eff
 from ....core.symbolic.device import Step, transferred
 from ....core.symbolic.execution import Execution
 from ....core.symbolic.words import Expr, is_secret
-from .alu import SymbolicAlu, Unsupported
 from ..expressions.arithmetic import Arithmetic
+from ..expressions.terms import Term, constant
+from .alu import SymbolicAlu, Unsupported
 from .flags import Flags
 from .inputs import TermInputs
 from .memory import TermMemory
 from .paths import CallPath
-from ..expressions.terms import Term, constant
 
 _A, _B, _RESULT, _SHIFTER, _LOAD_BUS, _STORE_BUS, _SHARED_BUS, _MEMORY = PIPELINE
 #: It stands for any public word where that cannot matter.

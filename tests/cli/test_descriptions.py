@@ -185,3 +185,32 @@ def test_a_description_imports_the_files_beside_it(cli, describe, source, tmp_pa
             source(file.read_text(), f"{folder}/{file.name}")
         source(f"def result(x):\n    return {result}", f"{folder}/expected.py")
         assert cli("run", f"{folder}/copy.py")[0] == status
+
+
+def test_a_board_draws_fresh_words_for_each_call(cli, plug_in, source):
+    """Some calls reach words of the pool that no earlier one has."""
+    plug_in()
+    source("unsigned rng32(void); void f(unsigned *y, int n) { while (n-- >= 0) *y = rng32(); }", "f.c")
+    arguments = '[Output("y", "uint32"), Public("n", "int32", below=30)], word_generator="rng32"'
+    source(f"from masklab.firmware import *\nTARGET = Function('f', 'f.c', {arguments})", "f.py")
+    for flags, different in (((), 60), (("--masks-off",), 1), ((), 60)):
+        out = f"set{len(list(Path().iterdir()))}"
+        assert cli("capture", "f.py", "--on", "usb", "-n", 60, *flags, "--out", out)[0] == 0
+        assert len(np.unique(open_traces(out).read(0, 60).arguments["y"])) == different
+
+
+@pytest.mark.catalogue
+@pytest.mark.parametrize(("flags", "expected"), [((), 0), (("-DFLAWED",), 1)])
+def test_a_description_is_tested_on_a_board(cli, plug_in, flags, expected):
+    plug_in()
+    status, result, _ = cli("tvla", PRODUCT, *flags, "--on", "usb", "-n", 600, "--seed", 1, "--json")
+    assert status == expected, result["summary"]
+
+
+def test_a_call_that_empties_a_boards_pool_is_refused(cli, plug_in, source):
+    plug_in()
+    source("unsigned rng32(void); void f(void) { for (int i = 0; i < 2049; i++) rng32(); }", "f.c")
+    source("from masklab.firmware import *\nTARGET = Function('f', 'f.c', word_generator='rng32')", "f.py")
+    assert cli("run", "f.py", "--json")[1]["random_words"] == 2049
+    status, _, errors = cli("run", "f.py", "--on", "usb")
+    assert status == 2 and "more random words" in errors

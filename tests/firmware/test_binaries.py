@@ -175,3 +175,19 @@ def test_a_changed_hex_file_is_refused_or_has_the_same_bytes(vendor):
             except MasklabError as error:
                 refused += path.name in str(error)
     assert refused > 190
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("tvla {} -n 60", 1),
+        (f"run {{}} --on usb --cipher aes128 --key {'00' * 16} --input {'00' * 16}", 0),
+        slow_unless(False, "cpa {} --cipher aes128 -n 300", 0),
+        slow_unless(False, "capture {} -n 4 --out set", 0),
+    ],
+)
+def test_commands_take_a_hex_file(cli, vendor, request, command, expected):
+    if "usb" in command:
+        request.getfixturevalue("plug_in")()
+    status, _, errors = cli(*(word.format(vendor[1]) for word in command.split()))
+    assert status == expected, errors

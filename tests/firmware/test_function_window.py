@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from described import bench_for, on_each_processor
 
-from masklab import analysis, capture, firmware
+from masklab import analysis, capture, dudect, firmware
 from masklab.core import MasklabError
 from masklab.firmware import Function, Output, Secret, Xor
 
@@ -130,6 +130,18 @@ def test_no_window_holds_the_setup(source, window):
     for other in (0, 1):
         bench = capture.Simulator(bench_for(prepared(source, other)).image, model="value")
         assert analysis.tvla(capture.campaign(bench, n=600, window=window, seed=1)).leak is bool(other)
+
+
+@pytest.mark.parametrize("window", ["cipher", "function:waits"])
+@pytest.mark.parametrize("is_secret", [False, True])
+def test_a_secret_branch_in_the_setup_is_outside_the_window(source, window, is_secret):
+    path = source("""
+        __attribute__((noinline)) void waits(volatile int *y, int x) { if (x & 1) *y = 1; }
+        void prepare(int *y, int x) { waits(y, x); *y = 0; }
+    """)
+    y, x = Output("y", "int32"), Secret("x", "int32")
+    function = Function("waits", [path], [y, x if is_secret else 1], setup=[("prepare", [y, x])])
+    assert dudect.check(bench_for(function, cflags="-O0"), window=window).leak is is_secret
 
 
 def test_a_function_that_only_the_setup_calls_gives_no_pass(source):

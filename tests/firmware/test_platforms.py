@@ -32,7 +32,7 @@ def test_each_platform_gives_the_known_answer_and_says_what_it_is(platform, comp
     bench = capture.Simulator(image)
     assert bench.run(KEY, PLAIN).output == SEALED and bench.run(KEY, SEALED, decrypt=True).output == PLAIN
     target = bench.device.client(bench.device.boot())
-    assert target.info() == ("aes128 masked-c", image.build_hash, True, platform == "CW308_STM32F4", False)
+    assert target.info() == ("aes128 masked-c", image.build_hash, True, platform in ("CW308_STM32F4", "cortex-m4"), False)
     target.command("S", bytes(16))
     assert target._ask(ENCRYPT, PLAIN, 16) == (0, SEALED)
     _, hex_file, binary = image.save(tmp_path / "out")
@@ -61,7 +61,7 @@ def test_the_f4_seeds_itself_and_stops_its_generator_again():
         assert not board.chip.get(0x4002_3800) >> 24 & 1
     assert len(masks - {bytes(16)}) == 2
     board = bench.device.boot()
-    board.chip._random.getrandbits = lambda bits: 7  # a stuck generator
+    board.chip.random_word = lambda: 7  # a stuck generator
     with pytest.raises(LinkError, match="no seed"):
         bench.device.client(board)._ask(ENCRYPT, PLAIN, 16)
 
@@ -117,7 +117,7 @@ def test_a_build_that_does_not_fit_says_by_how_much_and_what_would(c_target):
         MasklabError, match=r"bytes of RAM, which is 1,\d+ more than its 4,096; there is room on"
     ):
         firmware.build("aes256", variant="masked-c", platform="CWNANO")
-    with pytest.raises(MasklabError, match=r"bytes of RAM, .* there is room on CW308_STM32F4$"):
+    with pytest.raises(MasklabError, match=r"bytes of RAM, .* there is room on CW308_STM32F4, cortex-m4$"):
         c_target("big[input[0]] = 1;", "volatile char big[100000];")
     with pytest.raises(MasklabError, match="message has 257 bytes; the firmware takes from 0 to 256"):
         capture.Simulator(firmware.build("gift-cofb", platform="CWNANO")).run(KEY, bytes(257), nonce=KEY)

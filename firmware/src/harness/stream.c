@@ -36,12 +36,20 @@ int masklab_random_fill(uint8_t *bytes, size_t count)
 
 void stream_prepare(int masks_off)
 {
-    used = 0;
+    /* Words that no call has reached are still fresh. To draw them again would only take time. */
+    static uint32_t most_used;
+    static int is_random;
+
     if (masklab_random_port)
         return;
-    memset(pool, 0, sizeof pool);
-    if (!masks_off)
-        generator_xor((uint8_t *)pool, sizeof pool);
+    if (used > most_used)
+        most_used = used < POOL_WORDS ? used : POOL_WORDS;
+    used = 0;
+    size_t stale = is_random && !masks_off ? 4 * most_used : sizeof pool;
+    memset(pool, 0, stale);
+    is_random = !masks_off;
+    if (is_random)
+        generator_xor((uint8_t *)pool, stale);
 }
 
 int stream_ran_out(void)

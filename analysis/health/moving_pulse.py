@@ -22,6 +22,8 @@ _NARROWEST = 3
 #: Rotation must remove this share of what traces differ by beyond noise, by so many standard errors. For a
 #: ringing pulse of random height and sign, half a period's rotation removes 1 - (1 - 2 / pi) = 0.64.
 _REMOVED_SHARE, _CLEAR_MARGIN = 0.7, 3.0
+#: Two samples oppose each other if their correlation is so many standard errors below zero.
+_CLEAR_OPPOSITION = 3.5
 
 
 def _stretch_about(peak: int, is_loud: Array) -> range:
@@ -58,11 +60,21 @@ def _are_rotations(values: Array, noise_variance: float) -> bool:
     return bool(is_loud and margins.mean() > _CLEAR_MARGIN * margins.std() / math.sqrt(len(margins)))
 
 
+def _trade_places(values: Array) -> bool:
+    """Whether samples gain as others lose, all round or in one pair. Independent data does neither."""
+    covariances = np.cov(values, rowvar=False)
+    deviations = np.sqrt(covariances.diagonal())
+    errors = np.outer(deviations, deviations) / math.sqrt(len(values))
+    return bool(covariances.sum() < covariances.trace() or (covariances < -_CLEAR_OPPOSITION * errors).any())
+
+
 def find_moving_pulse(traces: Array, variances: Floats, tested: range) -> range | None:
     """The stretch among the `tested` samples in which the traces are out of step, if any."""
     typical = float(np.median(variances))
     for stretch in _loud_stretches(variances, tested, typical):
         values = traces[:, stretch.start : stretch.stop]
+        if not _trade_places(values):  # among a few independent samples, some rotation fits by luck
+            continue
         # The pulse may move over a background that stays.
         for pulses in (values, values - np.median(values, axis=0)):
             if _are_rotations(pulses, typical):

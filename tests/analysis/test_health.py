@@ -17,6 +17,7 @@ from masklab import analysis, capture, firmware
 from masklab.analysis import Intermediate
 from masklab.analysis.health import pilot
 from masklab.analysis.health.baseline import learn_baseline
+from masklab.analysis.health.moving_pulse import find_moving_pulse
 from masklab.core import Batch, MasklabError, TraceSource, ciphers, open_traces
 from masklab.core.ciphers.aes import SBOX
 
@@ -410,6 +411,16 @@ def test_one_pulse_that_moves_is_a_doubt(width, reach, background):
             assert (result.leak, kinds(result)) == (True, [])
         else:  # a narrow pulse that moves far is at no one sample often, and so counts as spikes
             assert result.leak is None and ("misaligned" in kinds(result) or reach > 2 * width)
+
+
+def test_a_few_cycles_that_follow_data_are_no_moving_pulse():
+    """As a scope sees masked code. One trace's three pulses are often like another's, rotated."""
+    rng = np.random.default_rng(1)
+    for _ in range(60):
+        pulses = np.zeros((96, 200))
+        pulses[:, 100:112:4] = rng.normal(15, 1.5, (96, 3))
+        traces = signal.lfilter([1], [1, -0.5], pulses) + rng.normal(size=pulses.shape)
+        assert find_moving_pulse(traces, traces.var(axis=0), range(200)) is None
 
 
 def test_a_late_delay_is_located_and_alignment_there_lifts_the_doubt():

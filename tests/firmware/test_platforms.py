@@ -32,7 +32,13 @@ def test_each_platform_gives_the_known_answer_and_says_what_it_is(platform, comp
     bench = capture.Simulator(image)
     assert bench.run(KEY, PLAIN).output == SEALED and bench.run(KEY, SEALED, decrypt=True).output == PLAIN
     target = bench.device.client(bench.device.boot())
-    assert target.info() == ("aes128 masked-c", image.build_hash, True, platform in ("CW308_STM32F4", "cortex-m4"), False)
+    assert target.info() == (
+        "aes128 masked-c",
+        image.build_hash,
+        True,
+        platform in ("CW308_STM32F4", "cortex-m4"),
+        False,
+    )
     target.command("S", bytes(16))
     assert target._ask(ENCRYPT, PLAIN, 16) == (0, SEALED)
     _, hex_file, binary = image.save(tmp_path / "out")

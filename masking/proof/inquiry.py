@@ -216,6 +216,8 @@ class Inquiry:
 
     def _describe(self, judge: Judge, effect: Effect, failure: Failure, round: int, is_shown: bool) -> str:
         path = judge.path
+        if failure.is_far and not failure.only_leftovers:
+            return f"{effect.title}: too much is computed between the old value and the new one"
         if failure.is_too_large:
             return (
                 f"{effect.title}: the expressions grow too large, since no cut with uniform shares was found"

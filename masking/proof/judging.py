@@ -61,6 +61,8 @@ class Judge:
         self.machine = SymbolicCpu(execution, path, terms, self.inputs)
         self.frames = Frames(terms.made)
         self.answers: dict[tuple[frozenset[Term], bool], Failure | None] = {}
+        #: Once that has happened there can be no proof, and other such transitions are not worth their time.
+        self._has_failed_far_apart = False
         self._checks_whole_words = PIPELINE[0] in MODELS[execution.model]
         #: The first step that could not be followed, and why.
         self.stop: tuple[int, str] | None = None
@@ -105,6 +107,8 @@ class Judge:
         share_sets = self.inputs.share_sets
         if not (elements := share_sets.complete(terms)):
             return None
+        if self._has_failed_far_apart and self.frames.are_far_apart(terms):
+            return Failure("a word", origin=share_sets.origins(elements), is_far=True)
         unproved = []
         for failure in self._attempts(terms, is_whole, may_be_known=bool(elements & self._known_elements)):
             if failure is None:
@@ -114,9 +118,12 @@ class Judge:
             if failure.is_settled:
                 return failure
             unproved.append(failure)
-        by_algebra = unproved[-2]
+        by_algebra = unproved[-2]._replace(is_far=self.frames.are_far_apart(terms))
         by_shares = by_algebra._replace(origin=share_sets.origins(elements))
-        return by_shares if by_shares.only_leftovers else by_algebra
+        if by_shares.only_leftovers:
+            return by_shares
+        self._has_failed_far_apart |= by_algebra.is_far
+        return by_algebra
 
     def _attempts(
         self, terms: Sequence[Term], is_whole: bool, may_be_known: bool

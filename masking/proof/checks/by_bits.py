@@ -32,8 +32,10 @@ class Failure(NamedTuple):
     origin: frozenset[int] = frozenset({INPUTS})
     samples: int | None = None
     secrets: tuple[Mapping[Term, int], ...] = ()
-    #: Whether the algebra gave up, and whether an enumeration that has yet to run will answer.
+    #: Whether the algebra gave up, and whether the old value is from many cuts before the new one.
     is_too_large: bool = False
+    is_far: bool = False
+    #: Whether an enumeration that has yet to run will answer.
     is_waiting: bool = False
 
     @property

@@ -11,7 +11,7 @@ from ..expressions.cones import Cone, Uses
 from ..expressions.terms import MASKS, Term
 from .by_bits import Failure
 from .effort import Effort
-from .enumeration import Question, columns_compared, difference_among, is_free_of_masks, row_values
+from .enumeration import Question, difference_among, is_free_of_masks, points_compared, row_values
 from .programs import Compiled, compiled
 
 #: A table of no more points than this is enumerated before anything else is tried.
@@ -109,7 +109,7 @@ class WordCheck:
 
     def _on_witnesses(self, found: Compiled, question: Question) -> Failure | None:
         """A counterexample among the witnesses, if one is found."""
-        points = WITNESSES * columns_compared(found.program)
+        points = points_compared(question, WITNESSES)
         if self._unproved.leftovers or not self._effort.pay(points, 2 * len(found.program.steps)):
             return None
         if not (difference := difference_among(question, self._rows(found))):

@@ -7,7 +7,7 @@ trust.
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import reduce
 from operator import or_
 
@@ -30,6 +30,8 @@ _PRESSING_WORK = 100_000
 _PATIENCE = 256
 #: Frames older than the last few give up their caches, to bound the memory.
 _KEPT_FRAMES = 6
+#: Terms with no more cuts than this between them are near each other.
+_NEAR = 4
 #: A frame that passes either limit is given up, and the verdict is unknown.
 _MAX_VARIABLES = 60_000
 _MAX_WORK = 10_000_000
@@ -212,7 +214,15 @@ class Frames:
         while self._next <= newest:
             self._advance(self._terms[self._next])
         oldest = min(term.last_use for term in terms)
-        return self._frames[bisect_right(self._frames, oldest, key=lambda frame: frame.start) - 1]
+        return self._frames[self._index_at(oldest)]
+
+    def are_far_apart(self, terms: Collection[Term]) -> bool:
+        """Whether many cuts lie between them, so that it takes long to express them together."""
+        first, last = min(term.last_use for term in terms), max(term.born for term in terms)
+        return self._index_at(last) - self._index_at(first) > _NEAR
+
+    def _index_at(self, number: int) -> int:
+        return bisect_right(self._frames, number, key=lambda frame: frame.start) - 1
 
     def _is_due(self) -> bool:
         pressing = self._frames[-1].algebra.work > _PRESSING_WORK and _PRODUCTS <= self._products <= _PATIENCE

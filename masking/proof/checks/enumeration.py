@@ -139,16 +139,21 @@ def is_free_of_masks(program: Program) -> bool:
     return all((table == table[:, :1]).all() for _, (table,) in _whole_tables([program]))
 
 
-def columns_compared(program: Program) -> int:
-    """How many columns `difference_among` looks at, at first."""
-    is_exact = program.columns <= _FEW_COLUMNS and len(program.steps) <= most_steps(program)
-    return program.columns if is_exact else _FIRST_DRAWS
+def _is_compared_exactly(program: Program) -> bool:
+    return program.columns <= _FEW_COLUMNS and len(program.steps) <= most_steps(program)
+
+
+def points_compared(question: Question, rows: int) -> int:
+    """How many values `difference_among` may compute for so many rows."""
+    if _is_compared_exactly(question.program):
+        return rows * question.program.columns
+    return 0 if question.is_whole else rows * _FIRST_DRAWS + 2 * _CONFIRMING_DRAWS
 
 
 def difference_among(question: Question, rows: Sequence[Array]) -> Difference | None:
     """A difference between these rows. If the masks are too many, it is one in a sample of them."""
     program, count = question.program, len(rows[0])
-    if columns_compared(program) == program.columns:
+    if _is_compared_exactly(program):
         comparison = _Comparison(question.is_whole, count)
         for numbers, (table,) in _tables([program], count, lambda at: [row[at] for row in rows]):
             comparison.add(table, numbers)

@@ -377,6 +377,11 @@ class Signature:
         return [name for name, argument in self.inputs.items() if isinstance(argument, Secret)]
 
     @property
+    def most_shares(self) -> int:
+        """The number of shares of the input that has most."""
+        return max((argument.shared.shares for argument in self.inputs.values()), default=1)
+
+    @property
     def publics(self) -> list[str]:
         return [name for name, argument in self.inputs.items() if isinstance(argument, Public)]
 

@@ -61,9 +61,14 @@ _UNIFORM = BitDistribution((), (0.5,))
 
 
 class Algebra:
-    """A growing set of variables, with the products and the distributions of linear forms over them."""
+    """A growing set of variables, with the products and the distributions of linear forms over them.
 
-    def __init__(self) -> None:
+    It does not find every relation between products. With `has_two_shares` it finds those of the PINI gadget,
+    at the cost of some that more shares have.
+    """
+
+    def __init__(self, has_two_shares: bool = True) -> None:
+        self.has_two_shares = has_two_shares
         #: The number of variables, counting the constant.
         self.size = 1
         #: How many factors have been looked at. Callers limit their effort by it.
@@ -172,6 +177,8 @@ class Algebra:
         """p(r + s) as pr + ps, if r and s are p itself or masks that p has met before."""
         partners = self._partners_of(p)
         if (found := partners.express(q)) is None:
+            if not self.has_two_shares:
+                return None
             # A lone mask and a sum that holds it, as in PINI: their difference is the better factor.
             near = (r for r in partners.basis[1:] if (q & r) in (q, r) and (q & r).bit_count() == 1)
             if (r := next(near, None)) is None or (min(p, q ^ r), max(p, q ^ r)) in self._product_of:

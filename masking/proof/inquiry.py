@@ -7,8 +7,9 @@ from ...core.findings import Cause
 from ...core.leakage import Effect
 from ...core.symbolic.concrete import inputs_of
 from ...core.symbolic.execution import Execution
-from ...core.symbolic.solving import Budget, OutOfBudget, Solver
+from ...core.symbolic.solving import Budget, Model, OutOfBudget, Solver
 from ...core.symbolic.walker import blamed
+from ...core.symbolic.words import is_secret
 from ...core.traces.source import Progress
 from ..algebra import WITNESSES
 from .checks.by_bits import Failure
@@ -25,6 +26,8 @@ _MAX_CHECKED = 1_000_000
 #: Where only some inputs take a path: how many of them are looked for, and with how much work.
 _INPUTS_ON_A_PATH = 12
 _INPUT_BUDGET = 300_000
+#: So many values of the public arguments are tried for a counterexample.
+_PUBLIC_VALUES = 5
 #: Progress is reported once in this many observations.
 _PROGRESS_INTERVAL = 256
 
@@ -47,7 +50,7 @@ class Inquiry:
         #: The most instructions in the window of any path, and totals over the paths.
         self.instructions = self.checked = self.cuts = 0
         self.declassifies = False
-        self.has_masks = any(value.shared.shares > 1 for value in execution.signature.inputs.values())
+        self.has_masks = execution.signature.most_shares > 1
         self._witnesses = free_witnesses(execution.device)
         #: The address, the effect and the earlier address of each counterexample. One of a kind is enough.
         self._shown: set[tuple[int, Effect, int | None]] = set()
@@ -96,6 +99,8 @@ class Inquiry:
         if self._judge(judge, note_failures=not path.state.facts) and path.state.facts:
             judge = Judge(execution, path, effort, self._inputs_taking(path))
             self._judge(judge, note_failures=True)
+        if self.suspects and not self.findings and execution.signature.publics:
+            self._try_other_public_values(path, judge.witnesses)
         published = judge.publishes()
         if published.masks:
             judge = Judge(execution, path, effort, witnesses, published.masks)
@@ -111,19 +116,42 @@ class Inquiry:
         self.cuts += judge.frames.cuts
         return judge
 
-    def _inputs_taking(self, path: CallPath) -> Sequence[Witness]:
-        """Witnesses that take this path, if any inputs are known to."""
+    def _models_of(self, path: CallPath, count: int) -> list[Model]:
+        """Up to so many inputs that take a real path."""
         device, state, call = self._execution.device, path.state, path.call.memory.call
-        if not path.is_real:
-            return self._witnesses
         solver = Solver(device.instruction_set.words, Budget(_INPUT_BUDGET))
         models = [state.model]
         try:
-            while len(models) < _INPUTS_ON_A_PATH:
+            while len(models) < count:
                 models.append(solver.vary(state.facts, state.model, device.variables(call)))
         except OutOfBudget:
             pass
-        inputs = [inputs_of(device, model, call) for model in models]
+        return models
+
+    def _try_other_public_values(self, path: CallPath, witnesses: Sequence[Witness]) -> None:
+        """A counterexample has one value of each public argument, and the first may hide the leak."""
+        if (
+            not path.is_real
+            or any(is_secret(fact.condition) for fact in path.state.facts)
+            or path.state.declassified
+        ):
+            return
+        for model in self._models_of(path, _PUBLIC_VALUES)[1:]:
+            state = path.state.copy()
+            state.model = model
+            self._judge(
+                Judge(self._execution, replace(path, state=state), self._effort, witnesses),
+                note_failures=True,
+            )
+            if self.findings:
+                return
+
+    def _inputs_taking(self, path: CallPath) -> Sequence[Witness]:
+        """Witnesses that take this path, if any inputs are known to."""
+        if not path.is_real:
+            return self._witnesses
+        device, call = self._execution.device, path.call.memory.call
+        inputs = [inputs_of(device, model, call) for model in self._models_of(path, _INPUTS_ON_A_PATH)]
         return [inputs[index % len(inputs)] for index in range(WITNESSES)]
 
     def _judge(self, judge: Judge, note_failures: bool) -> bool:

@@ -59,10 +59,10 @@ class Judge:
         terms = Arithmetic()
         self.inputs = TermInputs(terms, witnesses, self._publics, published, path.tested_draws)
         self.machine = SymbolicCpu(execution, path, terms, self.inputs)
-        self.frames = Frames(terms.made)
+        self.frames = Frames(terms.made, execution.signature.most_shares)
         self.answers: dict[tuple[frozenset[Term], bool], Failure | None] = {}
-        #: Once that has happened there can be no proof, and other such transitions are not worth their time.
-        self._has_failed_far_apart = False
+        #: After either there can be no proof, so other checks of that kind are not worth their time.
+        self._has_failed_far_apart = self._has_grown_too_large = False
         self._checks_whole_words = PIPELINE[0] in MODELS[execution.model]
         #: The first step that could not be followed, and why.
         self.stop: tuple[int, str] | None = None
@@ -107,6 +107,8 @@ class Judge:
         share_sets = self.inputs.share_sets
         if not (elements := share_sets.complete(terms)):
             return None
+        if self._has_grown_too_large and self.frames.is_too_large_for(terms):
+            return Failure("a word", origin=share_sets.origins(elements), is_too_large=True)
         if self._has_failed_far_apart and self.frames.are_far_apart(terms):
             return Failure("a word", origin=share_sets.origins(elements), is_far=True)
         unproved = []
@@ -123,6 +125,7 @@ class Judge:
         if by_shares.only_leftovers:
             return by_shares
         self._has_failed_far_apart |= by_algebra.is_far
+        self._has_grown_too_large |= by_algebra.is_too_large
         return by_algebra
 
     def _attempts(

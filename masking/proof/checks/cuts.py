@@ -59,9 +59,9 @@ class Frame:
     The algebra lacks residues, and products, quotients and tables of masked words. Those have no forms.
     """
 
-    def __init__(self, start: int) -> None:
+    def __init__(self, start: int, has_two_shares: bool) -> None:
         self.start = start
-        self.algebra = Algebra()
+        self.algebra = Algebra(has_two_shares)
         self._forms: dict[Term, Sequence[int]] = {}
         #: For each term, at least those variables that it holds inside a product.
         self._inside: dict[Term, int] = {}
@@ -160,7 +160,7 @@ class Frame:
 
     def cut(self, start: int, live: Sequence[Term]) -> "Frame | None":
         """The frame that begins with these words, or None if they are not uniformly masked."""
-        old, new = self.algebra, Frame(start)
+        old, new = self.algebra, Frame(start, self.algebra.has_two_shares)
         recent = (term for term in live if term.born >= self.start)
         if old.absorb(self.distinct(recent)) or old.absorb(forms := self.distinct(live)):
             return None
@@ -192,9 +192,9 @@ class Frame:
 class Frames:
     """The frames of one path. It makes cuts as it is asked about later and later terms."""
 
-    def __init__(self, terms: Sequence[Term]) -> None:
+    def __init__(self, terms: Sequence[Term], shares: int) -> None:
         self._terms = terms
-        self._frames = [Frame(0)]
+        self._frames = [Frame(0, has_two_shares=shares <= 2)]
         self._live: list[Term] = []
         #: The number of the next term to look at.
         self._next = 0
@@ -220,6 +220,11 @@ class Frames:
         """Whether many cuts lie between them, so that it takes long to express them together."""
         first, last = min(term.last_use for term in terms), max(term.born for term in terms)
         return self._index_at(last) - self._index_at(first) > _NEAR
+
+    def is_too_large_for(self, terms: Iterable[Term]) -> bool:
+        """Whether the frame that would hold them has passed its limits."""
+        algebra = self._frames[self._index_at(min(term.last_use for term in terms))].algebra
+        return algebra.work > _MAX_WORK or algebra.size > _MAX_VARIABLES
 
     def _index_at(self, number: int) -> int:
         return bisect_right(self._frames, number, key=lambda frame: frame.start) - 1

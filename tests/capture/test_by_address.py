@@ -16,7 +16,7 @@ def rejecting(source, then, **options):
     return build(source, "words x", f"uint32_t r; {REJECT}\n{then}", [X], **options)
 
 
-@pytest.mark.parametrize("platform", ["CWLITEARM", "CW308_IBEX"])
+@pytest.mark.parametrize("platform", ["CWLITEARM", "CW312_IBEX"])
 def test_a_leak_after_a_rejection_loop_is_found_at_its_line(source, platform):
     flawed, sound = (tvla(rejecting(source, then, platform=platform), n=600) for then in (ONE_BIT, SHARE))
     assert flawed.leak and lines(flawed) == {9}

@@ -242,9 +242,9 @@ def compile_and_link(target: BuildSpec, image: Image, toolchain: Toolchain, sour
             )
             jobs = [pool.submit(users.object_of, file) for file in target.files]
             aliases = aliases_of(target.function, users.c_text) if target.function else {}
-            if target.function:
-                for name in build.write_generated(_calling_files(target, image.platform, aliases)):
-                    jobs.append(pool.submit(build.own_object, name, [], generated=True))
+            calling = _calling_files(target, image.platform, aliases) if target.function else {}
+            names = build.write_generated(calling) if calling else []
+            first_jobs = [pool.submit(build.own_object, name, [], generated=True) for name in names]
             if generated := target.generated:
                 files = dict(generated.files)
                 if target.variant:
@@ -263,7 +263,9 @@ def compile_and_link(target: BuildSpec, image: Image, toolchain: Toolchain, sour
             image = replace(image, macros=tuple(users.c_macros().items()))
             objects = [job.result() for job in jobs]
         with activity(f"Linking {image.title}"):
-            image = replace(image, elf=build.link(objects, image.flags, target.function))
+            # Of two weak generators the linker takes the first, which must be the harness's.
+            ordered = [*(job.result() for job in first_jobs), *objects]
+            image = replace(image, elf=build.link(ordered, image.flags, target.function))
         if not target.linked:
             users.require_replaceable(aliases, objects[: len(target.files)], image.parsed)
     if target.function:

@@ -1,9 +1,9 @@
 """Supplying the random generators that a description names.
 
-Each name becomes a weak alias of a routine in the harness. Where the user's files define it as well, the
-first instruction of their function is changed into a jump to that routine. That reaches every use only if
-the compiler has not looked into the function. So in a C file it is made weak, and in code that was compiled
-elsewhere it is refused unless it is known not to be inlined.
+Each name becomes a weak alias of a routine in the harness. A definition in the user's C is made weak too,
+so that the compiler does not look into it and the linker drops it. In other files, its first instruction is
+changed into a jump to that routine. That reaches every use only if it was not inlined, so it is refused
+unless that is known.
 """
 
 import re

@@ -238,3 +238,13 @@ def test_code_that_polls_the_stm32f4s_generator_gets_fresh_words(c_target):
     assert len(np.unique(capture.record(bench, n=40, seed=1).read(0, 40).outputs, axis=0)) == 40
     with pytest.raises(MasklabError, match=r"only.*CW308_STM32F4"):
         capture.Simulator(c_target(body)).run(bytes(16), bytes(16))
+
+
+@pytest.mark.parametrize(
+    ("definition", "keyword"),
+    [("short rng(void) { return 1; }", "word_generator"), ("int rng(void) { return 1; }", "byte_generator")],
+)
+def test_a_generator_of_another_kind_is_refused(source, compiler, definition, keyword):
+    function = Function("f", [source(f"{definition}\nint f(void) {{ return rng(); }}")], **{keyword: "rng"})
+    with pytest.raises(MasklabError, match=f"a `{keyword}` is like"):
+        firmware.build(function, compiler=compiler)

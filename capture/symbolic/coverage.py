@@ -7,8 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ...core.arguments import Secret
 from ...core.symbolic.calls import QUICK, Survey, is_possible, search, survey
-from ...core.symbolic.device import MASK, RANDOM, MemoryPlace, State, SymbolicDevice
+from ...core.symbolic.device import MASK, RANDOM, STREAM, MemoryPlace, State, SymbolicDevice
+from ...core.symbolic.draws import differ_only_in_draws
 from ...core.symbolic.solving import Budget, Fact, Model
 from ...core.symbolic.walker import Walker, blamed, kept_behind
 from ...core.symbolic.words import KEPT, OPAQUE, Expr, Variable, Word, behind, is_secret
@@ -22,8 +24,6 @@ _GATE_VALUES = 4
 #: A path that masks or random words choose is a scenario only if this fraction of so many tries takes it.
 _MASK_TRIES = 64
 _LEAST_FRACTION = 0.1
-#: The buffers that hold secrets and no mere randomness.
-_DATA = ("key", "input", "key" + MASK, "input" + MASK)
 #: As a side: the instruction meets a secret that an earlier call left.
 _MEETS_LEFTOVER = -1
 
@@ -71,6 +71,8 @@ class Coverage:
 
 class _Coverer(Walker):
     """A walker that notes each side that the code shows."""
+
+    judges_draws = True
 
     def __init__(self, device: SymbolicDevice, budget: Budget) -> None:
         super().__init__(device, budget)
@@ -143,11 +145,12 @@ def _stale(surveyed: Survey) -> list[int]:
 
 
 def _is_randomness(variable: Variable) -> bool:
-    return variable.buffer == RANDOM or variable.buffer.endswith(MASK)
+    return variable.buffer in (RANDOM, STREAM) or variable.buffer.endswith(MASK)
 
 
 def _publishes_a_mask(device: SymbolicDevice, state: State) -> bool:
     """Whether a value that the path declares public changes with randomness that masks a secret."""
+    secrets = {buffer.name for buffer in device.buffers if isinstance(buffer.argument, Secret)}
     for word in state.declassified:
         variables = Fact(word).variables
         inputs = {variable: state.model[variable] for variable in variables if not _is_randomness(variable)}
@@ -155,11 +158,13 @@ def _publishes_a_mask(device: SymbolicDevice, state: State) -> bool:
         if len({model.value(word) for model in models}) == 1:
             continue
         published = variables - inputs.keys()
-        if any(variable.buffer != RANDOM for variable in published):
+        if any(variable.buffer.endswith(MASK) for variable in published):
             return True
         for result in (*state.registers, *state.memory.values()):
             sources = Fact(result).variables
-            if not published.isdisjoint(sources) and any(variable.buffer in _DATA for variable in sources):
+            if not published.isdisjoint(sources) and any(
+                variable.buffer.removesuffix(MASK) in secrets for variable in sources
+            ):
                 return True
     return False
 
@@ -184,7 +189,12 @@ def _scenarios(device: SymbolicDevice, needed: set[Side], walker: _Coverer) -> t
     combinations = 0
     for call in search(walker):
         for end in call.ends:
-            sides = frozenset(end.sides)
+            end.facts = tuple(
+                fact for fact in end.facts if not fact.is_drawn
+            )  # each trace has its own stream
+            sides = frozenset(
+                side for side in end.sides if side in needed or side[0] not in walker.drawn_sites
+            )
             shows_a_new_side = not missing.isdisjoint(sides)
             if not shows_a_new_side and (
                 combinations == _MOST_COMBINATIONS or any(sides == scenario.sides for scenario in scenarios)
@@ -211,6 +221,28 @@ def _scenarios(device: SymbolicDevice, needed: set[Side], walker: _Coverer) -> t
     return scenarios, walker.budget.left >= 0
 
 
+def _paths_but_for_draws(ends: Sequence[State]) -> list[list[State]]:
+    """The ends in groups, within which they differ only in harmless decisions on the stream."""
+    groups: list[list[State]] = []
+    for end in ends:
+        if group := next((group for group in groups if differ_only_in_draws(group[0], end)), None):
+            group.append(end)
+        else:
+            groups.append([end])
+    return groups
+
+
+def _needed_sides(surveyor: _Coverer, paths: Sequence[Sequence[State]]) -> set[Side]:
+    """All sides but those that are up to harmless decisions on the stream, such as a second try's."""
+    if surveyor.forgets or not surveyor.drawn_sites:
+        return surveyor.sides
+    always = (set.intersection(*(end.sides for end in ends)) for ends in paths)
+    harmless = surveyor.drawn_sites - surveyor.harmful
+    return {
+        side for sides in always for side in sides if side[0] not in harmless and side[1] != _MEETS_LEFTOVER
+    }
+
+
 def _cover(device: SymbolicDevice, surveyed: Survey, surveyor: _Coverer) -> Coverage:
     """Turn a survey into gaps and scenarios."""
     coverage = Coverage(device, keeps_state=any(call.memory.kept for call in surveyed.calls))
@@ -226,14 +258,16 @@ def _cover(device: SymbolicDevice, surveyed: Survey, surveyor: _Coverer) -> Cove
         )
     if any(_publishes_a_mask(device, end) for call in surveyed.calls for end in call.ends):
         coverage.gaps.append("a value that is declared public depends on a mask, which then hides nothing")
-    if coverage.keeps_state or sum(len(call.ends) for call in surveyed.calls) > 1:
+    paths = [path for call in surveyed.calls for path in _paths_but_for_draws(call.ends)]
+    if coverage.keeps_state or len(paths) > 1 or surveyor.forgets:
+        sides = _needed_sides(surveyor, paths)
         leftovers = {at for at, shape in surveyed.leftovers.items() if shape.secret}
         meetings = {(address, _MEETS_LEFTOVER) for address, at in surveyor.met if at in leftovers}
         walker = _Coverer(device, Budget(_SEARCH_BUDGET))
-        walker.usage = surveyor.usage
-        coverage.scenarios, is_exhaustive = _scenarios(device, surveyor.sides | meetings, walker)
+        walker.continue_from(surveyor, samples_draws=True)
+        coverage.scenarios, is_exhaustive = _scenarios(device, sides | meetings, walker)
         # A survey may pair a store with a leftover that it never meets. Searching all calls shows that.
-        coverage.needed = surveyor.sides if is_exhaustive else surveyor.sides | meetings
+        coverage.needed = sides if is_exhaustive else sides | meetings
         coverage.deciding = {
             at: surveyor.deciding.get(at) or tuple(surveyed.live) for at, _ in coverage.needed
         }

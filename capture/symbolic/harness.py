@@ -133,6 +133,7 @@ def device_of(
         variable=partial(variable_at, image),
         stream=stream,
         constants=constants,
+        stack=range(image.parsed.symbols["masklab_bss_end"].start, platform.ram.stop),
     )
     entry = routines_of(image, operation)[0]
     ready = first_call(replace(whole, stop=entry))

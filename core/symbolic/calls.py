@@ -55,6 +55,8 @@ class Call:
     unfinished: list[State]
     #: Whether some calls from a reset really leave this memory. Their conditions are among each path's facts.
     is_real: bool
+    #: The listed paths that came to a decision on the stream as another had. That one goes on for both.
+    rejoined: Sequence[State] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +167,7 @@ def _call_from(walker: Walker, situation: Situation) -> Call:
     kept = {at: words.variable(Variable(KEPT, 0, at), shape) for at, shape in situation.items()}
     memory = Memory(walker.device, 0, kept, walker.usage)
     ends = walker.follow(memory, (), Model(words), exhaustive=True)
-    return Call(memory, ends, walker.unfinished, is_real=not situation)
+    return Call(memory, ends, walker.unfinished, is_real=not situation, rejoined=walker.rejoined)
 
 
 @activity("Following every path of every call")
@@ -245,7 +247,7 @@ def search(walker: Walker) -> Iterator[Call]:
         number, kept, facts, model = waiting.popleft()
         memory = Memory(device, number, kept, walker.usage)
         ends = walker.follow(memory, facts, model, exhaustive=False)
-        yield Call(memory, ends, walker.unfinished, is_real=True)
+        yield Call(memory, ends, walker.unfinished, is_real=True, rejoined=walker.rejoined)
         live = walker.usage.live()
         for end in ends:
             left = kept | end.memory

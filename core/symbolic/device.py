@@ -13,12 +13,11 @@ from ..isa.instruction import ALWAYS, MULTIPLE_TRANSFERS, DecodedInstruction, Tr
 from ..shares import Sharing
 from ..traces.source import CodeLocation
 from .solving import Fact, Model
+from .words import STREAM as STREAM
 from .words import Shape, Variable, Word, Words
 
 #: The buffer of random bytes, and what ends the name of another buffer's masks.
 RANDOM, MASK = "random", "_mask"
-#: The words that generators give. Word n of a call is the bytes 4n to 4n + 3.
-STREAM = "stream"
 
 #: Most flags are set and never read, so one may be a function that works it out.
 Flag: TypeAlias = Word | Callable[[], Word]
@@ -180,6 +179,8 @@ class SymbolicDevice:
     stream: Collection[int] = ()
     #: The registers of a random generator that always read the same, with their values.
     constants: Mapping[int, int] = field(default_factory=dict)
+    #: What a call leaves there is no result of it.
+    stack: range = range(0)
 
     def is_peripheral(self, address: int) -> bool:
         return any(address in region for region in self.peripherals)
@@ -231,6 +232,8 @@ class State:
         self.in_setup = False
         #: How many words of the stream this call has drawn.
         self.drawn = 0
+        #: For a walker that judges draws, all that has been computed from secrets since the first draw.
+        self.uses: Word = 0
         self.facts, self.model = facts, model
         self.declassified: tuple[Word, ...] = ()
         #: The decisions that the current instruction has made, before and after a fork started it again.

@@ -19,6 +19,7 @@ from ..isa.instruction import (
 )
 from ..isa.processor import Processor
 from .device import Flag, State, transferred
+from .draws import note_use
 from .walker import Stop, Walker
 from .words import Word, Words
 
@@ -147,17 +148,22 @@ class ThumbOrRv32:
         code = state.if_then >> 4 if state.if_then else op.condition
         if op.kind == Kind.BRANCH_ZERO:
             is_zero = words.equal(self._read(state, op.rn), 0)
-            return walker.decide(state, words.xor(is_zero, int(Trait.NEGATE in op.traits)))
+            return walker.decide(
+                state, walker.drawn(state, words.xor(is_zero, int(Trait.NEGATE in op.traits)))
+            )
         if op.kind == Kind.BRANCH_COMPARE:  # its conditions are Arm's EQ, NE, HS, LO, GE and LT
             a, b = self._read(state, op.rn), self._read(state, op.rm)
             code = op.amount
             result = words.equal(a, b) if code < 2 else words.xor(words.below(a, b, signed=code > 3), 1)
-            return walker.decide(state, words.xor(result, code & 1))
+            return walker.decide(state, walker.drawn(state, words.xor(result, code & 1)))
         if code >= ALWAYS:
             return 1
+        condition = holds(words, state, code)
         if branches:
-            return walker.decide(state, holds(words, state, code))
-        return walker.predicate(state, holds(words, state, code), varies or op.kind in TRANSFERS)
+            return walker.decide(state, walker.drawn(state, condition))
+        if varies or op.kind in TRANSFERS:
+            return walker.predicate(state, walker.drawn(state, condition), is_slow=True)
+        return walker.predicate(state, condition, is_slow=False)
 
     @staticmethod
     def _read(state: State, number: int | None) -> Word:
@@ -216,9 +222,8 @@ class ThumbOrRv32:
         elif op.rm is not None:
             offset = words.left(state.registers[op.rm], op.amount)
         moved = words.add(base, offset)
-        place = walker.locate(
-            state, base if Trait.POST_INDEX in traits else moved, width * len(numbers), stores
-        )
+        address = walker.drawn(state, base if Trait.POST_INDEX in traits else moved)
+        place = walker.locate(state, address, width * len(numbers), stores)
         walker.running(state, op, place)
 
         state.target = following
@@ -245,6 +250,8 @@ class ThumbOrRv32:
         elif op.kind == Kind.DATA and op.ra is not None:
             walker.combining(state, (op.rm, op.ra), is_logic=False)
         walker.running(state, op)
+        if state.drawn and walker.judges_draws:
+            note_use(state, op)
         state.target = following
         if isinstance(runs, int):
             self._compute(walker, state, op)

@@ -124,7 +124,10 @@ class Memory:
             if bits := self.inherited(state, at) & (((1 << width) - 1) << lowest):
                 read[at] = read.get(at, 0) | bits
                 state.read.add(at)
-            value = words.bit_or(value, words.left(words.field(self.word(state, at), lowest, width), before))
+            word = self.word(state, at)
+            if width < 32:
+                word = words.narrowed(word, ((1 << width) - 1) << lowest)
+            value = words.bit_or(value, words.left(words.field(word, lowest, width), before))
         return value
 
     def store(self, state: State, place: MemoryPlace, offset: int, size: int, data: Word) -> None:
@@ -144,8 +147,9 @@ class Memory:
             at = (address & ~3) + distance
             bits = ((1 << width) - 1) << lowest
             old = self.word(state, at)
+            rest = words.narrowed(old, WORD & ~bits) if width < 32 else 0
             state.memory[at] = words.choose(
-                happens, words.insert(old, words.right(data, before), lowest, width), old
+                happens, words.insert(rest, words.right(data, before), lowest, width), old
             )
             written[at] = written.get(at, 0) | bits
             if happens == 1:

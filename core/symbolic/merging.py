@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from functools import reduce
 
 from .device import State
+from .draws import with_uses
 from .memory import Memory
 from .solving import Fact
 from .words import Shape, Word, Words, shape_of
@@ -34,6 +35,8 @@ def merged(words: Words, memory: Memory, origin: State, ends: Sequence[State], f
         state.memory[address] = pick([memory.word(end, address) for end in ends])
         state.written[address] = reduce(int.__and__, (end.written.get(address, 0) for end in ends))
     state.drawn = max(end.drawn for end in ends)
+    if any(end.uses is not origin.uses for end in ends):
+        state.uses = with_uses(*(end.uses for end in ends))
     state.declassified = origin.declassified
     for end in ends:
         state.declassified += end.declassified[len(origin.declassified) :]

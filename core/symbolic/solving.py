@@ -86,10 +86,22 @@ class Model:
 
 
 class Fact:
-    """A condition that holds on a path."""
+    """A condition that holds on a path.
 
-    def __init__(self, condition: Word) -> None:
-        self.condition = condition
+    If a fork made it, a word had that `value` at that `address`, and no bit of the stream from number
+    `horizon` on had been drawn. It `is_drawn` if the stream is the only secret in it: see draws.py.
+    """
+
+    def __init__(
+        self,
+        condition: Word,
+        address: int = 0,
+        value: int = 0,
+        horizon: int | None = None,
+        is_drawn: bool = False,
+    ) -> None:
+        self.condition, self.address, self.value = condition, address, value
+        self.horizon, self.is_drawn = horizon, is_drawn
 
     @cached_property
     def _behind(self) -> tuple[int, frozenset[Variable]]:
@@ -115,7 +127,7 @@ class Solver:
     """A finder of models, which charges its work to a budget."""
 
     def __init__(self, words: Words, budget: Budget, seed: int = 0) -> None:
-        self._words, self.budget = words, budget
+        self.words, self.budget = words, budget
         self._random = random.Random(seed)
         #: Whether the last model that was given is only a guess.
         self.guessed = False
@@ -176,7 +188,7 @@ class Solver:
         found = {near.value(word): near}
         if isinstance(word, int):
             return found
-        unseen = self._words.differs(word, near.value(word))
+        unseen = self.words.differs(word, near.value(word))
         while len(found) < (1 << word.unknown.bit_count()):
             if (model := self.find(unseen, facts, near)) is None:
                 break
@@ -186,12 +198,12 @@ class Solver:
             if value in found or len(found) == most:
                 return None
             found[value] = model
-            unseen = self._words.bit_and(unseen, self._words.differs(word, value))
+            unseen = self.words.bit_and(unseen, self.words.differs(word, value))
         return found
 
     def bounds(self, word: Expr, facts: Sequence[Fact], near: Model, reach: int) -> tuple[int, int] | None:
         """The least and the most that the word can be, or None if those may lie over `reach` apart."""
-        words = self._words
+        words = self.words
         start = near.value(word)
 
         def furthest(distance: Word, limit: int) -> int | None:
@@ -216,7 +228,7 @@ class Solver:
         return start - down, start + up
 
     def _drawn(self, variables: Collection[Variable]) -> dict[Variable, int]:
-        return {variable: self._random.getrandbits(self._words.bits) for variable in sorted(variables)}
+        return {variable: self._random.getrandbits(self.words.bits) for variable in sorted(variables)}
 
     def _related(self, first: Fact, facts: Sequence[Fact]) -> list[Fact]:
         """That fact, and those which share a variable with it, directly or not."""
@@ -236,7 +248,7 @@ class Solver:
     def _z3(self) -> "Formulas":
         from .formulas import Formulas  # Z3 is slow to import, and most code never needs it
 
-        return Formulas(self._words.bits)
+        return Formulas(self.words.bits)
 
     def _ask(self, facts: Sequence[Fact], near: Model, held: Mapping[Variable, int]) -> Model | None:
         """Put the facts to Z3. None means impossible. If it finds no true model, `guessed` is set."""

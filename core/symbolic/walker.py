@@ -1,7 +1,8 @@
 """Following every path through one call.
 
 A decision on an unknown word forks the path, once for each value that the word can have. Each copy starts
-the instruction again and is given its own answer. Subclasses say what a secret may decide.
+the instruction again and is given its own answer. Subclasses say what a secret may decide. They see
+only the outcome of a decision on the random stream alone, which draws.py describes.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -10,8 +11,10 @@ from typing import NamedTuple
 
 from ..isa.instruction import LR, SP, DecodedInstruction
 from .device import MemoryPlace, State, Step, SymbolicDevice
+from .draws import Visits, harmful_decision, is_count, replace_decided
 from .memory import Memory, Usage
 from .merging import forget, merged
+from .origins import first_bit, is_drawn, stream_bits
 from .solving import Budget, Fact, Model, OutOfBudget, Solver
 from .words import KEPT, Expr, Word, behind, is_secret
 
@@ -22,11 +25,15 @@ MAX_LOADED = 1 << 16
 MAX_STORED = 1024
 #: So many addresses are found one by one. More are taken to fill a range.
 _FEW_ADDRESSES = 16
-#: A call may fork this often.
+#: A word that only the stream changes is followed value by value if it has no more than these.
+_DRAWN_VALUES = 4
+#: A call may fork this often. Paths that have rejoined others do not count.
 MAX_FORKS = 600
 #: A few forks are always allowed, and more only until the call has cost this many instructions.
 _FEW_FORKS = 16
 _LONG_CALL = 400_000
+#: Comparing so many words of two states costs about as much as an instruction.
+_WORDS_PER_INSTRUCTION = 20
 #: A message looks up the names of this many words of RAM, and gives this many of the names.
 _NAMED_WORDS = 64
 _NAMED_VARIABLES = 3
@@ -55,8 +62,8 @@ class TooManyPaths(Exception):
 class _Fork(Exception):
     """The path becomes several, each of which starts the current instruction again."""
 
-    def __init__(self, states: list[State], is_secret: bool) -> None:
-        self.states, self.is_secret = states, is_secret
+    def __init__(self, states: list[State], is_secret: bool, is_drawn: bool = False) -> None:
+        self.states, self.is_secret, self.is_drawn = states, is_secret, is_drawn
 
 
 class _Covered(Exception):
@@ -104,6 +111,8 @@ class Walker:
 
     #: Whether paths may be told apart only by the shapes of their words, once there are too many.
     may_forget = True
+    #: Whether a decision on the stream counts as one on a secret, unless it is shown to be harmless.
+    judges_draws = False
 
     def __init__(self, device: SymbolicDevice, budget: Budget) -> None:
         self.device, self.budget, self.words = device, budget, device.instruction_set.words
@@ -120,7 +129,20 @@ class Walker:
         #: The start of each stretch of straight code that ends in a fork, and what forked last.
         self._forking_stretches: set[int] = set()
         self._last_fork: Gap | None = None
-        self._forgets = False
+        #: Whether it has come to that.
+        self.forgets = False
+        #: The decisions on the stream alone, and those that count as decisions on a secret.
+        self.drawn_sites: set[int] = set()
+        self.harmful: set[int] = set()
+        #: Whether the others go only the way that the path's model takes, as they do in one real call.
+        self.samples_draws = False
+        self._in_region = False
+        #: Whether a register held the outcome of a test of the stream, and whether paths part at those too.
+        self._has_counts = self._forks_on_counts = False
+
+    def continue_from(self, surveyor: "Walker", samples_draws: bool) -> None:
+        """Take over what a survey has learnt, in order to search real calls."""
+        self.usage, self.harmful, self.samples_draws = surveyor.usage, surveyor.harmful, samples_draws
 
     # One call
 
@@ -130,20 +152,44 @@ class Walker:
         ends: list[State] = []
         #: The paths of this call that were given up.
         self.unfinished: list[State] = []
+        #: The paths of this call that rejoined others, if their steps are listed.
+        self.rejoined: list[State] = []
+        self._visits = Visits(self.solver)
+        self._in_region = False
         self._forks = 0
         self._first_budget = self.budget.left
         self._visited: set[Hashable] = set()
         start = State(self.device, facts, model)
         try:
             self._walk([start], ends, None)
+            if exhaustive and self._finds_harm(ends):
+                return self.follow(memory, facts, model, exhaustive)
         except TooManyPaths:
-            if exhaustive and self.may_forget:
-                self._forgets = True
+            if exhaustive and self._changes_course():
                 return self.follow(memory, facts, model, exhaustive)
             self._give_up("the call has more paths than can be followed")
         except OutOfBudget:
             self._give_up(TOO_MUCH)
         return ends
+
+    def _finds_harm(self, ends: Sequence[State]) -> bool:
+        """Look for one more decision on the stream that is not harmless."""
+        site = self.judges_draws and harmful_decision(self.device, self.solver, self.memory, self.usage, ends)
+        if site:
+            self.harmful.add(site)
+        return bool(site)
+
+    def _changes_course(self) -> bool:
+        """After too many paths, choose another way to follow the call, if there is one."""
+        if self._has_counts and not self._forks_on_counts:
+            self._forks_on_counts = True
+        elif self.judges_draws and self._visits.lasting - self.harmful:
+            self.harmful |= self._visits.lasting
+        elif self.may_forget:
+            self.forgets = True
+        else:
+            return False
+        return True
 
     def _give_up(self, reason: str) -> None:
         """Note a gap at the last fork, which is the likeliest cause."""
@@ -156,6 +202,7 @@ class Walker:
         """Follow the waiting paths and their forks, and add those that finish to `ends`."""
         while waiting:
             state = waiting.pop()
+            self._in_region = region is not None
             try:
                 self._advance(state, region)
                 ends.append(state)
@@ -163,9 +210,12 @@ class Walker:
                 if fork.is_secret and region is None:
                     waiting += self._reunite(state, fork.states)
                     continue
+                if fork.is_drawn:  # they take turns with all others, so that they rejoin them soon
+                    waiting[:0] = fork.states
+                    continue
                 for forked in fork.states:
                     is_new = (forked.address, forked.answers[-1]) not in self.sides
-                    if is_new or self._forgets:  # a side that no path has taken is followed first
+                    if is_new or self.forgets:  # a side that no path has taken is followed first
                         waiting.append(forked)
                     else:
                         waiting.insert(0, forked)
@@ -266,7 +316,7 @@ class Walker:
 
     def _begin_stretch(self, state: State, address: int, region: _Region | None) -> None:
         state.stretch, state.begins_stretch = address, False
-        if self._forgets and address in self._forking_stretches:
+        if self.forgets and address in self._forking_stretches:
             self.budget.spend(len(state.memory) // 4)
             visited = region.visited if region else self._visited
             outline = forget(self.words, state, region.origin if region else None)
@@ -291,7 +341,7 @@ class Walker:
             if len(groups) <= 1:
                 break
             diverged = ends
-        joined = [merged(self.words, self.memory, origin, group, self._forgets) for group in groups]
+        joined = [merged(self.words, self.memory, origin, group, self.forgets) for group in groups]
         if len(joined) > 1:
             self.kept_apart(origin, joined[0].facts[-1].condition)
         else:
@@ -307,7 +357,7 @@ class Walker:
                 fact.condition for fact in end.facts[len(origin.facts) :] if not is_secret(fact.condition)
             )
 
-        if self._forgets or not any(map(public_facts, ends)):
+        if self.forgets or not any(map(public_facts, ends)):
             return None
         joined = []
         for group in _grouped(ends, lambda end: (_position(end), public_facts(end))):
@@ -342,6 +392,53 @@ class Walker:
         state.answered += 1
         return state.answers[state.answered - 1]
 
+    def drawn(self, state: State, word: Word) -> Word:
+        """A condition or an address. If only the stream decides it, its value on this path."""
+        if isinstance(word, int) or not self._is_up_to_stream(state, word):
+            return word
+        for count in filter(is_count, state.registers):
+            self._has_counts = True
+            if self._forks_on_counts:  # or code that counts accepted words with no branch is never alike
+                self._fork_on_stream(state, count)
+        if state.facts and (last := state.facts[-1]).condition is self.words.equal(word, last.value):
+            return last.value
+        return self._fork_on_stream(state, word)
+
+    def _fork_on_stream(self, state: State, word: Expr) -> Word:
+        """The word's value if it has one, and the word itself if it has many. Otherwise the path forks."""
+        if (values := self.solver.values(word, state.facts, state.model, _DRAWN_VALUES)) is None:
+            return word
+        if len(values) == 1:
+            return next(iter(values))
+        self.drawn_sites.add(state.address)
+        if self.samples_draws:
+            value = state.model.value(word)
+            state.facts = (*state.facts, self._fact(state, word, value, is_drawn=True))
+            return value
+        replace_decided(state, self.solver)
+        self.budget.spend(len(state.memory) // _WORDS_PER_INSTRUCTION)
+        if self._visits.rejoins(state, self.remembered(state)):
+            self._forks -= 1
+            if state.steps:
+                self.rejoined.append(state)
+            raise _Covered
+        self._count_fork(state, word, len(values))
+        sides = [self._assuming(state, word, *pair, is_drawn=True) for pair in values.items()]
+        for side in sides:
+            side.answers = []  # the words that they answered may now be numbers
+            replace_decided(side, self.solver)
+        raise _Fork(sides, is_secret=False, is_drawn=True)
+
+    def _is_up_to_stream(self, state: State, word: Expr) -> bool:
+        """Whether it depends on no secret but this call's stream, where paths can still be compared."""
+        if not state.drawn or self.forgets or self._in_region or state.address in self.harmful:
+            return False
+        return is_drawn(word) and min(stream_bits(word), default=0) >= first_bit(self.memory.call, 0)
+
+    def _fact(self, state: State, word: Expr, value: int, is_drawn: bool) -> Fact:
+        horizon = first_bit(self.memory.call, 4 * state.drawn)
+        return Fact(self.words.equal(word, value), state.address, value, horizon, is_drawn)
+
     def _count_fork(self, state: State, word: Expr, ways: int) -> None:
         self._forking_stretches.add(state.stretch)
         self._forks += ways - 1
@@ -349,12 +446,12 @@ class Walker:
             self._last_fork = Gap(state.address, "", kept_behind(word))
         self.budget.spend(ways * (len(state.memory) + len(state.steps)) // 100)
         is_long = self._forks > _FEW_FORKS and self._first_budget - self.budget.left > _LONG_CALL
-        if not self._forgets and (self._forks > MAX_FORKS or is_long):
+        if not self.forgets and (self._forks > MAX_FORKS or is_long):
             raise TooManyPaths
 
-    def _assuming(self, state: State, word: Expr, value: int, model: Model) -> State:
+    def _assuming(self, state: State, word: Expr, value: int, model: Model, is_drawn: bool = False) -> State:
         other = state.copy()
-        other.facts = (*state.facts, Fact(self.words.equal(word, value)))
+        other.facts = (*state.facts, self._fact(state, word, value, is_drawn))
         other.model = model
         other.answers, other.answered = [*state.answers, value], 0
         return other
@@ -421,6 +518,10 @@ class Walker:
     def diverges_at_secret(self, state: State, word: Expr) -> bool:
         """Whether the paths that diverge at a branch on this word are to be joined again."""
         return False
+
+    def remembered(self, state: State) -> Sequence[Word]:
+        """What else must be alike for one path to rejoin another, such as the latches of a leakage model."""
+        return ()
 
     def kept_apart(self, origin: State, first_way: Word) -> None:
         """The paths from a secret decision do not meet. `first_way` is the condition of some that do."""

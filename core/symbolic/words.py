@@ -20,6 +20,8 @@ class Variable(NamedTuple):
 
 
 KEPT, OPAQUE = "kept", "opaque"
+#: The words that generators give. Word n of a call is the bytes 4n to 4n + 3.
+STREAM = "stream"
 #: So many expressions are remembered, to be recognised when they are made again.
 _REMEMBERED = 100_000
 
@@ -48,13 +50,15 @@ class Shape(NamedTuple):
 class Expr:
     """A word with unknown bits. `detail` is a variable's name, or a table's addresses."""
 
-    __slots__ = ("detail", "op", "operands", "secret", "unknown", "value")
+    __slots__ = ("detail", "op", "operands", "origin", "secret", "unknown", "value")
 
     def __init__(
         self, op: str, operands: tuple["Word", ...], value: int, unknown: int, secret: int, detail: Any = None
     ) -> None:
         self.op, self.operands, self.detail = op, operands, detail
         self.value, self.unknown, self.secret = value, unknown, secret
+        #: What origins.py has worked out, if it was asked.
+        self.origin: Any = None
 
 
 Word: TypeAlias = int | Expr
@@ -143,6 +147,10 @@ class Words:
         if all(isinstance(operand, int) for operand in operands):
             return self.rules[op](*operands)
         return self._make(op, operands, 0, unknown, unknown if any(map(is_secret, operands)) else 0)
+
+    def with_operands(self, a: Expr, operands: tuple[Word, ...]) -> Expr:
+        """The same operation on other operands, which have the shapes of its own."""
+        return self._interned(a.op, operands, a.value, a.unknown, a.secret, a.detail)
 
     # Variables
 
@@ -269,6 +277,21 @@ class Words:
         return self.bit_or(
             self.bit_and(into, self.ones & ~place), self.bit_and(self.left(source, lowest), place)
         )
+
+    @staticmethod
+    def narrowed(a: Word, bits: int) -> Word:
+        """A word that has the same value in those bits, without what was inserted only into the others."""
+        while isinstance(a, Expr) and a.op in ("and", "or"):
+            first, second = a.operands
+            if (a.op == "and" and isinstance(second, int) and not bits & ~second) or (
+                a.op == "or" and not bits & Words.largest(second)
+            ):
+                a = first
+            elif a.op == "or" and not bits & Words.largest(first):
+                a = second
+            else:
+                break
+        return a
 
     def reverse(self, a: Word, unit: int, bits: int) -> Word:
         """The low `bits` bits, with their groups of `unit` bits in the opposite order."""

@@ -15,7 +15,6 @@ from ...core.arguments import Public
 from ...core.symbolic.calls import QUICK, Patience, Survey, search, survey
 from ...core.symbolic.concrete import Event, Runner, inputs_of
 from ...core.symbolic.device import MASK, STREAM, Decision, MemoryPlace, State, SymbolicDevice
-from ...core.symbolic.memory import Usage
 from ...core.symbolic.solving import Budget, Fact, Model, OutOfBudget
 from ...core.symbolic.walker import Gap, Walker, blamed, kept_behind
 from ...core.symbolic.words import Expr, Shape, Variable, Word, behind, shape_of
@@ -89,6 +88,8 @@ class Outcome:
     keeps_state: bool = False
     #: Whether any path has a window.
     opens: bool = False
+    #: The decisions on random words that tell nothing of a secret or a mask.
+    harmless: set[int] = field(default_factory=set)
 
 
 def _is_declassified(word: Word) -> bool:
@@ -97,6 +98,8 @@ def _is_declassified(word: Word) -> bool:
 
 class _TimingWalker(Walker):
     """A walker that notes what a secret may decide in the window, and then follows only one way."""
+
+    judges_draws = True
 
     def __init__(
         self,
@@ -265,11 +268,14 @@ def _confirmed(walker: _TimingWalker, site: SymbolicSite, suspect: _Suspect, cal
 
 @activity("Searching for two inputs that take different times")
 def differences(
-    device: SymbolicDevice, usage: Usage | None = None, is_known: IsKnown = none_known
+    device: SymbolicDevice,
+    surveyor: Walker | None = None,
+    is_known: IsKnown = none_known,
+    samples_draws: bool = True,
 ) -> list[Difference]:
     """Search real calls for pairs of inputs that differ. Returns those of the earliest call that has any."""
     walker = _TimingWalker(device, Budget(SEARCH_BUDGET), is_known, _TRIES_IN_A_CALL)
-    walker.usage = usage or walker.usage
+    walker.continue_from(surveyor or walker, samples_draws)
     found: dict[SymbolicSite, Difference] = {}
     for call in search(walker):
         left = walker.budget.left
@@ -291,6 +297,12 @@ def differences(
 def _doubts(walker: _TimingWalker, gaps: Iterable[Gap]) -> Iterator[str]:
     device = walker.device
     lines: dict[tuple[str, str], list[int]] = {}
+    unjudged = walker.drawn_sites - walker.harmful if walker.forgets else set()
+    for address in sorted(unjudged & {site.address for site in walker.suspects}):
+        yield (
+            f"random words decide what happens at {device.instruction(address).place}, "
+            "on too many paths to show that those words are discarded"
+        )
     for site, (suspect, *_) in walker.suspects.items():
         what = "whether the window opens" if site.decision is Decision.OPENING else "what happens"
         lines.setdefault((what, device.instruction(site.address).place), []).extend(suspect.variables)
@@ -334,6 +346,7 @@ def _outcome(walker: _TimingWalker, found: Survey) -> Outcome:
         paths=max(len(call.ends) for call in found.calls),
         keeps_state=any(call.memory.kept for call in found.calls),
         opens=walker.opens,
+        harmless=set() if walker.forgets else walker.drawn_sites - walker.harmful,
     )
 
 
@@ -341,11 +354,11 @@ def check_every_call(device: SymbolicDevice, is_known: IsKnown = none_known) -> 
     """Survey all calls and, if that leaves doubts, search for inputs that confirm them."""
     walker, found = _closely_surveyed(device, is_known)
     outcome = _outcome(walker, found)
-    return (
-        replace(outcome, differences=differences(device, walker.usage, is_known))
-        if outcome.doubts
-        else outcome
-    )
+    if outcome.doubts:
+        outcome.differences = differences(device, walker, is_known)
+        if walker.drawn_sites and not outcome.differences:  # it may take a word that is seldom drawn
+            outcome.differences = differences(device, walker, is_known, samples_draws=False)
+    return outcome
 
 
 def _left_unknown(found: Survey) -> Iterator[tuple[int, Shape]]:

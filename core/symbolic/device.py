@@ -1,7 +1,7 @@
 """A firmware as symbolic execution sees it, and the state of one path through a call."""
 
 import copy
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -242,6 +242,8 @@ class State:
         self.has_passed_marks = False
         #: What a walker notes of the path.
         self.steps: list[Step] = []
+        #: For each form of instruction, the number of the last step that had it, and the memory that it met.
+        self.last_steps: dict[Hashable, tuple[int, tuple[Word, ...]]] = {}
         #: Once its steps are no longer listed, the words that it had changed by then.
         self.unlisted_from: Mapping[int, Word] | None = None
         self.sides: set[tuple[int, int]] = set()

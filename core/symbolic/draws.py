@@ -16,7 +16,7 @@ from .memory import Memory, Usage
 from .origins import is_drawn, origin_of, stream_bits
 from .renaming import common_facts, stands_for
 from .solving import Fact, Solver
-from .words import Expr, Word, shape_of
+from .words import Expr, Word, behind, shape_of
 
 #: So many states are kept for later paths to rejoin. Paths advance in turns, so they rejoin recent ones.
 _KEPT_VISITS = 256
@@ -78,6 +78,15 @@ def is_count(word: Word) -> TypeGuard[Expr]:
     return is_drawn(word) and origin_of(word).has_test
 
 
+def counted_tests(state: State) -> list[Expr]:
+    """The single tests of the stream that went into the registers' counts, the earliest first."""
+    tests: dict[frozenset[int], Expr] = {}
+    for word in behind(*filter(is_count, state.registers)):
+        if word.unknown == 1 and is_count(word):
+            tests.setdefault(frozenset(stream_bits(word)), word)
+    return [tests[bits] for bits in sorted(tests, key=max) if not any(other < bits for other in tests)]
+
+
 def replace_decided(state: State, solver: Solver) -> None:
     """Put numbers for the words that the latest decision leaves one value, such as a count of accepted words."""
     if not state.facts or not state.facts[-1].is_drawn:
@@ -86,7 +95,7 @@ def replace_decided(state: State, solver: Solver) -> None:
 
     def decided(word: Word) -> Word:
         if is_count(word) and origin_of(word).latest >= since:
-            return next(iter(solver.values(word, state.facts, state.model, most=1) or [word]))
+            return state.model.value(word) if solver.values(word, state.facts, state.model, most=1) else word
         return word
 
     state.registers = list(map(decided, state.registers))

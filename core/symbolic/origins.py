@@ -36,6 +36,11 @@ def first_bit(call: int, offset: int) -> int:
     return _FIRST_BIT + 8 * (call * _BYTES_IN_A_CALL + offset)
 
 
+def word_start(bit: int) -> int:
+    """The number of the lowest bit of the word that a bit is in."""
+    return bit - (bit - _FIRST_BIT) % _BITS
+
+
 def _wires(word: Word) -> Wiring | None:
     if isinstance(word, int):
         return tuple((word >> bit) & 1 for bit in range(_BITS))

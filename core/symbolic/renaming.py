@@ -9,12 +9,16 @@ from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import takewhile
 
-from .origins import origin_of, stream_bits
+from .origins import origin_of, stream_bits, word_start
 from .solving import Fact, Model, Solver
 from .words import Expr, Shape, Variable, Word, Words
 
 #: The solver is asked whether two conditions say the same only if neither has more expressions than this.
 _SMALL_CONDITION = 200
+#: A state may still hold words that were rejected before two paths parted. So many tries look for those.
+_EARLIER_WORDS = 6
+#: Comparing so many words costs about as much as an instruction.
+_PAIRS_PER_INSTRUCTION = 10
 
 
 def common_facts(first: Sequence[Fact], second: Sequence[Fact]) -> int:
@@ -27,12 +31,16 @@ class _Renaming:
 
     def __init__(self, since: int) -> None:
         self._since = since
+        #: A bit before `since` that would have needed another name.
+        self.earlier: int | None = None
         self.forward: dict[int, int] = {}
         self.backward: dict[int, int] = {}
         self._seen: set[tuple[Expr, Expr]] = set()
 
     def _maps(self, bit: int, other: int) -> bool:
         if min(bit, other) < self._since:
+            if bit != other and min(bit, other) > 1:
+                self.earlier = min(bit, other)
             return bit == other
         return self.forward.setdefault(bit, other) == other and self.backward.setdefault(other, bit) == bit
 
@@ -131,11 +139,20 @@ def stands_for(
     """
     common = common_facts(first, second)
     own = first[common:], second[common:]
+    solver.budget.spend(len(own[0]) + len(own[1]))
     tested = (stream_bits(fact.condition) for fact in (*own[0], *own[1]) if fact.is_drawn)
     if not (since := min((min(bits) for bits in tested if bits), default=0)):
         return False
-    renaming = _Renaming(since)
-    if not renaming.extends_to(pairs):
+    pairs = list(pairs)
+    for _ in range(_EARLIER_WORDS):
+        renaming = _Renaming(since)
+        solver.budget.spend(1 + len(pairs) // _PAIRS_PER_INSTRUCTION)
+        if renaming.extends_to(pairs):
+            break
+        if renaming.earlier is None:
+            return False
+        since = word_start(renaming.earlier)
+    else:
         return False
     recent = takewhile(lambda fact: fact.horizon is None or fact.horizon > since, reversed(first[:common]))
     shared = [fact for fact in recent if origin_of(fact.condition).latest >= since][::-1]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ..isa.instruction import LR, SP, DecodedInstruction
 from .device import MemoryPlace, State, Step, SymbolicDevice
-from .draws import Visits, harmful_decision, is_count, replace_decided
+from .draws import Visits, counted_tests, harmful_decision, is_count, replace_decided
 from .memory import Memory, Usage
 from .merging import forget, merged
 from .origins import first_bit, is_drawn, stream_bits
@@ -396,10 +396,10 @@ class Walker:
         """A condition or an address. If only the stream decides it, its value on this path."""
         if isinstance(word, int) or not self._is_up_to_stream(state, word):
             return word
-        for count in filter(is_count, state.registers):
-            self._has_counts = True
-            if self._forks_on_counts:  # or code that counts accepted words with no branch is never alike
-                self._fork_on_stream(state, count)
+        self._has_counts |= any(map(is_count, state.registers))
+        if self._forks_on_counts:  # or code that counts accepted words with no branch is never alike
+            for test in counted_tests(state):
+                self._fork_on_stream(state, test)
         if state.facts and (last := state.facts[-1]).condition is self.words.equal(word, last.value):
             return last.value
         return self._fork_on_stream(state, word)

@@ -80,8 +80,9 @@ class Inquiry:
                 self.give_up(path.steps[-1].address, "the paths are too many to check them all")
                 return
             judges.append(self.check(path))
+        lasts = [judge for judge in judges if not judge.path.has_rejoined]
         for addresses, failures in self._assumed.items():
-            if self._publishes_leftover or not all(other.leaves_harmless(addresses) for other in judges):
+            if self._publishes_leftover or not all(other.leaves_harmless(addresses) for other in lasts):
                 for failure in failures:
                     self._note(*failure)
         touched_a_share = any(judge.machine.touched_a_share for judge in judges)

@@ -3,11 +3,15 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ....core.isa.instruction import DecodedInstruction
+from ....core.isa.instruction import MULTIPLE_TRANSFERS, DecodedInstruction
 from ....core.symbolic.calls import Call, Survey, is_possible
-from ....core.symbolic.device import STREAM, MemoryPlace, State, Step, SymbolicDevice
+from ....core.symbolic.device import STREAM, MemoryPlace, State, Step, SymbolicDevice, transferred
 from ....core.symbolic.walker import Stop, Walker, kept_behind
 from ....core.symbolic.words import Expr, Shape, Word, behind, is_secret, shape_of
+
+
+def _operands(op: DecodedInstruction) -> list[int | None]:
+    return [op.rd, op.rn, op.rm, op.ra, *(transferred(op) if op.kind in MULTIPLE_TRANSFERS else ())]
 
 
 class Lister(Walker):
@@ -30,7 +34,29 @@ class Lister(Walker):
         if state.is_listed:
             step = self.step_of(state, op, place)
             state.steps.append(step._replace(predicate=state.if_then >> 4) if self._is_predicated else step)
+            form = op.kind, op.operation, op.shift, *(number is None for number in _operands(op)[:4])
+            state.last_steps[form] = len(state.steps) - 1, self._memory_met(state, op, place)
         self._is_predicated = False
+
+    def _memory_met(
+        self, state: State, op: DecodedInstruction, place: MemoryPlace | None
+    ) -> tuple[Word, ...]:
+        """The whole words that a load or a store is about to put on the bus."""
+        if place is None or not isinstance(place.address, int) or place.address not in self.device.ram:
+            return ()
+        stop = place.address + (op.width or 4) * len(transferred(op))
+        return tuple(self.memory.word(state, at) for at in range(place.address & ~3, stop, 4))
+
+    def remembered(self, state: State) -> Sequence[Word]:
+        """A latch holds an operand or a result of the last instruction of some form, whatever the model."""
+        words: list[Word] = []
+        for number, memory in sorted(state.last_steps.values(), key=lambda last: last[0]):
+            step = state.steps[number]
+            after = state.steps[number + 1].registers if number + 1 < len(state.steps) else state.registers
+            numbers = [register for register in _operands(step.op) if register is not None]
+            words += step.op.kind, step.op.operation or 0, step.op.immediate, *memory
+            words += (registers[register] for registers in (step.registers, after) for register in numbers)
+        return words
 
     def opened(self, state: State, address: int) -> None:
         if not state.is_listed:
@@ -73,6 +99,8 @@ class CallPath:
     found: Callable[[int], Shape]
     #: Whether the call was followed to its end, though its last steps may not be listed.
     has_ended: bool
+    #: Whether it stops at a branch on the stream, from which another path goes on for it.
+    has_rejoined: bool = False
 
     @property
     def steps(self) -> Sequence[Step]:
@@ -111,4 +139,5 @@ def paths_of(call: Call, device: SymbolicDevice, survey: Survey | None = None) -
     return [
         *(CallPath(call, end, found, has_ended=True) for end in call.ends),
         *(CallPath(call, state, found, has_ended=False) for state in call.unfinished),
+        *(CallPath(call, state, found, has_ended=False, has_rejoined=True) for state in call.rejoined),
     ]

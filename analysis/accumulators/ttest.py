@@ -155,7 +155,8 @@ class TTest(TwoClassTest):
         powers = 2 * self.order  # the variance of the dth power needs the 2dth
         shortest = int(lengths.min())
         by_columns = traces.strides[0] == traces.itemsize and traces.strides[1] > 0 and traces.flags.aligned
-        if by_columns and traces.dtype in _COLUMN_TYPES and min(lengths.max(), self._samples) <= shortest:
+        is_even = 0 < min(lengths.max(), self._samples) <= shortest
+        if by_columns and traces.dtype in _COLUMN_TYPES and is_even:
             add_power_sums(self._totals, powers, traces[:, :shortest], cells, path)
         else:
             add_power_sums(self._totals, powers, kernel_rows(traces), cells, path, lengths.astype(np.int64))

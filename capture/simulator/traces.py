@@ -176,7 +176,8 @@ class SimulatedTraces(TraceSource):
         self._random_words = [int(np.min(drawn)), int(np.max(drawn))]
         self._diverges = any(seen & ~SEEN_ADDRESS for seen in self._seen.values())
         self.samples = longest = max(self._longest).cycles
-        if self._diverges or any(self._random_words):  # a word may be rejected too seldom for the trials
+        # A word may be rejected too seldom for the trials.
+        if longest and (self._diverges or any(self._random_words)):
             spare = max(longest // 4, _LEAST_SPARE_CYCLES) if self._diverges else _LEAST_SPARE_CYCLES
             self.samples = max(min(longest + spare, MAX_CYCLES), longest)
 

@@ -9,7 +9,10 @@ from .device import SymbolicDevice
 #: The most instructions of one call that are followed one by one.
 MAX_STEPS = 300_000
 #: The error of any check that would otherwise pass for having nothing to look at.
-EMPTY_WINDOW = "the window is empty: no instruction runs between MASKLAB_BEGIN and MASKLAB_END"
+EMPTY_WINDOW = (
+    "the window is empty: nothing runs between MASKLAB_BEGIN and MASKLAB_END, "
+    "or the measured call does not reach the window's function"
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -214,3 +214,17 @@ def test_a_call_that_empties_a_boards_pool_is_refused(cli, plug_in, source):
     assert cli("run", "f.py", "--json")[1]["random_words"] == 2049
     status, _, errors = cli("run", "f.py", "--on", "usb")
     assert status == 2 and "more random words" in errors
+
+
+def test_code_that_masks_itself_is_assessed_with_a_control_and_a_proof(cli, source):
+    text = """
+        unsigned rng(void);
+        __attribute__((noinline)) void flip(volatile unsigned *share) { *share = ~*share; }
+        void f(unsigned *y, unsigned x) { unsigned mask = rng(); *y = x ^ mask; flip(y); *y ^= mask; }
+    """
+    source(text, "f.c")
+    arguments = '[Output("y", "uint32"), Secret("x", "uint32")], word_generator="rng"'
+    source(f"from masklab.firmware import *\nTARGET = Function('f', 'f.c', {arguments})", "f.py")
+    options = ("--window", "function:flip", "--model", "value", "-n", "1k", "--seed", 1)
+    status, result, _ = cli("assess", "f.py", *options, "--out", "r.html", "--json")
+    assert (status, result["control"]["leak"], result["verify"]["verdict"]) == (0, True, "proved")

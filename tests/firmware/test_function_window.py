@@ -149,6 +149,17 @@ def test_a_function_that_only_the_setup_calls_gives_no_pass(source):
         analysis.tvla(capture.campaign(bench_for(prepared(source, 0)), n=400, window="function:prepare"))
 
 
+def test_an_empty_window_is_refused_in_code_that_draws_random_words(source):
+    path = source("""
+        unsigned rng(void);
+        __attribute__((noinline)) void rare(volatile int *y) { *y = 1; }
+        void top(int *y, int x, int wanted) { if (wanted) rare(y); *y = x ^ rng(); }
+    """)
+    function = Function("top", [path], [Output("y", "int32"), Secret("x", "int32"), 0], word_generator="rng")
+    with pytest.raises(MasklabError, match="window is empty"):
+        capture.record(bench_for(function), n=4, window="function:rare")
+
+
 def on_scope(function):
     image = firmware.build(function)
     return capture.ChipWhisperer(image, scope=capture.SimulatedScope(capture.Simulator(image), name="Lite"))

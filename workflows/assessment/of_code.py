@@ -152,7 +152,8 @@ def assess_target(bench: Bench, options: AssessmentOptions, command: str) -> Ass
         )
         _add_known_answers(assessment, bench)
         steps.add_tests(assessment, sources, options)
-        has_masks = image.layout.shares > 1 or (image.layout.random and not image.external)
+        draws = image.layout.random or first.meta.get("random_words")
+        has_masks = image.layout.shares > 1 or (draws and not image.external)
         if given is None and has_masks:
             _add_control(assessment, bench, options, count, stack)
         else:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ...masking import Flaw
 
 _SHOWN_FLAWS = 5
-_ALL = click.Option(["--all", "lists_all"], is_flag=True, help="Print every leak, not just the first five.")
+_ALL = click.Option(["--all", "all_findings"], is_flag=True, help="Find and print every leak, however many.")
 _STEPPED = (options.WINDOW, options.DECRYPT, *options.LENGTHS)
 
 
@@ -58,13 +58,15 @@ def verify(target: tuple[str, ...], **values: Any) -> int:
 
     execution = capture.single_step(open_simulator(target, values), **options.given(values, _STEPPED))
     with progress_bar("Verifying") as progress:
-        result = masking.verify(execution, baseline=values["baseline"], progress=progress)
+        result = masking.verify(
+            execution, all_findings=values["all_findings"], baseline=values["baseline"], progress=progress
+        )
     if values["as_json"]:
         print_json(result.to_dict())
     else:
         say(result.summary)
         flaws = result.findings or result.unproved
-        shown = len(flaws) if values["lists_all"] else _SHOWN_FLAWS
+        shown = len(flaws) if values["all_findings"] else _SHOWN_FLAWS
         for flaw in flaws[:shown]:
             _print_flaw(flaw)
         if flaws[shown:]:

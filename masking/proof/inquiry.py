@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from ...core.findings import Cause
 from ...core.leakage import Effect
@@ -15,12 +16,14 @@ from ..algebra import WITNESSES
 from .checks.by_bits import Failure
 from .checks.effort import Effort
 from .expressions.terms import MASKS
-from .judging import BIT_INTERACTION, Judge
+from .judging import BIT_INTERACTION, Judge, Published
 from .machine.inputs import Witness, free_witnesses
 from .machine.paths import CallPath
 from .machine.symbolic_cpu import Observation
 from .results import Flaw
 
+#: Unless all are asked for, the check stops once this many instructions leak or are unproved.
+MAX_FLAWS = 200
 #: The most steps that are checked, on all paths together.
 _MAX_CHECKED = 1_000_000
 #: Where only some inputs take a path: how many of them are looked for, and with how much work.
@@ -32,14 +35,22 @@ _PUBLIC_VALUES = 5
 _PROGRESS_INTERVAL = 256
 
 
+class Request(NamedTuple):
+    """Where progress is reported, and whether to go on past `MAX_FLAWS`."""
+
+    progress: Progress | None
+    lists_all: bool
+
+
 class Inquiry:
     """The flaws found so far on the paths that were checked, each by its instruction's address.
 
     `findings` are counterexamples. `suspects` are unproved, and a real call may show them to leak.
     """
 
-    def __init__(self, execution: Execution, effort: Effort, progress: Progress | None) -> None:
-        self._execution, self._effort, self._progress = execution, effort, progress
+    def __init__(self, execution: Execution, effort: Effort, request: Request) -> None:
+        self._execution, self._effort, self._progress = execution, effort, request.progress
+        self._lists_all = request.lists_all
         self.findings: dict[int, Flaw] = {}
         self.unproved: dict[int, Flaw] = {}
         self.suspects: set[int] = set()
@@ -71,6 +82,10 @@ class Inquiry:
     def paths(self) -> int:
         return len(self._routes)
 
+    @property
+    def is_full(self) -> bool:
+        return not self._lists_all and max(len(self.findings), len(self.unproved)) >= MAX_FLAWS
+
     def prove(self, paths: Sequence[CallPath]) -> None:
         """Check paths that between them cover every call."""
         judges, steps = list[Judge](), 0
@@ -78,10 +93,13 @@ class Inquiry:
             steps += len(path.steps)
             if steps > _MAX_CHECKED:
                 self.give_up(path.steps[-1].address, "the paths are too many to check them all")
+            if steps > _MAX_CHECKED or (self.findings and self.is_full):
                 return
             judges.append(self.check(path))
         lasts = [judge for judge in judges if not judge.path.has_rejoined]
         for addresses, failures in self._assumed.items():
+            if self.is_full:
+                return
             if self._publishes_leftover or not all(other.leaves_harmless(addresses) for other in lasts):
                 for failure in failures:
                     self._note(*failure)
@@ -102,7 +120,7 @@ class Inquiry:
             self._judge(judge, note_failures=True)
         if self.suspects and not self.findings and execution.signature.publics:
             self._try_other_public_values(path, judge.witnesses)
-        published = judge.publishes()
+        published = Published(set(), tells_of_leftover=False) if self.is_full else judge.publishes()
         if published.masks:
             judge = Judge(execution, path, effort, witnesses, published.masks)
             self._judge(judge, note_failures=True)
@@ -176,6 +194,8 @@ class Inquiry:
             for done, observation in enumerate(observations):
                 if self._progress and done % _PROGRESS_INTERVAL == 0:
                     self._progress(done, len(observations))
+                if self.is_full and observation.step is not observations[done - 1].step:
+                    return
                 if (observation.step.address, observation.effect, observation.previous) in self._shown:
                     continue
                 failures = judge.failures(observation)

@@ -14,7 +14,7 @@ from ...core.text import counted
 from ...core.traces.source import Progress
 from ...core.verdict import Verdict
 from .checks.effort import Effort
-from .inquiry import Inquiry
+from .inquiry import Inquiry, Request
 from .machine.paths import Lister, paths_of
 from .results import Flaw, VerifyResult, merged
 
@@ -30,12 +30,12 @@ _TRIES_FOR_A_PATH = 4
 
 
 def _survey(
-    execution: Execution, effort: Effort, patience: Patience, progress: Progress | None
+    execution: Execution, effort: Effort, patience: Patience, request: Request
 ) -> tuple[Inquiry, Survey]:
     """Find the paths that cover every call, and check them."""
     device = execution.device
     walker = Lister(device, Budget(_GLIMPSE if execution.is_too_long else _SURVEY_BUDGET))
-    inquiry = Inquiry(execution, effort, progress)
+    inquiry = Inquiry(execution, effort, request)
     found = survey(walker, patience)
     if patience is QUICK and walker.steps > _WORTH_JOINING:
         found = joined(walker, found)
@@ -46,9 +46,9 @@ def _survey(
     return inquiry, found
 
 
-def _search(execution: Execution, effort: Effort, suspects: set[int]) -> Inquiry:
+def _search(execution: Execution, effort: Effort, suspects: set[int], request: Request) -> Inquiry:
     """Check the calls after a reset in turn, where they run a suspect instruction."""
-    inquiry = Inquiry(execution, effort, progress=None)
+    inquiry = Inquiry(execution, effort, request._replace(progress=None))
     tried = Counter[tuple[int, ...]]()
     for call in search(Lister(execution.device, Budget(_SEARCH_BUDGET))):
         for path in paths_of(call, execution.device):
@@ -61,21 +61,21 @@ def _search(execution: Execution, effort: Effort, suspects: set[int]) -> Inquiry
     return inquiry
 
 
-def _inquire(execution: Execution, progress: Progress | None) -> Inquiry:
+def _inquire(execution: Execution, request: Request) -> Inquiry:
     """Survey quickly. If that settles nothing, survey more closely, and then search real calls."""
     effort = Effort()
-    inquiry, found = _survey(execution, effort, QUICK, progress)
+    inquiry, found = _survey(execution, effort, QUICK, request)
     if inquiry.findings or not inquiry.unproved or execution.is_too_long:
         return inquiry
     if patience := found.more_patience(inquiry.behind):
-        closer, closer_survey = _survey(execution, effort, patience, progress)
+        closer, closer_survey = _survey(execution, effort, patience, request)
         if closer.findings or not closer.unproved:
             return closer
         if not closer_survey.is_unfinished:
             inquiry = closer
     if inquiry.suspects and found.live:
         with activity("Searching for a call that leaks"):
-            inquiry.findings = _search(execution, effort, inquiry.suspects).findings
+            inquiry.findings = _search(execution, effort, inquiry.suspects, request).findings
     return inquiry
 
 
@@ -111,12 +111,12 @@ def _summary(
     known: Sequence[Flaw],
 ) -> str:
     subject = f"{execution.title} under model {execution.model}"
+    at_least = "at least " if inquiry.is_full or (findings and inquiry.gaps) else ""
     if findings:
-        at_least = "at least " if inquiry.gaps else ""
         summary = f"Counterexample: {subject} leaks in {at_least}{counted(len(findings), 'instruction')}."
         return summary if inquiry.has_masks else f"{summary} The code is not masked."
     if unproved:
-        instructions = counted(len(unproved), "instruction")
+        instructions = at_least + counted(len(unproved), "instruction")
         return (
             f"Unknown: {subject} could be neither proved nor refuted in {instructions}. "
             f"At {unproved[0].instruction.place}, {unproved[0].description}. Try `masklab tvla`."
@@ -134,7 +134,11 @@ def _summary(
 
 
 def verify(
-    execution: Execution, *, baseline: str | os.PathLike[str] | None = None, progress: Progress | None = None
+    execution: Execution,
+    *,
+    all_findings: bool = False,
+    baseline: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
 ) -> VerifyResult:
     """Prove that no bit that the model exposes depends on any key or input, or show one that does.
 
@@ -143,6 +147,7 @@ def verify(
     Args:
         execution: One operation of a firmware, from `capture.single_step`. It sets the leakage model, the
             operand rules and the window.
+        all_findings: Whether to go on once 200 instructions leak or are unproved. With a baseline it does.
         baseline: A file that holds an earlier result as JSON. The leaks that it holds are listed in
             `known`, and do not set `leak`.
         progress: Called with the number of observations checked so far on a path, and their total.
@@ -162,7 +167,7 @@ def verify(
     if not isinstance(execution, Execution):
         raise MasklabError("verify takes the execution that capture.single_step returns")
     accepted = read_baseline(baseline, model=execution.model, rules=execution.rules)
-    inquiry = _inquire(execution, progress)
+    inquiry = _inquire(execution, Request(progress, lists_all=bool(all_findings or accepted)))
     findings, known = accepted.split(merged(inquiry.findings.values()))
     unproved = _unproved(inquiry, findings)
     if execution.is_too_long and not findings:

@@ -176,6 +176,18 @@ def test_every_leak_is_listed_with_its_cause(source):
     } == {("value", "f")}
 
 
+def test_all_findings_goes_past_the_limit(source, monkeypatch):
+    monkeypatch.setattr("masklab.masking.proof.inquiry.MAX_FLAWS", 3)
+    body = "\n".join(f"sink = x[{i}] ^ x[{i + 5}];" for i in range(5))
+    bench = capture.Simulator(
+        build(source, "words x", body, [Secret("x", "uint32", 5, Xor(2))]), model="value"
+    )
+    some, every = (
+        masking.verify(capture.single_step(bench), all_findings=wanted) for wanted in (False, True)
+    )
+    assert "at least 3 instructions" in some.summary and "leaks in 5 instructions" in every.summary
+
+
 def test_a_baseline_accepts_only_what_it_holds(source, tmp_path):
     x = Secret("x", "uint32", 2, Xor(2))
     leak, other, undecided = "sink = x[0] ^ x[2];", "sink = x[1] ^ x[3];", "if (x[1] & 1) sink = 0;"

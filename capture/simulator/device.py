@@ -17,8 +17,8 @@ from ..engine.harness_runner import HarnessRunner
 from ..engine.serial_session import SerialSession, boot
 from ..inputs.calls import Calls, Operation, check_outputs
 from ..simpleserial.client import HarnessClient, harness_client
-from ..symbolic.coverage import Coverage, cover
-from ..symbolic.harness import device_of
+from ..symbolic.coverage import Coverage
+from ..symbolic.long_calls import cover_any_length
 
 _SHOWN_BYTES = 64
 
@@ -42,7 +42,7 @@ class SimulatedDevice(BenchDevice):
             return None
         if operation not in self._coverages:
             with activity(f"Finding the paths of {self.image.title}"):
-                self._coverages[operation] = cover(device_of(self.image, self.snapshot(operation), operation))
+                self._coverages[operation] = cover_any_length(self.image, self.snapshot(operation), operation)
         return self._coverages[operation]
 
     @property

@@ -274,9 +274,12 @@ def _cover(device: SymbolicDevice, surveyed: Survey, surveyor: _Coverer) -> Cove
     return coverage
 
 
-def cover(device: SymbolicDevice) -> Coverage:
-    """Survey all calls of some code, and find the scenarios that show every side of it."""
-    surveyor = _Coverer(device, Budget(_SURVEY_BUDGET))
+def cover(device: SymbolicDevice, instructions: int = 0) -> Coverage:
+    """Survey all calls of some code, and find the scenarios that show every side of it.
+
+    A long call may be allowed more `instructions` than usual.
+    """
+    surveyor = _Coverer(device, Budget(max(_SURVEY_BUDGET, instructions)))
     surveyed = survey(surveyor, QUICK)
     if patience := surveyed.more_patience():  # or it would ask for sides that no call can take
         closer = _Coverer(device, Budget(_SURVEY_BUDGET // 4))

@@ -94,6 +94,8 @@ def _notes(program: Program, explorations: list[Exploration], kinds: set[str]) -
         program.instruction(address) for exploration in explorations for address in exploration.products
     ):
         yield f"The long multiply at {products} would vary on a Cortex-M3; see --platform."
+    if kinds and any(exploration.is_cut_for_length for exploration in explorations):
+        yield "The code is long, so few inputs were followed to its end. There may be more findings."
     if kinds and any(exploration.given_up for exploration in explorations):
         yield (
             f"Some inputs were given up after {INSTRUCTION_LIMIT:,} instructions or {MAX_CHECKS:,} "
@@ -141,7 +143,7 @@ def _check_operation(
 
     def settle() -> Outcome:
         device = device_of(image, bench.device.snapshot(operation), operation, request.unvaried(operation))
-        outcome = conclusion.settle(operation, device)
+        outcome = conclusion.settle(operation, device, cycles=max(exploration.cycles, default=0))
         exploration.paths = max(exploration.paths, outcome.paths)
         return outcome
 

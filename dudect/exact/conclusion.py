@@ -116,7 +116,9 @@ class Conclusion:
         places = [self.instruction(address) for address in (site.address, *callers)]
         return cause_of(_KINDS[site.decision][0], places) in self._by_cause
 
-    def settle(self, operation: Operation, device: SymbolicDevice, is_endless: bool = False) -> Outcome:
+    def settle(
+        self, operation: Operation, device: SymbolicDevice, is_endless: bool = False, cycles: int = 0
+    ) -> Outcome:
         """Check every path of every call of an operation in which running some inputs showed nothing new.
 
         The paths past a known finding are checked too. Of a call that seems endless, only the beginning is
@@ -125,7 +127,9 @@ class Conclusion:
         while True:
             count = len(self._by_cause)
             is_known = self.is_known if self.known else none_known
-            outcome = Outcome(differences(device)) if is_endless else check_every_call(device, is_known)
+            outcome = (
+                Outcome(differences(device)) if is_endless else check_every_call(device, is_known, cycles)
+            )
             image = self.request.image
             self.add([finding_of(image, operation, device, difference) for difference in outcome.differences])
             if self.findings or is_endless or len(self._by_cause) == count:

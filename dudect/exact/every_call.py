@@ -22,6 +22,8 @@ from ...core.symbolic.words import Expr, Shape, Variable, Word, behind, shape_of
 #: The instructions that may be run to cover all calls, and to find two that differ.
 SURVEY_BUDGET = 1_500_000
 SEARCH_BUDGET = 350_000
+#: A long call may have its own length on top, up to so many in all. They take minutes, and 2.5 GB.
+_LONGEST_SURVEYED = 4_000_000
 #: In the search, a place is tried on this many paths of each call.
 _TRIES_IN_A_CALL = 3
 #: Two runs are compared for this many instructions past the suspect.
@@ -315,24 +317,24 @@ def _doubts(walker: _TimingWalker, gaps: Iterable[Gap]) -> Iterator[str]:
 
 
 def _surveyed(
-    device: SymbolicDevice, is_known: IsKnown, patience: Patience, forks_on_moves: bool
+    device: SymbolicDevice, is_known: IsKnown, patience: Patience, forks_on_moves: bool, budget: int
 ) -> tuple[_TimingWalker, Survey]:
-    walker = _TimingWalker(device, Budget(SURVEY_BUDGET), is_known, forks_on_moves=forks_on_moves)
+    walker = _TimingWalker(device, Budget(budget), is_known, forks_on_moves=forks_on_moves)
     return walker, survey(walker, patience)
 
 
 def _closely_surveyed(
-    device: SymbolicDevice, is_known: IsKnown, forks_on_moves: bool = False
+    device: SymbolicDevice, is_known: IsKnown, budget: int, forks_on_moves: bool = False
 ) -> tuple[_TimingWalker, Survey]:
     """A quick survey, or a closer one if that leaves doubts which its own coarseness may have caused."""
-    walker, found = _surveyed(device, is_known, QUICK, forks_on_moves)
+    walker, found = _surveyed(device, is_known, QUICK, forks_on_moves, budget)
     causes = [suspects[0].variables for suspects in walker.suspects.values()]
     if (causes or found.gaps) and (patience := found.more_patience(causes)):
-        closer_walker, closer = _surveyed(device, is_known, patience, forks_on_moves)
+        closer_walker, closer = _surveyed(device, is_known, patience, forks_on_moves, budget)
         if not closer.is_unfinished:
             walker, found = closer_walker, closer
     if walker.suspects and walker.has_merged_moves:
-        closer_walker, closer = _closely_surveyed(device, is_known, forks_on_moves=True)
+        closer_walker, closer = _closely_surveyed(device, is_known, budget, forks_on_moves=True)
         if not closer.gaps:
             return closer_walker, closer
     return walker, found
@@ -350,9 +352,13 @@ def _outcome(walker: _TimingWalker, found: Survey) -> Outcome:
     )
 
 
-def check_every_call(device: SymbolicDevice, is_known: IsKnown = none_known) -> Outcome:
-    """Survey all calls and, if that leaves doubts, search for inputs that confirm them."""
-    walker, found = _closely_surveyed(device, is_known)
+def check_every_call(device: SymbolicDevice, is_known: IsKnown = none_known, cycles: int = 0) -> Outcome:
+    """Survey all calls and, if that leaves doubts, search for inputs that confirm them.
+
+    `cycles` is the length of a call, if it is known.
+    """
+    budget = SURVEY_BUDGET + (cycles if cycles <= _LONGEST_SURVEYED else 0)
+    walker, found = _closely_surveyed(device, is_known, min(budget, _LONGEST_SURVEYED))
     outcome = _outcome(walker, found)
     if outcome.doubts:
         outcome.differences = differences(device, walker, is_known)
@@ -382,7 +388,7 @@ def check_every_command(handlers: Sequence[Handler], is_known: IsKnown) -> Outco
     for _ in range(_TURNS):
         for index, device in enumerate(devices):
             if index not in surveys:
-                surveys[index] = _closely_surveyed(device, is_known)
+                surveys[index] = _closely_surveyed(device, is_known, SURVEY_BUDGET)
             for other in {*range(len(devices))} - {index}:
                 varying = dict(devices[other].varying)
                 for address, shape in _left_unknown(surveys[index][1]):

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 #: The most paths that are run for one operation, before and after anything is found.
 MAX_PATHS = 400
 PATHS_AFTER_A_FINDING = 24
+#: Once there is a finding, no more paths are run after so many cycles, and the solver gets no longer path.
+_CYCLES_AFTER_A_FINDING = 2_000_000
 #: The search ends once the engine has reached a limit on this many paths.
 _MAX_GIVEN_UP = 2
 #: The most terms that the engine records for the solver on one path.
@@ -72,6 +74,7 @@ class Exploration:
         #: Branches on public values whose other side was looked for in vain.
         self._one_sided: set[int] = set()
         self._tried_with_public: set[EngineSite] = set()
+        self._cycles_run = 0
         self._quick = self._full = self._undecided = 0
 
     @activity("Running inputs with their secrets tracked")
@@ -82,7 +85,7 @@ class Exploration:
             and self.given_up < _MAX_GIVEN_UP
             and self.paths < (PATHS_AFTER_A_FINDING if self.found else MAX_PATHS)
         ):
-            if only_while_plain and not (self.is_plain or self.found):
+            if self._has_run_enough or (only_while_plain and not (self.is_plain or self.found)):
                 break
             batch = self._next_batch()
             self.paths += 1
@@ -92,8 +95,20 @@ class Exploration:
                 self.given_up += 1
             else:
                 self.cycles += followed.cycles[stayed].tolist()
-            asked = [] if only_while_plain and not self.is_plain else self._ask(batch[0], followed)
+            self._cycles_run += int(followed.cycles[0])
+            self.is_plain &= not self._has_run_enough or not self._open(followed.checks)
+            skips_solver = self._has_run_enough or (only_while_plain and not self.is_plain)
+            asked = [] if skips_solver else self._ask(batch[0], followed)
             self.waiting = [*asked, *batch[~stayed], *self.waiting]
+
+    @property
+    def _has_run_enough(self) -> bool:
+        return bool(self.found) and self._cycles_run > _CYCLES_AFTER_A_FINDING
+
+    @property
+    def is_cut_for_length(self) -> bool:
+        """Whether it stopped at its first findings, since the code is long."""
+        return self._has_run_enough and bool(self.waiting)
 
     def _next_batch(self) -> Bytes:
         """Take the next rows. They have the same public values, so only a secret can part them."""

@@ -62,6 +62,7 @@ proofs: $(VENV)/.test
 
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/simulator.py
+	$(BIN)/python benchmarks/rejection.py
 	$(BIN)/python benchmarks/board.py
 	$(BIN)/python benchmarks/analysis.py
 	$(BIN)/python benchmarks/large_set.py

@@ -213,7 +213,8 @@ class SymbolicCpu:
         if Trait.EXCLUSIVE in op.traits:
             raise Unsupported("the verifier lacks exclusive loads and stores")
         place = self._step.place
-        if self._is_shared(op.rn) or self._is_shared(op.rm) or (place and is_secret(place.address)):
+        is_masked = self._is_shared(op.rn) or self._is_shared(op.rm)
+        if place and place.candidates and (is_masked or is_secret(place.address)):
             self._masked_transfer(op)
             return
         moves = [(number, self._register(number), address) for number, address in self._places(op)]
@@ -251,9 +252,8 @@ class SymbolicCpu:
         terms, place, width = self._terms, self._step.place, op.width or 4
         numbers = transferred(op)
         assert place
-        first_candidates = (place.address,) if isinstance(place.address, int) else place.candidates
         regions = (self._device.ram, self._device.flash) if op.kind in LOADS else (self._device.ram,)
-        if any(at % width or not any(at in region for region in regions) for at in first_candidates):
+        if any(at % width or not any(at in region for region in regions) for at in place.candidates):
             raise Unsupported("an address that depends on a share may be unaligned, or outside memory")
         base = self._register(op.rn)
         if op.kind in MULTIPLE_TRANSFERS:
@@ -269,7 +269,7 @@ class SymbolicCpu:
             self._write_register(op.rn, moved)
         for index, (number, data) in enumerate(zip(numbers, registers, strict=True)):
             address = terms.add(base if Trait.POST_INDEX in op.traits else moved, constant(4 * index))
-            candidates = [at + 4 * index for at in first_candidates]
+            candidates = [at + 4 * index for at in place.candidates]
             if op.kind in LOADS:
                 self._receive(op, number, data, self._masked_load(address, candidates, width))
             else:

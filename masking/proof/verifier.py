@@ -41,6 +41,8 @@ def _survey(
         found = joined(walker, found)
     for gap in found.gaps:
         inquiry.give_up(gap.address, f"the verifier stops here, since {gap.reason}", gap.variables)
+    for address in sorted(walker.timed_by_shares):
+        inquiry.give_up(address, "the time of an instruction depends on a share")
     with activity(f"Checking each instruction of {execution.title}"):
         inquiry.prove([path for call in found.calls for path in paths_of(call, device, found)])
     return inquiry, found

@@ -303,7 +303,7 @@ def test_the_command(cli, source):
         "a.S",
     )
     status, out, _ = cli("verify", path, "--shares", 2)
-    assert status == 3 and "Unproved: the verifier stops here" in out
+    assert status == 3 and "Unproved: the time of an instruction" in out
 
 
 def test_limits(asm_target, monkeypatch):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ....core.isa.instruction import MULTIPLE_TRANSFERS, DecodedInstruction
 from ....core.symbolic.calls import Call, Survey, is_possible
 from ....core.symbolic.device import STREAM, MemoryPlace, State, Step, SymbolicDevice, transferred
+from ....core.symbolic.solving import Budget
 from ....core.symbolic.walker import Stop, Walker, kept_behind
 from ....core.symbolic.words import Expr, Shape, Word, behind, is_secret, shape_of
 
@@ -23,6 +24,11 @@ class Lister(Walker):
     may_forget = False
     #: Whether a share decides if the current instruction runs.
     _is_predicated = False
+
+    def __init__(self, device: SymbolicDevice, budget: Budget) -> None:
+        super().__init__(device, budget)
+        #: The instructions in the window whose time depends on a share.
+        self.timed_by_shares: set[int] = set()
 
     def _unlist(self, state: State, what: str) -> None:
         if state.recording:
@@ -78,7 +84,7 @@ class Lister(Walker):
     def timed(self, state: State, operands: Iterable[Word]) -> None:
         """A time that tells of one share moves the later samples, which may tell of the other."""
         if state.recording and any(map(is_secret, operands)):
-            raise Stop("the time of an instruction depends on a share")
+            self.timed_by_shares.add(state.address)
 
     def locate(self, state: State, address: Word, size: int, stores: bool) -> MemoryPlace:
         place = super().locate(state, address, size, stores)

@@ -54,7 +54,6 @@ def single_step(
             rules=bench.rules,
             device=device_of(image, bench.device.snapshot(operation), operation),
             signature=signature,
-            results=[(result, image.buffer(result.name).start) for result in signature.results],
             random=image.random_bytes,
             round_after=image.round_after,
             is_too_long=_is_too_long(bench, operation, calls.first_repeated(LANE_STEP)),

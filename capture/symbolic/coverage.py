@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...core.arguments import Secret
 from ...core.symbolic.calls import QUICK, Survey, is_possible, search, survey
-from ...core.symbolic.device import MASK, RANDOM, STREAM, MemoryPlace, State, SymbolicDevice
+from ...core.symbolic.device import MemoryPlace, State, SymbolicDevice
 from ...core.symbolic.draws import differ_only_in_draws
 from ...core.symbolic.solving import Budget, Fact, Model
 from ...core.symbolic.walker import Walker, blamed, kept_behind
-from ...core.symbolic.words import KEPT, OPAQUE, Expr, Variable, Word, behind, is_secret
+from ...core.symbolic.words import KEPT, OPAQUE, Expr, Word, behind, is_secret
+from .published import MASK_TRIES, is_randomness, publishes_a_mask
 
 #: The instructions that may be run to cover all calls, and to find real ones.
 _SURVEY_BUDGET, _SEARCH_BUDGET = 3_000_000, 400_000
@@ -21,8 +21,7 @@ _SURVEY_BUDGET, _SEARCH_BUDGET = 3_000_000, 400_000
 _MOST_SCENARIOS, _MOST_COMBINATIONS = 64, 12
 #: A public word that gates a share is a branch in all but name, if it has no more values than this.
 _GATE_VALUES = 4
-#: A path that masks or random words choose is a scenario only if this fraction of so many tries takes it.
-_MASK_TRIES = 64
+#: A path that masks or random words choose is a scenario only if this fraction of the tries takes it.
 _LEAST_FRACTION = 0.1
 #: As a side: the instruction meets a secret that an earlier call left.
 _MEETS_LEFTOVER = -1
@@ -128,7 +127,7 @@ class _Coverer(Walker):
 def _is_fresh(word: Word) -> bool:
     """Whether a word takes in this call's randomness, or nothing secret from earlier calls."""
     variables = [variable for variable in behind(word) if variable.op == "variable"]
-    if any(_is_randomness(variable.detail) for variable in variables):
+    if any(is_randomness(variable.detail) for variable in variables):
         return True
     return not any(variable.secret and variable.detail.buffer in (KEPT, OPAQUE) for variable in variables)
 
@@ -144,42 +143,17 @@ def _stale(surveyed: Survey) -> list[int]:
     return sorted(stale)
 
 
-def _is_randomness(variable: Variable) -> bool:
-    return variable.buffer in (RANDOM, STREAM) or variable.buffer.endswith(MASK)
-
-
-def _publishes_a_mask(device: SymbolicDevice, state: State) -> bool:
-    """Whether a value that the path declares public changes with randomness that masks a secret."""
-    secrets = {buffer.name for buffer in device.buffers if isinstance(buffer.argument, Secret)}
-    for word in state.declassified:
-        variables = Fact(word).variables
-        inputs = {variable: state.model[variable] for variable in variables if not _is_randomness(variable)}
-        models = (Model(device.instruction_set.words, inputs, seed) for seed in range(_MASK_TRIES))
-        if len({model.value(word) for model in models}) == 1:
-            continue
-        published = variables - inputs.keys()
-        if any(variable.buffer.endswith(MASK) for variable in published):
-            return True
-        for result in (*state.registers, *state.memory.values()):
-            sources = Fact(result).variables
-            if not published.isdisjoint(sources) and any(
-                variable.buffer.removesuffix(MASK) in secrets for variable in sources
-            ):
-                return True
-    return False
-
-
 def _is_likely(device: SymbolicDevice, state: State, holds_inputs: bool) -> bool:
     """Whether the path is taken often under fresh masks and random words, and its own or random inputs."""
     variables = {variable for fact in state.facts for variable in fact.variables}
     inputs = {}
     if holds_inputs:
-        inputs = {variable: state.model[variable] for variable in variables if not _is_randomness(variable)}
+        inputs = {variable: state.model[variable] for variable in variables if not is_randomness(variable)}
     if len(inputs) == len(variables):
         return True
-    models = (Model(device.instruction_set.words, inputs, seed) for seed in range(1, 1 + _MASK_TRIES))
+    models = (Model(device.instruction_set.words, inputs, seed) for seed in range(1, 1 + MASK_TRIES))
     taken = sum(all(model.value(fact.condition) for fact in state.facts) for model in models)
-    return taken >= _LEAST_FRACTION * _MASK_TRIES
+    return taken >= _LEAST_FRACTION * MASK_TRIES
 
 
 def _scenarios(device: SymbolicDevice, needed: set[Side], walker: _Coverer) -> tuple[list[Scenario], bool]:
@@ -256,7 +230,7 @@ def _cover(device: SymbolicDevice, surveyed: Survey, surveyor: _Coverer) -> Cove
             "a secret or a mask is used again without fresh randomness, "
             "so the traces show too few of its values" + blamed(device, stale)
         )
-    if any(_publishes_a_mask(device, end) for call in surveyed.calls for end in call.ends):
+    if any(publishes_a_mask(device, call.memory, end) for call in surveyed.calls for end in call.ends):
         coverage.gaps.append("a value that is declared public depends on a mask, which then hides nothing")
     paths = [path for call in surveyed.calls for path in _paths_but_for_draws(call.ends)]
     if coverage.keeps_state or len(paths) > 1 or surveyor.forgets:

@@ -133,6 +133,9 @@ def device_of(
         variable=partial(variable_at, image),
         stream=stream,
         constants=constants,
+        public_outputs=[
+            (output, image.buffer(output.name).start) for output in image.layout.signature.public_results
+        ],
         stack=range(image.parsed.symbols["masklab_bss_end"].start, platform.ram.stop),
     )
     entry = routines_of(image, operation)[0]

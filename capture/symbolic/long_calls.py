@@ -9,7 +9,8 @@ from .._engine import SEEN_ADDRESS, SEEN_DURATION, SEEN_LONG_PRODUCT
 from ..emulator.cpu import Snapshot
 from ..engine.harness_runner import HarnessRunner
 from ..engine.tracking import kept_bytes, source_bit, source_of, take_tracking
-from ..inputs.calls import Operation
+from ..inputs.calls import Calls, Operation
+from ..inputs.seeds import Stream, generator
 from .coverage import Coverage, cover
 from .harness import arbitrary_calls, device_of
 
@@ -33,12 +34,25 @@ def _ends_within(image: Image, snapshot: Snapshot, operation: Operation, instruc
     return True
 
 
+def _has_random_public_output(image: Image, snapshot: Snapshot, operation: Operation) -> bool:
+    """Whether a public output changes with the masks. Only a survey can tell if that gives one away."""
+    signature = image.layout.signature
+    if not signature.public_results:
+        return False
+    values = arbitrary_calls(image, operation, 1).first_repeated(_LANES).values
+    runner = _runner(image, snapshot, operation)
+    runner.load(Calls.split_into_shares(values, image.layout, generator(1, Stream.MASKS), _LANES))
+    runner.run()
+    results = signature.result_values(runner.outputs())
+    return any((results[output.name] != results[output.name][0]).any() for output in signature.public_results)
+
+
 def _has_one_path(image: Image, snapshot: Snapshot, operation: Operation, device: SymbolicDevice) -> bool:
     """Whether no input decides a branch or gates a secret, nothing is declared public, and nothing is kept.
 
     Tracking does not depend on the inputs that are run, so that holds for all.
     """
-    if device.marks.declassifying:
+    if device.marks.declassifying or _has_random_public_output(image, snapshot, operation):
         return False
     ram = image.platform.ram
     sources = np.zeros(len(ram), np.uint32)

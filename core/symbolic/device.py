@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from ..arguments import Input
+from ..arguments import Argument, Input
 from ..isa.instruction import ALWAYS, MULTIPLE_TRANSFERS, DecodedInstruction, Trait
 from ..shares import Sharing
 from ..traces.source import CodeLocation
@@ -181,6 +181,8 @@ class SymbolicDevice:
     constants: Mapping[int, int] = field(default_factory=dict)
     #: What a call leaves there is no result of it.
     stack: range = range(0)
+    #: The results that the attacker knows, with their addresses.
+    public_outputs: Sequence[tuple[Argument, int]] = ()
 
     def is_peripheral(self, address: int) -> bool:
         return any(address in region for region in self.peripherals)

@@ -1,9 +1,9 @@
 """One operation of a firmware, as the simulated board hands it to the verifier."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ..arguments import Argument, Signature
+from ..arguments import Signature
 from .device import SymbolicDevice
 
 #: The most instructions of one call that are followed one by one.
@@ -26,7 +26,6 @@ class Execution:
         rules: The name of the simulator's operand rules.
         device: The firmware after its start-up.
         signature: The arguments. The inputs among them are the device's `buffers`.
-        results: Each argument that the call writes, with its address.
         random: The addresses of the random bytes.
         round_after: Gives the round after so many round marks, or 0 between rounds.
         is_too_long: Whether the first call runs more than `MAX_STEPS` instructions.
@@ -38,12 +37,6 @@ class Execution:
     rules: str
     device: SymbolicDevice = field(repr=False)
     signature: Signature = field(repr=False)
-    results: Sequence[tuple[Argument, int]] = field(repr=False)
     random: range = field(repr=False)
     round_after: Callable[[int], int] = field(repr=False)
     is_too_long: bool = False
-
-    @property
-    def public_outputs(self) -> list[tuple[Argument, int]]:
-        """The results that the attacker knows, with their addresses."""
-        return [(result, at) for result, at in self.results if result in self.signature.public_results]

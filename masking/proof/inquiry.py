@@ -219,7 +219,7 @@ class Inquiry:
         steps, state = judge.path.steps, judge.path.state
         at, reason = judge.stop or (len(steps), "a branch depends on a share")
         declassifies_later = len(state.declassified) > judge.machine.declassifications
-        declassifies_later |= bool(self._execution.public_outputs)
+        declassifies_later |= bool(self._execution.device.public_outputs)
         if any(step.recorded for step in steps[at:]):
             self.give_up(steps[at].address, f"the verifier stops here, since {reason}")
         elif (judge.stop or not state.is_listed) and declassifies_later:

@@ -74,10 +74,12 @@ class Judge:
                 break
         known = list(self.machine.declassified)
         if path.has_ended and path.state.is_listed and not self.stop:
-            for output, address in execution.public_outputs:
+            for output, address in execution.device.public_outputs:
                 known += known_words(terms, self.machine.memory, output, address)
         #: What the attacker knows, of the words that depend on shares.
         self._known = dict.fromkeys(word for word in known if word.shared)
+        if published:  # a public share and its mask would then excuse the secret itself
+            self._known = {}
         self._known_elements = self.inputs.share_sets.complete(self._known)
 
     def _public_arguments(self) -> Witness:
@@ -210,6 +212,9 @@ class Judge:
         masked = [word for word in self._known if self._may_hold_a_mask(word)]
         leaves = leaves_of(masked)
         masks = {leaf for leaf, term in self.inputs.leaves.items() if term in leaves and term.op in MASKS}
+        if tested := self.inputs.tested_words:  # the other checks take these for public
+            leaves = leaves_of(list(self._known))
+            masks |= {leaf for leaf, term in tested.items() if term in leaves}
         return Published(masks, tells_of_leftover=bool(origins - {INPUTS}))
 
     def _may_hold_a_mask(self, word: Term) -> bool:

@@ -89,8 +89,8 @@ def _assumptions(execution: Execution, inquiry: Inquiry) -> Iterator[str]:
     yield "Every call since the reset is one of this operation, with these lengths."
     if inquiry.declassifies:
         yield "What the code marks as public is so. Every value that it can have was followed."
-    if execution.public_outputs:
-        names = " and ".join(output.name for output, _ in execution.public_outputs)
+    if execution.device.public_outputs:
+        names = " and ".join(output.name for output, _ in execution.device.public_outputs)
         yield f"The attacker knows the output {names}, so unmasking it is no leak."
 
 

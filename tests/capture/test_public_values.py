@@ -67,3 +67,11 @@ def test_stored_traces_say_that_they_show_public_values(source, tmp_path):
         capture.record(bench, plan="fixed-vs-random", n=2000, seed=1, out=tmp_path / "set")
     )
     assert result.leak and any("public on purpose" in note for note in result.notes)
+
+
+@pytest.mark.parametrize(("output", "leak"), [("x[0]", None), ("7", False)])
+def test_a_long_call_may_not_publish_a_share_either(source, monkeypatch, output, leak):
+    monkeypatch.setattr("masklab.capture.symbolic.long_calls._SHORT_CALL", 5)
+    arguments = [Output("y", "uint32", 1, public=True), Secret("x", "uint32", 1, Xor(2))]
+    image = build(source, "uint32_t *y, words x", f"*y = {output}; sink = x[0];", arguments)
+    assert tvla(image, n=300).leak is leak

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from described_code import build
+from described_code import build, tvla
 
 from masklab import capture, masking
 from masklab.core import MasklabError
@@ -119,6 +119,21 @@ def test_a_public_output_may_be_unmasked_and_nothing_else(source, model):
         True,
     ]
     assert verdicts(source, parameters, body, [""], [Output("y", "uint32", 1), x], model) == [True]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "*y = x[0]; sink = x[1];",
+        "uint32_t share = x[0]; MASKLAB_PUBLIC(share); sink = x[1];",
+        "uint32_t r = rng(); *y = x[0] ^ r; sink = x[1] ^ r;",
+        "uint32_t r; do r = rng(); while (r >> 31); *y = KEEP(x[0] ^ r) ^ x[1]; sink = r;",
+    ],
+)
+def test_a_public_share_never_excuses_its_secret(source, body):
+    arguments = [Output("y", "uint32", 1, public=True), Secret("x", "uint32", 1, Xor(2))]
+    image = build(source, "uint32_t *y, words x", body, arguments)
+    assert verify(image, "value").leak is None and tvla(image, n=300).leak is not False
 
 
 def test_a_public_output_that_tells_of_a_mask_is_never_proved(source):

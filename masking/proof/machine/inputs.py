@@ -75,6 +75,7 @@ class TermInputs:
         self._published, self._tested = published, tested
         self.share_sets = ShareSets()
         self.leaves: dict[Leaf, Term] = {}
+        self.tested_words: dict[Leaf, Term] = {}
         #: The shares of each unit, by its buffer and its offset in the plain value.
         self._shares: dict[tuple[str, int], list[_Limbs]] = {}
         self._drawn = 0
@@ -82,9 +83,10 @@ class TermInputs:
     def draw(self) -> Term:
         """The next word of the stream."""
         self._drawn += 1
+        leaf = Leaf(STREAM, 1, 4 * (self._drawn - 1), 4)
         if self._drawn - 1 not in self._tested:
-            return self._mask(Leaf(STREAM, 1, 4 * (self._drawn - 1), 4), 1 << 32)
-        term = self._terms.some_public()
+            return self._mask(leaf, 1 << 32)
+        term = self.tested_words[leaf] = self._terms.some_public()
         term.shared = term.varying  # so that no example stands in for it
         return term
 

@@ -6,8 +6,14 @@ from helpers import ROOT, need_gcc, slow_unless
 FOLDER = ROOT / "examples/gadgets"
 #: Each gadget, and whether its flaw shows in the values themselves or only in transitions.
 GADGETS = {"a2b": True, "b2a": True, "isw3": True, "mul_public": False}
-BUILDS = [
-    slow_unless(compiler == ("gcc", "clang")[index % 2], name, compiler)
+CHECKS = [
+    slow_unless(
+        compiler == ("gcc", "clang")[index % 2] and (command, name) != ("verify", "a2b"),
+        command,
+        name,
+        compiler,
+    )
+    for command in ("tvla", "verify")
     for index, name in enumerate(GADGETS)
     for compiler in ("gcc", "clang")
 ]
@@ -19,8 +25,7 @@ def test_every_gadget_is_tested_and_listed():
     assert all(f"(gadgets/{name}.py)" in listed for name in GADGETS)
 
 
-@pytest.mark.parametrize("command", ["tvla"])
-@pytest.mark.parametrize(("name", "compiler"), BUILDS, indirect=["compiler"])
+@pytest.mark.parametrize(("command", "name", "compiler"), CHECKS, indirect=["compiler"])
 def test_the_sound_gadget_passes_and_the_flaw_is_found(cli, command, name, compiler):
     seed = ("--seed", 1) if command == "tvla" else ()
     arguments = (command, FOLDER / f"{name}.py", "--compiler", compiler, *seed, "--json")

@@ -240,7 +240,7 @@ def test_both_shares_in_one_word_break_a_rule_that_tvla_cannot_see(gadget):
         ("ldr r9, =masklab_output; ldr r10, [r9]; MASKLAB_END; eor r4, r5; str r4, [r9]", "earlier calls"),
         (
             "ldr r9, =masklab_output; ldr r10, [r9]; eor r8, r4, r6; MASKLAB_END;"
-            "cbz r8, 1f; nop; 1: str r4, [r9]",
+            " cmp r8, #0; beq 1f; nop; 1: str r4, [r9]",
             "what earlier calls left in the output buffer",
         ),
         ("nop", "nothing to prove"),
@@ -252,7 +252,7 @@ def test_what_cannot_be_followed_is_unknown_and_never_proved(code, reason, gadge
 
 
 def test_a_computation_that_cannot_be_cut_ends_as_unknown(source, monkeypatch):
-    monkeypatch.setattr("masklab.masking.proof.cuts._MAX_WORK", 1000)
+    monkeypatch.setattr("masklab.masking.proof.checks.cuts._MAX_WORK", 1000)
     text = "def circuit(c):\n    a, b, d = c.input(3)\n    c.output(a & b & d)"
     result = verify(firmware.build(source(text, "deep.py")))
     assert result.leak is None and any("too large" in flaw.description for flaw in result.unproved)

@@ -88,7 +88,7 @@ def counted_tests(state: State) -> list[Expr]:
 
 
 def replace_decided(state: State, solver: Solver) -> None:
-    """Put numbers for the words that the latest decision leaves one value, such as a count of accepted words."""
+    """Put numbers for the words that the latest decision leaves one value, such as a count."""
     if not state.facts or not state.facts[-1].is_drawn:
         return
     since = min(stream_bits(state.facts[-1].condition), default=0)

@@ -184,7 +184,10 @@ class Conclusion:
             )
         harmless = (address for outcome in self.outcomes for address in outcome.harmless)
         if self.leak is False and (places := listed(map(self.instruction, harmless))):
-            yield f"The time varies with the random words tested at {places}, which tells nothing of a secret or a mask."
+            yield (
+                f"The time varies with the random words tested at {places}, "
+                "which tells nothing of a secret or a mask."
+            )
         if outside := self._outside():
             cure = "An earlier trigger" if self.request.image.external else "--window all"
             yield f"Outside the window, a secret decides what happens at {outside}. {cure} checks that too."

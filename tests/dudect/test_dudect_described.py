@@ -97,14 +97,18 @@ def test_a_random_argument_is_a_secret(source):
 @pytest.mark.parametrize(("parked", "leak"), [("x[0]", True), ("7", False)])
 def test_secrets_are_followed_through_the_fpu(source, parked, leak):
     moves = "vmov s3, %1; vmov.f32 s9, s3; vpush {s9}; vpop {s1}; vmov %0, s1"
-    body = f'uint32_t t; __asm__ volatile(".fpu fpv4-sp-d16\\n{moves}" : "=r"(t) : "r"({parked})); if (t == 9) {SLOW}'
+    body = (
+        f'uint32_t t; __asm__ volatile(".fpu fpv4-sp-d16\\n{moves}" : "=r"(t) : "r"({parked}));'
+        f" if (t == 9) {SLOW}"
+    )
     assert check(build(source, "words x", body, [X], platform="cortex-m4")).leak is leak
 
 
 @pytest.mark.parametrize(("after", "leak"), [("", False), (f"if (r & 1) {SLOW}", True)])
 def test_the_generator_of_the_stm32f4(source, after, leak):
     body = (
-        "words rng = (words)0x50060800; uint32_t r; do { while (!(rng[1] & 1)) {} r = rng[2]; } while (r >> 30 == 3);"
+        "words rng = (words)0x50060800; uint32_t r; do { while (!(rng[1] & 1)) {} r = rng[2]; }"
+        " while (r >> 30 == 3);"
         f" x[0] ^= r; x[1] ^= r; {after}"
     )
     result = check(build(source, "words x", body, [X], platform="CW308_STM32F4"))
@@ -149,7 +153,10 @@ def test_an_inlined_fault_is_one_finding_with_its_call_sites(source):
 
 
 def test_registers_have_their_numbers(source):
-    body = '__asm__ volatile("mov r12, %0; mov r9, %1; udiv r10, r12, r9" :: "r"(x[0]), "r"(x[1]) : "r9", "r10", "r12");'
+    body = (
+        '__asm__ volatile("mov r12, %0; mov r9, %1; udiv r10, r12, r9" :: "r"(x[0]), "r"(x[1]) :'
+        ' "r9", "r10", "r12");'
+    )
     assert check(build(source, "words x", body, [X])).findings[0].instruction == "udiv r10, r12, r9"
 
 
@@ -179,7 +186,8 @@ def test_the_command_takes_a_description_and_a_baseline(cli, source):
     source("#include <stdint.h>\nuint32_t f(uint32_t x, uint32_t p) { return x / p; }", "f.c")
     description = source(
         "from masklab.firmware import *\n"
-        'TARGET = Function("f", "f.c", [Secret("x", "uint32"), Public("p", "uint32")], returns=Output("y", "uint32"))',
+        'TARGET = Function("f", "f.c", [Secret("x", "uint32"), Public("p", "uint32")],'
+        ' returns=Output("y", "uint32"))',
         "f.py",
     )
     status, result, _ = cli("dudect", description, "--arg", "p=3", "--json")
@@ -204,7 +212,8 @@ def test_a_failed_build_does_not_end_the_matrix(source, monkeypatch):
 @pytest.mark.parametrize("binary", ["f.o", "libf.a", "f.elf"])
 def test_objects_archives_and_linked_files(source, tmp_path, binary):
     source(
-        "void good(unsigned *x) { x[0] ^= x[1]; }\nvoid bad(unsigned *x) { x[0] /= x[1]; }\nvoid _start(void) {}",
+        "void good(unsigned *x) { x[0] ^= x[1]; }\nvoid bad(unsigned *x) { x[0] /= x[1]; }\n"
+        "void _start(void) {}",
         "f.c",
     )
     gcc = ["arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mthumb", "-O2", "-g"]

@@ -54,7 +54,10 @@ def test_only_the_guilty_branch_after_a_sampler_is_found(source):
 
 
 def masked_copy(source, retry):
-    body = f"uint32_t r = rng(); while (r == 77) {{ {retry} r = rng(); }} r = rng(); y[0] = x[0] ^ r; y[1] = x[1] ^ r;"
+    body = (
+        f"uint32_t r = rng(); while (r == 77) {{ {retry} r = rng(); }} r = rng();"
+        f" y[0] = x[0] ^ r; y[1] = x[1] ^ r;"
+    )
     return build(source, "words y, words x", body, [Y, X])
 
 

@@ -1,4 +1,4 @@
-"""C that decides on random words: samplers that discard what they reject, and code whose branches tell more."""
+"""C that decides on random words: samplers that discard some, and code whose branches tell more."""
 
 from described_code import build
 
@@ -14,7 +14,9 @@ ARGUMENTS = [
 _BEFORE = f"enum {{ Q = {Q}, N = {COUNT} }};"
 #: Each fills `mask` with N masks below Q.
 SAMPLERS = {
-    "one at a time": "for (int i = 0; i < N; i++) { uint32_t r; do r = rng() & 4095; while (r >= Q); mask[i] = r; }",
+    "one at a time": (
+        "for (int i = 0; i < N; i++) { uint32_t r; do r = rng() & 4095; while (r >= Q); mask[i] = r; }"
+    ),
     "seldom": (
         "for (int i = 0; i < N; i++) { uint32_t r = rng(); while (r >= 0xfff00000) r = rng();"
         " mask[i] = (r >> 16) * Q >> 16; }"
@@ -32,17 +34,25 @@ SAMPLERS = {
 }
 #: In these, the time tells of a mask or a share.
 TELLING = {
-    "reduced": "for (int i = 0; i < N; i++) { uint32_t r = rng() & 4095; if (r >= Q) { SLOW; r -= Q; } mask[i] = r; }",
+    "reduced": (
+        "for (int i = 0; i < N; i++) { uint32_t r = rng() & 4095; if (r >= Q) { SLOW; r -= Q; }"
+        " mask[i] = r; }"
+    ),
     "delay on the mask": "for (int i = 0; i < N; i++) { mask[i] = rng() & 2047; if (mask[i] & 1) SLOW; }",
-    "chosen by the branch": "for (int i = 0; i < N; i++) { mask[i] = 5; if (rng() & 1) { SLOW; mask[i] = 9; } }",
+    "chosen by the branch": (
+        "for (int i = 0; i < N; i++) { mask[i] = 5; if (rng() & 1) { SLOW; mask[i] = 9; } }"
+    ),
     "rejected half is used": (
         "for (int i = 0; i < N; i++) { uint32_t r = rng() & 4095, first = r; while (r >= Q) r = rng() & 4095;"
         " mask[i] = (r ^ first >> 1) & 2047; }"
     ),
     "tries are used": (
-        "for (int i = 0; i < N; i++) { uint32_t odd = 0; while (rng() & 3) odd ^= 1; mask[i] = (rng() & 2046) | odd; }"
+        "for (int i = 0; i < N; i++) { uint32_t odd = 0; while (rng() & 3) odd ^= 1;"
+        " mask[i] = (rng() & 2046) | odd; }"
     ),
-    "one mask in four billion": "for (int i = 0; i < N; i++) { uint32_t r = rng(); if (r == 77) SLOW; mask[i] = r & 2047; }",
+    "one mask in four billion": (
+        "for (int i = 0; i < N; i++) { uint32_t r = rng(); if (r == 77) SLOW; mask[i] = r & 2047; }"
+    ),
     "rejected by a share": (
         "for (int i = 0; i < N; i++) { uint32_t r; do r = rng() & 2047; while (r == x[i]); mask[i] = r; }"
     ),
@@ -51,7 +61,8 @@ TELLING = {
         " mask[i] = r & 2047; }"
     ),
     "a share after three tries": (
-        "for (int i = 0; i < N; i++) { int tries = 0; while ((rng() & 255) == 0) if (++tries == 3) { tries = 0;"
+        "for (int i = 0; i < N; i++) { int tries = 0;"
+        " while ((rng() & 255) == 0) if (++tries == 3) { tries = 0;"
         " if (x[0] & 1) SLOW; } mask[i] = rng() & 2047; }"
     ),
     "mask cancels": (

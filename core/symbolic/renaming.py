@@ -7,6 +7,7 @@ matter what the path's facts say of those that are still in use. Facts about the
 
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import takewhile
 
 from .origins import origin_of, stream_bits, word_start
@@ -15,10 +16,17 @@ from .words import Expr, Shape, Variable, Word, Words
 
 #: The solver is asked whether two conditions say the same only if neither has more expressions than this.
 _SMALL_CONDITION = 200
+_REMEMBERED_FACTS = 4096
 #: A state may still hold words that were rejected before two paths parted. So many tries look for those.
 _EARLIER_WORDS = 6
 #: Comparing so many words costs about as much as an instruction.
 _PAIRS_PER_INSTRUCTION = 10
+
+
+@lru_cache(maxsize=_REMEMBERED_FACTS)
+def _tested_bits(fact: Fact) -> tuple[int, ...]:
+    """The bits of the stream that a fact may depend on, in order."""
+    return tuple(sorted(stream_bits(fact.condition)))
 
 
 def common_facts(first: Sequence[Fact], second: Sequence[Fact]) -> int:
@@ -73,13 +81,13 @@ class _Renaming:
         self._seen.clear()  # not all of them were seen to be alike
         if max(first.size, second.size) > _SMALL_CONDITION:
             return False
-        bits, others = sorted(stream_bits(first.condition)), sorted(stream_bits(second.condition))
+        bits, others = _tested_bits(first), _tested_bits(second)
         new = [bit for bit in bits if bit >= self._since and bit not in self.forward]
         free = [bit for bit in others if bit >= self._since and bit not in self.backward]
         if len(new) != len(free) or not all(map(self._maps, new, free)):
             return False
         renamed = [self.forward.get(bit, bit) for bit in bits]
-        if sorted(renamed) != others:
+        if tuple(sorted(renamed)) != others:
             return False
         a = _numbered(solver.words, first.condition, {bit: at for at, bit in enumerate(bits)})
         b = _numbered(solver.words, second.condition, {bit: at for at, bit in enumerate(renamed)})
@@ -121,7 +129,7 @@ def _label(expression: Expr) -> tuple[object, ...]:
 
 def _telling(facts: Sequence[Fact], in_use: Iterable[int], since: int) -> list[Fact]:
     """Those facts that say something of the bits in use, of earlier bits, or of anything but the stream."""
-    bits = {fact: stream_bits(fact.condition) for fact in facts}
+    bits = {fact: _tested_bits(fact) for fact in facts}
     telling = {fact for fact in facts if not fact.is_drawn or min(bits[fact], default=0) < since}
     used = set(in_use).union(*(bits[fact] for fact in telling))
     while linked := [fact for fact in facts if fact not in telling and not used.isdisjoint(bits[fact])]:
@@ -140,8 +148,8 @@ def stands_for(
     common = common_facts(first, second)
     own = first[common:], second[common:]
     solver.budget.spend(len(own[0]) + len(own[1]))
-    tested = (stream_bits(fact.condition) for fact in (*own[0], *own[1]) if fact.is_drawn)
-    if not (since := min((min(bits) for bits in tested if bits), default=0)):
+    tested = (_tested_bits(fact) for fact in (*own[0], *own[1]) if fact.is_drawn)
+    if not (since := min((bits[0] for bits in tested if bits), default=0)):
         return False
     pairs = list(pairs)
     for _ in range(_EARLIER_WORDS):

@@ -95,7 +95,7 @@ def _notes(program: Program, explorations: list[Exploration], kinds: set[str]) -
     ):
         yield f"The long multiply at {products} would vary on a Cortex-M3; see --platform."
     if kinds and any(exploration.is_cut_for_length for exploration in explorations):
-        yield "The code is long, so few inputs were followed to its end. There may be more findings."
+        yield "The code is long or hard to solve, so the search stopped early. There may be more findings."
     if kinds and any(exploration.given_up for exploration in explorations):
         yield (
             f"Some inputs were given up after {INSTRUCTION_LIMIT:,} instructions or {MAX_CHECKS:,} "

@@ -25,6 +25,8 @@ _MAX_GIVEN_UP = 2
 MAX_TERMS = 4_000_000
 #: For each operation: the quick questions to the solver, the full ones, and those of them that it gives up.
 MAX_QUICK, MAX_FULL, MAX_UNDECIDED = 3000, 200, 3
+#: Z3's work for each operation, before and after anything is found. That is some minutes, and some seconds.
+_MOST_EFFORT, _EFFORT_AFTER_A_FINDING = 600_000_000, 30_000_000
 #: A new input must keep this many of the decisions before the one that it changes.
 _EARLIER_DECISIONS = 64
 
@@ -74,7 +76,8 @@ class Exploration:
         #: Branches on public values whose other side was looked for in vain.
         self._one_sided: set[int] = set()
         self._tried_with_public: set[EngineSite] = set()
-        self._cycles_run = 0
+        self._cycles_run = self._effort = 0
+        self._has_asked_enough = False
         self._quick = self._full = self._undecided = 0
 
     @activity("Running inputs with their secrets tracked")
@@ -107,8 +110,8 @@ class Exploration:
 
     @property
     def is_cut_for_length(self) -> bool:
-        """Whether it stopped at its first findings, since the code is long."""
-        return self._has_run_enough and bool(self.waiting)
+        """Whether it stopped at its first findings, since the code is long or hard for the solver."""
+        return self._has_asked_enough or (self._has_run_enough and bool(self.waiting))
 
     def _next_batch(self) -> Bytes:
         """Take the next rows. They have the same public values, so only a secret can part them."""
@@ -177,7 +180,8 @@ class Exploration:
     def _ask(self, row: Bytes, followed: Followed) -> list[Bytes]:
         """Put each decision on which all lanes agreed to the solver. Returns the rows that it led to."""
         if (
-            (followed.is_cut_short and self.found)
+            self._has_asked_enough
+            or (followed.is_cut_short and self.found)
             or not len(followed.checks)
             or not self._open(followed.checks)
         ):
@@ -191,8 +195,14 @@ class Exploration:
         checks = followed.checks
         rows = []
         for at in self._open(checks):
-            if self._is_open(checks[at]) and (other := self._decide(solver, checks, at, row)) is not None:
+            if not self._is_open(checks[at]):
+                continue
+            if self._effort + solver.effort > (_EFFORT_AFTER_A_FINDING if self.found else _MOST_EFFORT):
+                self.is_plain, self._has_asked_enough = False, True
+                break
+            if (other := self._decide(solver, checks, at, row)) is not None:
                 rows.append(other)
+        self._effort += solver.effort
         return rows
 
     def _decide(self, solver: "TaintSolver", checks: Array, at: int, row: Bytes) -> Bytes | None:

@@ -22,6 +22,8 @@ _MOST_TERMS = 4000
 _WHOLE_BYTES = 0x38
 #: Z3's own measure of work, which unlike time gives the same answers on every machine. It is a few seconds.
 _EFFORT = 12_000_000
+#: Putting a question takes about as long as this much of that work.
+_QUESTION_EFFORT = 100_000
 
 
 class Undecided(Exception):
@@ -78,6 +80,9 @@ class TaintSolver:
         #: The ranges of the inputs behind the current question.
         self._ranges: list[Any] = []
         self._context = z3.Context()
+        #: Z3's work on all questions so far.
+        self.effort = 0
+        self._questions = 0
 
     def _words(self, roots: Sequence[int], limit: int) -> dict[int, Any]:
         """The nearest `limit` terms behind the roots, the first root's first, as formulas."""
@@ -121,7 +126,10 @@ class TaintSolver:
         solver = z3.SolverFor("QF_BV", ctx=self._context)
         solver.set("rlimit", _EFFORT)
         solver.add(*conditions, *self._ranges)
-        if (answer := solver.check()) == z3.unknown:
+        answer = solver.check()
+        self._questions += 1
+        self.effort = solver.statistics().get_key_value("rlimit count") + self._questions * _QUESTION_EFFORT
+        if answer == z3.unknown:
             raise Undecided
         if answer == z3.unsat:
             return None

@@ -140,7 +140,10 @@ def test_what_does_not_apply_is_refused(source):
 @slow
 @pytest.mark.parametrize(("body", "leak"), [("sink = x[0];", False), (f"if (x[0] != x[1]) {SLOW}", True)])
 def test_a_board_times_a_description(source, quick_usb, body, leak):
-    with capture.ChipWhisperer(build(source, "words x", body, [X]), scope="simulated") as bench:
+    image = build(source, "words x", body, [X])
+    with capture.ChipWhisperer(
+        image, scope=capture.SimulatedScope(capture.Simulator(image), name="Lite")
+    ) as bench:
         assert dudect.check(bench, n=300, seed=1).leak is leak
 
 

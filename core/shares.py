@@ -42,6 +42,10 @@ def unsigned(dtype: ElementType) -> ElementType:
     return np.dtype(f"<u{dtype.itemsize}")
 
 
+def draw_from(generator: np.random.Generator) -> Draw:
+    return lambda rows, size: generator.integers(256, size=(rows, size), dtype=np.uint8)
+
+
 def uniform_below(draw: Draw, bound: int, calls: int, count: int) -> Array:
     """Uniform uint64 values from 0 up to `bound`, [call, element]."""
     words = elements(draw(calls, 8 * count), np.dtype("<u8"))

@@ -4,19 +4,21 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from ...core.arguments import Secret
 from ...core.findings import Cause
 from ...core.leakage import Effect
 from ...core.symbolic.concrete import inputs_of
 from ...core.symbolic.execution import Execution
 from ...core.symbolic.solving import Budget, Model, OutOfBudget, Solver
 from ...core.symbolic.walker import blamed
-from ...core.symbolic.words import is_secret
+from ...core.symbolic.words import Variable, is_secret
 from ...core.traces.source import Progress
 from ..algebra import WITNESSES
 from .checks.by_bits import Failure
 from .checks.effort import Effort
 from .expressions.terms import MASKS
 from .judging import BIT_INTERACTION, Judge, Published
+from .machine.examples import with_example
 from .machine.inputs import Witness, free_witnesses
 from .machine.paths import CallPath
 from .machine.symbolic_cpu import Observation
@@ -113,6 +115,7 @@ class Inquiry:
     def check(self, path: CallPath) -> Judge:
         """Check one path, and note its flaws."""
         witnesses, execution, effort = self._witnesses, self._execution, self._effort
+        path = with_example(execution.device, path, path.state.model)
         judge = Judge(execution, path, effort, witnesses)
         # Arbitrary inputs may not take this path, so a failure is judged again with inputs that do.
         if self._judge(judge, note_failures=not path.state.facts) and path.state.facts:
@@ -155,21 +158,39 @@ class Inquiry:
             or path.state.declassified
         ):
             return
-        for model in self._models_of(path, _PUBLIC_VALUES)[1:]:
-            state = path.state.copy()
-            state.model = model
+        for seed, model in enumerate(self._models_of(path, _PUBLIC_VALUES)[1:], start=1):
+            other = with_example(self._execution.device, path, model, seed)
             self._judge(
-                Judge(self._execution, replace(path, state=state), self._effort, witnesses),
+                Judge(self._execution, other, self._effort, witnesses),
                 note_failures=True,
             )
             if self.findings:
                 return
+
+    def _drawn_taking(self, path: CallPath) -> Sequence[Witness]:
+        """Those of the usual witnesses that take a path. The solver knows nothing of a secret's `draw`."""
+
+        def takes(witness: Witness) -> bool:
+            call = path.call.memory.call
+            values = {
+                Variable(name, call, at): byte
+                for name, value in witness.items()
+                for at, byte in enumerate(value)
+            }
+            model = path.state.model.changed(values)
+            return all(model.value(fact.condition) for fact in path.state.facts)
+
+        # With one witness, or none, no two inputs differ, and so nothing is refuted.
+        taking = list(filter(takes, self._witnesses)) or self._witnesses[:1]
+        return [taking[index % len(taking)] for index in range(WITNESSES)]
 
     def _inputs_taking(self, path: CallPath) -> Sequence[Witness]:
         """Witnesses that take this path, if any inputs are known to."""
         if not path.is_real:
             return self._witnesses
         device, call = self._execution.device, path.call.memory.call
+        if any(buffer.is_loose and isinstance(buffer.argument, Secret) for buffer in device.buffers):
+            return self._drawn_taking(path)
         inputs = [inputs_of(device, model, call) for model in self._models_of(path, _INPUTS_ON_A_PATH)]
         return [inputs[index % len(inputs)] for index in range(WITNESSES)]
 

@@ -101,6 +101,16 @@ def test_a_public_value_is_no_mask(source):
     assert one["p"] == other["p"] and one["x"] != other["x"]
 
 
+@pytest.mark.parametrize(("lowest_bit", "leak"), [(1, None), (0, True)])
+def test_a_counterexample_has_public_values_that_can_be_drawn(source, lowest_bit, leak):
+    """An odd multiple of a uniform word is uniform."""
+    p = Public("p", "uint32", draw=lambda rng, n: 2 * rng.integers(99, size=(n, 1)) + lowest_bit)
+    body = "sink = KEEP(x[0] ^ KEEP(rng() * p)) ^ x[1];"
+    assert verdicts(source, "words x, uint32_t p", body, [""], [Secret("x", "uint32", 1, Xor(2)), p]) == [
+        leak
+    ]
+
+
 @pytest.mark.parametrize("enabling", ["p", "~p"])
 def test_a_leak_that_one_public_value_hides_is_shown_with_another(source, enabling):
     arguments = [Secret("x", "uint32", 1, Xor(2)), Public("p", "uint32", below=2)]

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....core.arguments import Input, Public, Secret
-from ....core.arrays import Bytes
-from ....core.shares import Add, Sharing, Xor
+from ....core.shares import Add, Sharing, Xor, draw_from
 from ....core.symbolic.device import STREAM, InputBuffer, SymbolicDevice
 from ...algebra import WITNESSES
 from ..expressions.arithmetic import Arithmetic
@@ -33,11 +32,7 @@ class Leaf(NamedTuple):
 
 def free_witnesses(device: SymbolicDevice) -> Sequence[Witness]:
     """Real secrets to try for a counterexample, where any input takes the path. The first are the edges."""
-    generator = np.random.default_rng(1)
-
-    def draw(rows: int, size: int) -> Bytes:
-        return generator.integers(256, size=(rows, size), dtype=np.uint8)
-
+    draw = draw_from(np.random.default_rng(1))
     witnesses = [dict[str, bytes]() for _ in range(WITNESSES)]
     for buffer in device.buffers:
         if isinstance(buffer.argument, Secret) and buffer.fixed is None:

@@ -13,7 +13,7 @@ from masklab.capture.inputs.plans import Plan
 from masklab.capture.simpleserial.client import HarnessClient
 from masklab.core import MasklabError
 from masklab.core.isa import cortex_m, thumb
-from masklab.core.isa.instruction import REGISTER_SLOTS
+from masklab.core.isa.instruction import MULTIPLE_TRANSFERS, REGISTER_SLOTS
 from masklab.core.leakage import MODELS
 
 STRICT = bytes(effect.weight for effect in MODELS["strict"])
@@ -156,8 +156,9 @@ def check_decoding(code):
     assert size in (2, 4)
     if op is not None:
         assert op.form in cortex_m.FORMS
-        assert all(r is None or 0 <= r < 16 for r in (op.rd, op.rn, op.rm, op.ra))
-        assert 0 <= op.amount <= 32 and 0 <= op.width <= 32
+        assert all(r is None or 0 <= r < REGISTER_SLOTS for r in (op.rd, op.rn, op.rm, op.ra))
+        assert op.highest_register < REGISTER_SLOTS and 0 <= op.width <= 32
+        assert 0 <= op.amount <= 32 or op.kind in MULTIPLE_TRANSFERS
     return op is not None
 
 

@@ -133,6 +133,8 @@ static void join(Machine *m)
     int follows_other = other->member[m->recording.followed];
 
     for (int slot = 0; slot < SLOT_MEMBERS; slot++) {
+        if (slot == PC) /* each step sets only its value, so it must never become a vector */
+            continue;
         uint32_t writer = (follows_other ? other : g)->slot[slot].writer;
         put(m, &g->slot[slot],
             blend(m, other->slot[SLOT_MEMBERS], other->slot[slot], g->slot[slot]));

@@ -167,7 +167,8 @@ def test_nine_shares_are_refused(c_target):
         c_target("", shares=9)
 
 
-@pytest.mark.parametrize("platform", ["cortex-m4", slow_unless(False, "rv32")])
+@pytest.mark.catalogue
+@pytest.mark.parametrize("platform", ["cortex-m4", "rv32"])
 def test_buffers_of_64_kb_and_a_deep_stack_fit_the_large_platforms(source, platform):
     path = source("""
         #include <stdint.h>

@@ -5,8 +5,8 @@ So a loop that draws until it accepts a word has few paths. A decision is *harml
 compute the same from the secrets and leave the same results. Its outcome then tells nothing of any mask.
 """
 
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple, TypeGuard
 
@@ -15,11 +15,15 @@ from .device import State, SymbolicDevice
 from .memory import Memory, Usage
 from .origins import is_drawn, origin_of, stream_bits
 from .renaming import common_facts, stands_for
-from .solving import Fact, Solver
+from .solving import Fact, Model, Solver
 from .words import Expr, Word, behind, shape_of
 
 #: So many states are kept for later paths to rejoin. Paths advance in turns, so they rejoin recent ones.
 _KEPT_VISITS = 256
+#: So many random models tell which outcome of a decision is the usual one.
+_TRIED_MODELS = 32
+#: A word is looked into this far before the solver is asked about it.
+_NEAR_EXPRESSIONS = 16
 
 
 class _Visit(NamedTuple):
@@ -52,9 +56,21 @@ class Visits:
 
     def __init__(self, solver: Solver) -> None:
         self._solver = solver
+        self._outcomes: dict[int, Counter[int]] = {}
         self._visits = deque[_Visit](maxlen=_KEPT_VISITS)
         #: The decisions whose two sides were seen to meet again at once, with a difference in their data.
         self.lasting: set[int] = set()
+
+    def rarest_first(self, address: int, word: Expr, values: Iterable[int]) -> list[int]:
+        """The outcomes of a decision, in the order in which their paths are to wait.
+
+        The last runs first. If that is the usual one, paths that meet parted only just before, and there is
+        little to compare.
+        """
+        if address not in self._outcomes:
+            models = (Model(self._solver.words, seed=seed) for seed in range(_TRIED_MODELS))
+            self._outcomes[address] = Counter(model.value(word) for model in models)
+        return sorted(values, key=self._outcomes[address].__getitem__)
 
     def rejoins(self, state: State, remembered: Sequence[Word]) -> bool:
         """Whether an earlier state stands for this one. If none does, it is added."""
@@ -87,14 +103,35 @@ def counted_tests(state: State) -> list[Expr]:
     return [tests[bits] for bits in sorted(tests, key=max) if not any(other < bits for other in tests)]
 
 
+def _follows_from(word: Word, fact: Fact) -> bool:
+    """Whether a word is made only of numbers and of the word that a fork decided, or of its inverse."""
+    assert isinstance(fact.condition, Expr)
+    decided = fact.condition.operands[0]
+    while isinstance(decided, Expr) and decided.op == "xor" and isinstance(decided.operands[1], int):
+        decided = decided.operands[0]
+    pending = [word]
+    for _ in range(_NEAR_EXPRESSIONS):
+        if not (pending := [one for one in pending if isinstance(one, Expr) and one is not decided]):
+            return True
+        top = pending.pop()
+        assert isinstance(top, Expr)
+        if top.op == "variable":
+            break
+        pending += top.operands
+    return False
+
+
 def replace_decided(state: State, solver: Solver) -> None:
     """Put numbers for the words that the latest decision leaves one value, such as a count."""
     if not state.facts or not state.facts[-1].is_drawn:
         return
-    since = min(stream_bits(state.facts[-1].condition), default=0)
+    last = state.facts[-1]
+    since = min(stream_bits(last.condition), default=0)
 
     def decided(word: Word) -> Word:
         if is_count(word) and origin_of(word).latest >= since:
+            if _follows_from(word, last) and state.model.value(last.condition):
+                return state.model.value(word)
             return state.model.value(word) if solver.values(word, state.facts, state.model, most=1) else word
         return word
 

@@ -11,13 +11,15 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from .words import KEPT, OPAQUE, Expr, Variable, Word, Words, behind
+from .words import KEPT, OPAQUE, STREAM, Expr, Variable, Word, Words, behind
 
 if TYPE_CHECKING:
     from .formulas import Formulas, SolverAnswer
 
 #: The random models that are tried before Z3 is asked.
 _RANDOM_TRIES = 6
+#: More are tried on a condition on the random stream, since a sampler asks the same of many words.
+_STREAM_TRIES = 16
 #: With this many expressions behind a question, only one is.
 _MANY_EXPRESSIONS = 4000
 #: What a question to Z3 costs at least, and how much of its work counts as one, in instructions.
@@ -143,7 +145,9 @@ class Solver:
         wanted = Fact(condition)
         related = self._related(wanted, facts)
         size = sum(fact.size for fact in related)
-        for _ in range(_RANDOM_TRIES if size < _MANY_EXPRESSIONS else 1):
+        is_drawn = all(variable.buffer == STREAM for variable in wanted.variables)
+        tries = _STREAM_TRIES if is_drawn else _RANDOM_TRIES
+        for _ in range(tries if size < _MANY_EXPRESSIONS else 1):
             self.budget.spend(1 + size // _VISITS_PER_INSTRUCTION)
             model = near.changed(self._drawn(wanted.variables))
             if all(model.value(fact.condition) for fact in related):

@@ -423,7 +423,8 @@ class Walker:
                 self.rejoined.append(state)
             raise _Covered
         self._count_fork(state, word, len(values))
-        sides = [self._assuming(state, word, *pair, is_drawn=True) for pair in values.items()]
+        order = self._visits.rarest_first(state.address, word, values)
+        sides = [self._assuming(state, word, value, values[value], is_drawn=True) for value in order]
         for side in sides:
             side.answers = []  # the words that they answered may now be numbers
             replace_decided(side, self.solver)

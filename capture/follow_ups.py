@@ -127,8 +127,10 @@ def _on_a_path(template: Pair, coverage: Coverage, scenario: Scenario) -> Iterat
     schedule = template.schedule
     names = list(schedule.operation.widths(schedule.image.layout))
     solver = Solver(coverage.device.instruction_set.words, Budget(_SOLVING_BUDGET), schedule.plan.seed)
+    # The solver knows nothing of a user's `draw`, so it may not change what came from one.
+    free = set(names) - {buffer.name for buffer in coverage.device.buffers if buffer.is_drawn}
     pinned: list[Variable] = [
-        variable for fact in scenario.facts for variable in fact.variables if variable.buffer in names
+        variable for fact in scenario.facts for variable in fact.variables if variable.buffer in free
     ]
     varied = [variable for variable in pinned if variable.buffer in schedule.plan.varied]
 

@@ -7,9 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ...core.isa.instruction import STORES, DecodedInstruction, Kind
 from ...core.symbolic.calls import QUICK, Survey, is_possible, search, survey
 from ...core.symbolic.device import MemoryPlace, State, SymbolicDevice
 from ...core.symbolic.draws import differ_only_in_draws
+from ...core.symbolic.inputs import drawn_bytes
 from ...core.symbolic.solving import Budget, Fact, Model
 from ...core.symbolic.walker import Walker, blamed, kept_behind
 from ...core.symbolic.words import KEPT, OPAQUE, Expr, Word, behind, is_secret
@@ -23,6 +25,8 @@ _MOST_SCENARIOS, _MOST_COMBINATIONS = 64, 12
 _GATE_VALUES = 4
 #: A path that masks or random words choose is a scenario only if this fraction of the tries takes it.
 _LEAST_FRACTION = 0.1
+#: So many values of a user's `draw` are tried for one that takes a path.
+_DRAW_TRIES = 256
 #: As a side: the instruction meets a secret that an earlier call left.
 _MEETS_LEFTOVER = -1
 
@@ -78,6 +82,16 @@ class _Coverer(Walker):
         self.deciding: dict[int, Sequence[int]] = {}
         #: Each instruction in the window, with the words that it met as earlier calls left them.
         self.met: set[Side] = set()
+        #: The operands of each instruction that computes on secrets, if the code makes anything public.
+        self.mixed: set[tuple[Word, ...]] = set()
+        self._publishes = bool(device.marks.declassifying or device.public_outputs)
+
+    def running(self, state: State, op: DecodedInstruction, place: MemoryPlace | None = None) -> None:
+        if self._publishes and op.kind not in STORES:
+            numbers = op.rn, op.rm, op.ra, op.rd if op.kind in (Kind.INSERT, Kind.SCALAR) else None
+            operands = (state.registers[number] for number in numbers if number is not None)
+            if secrets := tuple(filter(is_secret, operands)):
+                self.mixed.add(secrets)
 
     def _note_side(self, state: State, value: int) -> None:
         state.sides.add((state.address, value))
@@ -156,6 +170,20 @@ def _is_likely(device: SymbolicDevice, state: State, holds_inputs: bool) -> bool
     return taken >= _LEAST_FRACTION * MASK_TRIES
 
 
+def _meets_the_draws(device: SymbolicDevice, state: State) -> bool:
+    """Give the path a model in which the arguments that have a `draw` come from it, if one is found."""
+    names = {buffer.name for buffer in device.buffers if buffer.is_drawn}
+    calls = {variable.call for fact in state.facts for variable in fact.variables if variable.buffer in names}
+    for attempt in range(_DRAW_TRIES if calls else 0):
+        model = state.model
+        for call in calls:
+            model = model.changed(drawn_bytes(device.buffers, call, seed=call * _DRAW_TRIES + attempt))
+        if all(model.value(fact.condition) for fact in state.facts):
+            state.model = model
+            return True
+    return not calls
+
+
 def _scenarios(device: SymbolicDevice, needed: set[Side], walker: _Coverer) -> tuple[list[Scenario], bool]:
     """Real calls that show what is needed, and whether those that were searched are all that there are."""
     scenarios: list[Scenario] = []
@@ -174,7 +202,11 @@ def _scenarios(device: SymbolicDevice, needed: set[Side], walker: _Coverer) -> t
                 combinations == _MOST_COMBINATIONS or any(sides == scenario.sides for scenario in scenarios)
             ):
                 continue
-            if is_possible(end) and _is_likely(device, end, holds_inputs=True):
+            if (
+                _meets_the_draws(device, end)
+                and is_possible(end)
+                and _is_likely(device, end, holds_inputs=True)
+            ):
                 is_usual = _is_likely(device, end, holds_inputs=False)
                 scenarios.append(
                     Scenario(
@@ -230,7 +262,11 @@ def _cover(device: SymbolicDevice, surveyed: Survey, surveyor: _Coverer) -> Cove
             "a secret or a mask is used again without fresh randomness, "
             "so the traces show too few of its values" + blamed(device, stale)
         )
-    if any(publishes_a_mask(device, call.memory, end) for call in surveyed.calls for end in call.ends):
+    if any(
+        publishes_a_mask(device, call.memory, end, surveyor.mixed)
+        for call in surveyed.calls
+        for end in call.ends
+    ):
         coverage.gaps.append("a value that is declared public depends on a mask, which then hides nothing")
     paths = [path for call in surveyed.calls for path in _paths_but_for_draws(call.ends)]
     if coverage.keeps_state or len(paths) > 1 or surveyor.forgets:

@@ -1,6 +1,7 @@
 """Whether what a path makes public tells of a mask. The mask then hides nothing, which no trace shows."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,8 +9,8 @@ import numpy as np
 from ...core.arguments import Argument, Secret
 from ...core.symbolic.device import MASK, RANDOM, STREAM, State, SymbolicDevice
 from ...core.symbolic.memory import Memory
-from ...core.symbolic.solving import Fact, Model
-from ...core.symbolic.words import Variable, Word, behind
+from ...core.symbolic.solving import Model
+from ...core.symbolic.words import Expr, Variable, Word, behind
 
 #: So many values of the masks and random words are tried.
 MASK_TRIES = 64
@@ -46,8 +47,30 @@ def _variables(words: Sequence[Word]) -> set[Variable]:
     return {source.detail for source in behind(*words) if source.op == "variable"}
 
 
-def publishes_a_mask(device: SymbolicDevice, memory: Memory, state: State) -> bool:
-    """Whether a public output, or a value that is declared public, changes with what masks a secret."""
+def _made_from(words: Sequence[Word], is_source: Callable[[Variable], bool]) -> set[Word]:
+    """The words, among these and those behind them, that depend on such a variable."""
+    users: dict[Word, list[Expr]] = defaultdict(list)
+    found: list[Word] = []
+    for word in behind(*words):
+        for operand in word.operands:
+            users[operand].append(word)
+        if word.op == "variable" and is_source(word.detail):
+            found.append(word)
+    reached = set(found)
+    for source in found:
+        new = set(users[source]) - reached
+        reached |= new
+        found += new
+    return reached
+
+
+def publishes_a_mask(
+    device: SymbolicDevice, memory: Memory, state: State, mixed: Iterable[Sequence[Word]]
+) -> bool:
+    """Whether a public output, or a value that is declared public, changes with what masks a secret.
+
+    A random word counts as a mask once it meets a secret: in a result, or in any of the `mixed` operands.
+    """
     values = list(_public_values(device, memory, state))
     variables = _variables([word for words, _ in values for word in words])
     inputs = {variable: state.model[variable] for variable in variables if not is_randomness(variable)}
@@ -67,10 +90,8 @@ def publishes_a_mask(device: SymbolicDevice, memory: Memory, state: State) -> bo
     if any(variable.buffer.endswith(MASK) for variable in published):
         return True
     secrets = {buffer.name for buffer in device.buffers if isinstance(buffer.argument, Secret)}
-    for result in (*state.registers, *state.memory.values()):
-        sources = Fact(result).variables
-        if not published.isdisjoint(sources) and any(
-            variable.buffer.removesuffix(MASK) in secrets for variable in sources
-        ):
-            return True
-    return False
+    groups = [*mixed, *([word] for word in (*state.registers, *state.memory.values()))]
+    words = [word for group in groups for word in group]
+    with_published = _made_from(words, published.__contains__)
+    with_secret = _made_from(words, lambda variable: variable.buffer.removesuffix(MASK) in secrets)
+    return any(not with_published.isdisjoint(group) and not with_secret.isdisjoint(group) for group in groups)

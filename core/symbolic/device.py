@@ -112,10 +112,12 @@ class InputBuffer(NamedTuple):
     @property
     def is_loose(self) -> bool:
         """Whether only the user's own functions know its values, so that a model may give it others."""
-        if self.argument is None:
-            return False
-        is_drawn = self.argument.draw is not None and self.fixed is None
-        return is_drawn or isinstance(self.argument.shared, Sharing)
+        return self.is_drawn or (self.argument is not None and isinstance(self.argument.shared, Sharing))
+
+    @property
+    def is_drawn(self) -> bool:
+        """Whether its values come from a `draw` of the user's."""
+        return self.argument is not None and self.argument.draw is not None and self.fixed is None
 
 
 class Marks(NamedTuple):

@@ -4,12 +4,14 @@ Every variable is one byte that may have any value. An element with a range is s
 range, so that no model of the variables can leave it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import TypeAlias
 
+import numpy as np
+
 from ..arguments import Input, Public
-from ..shares import Add, Sharing, Xor
+from ..shares import Add, Sharing, Xor, draw_from
 from .device import MASK, InputBuffer
 from .solving import Model
 from .words import Shape, Variable, Word, Words
@@ -179,3 +181,14 @@ class Inputs:
             word = words.bit_or(word, words.left(words.field(limb, 8 * (within % 4), 8 * count), 8 * done))
             done += count
         return word
+
+
+def drawn_bytes(buffers: Iterable[InputBuffer], call: int, seed: int) -> dict[Variable, int]:
+    """One value of each argument that has a `draw`, which is all that knows its values."""
+    drawn: dict[Variable, int] = {}
+    for buffer in buffers:
+        if buffer.is_drawn:
+            assert buffer.argument
+            (value,) = buffer.argument.random_values(draw_from(np.random.default_rng(seed)), 1)
+            drawn |= {Variable(buffer.name, call, offset): int(byte) for offset, byte in enumerate(value)}
+    return drawn

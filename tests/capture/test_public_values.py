@@ -75,3 +75,18 @@ def test_a_long_call_may_not_publish_a_share_either(source, monkeypatch, output,
     arguments = [Output("y", "uint32", 1, public=True), Secret("x", "uint32", 1, Xor(2))]
     image = build(source, "uint32_t *y, words x", f"*y = {output}; sink = x[0];", arguments)
     assert tvla(image, n=300).leak is leak
+
+
+def test_a_public_nonce_that_meets_no_secret_is_no_mask(source):
+    arguments = [Output("y", "uint32", 1, public=True), X]
+    assert (
+        tvla(build(source, "uint32_t *y, words x", "*y = rng(); sink = x[0] ^ rng();", arguments), n=300).leak
+        is False
+    )
+
+
+@pytest.mark.parametrize(("rare", "leak"), [(0, None), (37, True)])
+def test_a_follow_up_takes_only_public_values_that_can_be_drawn(source, rare, leak):
+    p = Public("p", "uint32", draw=lambda rng, n: rng.integers(1, 40, (n, 1)))
+    image = build(source, "words x, uint32_t p", f"sink = x[0]; if (p == {rare}) sink = x[0] ^ x[1];", [X, p])
+    assert tvla(image, n=300).leak is leak

@@ -136,6 +136,7 @@ def test_a_public_output_may_be_unmasked_and_nothing_else(source, model):
     [
         "*y = x[0]; sink = x[1];",
         "uint32_t share = x[0]; MASKLAB_PUBLIC(share); sink = x[1];",
+        "uint32_t r = rng(); *y = r; sink = KEEP(x[0] ^ r) ^ x[1]; sink = 0; rng();",
         "uint32_t r = rng(); *y = x[0] ^ r; sink = x[1] ^ r;",
         "uint32_t r; do r = rng(); while (r >> 31); *y = KEEP(x[0] ^ r) ^ x[1]; sink = r;",
     ],

@@ -2,13 +2,10 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from ....core.arguments import Public
-from ....core.shares import draw_from
 from ....core.symbolic.device import SymbolicDevice
+from ....core.symbolic.inputs import drawn_bytes
 from ....core.symbolic.solving import Model
-from ....core.symbolic.words import Variable
 from .paths import CallPath
 
 
@@ -18,13 +15,8 @@ def with_example(device: SymbolicDevice, path: CallPath, model: Model, seed: int
     A model may give such an argument any value. If the drawn one does not take the path, the path is no
     longer known to be real.
     """
-    drawn: dict[Variable, int] = {}
-    for buffer in device.buffers:
-        if isinstance(buffer.argument, Public) and buffer.is_loose:
-            (value,) = buffer.argument.random_values(draw_from(np.random.default_rng(seed)), 1)
-            drawn |= {
-                Variable(buffer.name, path.call.memory.call, at): int(byte) for at, byte in enumerate(value)
-            }
+    publics = (buffer for buffer in device.buffers if isinstance(buffer.argument, Public))
+    drawn = drawn_bytes(publics, path.call.memory.call, seed)
     if not drawn and model is path.state.model:
         return path
     state = path.state.copy()

@@ -55,6 +55,7 @@ def single_step(
             device=device_of(image, bench.device.snapshot(operation), operation),
             signature=signature,
             random=image.random_bytes,
+            is_layout_unchecked=bool(image.function and not image.function.reference),
             round_after=image.round_after,
             is_too_long=_is_too_long(bench, operation, calls.first_repeated(LANE_STEP)),
         )

@@ -13,10 +13,13 @@ import click
 from .failures import printable as printable
 
 if TYPE_CHECKING:
+    from ..core.arguments import Argument
+    from ..core.arrays import Array
     from ..core.baseline import HasCauses
 
 _PIPE_WIDTH = 200
 _SHOWN_CALL_SITES = 4
+_SHOWN_ELEMENTS = 64
 _SHOWN_KNOWN = 8
 
 
@@ -40,6 +43,21 @@ def place_of(file: str | None, line: int | None, address: int) -> str:
 def list_buffers(buffers: Mapping[str, str]) -> str:
     """Such as `key 00ff, input 1234`. Empty buffers are left out."""
     return ", ".join(f"{name} {text}" for name, text in buffers.items() if text)
+
+
+def as_typed(argument: Argument, values: Array) -> str:
+    """As --arg takes it: hex for bytes and for whole words, and otherwise decimal."""
+    from ..core.shares import Add
+
+    shown = values[:_SHOWN_ELEMENTS]
+    more = (
+        f" ... and {len(values) - len(shown):,} more, which --json lists" if len(shown) < len(values) else ""
+    )
+    if argument.dtype.itemsize == 1 and argument.length > 1:
+        return shown.tobytes().hex() + more
+    is_ranged = isinstance(argument.shared, Add) or getattr(argument, "below", None)
+    form = "d" if is_ranged or argument.dtype.kind == "i" else f"#0{2 + 2 * argument.dtype.itemsize}x"
+    return ",".join(format(value, form) for value in shown.tolist()) + more
 
 
 def print_omitted(count: int) -> None:

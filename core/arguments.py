@@ -182,6 +182,12 @@ class Input(Argument):
         return int(self.below or self._most_values)
 
     @property
+    def uses_top_bit(self) -> bool:
+        """Whether the highest bit of a stored element can be set, so that its signedness matters."""
+        stored_bound = self.bound if self.shared.shares == 1 else self._most_values
+        return stored_bound > 1 << (8 * self.dtype.itemsize - 1)
+
+    @property
     def is_any_bytes(self) -> bool:
         """Whether it takes every value of its type alike."""
         return self.draw is None and self.bound == 1 << (8 * self.dtype.itemsize)

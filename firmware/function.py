@@ -184,7 +184,7 @@ class Function:
                 raise MasklabError(f"the argument {name} has no elements; pass None for a null pointer")
             passed = [item.number] if isinstance(item, Share) else range(argument.shared.shares)
             shares.setdefault(name, set()).update(passed)
-        for argument in (self.signature[result.name] for result in self.signature.results):
+        for argument in self.signature.arguments:
             if missing := set(range(argument.shared.shares)) - shares[argument.name]:
                 raise MasklabError(f"share {min(missing)} of {argument.name} is neither passed nor returned")
         if self.reference and not self.signature.results:

@@ -34,7 +34,10 @@ _PAIR_PIXELS = 400
 _UNCONFIRMED = "a leak that the baseline lacks is not confirmed; take more traces"
 _UNEVEN = "whether a trace is constant or wild depends on its class"
 UNCONTROLLED = "No positive control was run. Show that the same set-up detects a known leak."
-_PUBLIC_LEFT_OUT = "What the code makes public was left out of the test."
+_PUBLIC_LEFT_OUT = (
+    "What the code makes public was left out of the test, with every XOR of its bits. A sum of arithmetic "
+    "shares on the way to it was not."
+)
 _PUBLIC_LEFT_IN = (
     "These traces also show what the code makes public on purpose. Only a simulated test of two classes can "
     "leave that out; otherwise choose a window that ends before it."

@@ -9,16 +9,12 @@ import click
 
 from .. import options
 from ..open_target import open_bench
-from ..terminal import exit_status, print_json, say
+from ..terminal import as_typed, exit_status, print_json, say
 
 if TYPE_CHECKING:
     from ...capture import RunResult
     from ...capture.bench import Bench
-    from ...core.arguments import Argument
-    from ...core.arrays import Array
     from ...firmware import Image
-
-_SHOWN_ELEMENTS = 64
 
 
 def _emulated_counts(image: Image, result: RunResult, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -38,21 +34,6 @@ def _describe_counts(instructions: int, instructions_per_byte: float | None, blo
     if blocks > 1:
         text += f" for {blocks} blocks"
     return f"{text}, {instructions_per_byte:,.1f} per byte"
-
-
-def _as_text(argument: Argument, values: Array) -> str:
-    """As --arg takes it: hex for bytes and for whole words, and otherwise decimal."""
-    from ...core.shares import Add
-
-    shown = values[:_SHOWN_ELEMENTS]
-    more = (
-        f" ... and {len(values) - len(shown):,} more, which --json lists" if len(shown) < len(values) else ""
-    )
-    if argument.dtype.itemsize == 1 and argument.length > 1:
-        return shown.tobytes().hex() + more
-    is_ranged = isinstance(argument.shared, Add) or getattr(argument, "below", None)
-    form = "d" if is_ranged or argument.dtype.kind == "i" else f"#0{2 + 2 * argument.dtype.itemsize}x"
-    return ",".join(format(value, form) for value in shown.tolist()) + more
 
 
 def _print_cycles(result: RunResult, values: Mapping[str, Any]) -> None:
@@ -77,7 +58,7 @@ def _call_function(bench: Bench, values: Mapping[str, Any]) -> None:
         print_json({"output": output, "cycles": result.cycles, **lists, "random_words": result.random_words})
         return
     for direction, each in zip(("in ", "out"), parts.values(), strict=True):
-        say(*(f"{direction} {name}={_as_text(signature[name], array)}" for name, array in each.items()))
+        say(*(f"{direction} {name}={as_typed(signature[name], array)}" for name, array in each.items()))
     _print_cycles(result, values)
 
 

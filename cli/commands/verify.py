@@ -10,6 +10,7 @@ from .. import options
 from ..open_target import open_simulator
 from ..progress import progress_bar
 from ..terminal import (
+    as_typed,
     exit_status,
     list_buffers,
     list_call_sites,
@@ -20,6 +21,9 @@ from ..terminal import (
 )
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from ...core.arguments import Signature
     from ...core.traces.source import CodeLocation
     from ...masking import Flaw
 
@@ -32,7 +36,18 @@ def _listed(instruction: CodeLocation) -> str:
     return f"{place_of(instruction.file, instruction.line, instruction.address)}  {instruction.text}"
 
 
-def _print_flaw(flaw: Flaw) -> None:
+def _typed(signature: Signature, buffers: Mapping[str, str]) -> dict[str, str]:
+    """Bytes stay in hex, and wider elements become numbers."""
+    import numpy as np
+
+    typed = dict(buffers)
+    for name, text in buffers.items():
+        if (argument := signature[name]).dtype.itemsize > 1:
+            typed[name] = as_typed(argument, np.frombuffer(bytes.fromhex(text), argument.dtype))
+    return typed
+
+
+def _print_flaw(flaw: Flaw, signature: Signature) -> None:
     say("", f"{'Leak' if flaw.inputs else 'Unproved'}: {flaw.description}")
     if flaw.previous:
         say(f"  first  {_listed(flaw.previous)}")
@@ -41,7 +56,7 @@ def _print_flaw(flaw: Flaw) -> None:
         say(f"  {list_call_sites(flaw.call_sites)}")
     about = "about " if flaw.samples else ""
     for probability, buffers in zip(flaw.chances, flaw.inputs, strict=True):
-        say(f"  probability {about}{probability:.4g} with {list_buffers(buffers)}")
+        say(f"  probability {about}{probability:.4g} with {list_buffers(_typed(signature, buffers))}")
 
 
 @options.add(*_STEPPED, *options.BUILD, options.MODEL, options.RULES, options.BASELINE, _ALL, options.JSON)
@@ -68,7 +83,7 @@ def verify(target: tuple[str, ...], **values: Any) -> int:
         flaws = result.findings or result.unproved
         shown = len(flaws) if values["all_findings"] else _SHOWN_FLAWS
         for flaw in flaws[:shown]:
-            _print_flaw(flaw)
+            _print_flaw(flaw, execution.signature)
         if flaws[shown:]:
             say("", f"... and {len(flaws) - shown:,} more. Add --all to print them.")
         print_known(result.known)

@@ -29,6 +29,7 @@ class Execution:
         random: The addresses of the random bytes.
         round_after: Gives the round after so many round marks, or 0 between rounds.
         is_too_long: Whether the first call runs more than `MAX_STEPS` instructions.
+        is_layout_unchecked: Whether it is a described function with no `reference`.
     """
 
     title: str
@@ -40,3 +41,4 @@ class Execution:
     random: range = field(repr=False)
     round_after: Callable[[int], int] = field(repr=False)
     is_too_long: bool = False
+    is_layout_unchecked: bool = False

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arguments import Argument, Output, Share
+from ...core.arguments import Argument, Input, Output, Share
 from ...core.errors import MasklabError
+from ...core.shares import Add, Sharing
 from ...core.text import counted
 from ..debug.prototypes import CType, Parameter, Prototype
 from ..elf import Elf
@@ -22,6 +23,7 @@ class _Given(NamedTuple):
     size: int
     is_pointer: bool = False
     constant: int | None = None
+    argument: Argument | None = None
 
 
 def _given_by(item: Passed) -> Iterator[_Given]:
@@ -35,9 +37,26 @@ def _given_by(item: Passed) -> Iterator[_Given]:
         name, size = f"the argument {argument.name}", argument.dtype.itemsize
         stored = argument.piece_bytes if isinstance(item, Share) else argument.stored_bytes
         if argument.count is not None or isinstance(argument, Output):
-            yield _Given(name, stored, is_pointer=True)
+            yield _Given(name, stored, is_pointer=True, argument=argument)
         else:
-            yield from (_Given(name, size) for _ in range(stored // size))
+            yield from (_Given(name, size, argument=argument) for _ in range(stored // size))
+
+
+def _has_other_elements(argument: Argument, pointee: CType) -> bool:
+    """Whether the code would split the shares elsewhere. Bytes may stand for anything."""
+    size, sharing = argument.dtype.itemsize, argument.shared
+    if pointee.kind != "integer" or pointee.size == 1 or sharing.shares == 1 or isinstance(sharing, Sharing):
+        return False
+    return bool(size != pointee.size if isinstance(sharing, Add) else size > pointee.size)
+
+
+def _is_extended_otherwise(argument: Argument, wanted: CType) -> bool:
+    """The caller extends a narrow value to a word, and the code relies on that being done by its type."""
+    is_signed = argument.dtype.kind == "i"
+    if wanted.size >= _WORD_BYTES or is_signed == wanted.is_signed:
+        return False
+    uses_top_bit = argument.uses_top_bit if isinstance(argument, Input) else True
+    return uses_top_bit and (is_signed or argument.dtype.itemsize == wanted.size)
 
 
 def _misfit(given: _Given, wanted: CType) -> str | None:
@@ -49,6 +68,8 @@ def _misfit(given: _Given, wanted: CType) -> str | None:
             return "is passed by pointer"
         if given.size < wanted.inner.size:
             return f"has {counted(given.size, 'byte')} and needs {wanted.inner.size:,}"
+        if given.argument and _has_other_elements(given.argument, wanted.inner):
+            return f"has elements of {8 * given.argument.dtype.itemsize} bits"
     elif given.constant is not None:
         if (given.size > _WORD_BYTES) != (wanted.size > _WORD_BYTES):
             return f"has {8 * given.size} bits (a constant of 64 is written as numpy.uint64(5))"
@@ -58,6 +79,8 @@ def _misfit(given: _Given, wanted: CType) -> str | None:
         return "has no count, so it is passed by value"
     elif given.size > wanted.size or (given.size > _WORD_BYTES) != (wanted.size > _WORD_BYTES):
         return f"has {8 * given.size} bits"
+    elif given.argument and _is_extended_otherwise(given.argument, wanted):
+        return "is unsigned" if wanted.is_signed else "is signed"
     return None
 
 

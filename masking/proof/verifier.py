@@ -87,6 +87,8 @@ def _assumptions(execution: Execution, inquiry: Inquiry) -> Iterator[str]:
     yield "Every mask and random word is uniform, independent and fresh for each call, the key's included."
     yield "No register or latch holds a share when the call begins, and nothing interrupts it."
     yield "Every call since the reset is one of this operation, with these lengths."
+    if execution.is_layout_unchecked:
+        yield "The shares lie in memory as the description says. It has no `reference` that would show it."
     if inquiry.declassifies:
         yield "What the code marks as public is so. Every value that it can have was followed."
     if execution.device.public_outputs:

@@ -109,15 +109,18 @@ def _follows_from(word: Word, fact: Fact) -> bool:
     decided = fact.condition.operands[0]
     while isinstance(decided, Expr) and decided.op == "xor" and isinstance(decided.operands[1], int):
         decided = decided.operands[0]
-    pending = [word]
+
+    def still_open(words: Iterable[Word]) -> list[Expr]:
+        return [one for one in words if isinstance(one, Expr) and one is not decided]
+
+    pending = still_open([word])
     for _ in range(_NEAR_EXPRESSIONS):
-        if not (pending := [one for one in pending if isinstance(one, Expr) and one is not decided]):
+        if not pending:
             return True
         top = pending.pop()
-        assert isinstance(top, Expr)
         if top.op == "variable":
             break
-        pending += top.operands
+        pending += still_open(top.operands)
     return False
 
 

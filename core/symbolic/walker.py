@@ -38,6 +38,8 @@ _WORDS_PER_INSTRUCTION = 20
 _NAMED_WORDS = 64
 _NAMED_VARIABLES = 3
 TOO_MUCH = "the calls are too many or too long to follow"
+_TOO_MANY_PATHS = "the call has more paths than can be followed"
+_COUNTED_TRIES = "the loop counts the random words that it rejects, so its states never repeat"
 
 
 class Gap(NamedTuple):
@@ -165,9 +167,10 @@ class Walker:
             if exhaustive and self._finds_harm(ends):
                 return self.follow(memory, facts, model, exhaustive)
         except TooManyPaths:
-            if exhaustive and self._changes_course():
+            counts_tries = self._counts_its_tries(ends)
+            if exhaustive and self._changes_course(counts_tries):
                 return self.follow(memory, facts, model, exhaustive)
-            self._give_up("the call has more paths than can be followed")
+            self._give_up(_COUNTED_TRIES if counts_tries else _TOO_MANY_PATHS)
         except OutOfBudget:
             self._give_up(TOO_MUCH)
         return ends
@@ -179,17 +182,22 @@ class Walker:
             self.harmful.add(site)
         return bool(site)
 
-    def _changes_course(self) -> bool:
+    def _changes_course(self, counts_tries: bool) -> bool:
         """After too many paths, choose another way to follow the call, if there is one."""
         if self._has_counts and not self._forks_on_counts:
             self._forks_on_counts = True
         elif self.judges_draws and self._visits.lasting - self.harmful:
             self.harmful |= self._visits.lasting
-        elif self.may_forget:
+        elif self.may_forget and not counts_tries:  # a count is a number, and is not forgotten
             self.forgets = True
         else:
             return False
         return True
+
+    def _counts_its_tries(self, ends: Sequence[State]) -> bool:
+        """Whether the forks were one long chain of decisions on the stream, each with an end of its own."""
+        tries = sum(fact.is_drawn for fact in self.unfinished[-1].facts)
+        return min(tries, len(ends)) > MAX_FORKS // 2
 
     def _give_up(self, reason: str) -> None:
         """Note a gap at the last fork, which is the likeliest cause."""

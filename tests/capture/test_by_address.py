@@ -33,6 +33,12 @@ def test_traces_that_do_not_line_up_never_pass(source, tmp_path):
         assert result.leak is not False
 
 
+def test_a_loop_that_counts_its_tries_is_named_and_not_followed_for_ever(source):
+    body = f"while ((rng() & 15) > 12) tries++;\n{SHARE}"
+    result = tvla(build(source, "words x", body, [X], before="volatile uint32_t tries;"), n=600)
+    assert result.leak is None and "counts the random words that it rejects" in result.summary
+
+
 def test_a_rejection_that_depends_on_the_secret_leaks(source):
     body = "uint32_t r; do r = rng() & 3; while (KEEP(KEEP(r & x[0]) ^ KEEP(r & x[1])));"
     assert tvla(build(source, "words x", body, [X]), window="function:f").leak

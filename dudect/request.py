@@ -69,7 +69,7 @@ class Request:
     ad_bytes: int | None = None
     message_bytes: int | None = None
     arguments: Mapping[str, Any] | None = None
-    baseline: Baseline = field(default_factory=Baseline)
+    baseline: Baseline = field(default_factory=Baseline, compare=False)
 
     def __post_init__(self) -> None:
         if self.image.function:

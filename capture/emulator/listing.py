@@ -70,11 +70,14 @@ class Listing:
             self._texts[address] = self._disassemble(code, address, 1).get(address, self._as_data(code))
         return self._texts[address]
 
+    def _source_of(self, address: int) -> Located:
+        with self._lock:
+            return self._locate(address) or Located()
+
     def instruction(self, address: int) -> CodeLocation:
         """The instruction's text, with its source file and line."""
         if address not in self._locations:
-            with self._lock:
-                found = self._locate(address) or Located()
+            found = self._source_of(address)
             self._locations[address] = CodeLocation(
                 address,
                 self.text(address),

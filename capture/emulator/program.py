@@ -8,6 +8,7 @@ from ...core.isa import cortex_m
 from ...core.isa.instruction import DecodedInstruction, Kind, Trait
 from ...core.isa.processor import InstructionClass, Port, Processor
 from ...core.isa.thumb.fpu import uses_fpu
+from ...firmware.debug.source_lines import Located
 from .._engine import ABSENT, FIELDS, KEEP, KINDS, OLD_MEMORY, OLD_REGISTER, OPERATIONS, SHIFTS, TRAITS
 from .listing import LONGEST_INSTRUCTION_BYTES, Listing, Locator
 
@@ -22,6 +23,9 @@ _WORD_PORTS = {Port.KEEP: KEEP, Port.RD: OLD_REGISTER, Port.MEMORY: OLD_MEMORY}
 #: An IT instruction has two bytes, and up to three more instructions of its block can precede the last.
 _IT_BYTES = 2
 _FARTHEST_IT = _IT_BYTES + 3 * LONGEST_INSTRUCTION_BYTES
+#: The instruction that set the flags for an IT block is sought this many bytes back.
+_FARTHEST_TEST = 64
+_FLAG_SETTING = Trait.SETS_FLAGS | Trait.SETS_FLAGS_OUTSIDE_IT
 
 
 def _pack(
@@ -124,6 +128,22 @@ class Program(Listing):
                     self._if_then[address] = state
                     break
         return self._if_then[address]
+
+    def _source_of(self, address: int) -> Located:
+        """A compiler puts a conditional return on the closing brace. It gets the line of its test instead."""
+        own = super()._source_of(address)
+        if (own.source or "").startswith("}") and self._is_thumb and self.if_then_state(address):
+            for earlier in range(address - _IT_BYTES, address - _FARTHEST_TEST, -2):
+                decoded, _ = self.decode(earlier)
+                if decoded and decoded.traits & _FLAG_SETTING and self._is_boundary(earlier, address):
+                    return super()._source_of(earlier)
+        return own
+
+    def _is_boundary(self, start: int, later: int) -> bool:
+        """Whether decoding from `start` comes to the instruction at `later`."""
+        while start < later:
+            start += self.decode(start)[1]
+        return start == later
 
     def _note_block(self, address: int, length: int) -> None:
         """An instruction in an IT block shows its condition only when it is read together with the IT."""

@@ -86,11 +86,11 @@ class _Renaming:
         free = [bit for bit in others if bit >= self._since and bit not in self.backward]
         if len(new) != len(free) or not all(map(self._maps, new, free)):
             return False
-        renamed = [self.forward.get(bit, bit) for bit in bits]
-        if tuple(sorted(renamed)) != others:
-            return False
-        a = _numbered(solver.words, first.condition, {bit: at for at, bit in enumerate(bits)})
-        b = _numbered(solver.words, second.condition, {bit: at for at, bit in enumerate(renamed)})
+        # One may test fewer bits than the other, as `r >> 30 < 3` and `r < 0xc0000000` do.
+        renamed = {bit: self.forward.get(bit, bit) for bit in bits}
+        numbers = {bit: at for at, bit in enumerate(dict.fromkeys([*renamed.values(), *others]))}
+        a = _numbered(solver.words, first.condition, {bit: numbers[renamed[bit]] for bit in bits})
+        b = _numbered(solver.words, second.condition, {bit: numbers[bit] for bit in others})
         return solver.find(solver.words.xor(a, b), (), Model(solver.words)) is None
 
 

@@ -159,6 +159,9 @@ class _TimingWalker(Walker):
     def _decided(self, state: State, decision: Decision, word: Word) -> int:
         if not self._leaks(state, decision, word):
             return super().decide(state, word)
+        if self.drawn_sites:  # all paths of a sampler go the same way, or the sampler would seem to matter
+            zero = self.solver.find(self.words.equal(word, 0), state.facts, state.model)
+            state.model = zero if zero and not self.solver.guessed else state.model
         value = state.model.value(word)
         state.facts = (*state.facts, Fact(self.words.equal(word, value)))
         return value

@@ -92,8 +92,8 @@ def test_a_length_that_depends_on_the_class_is_a_finding(c_target, compiler):
     result = analysis.tvla(simulated(c_target(body, compiler=compiler), n=1000))
     branch = result.findings[0]
     assert (result.leak, branch.effects) == (True, ("length",))
-    assert (branch.instruction[:4], branch.line) in [("cbnz", 5), ("cbz ", 5), ("bne ", 5), ("bxne", 8)]
-    assert "timing varies" in result.notes[0]
+    assert (branch.instruction[:4], branch.line) in [("cbnz", 5), ("cbz ", 5), ("bne ", 5), ("bxne", 5)]
+    assert "the traces differ in length" in result.notes[0]
 
 
 def test_traces_that_outrun_the_record_are_not_called_clean(asm_target):

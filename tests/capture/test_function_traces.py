@@ -43,7 +43,7 @@ def test_the_edges_of_a_public_value_are_tried(source, edge):
 
 def test_the_fixed_classes_of_a_ranged_secret_include_its_edges(source):
     secret = Secret("s", "uint16", 2, Add(2, modulus=3329))
-    bench = capture.Simulator(build(source, "words s", "sink = s[0];", [secret]))
+    bench = capture.Simulator(build(source, "uint16_t *s", "sink = s[0];", [secret]))
     batches = [each.read() for each in capture.campaign(bench, n=200, seed=1)]
     fixed = [np.unique(batch.arguments["s"][batch.groups == 0], axis=0).tolist() for batch in batches]
     assert fixed[1:] == [[[0, 0]], [[3328, 3328]]] and len(fixed[0]) == 1

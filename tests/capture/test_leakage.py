@@ -59,9 +59,9 @@ def test_a_finding_names_the_instruction_the_line_and_the_one_before(asm_target,
         compiler=compiler,
     )
     (finding,) = assess(image, "pipeline").findings
-    assert (finding.instruction, finding.line, finding.effects) == ("eor.w sl, r7, r5", 15, ("operand-b",))
+    assert (finding.instruction, finding.line, finding.effects) == ("eor.w r10, r7, r5", 15, ("operand-b",))
     assert finding.file.endswith("target.S") and finding.t < -50
-    assert finding.description == "operand B, after the instruction at line 13 (`eor.w sb, r6, r4`)"
+    assert finding.description == "operand B, after the instruction at line 13 (`eor.w r9, r6, r4`)"
     assert image.flash[finding.address - 0x0800_0000 :][:4] == bytes.fromhex("87ea050a")
 
 

@@ -92,16 +92,16 @@ def test_a_gap_between_peripherals_is_refused_too(c_target):
 
 
 @pytest.mark.parametrize("command", ["tvla", "verify", "dudect", "assess --out report.html"])
-def test_no_command_gives_a_verdict_on_masks_from_the_chips_generator(command, source, cli):
+def test_no_command_gives_a_verdict_on_masks_from_a_peripheral_that_is_not_modelled(command, source, cli):
     path = source("""
         #include <masklab.h>
         void masklab_target(uint8_t *output, const uint8_t *input, const uint8_t *key, const uint8_t *random)
         {
-            *(uint32_t *)output = *(const uint32_t *)key ^ *(volatile uint32_t *)0x50060808;
+            *(uint32_t *)output = *(const uint32_t *)key ^ *(volatile uint32_t *)0x4001204c;
         }
     """)
     status, out, _ = cli(*command.split(), path, "--shares", 2, "--platform", "CW308_STM32F4", "--json")
-    assert status == 2 and re.search(r"reads RNG .*0x50060808.*target\.c:4.*`random`", out["error"])
+    assert status == 2 and re.search(r"reads ADC.*0x4001204c.*target\.c:4", out["error"])
 
 
 def test_a_secret_cannot_hide_in_a_store_to_the_triggers_port(c_target):

@@ -9,11 +9,17 @@ from typing import Any
 import numpy as np
 
 from ... import capture, dudect, firmware, masking
+from ...core.traces.source import CodeLocation
 from .base import Array, Wrong, require
 
 
 def _line(file: str | None, line: int | None) -> str:
     return f"line {line} of {PurePath(file).name}" if file else "a library routine"
+
+
+def _students_place(at: CodeLocation) -> tuple[str | None, int | None]:
+    """The gates are inlined helpers that the lab gives, so the line to mend is the one that uses them."""
+    return at.call_sites[-1] if at.call_sites else (at.file, at.line)
 
 
 def source(answer: object) -> Path:
@@ -67,10 +73,10 @@ def require_proof(bench: capture.Simulator, hint: str) -> str:
     if flaws := result.findings or result.unproved:
         flaw = flaws[0]
         at, before = flaw.instruction, flaw.previous
-        after = f", after `{before.text}` at line {before.line}" if before else ""
+        after = f", after `{before.text}` at line {_students_place(before)[1]}" if before else ""
         state = "leaks" if result.leak else "cannot be proved"
         raise Wrong(
-            f"The output is right, but `{at.text}` at {_line(at.file, at.line)} {state}{after}: "
+            f"The output is right, but `{at.text}` at {_line(*_students_place(at))} {state}{after}: "
             f"{flaw.description}. {hint}"
         )
     require(result.leak is False, result.summary)

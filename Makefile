@@ -11,7 +11,7 @@ HOST_C := $(wildcard capture/engine/src/*.[ch] analysis/kernels/*.[ch] core/nati
 PACKAGE := pyproject.toml setup.py $(HOST_C)
 OTHER_C := $(wildcard firmware/src/*/*.[ch] dudect/src/*.[ch] notebooks/samples/*.c tests/support/*/*.c)
 
-.PHONY: demo test test-tools test-install test-catalogue test-notebooks test-hardware campaign campaign-nano campaign-rv32 campaign-timing campaign-programs campaign-hardened proofs bench reference lint format clean
+.PHONY: demo test test-tools test-install test-catalogue test-exhaustive test-notebooks test-hardware campaign campaign-nano campaign-rv32 campaign-timing campaign-programs campaign-hardened proofs bench reference lint format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/masklab demo
@@ -25,10 +25,13 @@ test-tools: $(VENV)/.test
 	MASKLAB_REQUIRE_TOOLS=1 $(PYTEST) -n auto @$(MISSING)
 
 test-install: $(VENV)/.test
-	$(PYTEST) -m install
+	$(PYTEST) -m install -k "$(ONLY)"
 
 test-catalogue: $(VENV)/.test
 	$(PYTEST) -m catalogue -n auto
+
+test-exhaustive: $(VENV)/.test
+	$(PYTEST) -m exhaustive -n auto
 
 test-notebooks: $(VENV)/.test
 	$(PYTEST) -m notebooks -n auto

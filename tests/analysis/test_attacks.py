@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import need_module, random_rows, weight
+from helpers import need_module, random_rows, slow_unless, weight
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -117,7 +117,8 @@ def test_any_predictions_correlate_as_in_numpy():
 
 
 @pytest.mark.parametrize(
-    ("name", "rounds", "count", "distance"), [("gift128", "2-3", 30_000, None), ("aes128", "1-1", 100_000, 8)]
+    ("name", "rounds", "count", "distance"),
+    [("gift128", "2-3", 30_000, None), slow_unless(False, "aes128", "1-1", 100_000, 8)],
 )
 def test_second_order_cpa_breaks_first_order_masking(name, rounds, count, distance):
     source = capture.record(bench(name, "masked"), n=count, seed=1, key=KEY, window=f"rounds:{rounds}")

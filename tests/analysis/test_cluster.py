@@ -34,6 +34,7 @@ def simulation():
     return capture.record(bench, plan="fixed-vs-random", n=24_000, seed=1, window="rounds:1-5")
 
 
+@pytest.mark.catalogue
 def test_workers_give_the_results_of_one_thread(client, simulation, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # the workers are elsewhere
     core.save_traces(simulation, "set.h5")

@@ -167,6 +167,7 @@ def leak_free(count, samples, seed):
 
 
 @pytest.mark.parametrize("name", TESTS)
+@pytest.mark.catalogue
 def test_false_alarms_are_no_more_frequent_than_stated(name, monkeypatch):
     """A rate of 1e-5 cannot be counted, so the same rules are held to a rate of 5 %."""
     assert not any(TESTS[name](leak_free(1000, 40, seed)).leak for seed in range(5))

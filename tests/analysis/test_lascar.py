@@ -24,6 +24,7 @@ def lascar():
         return need(False, "lascar")
 
 
+@pytest.mark.catalogue
 def test_importing_it_leaves_numpy_and_the_terminal_alone():
     script = """
 import numpy as np

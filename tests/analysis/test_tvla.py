@@ -166,7 +166,7 @@ def test_entries_fail_the_models_that_they_declare(entry):
 
 
 @pytest.mark.parametrize("decrypt", [False, True])
-@builds([entry for entry in MASKED if entry.values[0].passes], quick=("gift64", "giftb128", "aes128"))
+@builds([entry for entry in MASKED if entry.values[0].passes], quick=("gift64", "giftb128"))
 def test_entries_pass_the_models_that_they_declare(entry, compiler, decrypt):
     image = firmware.build(entry.cipher, variant=entry.variant, compiler=compiler)
     lengths = {"ad_bytes": 3, "message_bytes": 21} if image.layout.tag else {}

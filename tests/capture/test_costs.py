@@ -33,6 +33,7 @@ def costs(cipher, variant, **options):
 
 
 @pytest.mark.parametrize(("cipher", "variant", "most"), GOALS)
+@pytest.mark.catalogue
 def test_cycle_goals(cipher, variant, most):
     assert costs(cipher, variant)["encrypt"].cycles <= most
 

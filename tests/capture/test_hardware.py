@@ -232,6 +232,7 @@ def test_segments_give_the_same_rows_with_fewer_captures_and_are_dropped_if_they
     assert (batches[0].traces == batches[1].traces).all() and (batches[0].lengths == batches[1].lengths).all()
 
 
+@pytest.mark.catalogue
 def test_10003_traces_come_back_as_10003_distinct_rows(asm_target, tmp_path):
     bench, scope = bench_on("Husky", forgetful(asm_target, "CWHUSKY"))
     scope.rates = {"lost reply byte": 0.0001}
@@ -243,6 +244,7 @@ def test_10003_traces_come_back_as_10003_distinct_rows(asm_target, tmp_path):
 
 
 @pytest.mark.parametrize("switches", [0.5, 0.002], ids=["at random", "in long stretches"])
+@pytest.mark.catalogue
 def test_a_two_level_offset_gives_no_leak_verdict(switches, asm_target):
     rng, level = np.random.default_rng(1), [0]
 
@@ -260,6 +262,7 @@ def test_a_two_level_offset_gives_no_leak_verdict(switches, asm_target):
     assert analysis.tvla(capture.record(bench, plan="fixed-vs-random", n=400, masks_off=True, seed=1)).leak
 
 
+@pytest.mark.catalogue
 def test_tvla_streams_from_the_board_and_runs_its_control(asm_target):
     sizes = {"key_bytes": 0, "input_bytes": 4, "output_bytes": 4, "random_bytes": 0}
     bench, scope = bench_on("Husky", asm_target(FORGETFUL, shares=2, platform="CWHUSKY", **sizes))

@@ -82,6 +82,7 @@ def test_a_simulation_killed_50_times_equals_the_uninterrupted_one(tmp_path):
 
 
 @needs_fork
+@pytest.mark.catalogue
 def test_a_board_capture_killed_50_times_equals_the_uninterrupted_one(
     asm_target, quick_usb, tmp_path, monkeypatch
 ):

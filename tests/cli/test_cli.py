@@ -268,6 +268,7 @@ def test_progress_goes_to_a_terminal_on_standard_error():
     os.close(ours), os.close(theirs)
 
 
+@pytest.mark.catalogue
 def test_demo(cli):
     Path("masklab-demo").mkdir()
     status, out, _ = cli("demo", "--json")

@@ -37,6 +37,7 @@ def test_aes_matches_openssl(cipher):
         assert encryptor.update(block.tobytes()) == sealed.tobytes()
 
 
+@pytest.mark.catalogue
 def test_cofb_regenerates_the_designers_file_and_decrypts_it():
     key = bytes(range(16))
 

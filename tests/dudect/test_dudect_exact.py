@@ -184,6 +184,7 @@ def test_what_lies_behind_a_public_branch_is_checked(c_target):
     assert finding.depends_on == ("key",)
 
 
+@pytest.mark.catalogue
 def test_a_side_that_no_input_was_found_for_is_still_followed(c_target):
     mixing = "uint32_t h = x[0]; for (int i = 0; i < 60; i++) h = (h ^ h >> 15) * (h | 1) + 7;"
     digest = 0x44332211

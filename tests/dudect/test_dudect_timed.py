@@ -340,6 +340,7 @@ def test_a_wrong_claim_is_caught_on_the_host(source, cli):
     assert status == 2 and "does not compute aes128" in errors
 
 
+@pytest.mark.catalogue
 def test_clang_gets_the_level_that_was_asked_for(source):
     need(find_zig(), "ziglang")
     path = write(source, "#if defined(__OPTIMIZE__) == LOW || defined(NDEBUG)\n#error wrong level\n#endif")

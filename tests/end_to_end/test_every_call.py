@@ -1,7 +1,7 @@
 """A pass covers every call and every path. Each flaw here has a sound twin, which must pass."""
 
 import pytest
-from helpers import verify
+from helpers import slow_unless, verify
 from variable_time_code import DELAY
 
 from masklab import analysis, capture, dudect, firmware
@@ -102,7 +102,7 @@ def test_verify_passes_only_the_twin(name, masked):
     assert verify(masked(code.format(twin or REMASK)), model).leak is False
 
 
-@pytest.mark.parametrize("name", POWER)
+@pytest.mark.parametrize("name", [slow_unless(name != "after a million calls", name) for name in POWER])
 def test_tvla_passes_only_the_twin(name, masked):
     """No capture gets as far as a million calls, so there even sound code is inconclusive."""
     code, (flaw, twin), model, variable = POWER[name]
@@ -251,7 +251,7 @@ def simulator(image):
     return capture.Simulator(image, model="value", noise=0)
 
 
-@pytest.mark.parametrize("bench_for", [simulator, on_a_board])
+@pytest.mark.parametrize("bench_for", [simulator, slow_unless(False, on_a_board)])
 def test_a_fixed_input_of_average_weight_hides_nothing(bench_for, masked):
     result = blind_word(masked, bench_for, "0u")
     assert result.leak and "follow-up" in " ".join(result.notes)

@@ -78,7 +78,7 @@ def test_forkskinny_gives_the_designers_outputs(name):
     assert "".join(f"{cell:0{cipher.block_bytes // 8}x}" for cell in last) == c1.hex()
 
 
-@pytest.mark.catalogue
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", NAMES)
 def test_the_reference_gives_the_designers_file(name):
     text = kat_text(name, lambda *arguments: ciphers.get(name).encrypt(KEY, *arguments).tobytes())
@@ -250,7 +250,7 @@ def test_portable_is_constant_time_however_it_is_compiled(name, schedule, platfo
     assert dudect.matrix(name, platform=platform, settings={"tweakey-schedule": schedule}).leak is False
 
 
-@pytest.mark.catalogue
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", NAMES)
 def test_no_row_is_slower_than_the_papers(name, compiler, cli):
     status, out, _ = cli("bench", name, "--platform", "cortex-m0", "--compiler", compiler, "--json")
@@ -259,6 +259,7 @@ def test_no_row_is_slower_than_the_papers(name, compiler, cli):
     assert all(row["cycles_per_byte"] <= row["paper_cycles_per_byte"] for row in published)
 
 
+@pytest.mark.catalogue
 def test_bench_counts_as_the_paper_does(cli):
     status, out, _ = cli("bench", "paef-64-192", "--variant", "portable", "--platform", "cortex-m0", "--json")
     rows = {(row["operation"], row["options"]["tweakey-schedule"]): row for row in out["rows"]}

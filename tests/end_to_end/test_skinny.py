@@ -142,6 +142,7 @@ def test_masked_is_clean(decrypt):
     assert (result.leak, result.control) == (False, True)
 
 
+@pytest.mark.catalogue
 def test_verify_proves_a_period_of_masked_but_only_under_its_own_model():
     verdicts = [
         masking.verify(capture.single_step(bench(SMALL, "masked", model=model), window="rounds:1-5")).verdict

@@ -1,4 +1,4 @@
-"""Every entry, with every choice, on each of its platforms: `make test-catalogue`.
+"""Every entry, with every choice, on each of its platforms: `make test-catalogue test-exhaustive`.
 
 Each call runs on both engines. Each entry gets a published vector, and an AEAD a longer message too.
 """
@@ -15,11 +15,18 @@ from masklab.firmware.catalogue import select_entries
 from masklab.firmware.platforms import PLATFORMS
 from masklab.firmware.size_check import TooLarge
 
-pytestmark = pytest.mark.catalogue
 #: The first platform of each instruction set gets both compilers and every choice. The others take turns.
 LEADING = ("CWLITEARM", "cortex-m0", "CW308_NEORV32", "aarch64")
 #: The builds that the manual says do not fit.
 TOO_LARGE = {("CWNANO", "aes256", variant) for variant in ("masked", "masked-c", "masked-strict")}
+
+#: Hardened code is generated anew for these, which is slow. CI takes only GIFT-64's there.
+REGENERATED = ("CW308_NEORV32", "CW312_IBEX", "CWNANO", "cortex-m0")
+
+
+def suite_of(entry, platform):
+    is_slow = "pipeline" in entry.passes and platform in REGENERATED and entry.cipher != "gift64"
+    return pytest.mark.exhaustive if is_slow else pytest.mark.catalogue
 
 
 def cases():
@@ -34,7 +41,7 @@ def cases():
             settings = [(), *((one,) for one in others if name in LEADING and not one.startswith("gadget"))]
             for compiler, chosen in product(compilers, settings):
                 label = "-".join([entry.cipher, entry.variant, name, compiler, *chosen])
-                yield pytest.param(entry, name, compiler, chosen, id=label)
+                yield pytest.param(entry, name, compiler, chosen, id=label, marks=suite_of(entry, name))
 
 
 def build(entry, platform, compiler, settings):

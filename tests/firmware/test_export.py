@@ -71,6 +71,7 @@ def test_a_masked_block_cipher_stays_clean_in_another_project(cflags, project, c
 
 @pytest.mark.parametrize("cflags", ["-O0", "-O3 -flto"])
 @pytest.mark.parametrize(("variant", "model"), [("masked", "pipeline"), ("masked-strict", "strict")])
+@pytest.mark.catalogue
 def test_masked_cofb_stays_clean_however_it_is_compiled(variant, model, cflags, compiler):
     image = firmware.build("gift-cofb", variant=variant, cflags=cflags, compiler=compiler)
     bench, options = (

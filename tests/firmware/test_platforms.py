@@ -154,6 +154,7 @@ def agrees_with_the_reference(image, **lengths):
 
 
 @pytest.mark.parametrize(("cipher", "variant"), NANO)
+@pytest.mark.catalogue
 def test_the_nanos_builds_are_right_in_both_directions(cipher, variant, compiler):
     image = nano(cipher, variant, compiler=compiler)
     assert image.optimize == "size" and len(image.flash) <= 16384
@@ -169,11 +170,13 @@ def test_the_nanos_builds_are_right_in_both_directions(cipher, variant, compiler
         ("giftb128", "masked-paper", {"optimize": "size"}),
     ],
 )
+@pytest.mark.catalogue
 def test_the_back_ends_long_reaches(cipher, variant, options, compiler):
     agrees_with_the_reference(nano(cipher, variant, platform="cortex-m0", compiler=compiler, **options))
 
 
 @pytest.mark.parametrize(("cipher", "variant"), [pair for pair in NANO if pair[1] == "masked"])
+@pytest.mark.catalogue
 def test_the_nanos_masked_builds_are_clean_and_their_controls_leak(cipher, variant):
     """`make campaign-nano` takes a million traces."""
     image = nano(cipher, variant)
@@ -293,6 +296,7 @@ def test_the_nanos_one_stack_leaves_the_serial_code_out_of_the_traces():
 
 
 @pytest.mark.parametrize("platform", ["CWLITEARM", "CWNANO"])
+@pytest.mark.catalogue
 def test_the_whole_trigger_is_clean_with_the_data_coming_through_the_uart(platform):
     """A board's trace also holds the harness, and whatever the serial code left in registers and stack."""
     bench = capture.Simulator(firmware.build("giftb64", variant="masked", platform=platform))

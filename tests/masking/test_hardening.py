@@ -96,6 +96,7 @@ def both_verdicts(image):
     return exact.leak
 
 
+@pytest.mark.catalogue
 def test_verify_and_tvla_agree_on_mutations_of_masked_gift(tmp_path, source):
     header, code, assembly = firmware.export("giftb128", tmp_path / "out", variant="masked")
     caller, original = source(CALLER.replace("NAME", header.stem)), assembly.read_text().splitlines()
@@ -117,6 +118,7 @@ def test_verify_and_tvla_agree_on_mutations_of_masked_gift(tmp_path, source):
     assert sum(leaks[::2]) >= 6 and sum(leaks[1::2]) >= 2 and not all(leaks)
 
 
+@pytest.mark.catalogue
 def test_verify_and_tvla_agree_on_mutations_of_the_masked_aes_sbox(source):
     from masklab.masking.ciphers.aes.sbox import sub_bytes
     from masklab.masking.ciphers.aes.sbox_orders import ORDERS

@@ -183,6 +183,7 @@ def test_each_effect_is_refuted_in_exactly_the_models_that_have_it(name, model, 
         assert {effect for flaw in result.findings for effect in flaw.effects} == {name.split()[0]}
 
 
+@pytest.mark.catalogue
 def test_verify_and_tvla_agree_on_random_instructions(asm_target):
     """TVLA sums a word's bits, so a lone bit can hide from it. It must never see more than `verify`.
 

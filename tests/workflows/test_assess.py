@@ -13,6 +13,7 @@ def bench():
     return capture.Simulator(firmware.build("aes128", variant="table"))
 
 
+@pytest.mark.catalogue
 def test_it_gives_what_the_command_does_and_a_call_that_repeats_it(bench, cli, tmp_path):
     assessment = workflows.assess(bench, n=300, window="rounds:1-3", seed=4)
     arguments = ("aes128", "--variant", "table", "-n", 300, "--window", "rounds:1-3", "--seed", 4)

@@ -105,7 +105,7 @@ def test_100000_samples_stay_under_5_mb_and_a_files_words_stay_text(browser, cli
     assert HOSTILE in browser.find_element("tag name", "body").text
 
 
-@pytest.mark.catalogue
+@pytest.mark.exhaustive
 def test_100000_instructions_stay_under_5_mb_too(cli, source):
     start = ".syntax unified; .thumb; .global masklab_target; masklab_target: ldm r1, {r5, r6}"
     body = ".rept 25000; eor r4, r5, r6; add r5, r6; eor r6, r4; ror r4, r4, #3; .endr"
@@ -144,6 +144,7 @@ def test_unprotected_code_fails_every_check(cli):
     assert out.startswith("Leak found in gift64 table.")
 
 
+@pytest.mark.catalogue
 def test_a_board_is_assessed_too(cli, plug_in):
     scope = plug_in()
     status, found, _ = cli("assess", "gift64", "--on", "usb", "-n", 300, "--out", "r.html", "--json")

@@ -27,6 +27,7 @@ def test_recovers_the_whole_key_from_a_thousand_traces(entry, compiler):
 
 @pytest.mark.parametrize("variant", ["table", "fixsliced-c"])
 @pytest.mark.parametrize("cipher", ["gift64", "gift128", "gift-cofb", "aes128", "aes256"])
+@pytest.mark.catalogue
 def test_needs_no_outputs_no_known_polarity_and_no_scale(cipher, variant):
     source = record(cipher, variant, n=1500, window="rounds:1-2" if "aes" in cipher else "rounds:1-10")
     batch = source.read()

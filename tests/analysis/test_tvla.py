@@ -158,6 +158,7 @@ def test_unmasked_code_and_masks_off_leak_in_every_round(entry, compiler):
 
 
 @pytest.mark.parametrize("entry", [entry for entry in ENTRIES if entry.values[0].fails])
+@pytest.mark.catalogue
 def test_entries_fail_the_models_that_they_declare(entry):
     image = firmware.build(entry.cipher, variant=entry.variant)
     model = entry.fails[0]  # which the others include

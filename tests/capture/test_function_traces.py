@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from described_code import X, build, lines, tvla
-from helpers import slow_unless
 
 from masklab import analysis, capture, workflows
 from masklab.core import MasklabError, open_traces, save_traces
@@ -107,8 +106,9 @@ def test_assess_takes_a_description(source, flaw, leak):
     assert not leak or lines(tvla(image)) == {9}
 
 
-@pytest.mark.parametrize("platform", [slow_unless(False, "CW308_STM32F4"), "CWLITEARM"])
+@pytest.mark.parametrize("platform", ["CW308_STM32F4", "CWLITEARM"])
 @pytest.mark.parametrize(("flaw", "leak"), [("", False), ("sink = x[0] ^ x[1];", True)])
+@pytest.mark.catalogue
 def test_a_description_runs_on_a_scope(source, quick_usb, platform, flaw, leak):
     image = refresh(source, flaw, platform=platform)
     with capture.ChipWhisperer(

@@ -69,6 +69,7 @@ needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="it kills forked
 
 
 @needs_fork
+@pytest.mark.catalogue
 def test_a_simulation_killed_50_times_equals_the_uninterrupted_one(tmp_path):
     bench, options = capture.Simulator(firmware.build("gift64", variant="masked-c")), {**PLAN, "n": 60_003}
     capture.record(bench, out=tmp_path / "whole", **options)

@@ -122,6 +122,7 @@ def remove_probe(scope):
         (remove_probe, "known leak", "measuring cable"),
     ],
 )
+@pytest.mark.catalogue
 def test_the_doctor_names_each_fault_and_its_cure(spoil, failed, cure, plug_in, cli):
     spoil(plug_in())
     status, checks = doctor(cli)

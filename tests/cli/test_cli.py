@@ -290,6 +290,7 @@ def test_demo(cli):
     assert "<h1>Leak found</h1>" in Path("masklab-demo-2/report.html").read_text("utf-8")
 
 
+@pytest.mark.catalogue
 def test_the_demo_reports_what_it_measures(cli, monkeypatch):
     monkeypatch.setattr("masklab.cli.commands.demo.CIPHERS", ("gift128",))
     monkeypatch.setattr("masklab.cli.commands.demo.CPA_TRACES", 30)

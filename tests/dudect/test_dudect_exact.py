@@ -118,6 +118,7 @@ def test_a_branch_too_deep_to_solve_is_still_found(c_target, monkeypatch):
     assert result.leak and not result.findings[0].inputs and "no two inputs" in result.findings[0].description
 
 
+@pytest.mark.catalogue
 def test_a_loop_over_a_whole_secret_word_is_a_finding_and_no_hang(c_target):
     result = check(c_target(f"{WORDS} for (volatile uint32_t i = 0; i < (k[0] | x[0] << 30); i++);"))
     assert result.leak and len(result.findings[0].inputs) == 2 and "given up" in result.notes[0]

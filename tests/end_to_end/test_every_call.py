@@ -196,7 +196,7 @@ def test_a_slow_call_that_is_too_late_to_reach_names_its_counter(masked):
 def test_a_pass_says_what_lies_outside_the_window(masked):
     result = timing(masked(f"MASKLAB_BEGIN; sink = K(0); MASKLAB_END;\n{SLOW_KEY}"))
     assert result.leak is False and "public" not in result.summary
-    assert "in the window only" in result.summary and "target.c:10" in result.summary
+    assert "in the window only" in result.summary and "target.c:9" in result.summary
 
 
 def test_a_limit_keeps_the_findings_so_far(c_target):

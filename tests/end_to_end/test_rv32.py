@@ -279,6 +279,7 @@ def test_gift_beats_its_paper(cipher, saving, size):
 @pytest.mark.parametrize(
     ("variant", "most", "paper"), [("fixsliced", 1400, 1468), ("barrel-shiftrows", 1200, 1263)]
 )
+@pytest.mark.catalogue
 def test_aes_beats_its_paper(variant, most, paper):
     row = encryption("aes128", variant)
     assert row.cycles <= most and row.paper_cycles == paper
@@ -315,6 +316,7 @@ def test_compressing_hardened_code_changes_no_operand(compiler):
     assert operations(FE310) == plain and any(op.rd == op.rm != op.rn for op in plain)
 
 
+@pytest.mark.catalogue
 def test_masked_gift_is_proved_and_clean_and_the_papers_is_not():
     hardened, published = (
         firmware.build("gift64", variant=name, platform=IBEX, optimize="size")

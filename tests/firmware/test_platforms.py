@@ -190,6 +190,7 @@ def test_the_nanos_masked_builds_are_clean_and_their_controls_leak(cipher, varia
         assert (result.leak, result.control) == (False, True)
 
 
+@pytest.mark.catalogue
 def test_verify_proves_masked_gift_on_the_nano_and_refutes_the_published_scheme():
     assert verify(nano("giftb64", "masked"), rules="scarab", window="all").verdict == "proved"
     assert (
@@ -282,6 +283,7 @@ def test_rules_belong_to_their_processor():
         capture.Simulator(nano("gift64", "fixsliced"), rules="maps")
 
 
+@pytest.mark.catalogue
 def test_the_nanos_one_stack_leaves_the_serial_code_out_of_the_traces():
     bench = capture.Simulator(nano("aes128", "masked"), noise=0)
     source = capture.record(bench, n=5, window="all", seed=1)

@@ -140,6 +140,7 @@ def test_a_students_unsound_gadget_is_refuted(source):
     assert finding.instruction.text.startswith("eor") and finding.chances == (0, 0.5)
 
 
+@pytest.mark.catalogue
 def test_a_deep_circuit_needs_its_rounds_marked(source, monkeypatch):
     monkeypatch.setattr("masklab.masking.backend.hazards._WORK", 0)
     text = """

@@ -117,6 +117,7 @@ def test_100000_instructions_stay_under_5_mb_too(cli, source):
     assert len(page.encode()) < 5_000_000 and "weaker instructions are left out" in page
 
 
+@pytest.mark.catalogue
 def test_hardened_code_passes_with_a_control_and_the_command_repeats_it(cli):
     status, found, _ = cli("assess", *SHORT, "--variant", "masked", "--out", "r.html", "--json")
     assert status == 0 and found["leak"] is False and found["control"]["leak"]

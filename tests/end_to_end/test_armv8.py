@@ -378,7 +378,7 @@ def test_tracking_on_many_more_instructions():
     assert list(missed_flows(60_000)) == []
 
 
-@pytest.mark.catalogue
+@pytest.mark.exhaustive
 @each(select_entries(None, None, architecture="aarch64"))
 def test_every_entry_runs_and_is_as_constant_time_as_it_claims(entry, compiler):
     """The check compares every output with the reference."""

@@ -20,12 +20,10 @@ LEADING = ("CWLITEARM", "cortex-m0", "CW308_NEORV32", "aarch64")
 #: The builds that the manual says do not fit.
 TOO_LARGE = {("CWNANO", "aes256", variant) for variant in ("masked", "masked-c", "masked-strict")}
 
-#: Hardened code is generated anew for these, which is slow. CI takes only GIFT-64's there.
-REGENERATED = ("CW308_NEORV32", "CW312_IBEX", "CWNANO", "cortex-m0")
-
 
 def suite_of(entry, platform):
-    is_slow = "pipeline" in entry.passes and platform in REGENERATED and entry.cipher != "gift64"
+    """Hardened code is slow to generate for another processor. CI takes only GIFT-64's there."""
+    is_slow = "pipeline" in entry.passes and platform != "CWLITEARM" and entry.cipher != "gift64"
     return pytest.mark.exhaustive if is_slow else pytest.mark.catalogue
 
 

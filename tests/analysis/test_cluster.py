@@ -78,6 +78,7 @@ def test_a_workers_error_comes_back_as_it_is(client):
         analysis.tvla(core.open_traces(traces, groups=np.arange(5000) % 2), scheduler=client)
 
 
+@pytest.mark.catalogue
 def test_the_command_starts_and_stops_a_cluster_of_its_own(tmp_path):
     need_module("distributed")
     command = [

@@ -45,6 +45,7 @@ def test_needs_no_outputs_no_known_polarity_and_no_scale(cipher, variant):
         and e.values[0].variant in ("masked-c", "masked")
     ],
 )
+@pytest.mark.catalogue
 def test_masks_stop_the_attack_and_switching_them_off_brings_it_back(entry):
     options = {"variant": entry.variant, "model": "value", "n": 5000, "window": "rounds:1-3"}
     assert analysis.cpa(record(entry.cipher, **options)).confirmed is False

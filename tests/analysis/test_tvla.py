@@ -180,6 +180,7 @@ def test_entries_pass_the_models_that_they_declare(entry, compiler, decrypt):
     "options",
     [{"vary": "message"}, {"vary": "ad"}, {"ad_bytes": 0, "message_bytes": 0}, {"plan": "semi-fixed"}],
 )
+@pytest.mark.catalogue
 def test_masked_cofb_unmasks_nothing_between_blocks(options, compiler):
     image = firmware.build("gift-cofb", variant="masked-c", compiler=compiler)
     assert analysis.tvla(simulated(image, "value", n=4000, decrypt=True, **options)).leak is False

@@ -110,6 +110,7 @@ def test_long_messages_pass_through_the_128_byte_buffer(protocol):
 
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize(("name", "protocol"), [("Lite", "2.1"), ("Husky", "2.1"), ("Pro", "1.1")])
+@pytest.mark.catalogue
 def test_faults_change_no_row(name, protocol, fault):
     """Without noise, a trace that met another row's input would differ."""
     image = firmware.build("gift64", platform=PLATFORM_OF[name], protocol=protocol)

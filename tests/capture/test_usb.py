@@ -15,6 +15,7 @@ BOARD_CHECKS = ["link", "clock", "trigger", "known leak"]
 
 
 @pytest.mark.parametrize("name", ["Nano", "Lite", "Husky"])
+@pytest.mark.catalogue
 def test_the_first_command_works_on_each_scopes_own_target(name, plug_in, cli, monkeypatch):
     monkeypatch.setattr("masklab.cli.progress.LOG_SECONDS", 0)
     monkeypatch.setattr("masklab.cli.live_t._REFRESH_SECONDS", 0)

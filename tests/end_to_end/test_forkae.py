@@ -278,6 +278,7 @@ def test_bench_counts_as_the_paper_does(cli):
     assert rows["encrypt", "precomputed"]["cycles_per_byte"] == pytest.approx(np.mean(runs), rel=0.002)
 
 
+@pytest.mark.catalogue
 def test_bench_gives_no_cycles_under_emulation(cli):
     arguments = ("bench", "paef-64-192", "--variant", "neon", "--platform", "aarch64")
     row = cli(*arguments, "--json")[1]["rows"][0]

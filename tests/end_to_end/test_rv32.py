@@ -269,6 +269,7 @@ def encryption(cipher, variant, platform=NEORV32, **options):
 
 
 @pytest.mark.parametrize(("cipher", "saving", "size"), [("gift64", 0.8869, 938), ("gift128", 0.9505, 1388)])
+@pytest.mark.catalogue
 def test_gift_beats_its_paper(cipher, saving, size):
     naive = encryption(cipher, "naive", settings="round-keys=on-the-fly").cycles
     compact = encryption(cipher, "fixsliced", FE310, optimize="size")

@@ -100,6 +100,7 @@ def test_the_f4_seeds_itself_and_stops_its_generator_again():
         ("CWHUSKY", "sam4s.c", "PIOA_OER = TRIGGER;", "", "PA7 is not an output"),
     ],
 )
+@pytest.mark.catalogue
 def test_a_faulty_hal_fails_as_a_board_would(platform, file, right, wrong, message, tmp_path, monkeypatch):
     folder = shutil.copytree(firmware.builder.SOURCE_FOLDER, tmp_path / "src")
     text = (folder / "hal" / file).read_text()

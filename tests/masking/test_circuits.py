@@ -85,6 +85,7 @@ def test_random_circuits_compute_what_python_does(variant, seed, source):
 
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize(("variant", "model"), [("masked", "pipeline"), ("masked-strict", "strict")])
+@pytest.mark.catalogue
 def test_random_circuits_are_hardened(variant, model, seed, source):
     text = random_circuit(100 + seed, gates=10 + 5 * seed)
     image, rules = (

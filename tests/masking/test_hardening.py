@@ -139,6 +139,7 @@ def test_verify_and_tvla_agree_on_mutations_of_the_masked_aes_sbox(source):
 
 
 @pytest.mark.parametrize(("gadget", "random_words"), [("isw", 4 * 28), ("bdlcu", 0)])
+@pytest.mark.catalogue
 def test_a_built_in_cipher_takes_another_gadget(gadget, random_words):
     image = firmware.build("giftb64", variant="masked", optimize="size", settings={"gadget": gadget})
     assert image.layout.random == 4 * random_words + 8

@@ -172,6 +172,7 @@ def test_a_control_must_come_from_the_same_bench(cli):
         assert found["control"]["leak"] and outcomes(found)["Positive control"] == outcome
 
 
+@pytest.mark.catalogue
 def test_stored_traces_need_a_control_that_fires_and_outputs_that_fit(cli):
     random, groups, inputs = np.random.default_rng(2), np.arange(400) % 2, random_rows(3, 400, 16)
     noise, key = random.normal(size=(400, 50)), random_rows(4, 1, 16)

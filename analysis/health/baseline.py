@@ -104,7 +104,7 @@ class Baseline:
 
     def excursions(self, traces: Array, levels: Array) -> Floats:
         """How far each value lies from the middle of its inner bounds if it is outside them, and else 0."""
-        values = self.part(traces) - levels[:, None].astype(np.float64)
+        values: Floats = self.part(traces) - levels[:, None].astype(np.float64)
         low, high = self.inner_bounds
         return np.where((values < low) | (values > high), values - (low + high) / 2, 0)
 

@@ -40,6 +40,7 @@ setup(
     ],
     package_data={
         "": ["py.typed", "*.pyi"],
+        "masklab.core.leakage": ["chips/*.json"],
         "masklab.firmware": ["src/**/*"],
         "masklab.dudect": ["src/*"],
         "masklab.workflows.report": ["report.*"],

@@ -1,17 +1,20 @@
 """From flagged samples to findings that name an instruction, a source line and an effect."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import PurePath
 from typing import Any
 
 from ..core.findings import Cause, call_sites_of, fault_of, places_as_json
-from ..core.leakage import Effect
+from ..core.leakage.effects import Effect
+from ..core.leakage.severity import rounded_traces, traces_from_t
 from ..core.traces.source import CodeLocation, Origin, TraceSource
 
 #: A finding about timing names up to so many further places where it varies.
 _OTHER_PLACES = 5
+#: Effects that show the same word agree in their t to so many decimals. The heavier is then named first.
+_SAME_T = 6
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,11 @@ class Finding:
         partner: In a bivariate test, the later sample of the strongest pair.
         causes: Each effect with the instruction that shows it and the earlier one, strongest first.
         call_sites: If its line is in a macro or an inlined function, the file and line of each leaking use.
+        bits: How many bits of the word leak. It is None where the words are not known, as in measured traces.
+        traces_needed: About how many traces would show it: on the fitted chip if it is simulated, and
+            otherwise on the bench that measured it.
+        uncertainty: If the instruction is inferred from a measured sample, by how many cycles it may be out.
+            `effects` are then only the likely ones.
     """
 
     t: float
@@ -50,6 +58,9 @@ class Finding:
     partner: int | None = None
     causes: tuple[Cause, ...] = field(default=(), repr=False)
     call_sites: tuple[tuple[str, int], ...] = ()
+    bits: int | None = None
+    traces_needed: int | None = None
+    uncertainty: int | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The finding as JSON values."""
@@ -65,9 +76,20 @@ class Flag:
     sample: int
     t: float
     effects: tuple[Effect, ...]
+    #: The sample that `source` explains. An effect may show before or after the cycle of its instruction.
+    cycle: int
+    #: The test's traces, degrees of freedom and order, and whether it was on one effect without noise.
+    traces: int
+    freedom: int = 0
+    order: int = 1
+    is_noise_free: bool = False
     #: What the test asked, if it was on an intermediate, and the other sample, if it was on a pair.
     label: str | None = None
     partner: int | None = None
+
+    @property
+    def weight(self) -> int:
+        return max((effect.weight for effect in self.effects), default=1)
 
     def details(self) -> list[str]:
         details = [self.label] if self.label else []
@@ -119,20 +141,31 @@ class _Tally:
     rounds: set[int] = field(default_factory=set)
     copies: set[CodeLocation] = field(default_factory=set)
     causes: dict[Cause, None] = field(default_factory=dict)
+    #: The flags of each time that it ran, in each run.
+    visits: dict[tuple[int, int], list[Flag]] = field(default_factory=dict)
+    uncertainty: int | None = None
 
     def add(self, flag: Flag, origin: Origin) -> None:
         self.samples.add(flag.sample)
         self.copies.add(origin.instruction)
         self.causes |= dict.fromkeys(flag.causes(origin))
+        self.visits.setdefault((id(flag.source), flag.cycle), []).append(flag)
+        if origin.uncertainty is not None:
+            self.uncertainty = max(self.uncertainty or 0, origin.uncertainty)
         if origin.round:
             self.rounds.add(origin.round)
         for effect in flag.effects:
             if effect.name not in self.phrases:
                 self.phrases[effect.name] = _phrase(effect, origin)
 
+    def worst_visit(self) -> list[Flag]:
+        return max(self.visits.values(), key=lambda flags: sum(abs(flag.t) * flag.weight for flag in flags))
+
     def finding(self) -> Finding:
-        peak = self.strongest
-        description = "; ".join([*peak.details(), *self.phrases.values()]) or "the sum of all effects"
+        peak, phrases = self.strongest, list(self.phrases.values())
+        if self.uncertainty is not None:
+            phrases = [f"likely {phrase}" for phrase in phrases] or ["no effect of the model accounts for it"]
+        description = "; ".join([*peak.details(), *phrases]) or "the sum of all effects"
         finding = Finding(
             t=peak.t,
             sample=peak.sample,
@@ -143,43 +176,58 @@ class _Tally:
             partner=peak.partner,
             causes=tuple(self.causes),
             call_sites=call_sites_of(self.copies),
+            uncertainty=self.uncertainty,
         )
         return _at(self.instruction, finding)
 
 
-def _stretches(flags: list[Flag]) -> Iterable[Finding]:
-    """One finding for each run of consecutive samples. The flags come strongest first."""
+def _stretches(flags: Sequence[Flag]) -> Iterator[tuple[list[int], Flag]]:
+    """Each run of consecutive samples, with its strongest flag. The flags come strongest first."""
     strongest = {flag.sample: flag for flag in reversed(flags)}
     # Within a run, each sample less its position is the same.
     for _, run in groupby(enumerate(sorted(strongest)), lambda pair: pair[1] - pair[0]):
         samples = [sample for _, sample in run]
-        peak = max((strongest[sample] for sample in samples), key=lambda flag: abs(flag.t))
-        where = f"samples {samples[0]} to {samples[-1]}" if len(samples) > 1 else f"sample {samples[0]}"
-        description = "; ".join([where, *peak.details()])
-        yield Finding(peak.t, peak.sample, description, len(samples), partner=peak.partner)
+        yield samples, max((strongest[sample] for sample in samples), key=lambda flag: abs(flag.t))
 
 
-def collect(flags: Iterable[Flag]) -> list[Finding]:
-    """One finding for each instruction, however often it ran or was copied, in no particular order."""
+def _of_stretch(samples: Sequence[int], peak: Flag) -> Finding:
+    where = f"samples {samples[0]} to {samples[-1]}" if len(samples) > 1 else f"sample {samples[0]}"
+    description = "; ".join([where, *peak.details()])
+    return Finding(peak.t, peak.sample, description, len(samples), partner=peak.partner)
+
+
+def collect(flags: Iterable[Flag]) -> list[tuple[Finding, list[Flag]]]:
+    """One finding for each instruction, however often it ran or was copied, in no particular order.
+
+    Each comes with the flags of the visit that leaks most.
+    """
     origins: dict[tuple[int, int], Origin | None] = {}
     tallies: dict[Hashable, _Tally] = {}
     unexplained = []
-    for flag in sorted(flags, key=lambda flag: (-abs(flag.t), flag.sample)):
-        key = id(flag.source), flag.sample
+    flags = sorted(flags, key=lambda flag: (-round(abs(flag.t), _SAME_T), -flag.weight, flag.sample))
+    peaks = {peak.sample for _, peak in _stretches(flags)}
+    for flag in flags:
+        key = id(flag.source), flag.cycle
         if key not in origins:
-            origins[key] = flag.source.explain(flag.sample)
+            origins[key] = flag.source.explain(flag.cycle)
         origin = origins[key]
         if origin is None:
             unexplained.append(flag)
             continue
+        if origin.uncertainty is not None:
+            # A chip's supply carries a leak on into later cycles, whose instructions are not to blame.
+            if not (origin.likely or flag.sample in peaks):
+                continue
+            flag = replace(flag, effects=origin.likely)
         fault = fault_of(origin.instruction)
         if fault not in tallies:
             tallies[fault] = _Tally(flag, origin.instruction)
         tallies[fault].add(flag, origin)
-    return [*(tally.finding() for tally in tallies.values()), *_stretches(unexplained)]
+    named = [(tally.finding(), tally.worst_visit()) for tally in tallies.values()]
+    return [*named, *((_of_stretch(samples, peak), [peak]) for samples, peak in _stretches(unexplained))]
 
 
-def length_finding(t: float, source: TraceSource) -> Finding:
+def length_finding(t: float, source: TraceSource, traces: int) -> Finding:
     """The finding that the trace length depends on the class. It names where the traces first diverge."""
     culprits = source.divergences()
     description = "the trace length depends on the class"
@@ -193,5 +241,6 @@ def length_finding(t: float, source: TraceSource) -> Finding:
         effects=("length",),
         causes=tuple(Cause("length", culprit) for culprit in culprits),
         call_sites=call_sites_of(culprits[:1]),
+        traces_needed=rounded_traces(traces_from_t(t, traces)),
     )
     return _at(culprits[0], finding) if culprits else finding

@@ -11,6 +11,7 @@ SHIFTS: str
 TRAITS: str
 FIELDS: str
 FAULTS: str
+SIGNALS: str
 TERMS: str
 TERM_FIELDS: str
 CHECK_FIELDS: str
@@ -34,7 +35,7 @@ SEEN_LONG_PRODUCT: int
 MAX_CHECKS: int
 USE_KEPT: int
 USE_VARYING: int
-PATH_WIDTH: int
+PATH_WRITERS: int
 MAX_LANES: int
 LANE_STEP: int
 BEST_PATH: int
@@ -55,7 +56,7 @@ class Engine:
         peripherals: tuple[int, int],
         trigger: tuple[int, int, int],
         stack_limit: int,
-        timing: tuple[int, int, int, int],
+        timing: bytes,
         step_limit: int,
         decoder: Callable[[int], bytes],
         random_registers: tuple[int, int, int, int] = ...,
@@ -79,7 +80,7 @@ class Engine:
         window: tuple[int, int, int, int],
         lengths: Array,
         *,
-        weights: bytes = ...,
+        wiring: bytes = ...,
         capacity: int = ...,
         sums: Array = ...,
         effects: Array = ...,
@@ -98,6 +99,9 @@ class Engine:
         held: Array = ...,
     ) -> tuple[int, int, int] | None:
         """See machine_run and engine/src/machine.h. A fault is (kind, instruction, address)."""
+
+    def use_timing(self, timing: bytes, /) -> None:
+        """Replace the `Timing` of engine/src/machine.h."""
 
     def seed(self, keys: Array, is_off: bool, /) -> None:
         """Start each lane's random stream from its uint64 key, or make every word zero."""

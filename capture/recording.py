@@ -1,4 +1,4 @@
-"""`record` and `campaign`: capturing traces on a bench, by an input plan."""
+"""`record`, `campaign` and `replay`: capturing traces on a bench."""
 
 import os
 import shutil
@@ -24,7 +24,9 @@ from .inputs.plans import PLANS, VARIED, Plan
 from .inputs.schedule import Schedule
 from .inputs.seeds import choose_seed, seed_of_run
 from .resuming import require_same_inputs, require_same_settings
+from .simulator.bench import Simulator
 from .stored_capture import Kept
+from .twin.like import LikeTraces
 
 DEFAULT_AEAD_BYTES = 16
 #: How many fixed values a simulated campaign tries for each plan. See `campaign`.
@@ -255,6 +257,49 @@ def _store(
             raise
         kept = f"{writer.count:,} traces are kept in {writer.path}, and `resume=True` continues them"
         raise MasklabError(f"{error}. {kept}", error.details) from error
+
+
+def replay(
+    bench: Simulator,
+    like: TraceSource,
+    *,
+    key: bytes | str | None = None,
+    seed: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+) -> TraceSource:
+    """Simulate the inputs of other traces, row for row.
+
+    With a fitted model the result also has their samples and their units, so that the two can be compared.
+    Only the inputs of `like` are used, never its samples' values. Any masks are fresh ones.
+
+    Args:
+        bench: A `Simulator` with the firmware of those traces. With `noise=0` it gives the bare prediction.
+        like: The traces, with their inputs.
+        key: The key, if they lack it.
+        seed: Repeats the masks and the noise of an earlier run.
+        out: A new or empty folder for the trace set. Without it, traces are made as they are read.
+        progress: Called with the number of traces stored so far, and the total.
+
+    Returns:
+        The simulated traces, with the data of `like`.
+
+    Raises:
+        MasklabError: If the traces lack their inputs or key, or the firmware gives other outputs than theirs.
+
+    >>> from masklab import capture, firmware
+    >>> bench = capture.Simulator(firmware.build("gift64"), noise=0)
+    >>> first = capture.record(bench, n=10, seed=1)
+    >>> bool((replay(bench, first).read().outputs == first.read().outputs).all())
+    True
+    """
+    if not isinstance(bench, Simulator) or not isinstance(like, TraceSource):
+        raise MasklabError("replay takes a Simulator, and then the traces whose inputs it is to simulate")
+    source = LikeTraces(bench.device, like, key, choose_seed(seed))
+    if out is None:
+        return source
+    with TraceSetWriter(out) as writer:
+        return writer.write(source, {"firmware.elf": bench.image.elf}, 1, progress)
 
 
 def campaign(

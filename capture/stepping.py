@@ -18,6 +18,7 @@ def single_step(
     decrypt: bool = False,
     ad_bytes: int | None = None,
     message_bytes: int | None = None,
+    all_rules: bool = False,
 ) -> Execution:
     """Prepare one operation, with its key schedule, for `masking.verify` to follow.
 
@@ -27,6 +28,7 @@ def single_step(
         decrypt: Whether to decrypt.
         ad_bytes: The length of an AEAD's associated data, by default 16.
         message_bytes: The length of an AEAD's message, by default 16.
+        all_rules: Whether the proof is for every set of operand rules that the processor has, at once.
 
     Returns:
         The code, its starting state, and the places of its shares and randomness.
@@ -51,7 +53,10 @@ def single_step(
             title=image.title,
             window=str(operation.window),
             model=bench.model,
-            rules=bench.rules,
+            rules="all" if all_rules else bench.rules,
+            checked_rules=tuple(image.platform.processor.rules) if all_rules else (bench.rules,),
+            chip=bench.device.chip,
+            effects=bench.device.effects,
             device=device_of(image, bench.device.snapshot(operation), operation),
             signature=signature,
             random=image.random_bytes,

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.formats.traceset import TraceSet
-from ..core.traces.source import Batch, TraceSource, View
+from ..core.traces.source import Batch, Origin, TraceSource, View
 
 
 class Kept(View):
@@ -26,6 +26,9 @@ class Kept(View):
 
     def _batches(self, start: int, stop: int) -> Iterator[Batch]:
         return self._source.batches(start, stop)
+
+    def explain(self, sample: int) -> Origin | None:
+        return (self._captured or self._source).explain(sample)
 
     def follow_ups(self) -> Iterator[TraceSource]:
         return (self._captured or self._source).follow_ups()

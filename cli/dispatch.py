@@ -19,6 +19,7 @@ from .commands.detect import snr, tvla
 from .commands.doctor import doctor
 from .commands.dudect import dudect
 from .commands.export import export
+from .commands.fit import fit
 from .commands.run import run
 from .commands.verify import verify
 from .verbosity import VERBOSE
@@ -37,7 +38,7 @@ def masklab() -> None:
 masklab.params.append(VERBOSE)
 for command in (
     *(demo, list_catalogue, doctor),
-    *(describe, build, export, run, bench, capture, convert),
+    *(describe, build, export, run, bench, capture, convert, fit),
     *(tvla, snr, cpa, template, verify, dudect, assess),
     *(labs, assign, grade),
 ):

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ..analysis.preprocessing import Preprocessing
     from ..capture import ChipWhisperer, Simulator
     from ..core import TraceSource
+    from ..firmware import Image
 
 _BENCH_ONLY = (
     *(option for option in options.BUILD if option is not options.CIPHER),
@@ -40,7 +41,8 @@ def open_bench(target: Sequence[str], values: Values) -> Simulator | ChipWhisper
     from .. import capture
     from ..firmware.builder import image_or_recipe
 
-    options.refuse(values, options.FILES, "it adds to stored traces, and this is a target to run")
+    stored_only = (*options.FILES, options.FIRMWARE, options.SAMPLES_PER_CYCLE)
+    options.refuse(values, stored_only, "it adds to stored traces, and this is a target to run")
     if values["on"] != "usb":
         return open_simulator(target, values)
     options.refuse(values, options.LEAKAGE, "it is for the simulator")
@@ -75,12 +77,45 @@ def open_stored(path: str, values: Values, takes_key: bool = False) -> TraceSour
     from ..core.traces.metadata import cipher_of
     from ..core.traces.source import FirstRows
 
-    unwanted = [option for option in _BENCH_ONLY if not (takes_key and option is options.KEY)]
+    wanted = [options.KEY] if takes_key else []
+    if values.get("firmware"):
+        wanted = [options.KEY, options.MODEL, *options.OF_FIRMWARE]
+    else:
+        options.refuse(values, [options.SAMPLES_PER_CYCLE], "it goes with --firmware")
+    unwanted = [option for option in _BENCH_ONLY if option not in wanted]
     options.refuse(values, unwanted, f"the traces in {path} are already recorded")
     source = open_traces(path, fixed=options.one_fixed(values), **options.given(values, options.FILES))
     if values.get("cipher"):  # with it, the health check can tell whether the outputs are right
         source.meta = {**source.meta, "cipher": cipher_of(source, values["cipher"]).name}
     return source if values["n"] is None else FirstRows(source, parse_count(values["n"]))
+
+
+def open_firmware(values: Values) -> Image:
+    """The image that --firmware names."""
+    from .. import firmware
+    from ..firmware.build_options import is_elf_name
+
+    if not is_elf_name(values["firmware"]):
+        raise click.UsageError(
+            f"--firmware takes the .elf or .hex file that the chip ran, not {values['firmware']}"
+        )
+    settings = options.given(values, options.OF_FIRMWARE)
+    plain = firmware.build(
+        values["firmware"], **{name: value for name, value in settings.items() if name != "cipher"}
+    )
+    return (
+        firmware.build(values["firmware"], **settings) if plain.external and "cipher" in settings else plain
+    )
+
+
+def locate(source: TraceSource, values: Values) -> TraceSource:
+    """Tie stored traces to --firmware, if that is given."""
+    from .. import capture
+
+    if not values["firmware"]:
+        return source
+    settings = options.given(values, (options.KEY, options.MODEL, options.SAMPLES_PER_CYCLE))
+    return capture.locate(source, open_firmware(values), **settings)
 
 
 def count_of(values: Values, default: int) -> int:

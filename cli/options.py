@@ -52,14 +52,10 @@ COMPILER_FLAGS = (
     _text("-D", "NAME[=VALUE]", "A macro.", "defines", multiple=True),
     _text("--cflags", "FLAGS", "Further compiler flags for the code under test."),
 )
-BUILD = (
-    VARIANT,
-    PLATFORM,
-    COMPILER,
-    OPTIMIZE,
-    SET,
-    _text("--protocol", "2.1|1.1", "The version of SimpleSerial. Default: 2.1, or what an ELF file answers."),
-    *COMPILER_FLAGS,
+_PROTOCOL = _text(
+    "--protocol", "2.1|1.1", "The version of SimpleSerial. Default: 2.1, or what an ELF file answers."
+)
+_INTERFACE = (
     CIPHER,
     _number("--shares", "Your code's shares, from 1 to 8. Default: 1."),
     *(
@@ -70,6 +66,11 @@ BUILD = (
     _text("--key-command", "C", "An ELF file's command that takes the key. Default: k."),
     _number("--baud", "An ELF file's baud rate. Default: its protocol's."),
 )
+BUILD = (VARIANT, PLATFORM, COMPILER, OPTIMIZE, SET, _PROTOCOL, *COMPILER_FLAGS, *_INTERFACE)
+FIRMWARE = _text("--firmware", "FILE", "The .elf or .hex that made stored traces.")
+#: What describes that file.
+OF_FIRMWARE = (PLATFORM, _PROTOCOL, *_INTERFACE)
+SAMPLES_PER_CYCLE = _number("--samples-per-cycle", "Of stored traces. Default: what they say, or else 4.")
 ON = click.Option(
     ["--on"], type=click.Choice(["sim", "usb"], case_sensitive=False), help="Where it runs. Default: sim."
 )
@@ -78,9 +79,15 @@ USB = (
     SCOPE,
     click.Option(["--gain"], type=float, metavar="DB", help="Default: what suits the first traces."),
 )
-MODEL = _text("--model", "NAME", "value, overwrite, pipeline (default) or strict.")
+MODEL = _text(
+    "--model", "NAME|FILE", "value, overwrite, pipeline (default), strict, stm32f3, sam4s, or a .json."
+)
 RULES = _text("--rules", "NAME", "A side of the disputed operand rules; see `masklab list`.")
-LEAKAGE = (MODEL, RULES, _number("--noise", "Standard deviation in ADC codes. Default: 32.", float))
+LEAKAGE = (
+    MODEL,
+    RULES,
+    _number("--noise", "Standard deviation in ADC codes. Default: the model's, or 32.", float),
+)
 DECRYPT = _flag("--decrypt", "Decrypt instead.")
 LENGTHS = (
     _number("--ad-bytes", "An AEAD's associated data. Default: 16."),
@@ -123,11 +130,11 @@ FILES = (
     _text("--keys", "FILE", "The same for keys."),
     _text("--groups", "FILE", "An array of classes: 0 fixed, 1 random."),
 )
-PREPROCESSING = (
+ALIGNING = (
     _flag("--align", "Shift each trace to fit a reference, made from the first traces."),
     _number("--max-shift", "How far --align looks. Default: a quarter of the trace."),
-    _number("--decimate", "Take the mean of each N samples."),
 )
+PREPROCESSING = (*ALIGNING, _number("--decimate", "Take the mean of each N samples."))
 ROUND = _text("--round", "first|last|N", "The round. Only an intermediate's can be a number.")
 BIT = _number("--bit", "One bit of each cell, from 0 for the lowest.")
 INTERMEDIATE = _text(
@@ -192,6 +199,6 @@ def refuse(values: Values, options: Iterable[click.Option], reason: str) -> None
 
 
 def one_fixed(values: Values) -> str | None:
-    if len(values["fixed"]) > 1:
+    if len(values.get("fixed", ())) > 1:
         raise click.UsageError("only `tvla` on a target takes several --fixed values; give one here")
-    return str(values["fixed"][0]) if values["fixed"] else None
+    return str(values["fixed"][0]) if values.get("fixed") else None

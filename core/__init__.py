@@ -5,6 +5,18 @@ from .errors import MasklabError
 from .formats import open_traces
 from .formats.saving import save_traces
 from .formats.traceset import TraceSet
+from .leakage.files import load_model
+from .leakage.model import LeakageModel
 from .traces.source import Batch, TraceSource
 
-__all__ = ["Batch", "MasklabError", "TraceSet", "TraceSource", "ciphers", "open_traces", "save_traces"]
+__all__ = [
+    "Batch",
+    "LeakageModel",
+    "MasklabError",
+    "TraceSet",
+    "TraceSource",
+    "ciphers",
+    "load_model",
+    "open_traces",
+    "save_traces",
+]

@@ -65,7 +65,7 @@ def generator_files() -> list[Path]:
     """Everything that generating a cipher reads. A change to any of it makes the cached code stale."""
     root = PACKAGE.parent
     files = [Path(__file__), *(root / "core").glob("*.py"), *(_TEMPLATES / "export").iterdir()]
-    for folder in ("masking", "core/isa", "core/ciphers", "firmware/catalogue"):
+    for folder in ("masking", "core/isa", "core/leakage", "core/ciphers", "firmware/catalogue"):
         files += (root / folder).rglob("*.py")
     return sorted(path for path in files if not path.is_relative_to(root / "masking" / "proof"))
 

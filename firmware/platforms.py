@@ -1,11 +1,13 @@
 """The boards that firmware is built for, under ChipWhisperer's names, and the protocols that they speak."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 from ..core.errors import MasklabError
-from ..core.isa.cortex_m import CORTEX_M4_WITHOUT_FPU
+from ..core.isa.cortex_m import ARMV7M
 from ..core.isa.processor import Processor
 from ..core.isa.registry import PROCESSORS
+from ..core.leakage.files import CHIPS, chip_model
 from ..core.parsing import choose
 
 #: Each version of SimpleSerial and its baud rate. The first is the default.
@@ -19,6 +21,14 @@ _SMALL_RAM = 8 * _KB
 _SMALL_FLASH = 16 * _KB
 #: Where a Cortex-M has its RAM.
 _RAM_START = 0x2000_0000
+
+
+@cache
+def _sam4s() -> Processor:
+    """A Cortex-M4 with no FPU, whose bus makes it too slow for the nominal timing."""
+    timing = chip_model("sam4s").timing
+    assert timing
+    return replace(ARMV7M, has_fpu=False, timing=timing)
 
 
 @dataclass(frozen=True)
@@ -79,9 +89,17 @@ class Platform:
     @property
     def processor(self) -> Processor:
         self.require_model()
-        if self.cpu == "cortex-m4" and not self.has_fpu:
-            return CORTEX_M4_WITHOUT_FPU
-        return PROCESSORS[self.cpu]
+        return _sam4s() if self.chip == "sam4s" else PROCESSORS[self.cpu]
+
+    @property
+    def fitted_chip(self) -> str | None:
+        """The name of the leakage model that was fitted to this board's chip, if there is one."""
+        return self.chip if self.chip in CHIPS and self.programmer else None
+
+    @property
+    def nearest_chip(self) -> str:
+        """The fitted model that stands for it where any chip is better than none."""
+        return self.fitted_chip or CHIPS[0]
 
     @property
     def architecture(self) -> str:

@@ -187,6 +187,15 @@ class Measured:
         """The sample, counted within the range, of each test, and which of that sample's tests it is."""
         return self.test.places(self.values.columns, self.reached)
 
+    @cached_property
+    def shown_at(self) -> Array:
+        """The same samples, each moved by the lag of its effect, as far as the range allows."""
+        samples, kinds = self.places
+        if not self.source.effects or visits_per_sample(self.source):
+            return samples
+        lags = np.array([effect.lag for effect in self.source.effects])
+        return np.asarray(np.clip(samples + lags[kinds], 0, len(self.samples) - 1))
+
     def describe(self) -> Run:
         meta = self.source.meta
         return Run(
@@ -206,10 +215,16 @@ class Measured:
             chosen = chosen[np.unique(self.places[0][chosen], return_index=True)[1]]
         first = self.samples.start
         samples, kinds = (place[chosen].tolist() for place in self.places)
-        for sample, which, t in zip(samples, kinds, self.values.t[chosen].tolist(), strict=True):
+        shown = self.shown_at[chosen].tolist()
+        for sample, at, which, t in zip(samples, shown, kinds, self.values.t[chosen].tolist(), strict=True):
             yield Flag(
                 source=self.source,
-                sample=first + sample,
+                sample=first + at,
+                cycle=first + sample,
+                traces=self.traces,
+                freedom=self.values.freedom,
+                order=self.test.order,
+                is_noise_free=bool(effects),
                 t=t,
                 effects=(effects[which],) if which < len(effects) else (),
                 label=self.test.label(which),

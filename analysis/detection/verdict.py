@@ -11,13 +11,13 @@ import numpy as np
 
 from ...core.arrays import Array, Floats
 from ...core.baseline import Baseline
-from ...core.leakage import Effect
+from ...core.leakage.effects import Effect
 from ...core.text import counted
 from ...core.traces.metadata import count_traces, model_of, notes_of, title_of, visits_per_sample
 from ...core.traces.source import FirstRows
 from ...core.verdict import Verdict
 from .. import thresholds
-from ..findings import Finding, collect, length_finding
+from ..findings import Finding, Flag, collect, length_finding
 from ..passes.streaming import Streamer
 from ..results import Checkpoint, OrderVerdict
 from .doubts import doubt_about, health_of
@@ -25,6 +25,7 @@ from .evidence import Evidence
 from .examined import examine
 from .follow_up import FollowUps, MakeTest, follow_up
 from .runs import Measured, Selection, judge, measure
+from .severity import rate
 from .two_classes import Univariate
 
 #: Noise-free traces are so much more telling that this share of a noisy run names its effects.
@@ -48,42 +49,45 @@ _ONE_FIXED_VALUE = (
 )
 
 
-def _attribute(run: Measured, streamer: Streamer) -> dict[int, tuple[Effect, ...]]:
-    """For a t-test of a simulated sum, the effects that leak at each sample, strongest first."""
-    if run.source.effects or run.test.name != "t" or not run.test.by_group:
-        return {}
+def _attributed(run: Measured, flags: list[Flag], streamer: Streamer) -> list[Flag]:
+    """For a t-test of a simulated sum, the flags of the cycles and the effects that leak in each sample."""
+    if not flags or run.source.effects or run.test.name != "t" or not run.test.by_group:
+        return flags
     apart = run.source.by_effect()
     if apart is None or visits_per_sample(apart):  # its samples would be other ones
-        return {}
+        return flags
     first = FirstRows(apart, min(max(len(apart) // _ATTRIBUTION_SHARE, _ATTRIBUTION_LEAST), len(apart)))
-    by_effect = measure(first, Univariate(first, run.samples, order=run.test.order), streamer)
-    samples, effects = by_effect.places
+    by_effect = measure(first, Univariate(first, range(apart.samples), order=run.test.order), streamer)
+    cycles, kinds = (place.tolist() for place in by_effect.places)
     strength = np.abs(by_effect.values.t)
-    found: dict[int, tuple[Effect, ...]] = {}
+    causes: dict[int, dict[int, list[Effect]]] = {}
     for index in np.argsort(-strength)[: np.count_nonzero(strength > thresholds.CUSTOMARY)].tolist():
-        sample = run.samples.start + int(samples[index])
-        found[sample] = (*found.get(sample, ()), apart.effects[effects[index]])
-    return found
+        cycle, effect = cycles[index], apart.effects[kinds[index]]
+        for sample in run.source.samples_showing(cycle, effect):
+            causes.setdefault(sample, {}).setdefault(cycle, []).append(effect)
+    named = [
+        replace(flag, source=apart, cycle=cycle, effects=tuple(effects))
+        for flag in flags
+        for cycle, effects in causes.get(flag.sample, {}).items()
+    ]
+    return [*named, *(flag for flag in flags if flag.sample not in causes)]
 
 
 def _findings(
     judged: Sequence[tuple[Measured, int]], streamer: Streamer, select: Selection = Evidence.flagged
 ) -> tuple[Finding, ...]:
-    """Any leak by timing or by bad traces, and then those in the samples, strongest first.
+    """Any leak by timing or by bad traces, and then those in the samples, the most serious first.
 
     Each run comes with the number of tests that it is judged by.
     """
     flags, timing = [], []
     for run, tests in judged:
-        flagged = list(run.flags(tests, select))
-        if flagged and (named := _attribute(run, streamer)):
-            flagged = [replace(flag, effects=named.get(flag.sample, ())) for flag in flagged]
-        flags += flagged
+        flags += _attributed(run, list(run.flags(tests, select)), streamer)
         if run.lengths and select(run.lengths, tests).any():
-            timing.append(length_finding(float(run.lengths.t[0]), run.source))
+            timing.append(length_finding(float(run.lengths.t[0]), run.source, run.traces))
     timing.sort(key=lambda finding: -abs(finding.t))
     uneven = [Finding(run.imbalance, None, _UNEVEN) for run, _ in judged if run.imbalance]
-    return (*timing[:1], *uneven[:1], *sorted(collect(flags), key=lambda finding: -abs(finding.t)))
+    return (*timing[:1], *uneven[:1], *rate(collect(flags)))
 
 
 def _is_known(baseline: Baseline, streamer: Streamer, runs: Sequence[Measured], tests: int) -> bool:
@@ -114,7 +118,7 @@ def _strongest(runs: list[Measured], tests: int) -> tuple[Floats, Array]:
     highest, lowest = np.zeros(count), np.zeros(count)
     flagged = np.zeros(count, bool)
     for run in runs:
-        samples, _ = run.places
+        samples = run.shown_at
         np.maximum.at(highest, samples, run.values.t)
         np.minimum.at(lowest, samples, run.values.t)
         flagged[samples[run.values.flagged(tests)]] = True
@@ -240,7 +244,8 @@ def verdict(
         if further.leaked:
             shown, shown_tests = [*runs, further.leaked], further.tests
             judged.append((further.leaked, further.tests))
-        findings, known = baseline.split(_findings(judged, streamer))
+        if further.leaked or further.known:
+            findings, known = baseline.split(_findings(judged, streamer))
         if further.leaked and not findings:  # what is new in it is not confirmed
             doubt = f"in a follow-up capture, {doubt_about([further.leaked], further.tests) or _UNCONFIRMED}"
     t, flagged = _strongest(shown, shown_tests)

@@ -55,6 +55,7 @@ def _pack(
         "cycles": processor.cycles(decoded, size, form),
         "size": size,
         "marks": marks,
+        **{f"read_{port}": ABSENT if at is None else at for port, at in enumerate(decoded.reads, 1)},
     }
     return struct.pack(f"={len(_FIELDS)}I", *(fields[name] & 0xFFFFFFFF for name in _FIELDS))
 

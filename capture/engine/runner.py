@@ -1,16 +1,19 @@
 """The lock-step engine as Python drives it: running, recording, and putting its faults into words."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import MasklabError
+from ...core.isa.timing import Timing
+from ...core.leakage.effects import Effect, Signal
 from ...core.simd import vector_path
 from ...firmware.platforms import Platform
-from .._engine import BEST_PATH, FAULTS, MAX_CHECKS, PATH_WIDTH, Engine, add_noise
+from .._engine import BEST_PATH, FAULTS, MAX_CHECKS, PATH_WRITERS, SIGNALS, Engine, add_noise
 from ..emulator.board import INSTRUCTION_LIMIT
 from ..emulator.chips import CHIPS
 from ..emulator.program import Program
@@ -19,6 +22,28 @@ from ..emulator.random_stream import random_registers
 _FAULTS = FAULTS.split()
 #: Noise with a smaller standard deviation always rounds to zero.
 _LEAST_NOISE = 1e-3
+_SIGNAL_BITS = {Signal[name]: 1 << number for number, name in enumerate(SIGNALS.split())}
+
+
+@cache
+def wiring_of(effects: tuple[Effect, ...]) -> bytes:
+    """Each effect as the `Effect` of engine/src/wiring.h."""
+    rows = [
+        (
+            sum(_SIGNAL_BITS[signal] for signal in effect.shows),
+            sum(_SIGNAL_BITS[signal] for signal in effect.holds),
+            effect.weight,
+            effect.lag,
+            effect.rotation,
+            sum(1 << index for index in effect.operands),
+        )
+        for effect in effects
+    ]
+    return np.array(rows, np.int32).tobytes()
+
+
+def packed_timing(timing: Timing) -> bytes:
+    return np.array(astuple(timing), np.uint32).tobytes()
 
 
 @dataclass(frozen=True)
@@ -29,6 +54,7 @@ class SampleOrigins:
         addresses: The instruction that ran, [sample].
         rounds: The number of round marks passed, [sample].
         writers: The instruction that wrote the value which each effect replaced, or 0, [sample, effect].
+            The last effects are left out if they have no such instruction.
         leaks: Whether any effect of the model shows in that cycle, [sample].
     """
 
@@ -57,7 +83,6 @@ class EngineRunner(ABC):
     ) -> None:
         self.lanes = lanes
         self._program = program
-        processor = platform.processor
         chip = CHIPS[platform.chip]
         self._memory_map = chip.MEMORY_MAP
         #: The name of the last fault, and its instruction's address.
@@ -74,12 +99,7 @@ class EngineRunner(ABC):
             peripherals=(chip.PERIPHERALS[0].start, chip.PERIPHERALS[-1][-1]),
             trigger=chip.TRIGGER_REGISTERS,
             stack_limit=stack_limit,
-            timing=(
-                processor.overlap_cycles,
-                processor.interlock_cycles,
-                processor.taken_branch_cycles,
-                processor.load_use_cycles,
-            ),
+            timing=packed_timing(platform.processor.timing),
             step_limit=step_limit,
             decoder=program.packed,
             random_registers=random_registers(platform),
@@ -101,19 +121,24 @@ class EngineRunner(ABC):
             raise MasklabError(self._explain(_FAULTS[kind], self._program.describe(instruction), address))
         return lengths
 
+    def use_timing(self, timing: Timing) -> None:
+        """Have these stalls from now on, in place of the platform's."""
+        self.engine.use_timing(packed_timing(timing))
+
     def random_words(self) -> Array:
         """How many words each lane drew from the stream in the last run."""
         return np.frombuffer(self.engine.drawn(), np.uint32)
 
     def record(
-        self, weights: bytes, cycles: int, by_effect: bool = False, **probe: Array
+        self, effects: tuple[Effect, ...], cycles: int, by_effect: bool = False, **probe: Array
     ) -> tuple[Array, Array]:
         """Run, and return the samples without noise, [cycle or cycle and effect, lane], and the lengths."""
+        wiring = wiring_of(effects)
         if by_effect:
-            samples: Array = np.empty((cycles * len(weights), self.lanes), np.uint8)
-            return samples, self.run(weights=weights, capacity=cycles, effects=samples, **probe)
-        samples = np.empty((cycles, self.lanes), np.int16)
-        return samples, self.run(weights=weights, capacity=cycles, sums=samples, **probe)
+            samples: Array = np.empty((cycles * len(effects), self.lanes), np.uint8)
+            return samples, self.run(wiring=wiring, capacity=cycles, effects=samples, **probe)
+        samples = np.zeros((cycles, self.lanes), np.int16)
+        return samples, self.run(wiring=wiring, capacity=cycles, sums=samples, **probe)
 
     def add_noise(self, samples: Array, keys: Array, sigma: float) -> None:
         """`keys` holds a uint64 for each lane, which alone decides that lane's noise."""
@@ -121,12 +146,15 @@ class EngineRunner(ABC):
             halves = np.stack([keys.astype(np.uint32), (keys >> np.uint64(32)).astype(np.uint32)])
             add_noise(samples, halves, sigma, self._simd_level)
 
-    def follow(self, lane: int, effects: int, cycles: int) -> SampleOrigins:
+    def follow(self, lane: int, effects: tuple[Effect, ...], cycles: int) -> SampleOrigins:
         """Run, and return where each of one lane's samples came from."""
-        log = np.zeros((cycles, PATH_WIDTH), np.uint32)
-        length = self.run(weights=bytes(effects), capacity=cycles, path=log, followed=lane)[lane]
+        writers = max((at for at, each in enumerate(effects, 1) if each.has_earlier_instruction), default=0)
+        log = np.zeros((cycles, PATH_WRITERS + writers), np.uint32)
+        length = self.run(wiring=wiring_of(effects), capacity=cycles, path=log, followed=lane)[lane]
         log = log[:length]
-        return SampleOrigins(addresses=log[:, 0], rounds=log[:, 1], leaks=log[:, 2], writers=log[:, 3:])
+        return SampleOrigins(
+            addresses=log[:, 0], rounds=log[:, 1], leaks=log[:, 2], writers=log[:, PATH_WRITERS:]
+        )
 
     def _explain(self, fault: str, where: str, address: int) -> str:
         """A fault in words. `where` describes the instruction, and `address` is what it accessed."""

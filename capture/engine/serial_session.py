@@ -6,6 +6,7 @@ import numpy as np
 
 from ...core.arrays import Bytes
 from ...core.errors import MasklabError
+from ...core.isa.timing import Timing
 from ...firmware import Image
 from ..emulator.board import Board, Pulse
 from ..emulator.journal import Journal
@@ -24,8 +25,11 @@ def boot(image: Image, seed: int = 0) -> Board:
 class SerialSession:
     """One simulated board from its reset, and the client that talks to it."""
 
-    def __init__(self, image: Image, rules: str | None = None, seed: int = 0) -> None:
+    def __init__(
+        self, image: Image, rules: str | None = None, seed: int = 0, timing: Timing | None = None
+    ) -> None:
         self._image = image
+        self._timing = timing or image.platform.processor.timing
         self._rules = rules
         #: How many traces of a plan the board has made. The session's owner keeps this count.
         self.traces_made = 0
@@ -79,5 +83,6 @@ class SerialSession:
             self._replay = ReplayRunner(
                 self._image.platform, load_program(self._image, self._rules), pulses[0], lanes
             )
+            self._replay.use_timing(self._timing)
         self._replay.load(pulses)
         return self._replay

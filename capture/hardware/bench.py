@@ -67,7 +67,7 @@ class ChipWhisperer(Bench):
             _require_gain(gain, scope)
             scope.suit(self.image)
             connection = Connection(scope, self.image, self._start_firmware(scope))
-            simulated = handle.simulator.device if isinstance(handle, SimulatedScope) else None
+            simulated = handle.device if isinstance(handle, SimulatedScope) else None
             self.device: PhysicalDevice = PhysicalDevice(self.image, connection, gain, simulated)
             self._closing.callback(self.device.close)
             connection.persist(connection.require_clock)

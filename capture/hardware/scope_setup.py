@@ -11,8 +11,12 @@ from ...core.activity import activity
 from ...core.arrays import Array
 from ...core.errors import MasklabError
 from ...core.integers import ceil_div
+from ...core.isa.timing import Timing
+from ...core.leakage.effects import VALUE
+from ...core.leakage.files import chip_model
 from ...core.symbolic.execution import EMPTY_WINDOW
 from ...core.traces.stored import MAX_SAMPLES
+from ...firmware import Image
 from .._engine import LANE_STEP
 from ..emulator.markers import CodeMarker, load_program, window_marks
 from ..engine.harness_runner import HarnessRunner
@@ -20,9 +24,9 @@ from ..engine.serial_session import SerialSession
 from ..inputs.schedule import Rows, Schedule
 from ..simpleserial.framing import LinkError
 from ..simulator.bench import Simulator
+from ..twin.scale import DEFAULT_GAIN_DB
 from .alignment_check import find_shifts
 from .connection import Captures, Connection, FaultCounts
-from .scope_specs import DEFAULT_GAIN_DB
 
 #: The traces from which the settings are chosen.
 FIRST_TRACES = 16
@@ -76,13 +80,20 @@ class _ModelledSpan(NamedTuple):
     trigger_cycles: int
 
 
+def _timing_of(image: Image) -> Timing:
+    """The stalls of the board's own chip, where they have been fitted."""
+    platform = image.platform
+    return (platform.fitted_chip and chip_model(platform.fitted_chip).timing) or platform.processor.timing
+
+
 def _span_of_functions(schedule: Schedule, rows: Rows, addresses: Array) -> _ModelledSpan:
     """From the window's first instruction to its last, among the `addresses` of a whole trigger pulse."""
     device = Simulator(schedule.image).device
     runner = HarnessRunner(schedule.image, device.snapshot(schedule.operation), schedule.operation, LANE_STEP)
+    runner.use_timing(_timing_of(schedule.image))
     runner.load(rows.calls[1:].first_repeated(LANE_STEP))
     cycles = len(addresses)
-    window = runner.follow(lane=0, effects=1, cycles=2 * cycles).addresses
+    window = runner.follow(lane=0, effects=(VALUE,), cycles=2 * cycles).addresses
     if not len(window):
         raise MasklabError(EMPTY_WINDOW)
     firsts, lasts = (np.flatnonzero(addresses == address) for address in (window[0], window[-1]))
@@ -93,11 +104,11 @@ def _span_of_functions(schedule: Schedule, rows: Rows, addresses: Array) -> _Mod
 
 def _modelled_span(schedule: Schedule, rows: Rows) -> _ModelledSpan:
     image = schedule.image
-    session = SerialSession(image)
+    session = SerialSession(image, timing=_timing_of(image))
     pulses, _ = session.call(schedule.operation, rows.calls[:2])
     pulses = pulses[1:]  # the first call after a reset may do more
     cycles = int(session.replay(pulses, LANE_STEP).run()[0])
-    path = session.replay(pulses, LANE_STEP).follow(lane=0, effects=1, cycles=cycles)
+    path = session.replay(pulses, LANE_STEP).follow(lane=0, effects=(VALUE,), cycles=cycles)
     window = window_marks(image, schedule.operation)
 
     if window.first_round:

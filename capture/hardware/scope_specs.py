@@ -64,7 +64,6 @@ _ALL = (
     ),
 )
 SCOPE_MODELS = {model.name: model for model in _ALL}
-DEFAULT_GAIN_DB = 25.0
 
 
 def get_scope_model(name: str) -> ScopeModel:

@@ -1,11 +1,15 @@
 """A stand-in for a ChipWhisperer scope, so that the `chipwhisperer` package can drive the simulated board."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import MasklabError
+from ...core.leakage.files import chip_model
+from ...core.leakage.model import DEFAULT_MODEL, DEFAULT_NOISE
+from ...core.leakage.response import Response
 from .._engine import LANE_STEP
 from ..emulator.board import Board, Pulse, Snapshot
 from ..emulator.chips import CHIPS
@@ -18,8 +22,10 @@ from ..inputs.calls import Operation
 from ..inputs.seeds import Stream, choose_seed, generator
 from ..simpleserial.client import baud_rate
 from ..simulator.bench import Simulator
+from ..simulator.device import SimulatedDevice
 from ..simulator.traces import MAX_CYCLES
-from .scope_specs import DEFAULT_GAIN_DB, ScopeModel, clock_divider, get_scope_model
+from ..twin.scale import DEFAULT_GAIN_DB, FULL_SCALE
+from .scope_specs import ScopeModel, clock_divider, get_scope_model
 from .simulated_scope_parts import (
     NANO_CLOCK_HZ,
     Adc,
@@ -32,8 +38,6 @@ from .simulated_scope_parts import (
     StrictAdc,
 )
 
-#: The simulator's codes span this much of a converter at the default gain.
-_FULL_SCALE = 4096
 #: The ideal scope has one sample per cycle, no limits, and its zero at a quarter of its range.
 _IDEAL = ScopeModel(
     "ideal", "ideal", product_id=0, platform="", bits=12, buffer=MAX_CYCLES, samples_per_cycle=1
@@ -42,14 +46,27 @@ _IDEAL_ZERO = 1024
 #: A real input is AC-coupled and inverts. Each cycle's current dies away over its samples.
 _MEAN_LEVEL = 400
 _DECAY = 0.5
+#: An effect can show so many cycles before its instruction runs.
+_EARLY_CYCLES = 4
 _SERIAL_BUFFER = 128
+
+
+def _as_measured(device: SimulatedDevice) -> SimulatedDevice:
+    """The same chip with the model that was fitted to it, unless another model was chosen."""
+    fitted = device.image.platform.fitted_chip
+    if device.model.name != DEFAULT_MODEL or not fitted:
+        return device
+    chip = chip_model(fitted)
+    noise = chip.noise if device.noise == DEFAULT_NOISE else device.noise
+    return SimulatedDevice(device.image, replace(chip, rules=device.rules, noise=noise))
 
 
 class SimulatedScope:
     """A stand-in for what `cw.scope()` returns. Every command runs on the board model.
 
     By default it is an ideal scope, with one sample per cycle and no limits, whose trace is exactly the
-    window. A named one has that model's limits, and its trace starts at the trigger.
+    window. A named one has that model's limits, and its trace starts at the trigger. If the bench has the
+    default model, a named scope uses the one that was fitted to its STM32F3 or SAM4S instead.
 
     Args:
         bench: The `Simulator` whose image, leakage model and noise it has.
@@ -63,6 +80,7 @@ class SimulatedScope:
         gain: The amplifier, with its gain in `db`.
         io: The pins. Only `nrst` has an effect.
         simulator: The bench that it was given.
+        device: The simulated chip, whose `model` makes the traces.
 
     Raises:
         MasklabError: If the name is unknown, or comes together with a window.
@@ -79,6 +97,7 @@ class SimulatedScope:
         self._operation = Operation(bench.image.window_named(window))
         self._model = _IDEAL if name is None else get_scope_model(name)
         self._platform = bench.image.platform
+        self.device = bench.device if name is None else _as_measured(bench.device)
         self._program = load_program(bench.image, bench.rules)
         self._seed = choose_seed(seed)
         self._random = np.random.Generator(generator(self._seed, Stream.NOISE))
@@ -235,13 +254,39 @@ class SimulatedScope:
             runner.load([pulse])
         offset = 0 if self._model.is_nano else adc.offset
         wanted = offset - adc.presamples + adc.decimate * np.arange(min(adc.samples, self._model.buffer))
+        runner.use_timing(self.device.timing)
         cycles = min(int(wanted.max(initial=0)) // per_cycle + 1, MAX_CYCLES)
-        sums, lengths = runner.record(self.simulator.device.weights, cycles)
-        adc.trig_count += per_cycle * int(lengths[0])
-        self._board.chip.timers.advance(int(lengths[0]))
-        cycle, phase = np.divmod(wanted, per_cycle)
+        if response := self.device.model.response:
+            level, length = self._fitted_level(runner, response, wanted, cycles)
+        else:
+            level, length = self._plain_level(runner, wanted, cycles)
+        adc.trig_count += per_cycle * length
+        self._board.chip.timers.advance(length)
+        self._segments.append(self._convert(level))
+
+    def _plain_level(self, runner: EngineRunner, wanted: Array, cycles: int) -> tuple[Array, int]:
+        """The input at these samples, in the model's codes, and the trigger's length in cycles."""
+        sums, lengths = runner.record(self.device.effects, cycles)
+        cycle, phase = np.divmod(wanted, self._samples_per_cycle)
         current = np.where((cycle >= 0) & (cycle < cycles), sums[np.clip(cycle, 0, cycles - 1), 0], 0)
-        self._segments.append(self._convert(current * _DECAY**phase))
+        level = current * _DECAY**phase + self.device.noise * self._random.standard_normal(len(current))
+        return level if self._model is _IDEAL else _MEAN_LEVEL - level, int(lengths[0])
+
+    def _fitted_level(
+        self, runner: EngineRunner, response: Response, wanted: Array, cycles: int
+    ) -> tuple[Array, int]:
+        """The same for a fitted model, whose impulse has the input's own sign and coupling."""
+        effects, rate = self.device.effects, response.samples_per_cycle
+        counts, lengths = runner.record(effects, cycles + _EARLY_CYCLES, by_effect=True)
+        counts = counts[:, :1].reshape(-1, len(effects), 1)
+        trace = response.trace(
+            counts, effects, rate * np.arange(len(counts)) + response.delay, rate * len(counts)
+        )
+        # A scope that samples faster than the model sees each of the model's samples die away.
+        own, phase = np.divmod(wanted * rate, self._samples_per_cycle)
+        level = np.where((own >= 0) & (own < len(trace)), trace[np.clip(own, 0, len(trace) - 1), 0], 0)
+        noise = response.noise(self._random, len(wanted), self.device.noise)
+        return level * _DECAY ** (phase / rate) + noise, int(lengths[0])
 
     @property
     def _samples_per_cycle(self) -> int:
@@ -251,13 +296,12 @@ class SimulatedScope:
             return max(round(self.adc.clk_freq / NANO_CLOCK_HZ), 1)
         return self.clock.adc_mul * clock_divider(self._platform)
 
-    def _convert(self, current: Array) -> Array:
-        """The ADC codes of a modelled current, with noise, gain and clipping."""
-        level: Array = current + self.simulator.device.noise * self._random.standard_normal(len(current))
+    def _convert(self, level: Array) -> Array:
+        """The ADC codes of an input, with gain and clipping."""
         codes = 1 << self.adc.bits_per_sample
         if self._model is _IDEAL:
-            level += _IDEAL_ZERO
+            level = level + _IDEAL_ZERO
         else:
             gain = 1 if self._model.is_nano else 10 ** ((self.gain.db - DEFAULT_GAIN_DB) / 20)
-            level = codes * (0.5 - gain * (level - _MEAN_LEVEL) / _FULL_SCALE)
+            level = codes * (0.5 + gain * level / FULL_SCALE)
         return np.asarray(np.clip(np.rint(level), 0, codes - 1), np.int16)

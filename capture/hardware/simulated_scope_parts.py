@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from .scope_specs import DEFAULT_GAIN_DB
+from ..twin.scale import DEFAULT_GAIN_DB
 
 _LOW = ("low", "gpio_low", False)
 #: The clock that a Nano gives its target.

@@ -10,17 +10,22 @@ import numpy as np
 from ...core.activity import activity
 from ...core.errors import MasklabError
 from ...core.integers import ceil_div
-from ...core.traces.source import CONTROL_TRACES, Batch, TraceSource
+from ...core.traces.source import CONTROL_TRACES, Batch, Origin, TraceSource
 from .. import follow_ups
 from ..follow_ups import Pair
 from ..inputs.schedule import Rows, Schedule
 from ..simulator.public_values import has_public_values
+from ..twin.calls import Twin, values_of
+from ..twin.located import TWIN_TRACES, chip_behind
+from ..twin.locator import Evidence, Locator
 from .connection import Captures, FaultCounts, class_of
 from .device import PhysicalDevice
 from .scope_setup import MOST_SEGMENTS, SPARE_CYCLES, Calibration, Setup
 
 #: About a second's work, and the most that an interrupted capture loses.
 BATCH_ROWS = MOST_SEGMENTS
+#: These take about ten seconds, and only if there is a finding to explain.
+_ALIGNING_TRACES = 300
 
 
 class HardwareTraces(TraceSource):
@@ -82,6 +87,10 @@ class HardwareTraces(TraceSource):
         self._aligned = bool(stored.get("aligned")) and calibration.aligned
         return setup
 
+    @property
+    def only_once(self) -> bool:
+        return True
+
     def __len__(self) -> int:
         return self._count
 
@@ -142,6 +151,31 @@ class HardwareTraces(TraceSource):
                 self._tally.clipped[class_of(rows, row)] += 1
         return rows.batch(first, traces, lengths, windows[0].outputs)
 
+    @cached_property
+    def _locator(self) -> Locator:
+        """Masks hide the data, so a short capture without them aligns the code with the chip."""
+        schedule, device = self._schedule, self._device
+        image, rate = schedule.image, device.connection.instrument.model.samples_per_cycle
+        with activity("Finding the instructions behind the samples"):
+            rows = schedule.draw(0, TWIN_TRACES)
+            twin, known = Twin(image, schedule.operation), None
+            twin.call(rows.calls.values)
+            repeatable = schedule if twin.knows_the_data else schedule.without_masks()
+            if repeatable and not any(self._random_words):
+                batch = HardwareTraces(device, repeatable, _ALIGNING_TRACES, like=self._setup).read()
+                unmasked = Twin(image, repeatable.operation)
+                unmasked.call(values_of(batch, image, repeatable.operation, key=None))
+                known = Evidence(unmasked, batch.traces, self._setup.offset)
+                twin = unmasked if twin.knows_the_data and rows.groups is None else twin
+        chip = chip_behind(image, self.meta)
+        return Locator(twin, chip, rate, groups=rows.groups, known=known, trigger=self._setup.trigger)
+
+    def explain(self, sample: int) -> Origin | None:
+        """It answers only once the traces have been captured, and needs the board for its first answer."""
+        if self._next < self._count or not (self._device.is_open or "_locator" in vars(self)):
+            return None
+        return self._locator.explain(self._setup.offset + sample)
+
     def follow_ups(self) -> Iterator[TraceSource]:
         if self._device.is_open:
             for pair in follow_ups.pairs(self._device, self._schedule, len(self)):
@@ -185,6 +219,10 @@ class _HardwareFollowUp(HardwareTraces):
 
     def _describe(self) -> dict[str, Any]:
         return {**super()._describe(), **self._pair.describe()}
+
+    def explain(self, sample: int) -> Origin | None:
+        """Its path may be another than the twin's."""
+        return None
 
     def _lead_up(self, calls: list[Rows], row: int) -> None:
         """Make the calls that come before one trace's recorded call."""

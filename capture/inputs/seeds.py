@@ -30,6 +30,7 @@ class Stream(IntEnum):
     PAIRS = 7
     PAIR_ROWS = 8
     PUBLIC = 9
+    CHIP_NOISE = 10
 
 
 def choose_seed(seed: int | None) -> int:

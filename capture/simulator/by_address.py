@@ -11,7 +11,8 @@ from dataclasses import fields
 import numpy as np
 
 from ...core.arrays import Array
-from ..engine.runner import EngineRunner, SampleOrigins
+from ...core.leakage.effects import Effect
+from ..engine.runner import EngineRunner, SampleOrigins, wiring_of
 
 #: A sample has 16 bits, and each visit adds at most 64. This leaves room for traces with more visits.
 _MOST_POOLED_VISITS = 400
@@ -86,11 +87,13 @@ class AddressLayout:
         self._samples = samples.astype(np.uint32)
         self.origins = _joined(parts)
 
-    def record(self, runner: EngineRunner, effects: int, **probe: Array) -> tuple[Array, Array]:
+    def record(
+        self, runner: EngineRunner, effects: tuple[Effect, ...], **probe: Array
+    ) -> tuple[Array, Array]:
         """Run, and return the samples, [sample and effect, lane], and the lengths in cycles."""
-        samples = np.zeros((self.samples * effects, runner.lanes), np.int16)
+        samples = np.zeros((self.samples * len(effects), runner.lanes), np.int16)
         lengths = runner.run(
-            weights=bytes(effects),
+            wiring=wiring_of(effects),
             capacity=self.samples,
             places=self._places,
             starts=self._starts,

@@ -6,7 +6,10 @@ from typing import Any
 from ...core.activity import activity
 from ...core.arrays import Array
 from ...core.errors import MasklabError
-from ...core.leakage import MODEL_REVISION, MODELS
+from ...core.isa.timing import Timing
+from ...core.leakage.effects import Effect
+from ...core.leakage.files import chip_model
+from ...core.leakage.model import MODEL_REVISION, LeakageModel
 from ...firmware import Image
 from .._engine import LANE_STEP
 from ..bench import BenchDevice, RunResult
@@ -26,11 +29,11 @@ _SHOWN_BYTES = 64
 class SimulatedDevice(BenchDevice):
     """A simulated chip that runs one image under one leakage model. `Simulator` has checked the arguments."""
 
-    def __init__(self, image: Image, model: str, rules: str, noise: float) -> None:
+    def __init__(self, image: Image, model: LeakageModel) -> None:
         self.image = image
         self.model = model
-        self.rules = rules
-        self.noise = noise
+        self.rules = model.rules or ""
+        self.noise = model.noise
         self._snapshots: dict[Operation, Snapshot] = {}
         self._coverages: dict[Operation, Coverage] = {}
 
@@ -46,18 +49,25 @@ class SimulatedDevice(BenchDevice):
         return self._coverages[operation]
 
     @property
-    def weights(self) -> bytes:
-        """The weight of each effect of the model, in the engine's order."""
-        return bytes(effect.weight for effect in MODELS[self.model])
+    def effects(self) -> tuple[Effect, ...]:
+        return self.model.effects
+
+    @property
+    def timing(self) -> Timing:
+        return self.model.timing or self.image.platform.processor.timing
+
+    @property
+    def chip(self) -> LeakageModel:
+        """The fitted chip that says how many traces a leak takes."""
+        return self.model if self.model.response else chip_model(self.image.platform.nearest_chip)
 
     def describe(self) -> dict[str, Any]:
-        weights = {effect.name: effect.weight for effect in MODELS[self.model]}
         return {
             "kind": "simulator",
-            "model": self.model,
+            "model": self.model.name,
             "rules": self.rules,
             "revision": MODEL_REVISION,
-            "weights": weights,
+            "weights": self.model.weights,
             "noise": self.noise,
         }
 
@@ -95,7 +105,7 @@ class SimulatedDevice(BenchDevice):
             return RunResult(output, cycles=None, instructions=call.instructions)
         if not self.image.external:
             return self.cross_check(operation, calls)
-        session = SerialSession(self.image, self.rules)
+        session = SerialSession(self.image, self.rules, timing=self.timing)
         pulses, outputs = session.call(operation, calls[:1])
         return RunResult(outputs.tobytes(), int(session.replay(pulses, LANE_STEP).run()[0]))
 
@@ -105,6 +115,7 @@ class SimulatedDevice(BenchDevice):
         The engine goes first, since it knows the bounds of the buffers and so explains a fault better.
         """
         runner = HarnessRunner(self.image, self.snapshot(operation), operation, LANE_STEP)
+        runner.use_timing(self.timing)
         runner.load(calls.first_repeated(runner.lanes))
         cycles = int(runner.run()[0])
         board = self.boot()

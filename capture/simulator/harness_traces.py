@@ -49,6 +49,7 @@ class HarnessTraces(SimulatedTraces):
             runner = HarnessRunner(
                 device.image, device.snapshot(operation), operation, self._lanes, rules=device.rules
             )
+            runner.use_timing(device.timing)
         runner.reset(self._held)
         return runner
 
@@ -81,7 +82,7 @@ class HarnessTraces(SimulatedTraces):
         by_path: dict[bytes, tuple[SampleOrigins, list[Array], list[Array]]] = {}
         for runner, rows, path in zip(self._trial_runs(), self._trial_rows(), self._paths, strict=True):
             _, traces, groups = by_path.setdefault(path.addresses.tobytes(), (path, [], []))
-            traces.append(runner.record(self._device.weights, self.samples)[0])
+            traces.append(runner.record(self._device.effects, self.samples)[0])
             groups.append(np.arange(len(rows)) % 2 if rows.groups is None else rows.groups)
         contrasts = []
         for path, traces, groups in by_path.values():
@@ -154,7 +155,7 @@ class HarnessTraces(SimulatedTraces):
         def record(runner: HarnessRunner, **probe: Array) -> Array:
             return self._without_noise(runner, True, **probe)[0]
 
-        shape = self.samples, len(self._device.weights)
+        shape = self.samples, len(self._device.effects)
         with activity("Finding where the public values are"):
             bits = PublicBitFinder(self._schedule, self._chain, restarted, record, shape).find()
         self._release(runner)
@@ -169,8 +170,18 @@ class HarnessTraces(SimulatedTraces):
         if self.effects:
             samples.reshape(self.samples, -1, runner.lanes)[public.samples] -= weights
         else:
-            samples[public.samples] -= np.array(list(self._device.weights), np.int16) @ weights
+            for at, effect in enumerate(self._device.effects):
+                rows = np.clip(public.samples + effect.lag, 0, self.samples - 1)
+                np.subtract.at(samples, rows, effect.weight * weights[:, at].astype(np.int16))
         return samples, lengths
+
+    def _words(self, runner: EngineRunner) -> tuple[Array, Array]:
+        words, lengths = super()._words(runner)
+        if self._held:
+            public = self._public_bits
+            _, probed, masked = np.intersect1d(self._probed, public.samples, return_indices=True)
+            words[probed] &= ~public.masks[masked, :, None]
+        return words, lengths
 
     def _following_up(self, pair: Pair) -> "HarnessFollowUp":
         return HarnessFollowUp(self._shared(), pair)

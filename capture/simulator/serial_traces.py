@@ -34,7 +34,9 @@ class SerialTraces(SimulatedTraces):
     def _start(self, calls: int) -> tuple[SerialSession, list[Pulse]]:
         """A fresh board that has made so many warm-up calls, and their pulses."""
         schedule = self._schedule
-        session = SerialSession(self._device.image, self._device.rules, schedule.plan.seed)
+        session = SerialSession(
+            self._device.image, self._device.rules, schedule.plan.seed, self._device.timing
+        )
         return session, session.call(schedule.operation, schedule.draw(0, calls, warm_up=True).calls)[0]
 
     def _trial_runs(self) -> Iterator[ReplayRunner]:

@@ -3,7 +3,8 @@
 import copy
 import threading
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,7 +13,8 @@ import numpy as np
 from ...core.activity import activity
 from ...core.arrays import Array
 from ...core.errors import MasklabError
-from ...core.leakage import MODELS, VALUE
+from ...core.leakage.effects import Effect
+from ...core.leakage.model import MODELS, LeakageModel
 from ...core.symbolic.execution import EMPTY_WINDOW
 from ...core.traces.source import CONTROL_TRACES, CodeLocation, Origin, TraceSource
 from .. import follow_ups
@@ -77,12 +79,15 @@ class SimulatedTraces(TraceSource):
     _MOST_LANES = MAX_LANES
     #: Set if the samples belong to addresses, and not to cycles.
     _layout: AddressLayout | None = None
+    #: If there are any, a trace is the words behind these samples.
+    _probed: Sequence[int] = ()
 
     def __init__(self, device: SimulatedDevice, schedule: Schedule, count: int, check_all: bool) -> None:
         self._device = device
         self._schedule = schedule
         self._count = count
         self._check_all = check_all
+        self.chip = device.chip
         self._local = threading.local()
         #: For each instruction that treated traces differently, the engine's SEEN_ bits that say how.
         self._seen: dict[int, int] = {}
@@ -137,6 +142,7 @@ class SimulatedTraces(TraceSource):
     def _begin_follow_up(self, shared: Shared, pair: Pair) -> None:
         """Initialise a follow-up, in place of `__init__`."""
         self._device = shared.device
+        self.chip = shared.device.chip
         self._schedule = shared.schedule
         self._check_all = shared.check_all
         self._is_long = shared.is_long
@@ -158,7 +164,7 @@ class SimulatedTraces(TraceSource):
         lanes = min(self._MOST_LANES, self._schedule.drawn_rows)
         if cycles > MAX_CYCLES:
             return min(lanes, _POOLED_LANES)
-        trace_bytes = cycles * max(len(self._device.weights), _SUM_BYTES)
+        trace_bytes = cycles * max(len(self._device.effects), _SUM_BYTES)
         while lanes > LANE_STEP and lanes * trace_bytes > _BATCH_BYTES:
             lanes //= 2
         return lanes
@@ -184,16 +190,26 @@ class SimulatedTraces(TraceSource):
     def _without_noise(self, runner: EngineRunner, by_effect: bool, **probe: Array) -> tuple[Array, Array]:
         """Run the loaded calls. Returns the samples, [sample or sample and effect, lane], and the lengths."""
         if self._layout:
-            return self._layout.record(runner, len(self.effects), **probe)
+            return self._layout.record(runner, self.effects, **probe)
         _require_at_most(MAX_CYCLES, self.samples)
-        return runner.record(self._device.weights, self.samples, by_effect, **probe)
+        return runner.record(self._device.effects, self.samples, by_effect, **probe)
 
     def _signal(self, runner: EngineRunner) -> tuple[Array, Array]:
         """The same, as this source gives them."""
         return self._without_noise(runner, bool(self.effects))
 
+    def _words(self, runner: EngineRunner) -> tuple[Array, Array]:
+        """Run the loaded calls. Returns the probed words, [sample, effect, lane], and the lengths."""
+        slots = np.full(self.samples, -1, np.int32)
+        slots[list(self._probed)] = np.arange(len(self._probed))
+        words = np.zeros((len(self._probed), len(self.effects), runner.lanes), np.uint32)
+        return words, self._without_noise(runner, True, slots=slots, words=words)[1]
+
     def _record(self, runner: EngineRunner, noise_keys: Array) -> tuple[Array, Array]:
         """Run the loaded calls. Returns the traces, [lane, sample], and their lengths."""
+        if self._probed:
+            words, lengths = self._words(runner)
+            return words.reshape(-1, runner.lanes).T, lengths
         samples, lengths = self._signal(runner)
         if not self.effects:
             runner.add_noise(samples, noise_keys, self._device.noise)
@@ -205,7 +221,7 @@ class SimulatedTraces(TraceSource):
     def _paths(self) -> list[SampleOrigins]:
         """Where the samples come from, in the longest trace of each trial run."""
         runs = zip(self._trial_runs(), self._longest, strict=True)
-        effects = len(self._device.weights)
+        effects = self._device.effects
         return [runner.follow(longest.lane, effects, max(longest.cycles, 1)) for runner, longest in runs]
 
     @property
@@ -221,8 +237,10 @@ class SimulatedTraces(TraceSource):
         program = load_program(self._device.image, self._device.rules)
         if not 0 <= sample < len(path.addresses):
             return None
-        writers = zip(MODELS[self._device.model], path.writers[sample].tolist(), strict=False)
-        previous = {effect: program.instruction(at) for effect, at in writers if at and effect != VALUE}
+        writers = zip(self._device.effects, path.writers[sample].tolist(), strict=False)
+        previous = {
+            effect: program.instruction(at) for effect, at in writers if at and effect.has_earlier_instruction
+        }
         instruction = program.instruction(int(path.addresses[sample]))
         return Origin(instruction, self._device.image.round_after(int(path.rounds[sample])) or None, previous)
 
@@ -245,11 +263,29 @@ class SimulatedTraces(TraceSource):
         """A copy that may be changed."""
         return copy.copy(self)
 
+    def by_cycle(self) -> "SimulatedTraces":
+        """The same traces with each effect alone, and with a sample for each cycle whatever the code does."""
+        view = self._view()
+        view.effects = self._device.effects
+        return view
+
+    def samples_showing(self, cycle: int, effect: Effect) -> list[int]:
+        return [cycle if self._layout else min(max(cycle + effect.lag, 0), self.samples - 1)]
+
+    def exposed_words(self, samples: Sequence[int]) -> "SimulatedTraces | None":
+        if not self.effects:
+            return None
+        view = copy.copy(self)
+        view._probed = samples
+        return view
+
+    def without_public_values(self) -> "SimulatedTraces":
+        return self
+
     def by_effect(self) -> "SimulatedTraces":
         if self.effects:
             return self
-        view = self._view()
-        view.effects = MODELS[self._device.model]
+        view = self.by_cycle()
         if self._diverges or self.samples * len(view.effects) > MAX_COLUMNS:
             with activity(f"Finding the instructions that {self._device.image.title} runs"):
                 layout = view._layout = view._lay_out()
@@ -276,15 +312,17 @@ class SimulatedTraces(TraceSource):
 
     def _stray_path(self, layout: AddressLayout, cycles: int) -> SampleOrigins | None:
         """The path of a trial trace that runs an instruction with no sample of its own."""
-        effects = len(self.effects)
-        strays = [layout.record(runner, effects)[0][-effects:].any(axis=0) for runner in self._trial_runs()]
+        effects = self.effects
+        strays = [
+            layout.record(runner, effects)[0][-len(effects) :].any(axis=0) for runner in self._trial_runs()
+        ]
         for runner, lanes in zip(self._trial_runs(), strays, strict=True):
             if lanes.any():
                 return runner.follow(int(lanes.argmax()), effects, cycles)
             runner.run()
         return None
 
-    def follow_ups(self) -> Iterator[TraceSource]:
+    def follow_ups(self) -> Iterator["SimulatedTraces"]:
         for pair in follow_ups.pairs(self._device, self._schedule, len(self)):
             source = self._following_up(pair)
             if source.samples:  # a path may have no window
@@ -299,12 +337,18 @@ class SimulatedTraces(TraceSource):
         return follow_ups.gaps_when_stored(self._device, self._schedule, len(self))
 
     def control(self) -> "SimulatedTraces | None":
+        model = MODELS["pipeline"].on(self._device.image.platform.processor)
+        unmasked = self.without_masks(replace(model, timing=self._device.timing))
+        return unmasked and unmasked.by_effect()
+
+    def without_masks(self, model: LeakageModel) -> "SimulatedTraces | None":
+        """The traces of the positive control under a model, if the code runs with its masks off."""
         if (unmasked := self._schedule.without_masks()) is None:
             return None
-        image = self._device.image
-        device = SimulatedDevice(image, "pipeline", image.platform.processor.default_rules, noise=0)
         try:
-            return type(self)(device, unmasked, CONTROL_TRACES, check_all=False).by_effect()
+            return type(self)(
+                SimulatedDevice(self._device.image, model), unmasked, CONTROL_TRACES, check_all=False
+            )
         except MasklabError:
             if not any(self._random_words):
                 raise

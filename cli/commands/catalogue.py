@@ -58,7 +58,7 @@ def _cipher_rows() -> Iterator[tuple[str, ...]]:
 
 def _clean_under(variant: str) -> str:
     """The models under which every cipher's entry passes."""
-    from ...core.leakage import MODELS
+    from ...core.leakage.model import MODELS
     from ...firmware.catalogue import CATALOGUE
 
     entries = [entry for entry in CATALOGUE if entry.variant == variant]
@@ -94,7 +94,8 @@ def _listing() -> dict[str, Any]:
     from ...capture.inputs.plans import PLANS
     from ...core.ciphers import CIPHERS
     from ...core.isa.registry import RULES
-    from ...core.leakage import MODELS
+    from ...core.leakage.files import CHIPS, load_model
+    from ...core.leakage.model import MODELS
     from ...firmware.catalogue import VARIANTS
     from ...firmware.platforms import PLATFORMS
 
@@ -108,9 +109,7 @@ def _listing() -> dict[str, Any]:
         ],
         "architectures": _architectures(),
         "platforms": list(PLATFORMS),
-        "models": {
-            name: list(dict.fromkeys(effect.name for effect in effects)) for name, effects in MODELS.items()
-        },
+        "models": {name: list(load_model(name).weights) for name in (*MODELS, *CHIPS)},
         "rules": list(RULES),
         "plans": PLANS,
     }

@@ -11,9 +11,27 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .. import options
-from ..open_target import check_plot, count_of, is_target, open_bench, open_stored, preprocessing, record
+from ..open_target import (
+    check_plot,
+    count_of,
+    is_target,
+    locate,
+    open_bench,
+    open_stored,
+    preprocessing,
+    record,
+)
 from ..progress import progress_bar
-from ..terminal import exit_status, list_call_sites, place_of, print_json, print_known, print_omitted, say
+from ..terminal import (
+    exit_status,
+    list_call_sites,
+    place_of,
+    print_json,
+    print_known,
+    print_omitted,
+    say,
+    severity_of,
+)
 
 if TYPE_CHECKING:
     from ...analysis import Finding, Intermediate, TvlaResult
@@ -23,10 +41,13 @@ TVLA_TRACES = 10_000
 _SHOWN_FINDINGS = 8
 _SHOWN_EFFECTS = 2
 _T_WIDTH = 14
+_LOCATING = (options.FIRMWARE, options.SAMPLES_PER_CYCLE)
 
 
 def print_findings(findings: Sequence[Finding]) -> None:
     """Each instruction, then its strongest effects, a line each."""
+    from ...core.text import counted
+
     for finding in findings:
         size = f"t = {finding.t:,.1f}".rjust(_T_WIDTH)
         if finding.address is None:
@@ -36,6 +57,10 @@ def print_findings(findings: Sequence[Finding]) -> None:
         lines = finding.description.split("; ")[:_SHOWN_EFFECTS]
         if others := finding.effects[_SHOWN_EFFECTS:]:
             lines.append(f"also {', '.join(others)}")
+        if finding.uncertainty is not None:
+            lines.append(f"placed to within {counted(finding.uncertainty, 'cycle')}")
+        if finding.traces_needed:
+            lines.append(severity_of(finding.bits, finding.traces_needed))
         if finding.call_sites:
             lines.append(list_call_sites(finding.call_sites))
         say(*(" " * (_T_WIDTH + 4) + line for line in lines))
@@ -97,7 +122,7 @@ def _sources(
     from ... import capture
 
     if not is_target(subject, values):
-        return [open_stored(subject[0], values, takes_key=specific)]
+        return [locate(open_stored(subject[0], values, takes_key=specific), values)]
     count = count_of(values, TVLA_TRACES)
     bench = open_bench(subject, values)
     stack.enter_context(bench)
@@ -124,7 +149,13 @@ def _report(result: TvlaResult, values: options.Values, *more: str) -> int:
 
 
 @options.add(
-    options.SUMMED, options.BASELINE, options.INTERMEDIATE, *options.PARTS, options.ENGINE, *options.ANALYSIS
+    options.SUMMED,
+    options.BASELINE,
+    options.INTERMEDIATE,
+    *options.PARTS,
+    options.ENGINE,
+    *_LOCATING,
+    *options.ANALYSIS,
 )
 @click.command()
 @options.subject
@@ -136,7 +167,8 @@ def tvla(subject: tuple[str, ...], **values: Any) -> int:
 
     TARGET is a cipher, a .py description or circuit, your own files, or a SimpleSerial .elf or .hex. It is
     simulated effect by effect, with three fixed inputs of -n traces each (default 10k), or with --on usb it
-    is measured, with one. TRACES is a trace set or any file that `masklab convert` reads.
+    is measured, with one. TRACES is a trace set or any file that `masklab convert` reads. With
+    --firmware, their findings name instructions too.
 
     With --intermediate, the inputs are random and each bit of that value makes the two classes.
     """
@@ -164,7 +196,7 @@ def tvla(subject: tuple[str, ...], **values: Any) -> int:
     return _report(result, values)
 
 
-@options.add(options.INTERMEDIATE, *options.PARTS, *options.ANALYSIS)
+@options.add(options.INTERMEDIATE, *options.PARTS, *_LOCATING, *options.ANALYSIS)
 @click.command()
 @options.subject
 def snr(subject: tuple[str, ...], **values: Any) -> int:

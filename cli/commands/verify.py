@@ -18,6 +18,7 @@ from ..terminal import (
     print_json,
     print_known,
     say,
+    severity_of,
 )
 
 if TYPE_CHECKING:
@@ -54,6 +55,8 @@ def _print_flaw(flaw: Flaw, signature: Signature) -> None:
     say(f"  {'then' if flaw.previous else 'at':<5}  {_listed(flaw.instruction)}")
     if flaw.call_sites:
         say(f"  {list_call_sites(flaw.call_sites)}")
+    if flaw.traces_needed:
+        say(f"  {severity_of(flaw.bits, flaw.traces_needed)}")
     about = "about " if flaw.samples else ""
     for probability, buffers in zip(flaw.chances, flaw.inputs, strict=True):
         say(f"  probability {about}{probability:.4g} with {list_buffers(_typed(signature, buffers))}")
@@ -67,11 +70,13 @@ def verify(target: tuple[str, ...], **values: Any) -> int:
 
     TARGET is a cipher, a .py circuit or description, or your own .c and .S files with --shares. The check is
     exact, for the leakage model that --model names. A cipher's default variant is not masked: add
-    --variant masked.
+    --variant masked. With --rules all, one proof covers every side of the disputed rules.
     """
     from ... import capture, masking
 
-    execution = capture.single_step(open_simulator(target, values), **options.given(values, _STEPPED))
+    all_rules = (values["rules"] or "").strip().lower() == "all"
+    bench = open_simulator(target, {**values, "rules": None} if all_rules else values)
+    execution = capture.single_step(bench, all_rules=all_rules, **options.given(values, _STEPPED))
     with progress_bar("Verifying") as progress:
         result = masking.verify(
             execution, all_findings=values["all_findings"], baseline=values["baseline"], progress=progress

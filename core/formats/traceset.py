@@ -105,6 +105,7 @@ class _Origins(NamedTuple):
     instructions: list[CodeLocation]
     round_starts: list[tuple[int, int]]
     divergences: list[CodeLocation]
+    uncertainty: int | None = None
 
 
 class TraceSet(StoredTraces):
@@ -169,6 +170,7 @@ class TraceSet(StoredTraces):
                 [listing[i] for i in content["samples"]],
                 rounds,
                 [listing[i] for i in content["divergences"]],
+                int(content["uncertainty"]) if "uncertainty" in content else None,
             )
         except (KeyError, IndexError, TypeError, ValueError):
             raise MasklabError(
@@ -176,11 +178,15 @@ class TraceSet(StoredTraces):
             ) from None
 
     def explain(self, sample: int) -> Origin | None:
-        instructions, rounds, _ = self._origins
+        instructions, rounds, _, uncertainty = self._origins
         if not 0 <= sample < len(instructions):
             return None
         started = bisect_right(rounds, sample, key=lambda entry: entry[0])
-        return Origin(instructions[sample], (rounds[started - 1][1] or None) if started else None)
+        return Origin(
+            instructions[sample],
+            (rounds[started - 1][1] or None) if started else None,
+            uncertainty=uncertainty,
+        )
 
     def round_starts(self) -> list[tuple[int, int]]:
         return self._origins.round_starts
@@ -191,10 +197,14 @@ class TraceSet(StoredTraces):
 
 def describe_origins(source: TraceSource) -> dict[str, Any] | None:
     """The content of origins.json: the instruction behind each sample, if the source knows it."""
+    if source.only_once and not source.is_simulation:  # a board would have to capture more to tell
+        return None
     listing: dict[CodeLocation, int] = {}
+    uncertainties = set()
     samples: list[int] = []
     while len(samples) < source.samples and (origin := source.explain(len(samples))):
         samples.append(listing.setdefault(origin.instruction, len(listing)))
+        uncertainties.add(origin.uncertainty or 0)
     if not samples:
         return None
     divergences = [listing.setdefault(instruction, len(listing)) for instruction in source.divergences()]
@@ -204,4 +214,5 @@ def describe_origins(source: TraceSource) -> dict[str, Any] | None:
         "samples": samples,
         "rounds": source.round_starts(),
         "divergences": divergences,
+        **({"uncertainty": max(uncertainties)} if any(uncertainties) else {}),
     }

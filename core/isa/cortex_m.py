@@ -12,6 +12,7 @@ from . import thumb
 from .instruction import MULTIPLE_TRANSFERS, Alu, DecodedInstruction, Kind, Trait
 from .processor import InstructionClass, Port, Processor
 from .thumb.fpu import uses_fpu
+from .timing import Timing
 
 _KEEP, _PUBLIC, _RD, _RN, _RM, _RA, _MEMORY = Port
 _DATA_ON_A = _RD, _KEEP
@@ -31,6 +32,8 @@ FORMS: dict[str, InstructionClass] = {
     "move with flags, 16-bit": InstructionClass(_KEEP, _RM),
     "move immediate, 16-bit": InstructionClass(_KEEP, _KEEP),
     "shift by immediate, 16-bit": InstructionClass(_KEEP, _RM),
+    "shift left by immediate, 16-bit": InstructionClass(_KEEP, _RM),
+    "add zero, 16-bit": InstructionClass(_RN, _KEEP),
     "multiply, dsp": InstructionClass(_RN, _RM),  # by analogy
     # By analogy. It takes up to 10 more cycles, by the quotient's size.
     "divide": InstructionClass(_RN, _RM, cycles=2),
@@ -76,6 +79,8 @@ def _m0_forms(
         "alu immediate": InstructionClass(_RN, immediate),
         "move immediate, 16-bit": InstructionClass(_RD, immediate),
         "shift by immediate, 16-bit": InstructionClass(_RM, immediate),
+        "shift left by immediate, 16-bit": InstructionClass(_RM, immediate),
+        "add zero, 16-bit": InstructionClass(_RN, immediate),
         "shift by register, 16-bit": InstructionClass(_RD, _RA),
         "move immediate, 32-bit": InstructionClass(_PUBLIC, immediate),  # ADR, by analogy
         "reverse, extend": InstructionClass(_RD, _RM),  # by analogy
@@ -128,26 +133,29 @@ ARMV7M = CortexM(
         | {
             "move immediate, 16-bit": InstructionClass(_RD, _KEEP),
             "shift by immediate, 16-bit": _ON_A,
+            "shift left by immediate, 16-bit": _ON_A,
             "move with flags, 16-bit": _ON_A,
         },
         "wide-loads": FORMS | {"load word, 12-bit offset": replace(FORMS["load word, 12-bit offset"], b=_RD)},
     },
-    overlap_cycles=1,
-    interlock_cycles=1,
-    taken_branch_cycles=1,
+    Timing(taken_branch=1, overlap=1, interlock=1),
 )
 #: ELMO puts immediates on B, but SCARAB's measurements on an STM32F0 show that they leave it loaded.
+#: It also takes an addition of zero and a left shift for moves.
 #: scVerif's model of the M0+ has other loads and stores.
 ARMV6M = CortexM(
     "Cortex-M0",
     {
         "scarab": _m0_forms(_KEEP, (_RD, _MEMORY), (_MEMORY, _RD)),
-        "elmo": _m0_forms(_PUBLIC, (_RD, _MEMORY), (_MEMORY, _RD)),
+        "elmo": _m0_forms(_PUBLIC, (_RD, _MEMORY), (_MEMORY, _RD))
+        | {
+            "shift left by immediate, 16-bit": InstructionClass(_RD, _RM),
+            "add zero, 16-bit": InstructionClass(_RD, _RN),
+        },
         "scverif": _m0_forms(_KEEP, (_KEEP, _RD), (_KEEP, _RD), base=_RN),
     },
+    Timing(taken_branch=2),
     aligned=True,
-    taken_branch_cycles=2,
     is_armv6m=True,
 )
 CORTEX_M3 = replace(ARMV7M, early_multiplies={Alu.MUL_LONG: 3, Alu.MLA_LONG: 4}, has_fpu=False)
-CORTEX_M4_WITHOUT_FPU = replace(ARMV7M, has_fpu=False)

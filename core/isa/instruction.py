@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Flag, IntEnum, auto
-from typing import TypeAlias
+from typing import Generic, TypeAlias, TypeVar
 
 #: Registers have Arm's numbers on every processor. Those that Arm lacks follow from `FIRST_EXTRA`.
 SP, LR, PC = 13, 14, 15
@@ -11,6 +11,9 @@ SP, LR, PC = 13, 14, 15
 FIRST_EXTRA, INTEGER_SLOTS, REGISTER_SLOTS = 18, 34, 50
 #: Arm's condition code for an instruction that always runs.
 ALWAYS = 14
+#: The register that the decoder reads on each port of the register file, or None.
+Reads: TypeAlias = tuple[int | None, int | None, int | None]
+Decoded = TypeVar("Decoded")
 
 
 class Kind(IntEnum):
@@ -141,6 +144,9 @@ class DecodedInstruction:
     amount: int = 0
     width: int = 0
     condition: int = ALWAYS
+    reads: Reads = (None, None, None)
+    #: Whether it is one of Thumb's 32-bit encodings.
+    is_wide: bool = False
 
     @property
     def highest_register(self) -> int:
@@ -155,10 +161,10 @@ class DecodedInstruction:
         return 5 - (self.immediate & -self.immediate).bit_length()
 
 
-Decoder: TypeAlias = Callable[..., DecodedInstruction | None]
+Decoder: TypeAlias = Callable[..., Decoded | None]
 
 
-class Encodings:
+class Encodings(Generic[Decoded]):
     """A table of encodings. Calling it with a pattern gives a decorator that adds a decoder.
 
     Patterns of 0, 1, `.` for any bit, and letters. The first pattern that matches decides.
@@ -168,9 +174,9 @@ class Encodings:
     """
 
     def __init__(self) -> None:
-        self._entries: list[tuple[int, int, dict[str, list[int]], Decoder]] = []
+        self._entries: list[tuple[int, int, dict[str, list[int]], Decoder[Decoded]]] = []
 
-    def __call__(self, pattern: str) -> Callable[[Decoder], Decoder]:
+    def __call__(self, pattern: str) -> Callable[[Decoder[Decoded]], Decoder[Decoded]]:
         bits = pattern.replace(" ", "")
         assert len(bits) in (16, 32), pattern
         mask = int("".join("1" if bit in "01" else "0" for bit in bits), 2)
@@ -180,13 +186,13 @@ class Encodings:
             if letter.isalpha():
                 fields.setdefault(letter, []).append(len(bits) - 1 - index)
 
-        def register(decoder: Decoder) -> Decoder:
+        def register(decoder: Decoder[Decoded]) -> Decoder[Decoded]:
             self._entries.append((mask, value, fields, decoder))
             return decoder
 
         return register
 
-    def decode(self, code: int, pc: int) -> DecodedInstruction | None:
+    def decode(self, code: int, pc: int) -> Decoded | None:
         for mask, value, fields, decoder in self._entries:
             if (code & mask) == value:
                 arguments = {"pc": pc} if "pc" in decoder.__code__.co_varnames else {}

@@ -7,6 +7,15 @@ from enum import Enum, auto
 from typing import ClassVar
 
 from .instruction import DecodedInstruction
+from .timing import Timing
+
+
+class Core(Enum):
+    """The kinds of processor, which differ in the leakage effects that they have."""
+
+    M0 = auto()
+    M3_M4 = auto()
+    RV32 = auto()
 
 
 class Port(Enum):
@@ -52,18 +61,17 @@ class Processor(ABC):
     architecture: ClassVar[str]
     title: str
     rules: Mapping[str, Mapping[str, InstructionClass]]
-    taken_branch_cycles: int
-    #: A single load straight after a single load or store saves this, unless that one had a writeback or
-    #: loaded this one's address register.
-    overlap_cycles: int = 0
-    #: Added when the data-processing instruction just before set an address register.
-    interlock_cycles: int = 0
-    #: Added when the instruction just before loaded an operand, and twice if that was less than a word.
-    load_use_cycles: int = 0
+    timing: Timing
     #: Whether an unaligned access is a fault.
     aligned: bool = False
     #: Whether it is an ARMv6-M, where almost every instruction has 16 bits.
     is_armv6m: bool = False
+
+    @property
+    def core(self) -> Core:
+        if self.architecture == "rv32":
+            return Core.RV32
+        return Core.M0 if self.is_armv6m else Core.M3_M4
 
     @property
     def default_rules(self) -> str:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from . import rv32_decode
 from .instruction import DecodedInstruction
 from .processor import InstructionClass, Port, Processor
+from .timing import Timing
 
 
 def _forms(immediate: Port) -> dict[str, InstructionClass]:
@@ -55,8 +56,7 @@ class Rv32Core(Processor):
 RV32I = Rv32Core(
     "RV32I",
     {"held": _forms(Port.KEEP), "driven": _forms(Port.PUBLIC)},
-    taken_branch_cycles=1,
-    load_use_cycles=1,
+    Timing(taken_branch=1, load_use=1),
     aligned=True,
 )
 #: It keeps the title, and so the generated code, which uses neither extension.

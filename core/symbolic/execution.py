@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ..arguments import Signature
+from ..leakage.effects import Effect
+from ..leakage.model import LeakageModel
 from .device import SymbolicDevice
 
 #: The most instructions of one call that are followed one by one.
@@ -23,7 +25,10 @@ class Execution:
         title: The firmware's name.
         window: The part of the call to check.
         model: The name of the simulator's leakage model.
-        rules: The name of the simulator's operand rules.
+        rules: The name of the simulator's operand rules, or `all`.
+        checked_rules: The names of the operand rules that this stands for.
+        effects: The model's effects on this processor.
+        chip: The fitted model by which leaks are rated.
         device: The firmware after its start-up.
         signature: The arguments. The inputs among them are the device's `buffers`.
         random: The addresses of the random bytes.
@@ -36,6 +41,9 @@ class Execution:
     window: str
     model: str
     rules: str
+    checked_rules: tuple[str, ...] = field(repr=False)
+    effects: tuple[Effect, ...] = field(repr=False)
+    chip: LeakageModel = field(repr=False)
     device: SymbolicDevice = field(repr=False)
     signature: Signature = field(repr=False)
     random: range = field(repr=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -11,7 +11,8 @@ import numpy as np
 
 from ..arrays import Array, Bytes
 from ..errors import MasklabError
-from ..leakage import Effect
+from ..leakage.effects import Effect
+from ..leakage.model import LeakageModel
 
 #: Called with the work done and the work in all, in traces.
 Progress: TypeAlias = Callable[[int, int], None]
@@ -97,11 +98,16 @@ class Origin:
 
     `round` counts from 1 within each call of the block cipher. `previous` gives, for each effect that
     is a transition, the instruction that left the old value.
+
+    Where that is an estimate, as for a measured sample, `uncertainty` is the cycles by which it may be out.
+    `likely` then has the effects that the model expects to show there, the strongest first.
     """
 
     instruction: CodeLocation
     round: int | None = None
     previous: Mapping[Effect, CodeLocation] = field(default_factory=dict)
+    uncertainty: int | None = None
+    likely: tuple[Effect, ...] = ()
 
 
 class TraceSource(ABC):
@@ -119,6 +125,8 @@ class TraceSource(ABC):
     stride: int = 1
     #: When set, each sample is this many adjacent columns: one for each effect, without noise.
     effects: tuple[Effect, ...] = ()
+    #: For a simulation, the fitted chip by which its leaks are rated.
+    chip: LeakageModel | None = None
 
     @property
     def only_once(self) -> bool:
@@ -195,6 +203,14 @@ class TraceSource(ABC):
         """The same traces with each effect alone, if the source is a simulation."""
         return None
 
+    def samples_showing(self, cycle: int, effect: Effect) -> Sequence[int]:
+        """The samples in which an effect of one cycle of `by_effect` shows. Some may lie outside the trace."""
+        return [cycle + effect.lag]
+
+    def exposed_words(self, samples: Sequence[int]) -> TraceSource | None:
+        """If the source has `effects`: the same traces with, for these samples, the words whose bits each counts."""
+        return None
+
     def without_public_values(self) -> TraceSource:
         """The same traces, less what the code makes public on purpose, as far as the source can tell."""
         return self
@@ -226,6 +242,7 @@ class View(TraceSource):
     def __init__(self, source: TraceSource) -> None:
         self._source, self.samples, self.meta = source, source.samples, source.meta
         self.stride, self.effects = source.stride, source.effects
+        self.chip = source.chip
 
     @property
     def seek_rows(self) -> int:

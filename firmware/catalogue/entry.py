@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from ...core.leakage import MODELS
+from ...core.leakage.model import MODELS
 from ..architectures import ARCHITECTURES
 
 if TYPE_CHECKING:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import chain, groupby, product
 from typing import NamedTuple
 
+from ...core.leakage.model import MODELS
 from ..circuit import RANDOM, Circuit, Region, Role
 from .hazards import Hazards
 from .interface import LOADS, InstructionSet, Placed, Selection, VirtualInstruction
@@ -241,7 +242,7 @@ class Assembler:
             idle=_IDLE if hazards else None,
         )
         code, exit_temps = spiller.run(prune(selection.code, exits.values()), list(exits.values()))
-        if isa.processor.overlap_cycles:
+        if isa.processor.timing.overlap:
             code = gather_loads(code, len(registers), held, [*exit_temps, *pinned])
 
         problem = Problem(
@@ -255,8 +256,9 @@ class Assembler:
             public=public,
             clean=first,
         )
+        effects = MODELS[routine.model].on(isa.processor).effects if routine.model else ()
         scheduler = TwoAddressScheduler if isa.two_address else Scheduler
-        placed, used = scheduler(isa, problem, hazards, strict=routine.model == "strict").run()
+        placed, used = scheduler(isa, problem, hazards, effects).run()
         lines = self._annotate(placed, selection.rounds, numbered=first and not visit.shared)
         return _Code(list(lines), used, public)
 

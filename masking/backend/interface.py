@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from ...core.isa.instruction import Reads
 from ...core.isa.processor import Port, Processor
 from ..circuit import Gate, Place, Region
 
@@ -102,6 +103,8 @@ class Placed(NamedTuple):
     first: int | None = None
     second: int | None = None
     moved: int | None = None
+    #: Whether it must have a 32-bit encoding, where a 16-bit one would do.
+    wide: bool = False
 
     @property
     def sources(self) -> tuple[int | None, ...]:
@@ -131,6 +134,8 @@ class InstructionSet(ABC):
     two_address = False
     #: Whether an instruction or two rotate a word, or reverse its bytes.
     rotates = True
+    #: Whether an instruction with a 16-bit encoding also has a 32-bit one, which keeps the flags.
+    has_two_widths = False
     #: The most words that pass between stages in registers, not in stack slots.
     words_in_registers: int
     arguments = (0, 1, 2, 3)
@@ -152,12 +157,20 @@ class InstructionSet(ABC):
 
     def address(self, placed: Placed) -> tuple[int | None, int | None, int]:
         """A word transfer's data register, base register (None for sp) and offset."""
-        instruction, result, first, _, moved = placed
+        instruction, result, first, _, moved, _ = placed
         register, slot = (result, moved) if instruction.op in LOADS else (moved, result)
         if instruction.place:
             return register, first, 4 * instruction.place.word
         assert slot is not None
         return register, None, 4 * (slot - self.slot_base)
+
+    def sets_flags(self, placed: Placed, size: int) -> bool:
+        """Whether N and Z may come from a share afterwards, or are made public."""
+        return False
+
+    def reads(self, placed: Placed, size: int) -> Reads:
+        """The registers that the decoder reads, on a processor whose read ports are modelled."""
+        return None, None, None
 
     def function(self, name: str, body: Sequence[str], public: bool) -> list[str]:
         """A named function or subroutine."""

@@ -13,17 +13,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from heapq import nsmallest
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from ...core.isa.processor import Port
+from ...core.leakage.effects import NARROW_READS, Effect, Signal
 from ..algebra import variables
 from ..circuit import Place, Role
 from .hazards import PUBLIC, UNKNOWN, Hazards
 from .interface import LOADS, MEMORY, STORES, InstructionSet, Placed, SearchSize, VirtualInstruction
-from .latches import Latches, Prediction, Transitions
+from .latches import Latches, Prediction
+from .signals import Predictor
 from .spilling import conflict
 
 #: A state's cost is its cycles times this, plus its bytes.
@@ -32,7 +34,12 @@ CYCLE = 1 << 24
 _HOPELESS = 1000 * CYCLE
 _CLEAR = VirtualInstruction("clear", rotation=1, note="clear")
 _DUMMY_LOAD = VirtualInstruction("reload", note="clear the load bus")
-_CLEAR_COST = CYCLE + 4
+_REWRITE = VirtualInstruction("rewrite", rotation=1, note="clear the write port too")
+#: Some latches need a clear of their own, and one instruction may need that many.
+_MOST_CLEARS = 6
+#: A dummy load or store cures leaks of the first signals, and a 32-bit encoding may cure those of the second.
+_BUSES, _PORTS = frozenset({Signal.LOADED, Signal.STORED}), frozenset(NARROW_READS)
+_UNFOLLOWED = Latches(operands=(), held=())
 _COMMUTES = ("xor", "and", "or")
 _HARDENING_SEARCH = SearchSize(beam=12, window=20)
 
@@ -92,16 +99,16 @@ class _Frontier(NamedTuple):
 class Scheduler:
     """The beam search for one stage."""
 
-    def __init__(self, isa: InstructionSet, problem: Problem, hazards: Hazards | None, strict: bool) -> None:
+    def __init__(
+        self, isa: InstructionSet, problem: Problem, hazards: Hazards | None, effects: tuple[Effect, ...]
+    ) -> None:
         self._isa = isa
         self._problem = problem
         self._code = problem.code
         self._hazards = hazards
-        self._transitions = Transitions(hazards, strict) if hazards else None
+        self._predictor = Predictor(isa, hazards, effects) if hazards else None
         self._width, self._window = _HARDENING_SEARCH if hazards else isa.search(len(problem.code))
         self._exit_registers = {temp: register for register, temp in problem.exits.items()}
-        self._shows_data_register = self._forms_that_drive(Port.RD)
-        self._shows_memory_word = self._forms_that_drive(Port.MEMORY)
         self._leftovers = [self._leftover(at) for at in range(problem.first_spill_slot)]
         #: The number by which `Hazards` knows what each temporary holds.
         self._values = {value: value for value in (PUBLIC, *self._leftovers)}
@@ -117,15 +124,12 @@ class Scheduler:
         self._frontiers: dict[int, _Frontier] = {}
         self._choices: dict[int, list[tuple[int, int]]] = {}
 
-    def _forms_that_drive(self, port: Port) -> set[str]:
-        return {form for form, ports in self._isa.ports.items() if any(port in pair for pair in ports)}
-
     def _leftover(self, location: int) -> int:
         """The value that an earlier stage left at a location.
 
         Each gets a number of its own, since it may be the other share of what was left in the next.
         """
-        if self._problem.clean or not self._hazards:
+        if self._problem.clean or not self._hazards or location == self._isa.slot_base:
             return PUBLIC
         return UNKNOWN - 2 - location  # the latches have the first two
 
@@ -184,8 +188,7 @@ class Scheduler:
         holds = tuple(problem.entries.get(at, leftover) for at, leftover in enumerate(self._leftovers))
         live = frozenset(temp for temp in problem.entries.values() if temp in self._users)
         self._frontiers[0] = _Frontier(live, len(live - self._in_slots), 0, 0)
-        rules = len(next(iter(self._isa.ports.values())))
-        latches = Latches.initial(rules, known=problem.clean)
+        latches = self._predictor.initial(known=problem.clean) if self._predictor else _UNFOLLOWED
         beam = [ScheduleState(cost=0, done=0, holds=holds, latches=latches, last=None, earlier=None)]
         for _ in self._code:
             beam = self._advance(beam)
@@ -217,11 +220,14 @@ class Scheduler:
             for state, at, stalls_ahead in moves[bound]:
                 for new in self._ways_to_place(state, at, done):
                     # States that agree on these are so alike that only the best is kept.
-                    key = done, new.latches.operands, new.latches.result, new.last and new.last.result
+                    key = done, new.latches.operands, self._last_result(new), new.last and new.last.result
                     cycles, size = divmod(new.cost + stalls_ahead, CYCLE)
                     if key not in best or (cycles, done, size) < best[key][0]:
                         best[key] = (cycles, done, size), new
         return [state for _, state in nsmallest(self._width, best.values(), key=itemgetter(0))]
+
+    def _last_result(self, state: ScheduleState) -> int:
+        return self._predictor.latched(state.latches, Signal.RESULT) if self._predictor else PUBLIC
 
     # Which instructions may come next
 
@@ -320,7 +326,7 @@ class Scheduler:
         self, state: ScheduleState, at: int, done: int, placed: Placed, free: Sequence[int | None]
     ) -> ScheduleState:
         """Place an instruction, with the destination among `free` that needs the fewest clears."""
-        instruction, _, first, second, moved = placed
+        instruction, _, first, second, moved, _ = placed
         in_place = second if first is None and not self._isa.rotates else first
         if (
             in_place in free
@@ -361,89 +367,67 @@ class Scheduler:
         self, state: ScheduleState, placed: Placed, done: int, in_memory: int = PUBLIC
     ) -> ScheduleState:
         """Append an instruction, after whatever clears it needs. `in_memory` is what a store overwrites."""
-        form, cost = self._isa.encoding(placed)
-        if not self._hazards:
-            return self._append(state, placed, done, state.latches, cost)
-        prediction = self._predict(state, placed, form, in_memory)
-        if prediction.memory_path_leaks:
+        if not self._predictor:
+            return self._append(state, placed, done, state.latches)
+        if self._isa.has_two_widths and self._isa.sets_flags(placed, self._isa.encoding(placed)[1]):
+            placed = placed._replace(wide=True)  # which keeps every share out of the flags
+        prediction = self._predict(state, placed, in_memory)
+        if prediction.leaks:
+            state, placed, prediction = self._cure(state, placed, in_memory, prediction)
+        if prediction.leaks:
+            state = state._replace(cost=state.cost + _HOPELESS)
+        return self._append(state, placed, done, prediction.latches)
+
+    def _cure(
+        self, state: ScheduleState, placed: Placed, in_memory: int, prediction: Prediction
+    ) -> tuple[ScheduleState, Placed, Prediction]:
+        """Widen an instruction that would leak, or put clears before it."""
+        if prediction.leaks & _BUSES and placed.instruction.op in MEMORY:
             state = self._clear_memory(state, placed, in_memory)
             in_memory = PUBLIC
-            prediction = self._predict(state, placed, form, in_memory)
-        if prediction.data_path_leaks:
-            state = self._clear(state, placed)
-            prediction = self._predict(state, placed, form, in_memory)
-            if prediction.data_path_leaks:
-                cost += _HOPELESS
-        return self._append(state, placed, done, prediction.latches, cost)
+            prediction = self._predict(state, placed, in_memory)
+        if prediction.leaks & _PORTS and not placed.wide:
+            wide = placed._replace(wide=True)
+            if not (widened := self._predict(state, wide, in_memory)).leaks:
+                return state, wide, widened
+        for _ in range(_MOST_CLEARS):
+            if not prediction.leaks:
+                break
+            state = self._clear(state, placed, prediction.leaks)
+            prediction = self._predict(state, placed, in_memory)
+        return state, placed, prediction
 
-    def _append(
-        self, state: ScheduleState, placed: Placed, done: int, latches: Latches, cost: int
-    ) -> ScheduleState:
+    def _append(self, state: ScheduleState, placed: Placed, done: int, latches: Latches) -> ScheduleState:
         holds = state.holds
-        if (at := placed.result) is not None:
-            temp = placed.instruction.result
+        temp = placed.instruction.result
+        if (at := placed.result) is not None and (temp is not None or at != self._problem.public):
             holds = (*holds[:at], PUBLIC if temp is None else temp, *holds[at + 1 :])
-        cost += state.cost + CYCLE * self._isa.stall(state.last, placed)
+        cost = state.cost + self._isa.encoding(placed)[1] + CYCLE * self._isa.stall(state.last, placed)
         return ScheduleState(cost, done, holds, latches, placed, (state.last, state.earlier), state.scratch)
 
-    def _predict(self, state: ScheduleState, placed: Placed, form: str, in_memory: int) -> Prediction:
+    def _predict(self, state: ScheduleState, placed: Placed, in_memory: int) -> Prediction:
         """What an instruction would leave in the latches, and whether a transition would leak."""
-        assert self._hazards and self._transitions
-        harmless = self._hazards.harmless
-        instruction = placed.instruction
-        operands, last_result, shifter, loaded, stored, bus = state.latches
-        is_store = instruction.op in STORES
-
-        # The destination, a register or a word of memory, goes from `old` to `new`.
-        if is_store:
+        assert self._predictor
+        instruction, held = placed.instruction, partial(self._held, state.holds)
+        if instruction.op in STORES:
             goes_to_a_buffer = placed.result is None  # and not to a stack slot
-            old = in_memory if goes_to_a_buffer else self._held(state.holds, placed.result)
-            new = self._held(state.holds, placed.moved)
-            data_register, memory_word = new, old
+            old, new = in_memory if goes_to_a_buffer else held(placed.result), held(placed.moved)
         else:
-            old = self._held(state.holds, placed.result)
+            old = held(placed.result)
             new = PUBLIC if instruction.result is None else self._values[instruction.result]
-            data_register, memory_word = old, new
+        return self._predictor.predict(state.latches, placed, held, old, new)
 
-        second = self._held(state.holds, placed.second)
-        operands, data_safe = self._transitions.drive(
-            operands,
-            form,
-            self._isa.ports[form],
-            first=self._held(state.holds, placed.first),
-            second=second,
-            # A value that no latch shows is left out, so that more questions share their answer.
-            data_register=data_register if form in self._shows_data_register else PUBLIC,
-            memory_word=memory_word if form in self._shows_memory_word else PUBLIC,
-        )
-
-        if is_store:
-            memory_safe = harmless(stored, new) and harmless(bus, new) and harmless(old, new)
-            stored = bus = new
-        elif instruction.op in LOADS:
-            data_safe = data_safe and harmless(old, new)
-            memory_safe = harmless(loaded, new) and harmless(bus, new)
-            loaded = bus = new
-        else:
-            data_safe = data_safe and harmless(old, new)
-            memory_safe = True
-            if instruction.rotation:
-                # Thumb-2 rotates an operand on its way to the ALU. Elsewhere the shifter gives the result.
-                rotates_operand = self._isa.rotates and not self._isa.two_address
-                shifted = self._hazards.shifted(second, instruction.rotation) if rotates_operand else new
-                data_safe = data_safe and harmless(shifter, shifted)
-                shifter = shifted
-            data_safe = data_safe and harmless(last_result, new)
-            last_result = new
-        latches = Latches(operands, last_result, shifter, loaded, stored, bus)
-        return Prediction(latches, not data_safe, not memory_safe)
-
-    def _clear(self, state: ScheduleState, placed: Placed) -> ScheduleState:
+    def _clear(self, state: ScheduleState, placed: Placed, leaks: frozenset[Signal]) -> ScheduleState:
         """One instruction clears the data path's latches and, if it is no operand, the destination."""
-        can_wipe = placed.instruction.op not in STORES and placed.result not in placed.sources
         public = self._problem.public
-        clear = Placed(_CLEAR, placed.result if can_wipe else None, public, public)
-        return self._append(state, clear, state.done, state.latches.cleared(), _CLEAR_COST)
+        if placed.instruction.op not in STORES and placed.result not in placed.sources:
+            clear = Placed(_CLEAR, placed.result, public, public)
+        elif Signal.WRITTEN in leaks:
+            clear = Placed(_REWRITE, public, public, public)
+        else:
+            clear = Placed(_CLEAR, None, public, public)
+        after = self._predict(state, clear, PUBLIC).latches
+        return self._append(state.with_extra_cycle(), clear, state.done, after)
 
     def _clear_memory(self, state: ScheduleState, placed: Placed, in_memory: int) -> ScheduleState:
         """Load a public word into the destination, or store one where the share is about to go."""

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from ...core.leakage.effects import Signal
 from ..circuit import Place
 from .hazards import PUBLIC, UNKNOWN
 from .interface import LOADS, STORES, Placed, VirtualInstruction
@@ -20,6 +21,8 @@ _CLEAR = VirtualInstruction("clear", note="clear")
 _CLEAR_SHIFTER = VirtualInstruction("rotate", rotation=1, note="clear the shifter")
 _WIPE = VirtualInstruction("move", note="clear")
 _DUMMY_LOAD = VirtualInstruction("literal", note="clear the load bus")
+_DUMMY_STORE = VirtualInstruction("spill", note="clear what the last store left")
+_STORE_STATES = frozenset({Signal.STORED_REGISTER, Signal.STORE_DATA})
 #: Unknown words of memory are numbered from here down, past those of the stack.
 _UNKNOWN_MEMORY = UNKNOWN - (1 << 16)
 #: An instruction holds an immediate below this.
@@ -87,8 +90,11 @@ class TwoAddressScheduler(Scheduler):
         public = self._problem.public
         if (
             self._hazards
+            and self._predictor
             and instruction.rotation
-            and not self._hazards.harmless(state.latches.shifter, self._values[instruction.result or 0])
+            and not self._hazards.harmless(
+                self._predictor.latched(state.latches, Signal.SHIFTED), self._values[instruction.result or 0]
+            )
         ):
             state = self._issue_extra(state, Placed(_CLEAR_SHIFTER, public, second=public))
         *before, last = self._expand(placed, state)
@@ -106,7 +112,7 @@ class TwoAddressScheduler(Scheduler):
 
     def _expand(self, placed: Placed, state: ScheduleState) -> Iterator[Placed]:
         """The real instructions for one step."""
-        instruction, result, first, second, moved = placed
+        instruction, result, first, second, moved, _ = placed
         op = instruction.op
         if op in BINARY and result == second != first:
             if op == "and-not":
@@ -133,7 +139,7 @@ class TwoAddressScheduler(Scheduler):
     def _copy(
         self, using: VirtualInstruction, to: int | None, source: int | None, state: ScheduleState
     ) -> Iterator[Placed]:
-        """Copy an operand to the destination. Hardened code adds zero, since a move shows the old value."""
+        """Copy an operand to the destination. Hardened code subtracts zero, as a move leaks more."""
         if to != source and source is not None:
             copy = VirtualInstruction("move", state.holds[source], rounds=using.rounds, note=using.note)
             if self._hazards:
@@ -149,26 +155,45 @@ class TwoAddressScheduler(Scheduler):
 
     # Clears
 
-    def _clear(self, state: ScheduleState, placed: Placed) -> ScheduleState:
-        """One instruction clears the operands, the result and a low destination. It spares the scratch."""
+    def _cure(
+        self, state: ScheduleState, placed: Placed, in_memory: int, prediction: Prediction
+    ) -> tuple[ScheduleState, Placed, Prediction]:
+        if placed.instruction is _CLEAR:  # a clear never gets a clear of its own
+            return state, placed, prediction._replace(leaks=frozenset())
+        return super()._cure(state, placed, in_memory, prediction)
+
+    def _clear(self, state: ScheduleState, placed: Placed, leaks: frozenset[Signal]) -> ScheduleState:
+        """Each of the words that the core remembers takes an instruction of its own kind to clear."""
+        public = self._problem.public
+        if Signal.LOADED in leaks:
+            return self._issue_extra(state, Placed(_DUMMY_LOAD, public))
+        if leaks & _STORE_STATES:
+            return self._issue_extra(state, Placed(_DUMMY_STORE, self._isa.slot_base, moved=public))
+        if Signal.MOVED in leaks:
+            return self._rewrite_public(state)
+        cleared = self._clear_data_path(state, placed)
+        return self._rewrite_public(cleared) if Signal.WRITTEN in self._leaks(cleared, placed) else cleared
+
+    def _leaks(self, state: ScheduleState, placed: Placed) -> frozenset[Signal]:
+        return self._predict(state, placed, PUBLIC).leaks
+
+    def _rewrite_public(self, state: ScheduleState) -> ScheduleState:
+        public = self._problem.public
+        return self._issue_extra(state, Placed(_WIPE, public, second=public))._replace(scratch=state.scratch)
+
+    def _clear_data_path(self, state: ScheduleState, placed: Placed) -> ScheduleState:
+        """One instruction clears the operands, the result, the flags and a low destination."""
         public = self._problem.public
         result = placed.result
         can_wipe = placed.instruction.op not in STORES and result not in (*placed.sources, public)
         if can_wipe and result in HIGH_REGISTERS and placed.instruction is not _WIPE:
             # A high register takes a move of its own to wipe, so first see whether that can be spared.
             cleared = self._issue_extra(state, Placed(_CLEAR, None, public, public))
-            form, _ = self._isa.encoding(placed)
-            if not self._predict(cleared, placed, form, PUBLIC).data_path_leaks:
+            if not self._leaks(cleared, placed):
                 return cleared
             state = self._issue_extra(state, Placed(_WIPE, result, second=public))
         wiped = result if can_wipe and result in self._problem.registers else None
         return self._issue_extra(state, Placed(_CLEAR, wiped, public, public))
-
-    def _predict(self, state: ScheduleState, placed: Placed, form: str, in_memory: int) -> Prediction:
-        prediction = super()._predict(state, placed, form, in_memory)
-        if placed.instruction is _CLEAR:  # a clear never gets a clear of its own
-            return prediction._replace(data_path_leaks=False)
-        return prediction
 
     def _clear_memory(self, state: ScheduleState, placed: Placed, in_memory: int) -> ScheduleState:
         public = self._problem.public

@@ -1,12 +1,14 @@
 """The flaws on a set of paths, and the argument that what one call leaves behind does no harm in the next."""
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from ...core.arguments import Secret
 from ...core.findings import Cause
-from ...core.leakage import Effect
+from ...core.leakage.effects import Effect
+from ...core.leakage.severity import traces_for
 from ...core.symbolic.concrete import inputs_of
 from ...core.symbolic.execution import Execution
 from ...core.symbolic.solving import Budget, Model, OutOfBudget, Solver
@@ -17,11 +19,11 @@ from ..algebra import WITNESSES
 from .checks.by_bits import Failure
 from .checks.effort import Effort
 from .expressions.terms import MASKS
-from .judging import BIT_INTERACTION, Judge, Published
+from .judging import WHOLE_WORD, Judge, Published
 from .machine.examples import with_example
 from .machine.inputs import Witness, free_witnesses
+from .machine.observer import Observation
 from .machine.paths import CallPath
-from .machine.symbolic_cpu import Observation
 from .results import Flaw
 
 #: Unless all are asked for, the check stops once this many instructions leak or are unproved.
@@ -67,6 +69,8 @@ class Inquiry:
         self._witnesses = free_witnesses(execution.device)
         #: The address, the effect and the earlier address of each counterexample. One of a kind is enough.
         self._shown: set[tuple[int, Effect, int | None]] = set()
+        #: For each address that leaks, by how many bits a fixed input moves each effect's mean count.
+        self._shifts: dict[int, dict[Effect, float]] = {}
         #: The addresses at which something was not followed or checked.
         self.gaps: set[int] = set()
         #: Observations that are harmless if these leftovers are.
@@ -105,7 +109,7 @@ class Inquiry:
             if self._publishes_leftover or not all(other.leaves_harmless(addresses) for other in lasts):
                 for failure in failures:
                     self._note(*failure)
-        touched_a_share = any(judge.machine.touched_a_share for judge in judges)
+        touched_a_share = any(judge.machine.observer.touched_a_share for judge in judges)
         if self.instructions and not self.unproved and not touched_a_share:
             last = next(step for judge in judges for step in reversed(judge.path.steps) if step.recorded)
             self.give_up(
@@ -209,7 +213,7 @@ class Inquiry:
 
     def _failures(self, judge: Judge) -> Iterator[tuple[Observation, Effect, Failure]]:
         """Those that wait for an enumeration come last."""
-        observations = judge.machine.observations
+        observations = judge.machine.observer.observations
         while observations:
             waiting = []
             for done, observation in enumerate(observations):
@@ -250,13 +254,13 @@ class Inquiry:
             )
 
     def _note(self, judge: Judge, observation: Observation, effect: Effect, failure: Failure) -> None:
-        """One flaw for each instruction, with all its effects."""
+        """One flaw for each instruction, with all its effects. The strongest describes it."""
         step, device, path = observation.step, self._execution.device, judge.path
         is_shown = bool(failure.witnesses) and not judge.published and path.is_real
         if not is_shown:
             self.suspects.add(step.address)
             self.behind.add(frozenset(path.variables if failure.leftovers else path.call.memory.kept))
-        previous = None if effect is BIT_INTERACTION else observation.previous
+        previous = None if effect is WHOLE_WORD else observation.previous
         if is_shown:
             self._shown.add((step.address, effect, previous))
         cause = Cause(
@@ -265,24 +269,47 @@ class Inquiry:
             None if previous is None else device.instruction(previous),
         )
         flaws = self.findings if is_shown else self.unproved
-        if step.address not in flaws:
-            round = self._execution.round_after(step.round_marks)
-            description = self._describe(judge, effect, failure, round, is_shown)
-            flaws[step.address] = Flaw(description, cause.instruction, cause.previous, round=round or None)
-            if is_shown:
-                flaws[step.address] = replace(
-                    flaws[step.address],
-                    inputs=tuple(
-                        {name: value.hex() for name, value in values.items()}
-                        for values in judge.counterexample(failure)
-                    ),
-                    chances=failure.probabilities,
-                    samples=failure.samples,
-                )
-        flaw = flaws[step.address]
-        if cause not in flaw.causes:
-            effects = tuple(dict.fromkeys((*flaw.effects, effect.name)))
-            flaws[step.address] = replace(flaw, effects=effects, causes=(*flaw.causes, cause))
+        shifts = self._shifts.setdefault(step.address, {})
+        chip, earlier = self._execution.chip, flaws.get(step.address)
+        gaps = (
+            (failure.gaps or (abs(failure.probabilities[1] - failure.probabilities[0]),)) if is_shown else ()
+        )
+        # A fixed input moves each bit by half its gap, up or down, so the bits add up like errors.
+        shift = math.hypot(*gaps) / 2
+        is_strongest = is_shown and all(
+            effect.weight * shift > other.weight * shifts[other] for other in shifts
+        )
+        if earlier and not is_strongest:
+            flaw = replace(earlier, causes=tuple(dict.fromkeys((*earlier.causes, cause))))
+        else:
+            flaw = self._flaw(judge, observation, effect, failure, cause, is_shown)
+            flaw = replace(flaw, causes=tuple(dict.fromkeys((cause, *(earlier.causes if earlier else ())))))
+        flaw = replace(flaw, effects=tuple(dict.fromkeys(each.effect for each in flaw.causes)))
+        if is_shown:
+            shifts[effect] = max(shifts.get(effect, 0), shift)
+            bits = max(earlier.bits or 0 if earlier else 0, len(gaps))
+            flaw = replace(flaw, bits=bits, traces_needed=traces_for(chip, shifts))
+        flaws[step.address] = flaw
+
+    def _flaw(
+        self,
+        judge: Judge,
+        observation: Observation,
+        effect: Effect,
+        failure: Failure,
+        cause: Cause,
+        is_shown: bool,
+    ) -> Flaw:
+        """A flaw as one of its causes describes it."""
+        round = self._execution.round_after(observation.step.round_marks)
+        description = self._describe(judge, effect, failure, round, is_shown)
+        flaw = Flaw(description, cause.instruction, cause.previous, round=round or None)
+        if not is_shown:
+            return flaw
+        inputs = tuple(
+            {name: value.hex() for name, value in values.items()} for values in judge.counterexample(failure)
+        )
+        return replace(flaw, inputs=inputs, chances=failure.probabilities, samples=failure.samples)
 
     def _describe(self, judge: Judge, effect: Effect, failure: Failure, round: int, is_shown: bool) -> str:
         path = judge.path

@@ -11,12 +11,13 @@ from typing import NamedTuple
 from ...core.arguments import Public
 from ...core.gf2 import Gf2Basis
 from ...core.isa.instruction import STORES
-from ...core.leakage import MODELS, PIPELINE, Effect
+from ...core.leakage.effects import BIT_INTERACTION, Effect
 from ...core.symbolic.concrete import inputs_of
 from ...core.symbolic.execution import Execution
 from ...core.symbolic.words import is_secret
 from ..algebra import INPUTS
 from ..circuit import ONES
+from .checks import zero_flag
 from .checks.by_bits import Failure, check_bits, check_words, holds_a_mask, known_forms
 from .checks.by_words import WordCheck, are_harmless_together, is_known_to_hold_no_mask, xor_of
 from .checks.cuts import ExpressionTooLarge, Frame, Frames
@@ -25,12 +26,13 @@ from .expressions.arithmetic import Arithmetic
 from .expressions.terms import MASKS, Term, leaves_of
 from .machine.alu import Unsupported
 from .machine.inputs import Leaf, TermInputs, Witness
+from .machine.observer import Observation
 from .machine.outputs import known_words
 from .machine.paths import CallPath
-from .machine.symbolic_cpu import Observation, SymbolicCpu
+from .machine.symbolic_cpu import SymbolicCpu
 
-#: A rule that the simulator cannot measure: no word may hold both shares of anything.
-BIT_INTERACTION = Effect("bit-interaction", "the bits of one word together", 0)
+#: The simulator counts some pairs of bits. Here no word may hold both shares of anything, wherever they lie.
+WHOLE_WORD = Effect(BIT_INTERACTION, "the bits of one word together", 1, shows=frozenset())
 #: A word can be excused by a public one that is made up to so many terms after it.
 _LOOK_AHEAD = 3000
 
@@ -63,7 +65,9 @@ class Judge:
         self.answers: dict[tuple[frozenset[Term], bool], Failure | None] = {}
         #: After either there can be no proof, so other checks of that kind are not worth their time.
         self._has_failed_far_apart = self._has_grown_too_large = False
-        self._checks_whole_words = PIPELINE[0] in MODELS[execution.model]
+        self._checks_whole_words = any(effect.name == BIT_INTERACTION for effect in execution.effects)
+        self._zero_answers: dict[frozenset[Term], Failure | None] = {}
+        self._seldom_zero: dict[Term, bool] = {}
         #: The first step that could not be followed, and why.
         self.stop: tuple[int, str] | None = None
         for at, step in enumerate(path.steps):
@@ -91,11 +95,16 @@ class Judge:
 
     def failures(self, observation: Observation) -> list[tuple[Effect, Failure]]:
         """The checks that an observation fails: that of its single bits, then that of its whole word."""
-        bits = self._answer(observation.terms, is_whole=False)
+        if observation.flag == "z":
+            bits = self._answer_on_zeros(observation.terms)
+        else:
+            bits = self._answer(observation.terms, is_whole=False)
+        if bits and observation.flag:
+            bits = bits._replace(what=observation.flag.upper())
         found = [(observation.effect, bits)] if bits else []
         if self._checks_whole_words and observation.word and (not bits or bits.only_leftovers):
             whole = self._answer(frozenset([observation.word]), is_whole=True)
-            found += [(BIT_INTERACTION, whole)] if whole else []
+            found += [(WHOLE_WORD, whole)] if whole else []
         return found
 
     def _answer(self, terms: frozenset[Term], is_whole: bool) -> Failure | None:
@@ -103,6 +112,46 @@ class Judge:
         if key not in self.answers or ((failure := self.answers[key]) and failure.is_waiting):
             self.answers[key] = self._check([term for term in terms if term not in self._known], is_whole)
         return self.answers[key]
+
+    def _answer_on_zeros(self, words: frozenset[Term]) -> Failure | None:
+        if words not in self._zero_answers or ((last := self._zero_answers[words]) and last.is_waiting):
+            self._zero_answers[words] = self._check_zeros([word for word in words if word not in self._known])
+        return self._zero_answers[words]
+
+    def _check_zeros(self, words: Sequence[Term]) -> Failure | None:
+        """Whether the Z flag tells anything as it goes from one of these words to the other."""
+        words = [word for word in words if not word.constant]  # a bit that is always set keeps Z clear
+        if not (elements := self.inputs.share_sets.complete(words)):
+            return None
+        alone = [self._answer(frozenset([word]), is_whole=True) for word in words]
+        if waiting := next((failure for failure in alone if failure and failure.is_waiting), None):
+            return waiting
+        if not any(alone) and (len(words) == 1 or any(map(self._is_seldom_zero, words))):
+            return None
+        together = Failure("a word", origin=self.inputs.share_sets.origins(elements))
+        if all(word.is_bitwise for word in words):
+            checked = self._in_frame(words, partial(check_words, chosen=dict.fromkeys(words, ONES)))
+            if checked is None or checked.only_leftovers:
+                return checked
+        failure = WordCheck(self._effort, zero_flag.flips(words), 1, is_whole=False).thoroughly()
+        if failure is None or failure.is_waiting or failure.only_leftovers:
+            return failure
+        if failure.witnesses and self._is_real(failure, words) and not elements & self._known_elements:
+            return failure
+        return together
+
+    def _is_seldom_zero(self, word: Term) -> bool:
+        if word not in self._seldom_zero:
+            try:
+                by_bits = word.is_bitwise and zero_flag.is_seldom_zero_by_bits(
+                    self.frames.holding([word]), word
+                )
+            except ExpressionTooLarge:
+                by_bits = False
+            self._seldom_zero[word] = by_bits or (
+                not word.is_bitwise and zero_flag.is_seldom_zero_by_words(self._effort, word)
+            )
+        return self._seldom_zero[word]
 
     def _check(self, terms: Sequence[Term], is_whole: bool) -> Failure | None:
         """Try the quick ways first, and stop at a proof or a counterexample."""

@@ -24,6 +24,8 @@ class Flaw:
         call_sites: If its line is in a macro or an inlined function, the file and line of each such use.
         samples: None if the `chances` are exact, or else the number of draws of the masks that they are
             estimated from.
+        bits: For a counterexample, how many bits of the word leak.
+        traces_needed: For a counterexample, about how many traces would show it on the fitted chip.
     """
 
     description: str
@@ -36,6 +38,8 @@ class Flaw:
     causes: tuple[Cause, ...] = field(default=(), repr=False)
     call_sites: tuple[tuple[str, int], ...] = ()
     samples: int | None = None
+    bits: int | None = None
+    traces_needed: int | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The flaw as JSON values. Instructions are given by the keys of a TVLA finding."""
@@ -49,9 +53,12 @@ class Flaw:
 
 
 def merged(flaws: Iterable[Flaw]) -> tuple[Flaw, ...]:
-    """The flaws, with one for all copies of a line in a macro or an inlined function: the first of them."""
+    """The flaws, with one for all copies of a line in a macro or an inlined function: the worst of them.
+
+    The most serious come first. Others stay in the order in which they run.
+    """
     faults: dict[Hashable, list[Flaw]] = {}
-    for flaw in flaws:
+    for flaw in sorted(flaws, key=lambda flaw: flaw.traces_needed or 0):
         faults.setdefault(fault_of(flaw.instruction), []).append(flaw)
     return tuple(
         replace(
@@ -80,7 +87,7 @@ class VerifyResult:
         checked: The number of distinct words that were checked.
         cuts: How often the computation was cut into smaller problems.
         assumptions: What a proof rests on, a sentence each.
-        findings: The instructions that leak, each with a counterexample.
+        findings: The instructions that leak, each with a counterexample, the most serious first.
         unproved: The instructions that were neither proved nor refuted.
         known: The leaks that the baseline holds. They are not among `findings`, and do not set `leak`.
     """

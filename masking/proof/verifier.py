@@ -7,12 +7,14 @@ from collections.abc import Iterator, Sequence
 from ...core.activity import activity
 from ...core.baseline import read_baseline
 from ...core.errors import MasklabError
+from ...core.leakage.effects import Signal
 from ...core.symbolic.calls import QUICK, Patience, Survey, joined, search, survey
 from ...core.symbolic.execution import EMPTY_WINDOW, MAX_STEPS, Execution
 from ...core.symbolic.solving import Budget
 from ...core.text import counted
 from ...core.traces.source import Progress
 from ...core.verdict import Verdict
+from .checks import zero_flag
 from .checks.effort import Effort
 from .inquiry import Inquiry, Request
 from .machine.paths import Lister, paths_of
@@ -82,8 +84,11 @@ def _inquire(execution: Execution, request: Request) -> Inquiry:
 
 
 def _assumptions(execution: Execution, inquiry: Inquiry) -> Iterator[str]:
-    yield f"The processor leaks as the model {execution.model} says, with the rules {execution.rules}."
+    rules = " or ".join(execution.checked_rules)
+    yield f"The processor leaks as the model {execution.model} says, with the rules {rules}."
     yield "The attacker uses the mean of one sample. Variances and pairs of samples are not covered."
+    if any(Signal.FLAGS in effect.shows for effect in execution.effects):
+        yield zero_flag.ASSUMPTION
     yield "Every mask and random word is uniform, independent and fresh for each call, the key's included."
     yield "No register or latch holds a share when the call begins, and nothing interrupts it."
     yield "Every call since the reset is one of this operation, with these lengths."

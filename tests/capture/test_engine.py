@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import unicorn_oracle
 from everyday_c import EVERYDAY_C
-from helpers import ENTRIES, VECTOR_PATHS, builds
+from helpers import ENTRIES, VECTOR_PATHS, builds, summed
 
 from masklab import capture, firmware
 from masklab.capture.engine.harness_runner import HarnessRunner
@@ -14,9 +14,9 @@ from masklab.capture.simpleserial.client import HarnessClient
 from masklab.core import MasklabError
 from masklab.core.isa import cortex_m, thumb
 from masklab.core.isa.instruction import MULTIPLE_TRANSFERS, REGISTER_SLOTS
-from masklab.core.leakage import MODELS
+from masklab.core.leakage.model import MODELS
 
-STRICT = bytes(effect.weight for effect in MODELS["strict"])
+STRICT = MODELS["strict"].on(cortex_m.ARMV7M).effects
 #: A halfword from here upwards begins a 32-bit encoding.
 FIRST_WIDE = 0xE800
 AVAILABLE = [path.values[0] for path in VECTOR_PATHS if not path.marks[0].args[0]]
@@ -49,7 +49,7 @@ def test_a_trace_depends_on_its_own_lane_alone(seed, tmp_path):
     for path in AVAILABLE:
         assert (unicorn_oracle.run_engine(flash, ram, path, STRICT, 2000, by_effect=True)[3] == effects).all()
         sums = unicorn_oracle.run_engine(flash, ram, path, STRICT, 2000)[3]
-        assert (sums == effects.reshape(len(ram), 2000, -1) @ np.array(list(STRICT))).all()
+        assert (sums == summed(effects.reshape(len(ram), 2000, -1), STRICT)).all()
     for lane in range(0, len(ram), 7):
         alone = np.repeat(ram[lane : lane + 1], len(ram), axis=0)
         _, _, length, own = unicorn_oracle.run_engine(flash, alone, "portable", STRICT, 2000, by_effect=True)

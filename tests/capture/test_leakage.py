@@ -5,7 +5,7 @@ import pytest
 from helpers import APART, SHARES_IN_REGISTERS, SINGLE_EFFECTS, weight
 
 from masklab import analysis, capture
-from masklab.core.leakage import MODELS
+from masklab.core.leakage.model import MODELS
 
 ORDER = list(MODELS)
 

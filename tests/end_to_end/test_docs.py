@@ -13,7 +13,7 @@ from faulty_scopes import build_vendor_elf
 from helpers import ROOT, need_module
 
 from masklab.cli.dispatch import masklab
-from masklab.core.leakage import MODELS
+from masklab.core.leakage.model import MODELS
 
 FOLDERS = ("core", "masking", "firmware", "capture", "analysis", "dudect", "notebooks", "workflows")
 SOURCES = [path for folder in FOLDERS for path in sorted((ROOT / folder).rglob("*.py"))]

@@ -24,6 +24,7 @@ from masklab.capture import _engine
 from masklab.capture.emulator.board import Board
 from masklab.capture.emulator.markers import load_program
 from masklab.capture.emulator.program import Program
+from masklab.capture.engine.runner import packed_timing
 from masklab.capture.inputs.calls import Calls, Operation
 from masklab.core import MasklabError
 from masklab.core.isa import rv32_cores, rv32_decode
@@ -93,7 +94,7 @@ def test_every_kind_of_instruction_matches_unicorn(seed):
                 peripherals=(1, 0),
                 trigger=(0, 0, 0),
                 stack_limit=0,
-                timing=(0, 0, 1, 1),
+                timing=packed_timing(RV32I.timing),
                 step_limit=LANES,
                 decoder=program.packed,
             )

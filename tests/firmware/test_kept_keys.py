@@ -135,7 +135,7 @@ class Devices:
     def trace(self, by_effect=False):
         """Every device's next call, without noise, as [device, sample]."""
         self._load()
-        samples, _ = self.engine.record(self.bench.device.weights, self.cycles, by_effect)
+        samples, _ = self.engine.record(self.bench.device.effects, self.cycles, by_effect)
         if self.calls < 8:
             self._check()
         return samples.T

@@ -11,7 +11,7 @@ from masklab import analysis, capture, firmware, masking
 from masklab.capture.inputs.calls import Calls, Operation
 from masklab.core import MasklabError
 from masklab.core.isa.instruction import PC
-from masklab.core.leakage import MODELS
+from masklab.core.leakage.model import MODELS
 from masklab.core.symbolic.calls import search
 from masklab.core.symbolic.solving import Budget
 from masklab.masking.algebra import Algebra

@@ -74,6 +74,18 @@ SINGLE_EFFECTS = {
 }
 
 
+def summed(counts, effects):
+    """The weighted sum of counts, [trace, cycle, effect], with each effect at its lag as far as there is room."""
+    sums, cycles = np.zeros(counts.shape[:2], int), np.arange(counts.shape[1])
+    for at, effect in enumerate(effects):
+        np.add.at(
+            sums.T,
+            np.clip(cycles + effect.lag, 0, cycles[-1]),
+            effect.weight * counts[:, :, at].T.astype(int),
+        )
+    return sums
+
+
 def slow_unless(quick, *values, **options):
     """A case that `make test` leaves to `make test-catalogue`, unless it is one of the quick ones."""
     return pytest.param(*values, marks=() if quick else pytest.mark.catalogue, **options)

@@ -9,6 +9,8 @@ from unicorn import arm_const as arm
 
 from masklab.capture import _engine
 from masklab.capture.emulator.program import Program
+from masklab.capture.engine.runner import packed_timing, wiring_of
+from masklab.core.isa.cortex_m import ARMV7M
 from masklab.core.isa.instruction import REGISTER_SLOTS
 from masklab.core.simd import PATHS
 from masklab.firmware.elf import Elf
@@ -67,7 +69,7 @@ def initial_ram(seed, alike=0.0):
     return np.ascontiguousarray(words, "<u4").view(np.uint8)
 
 
-def run_engine(flash, ram, path="portable", weights=b"", capacity=0, by_effect=False):
+def run_engine(flash, ram, path="portable", effects=(), capacity=0, by_effect=False, timing=None):
     """Returns r0 to r14 and the APSR, RAM, the lengths and the samples, each with a row for each lane."""
     engine = _engine.Engine(
         lanes=LANES,
@@ -80,7 +82,7 @@ def run_engine(flash, ram, path="portable", weights=b"", capacity=0, by_effect=F
         peripherals=(0x4000_0000, 0xFFFF_FFFF),
         trigger=(0, 0, 0),
         stack_limit=RAM,
-        timing=(1, 1, 1, 0),
+        timing=packed_timing(timing or ARMV7M.timing),
         step_limit=100_000,
         decoder=Program(FLASH, flash, {FLASH: 2}).packed,
     )
@@ -90,13 +92,16 @@ def run_engine(flash, ram, path="portable", weights=b"", capacity=0, by_effect=F
         np.empty_like(ram),
         np.empty(LANES, np.int32),
     )
-    samples = np.empty(
-        (capacity * (len(weights) if by_effect else 1), LANES), np.uint8 if by_effect else np.int16
+    samples = np.zeros(
+        (capacity * (len(effects) if by_effect else 1), LANES), np.uint8 if by_effect else np.int16
     )
     start = np.array([0] * 13 + [STACK, STOP | 1, FLASH] + [0] * (REGISTER_SLOTS - 16), np.uint32)
     outputs = {"effects" if by_effect else "sums": samples, "final": final}
     assert (
-        engine.run(start, STOP, (2, 0, 0, 0), lengths, weights=weights, capacity=capacity, **outputs) is None
+        engine.run(
+            start, STOP, (2, 0, 0, 0), lengths, wiring=wiring_of(effects), capacity=capacity, **outputs
+        )
+        is None
     )
     engine.read(RAM, after)
     return final[:, :16], after, lengths, samples.T

@@ -21,7 +21,7 @@ void add_by_address(Machine *m, const uint8_t *restrict counts)
     uint32_t usual = visits[m->group.first], differences = 0;
     uint32_t count = by->starts[place + 1] - by->starts[place];
     const uint32_t *samples = by->samples + by->starts[place];
-    size_t lanes = (size_t)m->lanes, effects = (size_t)m->recording.effect_count;
+    size_t lanes = (size_t)m->lanes, effects = (size_t)m->recording.wiring.count;
 
     for (size_t i = 0; i < lanes; i++)
         differences |= (visits[i] ^ usual) & (0u - member[i]);
@@ -56,11 +56,13 @@ static uint32_t sample_in(const Machine *m, int lane)
 void probe_distance(Machine *m, int effect, Word old, Word new_word)
 {
     const Recording *r = &m->recording;
+    if (!r->by_address.sums && !m->group.has_lags && r->probe.slots[m->group.cursor] < 0)
+        return; /* every lane is at this one sample */
     EACH_LANE (m, i) {
         uint32_t sample = sample_in(m, i);
         if (!m->group.member[i] || sample >= r->capacity || r->probe.slots[sample] < 0)
             continue;
-        size_t row = (size_t)r->probe.slots[sample] * (size_t)r->effect_count + (size_t)effect;
+        size_t row = (size_t)r->probe.slots[sample] * (size_t)r->wiring.count + (size_t)effect;
         uint32_t *word = &r->probe.words[row * (size_t)m->lanes + (size_t)i];
         *word ^= in_lane(old, i) ^ in_lane(new_word, i);
     }

@@ -9,20 +9,10 @@ enum { MAX_TRANSFERRED = 32 };
 static const LaneOperation shifts[] = {
     [SHIFT_LSL] = LANE_LSL, [SHIFT_LSR] = LANE_LSR, [SHIFT_ASR] = LANE_ASR, [SHIFT_ROR] = LANE_ROR};
 
-static inline uint64_t bit(uint32_t number)
-{
-    return (uint64_t)1 << number;
-}
-
-static inline void idle(Machine *m, uint32_t cycles)
-{
-    while (cycles--)
-        end_cycle(m);
-}
-
-/* Drives the operand latches, as the instruction's class says. */
+/* Drives the read ports, and the operand latches as the instruction's class says. */
 static inline void read_operands(Machine *m, const Instruction *in)
 {
+    read_ports(m, in);
     drive_operands(m, in->latch_a == KEEP ? NULL : &R(in->latch_a),
                    in->latch_b == KEEP ? NULL : &R(in->latch_b));
 }
@@ -35,16 +25,26 @@ static inline void jump(Machine *m, Word target)
 /* Every result leaks its value, even one that a comparison throws away. */
 static inline void write_register(Machine *m, uint32_t number, Word value)
 {
-    leak(m, EFFECT_VALUE, uniform(0), gated(m, value, uniform(0)));
-    if (is_writable(number))
-        overwrite(m, (int)number, EFFECT_OVERWRITE, value);
-    else if (number == PC)
+    emit(m, SIGNAL_VALUE, value);
+    if (number == PC)
         jump(m, value);
+    if (!is_writable(number))
+        return;
+    emit_over(m, SIGNAL_WRITTEN, R(number), value);
+    if (number == m->group.last_stored)
+        emit(m, SIGNAL_STORED_REGISTER, value);
+    if (m->recording.wiring.has_read_ports) {
+        uint32_t writer = R(number).writer;
+        m->group.stale = number;
+        put(m, &R(SLOT_STALE), R(number));
+        R(SLOT_STALE).writer = writer;
+    }
+    put(m, &R(number), gated(m, value, R(number)));
 }
 
 static inline void write_result(Machine *m, uint32_t number, Word value)
 {
-    drive(m, EFFECT_RESULT, value);
+    emit(m, SIGNAL_RESULT, value);
     write_register(m, number, number == PC ? apply_constant(m, LANE_ORR, value, 1) : value);
     m->group.computed |= bit(number);
 }
@@ -88,7 +88,7 @@ static inline Word second_operand(Machine *m, const Instruction *in, int sets_ca
         return R(in->rm);
     Word shifted =
         in->amount ? shift_by_immediate(m, in, sets_carry) : shift_by_register(m, in, sets_carry);
-    drive(m, EFFECT_SHIFTER, shifted);
+    emit(m, SIGNAL_SHIFTED, shifted);
     return shifted;
 }
 
@@ -134,6 +134,10 @@ Word compare(Machine *m, const Instruction *in)
 static inline Word data_processing(Machine *m, const Instruction *in, int sets_flags)
 {
     Word a = R(in->rn), b = second_operand(m, in, sets_flags && in->operation < OP_ADD);
+    int copies = in->operation == OP_MOV && in->shift == SHIFT_NONE;
+    emit(m, SIGNAL_ALU_INPUT, b);
+    if (!copies || in->rm != ABSENT)
+        emit(m, copies ? SIGNAL_MOVED : SIGNAL_PROCESSED, R(in->rm));
     switch (in->operation) {
     case OP_AND:
         return apply(m, LANE_AND, a, b);
@@ -259,9 +263,22 @@ static inline void pass_word(Machine *m, const Instruction *in, Word in_register
                        in->word_b == KEEP ? NULL : &words[in->word_b]);
 }
 
+/* What a transfer of one register leaves behind, apart from the buses. */
+static inline void remember_word(Machine *m, const Instruction *in, uint32_t number, Word word)
+{
+    int stores = in->kind == KIND_STORE || in->kind == KIND_STORE_MULTIPLE;
+    if (in->kind >= KIND_LOAD_MULTIPLE && in->rn == SP) {
+        emit(m, SIGNAL_STACKED, word);
+        m->group.last_stored = ABSENT;
+    } else if (stores && is_wired(m, SIGNAL_STORED_REGISTER)) {
+        emit(m, SIGNAL_STORED_REGISTER, word);
+        m->group.last_stored = number;
+    }
+}
+
 /*
  * Any load or store. Its last cycles carry one register each, and the one before them forms the
- * address. With no cycle to spare, the address shares the first register's. Stalls come first.
+ * address. With no cycle to spare, the address shares the first register's.
  */
 static void transfer(Machine *m, const Instruction *in, uint32_t cycles)
 {
@@ -289,6 +306,7 @@ static void transfer(Machine *m, const Instruction *in, uint32_t cycles)
 
     idle(m, cycles > count ? cycles - count - 1 : 0);
     read_operands(m, in);
+    emit(m, SIGNAL_ADDRESS, address);
     if (in->traits & WRITEBACK)
         write_register(m, in->rn, moved);
     idle(m, cycles > count ? 1 : 0);
@@ -304,26 +322,38 @@ static void transfer(Machine *m, const Instruction *in, uint32_t cycles)
     }
     for (uint32_t i = 0; i < count; i++) {
         Word at = apply_constant(m, LANE_ADD, address, 4 * i);
+        if (i)
+            emit(m, SIGNAL_ADDRESS, at);
         if (loads) {
             Word value = load(m, at, width, alignment);
             pass_word(m, in, data[i], value);
             write_register(m, numbers[i],
                            in->traits & SIGNED ? extend(m, in, value, 8 * width) : value);
+            remember_word(m, in, numbers[i], value);
         } else {
             pass_word(m, in, data[i], store(m, at, width, alignment, data[i]));
+            remember_word(m, in, numbers[i], data[i]);
         }
         end_cycle(m);
     }
-    m->group.overlaps = count == 1 && !multiple && !(in->traits & (WRITEBACK | BRANCHES));
+    int is_single = count == 1 && !multiple;
+    if (m->timing.is_pipelined) {
+        idle(m, !is_single || (!loads && in->rm != ABSENT));
+        m->group.overlaps = is_single && loads;
+    } else {
+        m->group.overlaps = is_single && !(in->traits & (WRITEBACK | BRANCHES));
+    }
     m->group.loaded = loads ? bit(in->rd) : 0;
 }
 
 static void branch_by_table(Machine *m, const Instruction *in)
 {
     Word index = apply_constant(m, LANE_LSL, R(in->rm), in->width / 2);
+    Word address = apply(m, LANE_ADD, R(in->rn), index);
     read_operands(m, in);
+    emit(m, SIGNAL_ADDRESS, address);
     end_cycle(m);
-    Word entry = load(m, apply(m, LANE_ADD, R(in->rn), index), in->width, 1);
+    Word entry = load(m, address, in->width, 1);
     jump(m, apply_constant(m, LANE_ADD, apply_constant(m, LANE_LSL, entry, 1), R(PC).value | 1));
     end_cycle(m);
 }
@@ -379,6 +409,7 @@ static inline void compute(Machine *m, const Instruction *in, int sets_flags)
         return;
     case KIND_WRITE_STATUS:
         set_status(m, R(in->rn), in->immediate);
+        emit_flags(m);
         return;
     case KIND_CLEAR_EXCLUSIVE:
         put(m, &R(SLOT_MONITOR), gated(m, uniform(0), R(SLOT_MONITOR)));
@@ -386,8 +417,10 @@ static inline void compute(Machine *m, const Instruction *in, int sets_flags)
     default:
         return;
     }
-    if (sets_flags)
+    if (sets_flags) {
         set_zero_and_negative(m, result);
+        emit_flags(m);
+    }
     write_result(m, in->rd, result);
 }
 
@@ -396,18 +429,14 @@ void execute(Machine *m, const Instruction *in, int in_it_block, uint32_t extra_
 {
     Group *g = &m->group;
     uint32_t cycles = in->cycles + extra_cycles;
-    uint64_t computed = g->computed, loaded = g->loaded;
-    int overlaps = g->overlaps;
+    int overlaps = g->overlaps && !(g->loaded & addressing(in));
 
     g->computed = 0;
     g->overlaps = 0;
-    if (in->kind >= KIND_LOAD && in->kind <= KIND_STORE_MULTIPLE) {
-        uint64_t addressing = (bit(in->rn) | bit(in->rm)) & ~bit(ABSENT);
-        if (computed & addressing)
-            cycles += m->interlock_cycles;
-        if (overlaps && in->kind == KIND_LOAD && !(in->traits & DUAL) && !(loaded & addressing))
-            cycles -= m->overlap_cycles;
-        transfer(m, in, cycles);
+    if (is_transfer(in)) {
+        if (overlaps && in->kind == KIND_LOAD && !(in->traits & DUAL))
+            cycles -= m->timing.overlap;
+        transfer(m, in, m->timing.is_pipelined ? 0 : cycles);
     } else if (in->kind == KIND_BRANCH_TABLE) {
         branch_by_table(m, in);
     } else if (in->kind == KIND_MOVE_PAIR) {
@@ -422,8 +451,10 @@ void execute(Machine *m, const Instruction *in, int in_it_block, uint32_t extra_
                 in->traits & (in_it_block ? SETS_FLAGS : SETS_FLAGS | SETS_FLAGS_OUTSIDE_IT));
         idle(m, cycles);
     }
-    if (in->traits & BRANCHES)
-        idle(m, m->taken_cycles);
+    if (in->traits & BRANCHES) {
+        idle(m, cycles_of_taken_branch(m, in));
+        g->has_branched = m->timing.unaligned_target != 0;
+    }
 }
 
 /* A branch that is not taken costs one cycle. One that compares has read its registers by then. */
@@ -433,5 +464,7 @@ void skip_branch(Machine *m, const Instruction *in)
     m->group.overlaps = 0;
     if (in->kind == KIND_BRANCH_ZERO || in->kind == KIND_BRANCH_COMPARE)
         read_operands(m, in);
+    else
+        read_ports(m, in);
     end_cycle(m);
 }

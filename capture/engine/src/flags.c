@@ -48,9 +48,9 @@ static inline void set_rule(Machine *m, int flag, unsigned rule, const Word sour
     m->group.flag_rule[flag] = (uint8_t)rule;
 }
 
-void set_flag(Machine *m, int flag, Word source, unsigned bit)
+void set_flag(Machine *m, int flag, Word source, unsigned position)
 {
-    set_rule(m, flag, bit & 31, (Word[WORDS_PER_FLAG]){source});
+    set_rule(m, flag, position & 31, (Word[WORDS_PER_FLAG]){source});
 }
 
 void set_zero_and_negative(Machine *m, Word result)
@@ -88,15 +88,28 @@ Word holds(Machine *m, uint32_t condition)
     return apply_constant(m, LANE_EOR, result, condition & 1);
 }
 
+/* N, Z, C and V, where the APSR has them. */
+static Word condition_flags(Machine *m)
+{
+    Word flags = uniform(0);
+    for (int flag = 0; flag < FLAG_COUNT; flag++)
+        flags = apply(m, LANE_ORR, flags,
+                      apply_constant(m, LANE_LSL, get_flag(m, flag), 31 - (uint32_t)flag));
+    return flags;
+}
+
 /* The APSR. */
 Word get_status(Machine *m)
 {
-    Word status = apply(m, LANE_ORR, apply_constant(m, LANE_LSL, m->group.slot[SLOT_Q], Q_BIT),
+    Word others = apply(m, LANE_ORR, apply_constant(m, LANE_LSL, m->group.slot[SLOT_Q], Q_BIT),
                         apply_constant(m, LANE_LSL, m->group.slot[SLOT_GE], LOWEST_GE_BIT));
-    for (int flag = 0; flag < FLAG_COUNT; flag++)
-        status = apply(m, LANE_ORR, status,
-                       apply_constant(m, LANE_LSL, get_flag(m, flag), 31 - (uint32_t)flag));
-    return status;
+    return apply(m, LANE_ORR, others, condition_flags(m));
+}
+
+void emit_flags(Machine *m)
+{
+    if (is_wired(m, SIGNAL_FLAGS))
+        emit(m, SIGNAL_FLAGS, condition_flags(m));
 }
 
 static void set_field(Machine *m, int slot, Word status, uint32_t lowest, uint32_t mask)

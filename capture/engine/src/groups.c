@@ -67,7 +67,7 @@ void resume(Machine *m)
     m->current = NULL;
     if (!m->group.size) /* it has just been split off */
         regroup(m);
-    update_active_effects(m);
+    update_sampling(m);
 }
 
 /*
@@ -103,13 +103,14 @@ uint32_t agree(Machine *m, Word word, uint32_t seen)
 static int can_join(const Group *a, const Group *b)
 {
     const Word stacks[2] = {a->slot[SP], b->slot[SP]};
-    int same_timing = a->computed == b->computed && a->overlaps == b->overlaps &&
+    int same_timing = a->computed == b->computed && a->overlaps == b->overlaps && a->has_branched == b->has_branched &&
                       (!a->overlaps || a->loaded == b->loaded) && a->arrival == b->arrival &&
                       (!a->arrival || a->arriving == b->arriving);
     int same_window = a->recording == b->recording && a->rounds == b->rounds &&
                       a->in_setup == b->in_setup && a->returns_to == b->returns_to &&
                       a->entry_stack == b->entry_stack;
-    return same_timing && same_window && a->if_then == b->if_then && a->accesses == b->accesses &&
+    int same_history = a->stale == b->stale && a->last_stored == b->last_stored;
+    return same_timing && same_window && same_history && a->if_then == b->if_then && a->accesses == b->accesses &&
            !memcmp(a->flag_rule, b->flag_rule, sizeof a->flag_rule) && !stacks[0].vector &&
            !stacks[1].vector && stacks[0].value == stacks[1].value;
 }
@@ -152,7 +153,7 @@ static void join(Machine *m)
     m->waiting_count--;
     regroup(m);
     sweep(m);
-    update_active_effects(m);
+    update_sampling(m);
 }
 
 /*

@@ -58,7 +58,8 @@
 
 #define FIELDS(X)                                                                                  \
     X(kind) X(operation) X(size) X(traits) X(condition) X(rd) X(rn) X(rm) X(ra) X(immediate)       \
-    X(shift) X(amount) X(width) X(latch_a) X(latch_b) X(word_a) X(word_b) X(cycles) X(marks)
+    X(shift) X(amount) X(width) X(latch_a) X(latch_b) X(word_a) X(word_b) X(cycles) X(marks)       \
+    X(read_1) X(read_2) X(read_3)
 /* clang-format on */
 
 #define AS_KIND(name) KIND_##name,

@@ -16,7 +16,7 @@
 #define LANE_STEP 64
 #define MAX_LANES 512
 /* The most distances that one cycle adds up: no effect occurs more than three times. */
-#define MAX_TERMS 72
+#define MAX_TERMS 120
 
 /*
  * The operations on two words, as X(name, result). Shifts take any amount, as Arm's do. EQUAL gives
@@ -49,7 +49,7 @@ typedef enum { LANE_OPERATIONS(ENUMERATE) LANE_OPERATION_COUNT } LaneOperation;
 typedef struct {
     const uint32_t *a, *b;
     uint32_t constant;
-    int weight, effect;
+    int weight, effect, lag;
 } Distance;
 
 /* The kernels of one vector path. */

@@ -64,7 +64,7 @@ static void pass_marks(Machine *m, uint32_t marks)
         if (r->first_round)
             g->recording = g->rounds >= r->first_round && g->rounds <= r->last_round;
     }
-    update_active_effects(m);
+    update_sampling(m);
 }
 
 /* The window of a function opens at its first instruction, and closes where that call returns. */
@@ -81,7 +81,7 @@ static void pass_function(Machine *m, const Instruction *in, uint32_t target)
         g->returns_to = returns_to;
         g->recording = 1;
     }
-    update_active_effects(m);
+    update_sampling(m);
 }
 
 static uint32_t agree_on_duration(Machine *m, const Instruction *in)
@@ -96,7 +96,7 @@ static uint32_t agree_on_duration(Machine *m, const Instruction *in)
 /* A chip spends one cycle on an instruction whose condition fails, and makes no access for it. */
 static int is_slow(const Instruction *in)
 {
-    return (in->kind >= KIND_LOAD && in->kind <= KIND_STORE_MULTIPLE) || in->traits & VARIABLE_TIME;
+    return is_transfer(in) || in->traits & VARIABLE_TIME;
 }
 
 static void note_long_product(Machine *m, const Instruction *in)
@@ -105,20 +105,6 @@ static void note_long_product(Machine *m, const Instruction *in)
     for (int i = 0; i < 2 && in->kind == KIND_SCALAR && in->traits & DUAL; i++)
         if (factors[i].vector && !(m->current->seen & SEEN_LONG_PRODUCT))
             track_check(m, factors[i], SEEN_LONG_PRODUCT);
-}
-
-/* Stalls if an operand is still being loaded. A byte or a halfword takes twice as long as a word.
- */
-static void wait_for_load(Machine *m, const Instruction *in)
-{
-    Group *g = &m->group;
-    uint32_t stored = in->kind == KIND_STORE ? in->rd : ABSENT, number = g->arriving;
-    if (number == in->rn || number == in->rm || number == in->ra || number == stored)
-        while (g->arrival--)
-            end_cycle(m);
-    int loads = in->kind == KIND_LOAD && in->rd != ABSENT;
-    g->arriving = in->rd;
-    g->arrival = loads ? m->load_use_cycles << (in->width < 4) : 0;
 }
 
 /* The IT bits after one instruction: the top three stay, and the low five shift until they run out.
@@ -169,8 +155,7 @@ static void step(Machine *m, uint32_t target)
     if (in_it_block)
         g->if_then = advance_if_then(g->if_then);
     put(m, &g->slot[SLOT_TARGET], uniform(target + in->size));
-    if (m->load_use_cycles)
-        wait_for_load(m, in);
+    stall_before(m, in);
     if (taken)
         execute(m, in, in_it_block, extra_cycles);
     else
@@ -219,7 +204,7 @@ static int has_replayed(Machine *m)
 static void run_groups(Machine *m, uint32_t stop)
 {
     Group *g = &m->group;
-    update_active_effects(m);
+    update_sampling(m);
     for (uint32_t accesses = 0;;) {
         if (accesses != g->accesses && has_replayed(m))
             break;
@@ -267,7 +252,8 @@ int machine_run(Machine *m, const uint32_t *start, int for_each_lane, uint32_t s
     memset(g->member, 1, (size_t)(g->size = m->lanes));
     if (m->tracker) /* `size` stays, since what the other lanes hold no longer matters */
         memcpy(g->member, m->tracker->member, (size_t)m->lanes);
-    m->predicated = m->active_effects = 0;
+    m->predicated = m->is_sampling = 0;
+    g->stale = g->last_stored = ABSENT;
     for (int number = 0; number < REGISTER_SLOTS; number++)
         if (is_writable((uint32_t)number))
             put(m, &g->slot[number], starting_word(m, start, for_each_lane, number));

@@ -17,6 +17,7 @@
 #include "instruction.h"
 #include "kernels.h"
 #include "tracking.h"
+#include "wiring.h"
 
 /* One 32-bit value for each lane. A doubtful one may have no holder left, and sweep() finds out. */
 typedef struct Vector {
@@ -34,33 +35,16 @@ typedef struct {
     uint32_t writer; /* the address of the instruction that put it where it is */
 } Word;
 
-/* The XORs of old A, old B, new A and new B: all fifteen, but for EFFECT_A and EFFECT_B. */
-enum { CROSS_PORT_EFFECTS = 13 };
-
-/* In the order of core/leakage.py. The cross-port combinations follow. */
-enum {
-    EFFECT_VALUE,
-    EFFECT_OVERWRITE,
-    EFFECT_A,
-    EFFECT_B,
-    EFFECT_RESULT,
-    EFFECT_SHIFTER,
-    EFFECT_LOAD_BUS,
-    EFFECT_STORE_BUS,
-    EFFECT_SHARED_BUS,
-    EFFECT_MEMORY,
-    EFFECT_CROSS_PORT,
-    MAX_EFFECTS = EFFECT_CROSS_PORT + CROSS_PORT_EFFECTS
-};
-
 enum { FLAG_N, FLAG_Z, FLAG_C, FLAG_V, FLAG_COUNT };
 /* A flag is kept as up to this many words: see flags.c. */
 enum { WORDS_PER_FLAG = 3 };
 
 /* A group's words: the registers, then these. */
 enum {
-    SLOT_LATCHES = REGISTER_SLOTS, /* one for each effect from EFFECT_A to EFFECT_SHARED_BUS */
-    SLOT_FLAGS = SLOT_LATCHES + EFFECT_MEMORY - EFFECT_A,
+    SLOT_LATCHES = REGISTER_SLOTS,
+    SLOT_OPERANDS = SLOT_LATCHES + MAX_LATCHES, /* A and B, for the effects that combine them */
+    SLOT_STALE = SLOT_OPERANDS + 2,             /* the old value of register `stale` */
+    SLOT_FLAGS,
     SLOT_Q = SLOT_FLAGS + WORDS_PER_FLAG * FLAG_COUNT,
     SLOT_GE,
     SLOT_MONITOR, /* 1 between an exclusive load and its store */
@@ -79,6 +63,10 @@ typedef struct {
     uint64_t computed, loaded;  /* registers that the last instruction set, as bit masks */
     uint32_t arriving, arrival; /* the register that it loaded, and the wait for that */
     int overlaps;               /* the last instruction was a single transfer without writeback */
+    int has_branched;           /* the last instruction was a taken branch, if that can stall this one */
+    /* The register that the last instruction wrote, which the decoder has not yet seen change, and
+     * the one that was stored last. Each is ABSENT unless an effect needs it. */
+    uint32_t stale, last_stored;
     int recording;
     int in_setup;            /* from MARK_SETUP to MARK_SETUP_END, where no window opens */
     uint32_t cursor, rounds; /* the cycles recorded, and the round marks passed */
@@ -115,14 +103,8 @@ typedef struct {
 } Decoded;
 
 /* For each sample of the followed lane: the address, the round marks passed, whether the cycle
- * leaks anything, and the old writers. */
-enum {
-    PATH_ADDRESS,
-    PATH_ROUNDS,
-    PATH_LEAKS,
-    PATH_WRITERS,
-    PATH_WIDTH = PATH_WRITERS + EFFECT_CROSS_PORT
-};
+ * leaks anything, and who wrote the older word of each of the first effects. */
+enum { PATH_ADDRESS, PATH_ROUNDS, PATH_LEAKS, PATH_WRITERS };
 
 /*
  * Recording address by address. Each halfword of flash has a place, and place p owns the entries of
@@ -160,17 +142,19 @@ typedef struct {
     int is_off;                /* every word is zero */
 } Stream;
 
-/* What one call records. Samples are indexed [cycle][lane], or [cycle][effect][lane]. */
+/*
+ * What one call records. Samples are indexed [cycle][lane], or [cycle][effect][lane]. The sums must
+ * start as zeros. They have each effect at its lag, and `effects` has it in its instruction's cycle.
+ */
 typedef struct {
     uint32_t opening_marks, closing_marks, first_round, last_round;
-    int effect_count;
-    uint8_t weight[MAX_EFFECTS];
+    Wiring wiring;
     uint32_t capacity; /* in cycles */
     int16_t *sums;
     uint8_t *effects;
     ByAddress by_address; /* if its sums are not NULL. `capacity` then counts its samples */
     Probe probe;
-    uint32_t *path;
+    uint32_t *path, path_width;
     int followed;
     int32_t *lengths;
     /* If not NULL: [lane][REGISTER_SLOTS] at the end, with the APSR in place of the PC. */
@@ -186,6 +170,12 @@ typedef struct {
     const uint32_t *counts; /* [lane] */
 } Replay;
 
+/* The stalls, as core/isa/timing.py explains them. */
+typedef struct {
+    uint32_t taken_branch, register_branch, loaded_branch, unaligned_target, overlap, interlock,
+        load_use, first_load, literal, is_pipelined;
+} Timing;
+
 enum { TRIGGER_REGISTERS = 3 };
 
 typedef struct Machine {
@@ -200,7 +190,7 @@ typedef struct Machine {
     uint32_t *initial_ram;
     Word *ram;
     Decoded **decoded; /* for each halfword of flash */
-    uint32_t overlap_cycles, interlock_cycles, taken_cycles, load_use_cycles;
+    Timing timing;
     uint64_t step_limit;
 
     /* Calls back to the host. Each returns 0 on failure. */
@@ -226,7 +216,7 @@ typedef struct Machine {
     Recording recording;
     Replay replay;
     Tracker *tracker;
-    int active_effects; /* effect_count while a sample is wanted, otherwise 0 */
+    int is_sampling; /* whether this cycle gives a sample */
     Distance terms[MAX_TERMS];
     int has_leaked; /* in this cycle */
     int term_count, constants[MAX_EFFECTS];
@@ -267,18 +257,23 @@ Word blend(Machine *m, Word mask, Word chosen, Word other);
 Word collapse_if_uniform(const Machine *m, Word word);
 
 /* flags.c */
-void set_flag(Machine *m, int flag, Word source, unsigned bit);
+void set_flag(Machine *m, int flag, Word source, unsigned position);
 void set_zero_and_negative(Machine *m, Word result);
 void set_carry_and_overflow(Machine *m, Word a, Word b, Word result, int subtracted);
 Word get_flag(Machine *m, int flag);
 Word holds(Machine *m, uint32_t condition);
 Word get_status(Machine *m);
+void emit_flags(Machine *m);
 void set_status(Machine *m, Word status, uint32_t parts);
 
 /* leakage.c */
-void add_distance(Machine *m, int effect, Word old, Word new_word);
+void reach_effects(Machine *m, int signal, Word replaced, Word word);
 void drive_operands(Machine *m, const Word *a, const Word *b);
-void update_active_effects(Machine *m);
+void read_ports(Machine *m, const Instruction *in);
+
+/* samples.c */
+void add_distance(Machine *m, int effect, Word old, Word new_word);
+void update_sampling(Machine *m);
 void end_cycle(Machine *m);
 void pad_samples(Machine *m);
 
@@ -290,6 +285,10 @@ Word store(Machine *m, Word address, uint32_t width, uint32_t alignment, Word da
 int machine_write(Machine *m, uint32_t address, const uint8_t *rows, size_t count);
 int machine_expand(Machine *m, uint32_t address, size_t count, const uint8_t *seeds);
 void machine_read(const Machine *m, uint32_t address, uint8_t *rows, size_t count);
+
+/* stalls.c */
+void stall_before(Machine *m, const Instruction *in);
+uint32_t cycles_of_taken_branch(const Machine *m, const Instruction *in);
 
 /* execute.c */
 void execute(Machine *m, const Instruction *in, int in_it_block, uint32_t extra_cycles);
@@ -394,26 +393,43 @@ static inline Word gated(Machine *m, Word new_word, Word old)
     return m->predicated ? blend(m, m->predicate, new_word, old) : new_word;
 }
 
-/* Adds the Hamming distance of two words to this cycle's sample, if the model has that effect. */
-static inline void leak(Machine *m, int effect, Word old, Word new_word)
+static inline uint64_t bit(uint32_t number)
 {
-    if (effect < m->active_effects)
-        add_distance(m, effect, old, new_word);
+    return (uint64_t)1 << number;
 }
 
-/* Changes a register or a latch, which leaks the bits that flip. */
-static inline void overwrite(Machine *m, int slot, int effect, Word word)
+static inline int is_transfer(const Instruction *in)
 {
-    Word *place = &m->group.slot[slot];
-    word = gated(m, word, *place);
-    leak(m, effect, *place, word);
-    put(m, place, word);
+    return in->kind >= KIND_LOAD && in->kind <= KIND_STORE_MULTIPLE;
 }
 
-/* Puts a word on the latch or the bus of that effect. */
-static inline void drive(Machine *m, int effect, Word word)
+/* The registers from which a transfer makes its address, as a bit mask. */
+static inline uint64_t addressing(const Instruction *in)
 {
-    overwrite(m, SLOT_LATCHES + effect - EFFECT_A, effect, word);
+    return (bit(in->rn) | bit(in->rm)) & ~bit(ABSENT);
+}
+
+static inline void idle(Machine *m, uint32_t cycles)
+{
+    while (cycles--)
+        end_cycle(m);
+}
+
+/* Gives a word to the effects that count or latch that signal. It takes the place of `replaced`. */
+static inline void emit_over(Machine *m, int signal, Word replaced, Word word)
+{
+    if (m->recording.wiring.reached[signal])
+        reach_effects(m, signal, replaced, word);
+}
+
+static inline void emit(Machine *m, int signal, Word word)
+{
+    emit_over(m, signal, uniform(0), word);
+}
+
+static inline int is_wired(const Machine *m, int signal)
+{
+    return m->recording.wiring.reached[signal] != 0;
 }
 
 #endif

@@ -47,12 +47,6 @@ static inline uint32_t low_bytes(uint32_t width)
     return 0xffffffff >> (32 - 8 * width);
 }
 
-static inline void drive_bus(Machine *m, int effect, Word word)
-{
-    drive(m, effect, word);
-    drive(m, EFFECT_SHARED_BUS, word);
-}
-
 static Vector *zeros(Machine *m)
 {
     Vector *vector = new_vector(m);
@@ -77,7 +71,7 @@ static Word load_peripheral(Machine *m, uint32_t address, uint32_t width)
     if (!m->replay.values && !is_random_register(m, address))
         fail(m, FAULT_BAD_READ, address);
     Word value = m->replay.values ? replay_access(m) : read_random_register(m, address);
-    drive_bus(m, EFFECT_LOAD_BUS, value);
+    emit(m, SIGNAL_LOADED, value);
     return width < 4 ? apply_constant(m, LANE_AND, value, low_bytes(width)) : value;
 }
 
@@ -99,8 +93,9 @@ static Word store_peripheral(Machine *m, uint32_t address, uint32_t width, Word 
             fail(m, FAULT_BAD_WRITE, address);
         return uniform(0);
     }
+    Word word = apply_constant(m, LANE_AND, data, low_bytes(width));
     if (!is_trigger(m, address))
-        drive_bus(m, EFFECT_STORE_BUS, apply_constant(m, LANE_AND, data, low_bytes(width)));
+        emit_over(m, SIGNAL_STORED, word, word);
     return replay_access(m);
 }
 
@@ -141,9 +136,9 @@ static Word gather(Machine *m, Word address, uint32_t width, uint32_t alignment)
         uint64_t both = (uint64_t)last->lane[i] << 32 | first->lane[i];
         result->lane[i] = (uint32_t)(both >> (8 * offset)) & low_bytes(width);
     }
-    drive_bus(m, EFFECT_LOAD_BUS, collapse_if_uniform(m, varying(first)));
+    emit(m, SIGNAL_LOADED, collapse_if_uniform(m, varying(first)));
     if (straddles)
-        drive_bus(m, EFFECT_LOAD_BUS, collapse_if_uniform(m, varying(last)));
+        emit(m, SIGNAL_LOADED, collapse_if_uniform(m, varying(last)));
     return track_function(m, TERM_OPAQUE, &address, 1, low_bytes(width), result);
 }
 
@@ -152,7 +147,7 @@ static inline Word read_word(Machine *m, uint32_t address)
     Word word = fetch(m, address);
     if (m->group.size < m->lanes)
         word = collapse_if_uniform(m, word);
-    drive_bus(m, EFFECT_LOAD_BUS, word);
+    emit(m, SIGNAL_LOADED, word);
     return word;
 }
 
@@ -216,8 +211,9 @@ static Word scatter(Machine *m, Word address, uint32_t width, uint32_t alignment
         }
     }
     for (int part = 0; part < (words > 1 ? 2 : 1); part++) {
-        leak(m, EFFECT_MEMORY, uniform(0), varying(flipped[part]));
-        drive_bus(m, EFFECT_STORE_BUS, collapse_if_uniform(m, varying(bus[part])));
+        Word word = collapse_if_uniform(m, varying(bus[part]));
+        if (is_wired(m, SIGNAL_STORED))
+            emit_over(m, SIGNAL_STORED, apply(m, LANE_EOR, word, varying(flipped[part])), word);
     }
     return collapse_if_uniform(m, apply(m, LANE_EOR, varying(bus[0]), varying(flipped[0])));
 }
@@ -233,8 +229,7 @@ static inline Word write_word(Machine *m, uint32_t address, uint32_t mask, Word 
     if (mask != 0xffffffff)
         word = apply(m, LANE_ORR, apply_constant(m, LANE_BIC, old, mask),
                      apply_constant(m, LANE_AND, bits, mask));
-    leak(m, EFFECT_MEMORY, old, word);
-    drive_bus(m, EFFECT_STORE_BUS, word);
+    emit_over(m, SIGNAL_STORED, old, word);
     if (m->group.size == 1)
         set_lane(m, place, m->group.first, in_lane(word, m->group.first));
     else
@@ -246,6 +241,10 @@ static inline Word write_word(Machine *m, uint32_t address, uint32_t mask, Word 
 Word store(Machine *m, Word address, uint32_t width, uint32_t alignment, Word data)
 {
     int scattered = is_scattered(m, &address);
+    if (is_wired(m, SIGNAL_STORE_DATA)) {
+        Word bytes = apply_constant(m, LANE_AND, data, low_bytes(width));
+        emit(m, SIGNAL_STORE_DATA, apply_constant(m, LANE_MUL, bytes, 0xffffffff / low_bytes(width)));
+    }
     if (is_peripheral(m, address))
         return store_peripheral(m, address.value, width, data);
     if (scattered)

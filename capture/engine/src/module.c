@@ -74,6 +74,13 @@ static void *duplicate(const char *bytes, Py_ssize_t count)
     return copy ? memcpy(copy, bytes, (size_t)count) : NULL;
 }
 
+static int take_timing(Machine *m, const char *timing, Py_ssize_t size)
+{
+    if (size == sizeof m->timing)
+        memcpy(&m->timing, timing, sizeof m->timing);
+    return require(size == sizeof m->timing, "the timing has the wrong size");
+}
+
 static PyObject *engine_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
     static char *names[] = {"lanes",       "path",
@@ -88,21 +95,20 @@ static PyObject *engine_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     if (!self)
         return NULL;
     Machine *m = &self->machine;
-    const char *flash, *ram, *guard;
-    Py_ssize_t flash_size, ram_size, guard_size;
+    const char *flash, *ram, *guard, *timing;
+    Py_ssize_t flash_size, ram_size, guard_size, timing_size;
     unsigned long long step_limit;
     uint32_t *random = m->stream.registers;
     PyObject *decoder;
     int path;
 
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "iiIy#Iy#y#(II)(III)I(IIII)KO|(IIII)", names, &m->lanes, &path,
+            args, keywords, "iiIy#Iy#y#(II)(III)Iy#KO|(IIII)", names, &m->lanes, &path,
             &m->flash_start, &flash, &flash_size, &m->ram_start, &ram, &ram_size, &guard,
             &guard_size, &m->first_peripheral, &m->last_peripheral, &m->trigger[0], &m->trigger[1],
-            &m->trigger[2], &m->stack_limit, &m->overlap_cycles, &m->interlock_cycles,
-            &m->taken_cycles, &m->load_use_cycles, &step_limit, &decoder, &random[RANDOM_PORT],
+            &m->trigger[2], &m->stack_limit, &timing, &timing_size, &step_limit, &decoder, &random[RANDOM_PORT],
             &random[RANDOM_DATA], &random[RANDOM_STATUS], &random[RANDOM_CONTROL]) ||
-        !require_path(path) ||
+        !require_path(path) || !take_timing(m, timing, timing_size) ||
         !require(m->lanes > 0 && m->lanes <= MAX_LANES && m->lanes % LANE_STEP == 0,
                  "unsupported number of lanes") ||
         !require(flash_size && ram_size && guard_size == ram_size &&
@@ -154,6 +160,14 @@ static PyObject *engine_reset(Engine *self, PyObject *unused)
     (void)unused;
     machine_reset(&self->machine);
     Py_RETURN_NONE;
+}
+
+static PyObject *engine_use_timing(Engine *self, PyObject *args)
+{
+    const char *timing;
+    Py_ssize_t size;
+    int ok = PyArg_ParseTuple(args, "y#", &timing, &size) && take_timing(&self->machine, timing, size);
+    return ok ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *engine_write(Engine *self, PyObject *args)
@@ -271,13 +285,13 @@ static int take_probe(const Machine *m, Recording *r, const Py_buffer b[4], size
 
 static PyObject *engine_run(Engine *self, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"registers", "stop",      "window",  "lengths",  "weights", "capacity",
+    static char *names[] = {"registers", "stop",      "window",  "lengths",  "wiring", "capacity",
                             "sums",      "effects",   "path",    "followed", "final",   "replay",
                             "places",    "starts",    "samples", "visits",   "pooled",  "slots",
                             "words",     "published", "held",    NULL};
     Machine *m = &self->machine;
     Recording r = {0};
-    enum { START, LENGTHS, WEIGHTS, SUMS, EFFECTS, PATH, FINAL, REPLAY, BY_ADDRESS };
+    enum { START, LENGTHS, WIRING, SUMS, EFFECTS, PATH, FINAL, REPLAY, BY_ADDRESS };
     enum { PROBE = BY_ADDRESS + 5, BUFFERS = PROBE + 4 };
     Py_buffer buffers[BUFFERS] = {{0}};
     Py_buffer *by_address = &buffers[BY_ADDRESS], *probe = &buffers[PROBE];
@@ -287,14 +301,16 @@ static PyObject *engine_run(Engine *self, PyObject *args, PyObject *keywords)
     if (!PyArg_ParseTupleAndKeywords(
             args, keywords, "y*I(IIII)w*|$y*Iw*w*w*iw*y*y*y*y*w*w*y*w*w*y*", names, &buffers[START],
             &stop, &r.opening_marks, &r.closing_marks, &r.first_round, &r.last_round,
-            &buffers[LENGTHS], &buffers[WEIGHTS], &r.capacity, &buffers[SUMS], &buffers[EFFECTS],
+            &buffers[LENGTHS], &buffers[WIRING], &r.capacity, &buffers[SUMS], &buffers[EFFECTS],
             &buffers[PATH], &r.followed, &buffers[FINAL], &buffers[REPLAY], &by_address[0],
             &by_address[1], &by_address[2], &by_address[3], &by_address[4], &probe[0], &probe[1],
             &probe[2], &probe[3]))
         return NULL;
     /* The registers at the start, of 4 bytes each, are one set for all lanes or a set for each. */
     int for_each_lane = buffers[START].len > 4 * REGISTER_SLOTS;
-    size_t lanes = (size_t)m->lanes, count = (size_t)buffers[WEIGHTS].len, cycles = r.capacity;
+    size_t lanes = (size_t)m->lanes, cycles = r.capacity;
+    size_t count = (size_t)buffers[WIRING].len / sizeof(Effect);
+    r.path_width = cycles ? (uint32_t)((size_t)buffers[PATH].len / 4 / cycles) : 0;
     r.lengths = buffers[LENGTHS].buf, r.sums = buffers[SUMS].buf, r.effects = buffers[EFFECTS].buf;
     r.path = buffers[PATH].buf, r.registers = buffers[FINAL].buf;
     if (require_sound(m) && take_by_address(m, &r, by_address, count) &&
@@ -303,14 +319,15 @@ static PyObject *engine_run(Engine *self, PyObject *args, PyObject *keywords)
         take_replay(m, &buffers[REPLAY]) && sized(&buffers[LENGTHS], 4 * lanes) &&
         sized(&buffers[SUMS], 2 * cycles * lanes) &&
         sized(&buffers[EFFECTS], cycles * count * lanes) &&
-        sized(&buffers[PATH], 4 * cycles * PATH_WIDTH) &&
+        sized(&buffers[PATH], 4 * cycles * r.path_width) &&
+        require(!r.path || (r.path_width >= PATH_WRITERS && r.path_width <= PATH_WRITERS + count),
+                "the path has the wrong width") &&
+        require(wire(&r.wiring, buffers[WIRING].buf, count), "the engine cannot have these effects") &&
         sized(&buffers[FINAL], REGISTER_SLOTS * 4 * lanes) &&
-        require(count <= MAX_EFFECTS && (count || !cycles) &&
+        require((count || !cycles) &&
                     !(buffers[SUMS].obj && buffers[EFFECTS].obj) && r.followed >= 0 &&
                     r.followed < m->lanes,
                 "the recording's settings conflict")) {
-        for (r.effect_count = 0; (size_t)r.effect_count < count; r.effect_count++)
-            r.weight[r.effect_count] = ((const uint8_t *)buffers[WEIGHTS].buf)[r.effect_count];
         m->recording = r;
         self->thread = PyEval_SaveThread();
         int fault = machine_run(m, buffers[START].buf, for_each_lane, stop);
@@ -438,6 +455,7 @@ static PyObject *module_aes_chain(PyObject *module, PyObject *args)
 
 static PyMethodDef engine_methods[] = {
     METHOD("reset", engine_reset, METH_NOARGS),
+    METHOD("use_timing", engine_use_timing, METH_VARARGS),
     METHOD("write", engine_write, METH_VARARGS),
     METHOD("read", engine_read, METH_VARARGS),
     METHOD("expand", engine_expand, METH_VARARGS),
@@ -492,7 +510,7 @@ PyMODINIT_FUNC PyInit__engine(void)
          ADD_NUMBER(USE_VARYING) || ADD_NAMES(TERM_FIELDS) || ADD_NAMES(CHECK_FIELDS) ||
          PyModule_AddStringConstant(module, "TERMS",
                                     LANE_OPERATIONS(AS_LANE_TEXT) OTHER_TERMS(AS_TEXT)) ||
-         ADD_NUMBER(PATH_WIDTH) || ADD_NUMBER(MAX_LANES) || ADD_NUMBER(LANE_STEP) ||
+         ADD_NAMES(SIGNALS) || ADD_NUMBER(PATH_WRITERS) || ADD_NUMBER(MAX_LANES) || ADD_NUMBER(LANE_STEP) ||
          PyModule_AddIntConstant(module, "BEST_PATH", best_path())))
         Py_CLEAR(module);
     return module;

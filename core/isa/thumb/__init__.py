@@ -1,9 +1,12 @@
 """A decoder for the integer instructions of ARMv7-M, and those that move data to and from its FPU."""
 
+from dataclasses import replace
+
 from ..instruction import PC, DecodedInstruction, Trait
 from .decode16 import narrow
 from .decode32 import wide
 from .fpu import fpu
+from .read_ports import narrow_reads, wide_reads
 
 __all__ = ["decode"]
 
@@ -18,6 +21,8 @@ def decode(code: bytes, address: int) -> tuple[DecodedInstruction | None, int]:
     else:
         op, size = narrow.decode(first, pc), 2
     # Any other write to the program counter is unpredictable.
-    if op and Trait.BRANCHES not in op.traits and PC in (op.rd, op.ra):
+    if op is None or (Trait.BRANCHES not in op.traits and PC in (op.rd, op.ra)):
         return None, size
-    return op, size
+    if size == 2:
+        return replace(op, reads=narrow_reads(first)), size
+    return replace(op, reads=wide_reads(op), is_wide=True), size

@@ -7,7 +7,7 @@ and Rt, i is an immediate, o picks the operation, and k tells a load from a stor
 from ..instruction import ALWAYS, LR, PC, SP, Alu, DecodedInstruction, Encodings, Kind, Shift, Trait, signed
 from .encoding import immediate_shift, multiple, reverse
 
-narrow = Encodings()
+narrow = Encodings[DecodedInstruction]()
 _FLAGS = Trait.SETS_FLAGS_OUTSIDE_IT
 _TWO_REGISTER = "two-register alu, 16-bit"
 
@@ -16,14 +16,17 @@ _TWO_REGISTER = "two-register alu, 16-bit"
 def _add_or_subtract(i: int, s: int, m: int, n: int, d: int) -> DecodedInstruction:
     operation = Alu.SUB if s else Alu.ADD
     if i:
-        return DecodedInstruction(Kind.DATA, "alu immediate", operation, _FLAGS, rd=d, rn=n, immediate=m)
+        form = "alu immediate" if s or m else "add zero, 16-bit"
+        return DecodedInstruction(Kind.DATA, form, operation, _FLAGS, rd=d, rn=n, immediate=m)
     return DecodedInstruction(Kind.DATA, "alu register", operation, _FLAGS, rd=d, rn=n, rm=m)
 
 
 @narrow("000 tt iiiii mmm ddd")
 def _shift_by_immediate(t: int, i: int, m: int, d: int) -> DecodedInstruction:
     shift, amount = immediate_shift(t, i)
-    form = "shift by immediate, 16-bit" if amount else "move with flags, 16-bit"
+    form = "shift left by immediate, 16-bit" if shift == Shift.LSL else "shift by immediate, 16-bit"
+    if not amount:
+        form = "move with flags, 16-bit"
     return DecodedInstruction(Kind.DATA, form, Alu.MOV, _FLAGS, rd=d, rm=m, shift=shift, amount=amount)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from ..instruction import ALWAYS, PC, Alu, DecodedInstruction, Encodings, Kind, Shift, Trait, signed
 from .encoding import immediate_shift, multiple, reverse
 
-wide = Encodings()
+wide = Encodings[DecodedInstruction]()
 _DSP = "multiply, dsp"
 _OPERATIONS = {
     0: Alu.AND,

@@ -17,7 +17,7 @@ from ..instruction import (
     Trait,
 )
 
-fpu = Encodings()
+fpu = Encodings[DecodedInstruction]()
 _REGISTERS = 32
 
 

@@ -32,6 +32,11 @@ masklab_call:
     ldr     r1, =saved_sp
     mov     r2, sp
     str     r2, [r1]
+#if __ARM_ARCH_ISA_THUMB == 1
+    movs    r4, #0                  /* clears the store bus. After a plain store, the Cortex-M0 */
+    push    {r4}                    /* would go on showing whatever that register is given */
+    pop     {r4}
+#endif
 #if !ONE_STACK
     ldr     r2, =masklab_stack_top
     mov     sp, r2
@@ -46,7 +51,9 @@ masklab_call:
     ldr     r3, =masklab_random_bytes
     ldr     r5, =masklab_zero
     ldr     r4, [r5]                /* clears the load bus */
+#if __ARM_ARCH_ISA_THUMB != 1
     str     r4, [r5]                /* the store bus, and the one they share */
+#endif
     .irp register, r5, r6, r7, r8, r9, r10, r11, r12
     mov     \register, r4
     .endr

@@ -82,7 +82,7 @@ class Rv32(InstructionSet):
 
     def encoding(self, placed: Placed) -> tuple[str, int]:
         """The size is what it would be if it were compressed."""
-        instruction, result, first, second, _ = placed
+        instruction, result, first, second, *_ = placed
         op = instruction.op
         if op in _LOGIC:
             short = result == first and {first, second} <= _COMPRESSIBLE
@@ -98,14 +98,16 @@ class Rv32(InstructionSet):
             return "load" if op in LOADS else "store", 2 if short else 4
         if op == "constant":
             return "upper immediate", 4 * len(_load_constant("", instruction.immediate))
-        return {"advance": "alu immediate", "move": "alu register", "clear": "shift by register"}[op], 4
+        if op in ("clear", "rewrite"):
+            return "shift by register", 4
+        return {"advance": "alu immediate", "move": "alu register"}[op], 4
 
     def stall(self, previous: Placed | None, placed: Placed) -> int:
         if previous is None or previous.instruction.op not in LOADS or previous.result not in placed.sources:
             return 0
         if previous.instruction.op == "look-up":  # a byte takes longer to arrive
-            return 2 * self.processor.load_use_cycles
-        return self.processor.load_use_cycles
+            return 2 * self.processor.timing.load_use
+        return self.processor.timing.load_use
 
     def text(self, placed: Placed) -> list[str]:
         instruction = placed.instruction
@@ -131,6 +133,8 @@ class Rv32(InstructionSet):
             return _add(result, first, 4 * instruction.number)
         if op == "clear":
             return [line("sll", result, "zero", "zero")]
+        if op == "rewrite":
+            return [line("sll", result, first, "zero")]
         if op in _LOGIC and result == second != first:
             return [line("as_is", f"{_LOGIC[op]} {result}", first, second)]
         return [line(_LOGIC.get(op, "add"), result, first, second)]  # a move adds to zero, as c.mv does

@@ -31,7 +31,7 @@ _FORMS = {
     "clear": "alu register",
     "advance": "alu register",
 }
-_CLEAR = line("tst", "r7", "r7")
+_CLEAR = line("cmp", "r7", "r7")
 
 
 def _name(register: int | None) -> str:
@@ -65,7 +65,12 @@ class Thumb1(InstructionSet):
     def encoding(self, placed: Placed) -> tuple[str, int]:
         op = placed.instruction.op
         form = "alu immediate" if op == "advance" and placed.second is None else _FORMS[op]
+        if op == "shift" and not placed.instruction.shifts_right:
+            form = "shift left by immediate, 16-bit"
         return form, 2
+
+    def sets_flags(self, placed: Placed, size: int) -> bool:
+        return placed.instruction.op not in ("move", "swap-bytes")
 
     def stall(self, previous: Placed | None, placed: Placed) -> int:
         return 1 if placed.instruction.op in MEMORY else 0
@@ -101,7 +106,7 @@ class Thumb1(InstructionSet):
             case "clear":
                 return [_CLEAR if placed.result is None else line("adds", result, first, second)]
             case "advance":
-                mnemonic = "subs" if instruction.number < 0 else "adds"
+                mnemonic = "adds" if instruction.number > 0 else "subs"  # ELMO takes adding 0 for a move
                 amount = f"#{4 * abs(instruction.number)}"
                 if placed.second is not None:
                     return [line(mnemonic, result, first, second)]

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from ....core.isa import cortex_m
+from ....core.isa.instruction import Reads
 from ...circuit import ONES, Gate
-from ..interface import LOADS, MEMORY, InstructionSet, Placed, Selection, line
+from ..interface import LOADS, MEMORY, STORES, InstructionSet, Placed, Selection, line
 from .select import Thumb2Selector, is_immediate
 
 _LR = 14
@@ -18,6 +19,13 @@ _NARROW_REACH = 128
 #: The most slots that a 16-bit instruction can add to sp.
 _NARROW_FRAME_SLOTS = 127
 _LOGIC = {"xor": "eor", "reveal": "eor", "and": "and", "and-not": "bic", "or": "orr"}
+
+_WIDE_FORMS = {
+    "byte": "bit field",
+    "advance": "alu immediate",
+    "clear": "alu register",
+    "rewrite": "alu register",
+}
 
 
 def _name(register: int | None) -> str:
@@ -54,18 +62,19 @@ class Thumb2(InstructionSet):
     processor = cortex_m.ARMV7M
     registers = (0, 1, 2, 3, 4, 5, 6, 7, 12, 8, 9, 10, 11, _LR)
     words_in_registers = 10
+    has_two_widths = True
 
     def select(self, gates: Sequence[Gate], exits: Sequence[int]) -> Selection:
         return Thumb2Selector().select(gates, exits)
 
     def encoding(self, placed: Placed) -> tuple[str, int]:
-        instruction, result, first, second, _ = placed
+        instruction, result, first, second, _, wide = placed
         op = instruction.op
         if op in _LOGIC:
             if second is None:
                 return "alu immediate", 4
             narrow = result == first and not instruction.rotation and _are_low(first, second)
-            return "alu register", 2 if narrow else 4
+            return "alu register", 2 if narrow and not wide else 4
         if op == "look-up":
             return "load register", 4
         if op in MEMORY:
@@ -74,6 +83,7 @@ class Thumb2(InstructionSet):
                 narrow = _are_low(register) and offset < _NARROW_SP_REACH
             else:
                 narrow = _are_low(register, base) and offset < _NARROW_REACH
+            narrow = narrow and not wide
             if op in LOADS:
                 return ("load immediate, 16-bit", 2) if narrow else ("load word, 12-bit offset", 4)
             return "store immediate", 2 if narrow else 4
@@ -81,11 +91,21 @@ class Thumb2(InstructionSet):
             lines = _load_constant("", instruction.immediate)
             return "movw, movt" if "movw" in lines[0] else "move immediate, 32-bit", 4 * len(lines)
         if op == "swap-bytes":
-            return "reverse, extend", 2 if _are_low(result, second) else 4
-        if op == "move" and not instruction.rotation:
+            return "reverse, extend", 2 if _are_low(result, second) and not wide else 4
+        if op == "move" and not (instruction.rotation or wide):
             return "move register, 16-bit", 2
-        forms = {"byte": "bit field", "advance": "alu immediate", "clear": "alu register"}
-        return forms.get(op, "move register, 32-bit"), 4
+        return _WIDE_FORMS.get(op, "move register, 32-bit"), 4
+
+    def sets_flags(self, placed: Placed, size: int) -> bool:
+        return size == 2 and placed.instruction.op in _LOGIC
+
+    def reads(self, placed: Placed, size: int) -> Reads:
+        instruction, result, first, second, moved, _ = placed
+        if instruction.op in STORES:
+            return (moved, first, None) if size == 2 and first is not None else (first, None, moved)
+        if size == 4:
+            return first, second, None
+        return result, first if instruction.op in LOADS else second, None
 
     def stall(self, previous: Placed | None, placed: Placed) -> int:
         op = placed.instruction.op
@@ -98,9 +118,9 @@ class Thumb2(InstructionSet):
         )
         if previous is not None and previous.instruction.op in MEMORY:  # the two overlap
             return 1 if op in LOADS and waits_for_address else 0
-        cycles = self.processor.overlap_cycles if op in LOADS else 0
+        cycles = self.processor.timing.overlap if op in LOADS else 0
         if waits_for_address:
-            cycles += self.processor.interlock_cycles
+            cycles += self.processor.timing.interlock
         return cycles
 
     def text(self, placed: Placed) -> list[str]:
@@ -131,13 +151,15 @@ class Thumb2(InstructionSet):
             return [line("teq.w", first, operand)]
         if op == "clear":
             return [line("eor.w", result, first, operand)]
+        if op == "rewrite":  # the shift gives zero, so the register keeps its value
+            return [line("orr.w", result, first, second, "lsr #32")]
         if op == "byte":
             return [line("ubfx", result, first, f"#{immediate}", "#8")]
         if op == "advance":
             return [_add(result, first, 4 * instruction.number)]
         if op == "swap-bytes" and immediate:
             return [line("rev16" + suffix, result, second)]
-        if op == "move" and wide:
+        if op == "move" and instruction.rotation:
             return [line("ror.w", result, second, f"#{instruction.rotation}")]
         mnemonic = {"move": "mov", "not": "mvn", "swap-bytes": "rev"}[op]
         return [line(mnemonic + suffix, result, operand)]
@@ -156,8 +178,10 @@ class Thumb2(InstructionSet):
         return [line("push", push), *body, line("pop", pop)]
 
     def scrub(self, dirty: set[int], public: int) -> list[str]:
-        lines = [line("eor.w", "r12", _name(public), _name(public), "ror #1") + "    @ leave no share behind"]
-        lines += [line("mov", _name(r), "r12") for r in _SCRATCH[:4] if r in dirty]
+        lines = [
+            line("eors.w", "r12", _name(public), _name(public), "ror #1") + "    @ leave no share behind"
+        ]
+        lines += [line("mov.w", _name(r), "r12") for r in _SCRATCH[:4] if r in dirty]
         source = next((r for r in _SCRATCH if r in dirty), 12)
         slots = sorted({_SLOTS, *(location for location in dirty if location >= _SLOTS)})
         return lines + [line("str", _name(source), f"[sp, #{4 * (slot - _SLOTS)}]") for slot in slots]

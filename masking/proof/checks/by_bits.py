@@ -37,6 +37,8 @@ class Failure(NamedTuple):
     is_far: bool = False
     #: Whether an enumeration that has yet to run will answer.
     is_waiting: bool = False
+    #: For each bit of a counterexample that leaks, how far apart the inputs can set its probability.
+    gaps: tuple[float, ...] = ()
 
     @property
     def leftovers(self) -> frozenset[int]:
@@ -100,6 +102,14 @@ def _worst(failures: Iterable[Failure | None]) -> Failure | None:
     return inherited[0]._replace(origin=frozenset().union(*(failure.origin for failure in inherited)))
 
 
+def _with_gaps(worst: Failure | None, failures: Iterable[Failure | None]) -> Failure | None:
+    """If the worst is a counterexample, it gets the gap of each of the `failures` that is one."""
+    if worst is None or not worst.witnesses:
+        return worst
+    shown = (failure.probabilities for failure in failures if failure and failure.witnesses)
+    return worst._replace(gaps=tuple(high - low for low, high in shown))
+
+
 def _free_masks(frame: Frame, terms: Iterable[Term]) -> int:
     """The masks that none of the terms holds inside a product."""
     return frame.algebra.masks & ~reduce(or_, map(frame.inside, terms), 0)
@@ -159,7 +169,7 @@ def check_bits(frame: Frame, terms: Collection[Term], known: Gf2Basis) -> Failur
             if distribution is None or not distribution.constant:
                 yield _confirm(algebra, known, f"bit {bit}", distribution)
 
-    return _worst(failures())
+    return _with_gaps(_worst(failures()), failures())
 
 
 def _are_independent(forms: Iterable[int], free: int) -> bool:
@@ -178,9 +188,8 @@ def check_words(frame: Frame, chosen: Mapping[Term, int], known: Gf2Basis) -> Fa
         return None
     if (exposed := algebra.exposed_secrets(list(dict.fromkeys(forms)))) is not None:
         what = "an XOR of its bits"
-        return _worst(
-            _confirm(algebra, known, what, BitDistribution((form,), (0.0, 1.0))) for form in exposed
-        )
+        failures = [_confirm(algebra, known, what, BitDistribution((form,), (0.0, 1.0))) for form in exposed]
+        return _with_gaps(_worst(failures), failures)
     # A function of words that show nothing together shows nothing either.
     for _ in range(_MAX_DEPTH):
         last = max(words, key=lambda word: word.born)

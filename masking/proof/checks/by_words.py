@@ -92,7 +92,9 @@ class WordCheck:
         if self._unproved.leftovers or rows[0][: len(examples)] != examples:
             return self._unproved._replace(what=difference.event)
         secrets = tuple(dict(zip(found.secrets, row[len(examples) :], strict=True)) for row in rows)
-        return Failure(difference.event, (0, 0), difference.probabilities, secrets=secrets)
+        return Failure(
+            difference.event, (0, 0), difference.probabilities, secrets=secrets, gaps=difference.gaps
+        )
 
     @staticmethod
     def _rows(found: Compiled) -> list[Array]:
@@ -115,7 +117,11 @@ class WordCheck:
         if not (difference := difference_among(question, self._rows(found))):
             return None
         return Failure(
-            difference.event, difference.rows, difference.probabilities, samples=difference.samples
+            difference.event,
+            difference.rows,
+            difference.probabilities,
+            samples=difference.samples,
+            gaps=difference.gaps,
         )
 
 

@@ -21,6 +21,8 @@ _FEW_COLUMNS = 1 << 16
 _FIRST_DRAWS, _CONFIRMING_DRAWS = 1 << 11, 1 << 18
 #: By Hoeffding's inequality, equal probabilities give so large a difference less than once in 10^12.
 _CLEAR_DIFFERENCE = sqrt(2 * log(2e12) / _CONFIRMING_DRAWS)
+#: In the first draws, the rows of a bit that does not leak hardly ever spread this far.
+_CLEAR_AT_FIRST = 4 / sqrt(_FIRST_DRAWS)
 
 
 class Question(NamedTuple):
@@ -37,6 +39,8 @@ class Difference(NamedTuple):
     rows: tuple[int, int]
     probabilities: tuple[float, float]
     samples: int | None = None
+    #: For each single bit that differs between any rows that were compared, by how much.
+    gaps: tuple[float, ...] = ()
 
 
 def most_steps(program: Program) -> int:
@@ -100,7 +104,13 @@ class _Comparison:
         else:
             event, counts = f"bit {column}", pair[:, column]
         first, second = (int(count) / table.shape[1] for count in counts)
-        self.found = Difference(event, (int(numbers[row]) - 1, int(numbers[row])), (first, second))
+        alike = np.vstack([pair, summary[numbers // self._group == numbers[row] // self._group]])
+        gaps = (
+            ()
+            if self._is_whole
+            else tuple(gap / table.shape[1] for gap in np.ptp(alike, axis=0).tolist() if gap)
+        )
+        self.found = Difference(event, (int(numbers[row]) - 1, int(numbers[row])), (first, second), gaps=gaps)
 
 
 def _tables(
@@ -181,4 +191,5 @@ def _sampled_difference(program: Program, rows: Sequence[Array]) -> Difference |
     low, high = frequencies(pair, _CONFIRMING_DRAWS)[:, bit]
     if high - low < _CLEAR_DIFFERENCE:
         return None
-    return Difference(f"bit {bit}", pair, (float(low), float(high)), _CONFIRMING_DRAWS)
+    gaps = tuple(gap for gap in np.ptp(first, axis=0).tolist() if gap > _CLEAR_AT_FIRST)
+    return Difference(f"bit {bit}", pair, (float(low), float(high)), _CONFIRMING_DRAWS, gaps)

@@ -72,6 +72,7 @@ _RULES: Mapping[str, Callable[..., Any]] = {
     "right": lambda _, a, b: _wide(a) >> _wide(_amount(b)),
     "signed right": lambda _, a, b: a.astype(np.int32).astype(np.int64) >> _amount(b).astype(np.int64),
     "leading zeros": lambda _, a: 32 - np.frexp(a.astype(np.float64))[1],
+    "is zero": lambda _, a: a == 0,
     "minus modulo": _minus_modulo,
     "look up": lambda table, index: table.values[index & np.uint32(len(table.values) - 1)],
 }

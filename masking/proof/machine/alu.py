@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from ....core.isa.instruction import Alu, DecodedInstruction, Kind, Shift, Trait
+from ....core.leakage.effects import Signal
 from ...circuit import ONES
 from ..expressions.arithmetic import Arithmetic
 from ..expressions.terms import Term, constant, shift_route
@@ -11,7 +12,7 @@ from .flags import Flags
 
 _SWAPPED_BYTES = tuple(bit ^ 24 for bit in range(32))
 _REVERSED_BITS = tuple(range(31, -1, -1))
-_SUMS = (Alu.ADD, Alu.ADC, Alu.SUB, Alu.SBC, Alu.RSB)
+SUMS = (Alu.ADD, Alu.ADC, Alu.SUB, Alu.SBC, Alu.RSB)
 #: These may set the Q flag.
 _SATURATING = (
     Alu.MUL_HALVES,
@@ -30,16 +31,16 @@ class Unsupported(Exception):
 
 
 class SymbolicAlu:
-    """`read` gives a register's term, and `shifter` is told each word that passes the barrel shifter."""
+    """`read` gives a register's term, and `emit` is told the words on the way to the ALU."""
 
     def __init__(
         self,
         terms: Arithmetic,
         flags: Flags,
         read: Callable[[int | None], Term],
-        shifter: Callable[[Term], None],
+        emit: Callable[[Signal, Term], None],
     ) -> None:
-        self._terms, self._flags, self._read, self._shifter = terms, flags, read, shifter
+        self._terms, self._flags, self._read, self._emit = terms, flags, read, emit
 
     def results(self, op: DecodedInstruction, sets_flags: bool) -> list[Term]:
         """The word for rd and, if there are two, that for ra. It sets every flag but N and Z."""
@@ -52,10 +53,13 @@ class SymbolicAlu:
     def _result(self, op: DecodedInstruction, a: Term, sets_flags: bool) -> Term:
         terms, read = self._terms, self._read
         match op.kind:
-            case Kind.DATA if op.operation in _SUMS:
-                return self._sum(op, a, self._second_operand(op, sets_carry=False), sets_flags)
             case Kind.DATA:
-                return self._logic(op, a, self._second_operand(op, sets_flags))
+                b = self._second_operand(op, sets_carry=sets_flags and op.operation not in SUMS)
+                self._emit(Signal.ALU_INPUT, b)
+                copies = op.operation == Alu.MOV and op.shift == Shift.NONE
+                if not copies or op.rm is not None:
+                    self._emit(Signal.MOVED if copies else Signal.PROCESSED, read(op.rm))
+                return self._sum(op, a, b, sets_flags) if op.operation in SUMS else self._logic(op, a, b)
             case Kind.MOVE_TOP:
                 return terms.insert(read(op.rd), constant(op.immediate), lowest=0, width=16, to=16)
             case Kind.INSERT:
@@ -96,7 +100,7 @@ class SymbolicAlu:
             shifted = terms.shifted(op.shift, value, amount)
             if sets_carry and amount.largest:
                 self._set_carry_of_shift(op.shift, value, amount)
-        self._shifter(shifted)
+        self._emit(Signal.SHIFTED, shifted)
         return shifted
 
     def _set_carry_of_shift(self, kind: Shift, value: Term, amount: Term) -> None:
@@ -142,7 +146,11 @@ class SymbolicAlu:
         def flag(rule: Callable[[Term, Term, Term], Term]) -> Term:
             return rule(a, terms.invert(b) if subtracts else b, total)
 
-        if sets_flags:
+        cannot_carry = op.operation == Alu.ADD and not a.largest & b.largest
+        if sets_flags and (cannot_carry or (subtracts and not b.largest)):
+            self._flags.set("c", partial(constant, int(subtracts)))
+            self._flags.set("v", partial(constant, 0))
+        elif sets_flags:
             self._flags.set("c", partial(flag, terms.carry))
             self._flags.set("v", partial(flag, terms.overflow))
         return total

@@ -19,6 +19,10 @@ class Flags:
         self._terms = terms
         self._flags: dict[str, Callable[[], Term]] = dict.fromkeys(_PLACES, partial(constant, 0))
         self.gate: Term | None = None
+        #: Those of N, Z, C and V that were set since they were last asked for.
+        self._changed: dict[str, None] = {}
+        #: The result from which Z was set, if it simply was.
+        self._zero_of: Term | None = None
 
     def __getitem__(self, name: str) -> Term:
         term = self._flags[name]()
@@ -27,6 +31,10 @@ class Flags:
 
     def set(self, name: str, make: Callable[[], Term]) -> None:
         """`make` gives the flag's term."""
+        if name in "nzcv":
+            self._changed[name] = None
+        if name == "z":
+            self._zero_of = None
         if self.gate is None:
             self._flags[name] = make
         else:
@@ -36,6 +44,15 @@ class Flags:
     def set_sign_and_zero(self, result: Term) -> None:
         self.set("n", partial(self._terms.field, result, 31, 1))
         self.set("z", partial(self._terms.is_zero, result))
+        self._zero_of = None if self.gate else result
+
+    def take_changed(self) -> Iterable[str]:
+        changed, self._changed = self._changed, {}
+        return changed
+
+    def zero_word(self) -> Term:
+        """A word that is zero where Z is set."""
+        return self._zero_of or self._terms.negation(self["z"])
 
     def holds(self, condition: int) -> Term:
         """1 where a condition holds. Its lowest bit inverts the test."""

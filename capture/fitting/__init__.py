@@ -1,0 +1,1 @@
+"""Fitting a leakage model to the traces of a chip."""

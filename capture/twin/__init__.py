@@ -1,0 +1,1 @@
+"""A simulated twin of a measured capture, which ties each measured sample to an instruction."""

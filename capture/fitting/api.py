@@ -10,7 +10,6 @@ from ...core.arrays import Array
 from ...core.errors import MasklabError
 from ...core.isa.registry import PROCESSORS
 from ...core.leakage.files import MAX_SAMPLES_PER_CYCLE, chip_model, rounded
-from ...core.leakage.meetings import WIRE_VALUES
 from ...core.leakage.model import MAX_NOISE, MODELS, LeakageModel
 from ...core.parsing import whole_number
 from ...core.traces.source import Batch, TraceSource, require_finite
@@ -158,7 +157,8 @@ def fit(
     scale = code_size(traces.meta, batch.traces)
     codes = (batch.traces / scale).astype(np.float32)
     with activity(f"Running {firmware.title} on the traces' inputs"):
-        twin.call({name: value[rows] for name, value in values.items()}, _rows_of(batch.outputs, rows))
+        twin.call(values, batch.outputs)  # all of them, since each finds what the last one left in memory
+        twin.pulses = [twin.pulses[row] for row in rows]
     with activity("Aligning the traces with the code"):
         fitter, attempt, steady = _find(twin, traces, codes[rows], rates)
     attempt, are_rules_settled = fitter.choose_rules(attempt)
@@ -179,7 +179,6 @@ def fit(
     bounds = {
         names[at]: bound for at, bound in sorted(regression.bounds(attempt.solution, attempt.moments).items())
     }
-    unused = {effect.name for effect in WIRE_VALUES} - set(attempt.response.taps)
     response = replace(
         attempt.response,
         delay=delay,
@@ -187,13 +186,13 @@ def fit(
             np.clip((residual[1:] * residual[:-1]).mean(dtype=float) / (unexplained or 1), -0.99, 0.99)
         ),
         scale=scale,
-        bounds={name: bound for name, bound in bounds.items() if name not in unused},
+        bounds=bounds,
         firmware=firmware.sha256,
         stalls=stalls,
     )
     model = LeakageModel(
         name=f"fitted to {firmware.title}",
-        effects=tuple(effect for effect in settings.effects if effect.name not in unused),
+        effects=settings.effects,
         rules=settings.rules,
         noise=min(float(np.sqrt(unexplained if variance is None else variance)), MAX_NOISE),
         timing=settings.timing,
@@ -215,10 +214,6 @@ def fit(
         ),
         are_rules_settled=are_rules_settled,
     )
-
-
-def _rows_of(column: Array | None, rows: Array) -> Array | None:
-    return None if column is None else column[rows]
 
 
 def _first_samples(source: TraceSource, samples: int) -> Batch:

@@ -10,6 +10,7 @@ from ...core.traces.source import Progress
 from ...firmware.cache import cache_folder, content_key
 from ...firmware.platforms import get_platform
 from ..hardware.bench import ChipWhisperer
+from ..hardware.simulated_scope import SimulatedScope
 from ..recording import record
 from . import kernels
 from .api import FEWEST_TRACES, MOST_TRACES, fit
@@ -70,6 +71,9 @@ def fit_board(
         raise MasklabError(
             f"a fit on a board takes from {3 * FEWEST_TRACES} to {MOST_TRACES:,} traces, not {count:,}"
         )
+    if isinstance(scope, SimulatedScope):  # it has no boot loader but the STM32's
+        platform = platform or scope.simulator.image.platform.name
+        scope.program(kernel_image(platform, compiler))
     image = kernel_image(platform, compiler) if platform else lambda usual: kernel_image(usual, compiler)
     with ChipWhisperer(image, scope=scope, gain=gain) as bench:
         traces = record(bench, n=count, plan="fixed-vs-random", seed=seed, progress=progress)

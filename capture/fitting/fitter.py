@@ -10,7 +10,7 @@ from ...core.arrays import Array
 from ...core.isa.timing import Timing
 from ...core.leakage.effects import INFERRED, Effect
 from ...core.leakage.files import MAX_LATCHES
-from ...core.leakage.meetings import MEETINGS, WIRE_VALUES
+from ...core.leakage.meetings import MEETINGS, STORED_VALUE, WIRE_VALUES
 from ...core.leakage.model import LeakageModel
 from ...core.leakage.response import Response
 from ..twin.alignment import ALIGNING_TRACES, Alignment, align
@@ -92,7 +92,7 @@ class Fitter:
         twin = self._twin
         processor = twin.image.platform.processor
         timing = guess.timing or processor.timing
-        settings = Settings((*pipeline_of(twin.image), *WIRE_VALUES), None, timing)
+        settings = Settings((*pipeline_of(twin.image), STORED_VALUE), None, timing)
         response = guess.response or Response.plain(guess.effects)
         start, best = self._first_sample // rate, None
         for number in range(_ROUNDS):
@@ -148,34 +148,38 @@ class Fitter:
         for first in range(0, len(names), size):
             yield tuple(each for each in wanted if each.name in names[first : first + size])
 
+    def _with(self, attempt: Attempt, effects: tuple[Effect, ...]) -> Attempt:
+        return self._again(attempt, attempt.settings._replace(effects=attempt.settings.effects + effects))
+
+    def _gains(self, attempt: Attempt, candidates: Columns) -> dict[str, float]:
+        """The share of the variance that each of some further effects would add."""
+        both = attempt.columns.joined(candidates)
+        new = range(len(attempt.columns.names), len(both.names))
+        moments = Moments.of(both, attempt.starts, self._few, attempt.alignment.rate)
+        gains = regression.gains(attempt.solution, moments, new).tolist()
+        return {both.names[at]: gain for at, gain in zip(new, gains, strict=True)}
+
     def add_meetings(self, attempt: Attempt) -> tuple[Attempt, dict[Effect, float]]:
-        """Add the effects that the chip shows and the model lacks, each with the variance that it explains."""
+        """Add the effects that the chip shows and the model lacks, each with the variance that it explains.
+
+        A meeting must explain what neither of its words does alone.
+        """
         added: dict[Effect, float] = {}
-        cycles, calls, rate = len(attempt.starts), self._few.shape[1], attempt.alignment.rate
         with activity("Looking for effects that the model lacks"):
-            others = [
-                self._columns(attempt.settings._replace(effects=group), cycles, calls)
+            groups = [
+                self._columns(attempt.settings._replace(effects=group), len(attempt.starts), self._few.shape[1])
                 for group in self._candidates(attempt)
             ]
             for _ in range(_MOST_ADDED):
-                gains: dict[str, float] = {}
-                for other in others:
-                    both = attempt.columns.joined(other)
-                    new = range(len(attempt.columns.names), len(both.names))
-                    found = regression.gains(
-                        attempt.solution, Moments.of(both, attempt.starts, self._few, rate), new
-                    )
-                    gains |= {both.names[at]: float(gain) for at, gain in zip(new, found, strict=True)}
+                control = self._with(attempt, WIRE_VALUES)
+                gains = {name: gain for group in groups for name, gain in self._gains(control, group).items()}
                 name = max(gains, key=gains.__getitem__)
-                effects = tuple(each for other in others for each in other.effects if each.name == name)
+                effects = tuple(each for group in groups for each in group.effects if each.name == name)
                 latches = sum(bool(each.holds) for each in (*attempt.settings.effects, *effects))
-                if gains[name] < _TELLING_EFFECT * attempt.explained or latches > MAX_LATCHES:
+                if gains[name] < _TELLING_EFFECT * control.explained or latches > MAX_LATCHES:
                     break
-                better = self._again(
-                    attempt, attempt.settings._replace(effects=attempt.settings.effects + effects)
-                )
-                added[effects[0]] = better.explained - attempt.explained
-                attempt = better
+                added[effects[0]] = gains[name]
+                attempt = self._with(attempt, effects)
         return attempt, added
 
     def finish(self, attempt: Attempt, parts: int) -> tuple[Attempt, list[Moments]]:

@@ -11,7 +11,7 @@ from ...core.isa.processor import Core
 
 INPUT_BYTES = OUTPUT_BYTES = 64
 _WORDS = INPUT_BYTES // 4
-_SNIPPETS = 520
+_SNIPPETS, _LOOK_UPS = 400, 6
 #: After so many snippets the registers are loaded afresh, since ANDs and shifts wear their bits away.
 _FRESH_EVERY = 12
 _SEED = 1
@@ -49,9 +49,11 @@ class _Writer:
 
 
 def _thumb(w: _Writer) -> list[Snippet]:
-    def look_up() -> str:
-        index = w.r()
-        return f"lsrs {index}, {w.r()}, #26; ldrb {w.r()}, [r1, {index}]"
+    def look_ups() -> str:
+        """Only these move the address bus with the data, and by no more than six bits, so there are many."""
+        index, *others = w.random.sample(w.registers, 4)
+        steps = "lsrs {0}, {1}, #26; eors {1}, {2}; ldrb {0}, [r1, {0}]"
+        return "; ".join(steps.format(index, *w.random.sample(others, 2)) for _ in range(_LOOK_UPS))
 
     return [
         lambda: f"eors {w.two()}",
@@ -68,7 +70,7 @@ def _thumb(w: _Writer) -> list[Snippet]:
         lambda: f"str {w.r()}, [r0, #{w.word()}]",
         lambda: f"str {w.r()}, [r0, #{w.word()}]; ldr {w.r()}, [r1, #{w.word()}]",
         lambda: f"{w.one_of('ldrb strb')} {w.r()}, [r0, #{w.byte()}]",
-        look_up,
+        look_ups,
         lambda: w.random.choice(["b 1f; nop; 1:", "nop; b 1f; 1:", "bl .Lreturns", "bl .Lpops", "nop"]),
         lambda: f"ldr {(own := w.r())}, [pc, #0]; eors {own}, {w.r()}",
     ]
@@ -87,9 +89,10 @@ def _thumb2(w: _Writer) -> list[Snippet]:
 
 
 def _rv32(w: _Writer) -> list[Snippet]:
-    def look_up() -> str:
-        index = w.r()
-        return f"srli {index}, {w.r()}, 26; add {index}, {index}, a1; lbu {w.r()}, 0({index})"
+    def look_ups() -> str:
+        index, *others = w.random.sample(w.registers, 4)
+        steps = "srli {0}, {1}, 26; add {0}, {0}, a1; xor {1}, {1}, {2}; lbu {0}, 0({0})"
+        return "; ".join(steps.format(index, *w.random.sample(others, 2)) for _ in range(_LOOK_UPS))
 
     return [
         lambda: f"xor {w.three()}",
@@ -101,7 +104,7 @@ def _rv32(w: _Writer) -> list[Snippet]:
         lambda: f"lw {w.r()}, {w.word()}(a1); lw {w.r()}, {w.word()}(a1)",
         lambda: f"sw {w.r()}, {w.word()}(a0)",
         lambda: f"{w.one_of('lbu sb')} {w.r()}, {w.byte()}(a0)",
-        look_up,
+        look_ups,
         lambda: w.random.choice(["j 1f; nop; 1:", "nop"]),
     ]
 

@@ -15,7 +15,7 @@ from ...core.arrays import Array, Floats
 from .moments import EARLIEST, LATEST, Moments
 
 #: A weight is taken in if it explains this many times a sample's noise, and this share of all that is explained.
-_NOISES, _LEAST_SHARE = 50.0, 2e-4
+_NOISES, _LEAST_SHARE = 50.0, 1e-4
 _RIDGE = 1e-9
 _ROUNDS = 3
 #: An impulse peaks where it first passes this share of its largest value.

@@ -22,7 +22,7 @@ _STALLS = (
 )
 _MOST_STEPS = 24
 #: A rule is changed only if that explains so many cycles which would otherwise be departures from the rules.
-_LEAST_EXPLAINED = 1.5
+_LEAST_EXPLAINED = 2.5
 
 
 def _neighbours(timing: Timing) -> Iterator[Timing]:

@@ -10,6 +10,7 @@ from ...core.errors import MasklabError
 from ...core.leakage.files import chip_model
 from ...core.leakage.model import DEFAULT_MODEL, DEFAULT_NOISE
 from ...core.leakage.response import Response
+from ...firmware import Image
 from .._engine import LANE_STEP
 from ..emulator.board import Board, Pulse, Snapshot
 from ..emulator.chips import CHIPS
@@ -168,6 +169,16 @@ class SimulatedScope:
     def get_last_trace(self, as_int: bool = False) -> Array:
         """The last capture's samples: from -0.5 to 0.5, or with `as_int` as ADC codes."""
         return self._codes if as_int else self._codes / 2**self.adc.bits_per_sample - 0.5
+
+    def program(self, image: Image) -> None:
+        """Replace the target's firmware, as a programmer would.
+
+        Raises:
+            MasklabError: If the image is for another chip.
+        """
+        if image.platform.chip != self._platform.chip:
+            raise MasklabError(f"the simulated target is a {self._platform.name}, not a {image.platform.name}")
+        self._load(image.platform.flash.start, image.flash)
 
     def _getCWType(self) -> str:
         return self._model.code

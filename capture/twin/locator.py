@@ -9,8 +9,7 @@ import numpy as np
 from ...core.activity import activity
 from ...core.arrays import Array, Bytes, Floats
 from ...core.leakage.effects import Effect
-from ...core.leakage.meetings import WIRE_VALUES
-from ...core.leakage.model import MODELS, LeakageModel
+from ...core.leakage.model import LeakageModel
 from ...core.leakage.response import Response
 from ...core.traces.source import Origin
 from ..emulator.markers import load_program
@@ -168,8 +167,7 @@ class Locator:
             # Of two cycles that would do as well, the nearer one wins.
             weight = (np.abs(response.kernel(effect.name, lag + shifts)) / (1 + 0.01 * np.abs(shifts))).max()
             by_effect = shares.setdefault(own, {})
-            named = MODELS["value"].effects[0] if effect in WIRE_VALUES else effect
-            by_effect[named] = by_effect.get(named, 0) + size * float(weight)
+            by_effect[effect] = size * float(weight)
         best = max(shares, key=lambda own: sum(shares[own].values()), default=None)
         if best is None or not (most := max(shares[best].values())):
             return None

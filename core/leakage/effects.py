@@ -90,7 +90,7 @@ class Effect:
     @property
     def has_earlier_instruction(self) -> bool:
         """Whether one instruction can be named as having left the older word."""
-        return not (self.rotation or self.operands or Signal.VALUE in self.shows)
+        return bool(self.holds or (self.shows & {Signal.WRITTEN, Signal.STORED} and not self.rotation))
 
 
 def _latch(name: str, title: str, weight: int, *signals: Signal) -> Effect:

@@ -16,7 +16,7 @@ from ..isa.registry import RULES
 from ..isa.timing import Timing
 from ..parsing import choose, find_name
 from .effects import EFFECTS, Effect
-from .meetings import MEETINGS, WIRE_VALUES
+from .meetings import MEETINGS, STORED_VALUE
 from .model import DEFAULT_MODEL, MAX_NOISE, MODELS, LeakageModel
 from .response import Response
 
@@ -29,7 +29,7 @@ _MAX_BYTES = 1 << 20
 #: The engine sums whole weights up to this one. Any others make a model take the slower way of a fitted one.
 _MAX_WHOLE_WEIGHT = 127
 _MAX_WEIGHT, _MAX_STALL, _MAX_LAG_CYCLES, _MAX_IMPULSE, _MAX_CYCLES = 10_000, 32, 8, 4096, 1_000_000
-_KNOWN = (*EFFECTS, *WIRE_VALUES, *MEETINGS)
+_KNOWN = (*EFFECTS, STORED_VALUE, *MEETINGS)
 _NAMES = list(dict.fromkeys(effect.name for effect in _KNOWN))
 _CORES = {"cortex-m0": Core.M0, "cortex-m3-m4": Core.M3_M4, "rv32": Core.RV32}
 _SETTINGS = ("processor", "effects", "weights", "lags", "rules", "noise", "timing", "response")

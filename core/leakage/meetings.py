@@ -16,10 +16,6 @@ _TITLES = {
 _NAMES = {signal: signal.name.lower().replace("_", "-") for signal in _TITLES}
 
 
-def _on_wires(signal: Signal) -> Effect:
-    return Effect(f"value-of-{_NAMES[signal]}", f"the value of {_TITLES[signal]}", 0, frozenset({signal}))
-
-
 def _shared(*signals: Signal) -> Effect:
     name = "-and-".join(_NAMES[signal] for signal in signals)
     title = " and ".join(_TITLES[signal] for signal in signals)
@@ -31,9 +27,15 @@ def _against(shown: Signal, held: Signal) -> Effect:
     return Effect(name, title, 0, frozenset({shown}), frozenset({held}))
 
 
-#: The Hamming weight of a word on some wires. A chip's `value` is stronger on some than on others. No two
-#: values meet in these, so they add nothing to a proof.
-WIRE_VALUES = tuple(_on_wires(signal) for signal in _TITLES if signal != Signal.WRITTEN)
+#: On the STM32F3 and the SAM4S, a store's data rise from zero and fall back, so their value shows strongly. No
+#: two values meet in that, so it adds nothing to a proof.
+STORED_VALUE = Effect("stored-value", "the value that is stored", 0, frozenset({Signal.STORE_DATA}))
+#: The value on each of the other wires. In code with many constants these can pass for meetings.
+WIRE_VALUES = tuple(
+    Effect(f"value-of-{_NAMES[signal]}", f"the value of {title}", 0, frozenset({signal}))
+    for signal, title in _TITLES.items()
+    if signal not in (Signal.WRITTEN, Signal.STORE_DATA)
+)
 #: Every way in which two of these signals could meet: on one bus, or one against the last of the other.
 MEETINGS = (
     _shared(Signal.STORE_DATA),

@@ -11,7 +11,8 @@ A secret has an *origin* too: the call's own inputs, or the addresses at which e
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,8 @@ MAX_ENUMERATED = 20
 _MAX_PRODUCTS = 3000
 #: The most products in one truth table.
 _MAX_TABULATED_PRODUCTS = 4 * MAX_ENUMERATED
+#: Words with so many jointly uniform bits are taken never to be zero, as far as the Z flag goes.
+FREE_BITS = 20
 #: In an origin, the call's own inputs.
 INPUTS = -1
 _OWN = frozenset({INPUTS})
@@ -236,6 +239,22 @@ class Algebra:
             kept = self._unmasked({*forms, *factors}, needed) if needed else 0
             if kept == needed:
                 return kept
+
+    def free_bits(self, forms: Sequence[int], given: Sequence[int] = ()) -> int:
+        """At least how many of these bits are jointly uniform, whatever the secrets and the `given` bits are.
+
+        Once masks have absorbed what they can, fix the factors of the products that remain. The bits are
+        then linear in the masks that are still free.
+        """
+        both = [*forms, *given]
+        factors = self._products_in(reduce(or_, both, 0), self.absorb(both))[1]
+        basis = Gf2Basis()
+        for form in (*factors, *given):
+            basis.coordinates(form & self.masks)
+        fixed = len(basis.basis)
+        for form in forms:
+            basis.coordinates(form & self.masks)
+        return len(basis.basis) - fixed
 
     def depends_on_a_mask(self, form: int) -> bool:
         """Whether the form may depend on a mask. False is certain, and True is not."""

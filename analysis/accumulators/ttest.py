@@ -109,11 +109,14 @@ def t_values(totals: Floats, order: int, traces: Array) -> TTestResult:
     """The test on totals [half, class, field, sample]. Field 0 is a pivot, and field 1 + k the sum of the
     kth powers about it."""
     samples = totals.shape[-1]
-    t, halves, varies = np.empty(samples), np.empty((2, samples)), np.empty(samples, bool)
+    t, halves, varies = np.zeros(samples), np.zeros((2, samples)), np.zeros(samples, bool)
+    # Most samples of a simulated trace are constant, since few effects act in any one cycle.
+    pivots_differ = (totals[:, :, 0] != totals[0, 0, 0]).any(axis=(0, 1))
+    changing = np.flatnonzero(pivots_differ | totals[:, :, 2:4].any(axis=(0, 1, 2)))
     with np.errstate(all="ignore"):  # overflow is caught by value
-        for at in range(0, samples, _CHUNK):
-            part = np.s_[..., at : at + _CHUNK]
-            apart = totals[:, :, : 2 * order + 2][part]
+        for at in range(0, len(changing), _CHUNK):
+            part = np.s_[..., changing[at : at + _CHUNK]]
+            apart = totals[:, :, : 2 * order + 2].take(part[-1], axis=-1)
             pooled = _combined(*apart)
             t[part], halves[part] = _welch(pooled, order), _welch(apart, order)
             varies[part] = pooled[:, 3].any(axis=0) | (t[part] != 0)

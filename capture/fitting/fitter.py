@@ -167,7 +167,9 @@ class Fitter:
         added: dict[Effect, float] = {}
         with activity("Looking for effects that the model lacks"):
             groups = [
-                self._columns(attempt.settings._replace(effects=group), len(attempt.starts), self._few.shape[1])
+                self._columns(
+                    attempt.settings._replace(effects=group), len(attempt.starts), self._few.shape[1]
+                )
                 for group in self._candidates(attempt)
             ]
             for _ in range(_MOST_ADDED):

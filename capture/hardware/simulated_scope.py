@@ -177,7 +177,9 @@ class SimulatedScope:
             MasklabError: If the image is for another chip.
         """
         if image.platform.chip != self._platform.chip:
-            raise MasklabError(f"the simulated target is a {self._platform.name}, not a {image.platform.name}")
+            raise MasklabError(
+                f"the simulated target is a {self._platform.name}, not a {image.platform.name}"
+            )
         self._load(image.platform.flash.start, image.flash)
 
     def _getCWType(self) -> str:

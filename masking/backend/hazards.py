@@ -5,12 +5,12 @@ the last cut, so rounds that are alike share their answers. And bit positions th
 apart behave alike, so one stands for all.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
 from ...core.errors import MasklabError
-from ..algebra import Algebra
+from ..algebra import FREE_BITS, Algebra
 from ..circuit import ONES, Place, Role, ror
 from .interface import Selection, Value, VirtualInstruction
 
@@ -24,12 +24,12 @@ _Node = tuple[Any, ...]
 
 
 @lru_cache(maxsize=4096)
-def _representatives(constants: frozenset[int]) -> list[int]:
-    """One bit position from each class of positions that none of the constants tells apart."""
+def _classes(constants: frozenset[int]) -> list[int]:
+    """The sets of bit positions that none of the constants tells apart, each as a word."""
     classes = [ONES]
     for constant in constants:
         classes = [part for bits in classes for part in (bits & constant, bits & ~constant) if part]
-    return [bits.bit_length() - 1 for bits in classes]
+    return classes
 
 
 class _Expressions:
@@ -45,6 +45,7 @@ class _Expressions:
         #: The algebra's form for each expression and bit position.
         self._bits: dict[tuple[int, int], int] = {}
         self._answers: dict[tuple[bool, frozenset[int]], bool] = {}
+        self._zero_answers: dict[frozenset[int], bool] = {}
         #: The algebra's variables that are bits of fresh random words.
         self._fresh = 0
 
@@ -106,9 +107,46 @@ class _Expressions:
                 )
             constants = frozenset[int]().union(*(self._constants[number] for number in numbers))
             self._answers[key] = all(
-                self._harmless_at(numbers, at, with_unknown) for at in _representatives(constants)
+                self._harmless_at(numbers, positions.bit_length() - 1, with_unknown)
+                for positions in _classes(constants)
             )
         return self._answers[key]
+
+    def hide_from_zero_flag(self, numbers: frozenset[int]) -> bool:
+        """Whether these words are hardly ever zero together, or else show nothing when taken together."""
+        if numbers not in self._zero_answers:
+            work = self._algebra.work  # all 32 positions take part, which the allowance does not foresee
+            self._zero_answers[numbers] = (
+                any(self._uniform_bits(number) >= FREE_BITS for number in numbers)
+                or self._algebra.exposed_secrets(self._operand_bits(numbers)) == []
+                or self._algebra.free_bits([self._bit(n, at) for n in numbers for at in range(32)])
+                >= FREE_BITS
+            )
+            self._algebra.work = work
+        return self._zero_answers[numbers]
+
+    def _uniform_bits(self, number: int) -> int:
+        return sum(
+            positions.bit_count()
+            for positions in _classes(self._constants[number])
+            if self._algebra.covered(self._bit(number, positions.bit_length() - 1), self._algebra.masks)
+        )
+
+    def _operand_bits(self, numbers: Iterable[int]) -> list[int]:
+        """The forms of bits that these words are a function of, with the outermost products undone."""
+        forms, pending = set[int](), [(number, position) for number in numbers for position in range(32)]
+        while pending:
+            number, position = pending.pop()
+            op, *parts = self._nodes[number]
+            if (form := self._bit(number, position)) <= 1:
+                continue
+            if op == "and":
+                pending += ((part, position) for part in parts)
+            elif op == "ror":
+                pending.append((parts[0], (position + parts[1]) % 32))
+            else:
+                forms.add(form)
+        return sorted(forms)
 
     def _harmless_at(self, numbers: Iterable[int], position: int, with_unknown: bool) -> bool:
         form = 0
@@ -138,6 +176,7 @@ class Hazards:
         #: The expression for a value, in terms of the words at the start of a segment.
         self._known: dict[tuple[int, int], int] = {}
         self._answers: dict[tuple[int, ...], bool] = {}
+        self._zero_answers: dict[tuple[int, int], bool] = {}
         self._shifted: dict[tuple[int, int], int] = {}
         #: Loaded words are numbered from a segment's start, so that similar rounds share names.
         self._ordinals: dict[Place, int] = {}
@@ -274,9 +313,24 @@ class Hazards:
         # The masks of round keys may be related, so no share 0 of one may meet a share 1 of any.
         if {0, 1} <= {self._key_share.get(value) for value in left}:
             return False
+        expressions, with_unknown = self._in_one_segment(left)
+        return self._expressions.harmless(expressions, with_unknown)
 
-        # Round keys are independent of the state's masks at any cut. Any other value can be expressed in
-        # the segments up to its last, and counts as unknown if that is more than one behind the newest.
+    def hide_from_zero_flag(self, old: int, new: int) -> bool:
+        """Whether the Z flag may go from one value's to the other's, given that their XOR is harmless."""
+        if (answer := self._zero_answers.get((old, new))) is None:
+            expressions, with_unknown = self._in_one_segment({old, new})
+            answer = self._zero_answers[old, new] = with_unknown or self._expressions.hide_from_zero_flag(
+                expressions
+            )
+        return answer
+
+    def _in_one_segment(self, left: Collection[int]) -> tuple[frozenset[int], bool]:
+        """The expressions of these values, less equal pairs, and whether any value counts as unknown.
+
+        Round keys are independent of the state's masks at any cut. Any other value can be expressed in the
+        segments up to its last, and counts as unknown if that is more than one behind the newest.
+        """
         known = [value for value in left if value >= 0]
         last_segments = {
             value: max(self._segment[value], self._last_cut.get(value, 0))
@@ -293,7 +347,7 @@ class Hazards:
         expressions: set[int] = set()
         for value in recent:
             expressions ^= {self._expression(value, segment)}
-        return self._expressions.harmless(frozenset(expressions), with_unknown=len(recent) < len(left))
+        return frozenset(expressions), len(recent) < len(left)
 
 
 def _unshared(load: VirtualInstruction) -> Place:

@@ -23,6 +23,7 @@ class Predictor:
         self._shows_data_register = self._forms_that_drive(Port.RD)
         self._shows_memory_word = self._forms_that_drive(Port.MEMORY)
         self._has_read_ports = transitions.wants(NARROW_READS[0])
+        self._has_flags = transitions.wants(Signal.FLAGS)
         self._has_store_state = transitions.wants(Signal.STORED_REGISTER)
         #: Whether anything but the latch B itself is compared with that operand.
         self._has_states = transitions.wants(Signal.OPERAND_B)
@@ -78,6 +79,8 @@ class Predictor:
         now_held, leaks = self._transitions.emit(latches.held, signals)
         if not is_safe:
             leaks |= _OPERANDS
+        if self._has_flags and self._shows_zeros(self.latched(latches, Signal.FLAGS), now_held):
+            leaks |= _FLAGS
         if carry != latches.carry and not self._transitions.may_meet(latches.carry, carry):
             leaks |= _FLAGS
         # The stored register is never given another share, so it does not matter when its state would follow.
@@ -89,6 +92,11 @@ class Predictor:
         ):
             leaks |= _STORE_STATE
         return Prediction(Latches(operands, now_held, carry, stale, last_stored), leaks)
+
+    def _shows_zeros(self, old: int, now_held: tuple[int, ...]) -> bool:
+        """Whether the Z flag leaks. The latch of the flags has been checked bit by bit, which covers N."""
+        new = now_held[self._places[Signal.FLAGS]]
+        return PUBLIC not in (old, new) and old != new and not self._hazards.hide_from_zero_flag(old, new)
 
     def _reads(
         self, latches: Latches, placed: Placed, held: Callable[[int | None], int], size: int

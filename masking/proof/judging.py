@@ -67,7 +67,7 @@ class Judge:
         self._has_failed_far_apart = self._has_grown_too_large = False
         self._checks_whole_words = any(effect.name == BIT_INTERACTION for effect in execution.effects)
         self._zero_answers: dict[frozenset[Term], Failure | None] = {}
-        self._seldom_zero: dict[Term, bool] = {}
+        self._seldom_zero: dict[tuple[Term, ...], bool] = {}
         #: The first step that could not be followed, and why.
         self.stop: tuple[int, str] | None = None
         for at, step in enumerate(path.steps):
@@ -126,7 +126,9 @@ class Judge:
         alone = [self._answer(frozenset([word]), is_whole=True) for word in words]
         if waiting := next((failure for failure in alone if failure and failure.is_waiting), None):
             return waiting
-        if not any(alone) and (len(words) == 1 or any(map(self._is_seldom_zero, words))):
+        if not any(alone) and (
+            len(words) == 1 or any(map(self._are_seldom_zero, words)) or self._are_seldom_zero(*words)
+        ):
             return None
         together = Failure("a word", origin=self.inputs.share_sets.origins(elements))
         if all(word.is_bitwise for word in words):
@@ -140,18 +142,18 @@ class Judge:
             return failure
         return together
 
-    def _is_seldom_zero(self, word: Term) -> bool:
-        if word not in self._seldom_zero:
+    def _are_seldom_zero(self, *words: Term) -> bool:
+        """Whether it is shown that they are hardly ever all zero."""
+        if words not in self._seldom_zero:
             try:
-                by_bits = word.is_bitwise and zero_flag.is_seldom_zero_by_bits(
-                    self.frames.holding([word]), word
+                self._seldom_zero[words] = (
+                    zero_flag.are_seldom_zero_by_bits(self.frames.holding(words), words)
+                    if all(word.is_bitwise for word in words)
+                    else len(words) == 1 and zero_flag.is_seldom_zero_by_words(self._effort, words[0])
                 )
             except ExpressionTooLarge:
-                by_bits = False
-            self._seldom_zero[word] = by_bits or (
-                not word.is_bitwise and zero_flag.is_seldom_zero_by_words(self._effort, word)
-            )
-        return self._seldom_zero[word]
+                self._seldom_zero[words] = False
+        return self._seldom_zero[words]
 
     def _check(self, terms: Sequence[Term], is_whole: bool) -> Failure | None:
         """Try the quick ways first, and stop at a proof or a counterexample."""

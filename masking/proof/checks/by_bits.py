@@ -6,7 +6,8 @@ from operator import or_, xor
 from typing import NamedTuple
 
 from ....core.gf2 import Gf2Basis, eliminate
-from ...algebra import INPUTS, WITNESSES, Algebra, BitDistribution
+from ...algebra import INPUTS, WITNESSES, Algebra, BitDistribution, variables
+from ...circuit import ONES
 from ..expressions.terms import Term
 from .cuts import Frame
 
@@ -177,26 +178,39 @@ def _are_independent(forms: Iterable[int], free: int) -> bool:
     return all(form == 1 for form in eliminate(forms, free))
 
 
+def _chosen_forms(frame: Frame, chosen: Mapping[Term, int]) -> list[int]:
+    """The forms of the chosen bits of these words, each once."""
+    forms = (form for word in chosen for bit, form in enumerate(frame.forms(word)) if chosen[word] >> bit & 1)
+    return list(dict.fromkeys(forms))
+
+
+def _input_bits(term: Term, bits: int) -> int:
+    """The bits of a term's inputs that these bits of it are a function of."""
+    bits &= term.varying
+    if term.op == "route":
+        return reduce(or_, (1 << term.detail[bit] for bit in variables(bits) if term.detail[bit] >= 0), 0)
+    return bits if term.op in ("and", "xor") else ONES
+
+
 def check_words(frame: Frame, chosen: Mapping[Term, int], known: Gf2Basis) -> Failure | None:
     """Are the chosen bits of these words, all taken together, independent of the secrets?"""
     algebra = frame.algebra
-    words = list(chosen)
-    forms = [
-        form for word in words for bit, form in enumerate(frame.forms(word)) if (chosen[word] >> bit) & 1
-    ]
-    if _are_independent(forms, _free_masks(frame, words)):
+    forms = _chosen_forms(frame, chosen)
+    if _are_independent(forms, _free_masks(frame, chosen)):
         return None
-    if (exposed := algebra.exposed_secrets(list(dict.fromkeys(forms)))) is not None:
+    if (exposed := algebra.exposed_secrets(forms)) is not None:
         what = "an XOR of its bits"
         failures = [_confirm(algebra, known, what, BitDistribution((form,), (0.0, 1.0))) for form in exposed]
         return _with_gaps(_worst(failures), failures)
-    # A function of words that show nothing together shows nothing either.
+    # A function of bits that show nothing together shows nothing either.
+    words = dict(chosen)
     for _ in range(_MAX_DEPTH):
         last = max(words, key=lambda word: word.born)
         if last.born < frame.start or not last.inputs:
             break
-        words = [word for word in dict.fromkeys([*words, *last.inputs]) if word.varying and word is not last]
-        if (exposed := algebra.exposed_secrets(frame.distinct(words))) == []:
+        needed = _input_bits(last, words.pop(last))
+        words |= {source: words.get(source, 0) | needed for source in last.inputs if source.varying}
+        if (exposed := algebra.exposed_secrets(_chosen_forms(frame, words))) == []:
             return None
         if exposed:
             return Failure("the word as a whole", origin=algebra.origin(reduce(or_, exposed)))

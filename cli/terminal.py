@@ -81,7 +81,8 @@ def severity_of(bits: int | None, traces_needed: int) -> str:
     )
     if bits is None:
         return f"about {traces} traces would show it"
-    return f"{bits} {'bit leaks' if bits == 1 else 'bits leak'}, which about {traces} traces would show on a chip"
+    leaking = "1 bit leaks" if bits == 1 else f"{bits} bits leak"
+    return f"{leaking}, which about {traces} traces would show on a chip"
 
 
 def print_known(findings: Sequence[HasCauses]) -> None:

@@ -3,9 +3,9 @@
 from . import ciphers
 from .errors import MasklabError
 from .formats import open_traces
+from .formats.model_file import load_model
 from .formats.saving import save_traces
 from .formats.traceset import TraceSet
-from .leakage.files import load_model
 from .leakage.model import LeakageModel
 from .traces.source import Batch, TraceSource
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from ..core.errors import MasklabError
+from ..core.formats.model_file import CHIPS, chip_model
 from ..core.isa.cortex_m import ARMV7M
 from ..core.isa.processor import Processor
 from ..core.isa.registry import PROCESSORS
-from ..core.leakage.files import CHIPS, chip_model
 from ..core.parsing import choose
 
 #: Each version of SimpleSerial and its baud rate. The first is the default.

@@ -79,7 +79,7 @@ def _memory(bench: Simulator, operation: str, length: int) -> MemoryUse:
     """`length` is that of an AEAD's associated data and of its message."""
     image = bench.image
     window = "key-schedule" if operation == "key-schedule" else "cipher"
-    lengths = {"ad_bytes": length, "message_bytes": length} if image.layout.tag else {}
+    lengths: dict[str, Any] = {"ad_bytes": length, "message_bytes": length} if image.layout.tag else {}
     execution = single_step(bench, window=window, decrypt=operation == "decrypt", **lengths)
     adapter = adapter_of(image, operation)
     steps = [

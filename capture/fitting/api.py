@@ -8,8 +8,8 @@ import numpy as np
 from ...core.activity import activity
 from ...core.arrays import Array
 from ...core.errors import MasklabError
+from ...core.formats.model_file import MAX_SAMPLES_PER_CYCLE, chip_model, rounded
 from ...core.isa.registry import PROCESSORS
-from ...core.leakage.files import MAX_SAMPLES_PER_CYCLE, chip_model, rounded
 from ...core.leakage.model import MAX_NOISE, MODELS, LeakageModel
 from ...core.parsing import whole_number
 from ...core.traces.source import Batch, TraceSource, require_finite
@@ -61,8 +61,8 @@ def _find(
             if attempts:
                 return max(attempts, key=lambda found: found[1].explained)
     raise MasklabError(
-        f"the traces do not follow the data that {twin.image.title} handles; check the firmware, the key, the "
-        "order of the inputs and `samples_per_cycle=`. Masks that the firmware draws itself must be off"
+        f"the traces do not follow the data that {twin.image.title} handles; check the firmware, the key, "
+        "the order of the inputs and `samples_per_cycle=`. Masks that the firmware draws itself must be off"
     )
 
 
@@ -135,7 +135,8 @@ def fit(
 
     >>> from masklab import capture, firmware
     >>> image = firmware.build("gift64", variant="table")
-    >>> result = fit(capture.record(capture.Simulator(image, noise=8), n=200, window="rounds:1-2", seed=1), image)
+    >>> traces = capture.record(capture.Simulator(image, noise=8), n=200, window="rounds:1-2", seed=1)
+    >>> result = fit(traces, image)
     >>> result.r2 > 0.9 * result.ceiling
     True
     """

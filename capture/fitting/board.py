@@ -26,8 +26,15 @@ def kernel_image(platform: str, compiler: str | None = None) -> firmware.Image:
     path.parent.mkdir(parents=True, exist_ok=True)
     if not path.exists() or path.read_text("utf-8") != text:
         path.write_text(text, "utf-8")
-    sizes = {"input_bytes": kernels.INPUT_BYTES, "output_bytes": kernels.OUTPUT_BYTES}
-    return firmware.build(path, platform=platform, compiler=compiler, key_bytes=0, random_bytes=0, **sizes)
+    return firmware.build(
+        path,
+        platform=platform,
+        compiler=compiler,
+        key_bytes=0,
+        random_bytes=0,
+        input_bytes=kernels.INPUT_BYTES,
+        output_bytes=kernels.OUTPUT_BYTES,
+    )
 
 
 def fit_board(

@@ -7,9 +7,9 @@ import numpy as np
 
 from ...core.activity import activity
 from ...core.arrays import Array
+from ...core.formats.model_file import MAX_LATCHES
 from ...core.isa.timing import Timing
 from ...core.leakage.effects import INFERRED, Effect
-from ...core.leakage.files import MAX_LATCHES
 from ...core.leakage.meetings import MEETINGS, STORED_VALUE, WIRE_VALUES
 from ...core.leakage.model import LeakageModel
 from ...core.leakage.response import Response

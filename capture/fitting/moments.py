@@ -1,8 +1,8 @@
 """The sums from which any weights and any filter can be fitted, without another look at the traces.
 
-A trace is modelled as h * u: the impulse h, convolved with a current u that has a spike for each effect, cycle
-and lag. Least squares for the weights, or for h, needs only how the effects' counts correlate with each other
-and with the samples, at each distance in time.
+A trace is modelled as h * u: the impulse h, convolved with a current u that has a spike for each effect,
+cycle and lag. Least squares for the weights, or for h, needs only how the effects' counts correlate with each
+other and with the samples, at each distance in time.
 """
 
 from collections.abc import Sequence
@@ -41,7 +41,7 @@ class Moments:
 
     @classmethod
     def of(cls, columns: Columns, starts: Array, traces: Array, rate: int) -> "Moments":
-        """`starts` has the sample at which each modelled cycle begins. `traces` is indexed [sample, trace]."""
+        """`starts` has the sample at which each modelled cycle begins. `traces` is [sample, trace]."""
         names = columns.names
         count, reach = len(names), _SPAN * rate
         traces = traces - traces.mean(axis=1, keepdims=True)
@@ -93,10 +93,11 @@ class Moments:
         size = IMPULSE_CYCLES * self.rate
         apart = np.abs(self.rate * np.arange(-_SPAN, _SPAN + 1) + (lags[:, None] - lags)[:, :, None])
         products = np.outer(weights, weights)[:, :, None] * self.among[effects[:, None], effects]
-        current = np.bincount(apart.ravel(), products.ravel(), size)[:size]
+        current = np.bincount(apart.ravel(), products.ravel(), size)[:size].astype(float)
         current[1:] /= 2  # each distance was counted in both directions
         gram = current[np.abs(np.arange(size)[:, None] - np.arange(size))]
         return gram, weights @ self._following(effects, lags, size)
 
     def _following(self, effects: Array, lags: Array, size: int) -> Floats:
-        return self.with_samples[effects[:, None], lags[:, None] - EARLIEST * self.rate + np.arange(size)]
+        places = lags[:, None] - EARLIEST * self.rate + np.arange(size)
+        return np.asarray(self.with_samples[effects[:, None], places])

@@ -25,8 +25,8 @@ def from_repeats(traces: Array, inputs: Array) -> Floats | None:
 def from_quiet_samples(residual: Floats, mean: Floats, is_quiet: Array, rate: int) -> Floats | None:
     """Each sample's noise, from the `residual` variance of like samples in which no data are handled.
 
-    Noise is not even. A SAM4S's is ten times as large while it reads its flash, which also shows in the `mean`
-    trace. So samples count as alike if they have the same phase and a similar mean.
+    Noise is not even. A SAM4S's is ten times as large while it reads its flash, which also shows in the
+    `mean` trace. So samples count as alike if they have the same phase and a similar mean.
     """
     if is_quiet.sum() < _LEAST_QUIET:
         return None

@@ -14,7 +14,7 @@ from scipy import optimize
 from ...core.arrays import Array, Floats
 from .moments import EARLIEST, LATEST, Moments
 
-#: A weight is taken in if it explains this many times a sample's noise, and this share of all that is explained.
+#: A weight is kept if it explains this many times a sample's noise, and this share of all that is explained.
 _NOISES, _LEAST_SHARE = 50.0, 1e-4
 _RIDGE = 1e-9
 _ROUNDS = 3

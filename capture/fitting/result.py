@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...core.errors import MasklabError
-from ...core.leakage.files import rounded, to_json
+from ...core.formats.model_file import rounded, to_json
 from ...core.leakage.model import LeakageModel
 from ...core.output_paths import require_new
 

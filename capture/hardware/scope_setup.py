@@ -10,10 +10,10 @@ import numpy as np
 from ...core.activity import activity
 from ...core.arrays import Array
 from ...core.errors import MasklabError
+from ...core.formats.model_file import chip_model
 from ...core.integers import ceil_div
 from ...core.isa.timing import Timing
 from ...core.leakage.effects import VALUE
-from ...core.leakage.files import chip_model
 from ...core.symbolic.execution import EMPTY_WINDOW
 from ...core.traces.stored import MAX_SAMPLES
 from ...firmware import Image

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import MasklabError
-from ...core.leakage.files import chip_model
+from ...core.formats.model_file import chip_model
 from ...core.leakage.model import DEFAULT_MODEL, DEFAULT_NOISE
 from ...core.leakage.response import Response
 from ...firmware import Image

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...core.errors import MasklabError
-from ...core.leakage.files import load_model
+from ...core.formats.model_file import load_model
 from ...core.leakage.model import DEFAULT_MODEL, MAX_NOISE, LeakageModel
 from ...core.parsing import choose
 from ...core.traces.source import TraceSource

@@ -54,7 +54,8 @@ class ChipTraces(View):
     def samples_showing(self, cycle: int, effect: Effect) -> list[int]:
         lags = np.arange(-SPARE_CYCLES * self._rate, _REACH_CYCLES * self._rate)
         kernel = np.abs(self._response.kernel(effect.name, lags))
-        return ((SPARE_CYCLES + cycle) * self._rate + lags[kernel > _SHOWING * kernel.max()]).tolist()
+        showing = lags[kernel > _SHOWING * kernel.max()]
+        return [(SPARE_CYCLES + cycle) * self._rate + int(lag) for lag in showing]
 
     def round_starts(self) -> list[tuple[int, int]]:
         return [
@@ -69,7 +70,7 @@ class ChipTraces(View):
 
     def control(self) -> "ChipTraces | None":
         unmasked = self._simulated.without_masks(self._model)
-        return unmasked and ChipTraces(unmasked, replace(self._model, noise=0))
+        return None if unmasked is None else ChipTraces(unmasked, replace(self._model, noise=0))
 
     def follow_ups(self) -> Iterator[TraceSource]:
         return (ChipTraces(source, self._model) for source in self._simulated.follow_ups())

@@ -6,9 +6,9 @@ from typing import Any
 from ...core.activity import activity
 from ...core.arrays import Array
 from ...core.errors import MasklabError
+from ...core.formats.model_file import chip_model
 from ...core.isa.timing import Timing
 from ...core.leakage.effects import Effect
-from ...core.leakage.files import chip_model
 from ...core.leakage.model import MODEL_REVISION, LeakageModel
 from ...firmware import Image
 from .._engine import LANE_STEP

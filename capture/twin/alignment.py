@@ -82,7 +82,7 @@ class Scores(NamedTuple):
                 total = np.roll(total, change)
                 total[slice(change) if change > 0 else slice(change, None)] = -np.inf
             arriving[at] = total
-            # The best of all earlier offsets, each less its distance's price, takes a sweep in each direction.
+            # The best of all earlier offsets, each less its distance's price, takes a sweep each way.
             from_below = np.maximum.accumulate(total + ramp) - ramp
             from_above = np.maximum.accumulate((total - ramp)[::-1])[::-1] + ramp
             total = np.maximum(from_below, from_above) + self.table[at]

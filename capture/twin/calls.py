@@ -12,6 +12,7 @@ from ...core.isa.timing import Timing
 from ...core.leakage.effects import VALUE, Effect
 from ...core.leakage.model import MODELS
 from ...core.parsing import parse_hex
+from ...core.traces.metadata import section_of
 from ...core.traces.source import Batch
 from ...firmware import Image
 from .._engine import LANE_STEP
@@ -31,7 +32,7 @@ _CURES = {"key": "`key=` or `keys=`", "input": "`inputs=`"}
 
 def operation_of(image: Image, meta: Mapping[str, Any]) -> Operation:
     """What a set's calls did, as far as its `meta` says."""
-    settings = meta["operation"] if isinstance(meta.get("operation"), dict) else {}
+    settings = section_of(meta, "operation")
     return Operation(
         window=image.window_named(None if image.external else meta.get("window")),
         decrypt=bool(settings.get("decrypt")),
@@ -43,10 +44,10 @@ def operation_of(image: Image, meta: Mapping[str, Any]) -> Operation:
 
 def require_same_firmware(meta: Mapping[str, Any], image: Image) -> None:
     """Refuse an image that a set's `meta` shows not to be the one that was captured."""
-    recorded = meta["firmware"] if isinstance(meta.get("firmware"), dict) else {}
+    recorded = section_of(meta, "firmware")
     if recorded.get("build_hash") and image.build_hash not in (None, recorded["build_hash"]):
         raise MasklabError(
-            f"these traces are of another build, of {recorded.get('name')}; a set keeps its own as firmware.elf"
+            f"these traces are of another build, of {recorded.get('name')}; a set has its own as firmware.elf"
         )
 
 
@@ -153,7 +154,7 @@ class Twin:
         return int(np.append(short != long, True).argmax())
 
     def counts(self, settings: Settings, cycles: int, calls: int | None = None) -> Iterator[Array]:
-        """The bits that each effect counts in the first calls, [cycle, effect, call], some calls at a time."""
+        """The bits that each effect counts in the first calls, [cycle, effect, call], in batches of calls."""
         pulses = self.pulses[:calls]
         for first in range(0, len(pulses), _LANES):
             chosen = pulses[first : first + _LANES]
@@ -177,7 +178,7 @@ class Twin:
             )
 
         first = int(np.append(cycles_at(window.opening or CodeMarker.FUNCTION), 0)[0])
-        ends = cycles_at(window.closing & ~CodeMarker.RETURN) if window.closing & CodeMarker.END else ()
+        ends = cycles_at(window.closing & ~CodeMarker.RETURN if window.closing & CodeMarker.END else 0)
         ends = ends if len(ends) else cycles_at(CodeMarker.RETURN)
         return range(first, int(ends[-1]) if len(ends) and ends[-1] > first else cycles)
 
@@ -187,12 +188,12 @@ class Twin:
 
     def first_sample(self, meta: Mapping[str, Any], rate: int, timing: Timing) -> int:
         """Where a set's traces begin, in samples after the trigger, as far as its `meta` says."""
-        bench = meta["bench"] if isinstance(meta.get("bench"), dict) else {}
+        bench = section_of(meta, "bench")
         if bench.get("kind") == "simulator" and "first_sample" in bench:
             return int(bench["first_sample"])
         if bench.get("kind") == "simulator":
             return rate * (self.window(timing).start - int(bench.get("spare_cycles", 0)))
-        return int(bench["setup"].get("offset", 0)) if isinstance(bench.get("setup"), dict) else 0
+        return int(section_of(bench, "setup").get("offset", 0))
 
 
 def pipeline_of(image: Image) -> tuple[Effect, ...]:

@@ -8,6 +8,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.errors import MasklabError
 from ...core.leakage.response import Response
+from ...core.traces.metadata import section_of
 from ...core.traces.source import Batch, TraceSource
 from ..inputs.seeds import Stream, generator
 from ..simulator.device import SimulatedDevice
@@ -63,14 +64,14 @@ class LikeTraces(TraceSource):
         return Twin(self._device.image, self._operation, self._seed)
 
     def _follow_the_chip(self, twin: Twin, response: Response, first: Batch) -> int:
-        """Place each cycle among the samples of `like`. Returns the first of those, counted from the trigger."""
+        """Place each cycle among the samples of `like`. Returns the first, counted from the trigger."""
         meta, rate, image = self._like.meta, response.samples_per_cycle, self._device.image
         if stated_rate(meta) not in (None, rate):
             raise MasklabError(
                 f"the traces have {stated_rate(meta)} samples in a cycle, and the model "
                 f"{self._device.model.name} has {rate}; fit a model to traces like these"
             )
-        is_scoped = isinstance(meta.get("bench"), dict)
+        is_scoped = bool(section_of(meta, "bench"))
         self._scale = code_size(meta, first.traces) if is_scoped else response.scale
         start = twin.first_sample(meta, rate, self._device.timing)
         extra = np.zeros(int(twin.lengths(self._device.timing).max()), int)
@@ -111,7 +112,7 @@ class LikeTraces(TraceSource):
 
 
 def explained_variance(measured: TraceSource, simulated: TraceSource) -> float | None:
-    """The share of the variance between the measured traces that their simulation explains, over all samples."""
+    """The share of the variance between measured traces that their simulation explains, over all samples."""
     sums = np.zeros((2, 2, measured.samples))  # of the traces and the errors, and of their squares
     first = measured.read(0, 1).traces.astype(np.float64)
     for batch in measured.batches():

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...core.errors import MasklabError
-from ...core.leakage.files import MAX_SAMPLES_PER_CYCLE, chip_model, load_model
+from ...core.formats.model_file import MAX_SAMPLES_PER_CYCLE, chip_model, load_model
 from ...core.leakage.model import MODELS, LeakageModel
 from ...core.parsing import whole_number
+from ...core.traces.metadata import section_of
 from ...core.traces.source import Batch, Origin, TraceSource, View
 from ...firmware import Image
 from .calls import Twin, operation_of, require_same_firmware, values_of
@@ -22,7 +23,7 @@ _USUAL_RATE = 4
 
 def chip_behind(image: Image, meta: Mapping[str, Any]) -> LeakageModel:
     """The model that best describes what made some traces: a simulator's own, or that of the board's chip."""
-    bench = meta["bench"] if isinstance(meta.get("bench"), dict) else {}
+    bench = section_of(meta, "bench")
     if bench.get("model") in MODELS or not image.platform.fitted_chip:
         return MODELS["pipeline"].on(image.platform.processor)
     return chip_model(image.platform.fitted_chip)
@@ -43,7 +44,7 @@ class Located(View):
         return self._source.batches(start, stop)
 
     def explain(self, sample: int) -> Origin | None:
-        return self._locator and self._locator.explain(self._first_sample + sample)
+        return self._locator.explain(self._first_sample + sample) if self._locator else None
 
     def round_starts(self) -> list[tuple[int, int]]:
         starts = self._locator.round_starts() if self._locator else []
@@ -100,8 +101,7 @@ def locate(
     twin.call(values_of(batch, firmware, twin.operation, key), batch.outputs)
     first = twin.first_sample(meta, rate, chip.timing or firmware.platform.processor.timing)
     known = Evidence(twin, batch.traces[:, : MAX_CYCLES * rate], first) if twin.knows_the_data else None
-    setup = meta["bench"].get("setup") if isinstance(meta.get("bench"), dict) else None
-    trigger = setup.get("trigger") if isinstance(setup, dict) else None
+    trigger = section_of(section_of(meta, "bench"), "setup").get("trigger")
     locator = Locator(twin, chip, rate, groups=batch.groups, known=known, trigger=trigger)
     located = Located(traces, locator, first)
     how = "by their data" if locator.alignment else "by the cycle model alone"

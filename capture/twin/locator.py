@@ -43,7 +43,7 @@ class Evidence(NamedTuple):
 
 
 class _Clock(NamedTuple):
-    """For each modelled cycle: the sample after the trigger at which it begins, and by how many cycles that may be out."""
+    """For each modelled cycle: its first sample after the trigger, and by how many cycles that may be out."""
 
     starts: Array
     errors: Array

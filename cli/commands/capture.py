@@ -47,7 +47,8 @@ _SETTLED = (
 def capture(target: tuple[str, ...], out: str, resume: bool, like: str | None, **values: Any) -> None:
     """Record -n traces of TARGET into a trace set. The default plan is random.
 
-    With --like it simulates the inputs of stored TRACES, row for row. With a fitted --model the samples match too.
+    With --like it simulates the inputs of stored TRACES, row for row. With a fitted --model the
+    samples match too.
     """
     from ...capture import record
     from ...core.formats.traceset_writer import check_folder
@@ -124,7 +125,8 @@ def _capture_like(target: tuple[str, ...], like: str, out: str, values: options.
         print_json({"out": out, "traces": len(traces), "samples": traces.samples, "r2": r2, **traces.meta})
         return
     say(
-        f"Stored {count_traces(traces, len(traces))} of {traces.samples:,} samples in {out}, with the inputs of {like}."
+        f"Stored {count_traces(traces, len(traces))} of {traces.samples:,} samples in {out}, "
+        f"with the inputs of {like}."
     )
     if r2 is not None:
         say(f"They explain {r2:.0%} of the variance between those traces, over all samples.")

@@ -93,8 +93,8 @@ def _listing() -> dict[str, Any]:
     """What --json prints."""
     from ...capture.inputs.plans import PLANS
     from ...core.ciphers import CIPHERS
+    from ...core.formats.model_file import CHIPS, load_model
     from ...core.isa.registry import RULES
-    from ...core.leakage.files import CHIPS, load_model
     from ...core.leakage.model import MODELS
     from ...firmware.catalogue import VARIANTS
     from ...firmware.platforms import PLATFORMS

@@ -50,9 +50,7 @@ def _print_fit(result: FitResult, out: str) -> None:
     settled = "" if result.are_rules_settled else ", though these traces fit others as well"
     say("", f"Noise: {model.noise:.3g} codes. Operand rules: {model.rules}{settled}.")
     for meeting in result.missing:
-        say(
-            f"The chip also shows {meeting['description']}, which `pipeline` lacks. It adds {meeting['r2']:.1%}."
-        )
+        say("The chip also shows {description}, which `pipeline` lacks. It adds {r2:.1%}.".format(**meeting))
     say(f"Wrote {out}. Every effect stays in force for proofs. Use it with --model {out}.")
 
 
@@ -63,7 +61,8 @@ def _print_fit(result: FitResult, out: str) -> None:
 def fit(traces: str | None, out: str, **values: Any) -> None:
     """Fit a leakage model to stored TRACES of --firmware, or with --on usb to the board.
 
-    With --on usb it replaces the target's firmware by kernels of its own, and captures -n traces (default 4k).
+    With --on usb it replaces the target's firmware by kernels of its own, and captures -n traces
+    (default 4k).
     """
     from ... import capture
     from ...core.output_paths import require_new

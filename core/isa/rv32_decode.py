@@ -23,7 +23,7 @@ _ARITHMETIC = {0: Alu.ADD, 2: Alu.LESS, 3: Alu.LESS, 4: Alu.EOR, 6: Alu.ORR, 7: 
 _CONDITIONS = {0: 0, 1: 1, 4: 11, 5: 10, 6: 3, 7: 2}
 _WORD = 0xFFFF_FFFF
 
-full, compressed = Encodings[DecodedInstruction](), Encodings()
+full, compressed = Encodings[DecodedInstruction](), Encodings[DecodedInstruction]()
 
 
 def _op(

@@ -27,8 +27,8 @@ def _against(shown: Signal, held: Signal) -> Effect:
     return Effect(name, title, 0, frozenset({shown}), frozenset({held}))
 
 
-#: On the STM32F3 and the SAM4S, a store's data rise from zero and fall back, so their value shows strongly. No
-#: two values meet in that, so it adds nothing to a proof.
+#: On the STM32F3 and the SAM4S, a store's data rise from zero and fall back, so their value shows strongly.
+#: No two values meet in that, so it adds nothing to a proof.
 STORED_VALUE = Effect("stored-value", "the value that is stored", 0, frozenset({Signal.STORE_DATA}))
 #: The value on each of the other wires. In code with many constants these can pass for meetings.
 WIRE_VALUES = tuple(

@@ -43,7 +43,7 @@ def rounded_traces(count: float) -> int:
 
 
 def traces_for(chip: LeakageModel, shifts: Mapping[Effect, float]) -> int:
-    """The traces in a fixed-vs-random test, if each effect's mean count differs by so many bits in one cycle."""
+    """The traces in a fixed-vs-random test, if each effect's mean count in one cycle differs by so much."""
     signal = sum(_strength(chip, effect) * abs(shift) for effect, shift in shifts.items())
     return rounded_traces(4 * _SHOWN**2 * _variance(chip) / signal**2 if signal else math.inf)
 

@@ -1,11 +1,17 @@
 """What a source says about itself, for the wording of results."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from .. import ciphers
 from ..errors import MasklabError
 from ..text import counted
 from .source import TraceSource, describe_tally
+
+
+def section_of(meta: Mapping[str, Any], name: str) -> Mapping[str, Any]:
+    """One part of a `meta`. It is empty in traces that come from elsewhere."""
+    return meta[name] if isinstance(meta.get(name), dict) else {}
 
 
 def setting(source: TraceSource, section: str, name: str) -> Any:

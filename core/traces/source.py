@@ -204,11 +204,11 @@ class TraceSource(ABC):
         return None
 
     def samples_showing(self, cycle: int, effect: Effect) -> Sequence[int]:
-        """The samples in which an effect of one cycle of `by_effect` shows. Some may lie outside the trace."""
+        """The samples in which an effect of one cycle of `by_effect` shows. Some may lie outside a trace."""
         return [cycle + effect.lag]
 
     def exposed_words(self, samples: Sequence[int]) -> TraceSource | None:
-        """If the source has `effects`: the same traces with, for these samples, the words whose bits each counts."""
+        """With `effects`: the same traces, but of the words whose bits each effect counts in `samples`."""
         return None
 
     def without_public_values(self) -> TraceSource:

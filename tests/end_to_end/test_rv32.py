@@ -94,7 +94,7 @@ def test_every_kind_of_instruction_matches_unicorn(seed):
                 peripherals=(1, 0),
                 trigger=(0, 0, 0),
                 stack_limit=0,
-                timing=packed_timing(RV32I.timing),
+                timing=packed_timing(rv32_cores.RV32I.timing),
                 step_limit=LANES,
                 decoder=program.packed,
             )

@@ -75,7 +75,7 @@ SINGLE_EFFECTS = {
 
 
 def summed(counts, effects):
-    """The weighted sum of counts, [trace, cycle, effect], with each effect at its lag as far as there is room."""
+    """The weighted sum of counts, [trace, cycle, effect], with each effect at its lag if there is room."""
     sums, cycles = np.zeros(counts.shape[:2], int), np.arange(counts.shape[1])
     for at, effect in enumerate(effects):
         np.add.at(

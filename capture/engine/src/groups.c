@@ -103,16 +103,17 @@ uint32_t agree(Machine *m, Word word, uint32_t seen)
 static int can_join(const Group *a, const Group *b)
 {
     const Word stacks[2] = {a->slot[SP], b->slot[SP]};
-    int same_timing = a->computed == b->computed && a->overlaps == b->overlaps && a->has_branched == b->has_branched &&
+    int same_timing = a->computed == b->computed && a->overlaps == b->overlaps &&
+                      a->has_branched == b->has_branched &&
                       (!a->overlaps || a->loaded == b->loaded) && a->arrival == b->arrival &&
                       (!a->arrival || a->arriving == b->arriving);
     int same_window = a->recording == b->recording && a->rounds == b->rounds &&
                       a->in_setup == b->in_setup && a->returns_to == b->returns_to &&
                       a->entry_stack == b->entry_stack;
     int same_history = a->stale == b->stale && a->last_stored == b->last_stored;
-    return same_timing && same_window && same_history && a->if_then == b->if_then && a->accesses == b->accesses &&
-           !memcmp(a->flag_rule, b->flag_rule, sizeof a->flag_rule) && !stacks[0].vector &&
-           !stacks[1].vector && stacks[0].value == stacks[1].value;
+    return same_timing && same_window && same_history && a->if_then == b->if_then &&
+           a->accesses == b->accesses && !memcmp(a->flag_rule, b->flag_rule, sizeof a->flag_rule) &&
+           !stacks[0].vector && !stacks[1].vector && stacks[0].value == stacks[1].value;
 }
 
 /* Gives a group an earlier cursor. Each of its lanes keeps its own time. */

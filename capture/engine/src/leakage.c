@@ -1,4 +1,5 @@
-/* From the signals that instructions give to the Hamming distances that the model's effects count. */
+/* From the signals that instructions give to the Hamming distances that the model's effects count.
+ */
 #include <string.h>
 
 #include "machine.h"
@@ -18,7 +19,8 @@ int wire(Wiring *wiring, const void *effects, size_t count)
         for (int signal = 0; signal < SIGNAL_COUNT; signal++)
             if (((effect->shows | effect->holds) >> signal) & 1)
                 wiring->taps[signal][wiring->reached[signal]++] = (uint8_t)at;
-        if (effect->weight < 0 || effect->weight > MAX_WEIGHT || effect->lag < -1 || effect->lag > 1)
+        if (effect->weight < 0 || effect->weight > MAX_WEIGHT || effect->lag < -1 ||
+            effect->lag > 1)
             return 0;
     }
     wiring->has_read_ports = wiring->reached[SIGNAL_NARROW_READ_1] != 0;
@@ -54,7 +56,8 @@ static void combine_operands(Machine *m, Word old_a, Word old_b, Word new_a, Wor
     for (int at = 0; at < wiring->count; at++) {
         int chosen = wiring->effect[at].operands;
         if (chosen)
-            add_distance(m, at, old[chosen & (OLD_A | OLD_B)], now[(chosen & (NEW_A | NEW_B)) >> 2]);
+            add_distance(m, at, old[chosen & (OLD_A | OLD_B)],
+                         now[(chosen & (NEW_A | NEW_B)) >> 2]);
     }
 }
 
@@ -93,7 +96,8 @@ void read_ports(Machine *m, const Instruction *in)
     m->predicated = 0;
     for (int port = 0; port < READ_PORTS; port++) {
         uint32_t number = numbers[port];
-        emit(m, first + port, g->slot[number != ABSENT && number == g->stale ? SLOT_STALE : number]);
+        emit(m, first + port,
+             g->slot[number != ABSENT && number == g->stale ? SLOT_STALE : number]);
     }
     m->predicated = predicated;
     g->stale = ABSENT;

@@ -63,7 +63,7 @@ typedef struct {
     uint64_t computed, loaded;  /* registers that the last instruction set, as bit masks */
     uint32_t arriving, arrival; /* the register that it loaded, and the wait for that */
     int overlaps;               /* the last instruction was a single transfer without writeback */
-    int has_branched;           /* the last instruction was a taken branch, if that can stall this one */
+    int has_branched; /* the last instruction was a taken branch, if that can stall this one */
     /* The register that the last instruction wrote, which the decoder has not yet seen change, and
      * the one that was stored last. Each is ABSENT unless an effect needs it. */
     uint32_t stale, last_stored;
@@ -144,7 +144,8 @@ typedef struct {
 
 /*
  * What one call records. Samples are indexed [cycle][lane], or [cycle][effect][lane]. The sums must
- * start as zeros. They have each effect at its lag, and `effects` has it in its instruction's cycle.
+ * start as zeros. They have each effect at its lag, and `effects` has it in its instruction's
+ * cycle.
  */
 typedef struct {
     uint32_t opening_marks, closing_marks, first_round, last_round;

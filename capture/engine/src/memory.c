@@ -243,7 +243,8 @@ Word store(Machine *m, Word address, uint32_t width, uint32_t alignment, Word da
     int scattered = is_scattered(m, &address);
     if (is_wired(m, SIGNAL_STORE_DATA)) {
         Word bytes = apply_constant(m, LANE_AND, data, low_bytes(width));
-        emit(m, SIGNAL_STORE_DATA, apply_constant(m, LANE_MUL, bytes, 0xffffffff / low_bytes(width)));
+        emit(m, SIGNAL_STORE_DATA,
+             apply_constant(m, LANE_MUL, bytes, 0xffffffff / low_bytes(width)));
     }
     if (is_peripheral(m, address))
         return store_peripheral(m, address.value, width, data);

@@ -106,8 +106,9 @@ static PyObject *engine_new(PyTypeObject *type, PyObject *args, PyObject *keywor
             args, keywords, "iiIy#Iy#y#(II)(III)Iy#KO|(IIII)", names, &m->lanes, &path,
             &m->flash_start, &flash, &flash_size, &m->ram_start, &ram, &ram_size, &guard,
             &guard_size, &m->first_peripheral, &m->last_peripheral, &m->trigger[0], &m->trigger[1],
-            &m->trigger[2], &m->stack_limit, &timing, &timing_size, &step_limit, &decoder, &random[RANDOM_PORT],
-            &random[RANDOM_DATA], &random[RANDOM_STATUS], &random[RANDOM_CONTROL]) ||
+            &m->trigger[2], &m->stack_limit, &timing, &timing_size, &step_limit, &decoder,
+            &random[RANDOM_PORT], &random[RANDOM_DATA], &random[RANDOM_STATUS],
+            &random[RANDOM_CONTROL]) ||
         !require_path(path) || !take_timing(m, timing, timing_size) ||
         !require(m->lanes > 0 && m->lanes <= MAX_LANES && m->lanes % LANE_STEP == 0,
                  "unsupported number of lanes") ||
@@ -166,7 +167,8 @@ static PyObject *engine_use_timing(Engine *self, PyObject *args)
 {
     const char *timing;
     Py_ssize_t size;
-    int ok = PyArg_ParseTuple(args, "y#", &timing, &size) && take_timing(&self->machine, timing, size);
+    int ok =
+        PyArg_ParseTuple(args, "y#", &timing, &size) && take_timing(&self->machine, timing, size);
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
@@ -286,8 +288,8 @@ static int take_probe(const Machine *m, Recording *r, const Py_buffer b[4], size
 static PyObject *engine_run(Engine *self, PyObject *args, PyObject *keywords)
 {
     static char *names[] = {"registers", "stop",      "window",  "lengths",  "wiring", "capacity",
-                            "sums",      "effects",   "path",    "followed", "final",   "replay",
-                            "places",    "starts",    "samples", "visits",   "pooled",  "slots",
+                            "sums",      "effects",   "path",    "followed", "final",  "replay",
+                            "places",    "starts",    "samples", "visits",   "pooled", "slots",
                             "words",     "published", "held",    NULL};
     Machine *m = &self->machine;
     Recording r = {0};
@@ -322,11 +324,11 @@ static PyObject *engine_run(Engine *self, PyObject *args, PyObject *keywords)
         sized(&buffers[PATH], 4 * cycles * r.path_width) &&
         require(!r.path || (r.path_width >= PATH_WRITERS && r.path_width <= PATH_WRITERS + count),
                 "the path has the wrong width") &&
-        require(wire(&r.wiring, buffers[WIRING].buf, count), "the engine cannot have these effects") &&
+        require(wire(&r.wiring, buffers[WIRING].buf, count),
+                "the engine cannot have these effects") &&
         sized(&buffers[FINAL], REGISTER_SLOTS * 4 * lanes) &&
-        require((count || !cycles) &&
-                    !(buffers[SUMS].obj && buffers[EFFECTS].obj) && r.followed >= 0 &&
-                    r.followed < m->lanes,
+        require((count || !cycles) && !(buffers[SUMS].obj && buffers[EFFECTS].obj) &&
+                    r.followed >= 0 && r.followed < m->lanes,
                 "the recording's settings conflict")) {
         m->recording = r;
         self->thread = PyEval_SaveThread();
@@ -510,8 +512,8 @@ PyMODINIT_FUNC PyInit__engine(void)
          ADD_NUMBER(USE_VARYING) || ADD_NAMES(TERM_FIELDS) || ADD_NAMES(CHECK_FIELDS) ||
          PyModule_AddStringConstant(module, "TERMS",
                                     LANE_OPERATIONS(AS_LANE_TEXT) OTHER_TERMS(AS_TEXT)) ||
-         ADD_NAMES(SIGNALS) || ADD_NUMBER(PATH_WRITERS) || ADD_NUMBER(MAX_LANES) || ADD_NUMBER(LANE_STEP) ||
-         PyModule_AddIntConstant(module, "BEST_PATH", best_path())))
+         ADD_NAMES(SIGNALS) || ADD_NUMBER(PATH_WRITERS) || ADD_NUMBER(MAX_LANES) ||
+         ADD_NUMBER(LANE_STEP) || PyModule_AddIntConstant(module, "BEST_PATH", best_path())))
         Py_CLEAR(module);
     return module;
 }

@@ -55,7 +55,8 @@ static inline int fills_a_row(const Machine *m)
 static inline int16_t *row_of_sums(const Machine *m, uint32_t cycle, int lag)
 {
     uint32_t row = cycle + (uint32_t)lag;
-    return m->recording.sums + (size_t)(row < m->recording.capacity ? row : cycle) * (size_t)m->lanes;
+    return m->recording.sums +
+           (size_t)(row < m->recording.capacity ? row : cycle) * (size_t)m->lanes;
 }
 
 static void add_row(int16_t *restrict sums, const int16_t *restrict row, int lanes)
@@ -110,7 +111,8 @@ static void write_effects(Machine *m, uint32_t cycle)
         return;
     EACH_MEMBER (m, i) { /* a lane that is further on goes to a later row, if there is room */
         uint8_t *own = rows + m->lag[i] * count * lanes;
-        for (size_t at = (size_t)i; at < count * lanes && cycle + m->lag[i] < m->recording.capacity; at += lanes)
+        for (size_t at = (size_t)i; at < count * lanes && cycle + m->lag[i] < m->recording.capacity;
+             at += lanes)
             own[at] = scratch[at];
     }
 }

@@ -1,7 +1,8 @@
 /* The cycles in which an instruction only waits. core/isa/timing.py has the rules. */
 #include "machine.h"
 
-/* Stalls if an operand is still being loaded. A byte or a halfword takes twice as long as a word. */
+/* Stalls if an operand is still being loaded. A byte or a halfword takes twice as long as a word.
+ */
 static void wait_for_operand(Machine *m, const Instruction *in)
 {
     Group *g = &m->group;

@@ -14,14 +14,15 @@ from ..fileio.text import read_text
 from ..isa.processor import Core
 from ..isa.registry import RULES
 from ..isa.timing import Timing
+from ..leakage.effects import EFFECTS, Effect
+from ..leakage.meetings import MEETINGS, STORED_VALUE
+from ..leakage.model import DEFAULT_MODEL, MAX_NOISE, MODELS, LeakageModel
+from ..leakage.response import Response
 from ..parsing import choose, find_name
-from .effects import EFFECTS, Effect
-from .meetings import MEETINGS, STORED_VALUE
-from .model import DEFAULT_MODEL, MAX_NOISE, MODELS, LeakageModel
-from .response import Response
 
 #: The fitted models that come with masklab.
 CHIPS = ("stm32f3", "sam4s")
+_CHIP_FOLDER = Path(__file__).parents[1] / "leakage" / "chips"
 MAX_SAMPLES_PER_CYCLE = 32
 #: What the engine can follow at once.
 MAX_EFFECTS, MAX_LATCHES = 40, 18
@@ -36,6 +37,7 @@ _SETTINGS = ("processor", "effects", "weights", "lags", "rules", "noise", "timin
 #: These describe the fit, and change nothing.
 _REMARKS = ("about", "r2", "ceiling", "control", "intervals", "missing", "traces", "are_rules_settled")
 _RESPONSE = ("samples_per_cycle", "impulse", "delay", "noise_carry", "scale", "bounds", "firmware", "stalls")
+_KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 
 Value = TypeVar("Value")
 
@@ -56,7 +58,7 @@ def _whole(value: Any, what: str, low: int, high: int) -> int:
 
 def _typed(value: Any, kind: type[Value], what: str) -> Value:
     if not isinstance(value, kind):
-        raise MasklabError(f"{what} must be {({dict: 'an object', list: 'a list'}).get(kind, 'text')}")
+        raise MasklabError(f"{what} must be {_KINDS[kind]}")
     return value
 
 
@@ -234,7 +236,7 @@ def _read(path: Path, name: str) -> LeakageModel:
 @cache
 def chip_model(name: str) -> LeakageModel:
     """One of `CHIPS`."""
-    return _read(Path(__file__).with_name("chips") / f"{name}.json", name)
+    return _read(_CHIP_FOLDER / f"{name}.json", name)
 
 
 def load_model(model: "str | os.PathLike[str] | LeakageModel") -> LeakageModel:

@@ -144,6 +144,8 @@ class _Tally:
     #: The flags of each time that it ran, in each run.
     visits: dict[tuple[int, int], list[Flag]] = field(default_factory=dict)
     uncertainty: int | None = None
+    #: Whether its effects are only those that a model expects.
+    is_inferred: bool = False
 
     def add(self, flag: Flag, origin: Origin) -> None:
         self.samples.add(flag.sample)
@@ -152,6 +154,7 @@ class _Tally:
         self.visits.setdefault((id(flag.source), flag.cycle), []).append(flag)
         if origin.uncertainty is not None:
             self.uncertainty = max(self.uncertainty or 0, origin.uncertainty)
+        self.is_inferred |= origin.likely is not None
         if origin.round:
             self.rounds.add(origin.round)
         for effect in flag.effects:
@@ -163,7 +166,7 @@ class _Tally:
 
     def finding(self) -> Finding:
         peak, phrases = self.strongest, list(self.phrases.values())
-        if self.uncertainty is not None:
+        if self.is_inferred:
             phrases = [f"likely {phrase}" for phrase in phrases] or ["no effect of the model accounts for it"]
         description = "; ".join([*peak.details(), *phrases]) or "the sum of all effects"
         finding = Finding(
@@ -214,10 +217,10 @@ def collect(flags: Iterable[Flag]) -> list[tuple[Finding, list[Flag]]]:
         if origin is None:
             unexplained.append(flag)
             continue
-        if origin.uncertainty is not None:
-            # A chip's supply carries a leak on into later cycles, whose instructions are not to blame.
-            if not (origin.likely or flag.sample in peaks):
-                continue
+        # A chip's supply carries a leak on into later cycles, whose instructions are not to blame.
+        if origin.rings and not (origin.likely or flag.sample in peaks):
+            continue
+        if origin.likely is not None:
             flag = replace(flag, effects=origin.likely)
         fault = fault_of(origin.instruction)
         if fault not in tallies:

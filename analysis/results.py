@@ -10,6 +10,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from ..core.arrays import Array, Floats
+from ..core.leakage.severity import severity_in_words
 from .findings import Finding
 from .health.faults import Fault
 
@@ -168,10 +169,11 @@ class TvlaResult:
         return tvla_figure(self, file)
 
     def _repr_html_(self) -> str:
-        rows = [("t", "Where", "Instruction", "What leaks")]
+        rows = [("t", "Where", "Instruction", "What leaks", "How serious")]
         for finding in self.findings[:_SHOWN_FINDINGS]:
             where = f"{PurePath(finding.file).name}:{finding.line}" if finding.file else ""
-            rows.append((f"{finding.t:.1f}", where, finding.instruction or "", finding.description))
+            serious = severity_in_words(finding.bits, finding.traces_needed) if finding.traces_needed else ""
+            rows.append((f"{finding.t:.1f}", where, finding.instruction or "", finding.description, serious))
         cells = (
             "".join(f"<td style='text-align:left'>{html.escape(cell)}</td>" for cell in row) for row in rows
         )

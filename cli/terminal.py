@@ -21,7 +21,6 @@ _PIPE_WIDTH = 200
 _SHOWN_CALL_SITES = 4
 _SHOWN_ELEMENTS = 64
 _SHOWN_KNOWN = 8
-_MANY_TRACES = 10**10
 
 
 def exit_status(leak: bool | None) -> int:
@@ -72,17 +71,6 @@ def list_call_sites(call_sites: Sequence[tuple[str, int]]) -> str:
     shown = ", ".join(f"{PurePath(file).name}:{line}" for file, line in call_sites[:_SHOWN_CALL_SITES])
     others = len(call_sites) - _SHOWN_CALL_SITES
     return f"used at {shown} and {others:,} more" if others > 0 else f"used at {shown}"
-
-
-def severity_of(bits: int | None, traces_needed: int) -> str:
-    """Such as `32 bits leak, which about 400 traces would show`."""
-    traces = (
-        f"{traces_needed:,}" if traces_needed < _MANY_TRACES else f"{traces_needed:.0e}".replace("e+", "e")
-    )
-    if bits is None:
-        return f"about {traces} traces would show it"
-    leaking = "1 bit leaks" if bits == 1 else f"{bits} bits leak"
-    return f"{leaking}, which about {traces} traces would show on a chip"
 
 
 def print_known(findings: Sequence[HasCauses]) -> None:

@@ -89,8 +89,15 @@ class BuildOptions:
         return any(value is not None for value in (self.command, self.key_command, self.baud))
 
 
+def _refuse_mapping(values: object) -> None:
+    """Its values would be dropped, and so another program would be built than the user meant."""
+    if isinstance(values, Mapping):
+        raise MasklabError(f'expected a list, such as ["NAME=VALUE"], not the dict {values!r:.60}')
+
+
 def as_list(values: PathLike | Sequence[PathLike]) -> list[str]:
     """One path or several, as a list of strings."""
+    _refuse_mapping(values)
     try:
         return [os.fspath(value) for value in ([values] if isinstance(values, str | os.PathLike) else values)]
     except TypeError:
@@ -99,6 +106,7 @@ def as_list(values: PathLike | Sequence[PathLike]) -> list[str]:
 
 def split_flags(cflags: str | Sequence[str]) -> list[str]:
     """Compiler flags as a list. A string is split as a shell would split it."""
+    _refuse_mapping(cflags)
     try:
         return shlex.split(cflags, posix=os.name != "nt") if isinstance(cflags, str) else list(cflags)
     except ValueError as error:

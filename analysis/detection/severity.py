@@ -48,10 +48,10 @@ def _rated(finding: Finding, flags: Sequence[Flag], shifts: Mapping[Place, Float
     chip = peak.source.chip
     by_effect = {effect: shifts.get((flag.cycle, effect), ()) for flag in flags for effect in flag.effects}
     if chip and any(map(len, by_effect.values())):
-        # Under a random fixed value the bits' shifts have random signs, so they add up like errors.
-        typical = {effect: float(np.sqrt(np.square(each).sum())) for effect, each in by_effect.items()}
+        # The fixed input that shows it best moves all the bits the same way.
+        largest = {effect: float(np.abs(each).sum()) for effect, each in by_effect.items()}
         bits = max(map(len, by_effect.values()))
-        return replace(finding, bits=bits, traces_needed=severity.traces_for(chip, typical))
+        return replace(finding, bits=bits, traces_needed=severity.traces_for(chip, largest))
     traces = max(severity.traces_from_t(peak.t, peak.traces), 2 * peak.freedom)  # each class needs a few
     if chip and peak.is_noise_free:
         traces *= severity.dilution(chip, peak.effects[0]) ** peak.order

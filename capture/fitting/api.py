@@ -137,7 +137,7 @@ def fit(
     >>> image = firmware.build("gift64", variant="table")
     >>> traces = capture.record(capture.Simulator(image, noise=8), n=200, window="rounds:1-2", seed=1)
     >>> result = fit(traces, image)
-    >>> result.r2 > 0.9 * result.ceiling
+    >>> result.r2 > 0.8 and result.control < 0
     True
     """
     if not isinstance(traces, TraceSource) or not isinstance(firmware, Image):

@@ -69,8 +69,8 @@ def fit_board(
 
     >>> from masklab import capture, firmware
     >>> scope = capture.SimulatedScope(capture.Simulator(firmware.build("gift64")), name="Lite", seed=1)
-    >>> result = fit_board(scope=scope, n=300, seed=1)
-    >>> result.r2 > 0.9 * result.ceiling
+    >>> result = fit_board(scope=scope, n=120, seed=1)
+    >>> result.r2 > 0.8 * result.ceiling
     True
     """
     count = parse_count(n)

@@ -49,7 +49,8 @@ class ChipTraces(View):
     def explain(self, sample: int) -> Origin | None:
         cycle = (sample - self._response.peak) // self._rate - SPARE_CYCLES
         origin = self._source.explain(min(max(cycle, 0), self._source.samples - 1))
-        return origin and Origin(origin.instruction, origin.round, uncertainty=SPARE_CYCLES)
+        rings = len(self._response.impulse) > 1
+        return origin and Origin(origin.instruction, origin.round, uncertainty=SPARE_CYCLES, rings=rings)
 
     def samples_showing(self, cycle: int, effect: Effect) -> list[int]:
         lags = np.arange(-SPARE_CYCLES * self._rate, _REACH_CYCLES * self._rate)

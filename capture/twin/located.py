@@ -85,8 +85,8 @@ def locate(
     >>> from masklab import capture, firmware
     >>> image = firmware.build("gift64", variant="table")
     >>> traces = capture.record(capture.Simulator(image), n=200, window="rounds:1", seed=1)
-    >>> locate(traces, image).explain(20).instruction.function
-    'masklab_target'
+    >>> locate(traces, image).explain(20).round
+    1
     """
     if not isinstance(traces, TraceSource) or not isinstance(firmware, Image):
         raise MasklabError("locate takes traces, and then the image that firmware.build returns")

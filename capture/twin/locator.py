@@ -200,6 +200,7 @@ class Locator:
             },
             uncertainty=uncertainty,
             likely=tuple(effects),
+            rings=True,
         )
 
     def round_starts(self) -> list[tuple[int, int]]:

@@ -30,7 +30,6 @@ from ..terminal import (
     print_known,
     print_omitted,
     say,
-    severity_of,
 )
 
 if TYPE_CHECKING:
@@ -46,12 +45,14 @@ _LOCATING = (options.FIRMWARE, options.SAMPLES_PER_CYCLE)
 
 def print_findings(findings: Sequence[Finding]) -> None:
     """Each instruction, then its strongest effects, a line each."""
+    from ...core.leakage.severity import severity_in_words
     from ...core.text import counted
 
     for finding in findings:
         size = f"t = {finding.t:,.1f}".rjust(_T_WIDTH)
         if finding.address is None:
-            say(f"{size}  {finding.description}")
+            needs = f"; {severity_in_words(None, finding.traces_needed)}" if finding.traces_needed else ""
+            say(f"{size}  {finding.description}{needs}")
             continue
         say(f"{size}  {place_of(finding.file, finding.line, finding.address)}  {finding.instruction}")
         lines = finding.description.split("; ")[:_SHOWN_EFFECTS]
@@ -60,7 +61,7 @@ def print_findings(findings: Sequence[Finding]) -> None:
         if finding.uncertainty is not None:
             lines.append(f"placed to within {counted(finding.uncertainty, 'cycle')}")
         if finding.traces_needed:
-            lines.append(severity_of(finding.bits, finding.traces_needed))
+            lines.append(severity_in_words(finding.bits, finding.traces_needed))
         if finding.call_sites:
             lines.append(list_call_sites(finding.call_sites))
         say(*(" " * (_T_WIDTH + 4) + line for line in lines))

@@ -18,7 +18,6 @@ from ..terminal import (
     print_json,
     print_known,
     say,
-    severity_of,
 )
 
 if TYPE_CHECKING:
@@ -49,6 +48,8 @@ def _typed(signature: Signature, buffers: Mapping[str, str]) -> dict[str, str]:
 
 
 def _print_flaw(flaw: Flaw, signature: Signature) -> None:
+    from ...core.leakage.severity import severity_in_words
+
     say("", f"{'Leak' if flaw.inputs else 'Unproved'}: {flaw.description}")
     if flaw.previous:
         say(f"  first  {_listed(flaw.previous)}")
@@ -56,7 +57,7 @@ def _print_flaw(flaw: Flaw, signature: Signature) -> None:
     if flaw.call_sites:
         say(f"  {list_call_sites(flaw.call_sites)}")
     if flaw.traces_needed:
-        say(f"  {severity_of(flaw.bits, flaw.traces_needed)}")
+        say(f"  {severity_in_words(flaw.bits, flaw.traces_needed)}")
     about = "about " if flaw.samples else ""
     for probability, buffers in zip(flaw.chances, flaw.inputs, strict=True):
         say(f"  probability {about}{probability:.4g} with {list_buffers(_typed(signature, buffers))}")

@@ -106,6 +106,7 @@ class _Origins(NamedTuple):
     round_starts: list[tuple[int, int]]
     divergences: list[CodeLocation]
     uncertainty: int | None = None
+    rings: bool = False
 
 
 class TraceSet(StoredTraces):
@@ -171,6 +172,7 @@ class TraceSet(StoredTraces):
                 rounds,
                 [listing[i] for i in content["divergences"]],
                 int(content["uncertainty"]) if "uncertainty" in content else None,
+                bool(content.get("rings")),
             )
         except (KeyError, IndexError, TypeError, ValueError):
             raise MasklabError(
@@ -178,7 +180,7 @@ class TraceSet(StoredTraces):
             ) from None
 
     def explain(self, sample: int) -> Origin | None:
-        instructions, rounds, _, uncertainty = self._origins
+        instructions, rounds, _, uncertainty, rings = self._origins
         if not 0 <= sample < len(instructions):
             return None
         started = bisect_right(rounds, sample, key=lambda entry: entry[0])
@@ -186,6 +188,7 @@ class TraceSet(StoredTraces):
             instructions[sample],
             (rounds[started - 1][1] or None) if started else None,
             uncertainty=uncertainty,
+            rings=rings,
         )
 
     def round_starts(self) -> list[tuple[int, int]]:
@@ -200,11 +203,13 @@ def describe_origins(source: TraceSource) -> dict[str, Any] | None:
     if source.only_once and not source.is_simulation:  # a board would have to capture more to tell
         return None
     listing: dict[CodeLocation, int] = {}
-    uncertainties = set()
+    # Once they are summed, an effect that shows early or late cannot be told from its neighbour's.
+    parts = source.by_effect()
+    uncertainty, rings = max((abs(effect.lag) for effect in parts.effects), default=0) if parts else 0, False
     samples: list[int] = []
     while len(samples) < source.samples and (origin := source.explain(len(samples))):
         samples.append(listing.setdefault(origin.instruction, len(listing)))
-        uncertainties.add(origin.uncertainty or 0)
+        uncertainty, rings = max(uncertainty, origin.uncertainty or 0), origin.rings
     if not samples:
         return None
     divergences = [listing.setdefault(instruction, len(listing)) for instruction in source.divergences()]
@@ -214,5 +219,5 @@ def describe_origins(source: TraceSource) -> dict[str, Any] | None:
         "samples": samples,
         "rounds": source.round_starts(),
         "divergences": divergences,
-        **({"uncertainty": max(uncertainties)} if any(uncertainties) else {}),
+        **({"uncertainty": uncertainty, "rings": rings} if uncertainty else {}),
     }

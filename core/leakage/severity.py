@@ -12,6 +12,8 @@ _SHOWN = 4.5
 WORD_VARIANCE = 8.0
 #: No figure is lower or higher than these.
 _FEWEST, _MOST = 10, 10**15
+#: Counts from this one on are written with an exponent.
+_MANY = 10**10
 #: In a usual cycle of masked code, these signals carry random words.
 _BUSY = frozenset({Signal.VALUE, Signal.WRITTEN, Signal.OPERAND_A, Signal.OPERAND_B, Signal.RESULT})
 _YARDSTICK = next(effect for effect in MEASURED if Signal.OPERAND_B in effect.holds)
@@ -56,3 +58,12 @@ def traces_from_t(t: float, traces: int) -> float:
 def dilution(chip: LeakageModel, effect: Effect) -> float:
     """How many times the variance of one effect's own count the chip's sample has."""
     return max(_variance(chip) / (WORD_VARIANCE * _strength(chip, effect) ** 2), 1.0)
+
+
+def severity_in_words(bits: int | None, traces_needed: int) -> str:
+    """Such as `32 bits leak, which about 400 traces would show on a chip`."""
+    traces = f"{traces_needed:,}" if traces_needed < _MANY else f"{traces_needed:.0e}".replace("e+", "e")
+    if bits is None:
+        return f"about {traces} traces would show it"
+    leaking = "1 bit leaks" if bits == 1 else f"{bits} bits leak"
+    return f"{leaking}, which about {traces} traces would show on a chip"

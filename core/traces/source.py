@@ -100,14 +100,16 @@ class Origin:
     is a transition, the instruction that left the old value.
 
     Where that is an estimate, as for a measured sample, `uncertainty` is the cycles by which it may be out.
-    `likely` then has the effects that the model expects to show there, the strongest first.
+    `likely` then has the effects that the model expects to show there, the strongest first, or is None if
+    no model was asked. With `rings`, a leak also shows in the cycles after its own, as on a chip.
     """
 
     instruction: CodeLocation
     round: int | None = None
     previous: Mapping[Effect, CodeLocation] = field(default_factory=dict)
     uncertainty: int | None = None
-    likely: tuple[Effect, ...] = ()
+    likely: tuple[Effect, ...] | None = None
+    rings: bool = False
 
 
 class TraceSource(ABC):

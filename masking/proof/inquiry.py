@@ -1,6 +1,5 @@
 """The flaws on a set of paths, and the argument that what one call leaves behind does no harm in the next."""
 
-import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -274,8 +273,7 @@ class Inquiry:
         gaps = (
             (failure.gaps or (abs(failure.probabilities[1] - failure.probabilities[0]),)) if is_shown else ()
         )
-        # A fixed input moves each bit by half its gap, up or down, so the bits add up like errors.
-        shift = math.hypot(*gaps) / 2
+        shift = sum(gaps) / 2  # a fixed input moves each bit from the mean by up to half its gap
         is_strongest = is_shown and all(
             effect.weight * shift > other.weight * shifts[other] for other in shifts
         )

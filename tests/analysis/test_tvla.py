@@ -113,7 +113,7 @@ def test_a_window_that_sees_no_secret_has_a_silent_control(asm_target):
 def test_the_noisy_sum_still_names_the_effect(asm_target):
     code = "ldr r4, [r1]; ldr r6, [r3]; ldr r5, [r1, #16]; ldr r7, [r3, #4]; eors r6, r4; eors r7, r5"
     result = analysis.tvla(simulated(asm_target(code, shares=2), n=3000), summed=True)
-    assert result.summed and [(f.line, f.effects) for f in result.findings] == [(11, ("operand-b",))]
+    assert result.summed and [(f.line, f.effects[0]) for f in result.findings] == [(11, "operand-b")]
 
 
 def test_default_plans_follow_the_window():

@@ -173,6 +173,7 @@ def test_the_noise_is_gaussian_and_independent(sigma, asm_target):
     noise = (
         capture.record(capture.Simulator(image, noise=sigma), n=40_000, seed=1).read().traces.astype(float)
     )
+    noise -= capture.record(capture.Simulator(image, noise=0), n=1, seed=1).read().traces
     assert noise.std() == pytest.approx(np.sqrt(sigma**2 + 1 / 12), rel=0.004)
     assert abs(noise.mean()) < 0.002 * sigma + 0.001
     edges = np.unique(np.round(np.linspace(-4.5, 4.5, 37) * sigma)) + 0.5

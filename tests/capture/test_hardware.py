@@ -146,6 +146,7 @@ def test_retries_and_clipping_are_counted_by_class(asm_target):
 
     scope._serial._feed, at = lossy, image.buffer("input").start
     scope.shape = lambda codes: codes * (scope._board._core.mem_read(at, 4) != ones)
+    source.explain = lambda sample: None  # which would capture more, and lose more frames
     result = analysis.tvla(source)
     fixed = len(lost) // 2
     assert 30 < fixed < 60 and source.meta["tally"] == {
@@ -162,7 +163,7 @@ def test_retries_and_clipping_are_counted_by_class(asm_target):
 def test_the_gain_avoids_clipping_unless_it_is_given(name):
     for gain, clips in ((None, False), (50, True)):
         bench, scope = bench_on(name, gain=gain)
-        scope.simulator.device.noise = 600  # too loud for the default gain
+        scope.device.noise = 600  # too loud for the default gain
         meta = capture.record(bench, n=20, seed=1).meta
         assert (meta["tally"]["clipped"]["random"] == 20) is clips and not meta["tally"]["causes"]
         assert meta["bench"]["setup"]["gain_db"] == 50 if clips else meta["bench"]["setup"]["gain_db"] < 22

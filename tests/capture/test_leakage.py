@@ -102,19 +102,23 @@ def test_a_sample_is_the_weighted_sum_of_its_effects(asm_target):
     shifted, old_shifted = b >> 8 | b << 24, d << 1
     flips = weight((a & shifted) ^ c ^ old_shifted)
     expected = 6 * weight(a & shifted) + (1 + 6) * flips + 14 * weight(a ^ c) + 16 * weight(b ^ d)
+    result = a & shifted
+    expected += sum(weight(result ^ (result >> far | result << 32 - far)) for far in (1, 8, 16))
     assert (batch.traces == (expected + 4 * weight(shifted ^ old_shifted))[:, None]).all()
 
 
-def test_two_leaks_that_cancel_in_the_sum_are_caught(asm_target):
+def test_two_leaks_that_cancel_in_the_sum_are_caught(asm_target, tmp_path):
     # Value and ALU result weigh the same. One shows the secret's weight, the other 32 minus it.
     code = SHARES_IN_REGISTERS.replace("MASKLAB_BEGIN", "eor.w r10, r4, r5")
     code += "; eor.w r11, r10, r6; mov.w r9, r7; mvn.w r12, #0"
     code += "; MASKLAB_BEGIN; eor.w r9, r11, r6; MASKLAB_END"
-    bench = capture.Simulator(asm_target(code, shares=2))
+    model = tmp_path / "model.json"
+    model.write_text('{"weights": {"bit-interaction": 0}}')
+    bench = capture.Simulator(asm_target(code, shares=2), model=model)
     sources = capture.campaign(bench, n=100_000, seed=1)
     assert analysis.tvla(sources, summed=True).leak is False
     (finding,) = analysis.tvla(sources).findings
-    assert set(finding.effects) == {"value", "alu-result"}
+    assert set(finding.effects) == {"value", "alu-result", "bit-interaction"}
 
 
 def test_an_unmasked_word_of_weight_sixteen_is_caught(asm_target):

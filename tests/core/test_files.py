@@ -34,7 +34,7 @@ def test_numpy_alone_reads_a_set(stored):
         "groups": ("|u1", (700,)),
     }
     assert (meta["format"], meta["count"], meta["seed"], meta["samples_per_cycle"]) == (1, 700, 1, 1)
-    assert meta["bench"]["weights"]["operand-b"] == 16 and meta["bench"]["revision"] == 2
+    assert meta["bench"]["weights"]["operand-b"] == 16 and meta["bench"]["revision"] == 3
     assert (stored.path / "firmware.elf").read_bytes() == firmware.build("gift64").elf
     assert meta["firmware"]["sha256"] == firmware.build("gift64").sha256
     assert isinstance(stored.array("traces"), np.memmap)
@@ -43,11 +43,16 @@ def test_numpy_alone_reads_a_set(stored):
 
 def test_a_stored_set_gives_the_verdict_and_the_lines_of_its_simulation(stored):
     bench = capture.Simulator(firmware.build("gift64"))
-    lazy = analysis.tvla(capture.record(bench, plan="fixed-vs-random", n=700, seed=1), summed=True)
+    source = capture.record(bench, plan="fixed-vs-random", n=700, seed=1)
+    lazy = analysis.tvla(source, summed=True)
     result = analysis.tvla(open_traces(stored.path / "meta.json"))
     np.testing.assert_allclose(result.t, lazy.t, rtol=1e-9)
-    places = [{(f.address, f.line, f.rounds) for f in each.findings} for each in (result, lazy)]
-    assert places[0] == places[1] and len(places[0]) > 50
+    assert len(result.findings) > 50 and {finding.uncertainty for finding in result.findings} == {1}
+    # A stored sum cannot tell an effect that shows a cycle early or late from its neighbour's.
+    for finding in result.findings:
+        assert finding.address == source.explain(finding.sample).instruction.address
+    stored_lines, lazy_lines = ({finding.line for finding in each.findings} for each in (result, lazy))
+    assert len(stored_lines & lazy_lines) > 0.9 * len(stored_lines)
 
 
 def test_a_set_of_format_1_still_opens():

@@ -200,7 +200,7 @@ def test_the_readmes_cycles_are_those_beside_the_papers():
 def test_the_manual_gives_each_effect_its_weight():
     text = (ROOT / "docs/simulator.md").read_text("utf-8")
     listed = re.findall(r"^\| `([\w-]+)` \| [^|]* \| (\d+)(?: each)? \|", text, re.M)
-    assert set(listed) == {(effect.name, str(effect.weight)) for effect in MODELS["strict"]}
+    assert set(listed) == {(effect.name, str(effect.weight)) for effect in MODELS["strict"].effects}
 
 
 def prose(page):

@@ -160,11 +160,15 @@ def test_two_devices_with_different_keys_have_the_same_mean_trace(cipher, varian
     key_shares = random_rows(1, 2, 2 * ciphers.get(cipher).key_bytes).repeat(256, axis=0)
     largest = {}
     for keep in (True, False):
-        traces = Devices(build, cipher, variant, key_shares, keep, model, platform).trace(by_effect=True)
-        first, second = np.split(traces.astype(np.float32), 2)
-        error = np.sqrt((first.var(axis=0, ddof=1) + second.var(axis=0, ddof=1)) / len(first))
-        largest[keep] = np.max(np.abs(first.mean(axis=0) - second.mean(axis=0)) / np.maximum(error, 1e-3))
-    assert largest[True] > 100 and largest[False] < THRESHOLD
+        devices = Devices(build, cipher, variant, key_shares, keep, model, platform)
+        sizes = []
+        for _ in range(2):  # as in TVLA, a leak must show twice in one place
+            traces = devices.trace(by_effect=True)
+            first, second = np.split(traces.astype(np.float32), 2)
+            error = np.sqrt((first.var(axis=0, ddof=1) + second.var(axis=0, ddof=1)) / len(first))
+            sizes.append(np.abs(first.mean(axis=0) - second.mean(axis=0)) / np.maximum(error, 1e-3))
+        largest[keep] = np.minimum(*sizes).max()
+    assert largest[True] > 100 and largest[False] < 4.5
 
 
 def test_a_mean_trace_tells_which_key_a_device_holds_only_if_its_shares_are_kept(build):

@@ -220,11 +220,12 @@ def test_a_counterexample_names_two_instructions_and_its_inputs_leak(gadget):
     assert means[1] - means[0] == pytest.approx(32 * 0.5, abs=1.5)
 
 
-def test_both_shares_in_one_word_break_a_rule_that_tvla_cannot_see(gadget):
+@pytest.mark.parametrize(("apart", "tvla_sees"), [(24, True), (11, False)])
+def test_both_shares_in_one_word_break_a_rule_that_tvla_sees_at_some_distances(apart, tvla_sees, gadget):
     image = gadget(
-        "uxtb r9, r4; eor.w r12, r7, r8; lsl.w r10, r5, #24; eor.w r12, r7, r8; orr.w r11, r9, r10"
+        f"uxtb r9, r4; eor.w r12, r7, r8; lsl.w r10, r5, #{apart}; eor.w r12, r7, r8; orr.w r11, r9, r10"
     )
-    assert analysis.tvla(capture.campaign(capture.Simulator(image), n=20_000, seed=1)).leak is False
+    assert analysis.tvla(capture.campaign(capture.Simulator(image), n=20_000, seed=1)).leak is tvla_sees
     assert [flaw.effects for flaw in verify(image).findings] == [("bit-interaction",)]
     assert verify(image, "overwrite").leak is False
 

@@ -119,10 +119,22 @@ static inline int is_scattered(Machine *m, Word *address)
     return address->vector || m->predicated;
 }
 
+/* The second word of an unaligned access. `lanes` is all ones where there is one. */
+static void emit_straddled(Machine *m, int signal, Word replaced, Word word, Vector *lanes)
+{
+    Word predicate = m->predicate;
+    int predicated = m->predicated;
+    m->predicate = varying(lanes);
+    m->predicated = 1;
+    emit_over(m, signal, replaced, word);
+    m->predicate = predicate;
+    m->predicated = predicated;
+}
+
 /* A load whose address or condition differs between lanes. */
 static Word gather(Machine *m, Word address, uint32_t width, uint32_t alignment)
 {
-    Vector *first = zeros(m), *last = zeros(m), *result = zeros(m);
+    Vector *first = zeros(m), *last = zeros(m), *result = zeros(m), *straddling = zeros(m);
     int straddles = 0;
 
     EACH_LIVE_LANE (m, i) {
@@ -131,6 +143,7 @@ static Word gather(Machine *m, Word address, uint32_t width, uint32_t alignment)
         first->lane[i] = last->lane[i] = in_lane(fetch(m, at), i);
         if (offset + width > 4) {
             last->lane[i] = in_lane(fetch(m, at + 4), i);
+            straddling->lane[i] = 0xffffffff;
             straddles = 1;
         }
         uint64_t both = (uint64_t)last->lane[i] << 32 | first->lane[i];
@@ -138,7 +151,7 @@ static Word gather(Machine *m, Word address, uint32_t width, uint32_t alignment)
     }
     emit(m, SIGNAL_LOADED, collapse_if_uniform(m, varying(first)));
     if (straddles)
-        emit(m, SIGNAL_LOADED, collapse_if_uniform(m, varying(last)));
+        emit_straddled(m, SIGNAL_LOADED, uniform(0), varying(last), straddling);
     return track_function(m, TERM_OPAQUE, &address, 1, low_bytes(width), result);
 }
 
@@ -191,7 +204,8 @@ static void set_lane(Machine *m, Word *place, int lane, uint32_t value)
 static Word scatter(Machine *m, Word address, uint32_t width, uint32_t alignment, Word data)
 {
     Vector *bus[2] = {zeros(m), zeros(m)}, *flipped[2] = {zeros(m), zeros(m)};
-    int words = 1;
+    Vector *straddling = zeros(m);
+    int straddles = 0;
 
     EACH_LIVE_LANE (m, i) {
         uint32_t at = in_lane(address, i);
@@ -206,14 +220,18 @@ static Word scatter(Machine *m, Word address, uint32_t width, uint32_t alignment
             if (m->tracker)
                 track_scatter(m, place->vector, taint, (uint32_t)mask, address, data);
             flipped[part]->lane[i] = flips;
-            bus[part]->lane[i] = bus[1]->lane[i] = old ^ flips;
-            words |= part + 1;
+            bus[part]->lane[i] = old ^ flips;
+            straddling->lane[i] = part ? 0xffffffff : 0;
+            straddles |= part;
         }
     }
-    for (int part = 0; part < (words > 1 ? 2 : 1); part++) {
+    for (int part = 0; part <= straddles && is_wired(m, SIGNAL_STORED); part++) {
         Word word = collapse_if_uniform(m, varying(bus[part]));
-        if (is_wired(m, SIGNAL_STORED))
-            emit_over(m, SIGNAL_STORED, apply(m, LANE_EOR, word, varying(flipped[part])), word);
+        Word replaced = apply(m, LANE_EOR, word, varying(flipped[part]));
+        if (part)
+            emit_straddled(m, SIGNAL_STORED, replaced, word, straddling);
+        else
+            emit_over(m, SIGNAL_STORED, replaced, word);
     }
     return collapse_if_uniform(m, apply(m, LANE_EOR, varying(bus[0]), varying(flipped[0])));
 }

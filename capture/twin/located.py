@@ -26,7 +26,7 @@ def chip_behind(image: Image, meta: Mapping[str, Any]) -> LeakageModel:
     bench = section_of(meta, "bench")
     if bench.get("model") in MODELS or not image.platform.fitted_chip:
         return MODELS["pipeline"].on(image.platform.processor)
-    return chip_model(image.platform.fitted_chip)
+    return chip_model(image.platform.fitted_chip).on(image.platform.processor)
 
 
 class Located(View):

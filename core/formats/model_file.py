@@ -14,7 +14,7 @@ from ..fileio.text import read_text
 from ..isa.processor import Core
 from ..isa.registry import RULES
 from ..isa.timing import Timing
-from ..leakage.effects import EFFECTS, Effect
+from ..leakage.effects import BIT_INTERACTION, EFFECTS, INFERRED, Effect
 from ..leakage.meetings import MEETINGS, STORED_VALUE
 from ..leakage.model import DEFAULT_MODEL, MAX_NOISE, MODELS, LeakageModel
 from ..leakage.response import Response
@@ -32,6 +32,8 @@ _MAX_WHOLE_WEIGHT = 127
 _MAX_WEIGHT, _MAX_STALL, _MAX_LAG_CYCLES, _MAX_IMPULSE, _MAX_CYCLES = 10_000, 32, 8, 4096, 1_000_000
 _KNOWN = (*EFFECTS, STORED_VALUE, *MEETINGS)
 _NAMES = list(dict.fromkeys(effect.name for effect in _KNOWN))
+#: The further pairs of bits that `strict` counts have no name of their own.
+_ONLY_STRICT = frozenset(effect for effect in INFERRED if effect.name == BIT_INTERACTION)
 _CORES = {"cortex-m0": Core.M0, "cortex-m3-m4": Core.M3_M4, "rv32": Core.RV32}
 _SETTINGS = ("processor", "effects", "weights", "lags", "rules", "noise", "timing", "response")
 #: These describe the fit, and change nothing.
@@ -62,13 +64,25 @@ def _typed(value: Any, kind: type[Value], what: str) -> Value:
     return value
 
 
+def _once_each(pairs: list[tuple[str, Value]]) -> dict[str, Value]:
+    content: dict[str, Value] = {}
+    for key, value in pairs:
+        if key in content:
+            raise MasklabError(f"it has the key {key!r:.40} twice")
+        content[key] = value
+    return content
+
+
 def _object(value: Any, what: str, keys: tuple[str, ...]) -> dict[str, Any]:
-    return {choose(key, keys, f"key of {what}"): item for key, item in _typed(value, dict, what).items()}
+    items = _typed(value, dict, what).items()
+    return _once_each([(choose(key, keys, f"key of {what}"), item) for key, item in items])
 
 
 def _by_effect(value: Any, what: str, read: Callable[[Any, str], Value]) -> dict[str, Value]:
     items = _typed(value, dict, what).items()
-    return {choose(name, _NAMES, "effect"): read(item, f"{what} of {name}") for name, item in items}
+    return _once_each(
+        [(choose(name, _NAMES, "effect"), read(item, f"{what} of {name}")) for name, item in items]
+    )
 
 
 def _weight(value: Any, what: str) -> float:
@@ -77,15 +91,17 @@ def _weight(value: Any, what: str) -> float:
 
 def _effects(content: Mapping[str, Any], weighted: Mapping[str, float]) -> tuple[Effect, ...]:
     """Those of a named model or of a list, and any others that have a weight."""
-    given = content.get("effects", DEFAULT_MODEL)
+    given, names = content.get("effects", DEFAULT_MODEL), set(weighted)
     if isinstance(given, str):
-        names = {effect.name for effect in MODELS[choose(given, MODELS, "leakage model")].effects}
+        chosen = set(MODELS[choose(given, MODELS, "leakage model")].effects)
     else:
-        names = {
-            choose(_typed(name, str, "an effect"), _NAMES, "effect")
-            for name in _typed(given, list, "effects")
-        }
-    effects = tuple(effect for effect in _KNOWN if effect.name in names | set(weighted))
+        listed = (_typed(name, str, "an effect") for name in _typed(given, list, "effects"))
+        chosen, names = set(), names | {choose(name, _NAMES, "effect") for name in listed}
+    effects = tuple(
+        effect
+        for effect in _KNOWN
+        if effect in chosen or (effect.name in names and effect not in _ONLY_STRICT)
+    )
     if not effects:
         raise MasklabError("it has no effect")
     for core in Core:
@@ -126,6 +142,8 @@ def _response(
     reach = _MAX_LAG_CYCLES * rate
     lags = {effect.name: {effect.lag * rate: 1.0} for effect in effects}
     lags |= _by_effect(content.get("lags", {}), "the lags", lambda value, what: _shares(value, what, reach))
+    if strays := sorted(set(lags) - set(weights)):
+        raise MasklabError(f"it gives a lag to {strays[0]}, which is not among its effects")
     impulse = tuple(
         _number(value, "impulse", -1, 1) for value in _typed(given.get("impulse", [1]), list, "impulse")
     )
@@ -189,7 +207,8 @@ def to_json(model: LeakageModel) -> dict[str, Any]:
     content: dict[str, Any] = {}
     if model.core:
         content["processor"] = next(name for name, core in _CORES.items() if core == model.core)
-    content["effects"] = list(model.weights)
+    is_strict = any(effect.rotation == each.rotation for effect in model.effects for each in _ONLY_STRICT)
+    content["effects"] = "strict" if is_strict else list(model.weights)
     content["weights"] = {name: rounded(weight) for name, weight in model.weights.items()}
     content |= {"rules": model.rules, "noise": rounded(model.noise)}
     if model.timing:
@@ -211,15 +230,6 @@ def to_json(model: LeakageModel) -> dict[str, Any]:
             "stalls": {str(cycle): cycles for cycle, cycles in response.stalls.items()},
             "impulse": [round(value, 4) for value in response.impulse],
         }
-    return content
-
-
-def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    content: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in content:
-            raise MasklabError(f"it has the key {key!r:.40} twice")
-        content[key] = value
     return content
 
 

@@ -70,8 +70,6 @@ REFRESH_IN_C = """
 """
 #: The shares that a key is set with are used by one call, and read by the next as it replaces them.
 FIRST_CALLS = 2
-#: Chance gives a larger |t| in one of 100,000 columns about once in 200 runs.
-THRESHOLD = 5.5
 
 
 @pytest.fixture

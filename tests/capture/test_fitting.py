@@ -194,10 +194,10 @@ def test_stored_traces_and_their_firmware_name_the_look_up(cli, asm_target, tmp_
     traces = capture.replay(capture.Simulator(image, model="stm32f3"), like, seed=1).read().traces
     np.savez(tmp_path / "set.npz", traces=traces[:, 40:], inputs=inputs, groups=groups)
     status, out, _ = cli("tvla", "set.npz", "--firmware", image.save(tmp_path / "built")[0], "--json")
-    named = {finding["instruction"]: finding for finding in out["findings"]}
-    assert status == 1 and not [text for text in named if not text.startswith("ldr")]
+    named = {finding["instruction"]: finding for finding in out["findings"] if "target.S" in finding["file"]}
+    assert status == 1 and set(named) == {"ldrb r4, [r1, #0xf]", "ldrb r5, [r2, r4]"}
     look_up = named["ldrb r5, [r2, r4]"]
-    assert look_up["file"].endswith("target.S") and look_up["effects"] and look_up["uncertainty"] <= 3
+    assert look_up["effects"] and look_up["uncertainty"] <= 3
     assert named["ldrb r4, [r1, #0xf]"]["line"] == look_up["line"] - 4
 
 

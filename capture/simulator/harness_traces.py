@@ -155,9 +155,10 @@ class HarnessTraces(SimulatedTraces):
         def record(runner: HarnessRunner, **probe: Array) -> Array:
             return self._without_noise(runner, True, **probe)[0]
 
-        shape = self.samples, len(self._device.effects)
         with activity("Finding where the public values are"):
-            bits = PublicBitFinder(self._schedule, self._chain, restarted, record, shape).find()
+            bits = PublicBitFinder(
+                self._schedule, self._chain, restarted, record, self.samples, self._device.effects
+            ).find()
         self._release(runner)
         return bits
 

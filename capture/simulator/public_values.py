@@ -6,6 +6,7 @@ Two things are done, and neither hides any other secret.
   class has there. So it is equal in both classes, like a public input, and a secret mixed with it shows.
 - The code must first unmask such a value. A bit of an exposed word is left out if, over many calls with
   random and nearly fixed secrets, it is an XOR of public bits: of this call's, or of the last one's.
+  So is the Z flag of words that have only such bits.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -20,6 +21,7 @@ from ...core.arguments import Input
 from ...core.arrays import Array, Bytes
 from ...core.errors import MasklabError
 from ...core.gf2 import orthogonal
+from ...core.leakage.effects import Effect
 from ...core.shares import elements
 from ...firmware import Image
 from ..emulator.markers import CodeMarker, marks_of
@@ -27,6 +29,7 @@ from ..engine.harness_runner import HarnessRunner
 from ..inputs.calls import Calls
 from ..inputs.schedule import Rows, Schedule
 from ..inputs.seeds import Stream, generator, random_bytes
+from .public_zeros import ZeroFlags
 
 #: The most bytes that one call may make public.
 MAX_PUBLIC_BYTES = 1280
@@ -123,7 +126,7 @@ class PublicBitFinder:
     """Finds the `PublicBits` of some traces, from trial calls like theirs.
 
     `chains` gives the calls of each trial chain by its number, and `runners` a runner to make them on, which
-    holds the published words. `shape` is that of a trace: its samples and its effects.
+    holds the published words. A trace has so many `samples`, each with these `effects`.
     """
 
     def __init__(
@@ -132,14 +135,16 @@ class PublicBitFinder:
         chains: Callable[[int], Sequence[Link]],
         runners: Callable[[], HarnessRunner],
         record: Record,
-        shape: tuple[int, int],
+        samples: int,
+        effects: Sequence[Effect],
     ) -> None:
         self._schedule = schedule
         self._signature = schedule.image.layout.signature
         self._chains = chains
         self._runners = runners
         self._record = record
-        self._shape = shape
+        self._effects = effects
+        self._shape = samples, len(effects)
 
     def _with_any_secrets(self, calls: Calls, random: np.random.PCG64) -> dict[str, Bytes]:
         """Half of the calls get random secrets, and a quarter get secrets that are changed a little.
@@ -235,15 +240,18 @@ class PublicBitFinder:
 
         parities = np.zeros((_CHECKS, *candidates.masks.shape), np.uint32)
         is_one_word = np.ones(candidates.masks.shape, bool)
+        zero_flags = ZeroFlags(self._effects)
         for number in range(chains):
             for _, words, samples in self._trials(number, self._with_any_secrets, candidates):
                 lanes = words.shape[2]
                 for parity, check in zip(parities, checks[:, :lanes], strict=True):
                     parity ^= np.bitwise_xor.reduce(words[:, :, check], axis=2)
                 checks = checks[:, lanes:]
+                zero_flags.add(words)
                 # A pooled sample adds several words, whose XOR could hide a secret that comes twice.
                 recorded = samples.reshape(*self._shape, lanes)[candidates.samples]
                 is_one_word &= (recorded == _hamming_weights(words)).all(axis=2)
         masks = np.where(is_one_word, candidates.masks & ~np.bitwise_or.reduce(parities), 0).astype(np.uint32)
+        masks |= np.where(is_one_word, candidates.masks & zero_flags.public_bits(masks), 0).astype(np.uint32)
         has_any = masks.any(axis=1)
         return PublicBits(candidates.samples[has_any], masks[has_any])

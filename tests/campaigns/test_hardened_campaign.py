@@ -12,7 +12,6 @@ pytestmark = [
     pytest.mark.hardened,
     pytest.mark.parametrize("entry", HARDENED),
     pytest.mark.parametrize("decrypt", [False, True], ids=["encrypt", "decrypt"]),
-    pytest.mark.parametrize("rules", ARMV7M.rules),
 ]
 
 
@@ -22,12 +21,15 @@ def bench(entry, rules, optimize="speed"):
 
 
 @pytest.mark.parametrize("optimize", ["speed", "size"])
-def test_verify(entry, decrypt, rules, optimize):
+def test_verify(entry, decrypt, optimize):
     window = "cipher" if decrypt else "all"  # the key schedule is the same both ways
-    execution = capture.single_step(bench(entry, rules, optimize), window=window, decrypt=decrypt)
+    execution = capture.single_step(
+        bench(entry, None, optimize), window=window, decrypt=decrypt, all_rules=True
+    )
     assert masking.verify(execution).verdict == "proved"
 
 
+@pytest.mark.parametrize("rules", ARMV7M.rules)
 def test_tvla(entry, decrypt, rules):
     """Three fixed inputs, and then a fixed key."""
     count = os.environ.get("MASKLAB_TRACES", "10M")

@@ -6,24 +6,22 @@ import pytest
 from helpers import HARDENED
 
 from masklab import analysis, capture, firmware, masking
-from masklab.core.isa.cortex_m import ARMV6M
 
 FITTING = [entry for entry in HARDENED if entry.values[0].cipher != "aes256"]
 both_ways = pytest.mark.parametrize("decrypt", [False, True], ids=["encrypt", "decrypt"])
 
 
-def bench(entry, rules=None):
+def bench(entry):
     image = firmware.build(entry.cipher, variant=entry.variant, platform="CWNANO")
-    return capture.Simulator(image, model=entry.passes[-1], rules=rules)
+    return capture.Simulator(image, model=entry.passes[-1])
 
 
 @pytest.mark.hardened
 @pytest.mark.parametrize("entry", FITTING)
-@pytest.mark.parametrize("rules", ARMV6M.rules)
 @both_ways
-def test_verify(entry, decrypt, rules):
+def test_verify(entry, decrypt):
     window = "cipher" if decrypt else "all"  # the key schedule is the same both ways
-    execution = capture.single_step(bench(entry, rules), window=window, decrypt=decrypt)
+    execution = capture.single_step(bench(entry), window=window, decrypt=decrypt, all_rules=True)
     assert masking.verify(execution).verdict == "proved"
 
 

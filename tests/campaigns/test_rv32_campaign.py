@@ -6,24 +6,22 @@ import pytest
 from helpers import HARDENED
 
 from masklab import analysis, capture, firmware, masking
-from masklab.core.isa.rv32_cores import RV32I
 
 both_ways = pytest.mark.parametrize("decrypt", [False, True], ids=["encrypt", "decrypt"])
 
 
-def bench(entry, rules=None, optimize=None):
+def bench(entry, optimize=None):
     image = firmware.build(entry.cipher, variant=entry.variant, platform="CW308_FE310", optimize=optimize)
-    return capture.Simulator(image, model=entry.passes[-1], rules=rules)
+    return capture.Simulator(image, model=entry.passes[-1])
 
 
 @pytest.mark.hardened
 @pytest.mark.parametrize("entry", HARDENED)
 @pytest.mark.parametrize("optimize", ["speed", "size"])
-@pytest.mark.parametrize("rules", RV32I.rules)
 @both_ways
-def test_verify(entry, decrypt, rules, optimize):
+def test_verify(entry, decrypt, optimize):
     window = "cipher" if decrypt else "all"  # the key schedule is the same both ways
-    execution = capture.single_step(bench(entry, rules, optimize), window=window, decrypt=decrypt)
+    execution = capture.single_step(bench(entry, optimize), window=window, decrypt=decrypt, all_rules=True)
     assert masking.verify(execution).verdict == "proved"
 
 

@@ -32,6 +32,16 @@ def test_a_public_output_hides_no_other_secret(source, flaw):
     assert result.leak and lines(result) == {9}
 
 
+@pytest.mark.parametrize(("tested", "leak"), [("y[0]", False), ("x[1] ^ x[3]", True)])
+def test_the_zero_flag_of_a_public_word_is_public(source, tested, leak):
+    """The flag of a secret word is left in, even between those of public ones."""
+    test = '__asm__ volatile("tst %0, #7; cmp %0, %0; tst %0, #12; tst %1, #3" :: "r"(y[0]), "r"({}) : "cc");'
+    body = f"{OPEN_FIRST}\n{test.format(tested)}"
+    result = tvla(build(source, "words y, words x", body, [Output("y", "uint32", 1, public=True), TWO]))
+    assert result.leak is leak
+    assert any("flags" in each.effects for each in result.findings) is leak
+
+
 @pytest.mark.parametrize(("other", "leak"), [("p", True), ("rng()", False)])
 @pytest.mark.parametrize("summed", [False, True])
 def test_a_value_that_is_declared_public_is_no_mask(source, other, leak, summed):

@@ -50,10 +50,12 @@ OPTION_NOTES = {
     "--decrypt": "An AEAD's input is then the ciphertext and its tag.",
     "--engine": "See [lascar](../statistics.md#lascar).",
     "--fixed": "See [plans](../commands.md#plans).",
+    "--firmware": "See [models of real chips](../models.md).",
     "--gain": "See [what a capture does](../boards.md#what-a-capture-does).",
     "--hypothesis": "See [hypotheses](../attacks.md#hypotheses-and-rounds).",
     "--intermediate": "See [intermediates](../statistics.md#intermediates).",
     "--jobs": "Fewer run if memory is short.",
+    "--like": "See [replaying a capture](../models.md#replaying-a-capture).",
     "--message-bytes": "The same limits as for `--ad-bytes` apply.",
     "--model": "See [the leakage models](../simulator.md#leakage).",
     "--near-misses": "See [near misses](../attacks.md#near-misses-and-ranks).",
@@ -104,6 +106,10 @@ KNOWN = "The findings that `--baseline` holds, in the same form as `findings`"
 CAUSES = {
     "causes": "Each [way in which it leaks](#a-cause)",
     "call_sites": "In a macro or an inlined function, the `file` and `line` of each use",
+}
+SEVERITY = {
+    "bits": "How many bits of the word leak, or null if that is not known",
+    "traces_needed": "About [how many traces](../models.md#severity) would show it. It sorts the findings",
 }
 LOCATION = {
     "address": "The instruction's address, as an integer",
@@ -159,6 +165,8 @@ JSON_OBJECTS = (
         {
             **LOCATION,
             **CAUSES,
+            **SEVERITY,
+            "uncertainty": "If the instruction is inferred, by how many cycles it may be out. Otherwise null",
             "t": "The strongest t of this finding",
             "sample": "The sample at which it occurs",
             "description": "The finding in words",
@@ -167,7 +175,7 @@ JSON_OBJECTS = (
             "rounds": "The rounds in which it occurs",
             "partner": "In a bivariate test, the later sample of the pair",
         },
-        "Only simulated traces give the instruction, the effects and the rounds.",
+        "Stored traces from a board give the instruction, the effects and the rounds only with `--firmware`.",
     ),
     JsonObject(
         "A cause",
@@ -306,6 +314,7 @@ JSON_OBJECTS = (
         {
             **LOCATION,
             **CAUSES,
+            **SEVERITY,
             "function": "The function that holds it",
             "source": "The text of its source line",
             "description": "The flaw in words",
@@ -492,8 +501,30 @@ JSON_OBJECTS = (
     JsonObject(
         "capture",
         None,
-        {"out": "The trace set", "traces": "Its number of traces", "samples": "The samples in each"},
+        {
+            "out": "The trace set",
+            "traces": "Its number of traces",
+            "samples": "The samples in each",
+            "r2": "Only with `--like`: the share of the variance that a fitted model explains, or else null",
+        },
         "It also has the keys of the set's [`meta.json`](../files.md#trace-sets).",
+    ),
+    JsonObject(
+        "fit",
+        None,
+        {
+            "out": "The model's file",
+            "r2": "The share of the variance between held-out traces that the model explains",
+            "ceiling": "The share that is no noise, or null if the traces do not show that",
+            "control": "`r2` with each trace given another's inputs",
+            "traces": "The number of traces that were used",
+            "weights": "Each effect's ADC codes for a bit, or 0 if it was not seen",
+            "intervals": "For each effect that was seen, three standard errors below and above its weight",
+            "missing": "Each meeting that the chip shows and `pipeline` lacks: its `effect`, its "
+            "`description` and the `r2` that it adds",
+            "are_rules_settled": "Whether the traces tell the model's operand rules from all others",
+        },
+        "It also has the other keys of [the model's file](../models.md#model-files).",
     ),
     JsonObject(
         "convert",

@@ -9,6 +9,7 @@ from scipy import fft
 from ..core.arrays import Array, Floats
 from ..core.errors import MasklabError
 from ..core.parsing import parse_samples, whole_number
+from ..core.traces.metadata import resampled
 from ..core.traces.source import Batch, Origin, TraceSource, View
 from .passes.streaming import require_source
 
@@ -37,6 +38,7 @@ class _Resampled(_Processed):
         self._span = span
         self._factor = factor
         self.samples = len(span) // factor
+        self.meta = resampled(self.meta, span.start, factor)
         if isinstance(rate := self.meta.get("samples_per_cycle"), int | float) and factor > 1:
             self.meta = {**self.meta, "samples_per_cycle": rate / factor}
         if factor > 1:

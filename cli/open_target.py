@@ -41,7 +41,7 @@ def open_bench(target: Sequence[str], values: Values) -> Simulator | ChipWhisper
     from .. import capture
     from ..firmware.builder import image_or_recipe
 
-    stored_only = (*options.FILES, options.FIRMWARE, options.SAMPLES_PER_CYCLE)
+    stored_only = (*options.FILES, options.FIRMWARE, options.SAMPLES_PER_CYCLE, options.FIRST_SAMPLE)
     options.refuse(values, stored_only, "it adds to stored traces, and this is a target to run")
     if values["on"] != "usb":
         return open_simulator(target, values)
@@ -81,7 +81,7 @@ def open_stored(path: str, values: Values, takes_key: bool = False) -> TraceSour
     if values.get("firmware"):
         wanted = [options.KEY, options.MODEL, *options.OF_FIRMWARE]
     else:
-        options.refuse(values, [options.SAMPLES_PER_CYCLE], "it goes with --firmware")
+        options.refuse(values, [options.SAMPLES_PER_CYCLE, options.FIRST_SAMPLE], "it goes with --firmware")
     unwanted = [option for option in _BENCH_ONLY if option not in wanted]
     options.refuse(values, unwanted, f"the traces in {path} are already recorded")
     source = open_traces(path, fixed=options.one_fixed(values), **options.given(values, options.FILES))
@@ -114,7 +114,11 @@ def locate(source: TraceSource, values: Values) -> TraceSource:
 
     if not values["firmware"]:
         return source
-    settings = options.given(values, (options.KEY, options.MODEL, options.SAMPLES_PER_CYCLE))
+    if values["decimate"] is not None:
+        raise click.UsageError("--firmware places the samples as they were recorded; leave out --decimate")
+    settings = options.given(
+        values, (options.KEY, options.MODEL, options.SAMPLES_PER_CYCLE, options.FIRST_SAMPLE)
+    )
     return capture.locate(source, open_firmware(values), **settings)
 
 

@@ -71,6 +71,9 @@ FIRMWARE = _text("--firmware", "FILE", "The .elf or .hex that made stored traces
 #: What describes that file.
 OF_FIRMWARE = (PLATFORM, _PROTOCOL, *_INTERFACE)
 SAMPLES_PER_CYCLE = _number("--samples-per-cycle", "Of stored traces. Default: what they say, or else 4.")
+FIRST_SAMPLE = _number(
+    "--first-sample", "The samples from the trigger to stored traces' first, if they do not say."
+)
 ON = click.Option(
     ["--on"], type=click.Choice(["sim", "usb"], case_sensitive=False), help="Where it runs. Default: sim."
 )

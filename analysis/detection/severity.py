@@ -50,7 +50,9 @@ def _rated(finding: Finding, flags: Sequence[Flag], shifts: Mapping[Place, Float
     if chip and any(map(len, by_effect.values())):
         # The fixed input that shows it best moves all the bits the same way.
         largest = {effect: float(np.abs(each).sum()) for effect, each in by_effect.items()}
-        bits = max(map(len, by_effect.values()))
+        # One bit is in several pairs, so those are counted only if no bit leaks alone.
+        alone = [len(each) for effect, each in by_effect.items() if not effect.rotation and len(each)]
+        bits = max(alone or map(len, by_effect.values()))
         return replace(finding, bits=bits, traces_needed=severity.traces_for(chip, largest))
     traces = max(severity.traces_from_t(peak.t, peak.traces), 2 * peak.freedom)  # each class needs a few
     if chip and peak.is_noise_free:

@@ -12,10 +12,11 @@ from ...core.formats.model_file import MAX_SAMPLES_PER_CYCLE, chip_model, rounde
 from ...core.isa.registry import PROCESSORS
 from ...core.leakage.model import MAX_NOISE, MODELS, LeakageModel
 from ...core.parsing import whole_number
+from ...core.traces.metadata import resampling
 from ...core.traces.source import Batch, TraceSource, require_finite
 from ...firmware import Image
 from ..twin.alignment import without_jitter
-from ..twin.calls import Twin, operation_of, require_same_firmware, values_of
+from ..twin.calls import Twin, operation_of, require_same_firmware, unrelated, values_of
 from ..twin.columns import Columns
 from ..twin.scale import code_size, stated_rate
 from . import noise, regression
@@ -55,15 +56,12 @@ def _find(
                 first = twin.first_sample(
                     source.meta, rate, guess.timing or twin.image.platform.processor.timing
                 )
-                fitter = Fitter(twin, steady[:, :fitted], first)
+                fitter = Fitter(twin, steady[:, :fitted], first or 0)
                 if attempt := fitter.find(guess, rate, anywhere):
                     attempts.append((fitter, attempt, steady))
             if attempts:
                 return max(attempts, key=lambda found: found[1].explained)
-    raise MasklabError(
-        f"the traces do not follow the data that {twin.image.title} handles; check the firmware, the key, "
-        "the order of the inputs and `samples_per_cycle=`. Masks that the firmware draws itself must be off"
-    )
+    raise unrelated(twin.image)
 
 
 def _explained(measured: Array, predicted: Array) -> float:
@@ -170,13 +168,16 @@ def fit(
     columns = Columns.of(twin.counts(settings, len(attempt.starts)), settings.effects)
     held_out = slice(attempt.columns.counts.shape[1], None)
     predicted = columns.select(calls=held_out).predicted(attempt.response, attempt.starts, len(steady))
+    if (r2 := _explained(steady[:, held_out], predicted)) <= 0:
+        raise unrelated(firmware)
     residual = steady - columns.predicted(attempt.response, attempt.starts, len(steady))
     residual -= residual.mean(axis=1, keepdims=True)
     repeats = noise.from_repeats(without_jitter(codes[:, : len(steady)], _JITTER_CYCLES * rate).T, inputs)
     variance = _noise(attempt, columns, steady, residual, repeats)
     unexplained = float(np.square(residual).mean(dtype=float))
 
-    delay, stalls = _stalls(attempt, twin.first_sample(traces.meta, rate, settings.timing))
+    first = twin.first_sample(traces.meta, rate, settings.timing)
+    delay, stalls = _stalls(attempt, resampling(traces.meta)[0] if first is None else first)
     bounds = {
         names[at]: bound for at, bound in sorted(regression.bounds(attempt.solution, attempt.moments).items())
     }
@@ -202,7 +203,7 @@ def fit(
     )
     return FitResult(
         model=model,
-        r2=_explained(steady[:, held_out], predicted),
+        r2=r2,
         ceiling=None if variance is None else 1 - variance / float(steady.var(axis=1).mean(dtype=float)),
         control=_explained(steady[:, held_out], np.roll(predicted, 1, axis=1)),
         traces=len(rows),

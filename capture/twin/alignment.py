@@ -25,6 +25,8 @@ _PRICE = 1.0
 _MOST_R2 = 0.95
 #: An alignment must score so many times what it does when the traces have each other's inputs.
 _CONVINCING = 3.0
+#: That must also hold in each of so many parts, of at least so many cycles.
+_PARTS, _LEAST_IN_A_PART = 6, 20
 #: A cycle is a landmark if its correlation lies so many standard errors from zero.
 _LANDMARK_Z = 5.0
 _TRIED_PHASES = 4
@@ -169,13 +171,24 @@ def _attempt(
 
 
 def _is_convincing(found: Alignment, cycles: Array, charges: Array, measured: Array) -> bool:
-    """The control gives each trace the inputs of another, at the same offsets."""
+    """Whether it beats a control, which gives each trace the inputs of another, from beginning to end.
+
+    With a wrong key, or at the wrong place, a part may still match, such as one that copies the input.
+    """
     scores = found.scores
     others = np.random.default_rng(0).permutation(measured.shape[1])
     own = charges[np.isin(cycles, scores.cycles)][:, others]
     r = _correlations(scores.cycles, own, measured, scores.lowest, scores.table.shape[1])
-    control, _ = scores._replace(table=_scores(np.maximum(found.sign * r, 0))).best_offsets()
-    return len(found.landmarks) > 1 and found.total > _CONVINCING * control
+    shuffled = scores._replace(table=_scores(np.maximum(found.sign * r, 0)))
+    control, control_offsets = shuffled.best_offsets()
+    if len(found.landmarks) < 2 or found.total <= _CONVINCING * control:
+        return False
+    places = scores.cycles + found.offsets
+    inside = np.flatnonzero((places >= 0) & (places < len(measured)))
+    real = scores.table[inside, found.offsets[inside] - scores.lowest]
+    by_luck = shuffled.table[np.arange(len(places)), control_offsets - scores.lowest].mean()
+    parts = np.array_split(real, np.clip(len(real) // _LEAST_IN_A_PART, 1, _PARTS))
+    return all(part.mean() > _CONVINCING * by_luck for part in parts)
 
 
 def align(

@@ -12,7 +12,7 @@ from ...core.isa.timing import Timing
 from ...core.leakage.effects import VALUE, Effect
 from ...core.leakage.model import MODELS
 from ...core.parsing import parse_hex
-from ...core.traces.metadata import section_of
+from ...core.traces.metadata import resampling, section_of
 from ...core.traces.source import Batch
 from ...firmware import Image
 from .._engine import LANE_STEP
@@ -49,6 +49,13 @@ def require_same_firmware(meta: Mapping[str, Any], image: Image) -> None:
         raise MasklabError(
             f"these traces are of another build, of {recorded.get('name')}; a set has its own as firmware.elf"
         )
+
+
+def unrelated(image: Image) -> MasklabError:
+    return MasklabError(
+        f"the traces do not follow the data that {image.title} handles; check the firmware, the key, the "
+        "order of the inputs and `samples_per_cycle=`. Masks that the firmware draws itself must be off"
+    )
 
 
 def values_of(batch: Batch, image: Image, operation: Operation, key: bytes | str | None) -> dict[str, Bytes]:
@@ -186,14 +193,19 @@ class Twin:
     def _marks(self) -> list[tuple[int, int]]:
         return list(load_program(self.image, None, self.operation.window.functions).marks.items())
 
-    def first_sample(self, meta: Mapping[str, Any], rate: int, timing: Timing) -> int:
-        """Where a set's traces begin, in samples after the trigger, as far as its `meta` says."""
-        bench = section_of(meta, "bench")
+    def first_sample(self, meta: Mapping[str, Any], rate: int, timing: Timing) -> int | None:
+        """Where a set's traces begin, in samples after the trigger, or None if its `meta` does not say."""
+        bench, (cut, factor) = section_of(meta, "bench"), resampling(meta)
         if bench.get("kind") == "simulator" and "first_sample" in bench:
-            return int(bench["first_sample"])
-        if bench.get("kind") == "simulator":
-            return rate * (self.window(timing).start - int(bench.get("spare_cycles", 0)))
-        return int(section_of(bench, "setup").get("offset", 0))
+            recorded = int(bench["first_sample"])
+        elif bench.get("kind") == "simulator":
+            cycle = self.window(timing).start - int(bench.get("spare_cycles", 0))
+            recorded = cycle * rate * factor + int(bench.get("delay", 0))
+        elif "offset" in section_of(bench, "setup"):
+            recorded = int(bench["setup"]["offset"])
+        else:
+            return None
+        return (recorded + cut) // factor
 
 
 def pipeline_of(image: Image) -> tuple[Effect, ...]:

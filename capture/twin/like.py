@@ -8,7 +8,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.errors import MasklabError
 from ...core.leakage.response import Response
-from ...core.traces.metadata import section_of
+from ...core.traces.metadata import resampling, section_of
 from ...core.traces.source import Batch, TraceSource
 from ..inputs.seeds import Stream, generator
 from ..simulator.device import SimulatedDevice
@@ -74,6 +74,7 @@ class LikeTraces(TraceSource):
         is_scoped = bool(section_of(meta, "bench"))
         self._scale = code_size(meta, first.traces) if is_scoped else response.scale
         start = twin.first_sample(meta, rate, self._device.timing)
+        start = resampling(meta)[0] if start is None else start
         extra = np.zeros(int(twin.lengths(self._device.timing).max()), int)
         if response.firmware == image.sha256:
             for cycle, cycles in response.stalls.items():

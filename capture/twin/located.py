@@ -11,7 +11,7 @@ from ...core.parsing import whole_number
 from ...core.traces.metadata import section_of
 from ...core.traces.source import Batch, Origin, TraceSource, View
 from ...firmware import Image
-from .calls import Twin, operation_of, require_same_firmware, values_of
+from .calls import Twin, operation_of, require_same_firmware, unrelated, values_of
 from .locator import MAX_CYCLES, Evidence, Locator
 from .scale import stated_rate
 
@@ -48,11 +48,14 @@ class Located(View):
 
     def round_starts(self) -> list[tuple[int, int]]:
         starts = self._locator.round_starts() if self._locator else []
-        return [
-            (at - self._first_sample, number)
-            for at, number in starts
-            if 0 <= at - self._first_sample < self.samples
-        ]
+        # Of those that began before the first sample, the last is still running.
+        return list(
+            {
+                max(at - self._first_sample, 0): number
+                for at, number in starts
+                if at - self._first_sample < self.samples
+            }.items()
+        )
 
 
 def locate(
@@ -62,6 +65,7 @@ def locate(
     key: bytes | str | None = None,
     model: str | os.PathLike[str] | LeakageModel | None = None,
     samples_per_cycle: int | None = None,
+    first_sample: int | None = None,
 ) -> TraceSource:
     """Tie stored traces to their firmware, so that findings name instruction, line and likely effect.
 
@@ -75,12 +79,15 @@ def locate(
         key: The key, if the traces lack it.
         model: A model of the chip, as for `Simulator`. By default it is the one for the firmware's platform.
         samples_per_cycle: By default what the traces say, or else 4.
+        first_sample: The samples from the trigger to the traces' first, as a scope's offset. It is needed
+            only for masked code, and only if the traces neither say it nor show that it is 0.
 
     Returns:
         The same traces, for `analysis.tvla` or `analysis.snr`.
 
     Raises:
-        MasklabError: If the traces lack their inputs or key, or are of another firmware.
+        MasklabError: If the traces lack their inputs or key, or do not follow the firmware's data, or
+            it is unknown where they begin.
 
     >>> from masklab import capture, firmware
     >>> image = firmware.build("gift64", variant="table")
@@ -99,10 +106,22 @@ def locate(
     chip = chip_behind(firmware, meta) if model is None else load_model(model).on(firmware.platform.processor)
     batch = traces.read(0, min(len(traces), TWIN_TRACES, max(_TWIN_SAMPLES // traces.samples, 100)))
     twin.call(values_of(batch, firmware, twin.operation, key), batch.outputs)
-    first = twin.first_sample(meta, rate, chip.timing or firmware.platform.processor.timing)
-    known = Evidence(twin, batch.traces[:, : MAX_CYCLES * rate], first) if twin.knows_the_data else None
+    stated = twin.first_sample(meta, rate, chip.timing or firmware.platform.processor.timing)
+    if first_sample is not None:
+        stated = whole_number(first_sample, "`first_sample=`", -MAX_CYCLES * rate, MAX_CYCLES * rate)
+    first = stated or 0
+    known = None
+    if twin.knows_the_data:
+        known = Evidence(twin, batch.traces[:, : MAX_CYCLES * rate], first, is_guess=stated is None)
     trigger = section_of(section_of(meta, "bench"), "setup").get("trigger")
     locator = Locator(twin, chip, rate, groups=batch.groups, known=known, trigger=trigger)
+    if stated is None and known and not locator.alignment:
+        raise unrelated(firmware)
+    if stated is None and not known and not locator.begins_at_trigger(batch.traces):
+        raise MasklabError(
+            f"masks hide where in {firmware.title} these traces begin; give the samples from the trigger to "
+            "their first as `first_sample=`"
+        )
     located = Located(traces, locator, first)
     how = "by their data" if locator.alignment else "by the cycle model alone"
     if known and not locator.alignment:

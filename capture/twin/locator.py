@@ -16,6 +16,7 @@ from ..emulator.markers import load_program
 from .alignment import Alignment, align, without_jitter
 from .calls import Settings, Twin
 from .columns import Columns
+from .start import begins_at_trigger
 
 #: No sample past so many cycles is located.
 MAX_CYCLES = 40_000
@@ -34,12 +35,13 @@ _JITTER_CYCLES = 4
 class Evidence(NamedTuple):
     """Some measured traces, [trace, sample], with a twin that has made their calls.
 
-    They begin `first_sample` samples after the trigger.
+    They begin `first_sample` samples after the trigger, unless that is only a guess.
     """
 
     twin: Twin
     traces: Array
     first_sample: int
+    is_guess: bool = False
 
 
 class _Clock(NamedTuple):
@@ -93,10 +95,14 @@ class Locator:
     def alignment(self) -> Alignment | None:
         if not self._known or not self._cycles:
             return None
-        twin, _, first = self._known
+        twin, _, first, is_guess = self._known
         with activity("Aligning the traces with the code"):
             columns = self._columns if twin is self._twin else self._columns_of(twin)
-            return align(columns, self._response, self._measured, self._rate, first // self._rate, not first)
+            return align(columns, self._response, self._measured, self._rate, first // self._rate, is_guess)
+
+    def begins_at_trigger(self, traces: Array) -> bool:
+        """For traces whose data are unknown, [trace, sample]."""
+        return bool(self._cycles) and begins_at_trigger(self._columns, self._response, traces, self._rate)
 
     @cached_property
     def _clock(self) -> _Clock:

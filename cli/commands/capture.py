@@ -128,7 +128,11 @@ def _capture_like(target: tuple[str, ...], like: str, out: str, values: options.
         f"Stored {count_traces(traces, len(traces))} of {traces.samples:,} samples in {out}, "
         f"with the inputs of {like}."
     )
-    if r2 is not None:
+    if r2 is not None and r2 <= 0:
+        say(
+            "They explain none of the variance between those traces. Check the key, the model and the offset."
+        )
+    elif r2 is not None:
         say(f"They explain {r2:.0%} of the variance between those traces, over all samples.")
 
 

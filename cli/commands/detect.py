@@ -40,7 +40,7 @@ TVLA_TRACES = 10_000
 _SHOWN_FINDINGS = 8
 _SHOWN_EFFECTS = 2
 _T_WIDTH = 14
-_LOCATING = (options.FIRMWARE, options.SAMPLES_PER_CYCLE)
+_LOCATING = (options.FIRMWARE, options.SAMPLES_PER_CYCLE, options.FIRST_SAMPLE)
 
 
 def print_findings(findings: Sequence[Finding]) -> None:
@@ -123,7 +123,7 @@ def _sources(
     from ... import capture
 
     if not is_target(subject, values):
-        return [locate(open_stored(subject[0], values, takes_key=specific), values)]
+        return [open_stored(subject[0], values, takes_key=specific)]
     count = count_of(values, TVLA_TRACES)
     bench = open_bench(subject, values)
     stack.enter_context(bench)
@@ -183,7 +183,7 @@ def tvla(subject: tuple[str, ...], **values: Any) -> int:
     settings |= options.given(values, (options.BASELINE, options.ENGINE, options.SCHEDULER, options.JOBS))
     with ExitStack() as stack:
         recorded = _sources(subject, values, intermediate is not None, stack)
-        sources = [preprocessing(values).apply(source) for source in recorded]
+        sources = [locate(preprocessing(values).apply(source), values) for source in recorded]
         progress = stack.enter_context(progress_bar("Testing", logged=values["on"] == "usb"))
         result = analysis.tvla(
             sources,
@@ -215,7 +215,7 @@ def snr(subject: tuple[str, ...], **values: Any) -> int:
     _intermediate(values, is_stored, "sbox_output")  # bad parts are refused before any capture
     settings = options.given(values, (options.SCHEDULER, options.JOBS))
     with ExitStack() as stack:
-        source = preprocessing(values).apply(_sources(subject, values, True, stack)[0])
+        source = locate(preprocessing(values).apply(_sources(subject, values, True, stack)[0]), values)
         progress = stack.enter_context(progress_bar("Testing"))
         result = analysis.snr(
             source,

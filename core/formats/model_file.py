@@ -35,6 +35,7 @@ _NAMES = list(dict.fromkeys(effect.name for effect in _KNOWN))
 #: The further pairs of bits that `strict` counts have no name of their own.
 _ONLY_STRICT = frozenset(effect for effect in INFERRED if effect.name == BIT_INTERACTION)
 _CORES = {"cortex-m0": Core.M0, "cortex-m3-m4": Core.M3_M4, "rv32": Core.RV32}
+_CORE_NAMES = {**_CORES, "cortex-m3": Core.M3_M4, "cortex-m4": Core.M3_M4}
 _SETTINGS = ("processor", "effects", "weights", "lags", "rules", "noise", "timing", "response")
 #: These describe the fit, and change nothing.
 _REMARKS = ("about", "r2", "ceiling", "control", "intervals", "missing", "traces", "are_rules_settled")
@@ -187,8 +188,8 @@ def from_json(value: Any, name: str) -> LeakageModel:
     else:
         model = replace(model, response=_response(content, effects, weights))
     if "processor" in content:
-        core = choose(_typed(content["processor"], str, "processor"), _CORES, "kind of processor")
-        model = replace(model, core=_CORES[core])
+        core = choose(_typed(content["processor"], str, "processor"), _CORE_NAMES, "kind of processor")
+        model = replace(model, core=_CORE_NAMES[core])
     if content.get("rules") is not None:
         model = replace(
             model, rules=choose(_typed(content["rules"], str, "rules"), RULES, "set of operand rules")

@@ -12,6 +12,7 @@ from ..activity import activity
 from ..errors import MasklabError
 from ..parsing import choose, parse_samples
 from ..text import printable
+from ..traces.metadata import resampled
 from ..traces.source import Batch, Origin, Progress, TraceSource, View
 from .base import Format, RowsToWrite
 from .registry import by_suffix, suffixes
@@ -57,7 +58,10 @@ class _Window(View):
         self._range, self.samples = samples, len(samples)
         if len(samples) < source.samples:
             note = f"Cut to samples {samples.start}:{samples.stop} of {source.samples:,}."
-            self.meta = {**source.meta, "notes": [*(source.meta.get("notes") or ()), note]}
+            self.meta = {
+                **resampled(source.meta, samples.start),
+                "notes": [*(source.meta.get("notes") or ()), note],
+            }
 
     def _batches(self, start: int, stop: int) -> Iterator[Batch]:
         first, end = self._range.start, self._range.stop

@@ -52,7 +52,7 @@ class LeakageModel:
         """The model with only the effects that a processor has."""
         if self.core not in (None, processor.core):
             raise MasklabError(
-                f"the model {self.name} was fitted to another kind of processor than the {processor.title}"
+                f"the model {self.name} is for another kind of processor than the {processor.title}"
             )
         return replace(self, effects=tuple(each for each in self.effects if processor.core in each.cores))
 

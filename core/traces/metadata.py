@@ -71,3 +71,17 @@ def argument_roles(source: TraceSource) -> dict[str, str]:
 
 def decrypts(source: TraceSource) -> bool:
     return bool(setting(source, "operation", "decrypt"))
+
+
+def resampling(meta: Mapping[str, Any]) -> tuple[int, int]:
+    """The recorded sample at which the traces now begin, and how many each sample stands for."""
+    section = section_of(meta, "resampled")
+    return int(section.get("first", 0)), int(section.get("factor", 1))
+
+
+def resampled(meta: Mapping[str, Any], start: int, factor: int = 1) -> dict[str, Any]:
+    """The `meta` of traces that are cut to begin at the sample `start`, and then decimated by `factor`."""
+    if (start, factor) == (0, 1):
+        return dict(meta)
+    first, earlier = resampling(meta)
+    return {**meta, "resampled": {"first": first + start * earlier, "factor": earlier * factor}}

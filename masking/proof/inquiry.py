@@ -67,9 +67,11 @@ class Inquiry:
         self.has_masks = execution.signature.most_shares > 1
         self._witnesses = free_witnesses(execution.device)
         #: The address, the effect and the earlier address of each counterexample. One of a kind is enough.
-        self._shown: set[tuple[int, Effect, int | None]] = set()
+        self._shown: set[tuple[int, Effect, str, int | None]] = set()
         #: For each address that leaks, by how many bits a fixed input moves each effect's mean count.
         self._shifts: dict[int, dict[Effect, float]] = {}
+        #: The gaps of each flag that an instruction leaks.
+        self._flag_gaps: dict[int, dict[str, float]] = {}
         #: The addresses at which something was not followed or checked.
         self.gaps: set[int] = set()
         #: Observations that are harmless if these leftovers are.
@@ -211,8 +213,18 @@ class Inquiry:
         return failed
 
     def _failures(self, judge: Judge) -> Iterator[tuple[Observation, Effect, Failure]]:
+        """A word as a whole is checked only where its instruction has no flaw yet."""
+        observer = judge.machine.observer
+        yield from self._failures_among(judge, observer.observations)
+        flawed = self.findings.keys() | self.unproved.keys()
+        yield from self._failures_among(
+            judge, [each for each in observer.whole_words if each.step.address not in flawed]
+        )
+
+    def _failures_among(
+        self, judge: Judge, observations: Sequence[Observation]
+    ) -> Iterator[tuple[Observation, Effect, Failure]]:
         """Those that wait for an enumeration come last."""
-        observations = judge.machine.observer.observations
         while observations:
             waiting = []
             for done, observation in enumerate(observations):
@@ -220,7 +232,12 @@ class Inquiry:
                     self._progress(done, len(observations))
                 if self.is_full and observation.step is not observations[done - 1].step:
                     return
-                if (observation.step.address, observation.effect, observation.previous) in self._shown:
+                if (
+                    observation.step.address,
+                    observation.effect,
+                    observation.flag,
+                    observation.previous,
+                ) in self._shown:
                     continue
                 failures = judge.failures(observation)
                 if any(failure.is_waiting for _, failure in failures):
@@ -261,7 +278,7 @@ class Inquiry:
             self.behind.add(frozenset(path.variables if failure.leftovers else path.call.memory.kept))
         previous = None if effect is WHOLE_WORD else observation.previous
         if is_shown:
-            self._shown.add((step.address, effect, previous))
+            self._shown.add((step.address, effect, observation.flag, previous))
         cause = Cause(
             effect.name,
             device.instruction(step.address),
@@ -273,6 +290,10 @@ class Inquiry:
         gaps = (
             (failure.gaps or (abs(failure.probabilities[1] - failure.probabilities[0]),)) if is_shown else ()
         )
+        if gaps and observation.flag:  # the flags come one by one, but are one register
+            flag_gaps = self._flag_gaps.setdefault(step.address, {})
+            flag_gaps[observation.flag] = gaps[0]
+            gaps = tuple(flag_gaps.values())
         shift = sum(gaps) / 2  # a fixed input moves each bit from the mean by up to half its gap
         is_strongest = is_shown and all(
             effect.weight * shift > other.weight * shifts[other] for other in shifts

@@ -59,3 +59,12 @@ def test_the_commands_give_both_figures(command, cli, image):
     assert status == 1 and out.index("32 bits leak, which about") < out.index("1 bit leaks, which about")
     findings = cli(command, "target.S", "--shares", 2, "--json")[1]["findings"]
     assert [each["bits"] for each in findings] == [32, 1] and all(each["traces_needed"] for each in findings)
+
+
+def test_each_flag_that_leaks_is_a_bit(asm_target):
+    code = f"msr apsr_nzcvq, r4; {APART}; msr apsr_nzcvq, r5; MASKLAB_END"
+    image = asm_target(f"{SHARES_IN_REGISTERS}; {code}", shares=2)
+    (tested,) = analysis.tvla(capture.campaign(capture.Simulator(image), n=4000, seed=1)).findings
+    (proved,) = verify(image).findings
+    assert tested.bits == proved.bits == 4
+    assert tested.traces_needed == pytest.approx(proved.traces_needed, rel=0.15)

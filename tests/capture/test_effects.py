@@ -1,5 +1,6 @@
 """The effects beyond the operand latches and the data buses. Each has code that leaks, and a sound twin."""
 
+import json
 from typing import NamedTuple
 
 import numpy as np
@@ -129,3 +130,24 @@ def test_one_proof_covers_all_the_disputed_rules(asm_target):
         bench = capture.Simulator(image, rules="uelmo")
         assert masking.verify(capture.single_step(bench)).leak is False
         assert masking.verify(capture.single_step(bench, all_rules=True)).leak is leaks
+
+
+@pytest.mark.parametrize(
+    ("effects", "code"),
+    [
+        (["bit-interaction"], "MASKLAB_BEGIN; eor.w r9, r4, r5"),
+        # The load bus already holds the word, and the byte that is asked for is public.
+        (
+            "pipeline",
+            "eor.w r9, r4, r5; lsl.w r9, r9, #8; str r9, [r0]; movs r2, #0; eor.w r12, r2, r2; "
+            "ldrb.w r10, [r0]; MASKLAB_BEGIN; ldrb.w r10, [r0]",
+        ),
+    ],
+)
+def test_a_word_is_checked_as_a_whole_even_where_no_latch_changes(effects, code, asm_target, tmp_path):
+    model = tmp_path / "model.json"
+    model.write_text(json.dumps({"effects": effects}))
+    start = SHARES_IN_REGISTERS.replace("MASKLAB_BEGIN", "")
+    for second, found in (("r5", {"bit-interaction"}), ("r7", set())):
+        image = asm_target(f"{start}; {code.replace('r5', second)}; MASKLAB_END", shares=2)
+        assert effects_found(image, model) == [found, found]

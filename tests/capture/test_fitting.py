@@ -105,15 +105,18 @@ def test_a_model_fitted_to_one_capture_predicts_another_sample_for_sample(aes, c
     assert explained(traces.traces, np.roll(predicted.traces, 1, axis=0)) < 0 > fitted.control
 
 
-def test_a_wrong_key_or_shuffled_inputs_give_no_model(aes, captures):
+@pytest.mark.catalogue
+def test_a_wrong_key_or_shuffled_inputs_are_refused(aes, captures):
+    """Up to the first S-box, traces follow the data under any key."""
     batch = captures[0].read(0, 60)
     with pytest.raises(MasklabError, match="another firmware, key or command"):
         capture.fit(captures[0], aes, key=bytes(16))
-    shuffled = open_traces(batch.traces[:, :600], inputs=batch.inputs[::-1].copy())
-    with pytest.raises(MasklabError, match="do not follow the data"):
-        capture.fit(shuffled, aes, key=KEY, samples_per_cycle=4)
     with pytest.raises(MasklabError, match="lack their key"):
         capture.fit(captures[0], aes)
+    for inputs, key in ((batch.inputs[::-1].copy(), KEY), (batch.inputs, bytes(range(77, 93)))):
+        for function in (capture.fit, capture.locate):
+            with pytest.raises(MasklabError, match="do not follow the data"):
+                function(open_traces(batch.traces, inputs=inputs), aes, key=key, samples_per_cycle=4)
 
 
 def test_masks_that_are_unknown_are_refused():
@@ -212,3 +215,48 @@ def test_a_sam4s_takes_a_cycle_more_than_the_nominal_count_over_a_byte_wise_look
             bench = capture.Simulator(asm_target(code, platform=platform))
             cycles[platform, count] = bench.run(KEY, KEY).cycles
     assert [cycles[name, 3] - cycles[name, 2] for name in ("CWLITEARM", "CWHUSKY")] == [10, 11]
+
+
+def two_rounds(variant, **options):
+    bench = capture.Simulator(firmware.build("gift64", variant=variant), model="stm32f3", **options)
+    return bench, capture.record(bench, n=100, key=KEY, window="rounds:1-2", seed=1)
+
+
+def misses(located, source, cut):
+    """Those of some samples for which `located` names an instruction that is further off than it says."""
+    wrong = []
+    for sample in range(40, located.samples - 40, 97):
+        origin = located.explain(sample)
+        reach = 4 * (origin.uncertainty + source.explain(0).uncertainty)
+        near = {source.explain(cut + at).instruction for at in range(sample - reach, sample + reach)}
+        if origin.instruction not in near:
+            wrong.append(sample)
+    return wrong
+
+
+def test_a_simulated_chip_is_replayed_exactly_even_after_a_cut():
+    """Only the replay has what rings on from before the window."""
+    bench, source = two_rounds("table", noise=0)
+    for traces in (source, analysis.crop(source, "333:")):
+        assert explained(traces.read().traces, capture.replay(bench, traces).read().traces) > 0.99
+
+
+def test_traces_that_do_not_say_where_they_begin_are_placed_by_their_data():
+    bench, source = two_rounds("table")
+    batch = source.read()
+    bare = open_traces(batch.traces[:, 1000:2000], inputs=batch.inputs)
+    assert not misses(capture.locate(bare, bench.image, key=KEY), source, 1000)
+
+
+def test_masked_traces_are_placed_only_if_their_start_is_known():
+    bench, source = two_rounds("masked-c")
+    assert not misses(capture.locate(analysis.crop(source, "300:"), bench.image), source, 300)
+    batch = source.read()
+    bare = open_traces(batch.traces[:, 300:], inputs=batch.inputs, keys=batch.keys)
+    with pytest.raises(MasklabError, match="first_sample"):
+        capture.locate(bare, bench.image)
+    blank = open_traces(np.zeros((100, 4000)), inputs=batch.inputs, keys=batch.keys)
+    from_trigger = capture.replay(bench, blank, seed=1).read().traces
+    whole = capture.locate(open_traces(from_trigger, inputs=batch.inputs, keys=batch.keys), bench.image)
+    late = open_traces(from_trigger[:, 1000:], inputs=batch.inputs, keys=batch.keys)
+    assert capture.locate(late, bench.image, first_sample=1000).explain(500) == whole.explain(1500)

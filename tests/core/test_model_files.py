@@ -70,8 +70,15 @@ def test_an_effect_with_no_weight_stays_in_force(extra, model_file, asm_target):
     assert [each.effects for each in (*tested.findings, *verify(image, path).findings)] == [("shifter",)] * 2
 
 
+@pytest.mark.parametrize("lag", [-8, 8])
+def test_a_summed_trace_has_room_for_every_lag(lag, model_file, asm_target):
+    image = asm_target(f"{SHARES_IN_REGISTERS}; {SINGLE_EFFECTS['shifter'][1]}; MASKLAB_END", shares=2)
+    bench = capture.Simulator(image, model=model_file({"lags": {"shifter": lag}}))
+    assert analysis.tvla(capture.campaign(bench, n=1000, seed=1), summed=True).leak is True
+
+
 def test_a_chip_of_another_kind_is_refused():
-    with pytest.raises(MasklabError, match="fitted to another kind of processor"):
+    with pytest.raises(MasklabError, match="for another kind of processor"):
         capture.Simulator(firmware.build("gift64", platform="CWNANO"), model="stm32f3")
 
 

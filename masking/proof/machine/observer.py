@@ -45,13 +45,16 @@ class Observer:
 
     def __init__(self, effects: tuple[Effect, ...], terms: Arithmetic) -> None:
         self._terms = terms
-        # Pairs of bits need no observation of their own, since every word is also checked as a whole.
+        # In place of pairs of bits, the words that they lie in are checked as a whole.
+        self._pairs = {signal: effect for effect in effects if effect.rotation for signal in effect.shows}
         self._taps = taps_of(tuple(effect for effect in effects if not effect.rotation))
         self._crossing = [effect for effect in effects if effect.operands]
         #: By the effect's place in the model, and by the flag's letter or the name of the operand rules.
         self._latches: dict[tuple[int, str], Held] = {}
         self._operands: dict[str, list[Held]] = {}
         self.observations: list[Observation] = []
+        #: Those of whole words. Most are among the others too, but not where a latch already holds the word.
+        self.whole_words: list[Observation] = []
         self.touched_a_share = False
         #: The two shares of the last value that was declared public.
         self.revealed: set[Term] = set()
@@ -60,7 +63,7 @@ class Observer:
         self.gate: Term | None = None
 
     def wants(self, signal: Signal) -> bool:
-        return bool(self._taps[signal])
+        return bool(self._taps[signal]) or signal in self._pairs
 
     def emit(
         self, signal: Signal, term: Term, replaced: Held = NOTHING, flag: str = "", rules: str = ""
@@ -73,6 +76,9 @@ class Observer:
         is_read = signal in _READS
         self.touched_a_share |= bool(term.shared) and self.step.recorded and not is_read
         is_certain = self.gate is None or is_read or bool(flag)
+        if signal in self._pairs and term.shared and self.step.recorded:
+            word = term if is_certain else self._gated(PUBLIC, term, is_exact=True)[0]
+            self.whole_words.append(Observation(self.step, self._pairs[signal], frozenset(), None, word))
         for place, effect, shows, holds in self._taps[signal]:
             latch = place, flag or rules if holds else ""
             old = self._latches.get(latch, NOTHING) if effect.holds else replaced

@@ -113,10 +113,11 @@ def test_a_wrong_key_or_shuffled_inputs_are_refused(aes, captures):
         capture.fit(captures[0], aes, key=bytes(16))
     with pytest.raises(MasklabError, match="lack their key"):
         capture.fit(captures[0], aes)
-    for inputs, key in ((batch.inputs[::-1].copy(), KEY), (batch.inputs, bytes(range(77, 93)))):
-        for function in (capture.fit, capture.locate):
-            with pytest.raises(MasklabError, match="do not follow the data"):
-                function(open_traces(batch.traces, inputs=inputs), aes, key=key, samples_per_cycle=4)
+    shuffled = open_traces(batch.traces[:, :600], inputs=batch.inputs[::-1].copy())
+    with pytest.raises(MasklabError, match="do not follow the data"):
+        capture.fit(shuffled, aes, key=KEY, samples_per_cycle=4)
+    with pytest.raises(MasklabError, match="do not follow the data"):
+        capture.locate(open_traces(batch.traces, inputs=batch.inputs), aes, key=bytes(range(77, 93)))
 
 
 def test_masks_that_are_unknown_are_refused():

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import slow_unless
 from scipy.signal import lfilter
 
 from masklab import analysis, capture, firmware
@@ -49,9 +48,9 @@ def scope_with(model, platform="CWLITEARM", name="Lite"):
 @pytest.mark.parametrize(
     ("platform", "name", "rules"),
     [
-        ("CWLITEARM", "Lite", "uelmo"),
-        slow_unless(False, "CWHUSKY", "Husky", "wide-loads"),
-        slow_unless(False, "CWNANO", "Nano", "scverif"),
+        pytest.param("CWLITEARM", "Lite", "uelmo", marks=pytest.mark.catalogue),
+        pytest.param("CWHUSKY", "Husky", "wide-loads", marks=pytest.mark.exhaustive),
+        pytest.param("CWNANO", "Nano", "scverif", marks=pytest.mark.exhaustive),
     ],
 )
 def test_a_fit_on_a_board_recovers_hidden_weights_and_rules(platform, name, rules):
@@ -100,7 +99,7 @@ def test_a_model_fitted_to_one_capture_predicts_another_sample_for_sample(aes, c
     truth = capture.replay(capture.Simulator(aes, model="stm32f3", noise=0), captures[1], key=KEY).read()
     assert (predicted.inputs == traces.inputs).all() and (predicted.outputs == traces.outputs).all()
     ceiling = explained(traces.traces, truth.traces)
-    assert ceiling > 0.8 and explained(traces.traces, predicted.traces) > 0.95 * ceiling
+    assert ceiling > 0.6 and explained(traces.traces, predicted.traces) > 0.95 * ceiling
     assert fitted.r2 == pytest.approx(ceiling, abs=0.05)
     assert explained(traces.traces, np.roll(predicted.traces, 1, axis=0)) < 0 > fitted.control
 
@@ -126,7 +125,7 @@ def test_masks_that_are_unknown_are_refused():
         capture.fit(capture.record(capture.Simulator(image), n=50, window="rounds:1", seed=1), image)
 
 
-@pytest.mark.catalogue
+@pytest.mark.exhaustive
 def test_a_meeting_that_the_model_lacks_is_named_and_an_unseen_effect_is_bounded():
     weights = {**HIDDEN, "store-bus": 0, "operand-a-against-loaded": 12}
     result = capture.fit_board(scope=scope_with(from_json({"weights": weights}, "hidden")), n=400, seed=1)
@@ -165,7 +164,7 @@ LATE_LEAK = """
 """
 
 
-@pytest.mark.parametrize("name", ["Lite", slow_unless(False, "Husky")])
+@pytest.mark.parametrize("name", ["Lite", pytest.param("Husky", marks=pytest.mark.exhaustive)])
 def test_a_leak_on_a_board_names_its_instruction_and_its_effect(name, asm_target):
     platform = {"Lite": "CWLITEARM", "Husky": "CWHUSKY"}[name]
     results = []

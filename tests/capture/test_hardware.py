@@ -246,7 +246,7 @@ def test_10003_traces_come_back_as_10003_distinct_rows(asm_target, tmp_path):
 
 
 @pytest.mark.parametrize("switches", [0.5, 0.002], ids=["at random", "in long stretches"])
-@pytest.mark.catalogue
+@pytest.mark.exhaustive
 def test_a_two_level_offset_gives_no_leak_verdict(switches, asm_target):
     rng, level = np.random.default_rng(1), [0]
 

@@ -202,7 +202,7 @@ def hardened(name, variant, optimize, platform, rules=None):
     return bench(name, variant, optimize, platform, model=MODELS[variant], **chosen)
 
 
-@pytest.mark.catalogue
+@pytest.mark.exhaustive
 def test_the_longest_schedule_does_not_delay_the_verifiers_cuts_past_its_limit():
     simulator = hardened("skinny-128-384", "masked-strict", "speed", "cortex-m3")
     assert masking.verify(capture.single_step(simulator, window="all")).verdict == "proved"

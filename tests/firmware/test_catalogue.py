@@ -6,7 +6,7 @@ Each call runs on both engines. Each entry gets a published vector, and an AEAD 
 from itertools import product
 
 import pytest
-from helpers import need_gcc, random_rows
+from helpers import is_sampled, need_gcc, random_rows
 
 from masklab import capture, firmware
 from masklab.core.ciphers import Aead
@@ -24,7 +24,7 @@ TOO_LARGE = {("CWNANO", "aes256", variant) for variant in ("masked", "masked-c",
 def suite_of(entry, platform):
     """Hardened code is slow to generate for another processor. CI takes only GIFT-64's there."""
     is_slow = "pipeline" in entry.passes and platform != "CWLITEARM" and entry.cipher != "gift64"
-    return pytest.mark.exhaustive if is_slow else pytest.mark.catalogue
+    return pytest.mark.exhaustive if is_slow or not is_sampled(entry) else pytest.mark.catalogue
 
 
 def cases():

@@ -199,6 +199,9 @@ def test_verify_and_tvla_agree_on_random_instructions(asm_target):
         tested = analysis.tvla(capture.campaign(bench, n=20_000, seed=1))
         seen = {(finding.address, effect) for finding in tested.findings for effect in finding.effects}
         refuted = {(flaw.instruction.address, effect) for flaw in exact.findings for effect in flaw.effects}
+        # Where single bits leak, so may pairs of them. `verify` then names only the single bits.
+        flawed = {address for address, _ in refuted}
+        seen -= {(address, "bit-interaction") for address in flawed}
         assert seen <= refuted, seed
         measurable = {pair for pair in refuted if pair[1] != "bit-interaction"}
         verdicts.append((bool(measurable), measurable == seen))

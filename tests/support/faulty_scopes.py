@@ -31,8 +31,8 @@ class FaultyScope(capture.SimulatedScope):
     `shape(codes)` may change each trace. After `lifetime` captures, the scope is unplugged.
     """
 
-    def __init__(self, image, name="Lite", noise=32, shape=None, lifetime=None, seed=1):
-        super().__init__(capture.Simulator(image, noise=noise), name=name, seed=seed)
+    def __init__(self, image, name="Lite", noise=32, shape=None, lifetime=None, seed=1, model="pipeline"):
+        super().__init__(capture.Simulator(image, model=model, noise=noise), name=name, seed=seed)
         self.rates, self.injected, self.shape, self.lifetime = {}, Counter(), shape, lifetime
         self.captures, self.noisy, self.mute, self._dice, self._short = (
             0,
@@ -132,8 +132,9 @@ def usb_port(package, monkeypatch):
     """Makes the chipwhisperer package find stand-ins. Returns a function that plugs one in."""
     scopes = []
 
-    def plug(name="Lite"):
-        scope = FaultyScope(firmware.build("gift64", variant="table", platform=PLATFORM_OF[name]), name)
+    def plug(name="Lite", **options):
+        image = firmware.build("gift64", variant="table", platform=PLATFORM_OF[name])
+        scope = FaultyScope(image, name, **options)
         scope.sn, scope.closed = f"5020ABC{len(scopes)}", 0
         scope.dis = lambda: setattr(scope, "closed", scope.closed + 1)
         scopes.append(scope)

@@ -92,14 +92,22 @@ def slow_unless(quick, *values, **options):
 
 
 def is_sampled(entry):
-    """Whether `make test` builds it. `masked-strict` is the slowest to generate, and is `masked` with more
-    clears, so one cipher of each shape stands for it there.
+    """Whether CI tests it in depth. `masked-strict` is the slowest to generate, and is `masked` with more
+    clears, so one cipher of each shape stands for it.
     """
     return entry.variant != "masked-strict" or entry.cipher in ("gift64", "giftb128", "gift-cofb", "aes128")
 
 
+def _marks(entry, quick):
+    if not is_sampled(entry):
+        return pytest.mark.exhaustive
+    return () if quick else pytest.mark.catalogue
+
+
 def sampled(entries):
-    return [slow_unless(is_sampled(entry.values[0]), *entry.values, id=entry.id) for entry in entries]
+    return [
+        pytest.param(*entry.values, marks=_marks(entry.values[0], True), id=entry.id) for entry in entries
+    ]
 
 
 def builds(entries, quick=None):
@@ -109,8 +117,11 @@ def builds(entries, quick=None):
     """
     both = ("gcc", "clang")
     pairs = [
-        slow_unless(
-            not quick or entry.values[0].cipher in quick, *entry.values, compiler, id=f"{entry.id}-{compiler}"
+        pytest.param(
+            *entry.values,
+            compiler,
+            marks=_marks(entry.values[0], not quick or entry.values[0].cipher in quick),
+            id=f"{entry.id}-{compiler}",
         )
         for index, entry in enumerate(entries)
         for compiler in (both if entry.values[0].sources else both[index % 2 :][:1])

@@ -2,7 +2,7 @@
 
 Both sides are credited with the instructions inside the window, and no others. Rainbow only traces
 the Hamming weight of register writes. masklab also runs the key schedule and the unrecorded calls,
-models ten effects, adds noise and reaches a verdict.
+models every effect of `pipeline`, adds noise and reaches a verdict.
 """
 
 import argparse

@@ -37,7 +37,8 @@ def test_the_zero_flag_of_a_public_word_is_public(source, tested, leak):
     """The flag of a secret word is left in, even between those of public ones."""
     test = '__asm__ volatile("tst %0, #7; cmp %0, %0; tst %0, #12; tst %1, #3" :: "r"(y[0]), "r"({}) : "cc");'
     body = f"{OPEN_FIRST}\n{test.format(tested)}"
-    result = tvla(build(source, "words y, words x", body, [Output("y", "uint32", 1, public=True), TWO]))
+    image = build(source, "words y, words x", body, [Output("y", "uint32", 1, public=True), TWO])
+    result = tvla(image, model="pipeline")
     assert result.leak is leak
     assert any("flags" in each.effects for each in result.findings) is leak
 

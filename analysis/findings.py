@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from ..core.findings import Cause, call_sites_of, fault_of, places_as_json
-from ..core.leakage.effects import Effect
+from ..core.leakage.effects import BIT_INTERACTION, Effect
 from ..core.leakage.severity import rounded_traces, traces_from_t
 from ..core.traces.source import CodeLocation, Origin, TraceSource
 
@@ -165,7 +165,9 @@ class _Tally:
         return max(self.visits.values(), key=lambda flags: sum(abs(flag.t) * flag.weight for flag in flags))
 
     def finding(self) -> Finding:
-        peak, phrases = self.strongest, list(self.phrases.values())
+        # Where single bits leak, pairs of them do too, so those come last.
+        effects = sorted(self.phrases, key=lambda name: name == BIT_INTERACTION)
+        peak, phrases = self.strongest, [self.phrases[name] for name in effects]
         if self.is_inferred:
             phrases = [f"likely {phrase}" for phrase in phrases] or ["no effect of the model accounts for it"]
         description = "; ".join([*peak.details(), *phrases]) or "the sum of all effects"
@@ -174,7 +176,7 @@ class _Tally:
             sample=peak.sample,
             description=description,
             count=len(self.samples),
-            effects=tuple(self.phrases),
+            effects=tuple(effects),
             rounds=tuple(sorted(self.rounds)),
             partner=peak.partner,
             causes=tuple(self.causes),

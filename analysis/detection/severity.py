@@ -10,6 +10,7 @@ from ...core.leakage import severity
 from ...core.leakage.effects import Effect
 from ...core.traces.metadata import visits_per_sample
 from ...core.traces.source import TraceSource
+from ..accumulators.base import CERTAIN
 from ..findings import Finding, Flag
 
 #: The bits of the leaking words are compared in so many traces. One counts if it differs by so many errors.
@@ -61,6 +62,11 @@ def _rated(finding: Finding, flags: Sequence[Flag], shifts: Mapping[Place, Float
     return replace(finding, bits=1 if was_probed else None, traces_needed=severity.rounded_traces(traces))
 
 
+def _rank(finding: Finding) -> tuple[int | None, int, bool, float]:
+    """Where both classes are constant, as a Z flag often is, t says nothing of the leak's size."""
+    return finding.traces_needed, -(finding.bits or 0), abs(finding.t) >= CERTAIN, -abs(finding.t)
+
+
 def rate(found: Iterable[tuple[Finding, Sequence[Flag]]]) -> list[Finding]:
     """The findings with their `bits` and `traces_needed`, the most serious first."""
     found = list(found)
@@ -70,4 +76,4 @@ def rate(found: Iterable[tuple[Finding, Sequence[Flag]]]) -> list[Finding]:
         own |= {(flag.cycle, effect): None for effect in flag.effects}
     shifts = {key: _shifts_by_bit(source, list(own)) for key, (source, own) in places.items() if own}
     rated = (_rated(finding, flags, shifts.get(id(flags[0].source), {})) for finding, flags in found)
-    return sorted(rated, key=lambda finding: (finding.traces_needed, -abs(finding.t)))
+    return sorted(rated, key=_rank)

@@ -57,7 +57,7 @@ def _as_measured(device: SimulatedDevice) -> SimulatedDevice:
     fitted = device.image.platform.fitted_chip
     if device.model.name != DEFAULT_MODEL or not fitted:
         return device
-    chip = chip_model(fitted)
+    chip = chip_model(fitted).on(device.image.platform.processor)
     noise = chip.noise if device.noise == DEFAULT_NOISE else device.noise
     return SimulatedDevice(device.image, replace(chip, rules=device.rules, noise=noise))
 

@@ -90,8 +90,10 @@ def _weight(value: Any, what: str) -> float:
     return _number(value, what, -_MAX_WEIGHT, _MAX_WEIGHT)
 
 
-def _effects(content: Mapping[str, Any], weighted: Mapping[str, float]) -> tuple[Effect, ...]:
-    """Those of a named model or of a list, and any others that have a weight."""
+def _effects(
+    content: Mapping[str, Any], weighted: Mapping[str, float], core: Core | None
+) -> tuple[Effect, ...]:
+    """Those of a named model or of a list, and any others with a weight, as far as the `core` has them."""
     given, names = content.get("effects", DEFAULT_MODEL), set(weighted)
     if isinstance(given, str):
         chosen = set(MODELS[choose(given, MODELS, "leakage model")].effects)
@@ -103,10 +105,11 @@ def _effects(content: Mapping[str, Any], weighted: Mapping[str, float]) -> tuple
         for effect in _KNOWN
         if effect in chosen or (effect.name in names and effect not in _ONLY_STRICT)
     )
+    effects = tuple(effect for effect in effects if core is None or core in effect.cores)
     if not effects:
         raise MasklabError("it has no effect")
-    for core in Core:
-        own = [effect for effect in effects if core in effect.cores]
+    for kind in Core:
+        own = [effect for effect in effects if kind in effect.cores]
         if len(own) > MAX_EFFECTS or sum(bool(effect.holds) for effect in own) > MAX_LATCHES:
             raise MasklabError(f"a processor can have {MAX_EFFECTS} effects, and {MAX_LATCHES} with a latch")
     return effects
@@ -177,19 +180,21 @@ def from_json(value: Any, name: str) -> LeakageModel:
     """The model that a file's content describes."""
     content = _object(value, "a model", (*_SETTINGS, *_REMARKS))
     given = _by_effect(content.get("weights", {}), "the weight", _weight)
-    effects = _effects(content, given)
+    core = None
+    if "processor" in content:
+        core = _CORE_NAMES[
+            choose(_typed(content["processor"], str, "processor"), _CORE_NAMES, "kind of processor")
+        ]
+    effects = _effects(content, given, core)
     weights = {effect.name: given.get(effect.name, float(effect.weight)) for effect in effects}
     is_plain = all(weight.is_integer() and 0 <= weight <= _MAX_WHOLE_WEIGHT for weight in weights.values())
-    model = LeakageModel(name, effects)
+    model = LeakageModel(name, effects, core=core)
     if is_plain and not {"lags", "response"} & set(content):
         model = replace(
             model, effects=tuple(replace(each, weight=int(weights[each.name])) for each in effects)
         )
     else:
         model = replace(model, response=_response(content, effects, weights))
-    if "processor" in content:
-        core = choose(_typed(content["processor"], str, "processor"), _CORE_NAMES, "kind of processor")
-        model = replace(model, core=_CORE_NAMES[core])
     if content.get("rules") is not None:
         model = replace(
             model, rules=choose(_typed(content["rules"], str, "rules"), RULES, "set of operand rules")

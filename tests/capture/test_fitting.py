@@ -260,3 +260,11 @@ def test_masked_traces_are_placed_only_if_their_start_is_known():
     whole = capture.locate(open_traces(from_trigger, inputs=batch.inputs, keys=batch.keys), bench.image)
     late = open_traces(from_trigger[:, 1000:], inputs=batch.inputs, keys=batch.keys)
     assert capture.locate(late, bench.image, first_sample=1000).explain(500) == whole.explain(1500)
+
+
+@pytest.mark.parametrize(("name", "platform"), [("Lite", "CWLITEARM"), ("Husky", "CWHUSKY")])
+def test_a_simulated_scope_has_the_effects_of_its_own_chip(name, platform):
+    image = firmware.build("gift64", platform=platform)
+    scope = capture.SimulatedScope(capture.Simulator(image), name=name)
+    assert scope.device.effects == capture.Simulator(image, model=image.platform.fitted_chip).device.effects
+    assert "store-state" not in scope.device.model.weights

@@ -1,15 +1,15 @@
 """Described functions on the command line: each command, each mistake, and the draft."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from described import compiled
+from faulty_scopes import UNFITTED
 from helpers import ROOT
 
-from masklab.core import load_model, open_traces
+from masklab.core import open_traces
 
 PRODUCT = ROOT / "examples/gadgets/mul_public.py"
 ISW = ROOT / "examples/gadgets/isw3.py"
@@ -203,7 +203,7 @@ def test_a_board_draws_fresh_words_for_each_call(cli, plug_in, source):
 @pytest.mark.catalogue
 @pytest.mark.parametrize(("flags", "expected"), [((), 0), (("-DFLAWED",), 1)])
 def test_a_description_is_tested_on_a_board(cli, plug_in, flags, expected):
-    plug_in(model=replace(load_model("pipeline"), name="unfitted"))  # the fitted chip would take more traces
+    plug_in(model=UNFITTED)
     status, result, _ = cli("tvla", PRODUCT, *flags, "--on", "usb", "-n", 600, "--seed", 1, "--json")
     assert status == expected, result["summary"]
 

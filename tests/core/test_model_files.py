@@ -38,7 +38,9 @@ def test_a_model_survives_its_file_and_a_pickle(name, model_file):
 def test_each_model_extends_the_one_before_and_a_chip_keeps_every_effect():
     effects = [set(model.effects) for model in MODELS.values()]
     assert all(before < after for before, after in pairwise(effects))
-    assert all(set(load_model(chip).effects) >= set(MODELS["pipeline"].effects) for chip in CHIPS)
+    on_the_m4 = set(MODELS["pipeline"].on(firmware.build("gift64").platform.processor).effects)
+    for chip in CHIPS:
+        assert {each.name for each in set(load_model(chip).effects) ^ on_the_m4} == {"stored-value"}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -19,7 +19,7 @@ PLUG_IN = f"""
 import sys, itertools, types, chipwhisperer, pytest
 sys.path.insert(0, {str(ROOT / "tests/support")!r})
 from masklab.capture.hardware import scope as instrument
-from faulty_scopes import usb_port
+from faulty_scopes import UNFITTED, usb_port
 instrument.time = types.SimpleNamespace(monotonic=itertools.count(0, 0.25).__next__, sleep=abs)
 scope = usb_port(chipwhisperer, pytest.MonkeyPatch())("Lite")
 """
@@ -119,6 +119,8 @@ def test_an_assessment_runs_on_either_bench(notebook, on):
     if on == "usb":
         need_module("chipwhisperer")
         first = PLUG_IN + first.replace('"sim"', '"usb"', 1).replace("TRACES = 30_000", "TRACES = 1000")
+        if notebook.stem == "tvla-own-firmware":
+            first = first.replace('("Lite")', '("Lite", model=UNFITTED)')
         cells.append("assert scope.closed == 1")
     outputs = run([first, *cells])
     wanted = EXPECTED[notebook.stem][: 1 if (on, notebook.stem) == ("usb", "tvla-cipher") else 2]

@@ -4,11 +4,13 @@ import random
 import shutil
 import subprocess
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 from helpers import ROOT, need
 
 from masklab import capture, firmware
+from masklab.core import load_model
 
 PLATFORM_OF = {"Nano": "CWNANO", "Lite": "CWLITEARM", "Pro": "CW308_STM32F4", "Husky": "CWHUSKY"}
 FAULTS = (
@@ -23,6 +25,9 @@ FAULTS = (
     "short read",
     "broken read",
 )
+
+#: `pipeline` itself, which a scope would otherwise replace by its fitted chip. Weak leaks show sooner.
+UNFITTED = replace(load_model("pipeline"), name="unfitted")
 
 
 class FaultyScope(capture.SimulatedScope):

@@ -111,11 +111,13 @@ class Locator:
         if self.alignment and self._known:
             found = self.alignment
             starts = found.peaks(self._cycles) + self._known.first_sample - round(response.peak * scale)
+            # An effect that comes late can make a landmark of a cycle past the last.
+            landmarks = np.minimum(found.landmarks, self._cycles - 1)
             # Between two landmarks, the chip may have gained or lost its cycles anywhere.
-            offsets = starts[found.landmarks] // rate - found.landmarks
-            later = np.clip(np.searchsorted(found.landmarks, cycles), 0, len(offsets) - 1)
-            earlier = np.clip(np.searchsorted(found.landmarks, cycles, side="right") - 1, 0, len(offsets) - 1)
-            beyond = np.maximum(np.maximum(found.landmarks[0] - cycles, cycles - found.landmarks[-1]), 0)
+            offsets = starts[landmarks] // rate - landmarks
+            later = np.clip(np.searchsorted(landmarks, cycles), 0, len(offsets) - 1)
+            earlier = np.clip(np.searchsorted(landmarks, cycles, side="right") - 1, 0, len(offsets) - 1)
+            beyond = np.maximum(np.maximum(landmarks[0] - cycles, cycles - landmarks[-1]), 0)
             errors = np.abs(offsets[later] - offsets[earlier]) + np.ceil(_MODEL_ERROR * beyond)
             return _Clock(starts, (self._least_error + errors).astype(int))
         delay = round(response.delay * scale)

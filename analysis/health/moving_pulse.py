@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import fft
+from scipy import fft, special
 
 from ...core.arrays import Array, Floats
 
@@ -22,8 +22,8 @@ _NARROWEST = 3
 #: Rotation must remove this share of what traces differ by beyond noise, by so many standard errors. For a
 #: ringing pulse of random height and sign, half a period's rotation removes 1 - (1 - 2 / pi) = 0.64.
 _REMOVED_SHARE, _CLEAR_MARGIN = 0.7, 3.0
-#: Two samples oppose each other if their correlation is so many standard errors below zero.
-_CLEAR_OPPOSITION = 3.5
+#: The probability that some pair of a stretch's samples seems by luck to oppose each other.
+_LUCKY_OPPOSITION = 1e-3
 
 
 def _stretch_about(peak: int, is_loud: Array) -> range:
@@ -64,8 +64,11 @@ def _trade_places(values: Array) -> bool:
     """Whether samples gain as others lose, all round or in one pair. Independent data does neither."""
     covariances = np.cov(values, rowvar=False)
     deviations = np.sqrt(covariances.diagonal())
-    errors = np.outer(deviations, deviations) / math.sqrt(len(values))
-    return bool(covariances.sum() < covariances.trace() or (covariances < -_CLEAR_OPPOSITION * errors).any())
+    count, width = values.shape
+    # By Fisher's transformation, the correlation that the least of so many independent pairs seldom has.
+    least = math.tanh(special.ndtri(_LUCKY_OPPOSITION / math.comb(width, 2)) / math.sqrt(count - 3))
+    opposed = covariances < least * np.outer(deviations, deviations)
+    return bool(covariances.sum() < covariances.trace() or opposed.any())
 
 
 def find_moving_pulse(traces: Array, variances: Floats, tested: range) -> range | None:

@@ -23,7 +23,7 @@ def test_the_first_command_works_on_each_scopes_own_target(name, plug_in, cli, m
         plug_in(name),
         "capture gift128 --variant masked --on usb --plan fixed-vs-random --out run1",
     )
-    status, out, errors = cli(*command.split(), "-n", 130)
+    status, out, errors = cli(*command.split(), "-n", 130, "--seed", 7)
     assert status == 0 and scope.closed == 1
     assert f"ChipWhisperer {name}, {PLATFORM_OF[name]}" in out and "no retries, no clipping. Max |t|" in out
     assert re.search(r"Capturing: 130/130  [\d,.]+/s  0:00:00 left  max \|t\| \d", errors)

@@ -7,7 +7,7 @@ PYTEST := $(BIN)/python -m pytest
 MISSING := build/missing-tools.txt
 
 FOLDERS := core masking firmware capture analysis dudect notebooks workflows cli
-HOST_C := $(wildcard capture/engine/src/*.[ch] analysis/kernels/*.[ch] core/native/*.h)
+HOST_C := $(wildcard capture/engine/src/*.[ch] analysis/kernels/*.[ch] masking/repair/src/*.[ch] core/native/*.h)
 PACKAGE := pyproject.toml setup.py $(HOST_C)
 OTHER_C := $(wildcard firmware/src/*/*.[ch] dudect/src/*.[ch] notebooks/samples/*.c tests/support/*/*.c)
 
@@ -96,7 +96,7 @@ format: $(VENV)/.lint
 	$(BIN)/clang-format -i $(HOST_C) $(OTHER_C)
 
 clean:
-	rm -rf $(VENV) build dist *.egg-info capture/*.so analysis/*.so
+	rm -rf $(VENV) build dist *.egg-info capture/*.so analysis/*.so masking/*.so
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

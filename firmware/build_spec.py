@@ -42,6 +42,7 @@ class BuildSpec:
         settings: The value of each of the variant's choices.
         function: The description of the function under test, if it has one.
         linked: The user's ELF file, if that function lies in one.
+        description: The Python file that describes the function, if one was named.
     """
 
     name: str
@@ -55,6 +56,7 @@ class BuildSpec:
     settings: Mapping[str, str] = field(default_factory=dict)
     function: Function | None = None
     linked: LinkedElf | None = None
+    description: Path | None = None
 
 
 def _check_settings(

@@ -131,7 +131,7 @@ def build(
         )
     namespace = _run_script(names)
     if function := target if isinstance(target, Function) else _description_in(namespace, names):
-        return _build_function(function, options)
+        return _build_function(function, options, Path(names[0]).expanduser().absolute() if names else None)
     if not names:
         raise MasklabError("there is nothing to build; name a cipher or source files")
     toolchain = find_toolchain(compiler, get_platform(platform or DEFAULT_PLATFORM))
@@ -159,7 +159,7 @@ def _description_in(namespace: Mapping[str, Any], names: Sequence[str]) -> Funct
     return namespace["TARGET"]
 
 
-def _build_function(function: Function, options: BuildOptions) -> Image:
+def _build_function(function: Function, options: BuildOptions, description: Path | None) -> Image:
     """The description's own platform and flags count too, but give way to those of the build."""
     if options.describes_code or options.variant or options.choices:
         raise MasklabError(
@@ -179,7 +179,7 @@ def _build_function(function: Function, options: BuildOptions) -> Image:
     platform = linked.platform if linked else get_platform(options.platform or DEFAULT_PLATFORM)
     if platform.is_aarch64:
         raise MasklabError(f"a description runs on a Cortex-M or an RV32, and not on {platform.name}")
-    target = function_target(function, linked)
+    target = replace(function_target(function, linked), description=description)
     return _build_to_fit(lambda *_: target, options, find_toolchain(options.compiler, platform))
 
 
@@ -218,6 +218,7 @@ def _build_for(goal: str, choose: _Choice, options: BuildOptions, toolchain: Too
         protocol=None if platform.is_aarch64 else protocol,
         function=target.function,
         linked=target.linked.data if target.linked else b"",
+        spec=target,
     )
     image = replace(image, window=Window.parse(options.window, image.rounds))
     image = compile_and_link(target, image, toolchain, SOURCE_FOLDER)

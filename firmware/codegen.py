@@ -67,7 +67,8 @@ def generator_files() -> list[Path]:
     files = [Path(__file__), *(root / "core").glob("*.py"), *(_TEMPLATES / "export").iterdir()]
     for folder in ("masking", "core/isa", "core/leakage", "core/ciphers", "firmware/catalogue"):
         files += (root / folder).rglob("*.py")
-    return sorted(path for path in files if not path.is_relative_to(root / "masking" / "proof"))
+    checkers = root / "masking" / "proof", root / "masking" / "repair"
+    return sorted(path for path in files if not any(map(path.is_relative_to, checkers)))
 
 
 @cache

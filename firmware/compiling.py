@@ -84,7 +84,7 @@ def explain_link_failure(function: Function | None = None) -> Iterator[None]:
         raise
 
 
-class _Build:
+class Build:
     """One build in a scratch folder. The package's own objects come from the cache when they can."""
 
     def __init__(self, toolchain: Toolchain, source_folder: Path, scratch: Path) -> None:
@@ -94,7 +94,8 @@ class _Build:
         sources = sorted(path for path in source_folder.rglob("*") if path.is_file())
         self._key = content_key(toolchain.fingerprint(), *map(Path.read_bytes, sources))
         self._generated_texts: list[str] = []
-        self._flags = [*_COMMON_FLAGS, f"-I{source_folder / 'include'}"]
+        folders = source_folder / "include", source_folder, source_folder / "libc"
+        self._flags = [*_COMMON_FLAGS, "-std=gnu11", *(f"-I{folder}" for folder in folders)]
 
     def own_object(self, source: str, flags: Sequence[str], generated: bool = False) -> Path:
         """The object of a file of the package's, or of one that `write_generated` wrote."""
@@ -108,17 +109,17 @@ class _Build:
             return cached
         # Compiled in their own folder under a fixed name, so that the ELF holds no local path.
         options = [
-            *self._flags,
             f"-fdebug-prefix-map={self._source_folder}=masklab/firmware/src",
             f"-fdebug-prefix-map={self._scratch}=masklab/firmware/generated",
-            "-std=gnu11",
-            f"-I{self._source_folder}",
-            f"-I{self._source_folder / 'libc'}",
+            *self._flags,
             *flags,
         ]
         fresh = self._scratch / name
         self._toolchain.compile(root / source, fresh, options, folder=root if cacheable else None)
         return fresh.replace(cached) if cacheable else fresh
+
+    def own_assembly(self, source: Path, flags: Sequence[str]) -> str:
+        return self._toolchain.assembly_of(source, [*self._flags, *flags])
 
     def write_generated(self, files: Mapping[str, str]) -> list[str]:
         """Write generated files into the scratch folder, and return the names of those to compile."""
@@ -220,13 +221,33 @@ def _calling_files(target: BuildSpec, platform: Platform, aliases: Mapping[str, 
     return files
 
 
+def cipher_flags(target: BuildSpec, image: Image) -> list[str]:
+    """The flags of the package's own files that are under test."""
+    macros = [define(name, value) for name, value in target.defines.items()]
+    return [*_warning_flags(), *size_macros(target.layout), *macros, *image.flags]
+
+
+def generated_sources(target: BuildSpec, image: Image) -> tuple[dict[str, str], list[str]]:
+    """The text of each file that the masking compiler wrote, and their flags."""
+    if not (generated := target.generated):
+        return {}, []
+    files = dict(generated.files)
+    if target.variant:
+        files["exported.c"] = generated.adopt("harness/exported.c")
+    # The harness shares the key afresh for every call, so it has no round keys to refresh.
+    macros = (
+        "MASKLAB_MARKS",
+        f"{generated.name.upper()}_NO_NIST",
+        f"{generated.name.upper()}_KEEP_KEY_SHARES",
+    )
+    return files, [*cipher_flags(target, image), *(f"-D{macro}" for macro in macros)]
+
+
 def compile_and_link(target: BuildSpec, image: Image, toolchain: Toolchain, source_folder: Path) -> Image:
     """The image with the ELF file of `target`. As it is given, it describes the build and holds no code."""
-    macros = [define(name, value) for name, value in target.defines.items()]
-    cipher_flags = [*_warning_flags(), *size_macros(target.layout), *macros, *image.flags]
     own_sources = {
         **_harness_sources(image),
-        **dict.fromkeys(target.sources, cipher_flags),
+        **dict.fromkeys(target.sources, cipher_flags(target, image)),
         "harness/string.c": _harness_flags(image.platform),
     }
     if target.files:
@@ -235,7 +256,7 @@ def compile_and_link(target: BuildSpec, image: Image, toolchain: Toolchain, sour
         tempfile.TemporaryDirectory(dir=cache_folder(), prefix="build-") as scratch,
         ThreadPoolExecutor(choose_jobs(None, 0)) as pool,
     ):
-        build = _Build(toolchain, source_folder, Path(scratch))
+        build = Build(toolchain, source_folder, Path(scratch))
         with activity(f"Compiling {image.title} with {toolchain.name}"):
             users = UserFiles(
                 target, toolchain, flags_for_users(image.flags, bool(target.function)), Path(scratch)
@@ -245,18 +266,8 @@ def compile_and_link(target: BuildSpec, image: Image, toolchain: Toolchain, sour
             calling = _calling_files(target, image.platform, aliases) if target.function else {}
             names = build.write_generated(calling) if calling else []
             first_jobs = [pool.submit(build.own_object, name, [], generated=True) for name in names]
-            if generated := target.generated:
-                files = dict(generated.files)
-                if target.variant:
-                    files["exported.c"] = generated.adopt("harness/exported.c")
-                # The harness shares the key afresh for every call, so it has no round keys to refresh.
-                prefix = generated.name.upper()
-                flags = [
-                    *cipher_flags,
-                    "-DMASKLAB_MARKS",
-                    f"-D{prefix}_NO_NIST",
-                    f"-D{prefix}_KEEP_KEY_SHARES",
-                ]
+            if target.generated:
+                files, flags = generated_sources(target, image)
                 for name in build.write_generated(files):
                     jobs.append(pool.submit(build.own_object, name, flags, generated=True))
             jobs += [pool.submit(build.own_object, source, flags) for source, flags in own_sources.items()]

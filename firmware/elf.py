@@ -265,6 +265,11 @@ class Elf:
                 return places
         return self._linked.places(address) if self._linked else []
 
+    @cached_property
+    def line_addresses(self) -> dict[Place, int]:
+        """Where the code of each source line begins, unless the linker has dropped it."""
+        return {place: at for place, at in self._lines.first_addresses().items() if self._holds_code(at)}
+
     def locate(self, address: int) -> Located:
         """The function and the source line of the instruction at `address`, without that line's text."""
         function = self.routine_at(address)

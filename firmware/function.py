@@ -5,7 +5,7 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -218,6 +218,20 @@ class Function:
     def byte_generators(self) -> list[str]:
         """The names in `byte_generator`."""
         return _listed(self.byte_generator)
+
+    def with_files(self, files: Sequence[str | os.PathLike[str]], **changes: Any) -> "Function":
+        """The same function in files of plain assembly, as `harden` writes them.
+
+        Args:
+            files: They are sought beside the file that describes it.
+            **changes: Other keywords. Folders of headers, macros and flags are dropped unless given here.
+
+        Returns:
+            The new description.
+        """
+        other = replace(self, files=files, **{"include_dirs": (), "defines": (), "cflags": (), **changes})  # type: ignore[arg-type]
+        object.__setattr__(other, "_folder", self._folder)
+        return other
 
     def _path(self, name: str | os.PathLike[str]) -> Path:
         try:

@@ -136,6 +136,7 @@ class Image:
         function: The description of the function under test, if it has one.
         linked: The content of the user's own ELF file, if that function lies in one.
         macros: The name of each of the user's C macros, with the file and line of its definition.
+        spec: What it was built from, for masklab's own modules. It is None if it was read from a file.
     """
 
     name: str
@@ -155,6 +156,7 @@ class Image:
     function: Function | None = field(default=None, repr=False)
     linked: bytes = field(default=b"", repr=False)
     macros: tuple[tuple[str, Place], ...] = field(default=(), repr=False)
+    spec: Any = field(default=None, repr=False, compare=False)
 
     @property
     def parsed(self) -> Elf:

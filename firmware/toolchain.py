@@ -85,13 +85,29 @@ class Toolchain(ABC):
         command = [*self._driver(), *self._machine_flags, *flags, "-c", source, "-o", output]
         run_tool(command, f"compile {source.name}", folder)
 
-    def preprocess(self, source: Path, flags: Sequence[str]) -> str:
-        """A file after the preprocessor, as Latin-1, which keeps every byte."""
+    @property
+    def fpu_flags(self) -> Sequence[str]:
+        """They let the assembler take the FPU's instructions, and change no calling convention."""
+        return ("-mfpu=fpv4-sp-d16", "-mfloat-abi=softfp") if self.platform.has_fpu else ()
+
+    def _text_from(self, source: Path, flags: Sequence[str]) -> str:
+        """What the compiler makes of a file, as Latin-1, which keeps every byte."""
         with tempfile.TemporaryDirectory() as folder:
-            output = Path(folder, "preprocessed")
-            command = [*self._driver(), *self._machine_flags, *flags, "-E", source, "-o", output]
-            run_tool(command, f"compile {source.name}")
+            output = Path(folder, "text")
+            run_tool(
+                [*self._driver(), *self._machine_flags, *flags, source, "-o", output],
+                f"compile {source.name}",
+            )
             return output.read_text("latin-1")
+
+    def preprocess(self, source: Path, flags: Sequence[str]) -> str:
+        return self._text_from(source, [*flags, "-E"])
+
+    def assembly_of(self, source: Path, flags: Sequence[str]) -> str:
+        """The compiler's assembly for C, or assembly after the preprocessor, with its comments."""
+        if source.suffix == ".s":
+            return source.read_text("latin-1")
+        return self._text_from(source, [*flags, *(["-E", "-C"] if source.suffix == ".S" else ["-S"])])
 
     def standard_headers(self) -> list[str]:
         """Flags that give the headers of a C library to a compiler that has none: musl's, from Zig."""

@@ -15,8 +15,6 @@ from .described.generators import made_global
 from .elf import Elf
 from .toolchain import Toolchain
 
-#: They let the assembler take the FPU's instructions, and change no calling convention.
-_FPU_FLAGS = ("-mfpu=fpv4-sp-d16", "-mfloat-abi=softfp")
 _MAY_HAVE_C_MACROS = re.compile(rb'#\s*(define\s+\w+\(|include\s*")')
 
 
@@ -36,8 +34,7 @@ class UserFiles:
     def _flags_for(self, source: Path) -> list[str]:
         if source.suffix == ".c":
             return self._flags
-        fpu = _FPU_FLAGS if self._toolchain.platform.has_fpu else ()
-        return [*fpu, *self._flags, f"-I{source.parent}"]
+        return [*self._toolchain.fpu_flags, *self._flags, f"-I{source.parent}"]
 
     def _text(self, source: Path) -> str:
         """A file after the preprocessor. Every byte stays as it is."""
@@ -90,6 +87,10 @@ class UserFiles:
         copy = self._scratch_file(source, ".s")
         copy.write_text(noted, "latin-1")
         return copy
+
+    def assembly_of(self, source: Path) -> str:
+        compiled = self._with_weak_generators(source) if source.suffix == ".c" else source
+        return self._toolchain.assembly_of(compiled, self._flags_for(source))
 
     def object_of(self, source: Path) -> Path:
         """The object or the archive to link."""

@@ -1,5 +1,6 @@
 """The simulated chip: a board model that computes outputs, and the leakage model of its traces."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -108,6 +109,15 @@ class SimulatedDevice(BenchDevice):
         session = SerialSession(self.image, self.rules, timing=self.timing)
         pulses, outputs = session.call(operation, calls[:1])
         return RunResult(outputs.tobytes(), int(session.replay(pulses, LANE_STEP).run()[0]))
+
+    def answers(self, operation: Operation, calls: Calls) -> Iterator[tuple[bool, bytes]]:
+        """Make the calls in turn on one board. Each gives whether a tag was accepted, and its output."""
+        board = self.boot()
+        client = self.client(board)
+        for row, key in enumerate(calls.stream_keys.tolist()):
+            client.send(calls[row : row + 1])
+            board.chip.random_word = RandomStream(key, operation.masks_off).next_word
+            yield client.execute(operation), client.receive(operation.output_bytes(self.image.layout))
 
     def cross_check(self, operation: Operation, calls: Calls) -> RunResult:
         """Make the first call in the lock-step engine and on the board model, which must agree.

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from ..arguments import Argument, Input
-from ..isa.instruction import ALWAYS, MULTIPLE_TRANSFERS, DecodedInstruction, Trait
+from ..isa.dataflow import transferred
+from ..isa.instruction import ALWAYS, DecodedInstruction
 from ..shares import Sharing
 from ..traces.source import CodeLocation
 from .solving import Fact, Model
@@ -71,13 +72,6 @@ class Step(NamedTuple):
         firsts = (self.place.address,) if isinstance(self.place.address, int) else self.place.candidates
         size = (self.op.width or 4) * len(transferred(self.op))
         return {at for first in firsts for at in range(first & ~3, first + size, 4)}
-
-
-def transferred(op: DecodedInstruction) -> list[int | None]:
-    """The registers that a load or a store moves, in order. None stands for zero."""
-    if op.kind in MULTIPLE_TRANSFERS:
-        return [op.amount + bit for bit in range(op.immediate.bit_length()) if (op.immediate >> bit) & 1]
-    return [op.rd, op.ra] if Trait.DUAL in op.traits else [op.rd]
 
 
 class InputBuffer(NamedTuple):

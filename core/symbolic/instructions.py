@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
+from ..isa.dataflow import transferred
 from ..isa.instruction import (
     ALWAYS,
     LR,
@@ -18,7 +19,7 @@ from ..isa.instruction import (
     Trait,
 )
 from ..isa.processor import Processor
-from .device import Flag, State, transferred
+from .device import Flag, State
 from .draws import note_use
 from .walker import Stop, Walker
 from .words import Word, Words

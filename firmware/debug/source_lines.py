@@ -156,6 +156,10 @@ class SourceLines:
         chain = [each for each in chain if not _is_helper(each[0])] or [place]
         return chain[:1] if chain[0][0].startswith(OWN_FILES) else chain
 
+    def first_addresses(self) -> dict[Place, int]:
+        """Where the code of each line begins."""
+        return {line.place: line.start for line in reversed(self._lines)}
+
     def is_inlined(self, name: str, holds_code: Callable[[int], bool]) -> bool:
         """Whether a copy of that function lies inside another, at an address that `holds_code`."""
         units = {line.unit for line in self._lines}

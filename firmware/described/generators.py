@@ -53,6 +53,27 @@ def aliases_of(function: Function, c_text: Callable[[], str]) -> dict[str, str]:
     return aliases
 
 
+def length_types(aliases: Mapping[str, str]) -> dict[str, str]:
+    """The type of the length that each of the generators of bytes takes."""
+    return {
+        name: length
+        for name, routine in aliases.items()
+        for length in _BY_LENGTH
+        if _BY_LENGTH[length] == routine
+    }
+
+
+def replaced_code(image: Image) -> set[int]:
+    """The addresses in the user's own generators that may hold the jump to the harness's."""
+    function, elf = image.function, image.parsed
+    names = [*function.word_generators, *function.byte_generators] if function else []
+    entries = (at for name in names for at in elf.entries_of(name))
+    is_armv6m = image.platform.processor.is_armv6m
+    return {
+        at for entry in entries for at in range(entry, entry + len(_thumb_jump(entry, entry, is_armv6m, 0)))
+    }
+
+
 def _thumb_jump(at: int, to: int, is_armv6m: bool, register: int) -> bytes:
     if is_armv6m:  # ldr register, [pc]; bx register; and the address, on a word's boundary
         padding = at % 4

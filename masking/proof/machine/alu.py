@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from ....core.isa.dataflow import SUMS
 from ....core.isa.instruction import Alu, DecodedInstruction, Kind, Shift, Trait
 from ....core.leakage.effects import Signal
 from ...circuit import ONES
@@ -12,7 +13,6 @@ from .flags import Flags
 
 _SWAPPED_BYTES = tuple(bit ^ 24 for bit in range(32))
 _REVERSED_BITS = tuple(range(31, -1, -1))
-SUMS = (Alu.ADD, Alu.ADC, Alu.SUB, Alu.SBC, Alu.RSB)
 #: These may set the Q flag.
 _SATURATING = (
     Alu.MUL_HALVES,

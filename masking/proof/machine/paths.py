@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from ....core.isa.dataflow import transferred
 from ....core.isa.instruction import MULTIPLE_TRANSFERS, DecodedInstruction
 from ....core.symbolic.calls import Call, Survey, is_possible
-from ....core.symbolic.device import STREAM, MemoryPlace, State, Step, SymbolicDevice, transferred
+from ....core.symbolic.device import STREAM, MemoryPlace, State, Step, SymbolicDevice
 from ....core.symbolic.solving import Budget
 from ....core.symbolic.walker import Stop, Walker, kept_behind
 from ....core.symbolic.words import Expr, Shape, Word, behind, is_secret, shape_of

@@ -5,6 +5,7 @@ It follows the same rules as the simulator's engine, and shares only the decoder
 
 from collections.abc import Iterator
 
+from ....core.isa.dataflow import SUMS, transferred
 from ....core.isa.instruction import (
     ALWAYS,
     JUMPS,
@@ -22,12 +23,12 @@ from ....core.isa.instruction import (
 from ....core.isa.processor import Port
 from ....core.isa.registry import RULES
 from ....core.leakage.effects import NARROW_READS, WIDE_READS, Signal
-from ....core.symbolic.device import Step, transferred
+from ....core.symbolic.device import Step
 from ....core.symbolic.execution import Execution
 from ....core.symbolic.words import Expr, is_secret
 from ..expressions.arithmetic import Arithmetic
 from ..expressions.terms import Term, constant
-from .alu import SUMS, SymbolicAlu, Unsupported
+from .alu import SymbolicAlu, Unsupported
 from .flags import Flags
 from .inputs import TermInputs
 from .memory import TermMemory
@@ -44,7 +45,14 @@ class SymbolicCpu:
     A public register holds no term of its own: the path's step gives its value, or its unknown bits.
     """
 
-    def __init__(self, execution: Execution, path: CallPath, terms: Arithmetic, inputs: TermInputs) -> None:
+    def __init__(
+        self,
+        execution: Execution,
+        path: CallPath,
+        terms: Arithmetic,
+        inputs: TermInputs,
+        observer: Observer | None = None,
+    ) -> None:
         self._terms, self._inputs, self._device = terms, inputs, execution.device
         self.memory = TermMemory(execution.device, path, terms, inputs)
         #: The values that were declared public although they depend on shares.
@@ -52,7 +60,7 @@ class SymbolicCpu:
         self.declassifications = 0
         self._model = path.state.model
         self._publics: dict[Expr, Term] = {}
-        self.observer = Observer(execution.effects, terms)
+        self.observer = observer or Observer(execution.effects, terms)
         self._emit = self.observer.emit
         self._has_read_ports = self.observer.wants(NARROW_READS[0])
         self._shows_stores = any(not effect.shows <= _OF_REGISTERS for effect in execution.effects)
@@ -91,6 +99,15 @@ class SymbolicCpu:
             self._compute(op)
 
     # State and leakage
+
+    @property
+    def shares_in_registers(self) -> dict[int, Term]:
+        """The term in each register that is not public."""
+        return {
+            number: held.term
+            for number, held in self._held.items()
+            if number is not None and held.term.shared
+        }
 
     def _register(self, number: int | None) -> Term:
         if number is None:

@@ -1,0 +1,1 @@
+"""Repairing the transitions that leak in assembly code. docs/harden.md describes the method."""

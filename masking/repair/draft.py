@@ -1,0 +1,169 @@
+"""`Draft`: the repaired files, as lines that know where they came from."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby
+from pathlib import PurePosixPath
+
+from ...core.isa.instruction import Kind
+from .changes import Change, Placed
+from .isa.encoding import commutes
+from .program import Block, Program, SourceFile, Statement
+from .text.lines import Line, LineKind, Place
+from .text.reach import CONDITIONS, within_reach
+
+
+def named(place: Place) -> str:
+    return f"{PurePosixPath(place[0]).name}:{place[1]}"
+
+
+def _note(placed: Placed) -> str:
+    """The comment on a change."""
+    what = ", ".join(change.value for change in placed.changes)
+    if Change.WIPED in placed.changes:
+        return f"{what}, so that the caller meets no share"
+    if placed.leak is None or placed.leak.statement.line is None:
+        return f"{what}, to mend a leak in the code that runs next"
+    return f"{what}, to mend {placed.leak.effect} at {named(placed.leak.statement.line.place)}"
+
+
+class Draft:
+    """The files of a program, with other code in some blocks.
+
+    Attributes:
+        origins: For each line in a block that was searched, that block and the position in its code.
+        starts: The first instruction of each block, or of the code that takes its place.
+    """
+
+    def __init__(self, program: Program, repaired: Mapping[Block, Sequence[Placed]], heading: str) -> None:
+        self._program, self._repaired = program, repaired
+        self.origins: dict[Line, tuple[Block, int]] = {}
+        self.starts: dict[Block, Line] = {}
+        self._statements: dict[Line, Statement] = {}
+        self._islands = 0
+        self.files = [self._written(file, heading) for file in program.linked.files]
+
+    def _written(self, file: SourceFile, heading: str) -> SourceFile:
+        top = [f"// {line}" for line in heading.splitlines()]
+        lines = [Line("", comment, (file.name, 0), "") for comment in top]
+        if self._program.linked.processor.architecture == "thumb":
+            lines.append(Line(".syntax unified", "", (file.name, 0)))
+        source = [line for line in file.lines if line.mnemonic != ".syntax"]
+        numbers = {line: number for number, line in enumerate(source)}
+        blocks, done = [block for block in self._program.blocks.values() if block.file is file], 0
+        for group in _it_groups(blocks):
+            first, last = (
+                numbers[each.line] for each in (group[0].statements[0], group[-1].last) if each.line
+            )
+            lines += map(self._untouched, source[done:first])
+            new = list(self._group(group, source[first : last + 1]))
+            self.starts[group[0]] = next(line for line in new if line.kind == LineKind.INSTRUCTION)
+            lines += new
+            done = last + 1
+        lines += map(self._untouched, source[done:])
+        return file._replace(lines=lines)
+
+    def _untouched(self, line: Line) -> Line:
+        """A line as it was written, unless not every assembler would read that alike."""
+        statement = self._program.statements.get(line)
+        if not statement:
+            return line
+        op = statement.ops[0] if statement.ops else None
+        fields = [field.strip().lower() for field in line.operands.split(",")]
+        is_swapped = op and commutes(op) and not op.is_wide and len(fields) == 3 and fields[0] == fields[2]
+        is_constant = line.operands.partition(",")[2].strip().startswith("=") and not statement.symbol
+        if line.is_divided or is_swapped or is_constant:
+            line = replace(line, code=self._plainly(statement) or line.code, is_divided=False)
+        self._statements[line] = statement
+        return line
+
+    def _plainly(self, statement: Statement) -> str | None:
+        is_plain = len(statement.ops) == 1 and not (statement.symbol or statement.is_conditional)
+        return self._program.dialect.plainly(statement.ops[0]) if is_plain else None
+
+    def _block(
+        self, block: Block, comments: dict[Line, list[Line]]
+    ) -> Iterator[tuple[Line, Statement | None]]:
+        """Its lines. The comments that stand before a statement move with it."""
+        if block not in self._repaired:
+            for statement in block.statements:
+                assert statement.line
+                yield from ((comment, None) for comment in comments.pop(statement.line))
+                yield self._untouched(statement.line), statement
+            return
+        near = block.statements[0].line
+        for position, placed in enumerate(self._repaired[block]):
+            statement = placed.piece.statement if placed.piece else None
+            near = statement.line if statement else near
+            assert near
+            yield from ((comment, None) for comment in (comments.pop(near, ()) if statement else ()))
+            if placed.texts is None:
+                lines = [self._untouched(near)]
+            else:
+                lines = [Line(text, "", near.place, near.indent) for text in placed.texts]
+            if placed.changes:
+                real = max(at for at, line in enumerate(lines) if line.kind == LineKind.INSTRUCTION)
+                was = f"; was {' '.join(near.code.split())}" if statement and placed.texts else ""
+                own = f"{near.comment}  " if statement and near.comment else ""
+                lines[real] = replace(lines[real], comment=f"{own}// {_note(placed)}{was}")
+            for line in lines:
+                self.origins[line] = block, position
+                yield line, statement
+
+    def _group(self, blocks: Sequence[Block], source: Sequence[Line]) -> Iterator[Line]:
+        """One block, or an IT and the instructions that it governs. A clear among those parts them."""
+        comments, waiting = dict[Line, list[Line]](), list[Line]()
+        for line in source:
+            if line.kind == LineKind.INSTRUCTION:
+                comments[line], waiting = waiting, []
+            else:
+                waiting.append(line)
+        lines = [each for block in blocks for each in self._block(block, comments)]
+        if len(blocks) == 1 or all(statement or not line.code for line, statement in lines):
+            yield from (line for line, _ in lines)
+            return
+        (if_then, _), *lines = lines
+        yield if_then.as_comment()
+        yield from (line for line, _ in lines if not line.code)
+        for is_conditional, run in groupby(
+            (each for each in lines if each[0].code), lambda each: bool(each[1])
+        ):
+            part, statements = zip(*run, strict=True)
+            if is_conditional:
+                first, *others = (statement.condition for statement in statements)
+                pattern = "".join("t" if other == first else "e" for other in others)
+                yield replace(if_then, code=f"{'it' + pattern:<7} {CONDITIONS[first]}", comment="")
+            yield from part
+
+    def mend(self, number: int, refused: Sequence[Line]) -> bool:
+        """Write anew the lines of a file that an assembler has refused. Return whether any could be."""
+        file = self.files[number]
+        new: dict[Line, list[Line]] = {}
+        for line in refused:
+            statement = self._statements.get(line)
+            if statement and (text := self._plainly(statement)) and text != line.code:
+                new[line] = [replace(line, code=text)]
+        far = [line for line in refused if line not in new]
+        self._islands += 1
+        new |= within_reach(
+            file.lines, far, f".Lreach{self._islands}_", self._program.linked.processor.is_armv6m
+        )
+        for line, lines in new.items():
+            if line in self.origins:
+                self.origins |= dict.fromkeys(lines, self.origins[line])
+        self.starts = {block: new.get(line, [line])[0] for block, line in self.starts.items()}
+        self.files[number] = file._replace(
+            lines=[each for line in file.lines for each in new.get(line, [line])]
+        )
+        return bool(new)
+
+
+def _it_groups(blocks: Sequence[Block]) -> list[list[Block]]:
+    """Each block alone, but an IT with the instructions that it governs."""
+    groups: list[list[Block]] = []
+    for block in blocks:
+        if block.last.is_conditional and block.last.ops[0].kind != Kind.IF_THEN:
+            groups[-1].append(block)
+        else:
+            groups.append([block])
+    return groups

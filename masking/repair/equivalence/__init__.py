@@ -1,0 +1,1 @@
+"""The proof that repaired machine code computes what the old code did."""

@@ -1,0 +1,1 @@
+"""`harden`: from leaking sources to repaired ones, with their two proofs."""

@@ -1,0 +1,111 @@
+"""Between the files that a build has and the lines that a repair works on."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from ...core.errors import MasklabError
+from ...firmware import Image
+from ...firmware.described.generators import replaced_code
+from ...firmware.reassembly import Assembly, Reassembly
+from ...masking.repair.draft import Draft, named
+from ...masking.repair.program import Linked, SourceFile
+from ...masking.repair.text.lines import Line, LineKind, numbered, read_lines, text_of, with_syntax_noted
+from ...masking.repair.text.macros import expand, with_includes
+from ...masking.repair.text.tidying import tidy, without_round_marks
+
+#: The kind of the mark whose next instruction makes a value public, as masklab.h has it.
+_PUBLIC_MARK = 4
+#: Each longer form can push other labels out of reach, but this many rounds settle that.
+_ROUNDS_FOR_REACH = 8
+
+
+class Built(NamedTuple):
+    """Some files, as firmware and as the repair sees that."""
+
+    image: Image
+    linked: Linked
+
+
+def _lines_of(source: Assembly, image: Image, reassembly: Reassembly) -> list[Line]:
+    architecture = image.platform.architecture
+    lines = with_includes(read_lines(source.text, source.origin, architecture), source.folders, architecture)
+    flat = expand(lines, reassembly.section_of)
+    if flat != lines and reassembly.contents_of(text_of(flat)) != reassembly.contents_of(text_of(lines)):
+        raise MasklabError(f"the macros of {source.origin} could not be expanded into the same code")
+    flat = tidy(flat, source.origin, source.is_compiled)
+    return with_syntax_noted(flat) if architecture == "thumb" else flat
+
+
+def read_sources(image: Image, reassembly: Reassembly, keeps_rounds: bool) -> list[SourceFile]:
+    """Each source of an image as plain assembly, under the name that its repaired form gets."""
+    files: dict[str, SourceFile] = {}
+    for source in reassembly.sources():
+        name = f"{PurePosixPath(source.origin).stem}.S"
+        if name.lower() in files:
+            raise MasklabError(f"two source files would both be written as {name}; rename one")
+        lines = _lines_of(source, image, reassembly)
+        lines = lines if keeps_rounds else without_round_marks(lines)
+        files[name.lower()] = SourceFile(name, source.origin, lines, source.is_compiled)
+    return list(files.values())
+
+
+def unchanged_texts(files: Sequence[SourceFile], architecture: str) -> dict[str, str]:
+    """The text of each file. A source that is plain assembly already stays as it is, byte for byte."""
+    texts = {}
+    for file in files:
+        texts[file.name] = text_of(file.lines)
+        if not file.is_compiled and (source := Path(file.origin)).is_file():
+            text = source.read_bytes().decode("latin-1")
+            codes = (
+                [line.code for line in lines if line.code]
+                for lines in (file.lines, read_lines(text, "", architecture))
+            )
+            if next(codes) == next(codes) and not re.search(r"(?m)^\s*#", text):
+                texts[file.name] = text
+    return texts
+
+
+def build(files: Sequence[SourceFile], reassembly: Reassembly) -> Built:
+    """The debug information says where each line went."""
+    image, paths = reassembly.build({file.name: text_of(file.lines) for file in files})
+    elf, replaced, addresses = image.parsed, replaced_code(image), dict[Line, int]()
+    for file, path in zip(files, paths, strict=True):
+        for number, line in numbered(file.lines).items():
+            address = elf.line_addresses.get((path.as_posix(), number))
+            if line.kind == LineKind.INSTRUCTION and address is not None and address not in replaced:
+                addresses[line] = address
+    platform = image.platform
+    glued = {address for address, kind in elf.marks if kind == _PUBLIC_MARK}
+    generators = {
+        at
+        for name in (image.function.word_generators if image.function else ())
+        for at in elf.entries_of(name)
+    }
+    return Built(
+        image,
+        Linked(files, addresses, platform.processor, platform.flash.start, image.flash, glued, generators),
+    )
+
+
+def make_acceptable(draft: Draft, reassembly: Reassembly) -> Iterator[str]:
+    """Rewrite any line that an assembler refuses. It yields a note on each file that the other one still does."""
+    for number in range(len(draft.files)):
+        for _ in range(_ROUNDS_FOR_REACH):
+            file = draft.files[number]
+            text, lines, other = text_of(file.lines), numbered(file.lines), reassembly.other_toolchain
+            own = reassembly.refusal(text)
+            refusal = own or (other and reassembly.refusal(text, other))
+            if not refusal:
+                break
+            error, numbers = refusal
+            refused = [lines[at] for at in sorted(numbers) if at in lines]
+            if draft.mend(number, refused):
+                continue
+            what = f"`{refused[0].code}` from {named(refused[0].place)}" if refused else file.name
+            if own:
+                raise MasklabError(f"once it is repaired, {what} no longer assembles", error.details)
+            assert other
+            yield f"{other.name} does not assemble {what}."
+            break

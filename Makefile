@@ -11,7 +11,7 @@ HOST_C := $(wildcard capture/engine/src/*.[ch] analysis/kernels/*.[ch] masking/r
 PACKAGE := pyproject.toml setup.py $(HOST_C)
 OTHER_C := $(wildcard firmware/src/*/*.[ch] dudect/src/*.[ch] notebooks/samples/*.c tests/support/*/*.c)
 
-.PHONY: demo test test-tools test-install test-catalogue test-exhaustive test-notebooks test-hardware campaign campaign-nano campaign-rv32 campaign-timing campaign-programs campaign-hardened proofs bench reference lint format clean
+.PHONY: demo test test-tools test-install test-catalogue test-exhaustive test-notebooks test-hardware campaign campaign-nano campaign-rv32 campaign-timing campaign-programs campaign-repairs campaign-hardened proofs bench reference lint format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/masklab demo
@@ -50,6 +50,9 @@ campaign-timing: $(VENV)/.test
 
 campaign-programs: $(VENV)/.test
 	$(PYTEST) -m programs -s
+
+campaign-repairs: $(VENV)/.test
+	$(PYTEST) -m repairs -s
 
 campaign: $(VENV)/.test
 	$(PYTEST) -m campaign -s

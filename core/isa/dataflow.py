@@ -33,10 +33,11 @@ _USE_OTHER_STATUS = (
 
 
 class Dataflow(NamedTuple):
-    """What is only partly written, or only sometimes, is also read."""
+    """What is only partly written is also read. `may_keep` are those of `writes` that can stay as they were."""
 
     reads: tuple[int, ...]
     writes: tuple[int, ...]
+    may_keep: tuple[int, ...]
 
 
 def transferred(op: DecodedInstruction) -> list[int | None]:
@@ -71,9 +72,7 @@ def _of_transfer(op: DecodedInstruction) -> tuple[list[int | None], list[int | N
     return reads + transferred(op), writes + ([op.ra] if Trait.EXCLUSIVE in op.traits else [])
 
 
-def _of_computation(
-    op: DecodedInstruction, flags: tuple[int, ...]
-) -> tuple[list[int | None], list[int | None]]:
+def _of_computation(op: DecodedInstruction) -> tuple[list[int | None], list[int | None]]:
     reads: list[int | None] = [None if op.operation in (Alu.MOV, Alu.MVN) else op.rn, op.rm]
     writes: list[int | None] = [op.rd]
     if op.kind == Kind.MOVE_PAIR or Trait.DUAL in op.traits:
@@ -84,9 +83,7 @@ def _of_computation(
         reads.append(op.ra)
     if op.kind in (Kind.MOVE_TOP, Kind.INSERT):
         reads.append(op.rd)
-    # A shift by a register leaves the carry as it was if that register is zero.
-    may_keep_carry = FLAG_C in flags and op.shift != Shift.NONE and op.ra is not None
-    if op.operation in (Alu.ADC, Alu.SBC) or op.shift == Shift.RRX or may_keep_carry:
+    if op.operation in (Alu.ADC, Alu.SBC) or op.shift == Shift.RRX:
         reads.append(FLAG_C)
     if op.operation in _USE_OTHER_STATUS:
         reads.append(OTHER_STATUS)
@@ -115,8 +112,10 @@ def dataflow(op: DecodedInstruction, in_it_block: bool = False) -> Dataflow:
         case Kind.IF_THEN | Kind.NOTHING | Kind.CLEAR_EXCLUSIVE:
             reads, writes = [], []
         case _:
-            reads, writes = _of_computation(op, flags)
+            reads, writes = _of_computation(op)
     return Dataflow(
         tuple(dict.fromkeys(number for number in reads if number is not None)),
         tuple(dict.fromkeys(number for number in (*writes, *flags) if number is not None)),
+        # A shift by a register leaves the carry as it was if that register is zero.
+        (FLAG_C,) if FLAG_C in flags and op.shift != Shift.NONE and op.ra is not None else (),
     )

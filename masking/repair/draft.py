@@ -108,6 +108,7 @@ class Draft:
                 lines[real] = replace(lines[real], comment=f"{own}// {_note(placed)}{was}")
             for line in lines:
                 self.origins[line] = block, position
+                self._statements |= {line: statement} if statement and placed.texts is None else {}
                 yield line, statement
 
     def _group(self, blocks: Sequence[Block], source: Sequence[Line]) -> Iterator[Line]:

@@ -112,8 +112,9 @@ class _Flow:
         if not entry.file.is_compiled:
             return self._everything
         # A compiler may keep a value in any register that it knows a function of the same file to spare.
-        statements = (each for block in self._routine_from(entry) for each in block.statements)
-        written = bits(number for statement in statements for number in statement.dataflow()[1])
+        written = 0
+        for statement in (each for block in self._routine_from(entry) for each in block.statements):
+            written |= statement.writes
         return needed | (self._everything & ~written & ~bits(FLAGS))
 
     def link_returns(self) -> None:
@@ -148,20 +149,19 @@ def note_liveness(program: Program, result_words: Callable[[str], int]) -> None:
     effects: dict[Block, tuple[int, int]] = {}
     earlier: dict[Block, list[Block]] = {block: [] for block in flow.exits}
     for block, exits in flow.exits.items():
-        read = written = 0
-        for statement in block.statements:
-            reads, writes = statement.dataflow()
-            read, written = read | (bits(reads) & ~written), written | bits(writes)
-        effects[block] = read, written
+        read, spared = 0, -1
+        for statement in reversed(block.statements):
+            read, spared = statement.live_before(read), statement.live_before(spared)
+        effects[block] = read, spared
         for following in exits.following:
             earlier[following].append(block)
     waiting = dict.fromkeys(flow.exits)
     while waiting:
         block, _ = waiting.popitem()
-        exits, (read, written) = flow.exits[block], effects[block]
+        exits, (read, spared) = flow.exits[block], effects[block]
         for following in exits.following:
             block.live_out |= following.live_in & ~exits.given
         block.live_out |= exits.needed
-        if (live_in := read | (block.live_out & ~written)) != block.live_in:
+        if (live_in := read | (block.live_out & spared)) != block.live_in:
             block.live_in = live_in
             waiting |= dict.fromkeys(earlier[block])

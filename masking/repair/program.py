@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import accumulate
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -24,6 +25,7 @@ from ...core.isa.instruction import (
 )
 from ...core.isa.processor import Processor
 from .isa import dialect_of
+from .isa.encoding import bits
 from .text.lines import Line, LineKind
 from .text.symbols import Symbols
 
@@ -88,14 +90,29 @@ class Statement:
     def is_conditional(self) -> bool:
         return self.condition != ALWAYS
 
-    def dataflow(self) -> tuple[set[int], set[int]]:
-        """What it reads and what it writes. If it may not run, it also reads what it writes."""
-        reads, writes = set(flags_read_by(self.condition)), set[int]()
+    @cached_property
+    def _flow(self) -> tuple[int, int, int]:
+        """What it reads, what it writes, and what it is sure to write."""
+        read, written, killed = bits(flags_read_by(self.condition)), 0, 0
         for op in self.ops:
             flow = dataflow(op, self.is_conditional)
-            reads |= set(flow.reads) - writes
-            writes |= set(flow.writes)
-        return (reads | writes if self.is_conditional else reads) - {PC}, writes - {PC}
+            read |= bits(flow.reads) & ~killed
+            written |= bits(flow.writes)
+            killed |= bits(flow.writes) & ~bits(flow.may_keep)
+        return read & ~(1 << PC), written & ~(1 << PC), 0 if self.is_conditional else killed
+
+    @property
+    def writes(self) -> int:
+        """The registers and flags that it may change, as bits."""
+        return self._flow[1]
+
+    def reads(self, live_after: int) -> int:
+        """Those that it needs. One that it may leave as it was counts if that is needed afterwards."""
+        read, written, killed = self._flow
+        return read | (written & ~killed & live_after)
+
+    def live_before(self, live_after: int) -> int:
+        return self.reads(live_after) | (live_after & ~self.writes)
 
 
 @dataclass(eq=False)

@@ -190,7 +190,7 @@ class Run:
         if step.address not in self._foreign:
             statement = Statement(None, step.address, step.address, (step.op,))
             self._foreign[step.address] = block = Block([statement], is_frozen=True)
-            block.live_in = sum(1 << number for number in statement.dataflow()[0])
+            block.live_in = statement.live_before(0)
         return self._foreign[step.address]
 
     def _touches_device(self, step: Step) -> bool:

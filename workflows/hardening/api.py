@@ -86,17 +86,11 @@ def _summary(result: HardenResult, outcome: Outcome, title: str) -> str:
 def _harden(image: Image, checks: Checks, reassembly: Reassembly, progress: Progress | None) -> HardenResult:
     window = checks.options.operation_for(image).window
     blank = HardenResult(None, "", "", checks.model.name, str(window), checks.cycles(image))
-    outcome = checks.prove(image, lists_all=False)
-    triage = Outcome(False) if outcome.leak is False else checks.triage(image)
+    triage = checks.triage(image)
     if triage.leak:
-        return _refused(
-            blank,
-            triage,
-            f"{image.title} has a leak that is no transition, so no change of order can mend it",
-        )
-    repair = Repair(
-        image, read_sources(image, reassembly, keeps_rounds=bool(window.rounds)), reassembly, checks
-    )
+        return _refused(blank, triage, f"{image.title} has a leak that is no transition, so no change of order can mend it")
+    repair = Repair(image, read_sources(image, reassembly, keeps_rounds=bool(window.rounds)), reassembly, checks)
+    outcome = Outcome(True) if repair.surely_leaks else checks.prove(image, lists_all=False)
     if outcome.leak is None and not (triage.leak is False and any(flaw.causes for flaw in outcome.doubts)):
         outcome = checks.test(image, outcome)
     if outcome.leak is False:

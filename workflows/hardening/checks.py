@@ -85,9 +85,11 @@ class Checks:
     def triage(self, image: Image) -> Outcome:
         """Look for what is no transition: a value, a word that holds both shares, a branch or an address."""
         words = [effect for effect in self.model.effects if effect.name == BIT_INTERACTION]
-        result = masking.verify(replace(self.execution(image), effects=(VALUE, _ADDRESS, *words)))
-        if result.leak:
-            return Outcome(True, result.findings)
+        execution = self.execution(image)
+        result = masking.verify(replace(execution, effects=(VALUE, _ADDRESS, *words)))
+        if result.leak:  # a bare value is the worse fault, and the other findings must not crowd it out
+            bare = masking.verify(replace(execution, effects=(VALUE, _ADDRESS))) if words else result
+            return Outcome(True, bare.findings or result.findings)
         if timing := [flaw for flaw in result.unproved if _SECRET_TIMING.search(flaw.description)]:
             return Outcome(True, timing)
         if result.leak is None:

@@ -26,6 +26,7 @@ _log = logging.getLogger(__name__)
 
 #: Each round mends all that the checks found in the one before, so few are needed.
 _MOST_ROUNDS = 8
+_SURE_LEAKS = 20
 _WORD_BYTES = 4
 
 
@@ -48,8 +49,14 @@ class Repair:
         with activity(f"Sampling the words of {image.title}"):
             self._execution = checks.execution(self.old.image)
             self.run = Run(self._execution, self.program)
+            self.planner = Planner(self.program, self.run, self._execution.effects)
         self.repaired: dict[Block, list[Placed]] = {}
         self.notes: list[str] = []
+
+    @property
+    def surely_leaks(self) -> bool:
+        """Whether the samples show so many leaks that the verifier need not be asked."""
+        return len({leak.statement for leaks in self.planner.leaks.values() for leak in leaks}) >= _SURE_LEAKS
 
     def _result_words(self, name: str) -> int:
         """Unless its prototype is known, a function may return two words."""
@@ -82,11 +89,11 @@ class Repair:
     ) -> Outcome:
         """If it `can_be_proved`, what `verify` leaves open is mended as if it leaked."""
         self.program.require_repairable(self.run.strays)
-        self.planner = planner = Planner(self.program, self.run, self._execution.effects)
+        planner = self.planner
         with activity(f"Searching for a repair of {self._image.title}"):
             planner.search(only_inserts, progress)
-        planner.wipe_exits()
         for _ in range(_MOST_ROUNDS):
+            planner.wipe_exits()
             self.repaired = {
                 block: placed_in(
                     planner.searches[block], planner.leaks[block], self.program.dialect, planner.wiring.names

@@ -87,7 +87,7 @@ class Machine:
             result = terms.plus(a, -terms.split(b)[1])
         flow = dataflow(op, in_it_block)
         if op.operation not in SUMS:  # the carry is the shifter's
-            old = self[FLAG_C] if FLAG_C in flow.reads else None
+            old = self[FLAG_C] if FLAG_C in (*flow.reads, *flow.may_keep) else None
             general = terms.of("carry", op.shift, op.amount, self[op.rm], self[op.ra], immediate, old)
         for number in flow.writes:
             source = result if number in (FLAG_N, FLAG_Z) else general

@@ -20,6 +20,11 @@ def bits(numbers: Iterable[int]) -> int:
     return sum(1 << number for number in set(numbers))
 
 
+def members(mask: int) -> list[int]:
+    """The inverse of `bits`."""
+    return [number for number in range(mask.bit_length()) if (mask >> number) & 1]
+
+
 def roles_of(op: DecodedInstruction) -> dict[int, int]:
     """The register in each role."""
     return {role: number for field, role in _FIELDS.items() if (number := getattr(op, field)) is not None}

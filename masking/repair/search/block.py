@@ -187,7 +187,7 @@ class BlockSearch:
         at = [registers.get(role, NONE) for role in (*ROLES, SLOT)]
         need = [NONE if latch == NONE else self._value_in(latch) for latch in at]
         in_roles = {latch for role, latch in enumerate(at) if (self._forms[first_form][4] >> role) & 1}
-        needs = self._add_needs(piece.dataflow()[0] - in_roles)
+        needs = self._add_needs(latch for latch in piece.reads if latch not in in_roles)
         self._made += piece.words()
         self._tops.append(self._value_in(SP))
         if SLOT in registers and piece.ops[0].kind == Kind.STORE:
@@ -255,9 +255,12 @@ class BlockSearch:
     def wipe_on_exit(self, stale_slots: Collection[int]) -> None:
         """From now on, it must leave no share in a latch, a dead register or those words of the stack."""
         self.wipes = True
+        if not self._menu:
+            self._make_menu()
         self._stale_row = PUBLIC_ROW
-        if stale_slots and (wipe := self._dialect.wipe(sorted(stale_slots))):
-            self._menu or self._make_menu()
+        # If the last instruction was split off a pop, the others have raised the stack pointer.
+        popped = 4 * (self.pieces[-1].word or 0)
+        if stale_slots and (wipe := self._dialect.wipe(sorted(offset + popped for offset in stale_slots))):
             self._add_clear(
                 wipe, self._tops[-1], also=[Event(Source.VALUE, CLEARED, Action.HOLDS, STALE_STACK)]
             )

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ....core.isa.instruction import REGISTER_SLOTS
-from ..isa.encoding import bits
+from ..isa.encoding import bits, members
 from ..program import Block
 from ..samples import PUBLIC_ROW
 from ..visits import Visit
@@ -17,14 +17,6 @@ from .tables import FIRST_OWN_VALUE, STALE_REGISTER, STALE_VALUE, STORED_REGISTE
 
 #: So many blocks are searched each way, and so many visits to a block are judged.
 _FURTHEST, _MOST_VISITS = 100, 24
-
-
-def _latches_in(mask: int) -> list[int]:
-    latches = []
-    while mask:
-        latches.append(mask.bit_length() - 1)
-        mask ^= 1 << latches[-1]
-    return latches
 
 
 def _spread(visits: Sequence[Visit]) -> list[Visit]:
@@ -70,7 +62,7 @@ class Neighbours:
             search = self._searches[earlier.block]
             if not (wanted and search.is_settled):
                 return held
-            for latch in _latches_in(wanted & search.holds):
+            for latch in members(wanted & search.holds):
                 value = search.last[latch]
                 passed = value - on_entry(0)
                 if (

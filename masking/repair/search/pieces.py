@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from ....core.isa.instruction import (
     Shift,
     Trait,
 )
-from ..isa.encoding import Dialect, Encoding, as_written, bits, roles_of
+from ..isa.encoding import Dialect, Encoding, as_written, bits, members, roles_of
 from ..program import Block, Statement
 from ..visits import STACK_REACH, Visit, WordName
 from .events import own_words
@@ -46,6 +47,7 @@ class Piece:
         step: The number of the statement's first instruction within its block.
         word: If it was split off, the number of the word that it moves, or -1 if it moves the pointer.
         encodings: The ways to write it. The first is the one that it begins with.
+        reads: The registers and flags that it needs.
         is_barrier: Whether no load or store may pass it.
         slot: The number of the stack slot that it uses, if that can be exchanged for another.
     """
@@ -55,6 +57,7 @@ class Piece:
     step: int
     word: int | None = None
     encodings: list[Encoding] = field(default_factory=list)
+    reads: list[int] = field(default_factory=list)
     access: Access | None = None
     is_barrier: bool = False
     slot: int | None = None
@@ -64,9 +67,10 @@ class Piece:
         """The register in each role."""
         return roles_of(self.ops[0]) if self.encodings[0].allowed else {}
 
-    def dataflow(self) -> tuple[set[int], set[int]]:
-        whole = self.statement
-        return Statement(None, whole.address, whole.end, self.ops, whole.condition).dataflow()
+    @cached_property
+    def alone(self) -> Statement:
+        """It as a statement of its own."""
+        return self.statement if self.word is None else replace(self.statement, ops=self.ops)
 
     def words(self) -> Iterator[tuple[int, WordName]]:
         """For each of its own values, the instruction of the block that made it, and its name there."""
@@ -123,7 +127,7 @@ def _note_accesses(pieces: Sequence[Piece], has_private_frame: bool) -> int | No
     """Follow each pointer as some unknown value plus a constant. Return what the stack pointer gains."""
     pointers: dict[int | None, tuple[int, int]] = {}
     for number, piece in enumerate(pieces):
-        op, (_, writes) = piece.ops[-1], piece.dataflow()
+        op, writes = piece.ops[-1], members(piece.alone.writes)
         is_plain = len(piece.ops) == 1 and not piece.statement.symbol
         copies = op.operation == Alu.MOV and op.shift == Shift.NONE
         source = op.rm if copies else op.rn
@@ -205,8 +209,7 @@ class Pieces:
             is_transfer = piece.ops[-1].kind in TRANSFERS
             piece.is_barrier = is_transfer and any(visit.done[piece.step].touches_device for visit in visits)
             _add_encodings(piece, dialect, live, piece.is_barrier)
-            reads, writes = piece.dataflow()
-            live = (live & ~bits(writes)) | bits(reads)
+            piece.reads, live = members(piece.alone.reads(live)), piece.alone.live_before(live)
         self.last_top = _note_accesses(self.pieces, block.has_private_frame)
         self.slots = _note_slots(self.pieces, most_slots)
 

@@ -14,7 +14,7 @@ from .block import BlockSearch
 from .events import Wiring
 from .neighbours import Neighbours
 from .pieces import can_split
-from .tables import CYCLE, NONE, Schedule, Step
+from .tables import CYCLE, NONE, Focus, Schedule, Step
 
 _log = logging.getLogger(__name__)
 
@@ -23,6 +23,8 @@ _GENTLE = Schedule(width=24, moves=3_000, hottest=30, coldest=10, first_leak_pri
 _THOROUGH = Schedule(
     width=32, moves=30_000, hottest=300, coldest=80, first_leak_price=700, last_leak_price=2000
 )
+#: It takes back the changes that turned out not to be needed.
+_TIDYING = Schedule(48, 12_000, hottest=8, coldest=2, first_leak_price=3000, last_leak_price=3000, focus=Focus.CHANGES)
 #: The thorough windows of a whole program: so many for each instruction, but at least so many in all.
 _WINDOWS_FOR_AN_INSTRUCTION, _FEWEST_WINDOWS = 0.25, 400
 _MOST_SWEEPS = 24
@@ -112,7 +114,7 @@ class Planner:
         for block in self.editable:
             if progress:
                 progress(done, sum(len(each.statements) for each in self.editable))
-            self._anneal(block, [] if only_inserts else [_GENTLE, *[_THOROUGH] * sweeps[block]])
+            self._anneal(block, [] if only_inserts else [_GENTLE, *[_THOROUGH] * sweeps[block], _TIDYING])
             search, done = self.searches[block], done + len(block.statements)
             if self.leaks[block]:
                 _log.debug(
@@ -127,7 +129,7 @@ class Planner:
             has_changed = False
             for block in reversed(self.editable):
                 search, context = self.searches[block], self._neighbours.context_of(block)
-                gentle = _GENTLE._replace(may_regroup=False, only_leaks=True)
+                gentle = _GENTLE._replace(may_regroup=False, focus=Focus.LEAKS)
                 steps = Step.INSERT | (Step.DROP if number < _PASSES - 2 else Step.NONE)
                 has_changed |= search.run(context, [gentle] if anneals and not number else [], steps)
             if not has_changed:

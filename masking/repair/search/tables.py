@@ -64,6 +64,12 @@ class Step(IntFlag):
     DROP = 2
 
 
+class Focus(IntEnum):
+    LEAKS = 0
+    CLEARS = 1
+    CHANGES = 2
+
+
 class Event(NamedTuple):
     source: int
     argument: int
@@ -91,7 +97,7 @@ class Schedule(NamedTuple):
     first_leak_price: int
     last_leak_price: int
     may_regroup: int = True
-    only_leaks: int = False
+    focus: int = Focus.CLEARS
 
 
 def _fields(names: str) -> list[tuple[str, type]]:

@@ -42,8 +42,10 @@ static void anneal_window(Block *block, const Schedule *schedule, int start, int
 
 static int is_trouble(const Block *block, const Schedule *schedule, int position)
 {
-    return block->costs[position].leaks ||
-           (!schedule->only_leaks && is_paid(block, &block->code[position]));
+    const Cost *cost = &block->costs[position];
+    if (schedule->focus == ON_CHANGES)
+        return cost->price % CYCLE && position < block->length - 1;
+    return cost->leaks || (schedule->focus == ON_CLEARS && is_paid(block, &block->code[position]));
 }
 
 static int save(const Block *block, Instruction *copy)

@@ -179,8 +179,10 @@ uint32_t below(Block *block, uint32_t bound);
 /* anneal.c. Temperatures and the price of a leak are in thousandths of a cycle. */
 typedef struct {
     int32_t width, moves, hottest, coldest, first_leak_price, last_leak_price;
-    int32_t may_regroup, only_leaks;
+    int32_t may_regroup, focus;
 } Schedule;
+/* A window lies about each leak, or also about each clear, or about each change. */
+enum { ON_LEAKS, ON_CLEARS, ON_CHANGES };
 int anneal(Block *block, const Schedule *schedule);
 
 static inline int is_inserted(const Instruction *in)

@@ -114,7 +114,7 @@ static inline int shows_secret(Block *block, const Event *event, const Instructi
         return oracle->keys[old] != 0;
     if (event->action & CROSSES && crossings_leak(block, state->held + latch))
         return 1;
-    if (in->doubted >> event->effect & 1) {
+    if (in->doubted >> event->effect & 1 && (oracle->keys[fresh] || event->action & CROSSES)) {
         int other = event->action & CROSSES ? state->held[latch + 1] : old;
         if (oracle->keys[old] || oracle->keys[other] || is_on_entry(old) || is_on_entry(other))
             return 1;

@@ -9,6 +9,8 @@ enum {
     SUMS, CODE, STATE, LOG, ARRAYS
 };
 enum { INSERT = 1, DROP = 2 };
+/* A schedule is not repeated once so many sweeps in a row have saved no cycle. */
+enum { PATIENCE = 2 };
 
 #define COUNT(view, type) ((int)((view).len / (Py_ssize_t)sizeof(type)))
 
@@ -16,9 +18,15 @@ static int work(Block *block, const Schedule *schedules, int count, int steps, M
 {
     if (!run_all(block))
         return 0;
-    for (int i = 0; i < count; i++)
+    for (int i = 0, idle = 0; i < count; i++) {
+        int is_repeat = i && !memcmp(&schedules[i], &schedules[i - 1], sizeof *schedules);
+        int64_t price = block->price;
+        if (is_repeat && idle >= PATIENCE)
+            continue;
         if (!anneal(block, &schedules[i]))
             return 0;
+        idle = is_repeat && price - block->price < CYCLE / 2 ? idle + 1 : 0;
+    }
     if (steps & INSERT)
         insert_clears(block, 0, block->length);
     if (steps & DROP)

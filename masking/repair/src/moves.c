@@ -181,6 +181,8 @@ static int rename_result(Block *block, int position, Edit *edit)
         latches[1] = role != ROLE_D && in->at[role] != NONE && in->at[role] != latches[0]
                          ? in->at[role]
                          : any_register(block, &block->forms[in->first_form + in->forms - 1], ROLE_D);
+        if (!is_inserted(in) && block->original[in->origin].at[ROLE_D] != latches[0] && !below(block, 3))
+            latches[1] = block->original[in->origin].at[ROLE_D];
     } else {
         return 0;
     }

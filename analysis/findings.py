@@ -43,6 +43,7 @@ class Finding:
             otherwise on the bench that measured it.
         uncertainty: If the instruction is inferred from a measured sample, by how many cycles it may be out.
             `effects` are then only the likely ones.
+        fix: What would mend it, in one line. It is None for measured traces that name no effect.
     """
 
     t: float
@@ -61,6 +62,7 @@ class Finding:
     bits: int | None = None
     traces_needed: int | None = None
     uncertainty: int | None = None
+    fix: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The finding as JSON values."""

@@ -169,11 +169,11 @@ class TvlaResult:
         return tvla_figure(self, file)
 
     def _repr_html_(self) -> str:
-        rows = [("t", "Where", "Instruction", "What leaks", "How serious")]
+        rows = [("t", "Where", "Instruction", "What leaks", "How serious", "Fix")]
         for finding in self.findings[:_SHOWN_FINDINGS]:
             where = f"{PurePath(finding.file).name}:{finding.line}" if finding.file else ""
             serious = severity_in_words(finding.bits, finding.traces_needed) if finding.traces_needed else ""
-            rows.append((f"{finding.t:.1f}", where, finding.instruction or "", finding.description, serious))
+            rows.append((f"{finding.t:.1f}", where, finding.instruction or "", finding.description, serious, finding.fix or ""))
         cells = (
             "".join(f"<td style='text-align:left'>{html.escape(cell)}</td>" for cell in row) for row in rows
         )

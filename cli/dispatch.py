@@ -20,6 +20,7 @@ from .commands.doctor import doctor
 from .commands.dudect import dudect
 from .commands.export import export
 from .commands.fit import fit
+from .commands.harden import harden
 from .commands.run import run
 from .commands.verify import verify
 from .verbosity import VERBOSE
@@ -39,7 +40,7 @@ masklab.params.append(VERBOSE)
 for command in (
     *(demo, list_catalogue, doctor),
     *(describe, build, export, run, bench, capture, convert, fit),
-    *(tvla, snr, cpa, template, verify, dudect, assess),
+    *(tvla, snr, cpa, template, verify, harden, dudect, assess),
     *(labs, assign, grade),
 ):
     command.params.append(VERBOSE)

@@ -28,7 +28,7 @@ from .user_files import UserFiles
 _ASSEMBLER_FLAGS = ("-m", "-Wa,", "-Wl,")
 #: With no tables of offsets, every jump has its label, and none can fall short.
 _FOR_ASSEMBLY = ("-fno-jump-tables", "-fno-lto")
-_COMPLAINT = re.compile(r"^[^\n]*?\.S:(\d+):(?:\d+:)? (?:Error|error)", re.MULTILINE)
+_COMPLAINT = re.compile(r"^[^\n]*?trial\.s:(\d+):(?:\d+:)? (?:Error|error)", re.MULTILINE)
 
 
 class Assembly(NamedTuple):
@@ -90,8 +90,8 @@ class Reassembly:
         except MasklabError:
             return None
 
-    def _assembled(self, text: str, suffix: str, toolchain: Toolchain) -> ELFFile:
-        source, output = self._scratch / f"trial{suffix}", self._scratch / "trial.o"
+    def _assembled(self, text: str, toolchain: Toolchain) -> ELFFile:
+        source, output = self._scratch / "trial.s", self._scratch / "trial.o"
         source.write_text(text, "latin-1")
         folders = (f"-I{file.parent}" for file in self._spec.files)
         toolchain.compile(source, output, [*toolchain.fpu_flags, *self.flags, *folders])
@@ -99,18 +99,18 @@ class Reassembly:
 
     def section_of(self, text: str, name: str) -> bytes:
         """One section of the object that a text assembles to."""
-        section = self._assembled(text, ".s", self._toolchain).get_section_by_name(name)
+        section = self._assembled(text, self._toolchain).get_section_by_name(name)
         return bytes(section.data()) if section else b""
 
     def contents_of(self, text: str) -> dict[str, bytes]:
         """All that the object of a text puts in memory, by section."""
-        sections = self._assembled(text, ".s", self._toolchain).iter_sections()
+        sections = self._assembled(text, self._toolchain).iter_sections()
         return {each.name: each.data() for each in sections if each["sh_flags"] & SH_FLAGS.SHF_ALLOC}
 
     def refusal(self, text: str, toolchain: Toolchain | None = None) -> tuple[MasklabError, set[int]] | None:
         """If an assembler refuses a text, its error and the numbers of the lines that it names."""
         try:
-            self._assembled(text, ".S", toolchain or self._toolchain)
+            self._assembled(text, toolchain or self._toolchain)
         except MasklabError as error:
             return error, set(map(int, _COMPLAINT.findall(error.details)))
         return None

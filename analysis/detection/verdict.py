@@ -11,6 +11,7 @@ import numpy as np
 
 from ...core.arrays import Array, Floats
 from ...core.baseline import Baseline
+from ...core.leakage.cures import AT_HIGHER_ORDER, cure_for
 from ...core.leakage.effects import Effect
 from ...core.text import counted
 from ...core.traces.metadata import count_traces, model_of, notes_of, title_of, visits_per_sample
@@ -73,6 +74,13 @@ def _attributed(run: Measured, flags: list[Flag], streamer: Streamer) -> list[Fl
     return [*named, *(flag for flag in flags if flag.sample not in causes)]
 
 
+def _cure(finding: Finding, run: Measured) -> str | None:
+    if not (finding.effects or model_of(run.source)):
+        return None
+    is_of_means = run.test.name not in ("bivariate", "chi-squared") and run.test.order == 1
+    return cure_for(finding.effects) if is_of_means or "length" in finding.effects else AT_HIGHER_ORDER
+
+
 def _findings(
     judged: Sequence[tuple[Measured, int]], streamer: Streamer, select: Selection = Evidence.flagged
 ) -> tuple[Finding, ...]:
@@ -87,7 +95,8 @@ def _findings(
             timing.append(length_finding(float(run.lengths.t[0]), run.source, run.traces))
     timing.sort(key=lambda finding: -abs(finding.t))
     uneven = [Finding(run.imbalance, None, _UNEVEN) for run, _ in judged if run.imbalance]
-    return (*timing[:1], *uneven[:1], *rate(collect(flags)))
+    findings = (*timing[:1], *uneven[:1], *rate(collect(flags)))
+    return tuple(replace(finding, fix=_cure(finding, judged[0][0])) for finding in findings)
 
 
 def _is_known(baseline: Baseline, streamer: Streamer, runs: Sequence[Measured], tests: int) -> bool:

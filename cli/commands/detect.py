@@ -53,6 +53,7 @@ def print_findings(findings: Sequence[Finding]) -> None:
         if finding.address is None:
             needs = f"; {severity_in_words(None, finding.traces_needed)}" if finding.traces_needed else ""
             say(f"{size}  {finding.description}{needs}")
+            say(*([f"{'':{_T_WIDTH + 4}}fix: {finding.fix}"] if finding.fix else ()))
             continue
         say(f"{size}  {place_of(finding.file, finding.line, finding.address)}  {finding.instruction}")
         lines = finding.description.split("; ")[:_SHOWN_EFFECTS]
@@ -64,6 +65,8 @@ def print_findings(findings: Sequence[Finding]) -> None:
             lines.append(severity_in_words(finding.bits, finding.traces_needed))
         if finding.call_sites:
             lines.append(list_call_sites(finding.call_sites))
+        if finding.fix:
+            lines.append(f"fix: {finding.fix}")
         say(*(" " * (_T_WIDTH + 4) + line for line in lines))
 
 

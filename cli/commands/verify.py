@@ -47,7 +47,7 @@ def _typed(signature: Signature, buffers: Mapping[str, str]) -> dict[str, str]:
     return typed
 
 
-def _print_flaw(flaw: Flaw, signature: Signature) -> None:
+def print_flaw(flaw: Flaw, signature: Signature) -> None:
     from ...core.leakage.severity import severity_in_words
 
     say("", f"{'Leak' if flaw.inputs else 'Unproved'}: {flaw.description}")
@@ -61,6 +61,8 @@ def _print_flaw(flaw: Flaw, signature: Signature) -> None:
     about = "about " if flaw.samples else ""
     for probability, buffers in zip(flaw.chances, flaw.inputs, strict=True):
         say(f"  probability {about}{probability:.4g} with {list_buffers(_typed(signature, buffers))}")
+    if flaw.fix:
+        say(f"  fix: {flaw.fix}")
 
 
 @options.add(*_STEPPED, *options.BUILD, options.MODEL, options.RULES, options.BASELINE, _ALL, options.JSON)
@@ -89,7 +91,7 @@ def verify(target: tuple[str, ...], **values: Any) -> int:
         flaws = result.findings or result.unproved
         shown = len(flaws) if values["all_findings"] else _SHOWN_FLAWS
         for flaw in flaws[:shown]:
-            _print_flaw(flaw, execution.signature)
+            print_flaw(flaw, execution.signature)
         if flaws[shown:]:
             say("", f"... and {len(flaws) - shown:,} more. Add --all to print them.")
         print_known(result.known)

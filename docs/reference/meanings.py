@@ -110,6 +110,7 @@ CAUSES = {
 SEVERITY = {
     "bits": "How many bits of the word leak, or null if that is not known",
     "traces_needed": "About [how many traces](../models.md#severity) would show it. It sorts the findings",
+    "fix": "What would [mend it](../harden.md#mending-by-hand), in one line, or null if that is not known",
 }
 LOCATION = {
     "address": "The instruction's address, as an integer",
@@ -324,6 +325,48 @@ JSON_OBJECTS = (
             "round": "The round in which it occurs",
             "inputs": "Two keys and inputs that the exposed bit tells apart",
             "chances": "The probability that the bit is 1, under each of the two",
+        },
+    ),
+    JsonObject(
+        "harden",
+        workflows.HardenResult,
+        {
+            **VERDICT,
+            **NOTES,
+            "verdict": "`proved`, `tested`, `unrepairable` or `inconclusive`",
+            "model": "The leakage model",
+            "window": "The window",
+            "equivalent": "True if the new code is proved to compute what the old did, or null if there is none",
+            "files": "The files that were written",
+            "cycles_before": "The modelled cycles of one call of the old code",
+            "cycles_after": "Those of the new code, or null",
+            "wipe_cycles": "How many of those wipe the registers, latches and stack on exit",
+            "bytes_added": "How much larger the code has become",
+            "fixes": "The [fixes](#a-fix), the dearest first",
+            "findings": "What was not repaired, each [a flaw](#a-flaw) or [a finding](#a-finding-of-tvla)",
+            "unchecked": "The [code that the verdict does not cover](#an-entry-of-unchecked)",
+            "assumptions": "What the verdict rests on",
+        },
+    ),
+    JsonObject(
+        "A fix",
+        workflows.Fix,
+        {
+            "file": "The source file that leaked, or null for the wiping on exit",
+            "line": "The line in that file",
+            "instruction": "The first instruction of that line that leaked",
+            "effects": "The leakage effects that exposed it",
+            "changes": "The kinds of change that mend it. It is empty if a change for another line does",
+            "cycles": "About how many cycles its clears add to one call",
+        },
+    ),
+    JsonObject(
+        "An entry of unchecked",
+        workflows.Unchecked,
+        {
+            "function": "A function",
+            "instructions": "How many of its instructions are meant",
+            "reason": "`not reached` or `outside the window`",
         },
     ),
     JsonObject(

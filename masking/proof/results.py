@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...core.findings import Cause, call_sites_of, fault_of, location_as_json, places_as_json
+from ...core.leakage.cures import cure_for
 from ...core.traces.source import CodeLocation
 
 
@@ -26,6 +27,7 @@ class Flaw:
             estimated from.
         bits: For a counterexample, how many bits of the word leak.
         traces_needed: For a counterexample, about how many traces would show it on the fitted chip.
+        fix: What would mend it, in one line. It is None where the verifier could not follow the code.
     """
 
     description: str
@@ -40,6 +42,7 @@ class Flaw:
     samples: int | None = None
     bits: int | None = None
     traces_needed: int | None = None
+    fix: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The flaw as JSON values. Instructions are given by the keys of a TVLA finding."""
@@ -60,14 +63,17 @@ def merged(flaws: Iterable[Flaw]) -> tuple[Flaw, ...]:
     faults: dict[Hashable, list[Flaw]] = {}
     for flaw in sorted(flaws, key=lambda flaw: flaw.traces_needed or 0):
         faults.setdefault(fault_of(flaw.instruction), []).append(flaw)
-    return tuple(
-        replace(
-            copies[0],
-            effects=tuple(dict.fromkeys(effect for copy in copies for effect in copy.effects)),
-            causes=tuple(dict.fromkeys(cause for copy in copies for cause in copy.causes)),
-            call_sites=call_sites_of(copy.instruction for copy in copies),
-        )
-        for copies in faults.values()
+    return tuple(map(_as_one, faults.values()))
+
+
+def _as_one(copies: list[Flaw]) -> Flaw:
+    effects = tuple(dict.fromkeys(effect for copy in copies for effect in copy.effects))
+    return replace(
+        copies[0],
+        effects=effects,
+        causes=tuple(dict.fromkeys(cause for copy in copies for cause in copy.causes)),
+        call_sites=call_sites_of(copy.instruction for copy in copies),
+        fix=cure_for(effects) if effects else None,
     )
 
 

@@ -88,14 +88,11 @@ def _harden(image: Image, checks: Checks, reassembly: Reassembly, progress: Prog
     blank = HardenResult(None, "", "", checks.model.name, str(window), checks.cycles(image))
     triage = checks.triage(image)
     if triage.leak:
-        return _refused(blank, triage, f"{image.title} has a leak that is no transition, so no change of order can mend it")
+        return _refused(blank, triage, f"{image.title} has a leak that is no transition, so no reordering can mend it")
     repair = Repair(image, read_sources(image, reassembly, keeps_rounds=bool(window.rounds)), reassembly, checks)
-    outcome = Outcome(True) if repair.surely_leaks else checks.prove(image, lists_all=False)
-    if outcome.leak is None and not (triage.leak is False and any(flaw.causes for flaw in outcome.doubts)):
-        outcome = checks.test(image, outcome)
+    outcome = repair.as_it_is(can_be_proved=triage.leak is False)
     if outcome.leak is False:
-        repair.write(heading="")
-        fixes, sources = (), unchanged_texts(repair.new.linked.files, image.platform.architecture)
+        fixes, sources = (), unchanged_texts(repair.old, repair.new)
     else:
         heading = (
             f"Repaired for the leakage model {checks.model.name} on the {image.platform.processor.title}.\n"

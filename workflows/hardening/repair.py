@@ -53,11 +53,6 @@ class Repair:
         self.repaired: dict[Block, list[Placed]] = {}
         self.notes: list[str] = []
 
-    @property
-    def surely_leaks(self) -> bool:
-        """Whether the samples show so many leaks that the verifier need not be asked."""
-        return len({leak.statement for leaks in self.planner.leaks.values() for leak in leaks}) >= _SURE_LEAKS
-
     def _result_words(self, name: str) -> int:
         """Unless its prototype is known, a function may return two words."""
         if name in ("masklab_target", "masklab_inverse", "masklab_key_schedule"):
@@ -74,6 +69,16 @@ class Repair:
         self.notes = list(make_acceptable(self.draft, self._reassembly))
         self.new = build(self.draft.files, self._reassembly)
         self._lines = {address: line for line, address in self.new.linked.addresses.items()}
+
+    def as_it_is(self, can_be_proved: bool) -> Outcome:
+        """The verdict on a draft with no change. Many leaks in the samples spare the verifier its work."""
+        if len({leak.statement for leaks in self.planner.leaks.values() for leak in leaks}) >= _SURE_LEAKS:
+            return Outcome(True)
+        self.write(heading="")
+        outcome = self._checks.prove(self.new.image, lists_all=False)
+        if outcome.leak is None and not (can_be_proved and any(flaw.causes for flaw in outcome.doubts)):
+            return self._checks.test(self.new.image, outcome)
+        return outcome
 
     def _doubts(self, causes: Iterable[Cause]) -> Iterator[tuple[Block, int, str]]:
         for cause in causes:

@@ -125,6 +125,11 @@ def text_of(lines: Iterable[Line]) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
+def code_of(lines: Iterable[Line]) -> str:
+    """Their text without comments, which needs no preprocessor. Each is one line of it."""
+    return "".join(f"{line.code}\n" for line in lines)
+
+
 def numbered(lines: Iterable[Line]) -> dict[int, Line]:
     """Each line by its number in `text_of(lines)`. A comment can span several."""
     numbers, number = {}, 1

@@ -173,7 +173,16 @@ class TvlaResult:
         for finding in self.findings[:_SHOWN_FINDINGS]:
             where = f"{PurePath(finding.file).name}:{finding.line}" if finding.file else ""
             serious = severity_in_words(finding.bits, finding.traces_needed) if finding.traces_needed else ""
-            rows.append((f"{finding.t:.1f}", where, finding.instruction or "", finding.description, serious, finding.fix or ""))
+            rows.append(
+                (
+                    f"{finding.t:.1f}",
+                    where,
+                    finding.instruction or "",
+                    finding.description,
+                    serious,
+                    finding.fix or "",
+                )
+            )
         cells = (
             "".join(f"<td style='text-align:left'>{html.escape(cell)}</td>" for cell in row) for row in rows
         )

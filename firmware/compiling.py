@@ -118,7 +118,7 @@ class Build:
         self._toolchain.compile(root / source, fresh, options, folder=root if cacheable else None)
         return fresh.replace(cached) if cacheable else fresh
 
-    def own_assembly(self, source: Path, flags: Sequence[str]) -> str:
+    def own_assembly(self, source: Path, flags: Sequence[str]) -> bytes:
         return self._toolchain.assembly_of(source, [*self._flags, *flags])
 
     def write_generated(self, files: Mapping[str, str]) -> list[str]:

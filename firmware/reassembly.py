@@ -40,7 +40,7 @@ class Assembly(NamedTuple):
     """
 
     origin: str
-    text: str
+    text: bytes
     is_compiled: bool
     folders: tuple[Path, ...] = ()
 
@@ -90,24 +90,26 @@ class Reassembly:
         except MasklabError:
             return None
 
-    def _assembled(self, text: str, toolchain: Toolchain) -> ELFFile:
+    def _assembled(self, text: bytes, toolchain: Toolchain) -> ELFFile:
         source, output = self._scratch / "trial.s", self._scratch / "trial.o"
-        source.write_text(text, "latin-1")
+        source.write_bytes(text)
         folders = (f"-I{file.parent}" for file in self._spec.files)
         toolchain.compile(source, output, [*toolchain.fpu_flags, *self.flags, *folders])
         return ELFFile(io.BytesIO(output.read_bytes()))
 
-    def section_of(self, text: str, name: str) -> bytes:
+    def section_of(self, text: bytes, name: str) -> bytes:
         """One section of the object that a text assembles to."""
         section = self._assembled(text, self._toolchain).get_section_by_name(name)
         return bytes(section.data()) if section else b""
 
-    def contents_of(self, text: str) -> dict[str, bytes]:
+    def contents_of(self, text: bytes) -> dict[str, bytes]:
         """All that the object of a text puts in memory, by section."""
         sections = self._assembled(text, self._toolchain).iter_sections()
         return {each.name: each.data() for each in sections if each["sh_flags"] & SH_FLAGS.SHF_ALLOC}
 
-    def refusal(self, text: str, toolchain: Toolchain | None = None) -> tuple[MasklabError, set[int]] | None:
+    def refusal(
+        self, text: bytes, toolchain: Toolchain | None = None
+    ) -> tuple[MasklabError, set[int]] | None:
         """If an assembler refuses a text, its error and the numbers of the lines that it names."""
         try:
             self._assembled(text, toolchain or self._toolchain)
@@ -121,14 +123,14 @@ class Reassembly:
         function = self._spec.function
         return length_types(aliases_of(function, self._users.c_text)) if function else {}
 
-    def build(self, texts: Mapping[str, str]) -> tuple[Image, list[Path]]:
+    def build(self, texts: Mapping[str, bytes]) -> tuple[Image, list[Path]]:
         """The image from these files of assembly, by name, and where each was written."""
         self._builds += 1
         folder = self._scratch / f"build{self._builds}"
         folder.mkdir()
         paths = [folder / name for name in texts]
         for path, text in zip(paths, texts.values(), strict=True):
-            path.write_text(text, "latin-1")
+            path.write_bytes(text)
         files = (*paths, *self.objects)
         function: Function | None = self._spec.function
         if function:

@@ -90,23 +90,23 @@ class Toolchain(ABC):
         """They let the assembler take the FPU's instructions, and change no calling convention."""
         return ("-mfpu=fpv4-sp-d16", "-mfloat-abi=softfp") if self.platform.has_fpu else ()
 
-    def _text_from(self, source: Path, flags: Sequence[str]) -> str:
-        """What the compiler makes of a file, as Latin-1, which keeps every byte."""
+    def _text_from(self, source: Path, flags: Sequence[str]) -> bytes:
         with tempfile.TemporaryDirectory() as folder:
             output = Path(folder, "text")
             run_tool(
                 [*self._driver(), *self._machine_flags, *flags, source, "-o", output],
                 f"compile {source.name}",
             )
-            return output.read_text("latin-1")
+            return output.read_bytes()
 
     def preprocess(self, source: Path, flags: Sequence[str]) -> str:
-        return self._text_from(source, [*flags, "-E"])
+        """A file after the preprocessor, as Latin-1, which keeps every byte."""
+        return self._text_from(source, [*flags, "-E"]).decode("latin-1")
 
-    def assembly_of(self, source: Path, flags: Sequence[str]) -> str:
+    def assembly_of(self, source: Path, flags: Sequence[str]) -> bytes:
         """The compiler's assembly for C, or assembly after the preprocessor, with its comments."""
         if source.suffix == ".s":
-            return source.read_text("latin-1")
+            return source.read_bytes()
         return self._text_from(source, [*flags, *(["-E", "-C"] if source.suffix == ".S" else ["-S"])])
 
     def standard_headers(self) -> list[str]:

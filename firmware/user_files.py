@@ -88,7 +88,7 @@ class UserFiles:
         copy.write_text(noted, "latin-1")
         return copy
 
-    def assembly_of(self, source: Path) -> str:
+    def assembly_of(self, source: Path) -> bytes:
         compiled = self._with_weak_generators(source) if source.suffix == ".c" else source
         return self._toolchain.assembly_of(compiled, self._flags_for(source))
 

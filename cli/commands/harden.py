@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from ...workflows import Fix, HardenResult
 
 _SHOWN_FIXES, _SHOWN_FINDINGS, _SHOWN_FUNCTIONS = 12, 5, 6
-_OUT = click.Option(["--out"], metavar="DIR", required=True, help="A new or empty folder for the repaired files.")
+_OUT = click.Option(
+    ["--out"], metavar="DIR", required=True, help="A new or empty folder for the repaired files."
+)
 _ALL = click.Option(["--all", "lists_all"], is_flag=True, help="Print every fix and finding, however many.")
 _CALL = (options.WINDOW, options.DECRYPT, *options.LENGTHS)
 
@@ -47,10 +49,14 @@ def _print_unchecked(result: HardenResult) -> None:
         ("not reached", "No analysed call reaches"),
         ("outside the window", "Outside the window lie"),
     ):
-        parts = [f"{each.instructions:,} in {each.function}" for each in result.unchecked if each.reason == reason]
+        parts = [
+            f"{each.instructions:,} in {each.function}" for each in result.unchecked if each.reason == reason
+        ]
         more = f" and {len(parts) - _SHOWN_FUNCTIONS:,} more functions" if parts[_SHOWN_FUNCTIONS:] else ""
         if parts:
-            say(f"{words} some instructions, which may still leak: {', '.join(parts[:_SHOWN_FUNCTIONS])}{more}.")
+            say(
+                f"{words} some instructions, which may still leak: {', '.join(parts[:_SHOWN_FUNCTIONS])}{more}."
+            )
 
 
 def _print_result(result: HardenResult, signature: Signature, lists_all: bool) -> None:
@@ -90,7 +96,9 @@ def harden(target: tuple[str, ...], **values: Any) -> int:
     is_all_rules = (values["rules"] or "").strip().lower() == "all"
     bench = open_simulator(target, {**values, "rules": None} if is_all_rules else values)
     with progress_bar("Repairing") as progress:
-        result = workflows.harden(bench, values["out"], n=values["n"], progress=progress, **options.given(values, _CALL))
+        result = workflows.harden(
+            bench, values["out"], n=values["n"], progress=progress, **options.given(values, _CALL)
+        )
     if values["as_json"]:
         print_json(result.to_dict())
     else:

@@ -17,14 +17,25 @@ def named(place: Place) -> str:
     return f"{PurePosixPath(place[0]).name}:{place[1]}"
 
 
-def _note(placed: Placed) -> str:
+def _note(placed: Placed, changes: Sequence[Change]) -> str:
     """The comment on a change."""
-    what = ", ".join(change.value for change in placed.changes)
+    what = ", ".join(change.value for change in changes)
     if Change.WIPED in placed.changes:
         return f"{what}, so that the caller meets no share"
     if placed.leak is None or placed.leak.statement.line is None:
         return f"{what}, to mend a leak in the code that runs next"
     return f"{what}, to mend {placed.leak.effect} at {named(placed.leak.statement.line.place)}"
+
+
+def _commented(lines: list[Line], placed: Placed, written: Line) -> list[Line]:
+    """The lines of a change. If one of them was `written` by the author, it is the last instruction."""
+    numbers = [number for number, line in enumerate(lines) if line.kind == LineKind.INSTRUCTION]
+    notes = dict.fromkeys(numbers, f"// {_note(placed, placed.changes[-1:])}")
+    if placed.piece:
+        own = [change for change in placed.changes if change not in (Change.CLEARED, Change.WIPED)]
+        was = f"; was {' '.join(written.code.split())}" if placed.texts else ""
+        notes[numbers[-1]] = f"{written.comment}  {f'// {_note(placed, own)}{was}' if own else ''}".strip()
+    return [replace(line, comment=notes[at]) if at in notes else line for at, line in enumerate(lines)]
 
 
 class Draft:
@@ -61,7 +72,16 @@ class Draft:
             lines += new
             done = last + 1
         lines += map(self._untouched, source[done:])
-        return file._replace(lines=lines)
+        return file._replace(lines=list(self._with_syntax(lines)))
+
+    def _with_syntax(self, lines: Sequence[Line]) -> Iterator[Line]:
+        """What could not be put in the unified syntax is marked as being in the older one."""
+        is_divided = False
+        for line in lines:
+            if line.kind == LineKind.INSTRUCTION and line.is_divided != is_divided:
+                is_divided = line.is_divided
+                yield Line(f".syntax {'divided' if is_divided else 'unified'}", "", line.place)
+            yield line
 
     def _untouched(self, line: Line) -> Line:
         """A line as it was written, unless not every assembler would read that alike."""
@@ -73,7 +93,9 @@ class Draft:
         is_swapped = op and commutes(op) and not op.is_wide and len(fields) == 3 and fields[0] == fields[2]
         is_constant = line.operands.partition(",")[2].strip().startswith("=") and not statement.symbol
         if line.is_divided or is_swapped or is_constant:
-            line = replace(line, code=self._plainly(statement) or line.code, is_divided=False)
+            text = self._plainly(statement)
+            is_ambiguous = not (text or statement.symbol or statement.branches) and line.is_divided
+            line = replace(line, code=text or line.code, is_divided=is_ambiguous)
         self._statements[line] = statement
         return line
 
@@ -102,10 +124,7 @@ class Draft:
             else:
                 lines = [Line(text, "", near.place, near.indent) for text in placed.texts]
             if placed.changes:
-                real = max(at for at, line in enumerate(lines) if line.kind == LineKind.INSTRUCTION)
-                was = f"; was {' '.join(near.code.split())}" if statement and placed.texts else ""
-                own = f"{near.comment}  " if statement and near.comment else ""
-                lines[real] = replace(lines[real], comment=f"{own}// {_note(placed)}{was}")
+                lines = _commented(lines, placed, near)
             for line in lines:
                 self.origins[line] = block, position
                 self._statements |= {line: statement} if statement and placed.texts is None else {}

@@ -12,22 +12,28 @@ HEAD = """#include <stdint.h>
 #define SET(x, value) do { x = (value); KEEP(x); } while (0)
 """
 #: Each sets c0 and c1 to shares of a & b. The last adds that to shares of r.
-GADGETS = Template(
-    "SET($c0, $a0 & $b0); SET($c0, $c0 ^ $r); SET(t, $a0 & $b1); SET($c1, $r ^ t);\n"
-    "SET(t, $a1 & $b0); SET($c1, $c1 ^ t); SET(t, $a1 & $b1); SET($c1, $c1 ^ t);\n"
-), Template(
-    "SET(t, $b1 ^ $r); SET(t, t & $a0); SET($c0, $r & ~$a0); SET(t, t ^ $c0); SET($c0, $a0 & $b0);\n"
-    "SET($c0, $c0 ^ t); SET(t, $b0 ^ $r); SET(t, t & $a1); SET($c1, $r & ~$a1); SET(t, t ^ $c1);\n"
-    "SET($c1, $a1 & $b1); SET($c1, $c1 ^ t);\n"
-), Template(
-    "SET(t, $a0 & $b0); SET($c0, $r ^ t); SET(t, $a0 & $b1); SET($c0, $c0 ^ t);\n"
-    "SET(t, $a1 & $b1); SET($c1, $r ^ t); SET(t, $a1 & $b0); SET($c1, $c1 ^ t);\n"
+GADGETS = (
+    Template(
+        "SET($c0, $a0 & $b0); SET($c0, $c0 ^ $r); SET(t, $a0 & $b1); SET($c1, $r ^ t);\n"
+        "SET(t, $a1 & $b0); SET($c1, $c1 ^ t); SET(t, $a1 & $b1); SET($c1, $c1 ^ t);\n"
+    ),
+    Template(
+        "SET(t, $b1 ^ $r); SET(t, t & $a0); SET($c0, $r & ~$a0); SET(t, t ^ $c0); SET($c0, $a0 & $b0);\n"
+        "SET($c0, $c0 ^ t); SET(t, $b0 ^ $r); SET(t, t & $a1); SET($c1, $r & ~$a1); SET(t, t ^ $c1);\n"
+        "SET($c1, $a1 & $b1); SET($c1, $c1 ^ t);\n"
+    ),
+    Template(
+        "SET(t, $a0 & $b0); SET($c0, $r ^ t); SET(t, $a0 & $b1); SET($c0, $c0 ^ t);\n"
+        "SET(t, $a1 & $b1); SET($c1, $r ^ t); SET(t, $a1 & $b0); SET($c1, $c1 ^ t);\n"
+    ),
 )
 GADGETS = dict(zip(("isw", "pini", "toffoli"), GADGETS))
 
 
 def gate(name, c, a, b, r):
-    return GADGETS[name].substitute(r=r, **{f"{k}{i}": f"{v}{i}" for k, v in zip("cab", (c, a, b)) for i in (0, 1)})
+    return GADGETS[name].substitute(
+        r=r, **{f"{k}{i}": f"{v}{i}" for k, v in zip("cab", (c, a, b)) for i in (0, 1)}
+    )
 
 
 def described(folder, name, text, arguments, **options):
@@ -88,14 +94,18 @@ def circuit(folder, seed, gates=None, words=None):
     dice = random.Random(seed)
     words, gates = words or dice.randint(3, 7), gates or dice.randint(4, 24)
     rounds = 1 if gates > 24 else dice.choice([1, 1, 3])
-    steps = [(dice.choice("xxrrnaa"), *dice.sample(range(words), 3), dice.randint(1, 31)) for _ in range(gates)]
+    steps = [
+        (dice.choice("xxrrnaa"), *dice.sample(range(words), 3), dice.randint(1, 31)) for _ in range(gates)
+    ]
     lines = [f"uint32_t s{i}_0 = x[{i}], s{i}_1 = x[{words + i}];" for i in range(words)]
     lines.append(f"for (int round = 0; round < {rounds}; round++) {{")
     for kind, c, a, b, n in steps:
         if kind == "a":
             lines += ["m = *r++;", gate(dice.choice(list(GADGETS)), "p", f"s{a}_", f"s{b}_", "m")]
         terms = {"x": f"s{a}_$", "r": f"(s{a}_$ >> {n} | s{a}_$ << {32 - n})", "a": "p$"}
-        lines += [f"SET(s{c}_$, s{c}_$ ^ {terms[kind]});".replace("$", share) for share in "01" if kind != "n"]
+        lines += [
+            f"SET(s{c}_$, s{c}_$ ^ {terms[kind]});".replace("$", share) for share in "01" if kind != "n"
+        ]
         lines += [f"s{c}_0 = ~s{c}_0;"] if kind == "n" else []
     lines += ["}", *(f"y[{i}] = s{i}_0; y[{words + i}] = s{i}_1;" for i in range(words))]
 

@@ -65,7 +65,11 @@ def test_the_command_repairs_the_example_and_then_changes_nothing(cli, tmp_path)
     assert result["files"] == ["first/and2.S", "first/and2.py"] and not result["findings"]
     assert result["cycles_after"] - result["wipe_cycles"] <= 1.2 * result["cycles_before"]
     assert EXAMPLE.with_suffix(".c").read_bytes() == before
-    assert cli("verify", "first/and2.py", "--rules", "all")[0] == cli("tvla", "first/and2.py", "--seed", 1)[0] == 0
+    assert (
+        cli("verify", "first/and2.py", "--rules", "all")[0]
+        == cli("tvla", "first/and2.py", "--seed", 1)[0]
+        == 0
+    )
     assert cli("run", "first/and2.py", "--json")[1]["cycles"] == result["cycles_after"]
 
     status, out, _ = cli("harden", "first/and2.py", "--out", "second")
@@ -87,7 +91,9 @@ def test_the_file_keeps_its_comments_and_says_what_each_change_mends(repair):
     written = {" ".join(line.partition("@")[0].split()) for line in ADD_KEY.splitlines()}
     body = text.partition("masklab_target:\n")[2].splitlines()
     changed = [line for line in body if " ".join(line.partition("//")[0].split()) not in written]
-    assert changed and all("to mend" in line or "wiped on exit" in line for line in changed if "[" not in line)
+    assert changed and all(
+        "to mend" in line or "wiped on exit" in line for line in changed if "[" not in line
+    )
     assert sum(fix.cycles for fix in result.fixes) >= result.wipe_cycles > 0
 
 
@@ -100,8 +106,12 @@ def test_nothing_secret_is_left_for_the_caller(repair, source):
         "str r12, [sp, #-20]; pop {r4-r6, pc}\n"
     )
     callee = text.replace("masklab_target", "callee")
-    unwiped = "".join(line for line in callee.splitlines(True) if "wiped on exit" not in line or "add " in line)
-    verdicts = [proves(firmware.build(source(HEAD + caller + each, "both.S"), **SIZES)) for each in (callee, unwiped)]
+    unwiped = "".join(
+        line for line in callee.splitlines(True) if "wiped on exit" not in line or "add " in line
+    )
+    verdicts = [
+        proves(firmware.build(source(HEAD + caller + each, "both.S"), **SIZES)) for each in (callee, unwiped)
+    ]
     assert verdicts == [True, False]
 
 
@@ -321,7 +331,9 @@ def test_a_leak_in_a_compiled_file_cannot_be_repaired(cli, source, tmp_path):
     toolchain = firmware.toolchain.find_toolchain(None, image.platform)
     inner = source((HEAD + ADD_KEY).replace("masklab_target", "inner").partition("\n")[2], "inner.S")
     toolchain.compile(inner, tmp_path / "inner.o", [])
-    outer = source(HEAD + "masklab_target: push {r4, lr}; bl inner; pop {r4, pc}\n.type inner, %function", "outer.S")
+    outer = source(
+        HEAD + "masklab_target: push {r4, lr}; bl inner; pop {r4, pc}\n.type inner, %function", "outer.S"
+    )
     status, out, _ = cli("harden", outer, "inner.o", *SIZE_OPTIONS, "--out", "out")
     assert status == 1 and "not given as source" in out and not (tmp_path / "out").exists()
 
@@ -337,9 +349,13 @@ def test_bad_requests(cli, source, tmp_path):
     (tmp_path / "other").mkdir()
     twin = source("int nothing;", "other/add.c")
     assert "both be written as add.S" in cli("harden", path, twin, *SIZE_OPTIONS, "--out", "out")[2]
-    below = source(HEAD + ADD_KEY.replace("eors r4", "str r0, [sp, #-4]; ldr r0, [sp, #-4]; eors r4"), "below.S")
+    below = source(
+        HEAD + ADD_KEY.replace("eors r4", "str r0, [sp, #-4]; ldr r0, [sp, #-4]; eors r4"), "below.S"
+    )
     assert "below the stack pointer" in cli("harden", below, *SIZE_OPTIONS, "--out", "out")[2]
-    computed = source(HEAD + ADD_KEY.replace("    eors r4", "    b . + 4\n    nop\n    eors r4"), "computed.S")
+    computed = source(
+        HEAD + ADD_KEY.replace("    eors r4", "    b . + 4\n    nop\n    eors r4"), "computed.S"
+    )
     assert "has no label" in cli("harden", computed, *SIZE_OPTIONS, "--out", "out")[2]
     with pytest.raises(MasklabError, match="Simulator"):
         workflows.harden(path)
@@ -373,7 +389,9 @@ def test_a_description_comes_out_whole(cli, source, tmp_path):
 
 
 GADGETS = [
-    slow_unless((name, compiler, level) in {("pini", "clang", "-O2"), ("isw", "gcc", "-O0")}, name, compiler, level)
+    slow_unless(
+        (name, compiler, level) in {("pini", "clang", "-O2"), ("isw", "gcc", "-O0")}, name, compiler, level
+    )
     for name in unhardened_code.GADGETS
     for compiler in ("gcc", "clang")
     for level in ("-O0", "-O1", "-O2", "-O3", "-Os")
@@ -389,12 +407,18 @@ def test_a_gadget_costs_at_most_a_fifth_more(tmp_path, name, compiler, level):
     assert result.cycles_after - result.wipe_cycles <= 1.2 * result.cycles_before
 
 
-@pytest.mark.parametrize("make", [unhardened_code.boolean_to_arithmetic, pytest.param(unhardened_code.adder, marks=pytest.mark.catalogue)])
+@pytest.mark.parametrize(
+    "make",
+    [unhardened_code.boolean_to_arithmetic, pytest.param(unhardened_code.adder, marks=pytest.mark.catalogue)],
+)
 def test_arithmetic(tmp_path, make):
     image = firmware.build(make(tmp_path))
     result = workflows.harden(capture.Simulator(image))
     assert result.leak is False and result.cycles_after <= 1.4 * result.cycles_before
-    leaks = [analysis.tvla(capture.campaign(capture.Simulator(each), n=5000, seed=2)).leak for each in (image, result.image)]
+    leaks = [
+        analysis.tvla(capture.campaign(capture.Simulator(each), n=5000, seed=2)).leak
+        for each in (image, result.image)
+    ]
     assert leaks == [True, False]
 
 
@@ -434,7 +458,9 @@ def test_every_finding_says_what_would_mend_it(cli, source):
     path = source(HEAD + ADD_KEY, "add.S")
     for command, more in (("verify", ()), ("tvla", ("--seed", 1)), ("tvla", ("--seed", 1, "--summed"))):
         findings = cli(command, path, *SIZE_OPTIONS, *more, "--json")[1]["findings"]
-        assert findings and all("masklab harden" in each["fix"] and "\n" not in each["fix"] for each in findings)
+        assert findings and all(
+            "masklab harden" in each["fix"] and "\n" not in each["fix"] for each in findings
+        )
         assert "fix: " in cli(command, path, *SIZE_OPTIONS, *more)[1]
     bare = firmware.build(source(C_BODY % "y[0] = x[0] ^ x[1];"), **SIZES)
     assert "mask this value" in next(flaw.fix for flaw in verify(bare).findings if "value" in flaw.effects)

@@ -88,8 +88,12 @@ def _harden(image: Image, checks: Checks, reassembly: Reassembly, progress: Prog
     blank = HardenResult(None, "", "", checks.model.name, str(window), checks.cycles(image))
     triage = checks.triage(image)
     if triage.leak:
-        return _refused(blank, triage, f"{image.title} has a leak that is no transition, so no reordering can mend it")
-    repair = Repair(image, read_sources(image, reassembly, keeps_rounds=bool(window.rounds)), reassembly, checks)
+        return _refused(
+            blank, triage, f"{image.title} has a leak that is no transition, so no reordering can mend it"
+        )
+    repair = Repair(
+        image, read_sources(image, reassembly, keeps_rounds=bool(window.rounds)), reassembly, checks
+    )
     outcome = repair.as_it_is(can_be_proved=triage.leak is False)
     if outcome.leak is False:
         fixes, sources = (), unchanged_texts(repair.old, repair.new)
@@ -118,7 +122,7 @@ def _harden(image: Image, checks: Checks, reassembly: Reassembly, progress: Prog
         bytes_added=len(repair.new.image.flash) - len(repair.old.image.flash),
         fixes=fixes,
         unchecked=unchecked_in(repair.program, repair.run),
-        assumptions=(*outcome.assumptions, _EQUIVALENCE),
+        assumptions=(*outcome.assumptions, *_EQUIVALENCE),
         notes=tuple(repair.notes),
         sources=sources,
         image=repair.new.image,

@@ -33,9 +33,9 @@ def _description(script: Path, names: list[str], reassembly: Reassembly) -> byte
     return _CELL_PLACE.sub(b"", script.read_bytes()).rstrip() + ending.encode()
 
 
-def files_to_write(sources: Mapping[str, str], image: Image, reassembly: Reassembly) -> dict[str, bytes]:
+def files_to_write(sources: Mapping[str, bytes], image: Image, reassembly: Reassembly) -> dict[str, bytes]:
     """The repaired files, with the objects, headers and description that make the folder whole."""
-    files = {name: text.encode("latin-1") for name, text in sources.items()}
+    files = dict(sources)
     files |= {path.name: path.read_bytes() for path in reassembly.objects}
     names = list(files)
     files |= {name: text.encode() for name, text in image.sources if name.endswith(".h")}

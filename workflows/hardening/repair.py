@@ -54,10 +54,13 @@ class Repair:
         self.notes: list[str] = []
 
     def _result_words(self, name: str) -> int:
-        """Unless its prototype is known, a function may return two words."""
+        """A function may return two words, unless its prototype is known, as in the C of a description."""
         if name in ("masklab_target", "masklab_inverse", "masklab_key_schedule"):
             return 0
-        prototype = self._image.parsed.prototype(name)
+        is_compiled = any(
+            file.is_compiled and name in (line.label for line in file.lines) for file in self.old.linked.files
+        )
+        prototype = self._image.parsed.prototype(name) if is_compiled else None
         is_known = (
             prototype and prototype.is_callable and prototype.result.kind in ("void", "integer", "pointer")
         )

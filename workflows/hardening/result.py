@@ -68,7 +68,7 @@ class HardenResult:
         unchecked: The code that no analysed call runs inside the window.
         assumptions: What the verdict rests on, a sentence each.
         notes: Anything else that a reader should know.
-        sources: The text of each repaired file, by name.
+        sources: The content of each repaired file, by name.
         image: The firmware from the repaired files, for `capture.Simulator`.
     """
 
@@ -88,7 +88,7 @@ class HardenResult:
     unchecked: tuple[Unchecked, ...] = field(default=(), repr=False)
     assumptions: tuple[str, ...] = field(default=(), repr=False)
     notes: tuple[str, ...] = ()
-    sources: Mapping[str, str] = field(default_factory=dict, repr=False)
+    sources: Mapping[str, bytes] = field(default_factory=dict, repr=False)
     image: Image | None = field(default=None, repr=False)
 
     def to_dict(self) -> dict[str, Any]:

@@ -11,7 +11,15 @@ from ...firmware.described.generators import replaced_code
 from ...firmware.reassembly import Assembly, Reassembly
 from ...masking.repair.draft import Draft, named
 from ...masking.repair.program import Linked, SourceFile
-from ...masking.repair.text.lines import Line, LineKind, code_of, numbered, read_lines, text_of, with_syntax_noted
+from ...masking.repair.text.lines import (
+    Line,
+    LineKind,
+    code_of,
+    numbered,
+    read_lines,
+    text_of,
+    with_syntax_noted,
+)
 from ...masking.repair.text.macros import expand, with_includes
 from ...masking.repair.text.tidying import tidy, without_round_marks
 
@@ -35,7 +43,7 @@ def _lines_of(source: Assembly, image: Image, reassembly: Reassembly) -> list[Li
     if flat != lines and reassembly.contents_of(code_of(flat)) != reassembly.contents_of(code_of(lines)):
         raise MasklabError(f"the macros of {source.origin} could not be expanded into the same code")
     flat = tidy(flat, source.origin, source.is_compiled)
-    return with_syntax_noted(flat) if architecture == "thumb" else flat
+    return with_syntax_noted(flat, is_divided=image.compiler == "gcc") if architecture == "thumb" else flat
 
 
 def read_sources(image: Image, reassembly: Reassembly, keeps_rounds: bool) -> list[SourceFile]:
@@ -51,14 +59,16 @@ def read_sources(image: Image, reassembly: Reassembly, keeps_rounds: bool) -> li
     return list(files.values())
 
 
-def unchanged_texts(old: Built, new: Built) -> dict[str, str]:
+def unchanged_texts(old: Built, new: Built) -> dict[str, bytes]:
     """The text of each file of `new`. A source that is plain assembly already stays as it is, byte for byte."""
     texts = {file.name: text_of(file.lines) for file in new.linked.files}
     for file in old.linked.files if old.image.flash == new.image.flash else ():
         if not file.is_compiled and (source := Path(file.origin)).is_file():
-            text = source.read_bytes().decode("latin-1")
+            text = source.read_bytes()
             lines = read_lines(text, file.origin, old.image.platform.architecture)
-            is_plain = code_of(lines).split() == code_of(file.lines).split() and not re.search(r"(?m)^\s*#", text)
+            is_plain = code_of(lines).split() == code_of(file.lines).split() and not re.search(
+                rb"(?m)^\s*#", text
+            )
             if is_plain and not any(line.is_divided for line in file.lines):
                 texts[file.name] = text
     return texts
@@ -91,7 +101,11 @@ def make_acceptable(draft: Draft, reassembly: Reassembly) -> Iterator[str]:
     for number in range(len(draft.files)):
         for _ in range(_ROUNDS_FOR_REACH):
             file = draft.files[number]
-            text, lines, other = code_of(file.lines), dict(enumerate(file.lines, 1)), reassembly.other_toolchain
+            text, lines, other = (
+                code_of(file.lines),
+                dict(enumerate(file.lines, 1)),
+                reassembly.other_toolchain,
+            )
             own = reassembly.refusal(text)
             refusal = own or (other and reassembly.refusal(text, other))
             if not refusal:

@@ -77,9 +77,9 @@ def _on_stack(load: bool, register: int, offset: int) -> DecodedInstruction:
 
 
 def _stacking(load: bool, register: int) -> DecodedInstruction:
-    op = multiple(load, SP, 1 << register, writeback=True, down=not load)
+    op = multiple(load, SP, 1 << PC if register == PC else 1, writeback=True, down=not load)
     assert op
-    return op
+    return replace(op, immediate=1 << register)
 
 
 _KEEP_SP = DecodedInstruction(Kind.DATA, "move register, 16-bit", Alu.MOV, rd=SP, rm=SP, reads=(SP, SP, None))

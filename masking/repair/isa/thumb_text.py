@@ -44,7 +44,8 @@ def _wide_data(op: DecodedInstruction) -> str:
         name, operands = name + flags, f"{{d}}, {second}"
     else:
         name, operands = name + flags, f"{{d}}, {{n}}, {second}"
-    return f"{name}{'' if name in _ALWAYS_WIDE else '.w'} {operands}"
+    is_always_wide = name in _ALWAYS_WIDE or (op.rm is None and op.operation in (Alu.ADC, Alu.SBC))
+    return f"{name}{'' if is_always_wide else '.w'} {operands}"
 
 
 def _narrow_data(op: DecodedInstruction, is_tied: bool) -> str:

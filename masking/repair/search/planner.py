@@ -24,7 +24,9 @@ _THOROUGH = Schedule(
     width=32, moves=30_000, hottest=300, coldest=80, first_leak_price=700, last_leak_price=2000
 )
 #: It takes back the changes that turned out not to be needed.
-_TIDYING = Schedule(48, 12_000, hottest=8, coldest=2, first_leak_price=3000, last_leak_price=3000, focus=Focus.CHANGES)
+_TIDYING = Schedule(
+    48, 12_000, hottest=8, coldest=2, first_leak_price=3000, last_leak_price=3000, focus=Focus.CHANGES
+)
 #: The thorough windows of a whole program: so many for each instruction, but at least so many in all.
 _WINDOWS_FOR_AN_INSTRUCTION, _FEWEST_WINDOWS = 0.25, 400
 _MOST_SWEEPS = 24

@@ -1,5 +1,6 @@
 """Assembly as a list of lines, each with at most one label, directive or instruction."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -76,6 +77,16 @@ class Line:
         return f"{self.indent + self.code:<43} {self.comment}"
 
 
+def file_name(quoted: str) -> str:
+    """A path as a compiler puts it between quotes, where it may give bytes in octal."""
+    escaped = re.sub(rb"\\([0-3][0-7][0-7]|.)", lambda found: _unescaped(found[1]), os.fsencode(quoted))
+    return os.fsdecode(escaped).replace("\\", "/")
+
+
+def _unescaped(escape: bytes) -> bytes:
+    return bytes([int(escape, 8)]) if len(escape) > 1 else escape
+
+
 def _portable(comment: str) -> str:
     """The comment in a form that the C preprocessor removes, on any processor."""
     if comment.startswith("/*"):
@@ -100,12 +111,12 @@ def _statements(text: str, architecture: str) -> Iterator[tuple[str, list[str], 
             comments.append(token.lstrip())
 
 
-def read_lines(text: str, file: str, architecture: str) -> list[Line]:
+def read_lines(content: bytes, file: str, architecture: str) -> list[Line]:
     """The text of `file`, after any preprocessor. Its line markers give each line's place."""
-    lines, number = list[Line](), 1
+    lines, number, text = list[Line](), 1, content.decode(errors="surrogateescape")
     for code, comments, breaks in _statements(text.removesuffix("\n") + "\n", architecture):
         if comments and not code.strip() and (marker := _LINE_MARKER.match(comments[0])):
-            file, number = marker[2], int(marker[1])
+            file, number = file_name(marker[2]), int(marker[1])
             continue
         place, number = (file, number), number + breaks
         comment = " ".join(map(_portable, comments))
@@ -121,13 +132,13 @@ def read_lines(text: str, file: str, architecture: str) -> list[Line]:
     return lines
 
 
-def text_of(lines: Iterable[Line]) -> str:
-    return "".join(f"{line}\n" for line in lines)
+def text_of(lines: Iterable[Line]) -> bytes:
+    return "".join(f"{line}\n" for line in lines).encode(errors="surrogateescape")
 
 
-def code_of(lines: Iterable[Line]) -> str:
+def code_of(lines: Iterable[Line]) -> bytes:
     """Their text without comments, which needs no preprocessor. Each is one line of it."""
-    return "".join(f"{line.code}\n" for line in lines)
+    return "".join(f"{line.code}\n" for line in lines).encode(errors="surrogateescape")
 
 
 def numbered(lines: Iterable[Line]) -> dict[int, Line]:
@@ -139,9 +150,9 @@ def numbered(lines: Iterable[Line]) -> dict[int, Line]:
     return numbers
 
 
-def with_syntax_noted(lines: Iterable[Line]) -> list[Line]:
-    """Arm's lines, of which each instruction knows the syntax that it is in."""
-    noted, is_divided = [], True
+def with_syntax_noted(lines: Iterable[Line], is_divided: bool) -> list[Line]:
+    """Arm's lines, of which each instruction knows its syntax. `is_divided` is the assembler's default."""
+    noted = []
     for line in lines:
         if line.mnemonic == ".syntax":
             is_divided = line.operands.lower() == "divided"

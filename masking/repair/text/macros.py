@@ -34,7 +34,7 @@ def with_includes(
         if path is None or depth == _DEEPEST_INCLUDE:
             result.append(line)
         else:
-            included = read_lines(path.read_text("latin-1"), path.as_posix(), architecture)
+            included = read_lines(path.read_bytes(), path.as_posix(), architecture)
             result += [line.as_comment(), *with_includes(included, folders, architecture, depth + 1)]
     return result
 
@@ -66,7 +66,7 @@ def _definition_at(lines: Sequence[Line], start: int) -> Iterator[Line]:
             return
 
 
-def expand(lines: Sequence[Line], section_of: Callable[[str, str], bytes]) -> list[Line]:
+def expand(lines: Sequence[Line], section_of: Callable[[bytes, str], bytes]) -> list[Line]:
     """The lines that the assembler really assembles. Macros and their uses stay, as comments.
 
     `section_of(text, name)` assembles a text, and gives one section of the object.
@@ -74,7 +74,8 @@ def expand(lines: Sequence[Line], section_of: Callable[[str, str], bytes]) -> li
     if not any(_STRUCTURE.fullmatch(line.mnemonic) for line in lines):
         return list(lines)
     macros = {re.split(r"[\s,]", line.operands)[0].lower() for line in lines if line.mnemonic == ".macro"}
-    records = section_of("\n".join(_recording(lines)) + "\n", SECTION).decode("latin-1").split("\0")[:-1]
+    text = "".join(f"{line}\n" for line in _recording(lines)).encode(errors="surrogateescape")
+    records = section_of(text, SECTION).decode(errors="surrogateescape").split("\0")[:-1]
     if len(records) > MAX_LINES:
         raise MasklabError(f"its macros give over {MAX_LINES:,} lines, which is too many to repair")
     expanded: list[Line] = []

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from .lines import Line, LineKind, Place
+from .lines import Line, LineKind, Place, file_name
 
 _FILE = re.compile(r'(\d+)\s+(?:"([^"]*)"\s+)?"([^"]*)"')
+#: Line 0 is code that the compiler has merged. It keeps the place before it.
+_LOCATION = re.compile(r"(\d+)\s+([1-9]\d{0,8})")
 _SECTIONS = (".section", ".text", ".data", ".bss")
 _THUMB = re.compile(r"\.(thumb|code\s+16)", re.IGNORECASE)
 #: Attributes that only one of the two assemblers takes. The command line says the same.
@@ -26,11 +28,10 @@ def _without_debug_information(lines: Sequence[Line], is_compiled: bool) -> Iter
             is_debug = line.operands.startswith(".debug")
         if line.mnemonic == ".file":
             if named := _FILE.match(line.operands):
-                files[named[1]] = str(PurePosixPath(named[2] or "", named[3]))
+                files[named[1]] = str(PurePosixPath(file_name(named[2] or ""), file_name(named[3])))
         elif line.mnemonic == ".loc":
-            file, number = line.operands.split()[:2]
-            if file in files and number != "0":
-                place = files[file], int(number)
+            if (found := _LOCATION.match(line.operands)) and found[1] in files:
+                place = files[found[1]], int(found[2])
         elif not (
             is_debug or _UNPORTABLE.fullmatch(line.code) or (is_compiled and line.mnemonic[:5] == ".cfi_")
         ):
@@ -50,19 +51,17 @@ def tidy(lines: Sequence[Line], file: str, is_compiled: bool) -> list[Line]:
     """The lines of `file`, without debug information, and without the comments of its headers."""
     kept = [line for line in lines if line.code or (line.place[0] == file and not is_compiled)]
     kept = list(_without_repeats(list(_without_debug_information(kept, is_compiled))))
-    if not is_compiled:
-        return kept
-    used = {name for line in kept for name in line.names}
-    return [
-        replace(
-            line,
-            code=re.sub(r"^(\S+)\s+", lambda word: f"{word[1]:<7} ", line.code),
-            comment="",
-            indent="" if line.kind == LineKind.LABEL else "    ",
-        )
-        for line in kept
-        if not (line.label and line.label.startswith(".L") and line.label not in used)
-    ]
+    if any(line.mnemonic == ".loc" for line in lines):  # most of a compiler's labels are for a debugger
+        used = {name for line in kept for name in line.names}
+        kept = [
+            line for line in kept if not (line.label and line.label[:2] == ".L" and line.label not in used)
+        ]
+    return list(map(_laid_out, kept)) if is_compiled else kept
+
+
+def _laid_out(line: Line) -> Line:
+    code = re.sub(r"^(\S+)\s+", lambda word: f"{word[1]:<7} ", line.code)
+    return replace(line, code=code, comment="", indent="" if line.kind == LineKind.LABEL else "    ")
 
 
 def without_round_marks(lines: Sequence[Line]) -> list[Line]:

@@ -73,6 +73,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/analysis.py
 	$(BIN)/python benchmarks/large_set.py
 	$(BIN)/python benchmarks/constant_time.py
+	$(BIN)/python benchmarks/repair.py
 
 # The pages on options, JSON and the Python API. A test fails when one is stale.
 reference: $(VENV)/.installed

@@ -1,6 +1,7 @@
 """Every word that the verifier sees on a path, computed for some secrets and many masks."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -18,7 +19,6 @@ GROUPS, _MOST_LANES, _FEWEST_LANES, _MOST_BYTES = 16, 128, 16, 600 << 20
 #: Room for the XORs of rows that the search makes up.
 _SPARE_ROWS = 20_000
 PUBLIC_ROW, ABSENT_ROW = -1, -2
-_ODD_FACTOR = np.uint32(0x9E3779B1)
 
 
 class SampledInputs(TermInputs):
@@ -89,11 +89,8 @@ class Samples:
                 word = self._random(self._size)
             case "public":
                 word = self._random(1)
-            case "opaque":
-                word = self._random(1)
-                for each in inputs:
-                    word = (word ^ each) * _ODD_FACTOR
-                    word ^= word >> np.uint32(15)
+            case "opaque":  # it is not known, but what meets its inputs badly is taken to meet it badly
+                word = reduce(np.add, inputs)
             case _:
                 return apply(term.op, term.detail, inputs)
         return word & np.uint32(term.varying) | np.uint32(term.constant)

@@ -89,7 +89,7 @@ def adder(folder):
     return described(folder, "adder", text, arguments, reference=lambda x, y: (x + y) % 2**32)
 
 
-def circuit(folder, seed, gates=None, words=None):
+def circuit(folder, seed, gates=None, words=None, gadgets=tuple(GADGETS)):
     """A random reversible circuit, perhaps in a loop. Each step keeps the masks uniform and independent."""
     dice = random.Random(seed)
     words, gates = words or dice.randint(3, 7), gates or dice.randint(4, 24)
@@ -101,7 +101,7 @@ def circuit(folder, seed, gates=None, words=None):
     lines.append(f"for (int round = 0; round < {rounds}; round++) {{")
     for kind, c, a, b, n in steps:
         if kind == "a":
-            lines += ["m = *r++;", gate(dice.choice(list(GADGETS)), "p", f"s{a}_", f"s{b}_", "m")]
+            lines += ["m = *r++;", gate(dice.choice(gadgets), "p", f"s{a}_", f"s{b}_", "m")]
         terms = {"x": f"s{a}_$", "r": f"(s{a}_$ >> {n} | s{a}_$ << {32 - n})", "a": "p$"}
         lines += [
             f"SET(s{c}_$, s{c}_$ ^ {terms[kind]});".replace("$", share) for share in "01" if kind != "n"

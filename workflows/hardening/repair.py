@@ -119,7 +119,7 @@ class Repair:
                 )
             if not has_more:
                 return outcome
-            planner.settle()
+            planner.settle(anneals=False)  # unlike other changes, a clear can bring no new leak
         return outcome if outcome.leak is not None else self._checks.test(self.new.image, outcome)
 
     def require_equivalence(self) -> None:

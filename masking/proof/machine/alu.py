@@ -23,7 +23,7 @@ _SATURATING = (
     Alu.SATURATING_ADD,
 )
 #: Of these, only what they read is known.
-_OPAQUE = (*_SATURATING, Alu.MUL_TOP, Alu.SUM_DIFFERENCES, Alu.SEL, Alu.PARALLEL, Alu.EXTEND16)
+_OPAQUE = (*_SATURATING, Alu.MUL_TOP, Alu.SUM_DIFFERENCES, Alu.SEL, Alu.PARALLEL)
 
 
 class Unsupported(Exception):
@@ -181,6 +181,9 @@ class SymbolicAlu:
                 return [terms.function("leading zeros", b, bits=63)]
             case Alu.RBIT:
                 return [terms.route(b, _REVERSED_BITS)]
+            case Alu.EXTEND16:
+                sums = (terms.add(terms.field(a, at, 16), terms.field(b, at, 8, signed)) for at in (0, 16))
+                return [terms.xor(*(terms.field(half, 0, 16, to=at) for half, at in zip(sums, (0, 16), strict=True)))]
             case Alu.PACK:
                 halves = (a, constant(op.immediate)), (b, constant(ONES & ~op.immediate))
                 return [terms.xor(*(terms.bit_and(*half) for half in halves))]

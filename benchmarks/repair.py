@@ -1,0 +1,81 @@
+"""What `harden` costs, beside mending by clears alone, and how its time grows with the code.
+
+python benchmarks/repair.py [ciphers] [gadgets] [length]
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+from unittest.mock import patch
+
+from masklab import capture, firmware, masking, workflows
+from masklab.masking.repair.search.planner import Planner
+
+sys.path.append(str(Path(__file__).parent.parent / "tests" / "support"))
+import unhardened_code
+
+COMPILERS = ("gcc", "clang")
+
+
+def repair(image):
+    """The result, its extra cycles without the wiping, and the seconds of one core that it took."""
+    started = time.perf_counter()
+    result = workflows.harden(capture.Simulator(image))
+    extra = (result.cycles_after - result.wipe_cycles) / result.cycles_before - 1
+    return result, extra, time.perf_counter() - started
+
+
+def compare(title, image):
+    result, extra, seconds = repair(image)
+    search = Planner.search
+    with patch.object(Planner, "search", lambda planner, *_: search(planner, only_inserts=True)):
+        _, inserted, _ = repair(image)
+    print(
+        f"{title:<34} {result.verdict}, {result.cycles_before:>6,} cycles {extra:+6.1%} and "
+        f"{result.wipe_cycles:>2} to wipe, {result.bytes_added:+,} bytes, {seconds:.0f} s; "
+        f"clears alone {inserted:+6.1%}",
+        flush=True,
+    )
+
+
+def ciphers(_):
+    for cipher in ("giftb128", "giftb64"):
+        compare(f"{cipher} masked-paper", firmware.build(cipher, variant="masked-paper"))
+    for cipher in ("gift128", "aes128"):
+        for compiler in COMPILERS:
+            for level in ("-O2", "-Os"):
+                image = firmware.build(cipher, variant="masked-c", compiler=compiler, cflags=level)
+                compare(f"{cipher} masked-c {compiler} {level}", image)
+
+
+def gadgets(folder):
+    functions = [unhardened_code.gadget(folder, name) for name in unhardened_code.GADGETS]
+    for function in (*functions, unhardened_code.boolean_to_arithmetic(folder), unhardened_code.adder(folder)):
+        for compiler in COMPILERS:
+            for level in ("-O0", "-O1", "-O2", "-O3", "-Os") if function in functions else ("-O2",):
+                image = firmware.build(function, compiler=compiler, cflags=level)
+                compare(f"{function.symbol} {compiler} {level}", image)
+
+
+def length(folder):
+    """Straight code, so that no instruction is searched once for many visits."""
+    first = None
+    for gates in (480, 4800):
+        function = unhardened_code.circuit(folder, seed=1, gates=gates, words=4, gadgets=["toffoli"])
+        image = firmware.build(function, platform="cortex-m4", compiler="gcc")
+        result, extra, seconds = repair(image)
+        count = masking.verify(capture.single_step(capture.Simulator(image, model="value"))).instructions
+        first = first or (count, seconds)
+        print(
+            f"{count:,} instructions ({count / first[0]:.1f}x): {result.verdict}, {extra:+.1%}, "
+            f"{seconds:.0f} s ({seconds / first[1]:.1f}x)",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (ciphers, gadgets, length)}
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in sys.argv[1:] or parts:
+            parts[name](Path(scratch))

@@ -10,6 +10,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from masklab import capture, firmware, masking, workflows
+from masklab.firmware import Random
 from masklab.masking.repair.search.planner import Planner
 
 sys.path.append(str(Path(__file__).parent.parent / "tests" / "support"))
@@ -51,19 +52,38 @@ def ciphers(_):
 
 def gadgets(folder):
     functions = [unhardened_code.gadget(folder, name) for name in unhardened_code.GADGETS]
-    for function in (*functions, unhardened_code.boolean_to_arithmetic(folder), unhardened_code.adder(folder)):
+    for function in (
+        *functions,
+        unhardened_code.boolean_to_arithmetic(folder),
+        unhardened_code.adder(folder),
+    ):
         for compiler in COMPILERS:
             for level in ("-O0", "-O1", "-O2", "-O3", "-Os") if function in functions else ("-O2",):
                 image = firmware.build(function, compiler=compiler, cflags=level)
                 compare(f"{function.symbol} {compiler} {level}", image)
 
 
+def chain(folder, count):
+    """So many different circuits of straight code in a row. In one function, gcc would take minutes."""
+    files, calls, draws = [], [], 0
+    for number in range(count):
+        part = unhardened_code.circuit(folder, seed=number, gates=610, words=4, gadgets=["toffoli"])
+        files.append(folder / f"part{number}.c")
+        files[-1].write_text(part.paths[0].read_text().replace("void circuit(", f"void part{number}("))
+        calls.append(f"void part{number}(uint32_t *, const uint32_t *, const uint32_t *);")
+        calls.append(f"part{number}(y, {'y' if number else 'x'}, r + {draws});")
+        draws += part.arguments[-1].count
+    text = f"void chain(uint32_t *y, const uint32_t *x, const uint32_t *r) {{ {' '.join(calls)} }}"
+    whole = unhardened_code.described(
+        folder, "chain", text, [*part.arguments[:2], Random("r", "uint32", draws)]
+    )
+    return whole.with_files([*whole.paths, *files])
+
+
 def length(folder):
-    """Straight code, so that no instruction is searched once for many visits."""
     first = None
-    for gates in (480, 4800):
-        function = unhardened_code.circuit(folder, seed=1, gates=gates, words=4, gadgets=["toffoli"])
-        image = firmware.build(function, platform="cortex-m4", compiler="gcc")
+    for parts in (1, 10):
+        image = firmware.build(chain(folder, parts), platform="cortex-m4")
         result, extra, seconds = repair(image)
         count = masking.verify(capture.single_step(capture.Simulator(image, model="value"))).instructions
         first = first or (count, seconds)

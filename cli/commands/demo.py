@@ -18,10 +18,13 @@ from ..progress import progress_bar
 from ..terminal import exit_status, print_json, print_table, say
 from .assess import run_assessment
 from .detect import print_findings
+from .harden import print_fixes
 
 if TYPE_CHECKING:
     from ...analysis import CpaResult, TvlaResult
     from ...firmware import Image
+    from ...masking import VerifyResult
+    from ...workflows import HardenResult
 
 CIPHERS = ("gift128", "gift-cofb", "aes128")
 TVLA_TRACES = 10_000
@@ -149,6 +152,22 @@ def _story(by_act: Sequence[Sequence[Scene]]) -> Iterator[str]:
         yield f"   {leaks} of {len(scenes)} leak, and {keys} of {len(scenes)} give up their key."
 
 
+def _repair_a_gadget(compiler: str | None) -> tuple[VerifyResult, HardenResult]:
+    """The proof that an AND in plain C leaks, and its repair."""
+    from ... import capture, firmware, masking, notebooks, workflows
+
+    description = Path(notebooks.__file__).with_name("samples") / "and2.py"
+    bench = capture.Simulator(firmware.build(description, compiler=compiler))
+    return masking.verify(capture.single_step(bench)), workflows.harden(bench)
+
+
+def _print_repair(before: VerifyResult, repair: HardenResult) -> None:
+    say("", "`masklab harden` mends such leaks in your own code. Here it is given a masked AND in plain C.")
+    say(before.summary, "")
+    print_fixes(repair.fixes, len(repair.fixes))
+    say("", repair.summary)
+
+
 def _free_folder() -> Path:
     """The default folder, numbered if an earlier demo's is in the way."""
     names = (Path(DEFAULT_FOLDER if number == 1 else f"{DEFAULT_FOLDER}-{number}") for number in count(1))
@@ -160,7 +179,7 @@ def _free_folder() -> Path:
 @click.option("--out", metavar="DIR", help=f"A new or empty folder for the files. Default: {DEFAULT_FOLDER}.")
 @click.option("--seed", type=int, default=DEFAULT_SEED, metavar="N", help=f"Default: {DEFAULT_SEED}.")
 def demo(out: str | None, seed: int, compiler: str | None, jobs: int | None, as_json: bool) -> int:
-    """Attack GIFT-128, GIFT-COFB and AES, unmasked and masked, in the simulator."""
+    """Attack GIFT-128, GIFT-COFB and AES, unmasked and masked, in the simulator, and repair a gadget."""
     from ...analysis.plots import attacks, common, detection
     from ...core.activity import activity
     from ...core.output_paths import create_empty, require_empty
@@ -175,6 +194,7 @@ def demo(out: str | None, seed: int, compiler: str | None, jobs: int | None, as_
                 progress(len(scenes), len(CIPHERS) * len(ACTS))
                 scenes.append(_play(images[cipher, act.variant], act, seed, jobs))
     by_act = [[scene for scene in scenes if scene.act is act] for act in ACTS]
+    unrepaired, repair = _repair_a_gadget(compiler)
 
     create_empty(folder)
     names = ("tvla.png", "cpa.png", "results.json", "report.html", "report.json")
@@ -185,6 +205,7 @@ def demo(out: str | None, seed: int, compiler: str | None, jobs: int | None, as_
     report = {
         "seed": seed,
         "rows": [scene.to_dict() for scene in scenes],
+        "repair": {"before": unrepaired.to_dict(), "after": repair.to_dict()},
         "files": [str(file) for file in files],
     }
     results.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
@@ -206,6 +227,7 @@ def demo(out: str | None, seed: int, compiler: str | None, jobs: int | None, as_
                 f"The strongest of the {len(findings)} leaking instructions in the unhardened {CIPHERS[0]}:",
             )
             print_findings(findings[:1])
+        _print_repair(unrepaired, repair)
         say(
             "",
             *(f"Unexpected: {s.cipher}, {s.act.label}. {s.tvla.summary} {s.cpa.summary}" for s in surprises),
@@ -213,4 +235,5 @@ def demo(out: str | None, seed: int, compiler: str | None, jobs: int | None, as_
         say("Clean means that nothing was detected in these traces under that model.")
         say(f"Plots and figures: {tvla_plot}, {cpa_plot}, {results}")
         say(f"Open {page} for the report on the unhardened {CIPHERS[0]}, and click a peak.")
-    return exit_status(None if surprises else False)
+    is_repaired = unrepaired.leak and repair.verdict == "proved"
+    return exit_status(False if is_repaired and not surprises else None)

@@ -1,6 +1,6 @@
-"""Every leakage effect, declared once for the engine, the verifier and the scheduler.
+"""Every leakage effect, declared once for the engine, the verifier, the scheduler and the repair.
 
-Each of those three says which `Signal`s an instruction gives. What the signals then leak is decided here.
+Each of those says which `Signal`s an instruction gives. What the signals then leak is decided here.
 docs/simulator.md has the evidence for each effect.
 """
 

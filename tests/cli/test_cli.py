@@ -285,6 +285,7 @@ def test_demo(cli):
         assert outcomes.count(story) == 3
     published = [row["tvla"] for row in out["rows"] if row["variant"] == "masked-paper"]
     assert len(published) == 3 and all(tvla["leak"] and tvla["findings"][0]["line"] for tvla in published)
+    assert [out["repair"][when]["verdict"] for when in ("before", "after")] == ["counterexample", "proved"]
     files = ["cpa.png", "report.html", "report.json", "results.json", "tvla.png"]
     assert sorted(os.listdir("masklab-demo-2")) == files
     assert "<h1>Leak found</h1>" in Path("masklab-demo-2/report.html").read_text("utf-8")

@@ -219,16 +219,24 @@ def test_the_proof_of_equivalence_lets_pointers_alias(tmp_path):
 
 
 @pytest.mark.parametrize("only_inserts", [False, True])
-@pytest.mark.parametrize("platform", [slow_unless(platform == "CWLITEARM", platform) for platform in PLATFORMS])
+@pytest.mark.parametrize(
+    "platform", [slow_unless(platform == "CWLITEARM", platform) for platform in PLATFORMS]
+)
 def test_taking_out_any_paid_clear_brings_a_leak_back(tmp_path, platform, only_inserts):
     function = unhardened_code.gadget(tmp_path, "pini")
-    repair, reassembly, checks = repaired(tmp_path, function, only_inserts, platform=platform, compiler="clang")
+    repair, reassembly, checks = repaired(
+        tmp_path, function, only_inserts, platform=platform, compiler="clang"
+    )
     (file,), origins = repair.draft.files, repair.draft.origins
     paid = {line: origins[line] for line in file.lines if "clear added" in line.comment}
     assert paid
     for clear in set(paid.values()):
-        image = build([file._replace(lines=[line for line in file.lines if paid.get(line) != clear])], reassembly).image
-        assert checks.prove(image, lists_all=False).leak is not False, [line.code for line in paid if paid[line] == clear]
+        image = build(
+            [file._replace(lines=[line for line in file.lines if paid.get(line) != clear])], reassembly
+        ).image
+        assert checks.prove(image, lists_all=False).leak is not False, [
+            line.code for line in paid if paid[line] == clear
+        ]
 
 
 def test_the_search_beats_insertion_alone(tmp_path):

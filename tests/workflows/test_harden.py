@@ -12,7 +12,7 @@ from masklab.core import MasklabError
 from masklab.core.leakage.cures import cure_for
 from masklab.core.leakage.effects import EFFECTS
 
-EXAMPLE = ROOT / "examples/repair/and2.py"
+EXAMPLE = ROOT / "notebooks/samples/and2.py"
 SIZES = {"shares": 2, "key_bytes": 4, "input_bytes": 4, "output_bytes": 4, "random_bytes": 8}
 SIZE_OPTIONS = [word for name, size in SIZES.items() for word in (f"--{name.replace('_', '-')}", size)]
 HEAD = "#include <masklab.h>\n.syntax unified\n.thumb\n.global masklab_target\n"

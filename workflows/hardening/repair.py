@@ -27,6 +27,7 @@ _log = logging.getLogger(__name__)
 #: Each round mends all that the checks found in the one before, so few are needed.
 _MOST_ROUNDS = 8
 _SURE_LEAKS = 20
+_CYCLES_FOR_TRIALS = 2_000
 _WORD_BYTES = 4
 
 
@@ -92,6 +93,27 @@ class Repair:
             if line in self.draft.origins:
                 yield *self.draft.origins[line], cause.effect
 
+    def _write_repair(self, heading: str) -> None:
+        planner, dialect = self.planner, self.program.dialect
+        self.repaired = {
+            block: placed_in(planner.searches[block], planner.leaks[block], dialect, planner.wiring.names)
+            for block in planner.editable
+        }
+        self.write(heading)
+
+    def _drop_needless_clears(self, heading: str) -> None:
+        """One clear can settle another's doubt too. Each trial takes a proof, so only short code gets any."""
+
+        def is_proved() -> bool:
+            self._write_repair(heading)
+            return self._checks.prove(self.new.image, lists_all=False).leak is False
+
+        doubted = self.planner.doubted
+        if doubted and len(doubted) * self._checks.cycles(self.new.image) <= _CYCLES_FOR_TRIALS:
+            for block, origin in doubted:
+                self.planner.trust(block, origin, is_proved)
+            self._write_repair(heading)
+
     def mend(
         self, heading: str, can_be_proved: bool, progress: Progress | None, only_inserts: bool = False
     ) -> Outcome:
@@ -102,13 +124,7 @@ class Repair:
             planner.search(only_inserts, progress)
         for _ in range(_MOST_ROUNDS):
             planner.wipe_exits()
-            self.repaired = {
-                block: placed_in(
-                    planner.searches[block], planner.leaks[block], self.program.dialect, planner.wiring.names
-                )
-                for block in planner.editable
-            }
-            self.write(heading)
+            self._write_repair(heading)
             outcome = self._checks.prove(self.new.image, lists_all=can_be_proved)
             flaws = [*outcome.findings, *(outcome.doubts if can_be_proved else ())]
             has_more = planner.doubt(self._doubts(cause for flaw in flaws for cause in flaw.causes))
@@ -118,6 +134,8 @@ class Repair:
                     self._doubts(cause for each in outcome.findings for cause in each.causes)
                 )
             if not has_more:
+                if outcome.leak is False and not outcome.doubts:
+                    self._drop_needless_clears(heading)
                 return outcome
             planner.settle(anneals=False)  # unlike other changes, a clear can bring no new leak
         return outcome if outcome.leak is not None else self._checks.test(self.new.image, outcome)

@@ -183,7 +183,11 @@ class SymbolicAlu:
                 return [terms.route(b, _REVERSED_BITS)]
             case Alu.EXTEND16:
                 sums = (terms.add(terms.field(a, at, 16), terms.field(b, at, 8, signed)) for at in (0, 16))
-                return [terms.xor(*(terms.field(half, 0, 16, to=at) for half, at in zip(sums, (0, 16), strict=True)))]
+                return [
+                    terms.xor(
+                        *(terms.field(half, 0, 16, to=at) for half, at in zip(sums, (0, 16), strict=True))
+                    )
+                ]
             case Alu.PACK:
                 halves = (a, constant(op.immediate)), (b, constant(ONES & ~op.immediate))
                 return [terms.xor(*(terms.bit_and(*half) for half in halves))]

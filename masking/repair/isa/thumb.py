@@ -202,6 +202,12 @@ class Thumb2(_Thumb):
         stepping = [_wide(replace(stack_step(step), rd=op.rn, rn=op.rn))] if steps else []
         return singles + stepping + returns if Trait.POST_INDEX in op.traits else stepping + singles
 
+    def after_public_store(self, store: Encoding) -> Encoding:
+        """Where a compiler spills, every register is in use. But a whole word may come from the stack pointer."""
+        both, (op,) = super().after_public_store(store), store.ops
+        can_store_sp = op.width == 4 and op.rm is None
+        return replace(both, allowed={**both.allowed, P: CORE | bits([SP] if can_store_sp else [])})
+
     def clears(self) -> list[Encoding]:
         # A shift by 32 gives zero, so this goes through both operand latches and the shifter unchanged.
         through = DecodedInstruction(
@@ -213,13 +219,13 @@ class Thumb2(_Thumb):
             "orr.w {d}, {p}, {p}, lsr #32": replace(through, rd=D),
             "orr.w {p}, {p}, {p}, lsr #32": replace(through, rd=P),
             "mov.w {d}, #0": zero,
-            "str {p}, [sp, #-4]": _on_stack(False, P, -4),
             "cmp.w sp, #0": compare,
             "ldr.w {d}, [pc, #0]": _LOAD_CODE,
         }
         parked = _wide(DecodedInstruction(Kind.DATA, "fpu move", Alu.MOV, rd=D, rm=P))
         return [
             *(self._clear(text, _wide(op), registers=CORE) for text, op in wide.items()),
+            self._clear("str {p}, [sp, #-4]", _wide(_on_stack(False, P, -4)), registers=CORE | bits([SP])),
             self._clear("mov sp, sp", _KEEP_SP, registers=CORE),
             self._clear("add sp, #0", replace(stack_step(0), reads=(SP, None, None)), registers=CORE),
             Encoding((parked,), "vmov {d}, {p}", {D: FPU, P: CORE}, clears=1),

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from ....core.isa.dataflow import FLAGS
@@ -28,7 +28,7 @@ _TIDYING = Schedule(
     48, 12_000, hottest=8, coldest=2, first_leak_price=3000, last_leak_price=3000, focus=Focus.CHANGES
 )
 #: The thorough windows of a whole program: so many for each instruction, but at least so many in all.
-_WINDOWS_FOR_AN_INSTRUCTION, _FEWEST_WINDOWS = 0.25, 400
+_WINDOWS_FOR_AN_INSTRUCTION, _FEWEST_WINDOWS = 0.1, 400
 _MOST_SWEEPS = 24
 _PASSES = 6
 
@@ -186,6 +186,25 @@ class Planner:
         for block in restarts:
             self._anneal(block, [_GENTLE, _THOROUGH])
         return is_new or bool(restarts)
+
+    @property
+    def doubted(self) -> list[tuple[Block, int]]:
+        """Each instruction that is doubted, by its block and its first place there."""
+        codes = ((block, self.searches[block].code) for block in self.editable)
+        return [
+            (block, origin)
+            for block, code in codes
+            for origin in code["origin"][code["doubted"] != 0].tolist()
+        ]
+
+    def trust(self, block: Block, origin: int, is_safe: Callable[[], bool]) -> None:
+        """Drop the clears that only a doubt asked for, if the code without them `is_safe`."""
+        search, context = self.searches[block], self._neighbours.context_of(block)
+        before, search.code = search.code, search.code.copy()
+        search.code["doubted"][search.code["origin"] == origin] = 0
+        if search.run(context, steps=Step.DROP) and not is_safe():
+            search.code = before
+            search.run(context)
 
     def _bit_of(self, effect: str) -> int:
         return self.wiring.names.index(effect)

@@ -11,5 +11,5 @@ def search(
     steps: int,
     seed: int,
     /,
-) -> tuple[int, int, int, int, int]:
-    """Improve a block in place. It returns its length, values, logged meetings, price and leaks."""
+) -> tuple[int, int, int, int]:
+    """Improve a block in place. It returns its length, values, logged meetings and price."""

@@ -54,9 +54,8 @@ def _print_unchecked(result: HardenResult) -> None:
         ]
         more = f" and {len(parts) - _SHOWN_FUNCTIONS:,} more functions" if parts[_SHOWN_FUNCTIONS:] else ""
         if parts:
-            say(
-                f"{words} some instructions, which may still leak: {', '.join(parts[:_SHOWN_FUNCTIONS])}{more}."
-            )
+            listed = ", ".join(parts[:_SHOWN_FUNCTIONS])
+            say(f"{words} some instructions, which may still leak: {listed}{more}.")
 
 
 def _print_result(result: HardenResult, signature: Signature, lists_all: bool) -> None:
@@ -87,7 +86,8 @@ def harden(target: tuple[str, ...], **values: Any) -> int:
 
     TARGET is a .py description, your own .c and .S files with --shares, or a masked cipher. Each source file
     is written to --out as assembly, and your own files stay as they are. The repair holds under all the
-    processor's operand rules, whichever --rules names. Where `verify` cannot decide, TVLA does, with -n traces.
+    processor's operand rules, whichever --rules names. Where `verify` cannot decide, TVLA does, with -n
+    traces a run.
     """
     from ... import workflows
     from ...core.output_paths import require_empty

@@ -33,7 +33,7 @@ _USE_OTHER_STATUS = (
 
 
 class Dataflow(NamedTuple):
-    """What is only partly written is also read. `may_keep` are those of `writes` that can stay as they were."""
+    """What is only partly written is also read. Of `writes`, those in `may_keep` can stay the same."""
 
     reads: tuple[int, ...]
     writes: tuple[int, ...]

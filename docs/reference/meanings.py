@@ -336,7 +336,7 @@ JSON_OBJECTS = (
             "verdict": "`proved`, `tested`, `unrepairable` or `inconclusive`",
             "model": "The leakage model",
             "window": "The window",
-            "equivalent": "True if the new code is proved to compute what the old did, or null if there is none",
+            "equivalent": "True if the new code is proved to compute the same, or null if there is none",
             "files": "The files that were written",
             "cycles_before": "The modelled cycles of one call of the old code",
             "cycles_after": "Those of the new code, or null",

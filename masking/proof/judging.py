@@ -107,15 +107,19 @@ class Judge:
             found += [(WHOLE_WORD, whole)] if whole else []
         return found
 
+    def _unknown(self, terms: frozenset[Term]) -> list[Term]:
+        """In the order in which they were made, since what the algebra finds depends on the order."""
+        return sorted((term for term in terms if term not in self._known), key=lambda term: term.born)
+
     def _answer(self, terms: frozenset[Term], is_whole: bool) -> Failure | None:
         key = terms, is_whole
         if key not in self.answers or ((failure := self.answers[key]) and failure.is_waiting):
-            self.answers[key] = self._check([term for term in terms if term not in self._known], is_whole)
+            self.answers[key] = self._check(self._unknown(terms), is_whole)
         return self.answers[key]
 
     def _answer_on_zeros(self, words: frozenset[Term]) -> Failure | None:
         if words not in self._zero_answers or ((last := self._zero_answers[words]) and last.is_waiting):
-            self._zero_answers[words] = self._check_zeros([word for word in words if word not in self._known])
+            self._zero_answers[words] = self._check_zeros(self._unknown(words))
         return self._zero_answers[words]
 
     def _check_zeros(self, words: Sequence[Term]) -> Failure | None:

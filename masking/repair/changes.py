@@ -59,7 +59,7 @@ def _in_order(origins: Sequence[int]) -> set[int]:
 
 def _differences(search: BlockSearch, instruction: Array, stays: bool) -> Iterator[Change]:
     original = search.original[instruction["origin"]]
-    encoding = search.encodings[instruction["form"]]
+    encoding = search.encoding_of(int(instruction["form"]))
     at, was = instruction["at"].tolist(), original["at"].tolist()
     is_regrouped = any(instruction[field] != original[field] for field in ("first_form", "result"))
     needs, needed = (sorted(each["need"][[N - D, M - D]].tolist()) for each in (instruction, original))
@@ -73,10 +73,8 @@ def _differences(search: BlockSearch, instruction: Array, stays: bool) -> Iterat
             yield Change.RENAMED
     if at[SLOT - D] != was[SLOT - D]:
         yield Change.SLOT_MOVED
-    if (
-        encoding.ops[-1].is_wide != search.encodings[original["form"]].ops[-1].is_wide
-        or encoding.ops[-1].traits != search.encodings[original["form"]].ops[-1].traits
-    ):
+    new, old = encoding.ops[-1], search.encoding_of(original["form"]).ops[-1]
+    if (new.is_wide, new.traits) != (old.is_wide, old.traits):
         yield Change.WIDENED
     if not stays:
         yield Change.MOVED
@@ -87,7 +85,7 @@ def _differences(search: BlockSearch, instruction: Array, stays: bool) -> Iterat
 
 
 def _texts(search: BlockSearch, instruction: Array, dialect: Dialect) -> list[str] | None:
-    encoding = search.encodings[instruction["form"]]
+    encoding = search.encoding_of(int(instruction["form"]))
     if encoding.text is None:
         # Regrouping can bring it the encoding of another instruction.
         source = search.pieces[search.original["first_form"].tolist().index(instruction["first_form"])]
@@ -97,7 +95,7 @@ def _texts(search: BlockSearch, instruction: Array, dialect: Dialect) -> list[st
         return [dialect.plainly(source.ops[0]) or source.statement.line.code]
     offset = encoding.ops[-1].immediate
     if (slot := int(instruction["at"][SLOT - D])) != NONE:
-        offset += search.place_of(slot) - search.place_of(
+        offset += search.listing.place_of(slot) - search.listing.place_of(
             int(search.original[instruction["origin"]]["at"][SLOT - D])
         )
     return dialect.fill(encoding.text, dict(zip(ROLES, instruction["at"].tolist(), strict=False)), offset)
@@ -106,7 +104,7 @@ def _texts(search: BlockSearch, instruction: Array, dialect: Dialect) -> list[st
 def placed_in(
     search: BlockSearch, leaks: Sequence[Leak], dialect: Dialect, effects: Sequence[str]
 ) -> list[Placed]:
-    """The instructions of a block. `leaks` are those that it had, and `effects` the names of their numbers."""
+    """The instructions of a block. `leaks` are those that it had. `effects` names each by its number."""
     code, origins = search.code[:-1], search.code["origin"].tolist()
     staying = _in_order([origin for origin in origins if origin != NONE])
     numbers = {statement: number for number, statement in enumerate(search.block.statements)}
@@ -126,7 +124,7 @@ def placed_in(
         statement, origin = statement_at(position), origins[position]
         piece = None if origin == NONE else search.pieces[origin]
         leak = min(leaks, key=lambda leak: distance(leak, statement), default=None)
-        encoding = search.encodings[instruction["form"]]
+        encoding = search.encoding_of(int(instruction["form"]))
         changes = [Change.CLEARED if encoding.clears else Change.COPIED]
         if piece:
             changes = list(_differences(search, instruction, origin in staying))

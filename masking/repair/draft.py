@@ -108,10 +108,10 @@ class Draft:
     ) -> Iterator[tuple[Line, Statement | None]]:
         """Its lines. The comments that stand before a statement move with it."""
         if block not in self._repaired:
-            for statement in block.statements:
-                assert statement.line
-                yield from ((comment, None) for comment in comments.pop(statement.line))
-                yield self._untouched(statement.line), statement
+            for each in block.statements:
+                assert each.line
+                yield from ((comment, None) for comment in comments.pop(each.line))
+                yield self._untouched(each.line), each
             return
         near = block.statements[0].line
         for position, placed in enumerate(self._repaired[block]):

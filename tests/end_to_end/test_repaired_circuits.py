@@ -1,4 +1,4 @@
-"""`harden` on random circuits in C. The result is built anew from its files, by the other compiler if it can be."""
+"""`harden` on random circuits in C. The files are built anew, by the other compiler if there is one."""
 
 import multiprocessing
 import os
@@ -32,7 +32,7 @@ def outputs_in_unicorn(image):
 
 
 def repair(seed, with_gcc=False):
-    """The platform, the verdict, whether it leaked before and after, whether the outputs agree, and the cost."""
+    """The platform, the verdict, `leak` before and after, whether the outputs agree, and the cost."""
     dice = random.Random(-seed)
     platform, level, compilers = dice.choice(PLATFORMS), dice.choice(LEVELS), dice.sample(["gcc", "clang"], 2)
     if not (with_gcc and shutil.which(gcc_name(get_platform(platform)))):

@@ -254,7 +254,8 @@ def test_the_same_sources_give_the_same_repair(tmp_path):
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_reading_lines(ending):
-    text = 'one: two: eor r0, r1 @ là\n  .ascii "a;@//\\"" ; mov r0, #\';\' /* x\ny */\n# 7 "d\\303\\251j\\303\\240.S"\nn = 1 // z'
+    text = 'one: two: eor r0, r1 @ là\n  .ascii "a;@//\\"" ; mov r0, #\';\' /* x\ny */\n'
+    text += '# 7 "d\\303\\251j\\303\\240.S"\nn = 1 // z'
     lines = read_lines(text.replace("\n", ending).encode(), "first.S", "thumb")
     assert [(line.code, line.comment, line.place) for line in lines] == [
         ("one:", "", ("first.S", 1)),

@@ -27,12 +27,12 @@ GADGETS = (
         "SET(t, $a1 & $b1); SET($c1, $r ^ t); SET(t, $a1 & $b0); SET($c1, $c1 ^ t);\n"
     ),
 )
-GADGETS = dict(zip(("isw", "pini", "toffoli"), GADGETS))
+GADGETS = dict(zip(("isw", "pini", "toffoli"), GADGETS, strict=True))
 
 
 def gate(name, c, a, b, r):
     return GADGETS[name].substitute(
-        r=r, **{f"{k}{i}": f"{v}{i}" for k, v in zip("cab", (c, a, b)) for i in (0, 1)}
+        r=r, **{f"{k}{i}": f"{v}{i}" for k, v in zip("cab", (c, a, b), strict=True) for i in (0, 1)}
     )
 
 

@@ -106,9 +106,7 @@ def test_nothing_secret_is_left_for_the_caller(repair, source):
         "str r12, [sp, #-20]; pop {r4-r6, pc}\n"
     )
     callee = text.replace("masklab_target", "callee")
-    unwiped = "".join(
-        line for line in callee.splitlines(True) if "wiped on exit" not in line or "add " in line
-    )
+    unwiped = "".join(line for line in callee.splitlines(True) if "wiped on exit" not in line)
     verdicts = [
         proves(firmware.build(source(HEAD + caller + each, "both.S"), **SIZES)) for each in (callee, unwiped)
     ]
@@ -424,7 +422,7 @@ def test_arithmetic(tmp_path, make):
 
 def test_what_the_verifier_cannot_follow_is_tested(cli, source):
     source(
-        "#include <stdint.h>\nvoid copy(volatile uint32_t *y, const volatile uint32_t *x) { y[0] = x[0]; y[1] = x[1]; }",
+        "void copy(volatile unsigned *y, const volatile unsigned *x) { y[0] = x[0]; y[1] = x[1]; }",
         "copy.c",
     )
     path = source(

@@ -23,11 +23,14 @@ from .checks import Checks, Outcome
 from .output import files_to_write
 from .repair import Repair
 from .reporting import fixes_of, unchecked_in
-from .result import HardenResult
+from .result import Fix, HardenResult
 from .sources import read_sources, unchanged_texts
 
-_EQUIVALENCE = "Callers outside these files keep to the calling convention, and nothing below the stack pointer is needed."
-_NAMED_FUNCTIONS = 3
+_EQUIVALENCE = (
+    "Code outside these files keeps to the calling convention.",
+    "Nothing below the stack pointer is needed, and the arguments point at plain memory, not at a device.",
+)
+_UNWIPED = "A share is left in a latch or on the stack at the end of the call, since no register was free."
 
 
 def _where(findings: Sequence[Flaw | Finding]) -> str:
@@ -43,11 +46,12 @@ def _where(findings: Sequence[Flaw | Finding]) -> str:
     if at is None:
         return first.description
     function = f", in {at.function}" if at.function else ""
-    return f"At {PurePath(at.place).name}{function}: {first.description.removeprefix('the verifier stops here, since ')}"
+    description = first.description.removeprefix("the verifier stops here, since ")
+    return f"At {PurePath(at.place).name}{function}: {description}"
 
 
 def _refused(blank: HardenResult, outcome: Outcome, why: str) -> HardenResult:
-    findings = tuple(outcome.findings or outcome.doubts)
+    findings = tuple(outcome.findings)
     if outcome.leak:
         verdict, summary = "unrepairable", f"Unrepairable: {why}. {_where(findings)}."
     else:
@@ -72,14 +76,15 @@ def _summary(result: HardenResult, outcome: Outcome, title: str) -> str:
         verdict = f"Proved: {subject} has no first-order leak {scope}."
     else:
         left = counted(len(outcome.doubts), "instruction")
-        verdict = f"Tested, not proved: {subject} shows no leak {scope}. `verify` cannot decide {left}. {outcome.detail}"
+        verdict = f"Tested, not proved: {subject} shows no leak {scope}. "
+        verdict += f"`verify` cannot decide {left}. {outcome.detail}"
     if not result.fixes:
         return f"{verdict} Nothing needed to change."
     added = result.cycles_after - result.cycles_before
     wiping = f", of which {result.wipe_cycles:,} wipe on exit" if result.wipe_cycles else ""
     return (
-        f"{verdict} A call takes {result.cycles_after:,} modelled cycles in place of {result.cycles_before:,}: "
-        f"{added:+,} ({added / result.cycles_before:+.1%}){wiping}."
+        f"{verdict} A call takes {result.cycles_after:,} modelled cycles in place of "
+        f"{result.cycles_before:,}: {added:+,} ({added / result.cycles_before:+.1%}){wiping}."
     )
 
 
@@ -95,8 +100,9 @@ def _harden(image: Image, checks: Checks, reassembly: Reassembly, progress: Prog
         image, read_sources(image, reassembly, keeps_rounds=bool(window.rounds)), reassembly, checks
     )
     outcome = repair.as_it_is(can_be_proved=triage.leak is False)
+    fixes: tuple[Fix, ...] = ()
     if outcome.leak is False:
-        fixes, sources = (), unchanged_texts(repair.old, repair.new)
+        sources = unchanged_texts(repair.old, repair.new)
     else:
         heading = (
             f"Repaired for the leakage model {checks.model.name} on the {image.platform.processor.title}.\n"
@@ -104,10 +110,8 @@ def _harden(image: Image, checks: Checks, reassembly: Reassembly, progress: Prog
         )
         outcome = repair.mend(heading, can_be_proved=triage.leak is False, progress=progress)
         if outcome.leak is not False:
-            outcome = outcome._replace(
-                findings=[*map(repair.in_the_source, outcome.findings)],
-                doubts=[*map(repair.in_the_source, outcome.doubts)],
-            )
+            left = [*map(repair.in_the_source, outcome.findings or outcome.doubts)]
+            outcome = outcome._replace(findings=left)
             return _refused(blank, outcome, repair.obstacle(outcome.findings))
         fixes = fixes_of(repair.planner.leaks, repair.repaired, repair.run)
         sources = {file.name: text_of(file.lines) for file in repair.new.linked.files}
@@ -123,7 +127,7 @@ def _harden(image: Image, checks: Checks, reassembly: Reassembly, progress: Prog
         fixes=fixes,
         unchecked=unchecked_in(repair.program, repair.run),
         assumptions=(*outcome.assumptions, *_EQUIVALENCE),
-        notes=tuple(repair.notes),
+        notes=(*repair.notes, *(() if repair.planner.is_wiped else [_UNWIPED])),
         sources=sources,
         image=repair.new.image,
     )
@@ -145,7 +149,7 @@ def harden(
 
     It swaps operands, renames registers, reorders and regroups, and adds clears where those are not enough.
     Two checks that do not trust this search follow: the new machine code computes what the old did, and
-    `verify` finds no leak under any of the processor's operand rules. Where `verify` cannot decide, TVLA does.
+    `verify` finds no leak under any of the processor's operand rules. Where it cannot decide, TVLA does.
 
     Args:
         bench: A `Simulator` of an image that was built from sources. Its leakage model is that of the repair.

@@ -141,7 +141,7 @@ class Repair:
         return outcome if outcome.leak is not None else self._checks.test(self.new.image, outcome)
 
     def require_equivalence(self) -> None:
-        """A difference is a fault of masklab's, or code that breaks an assumption. Either way it is refused."""
+        """A difference is a fault of masklab's, or comes from code that breaks an assumption."""
         with activity("Proving that the new code computes what the old did"):
             starts = {
                 block: self.new.linked.addresses.get(line, -1) for block, line in self.draft.starts.items()

@@ -60,7 +60,7 @@ def read_sources(image: Image, reassembly: Reassembly, keeps_rounds: bool) -> li
 
 
 def unchanged_texts(old: Built, new: Built) -> dict[str, bytes]:
-    """The text of each file of `new`. A source that is plain assembly already stays as it is, byte for byte."""
+    """The text of each file of `new`. A source that is plain assembly stays as it is, byte for byte."""
     texts = {file.name: text_of(file.lines) for file in new.linked.files}
     for file in old.linked.files if old.image.flash == new.image.flash else ():
         if not file.is_compiled and (source := Path(file.origin)).is_file():
@@ -97,7 +97,7 @@ def build(files: Sequence[SourceFile], reassembly: Reassembly) -> Built:
 
 
 def make_acceptable(draft: Draft, reassembly: Reassembly) -> Iterator[str]:
-    """Rewrite any line that an assembler refuses. It yields a note on each file that the other one still does."""
+    """Rewrite any line that an assembler refuses. It yields a note where the other one still does."""
     for number in range(len(draft.files)):
         for _ in range(_ROUNDS_FOR_REACH):
             file = draft.files[number]

@@ -46,7 +46,7 @@ class Machine:
         return self.registers[number]
 
     def run(self, op: DecodedInstruction, in_it_block: bool, symbol: str | None) -> None:
-        """Any instruction but a jump. `symbol` stands for an immediate or a literal that the linker fills in."""
+        """Any instruction but a jump. `symbol` stands for what the linker fills in."""
         immediate = self._terms.constant(op.immediate) if symbol is None else self._terms.of("symbol", symbol)
         if op.kind in TRANSFERS:
             self._transfer(op, immediate, symbol)

@@ -75,14 +75,12 @@ class Dialect(ABC):
 
     Attributes:
         names: Each register's name.
-        usable: The registers that an instruction may be given.
-        arguments: Those in which a call takes its arguments. The first two also hold its result.
+        arguments: The registers in which a call takes its arguments. The first two also hold its result.
         preserved: Those that a function must leave as it found them.
         copy: D takes the value of M.
     """
 
     names: Mapping[int, str]
-    usable: int
     arguments: Sequence[int]
     preserved: int
     copy: Encoding
@@ -136,7 +134,7 @@ class Dialect(ABC):
         """A load from a public word on the stack."""
 
     @abstractmethod
-    def wipe(self, offsets: Sequence[int]) -> Encoding | None:
+    def wipe(self, offsets: Sequence[int]) -> Encoding:
         """Stores to the words that lie so many bytes below the stack pointer."""
 
     def after_public_store(self, store: Encoding) -> Encoding:

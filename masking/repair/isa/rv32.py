@@ -57,7 +57,6 @@ class Rv32(Dialect):
     """RV32I and its extensions. The register `zero` makes every clear simple."""
 
     names = _NAMES
-    usable = _USABLE
     arguments = range(8)
     preserved = bits(slot for slot, name in _NAMES.items() if name.startswith("s")) | _RESERVED
     copy = Encoding(
@@ -111,7 +110,7 @@ class Rv32(Dialect):
     def dummy_load(self, offset: int) -> Encoding:
         return self._clear(f"lw zero, {offset}(sp)", _on_stack(True, offset), registers=_USABLE)
 
-    def wipe(self, offsets: Sequence[int]) -> Encoding | None:
+    def wipe(self, offsets: Sequence[int]) -> Encoding:
         ops, lines, depth = list[DecodedInstruction](), list[str](), 0
         for offset in sorted(offsets):
             while offset > depth + _STACK_STEP:

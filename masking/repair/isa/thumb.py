@@ -26,6 +26,13 @@ from .encoding import D, Dialect, Encoding, M, N, P, bits, roles_of, stack_step,
 from .thumb_text import text_of
 
 LOW, CORE, FPU = bits(range(8)), bits([*range(13), LR]), bits(range(FIRST_EXTRA, REGISTER_SLOTS))
+_NAMES = {
+    **{number: f"r{number}" for number in range(13)},
+    SP: "sp",
+    LR: "lr",
+    PC: "pc",
+    **{number: f"s{number - FIRST_EXTRA}" for number in range(FIRST_EXTRA, REGISTER_SLOTS)},
+}
 _NARROW_FLAGS = Trait.SETS_FLAGS_OUTSIDE_IT
 #: The most that one 16-bit instruction adds to the stack pointer, and keeps it aligned.
 _STACK_STEP = 504
@@ -87,14 +94,7 @@ _LOAD_CODE = DecodedInstruction(Kind.LOAD, "load literal", rd=D, width=4)
 
 
 class _Thumb(Dialect):
-    names = {
-        **{number: f"r{number}" for number in range(13)},
-        SP: "sp",
-        LR: "lr",
-        PC: "pc",
-        **{number: f"s{number - FIRST_EXTRA}" for number in range(FIRST_EXTRA, REGISTER_SLOTS)},
-    }
-    usable = CORE
+    names = _NAMES
     arguments = range(4)
     preserved = bits([*range(4, 12), SP]) | FPU
 
@@ -116,7 +116,7 @@ class _Thumb(Dialect):
         operands = line.operands.partition(",")[2].replace("{", "{{").replace("}", "}}")
         return Encoding((with_roles(op),), f"{text} {{d}},{operands}", {D: registers})
 
-    def wipe(self, offsets: Sequence[int]) -> Encoding | None:
+    def wipe(self, offsets: Sequence[int]) -> Encoding:
         ops, lines, depth = list[DecodedInstruction](), list[str](), 0
 
         def move(step: int) -> None:
@@ -203,7 +203,7 @@ class Thumb2(_Thumb):
         return singles + stepping + returns if Trait.POST_INDEX in op.traits else stepping + singles
 
     def after_public_store(self, store: Encoding) -> Encoding:
-        """Where a compiler spills, every register is in use. But a whole word may come from the stack pointer."""
+        """Where a compiler spills, no register is free. But the stack pointer can be stored as a word."""
         both, (op,) = super().after_public_store(store), store.ops
         can_store_sp = op.width == 4 and op.rm is None
         return replace(both, allowed={**both.allowed, P: CORE | bits([SP] if can_store_sp else [])})

@@ -230,7 +230,7 @@ class _Writer:
 
     def _compute(self, op: DecodedInstruction) -> None:
         writes = dataflow(op, self._in_it_block).writes
-        registers = [number for number in writes if number not in (*FLAGS, OTHER_STATUS)]
+        registers: list[int | None] = [number for number in writes if number not in (*FLAGS, OTHER_STATUS)]
         computes = op.kind not in (
             *JUMPS,
             Kind.NOTHING,

@@ -12,8 +12,9 @@ from ..isa.encoding import bits, members
 from ..program import Block
 from ..samples import PUBLIC_ROW
 from ..visits import Visit
-from .block import PARTNERS, BlockSearch, Context
+from .block import BlockSearch
 from .tables import FIRST_OWN_VALUE, STALE_REGISTER, STALE_VALUE, STORED_REGISTER, on_entry
+from .values import PARTNERS, Context
 
 #: So many blocks are searched each way, and so many visits to a block are judged.
 _FURTHEST, _MOST_VISITS = 100, 24
@@ -57,7 +58,7 @@ class Neighbours:
 
     def _held(self, visit: Visit, wanted: int) -> dict[int, int]:
         """The row in each of those latches as the visit begins, where it is a share."""
-        held = {}
+        held: dict[int, int] = {}
         for earlier in reversed(visit.path[max(visit.index - _FURTHEST, 0) : visit.index]):
             search = self._searches[earlier.block]
             if not (wanted and search.is_settled):
@@ -68,11 +69,11 @@ class Neighbours:
                 if (
                     0 < value < FIRST_OWN_VALUE
                     and (self._latches >> passed) & 1
-                    and not search.is_live_in(passed)
+                    and not search.values.is_live_in(passed)
                 ):
                     row = self._held(earlier, 1 << passed).get(passed, PUBLIC_ROW)
                 else:
-                    row = search.row_of(value, earlier)
+                    row = search.values.row_of(value, earlier)
                 if row != PUBLIC_ROW:
                     held[latch] = row
             wanted &= ~search.holds
@@ -87,7 +88,10 @@ class Neighbours:
                 break
             for latch, values in search.meets.items() if later.is_recorded else ():
                 if (wanted >> latch) & 1:
-                    rows = [*partners.get(latch, ()), *(search.row_of(value, later) for value in values)]
+                    rows = [
+                        *partners.get(latch, ()),
+                        *(search.values.row_of(value, later) for value in values),
+                    ]
                     partners[latch] = list(dict.fromkeys(rows))[:PARTNERS]
             wanted &= ~search.holds
         return partners

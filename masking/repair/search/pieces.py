@@ -213,6 +213,7 @@ class Pieces:
         self.last_top = _note_accesses(self.pieces, block.has_private_frame)
         self.slots = _note_slots(self.pieces, most_slots)
 
+    @cached_property
     def keeps_order(self) -> Array:
         """For each two pieces, whether memory keeps them from changing places."""
         order = np.zeros((len(self.pieces),) * 2, np.uint8)

@@ -1,4 +1,4 @@
-"""`Planner`: the order in which blocks are searched, the effort that each gets, and what the verifier adds."""
+"""`Planner`: the order of the blocks, the effort that each gets, and what the verifier adds."""
 
 import logging
 import math
@@ -186,6 +186,11 @@ class Planner:
         for block in restarts:
             self._anneal(block, [_GENTLE, _THOROUGH])
         return is_new or bool(restarts)
+
+    @property
+    def is_wiped(self) -> bool:
+        """Whether every wipe could be made."""
+        return all(self.searches[block].is_wiped for block in self.editable)
 
     @property
     def doubted(self) -> list[tuple[Block, int]]:

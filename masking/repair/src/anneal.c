@@ -23,8 +23,9 @@ static void anneal_window(Block *block, const Schedule *schedule, int start, int
     for (int stage = 0; stage < STAGES; stage++) {
         int is_cold = stage >= STAGES - COLD_STAGES;
         double heat = is_cold ? CHANGE / 2.0 : between(schedule->hottest, schedule->coldest, stage);
-        double leak_price = is_cold ? schedule->last_leak_price
-                                    : between(schedule->first_leak_price, schedule->last_leak_price, stage);
+        double leak_price =
+            is_cold ? schedule->last_leak_price
+                    : between(schedule->first_leak_price, schedule->last_leak_price, stage);
         for (int move = 0; move < schedule->moves / STAGES; move++) {
             int width = block->length - after - start;
             Cost change;

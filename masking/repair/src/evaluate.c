@@ -1,4 +1,5 @@
-/* Runs a block's events, to find its cycles and its leaks, and whether it is still the same code. */
+/* Runs a block's events, to find its cycles and its leaks, and whether it is still the same code.
+ */
 #include <string.h>
 
 #include "block.h"
@@ -47,7 +48,8 @@ static int cycles_of(const Block *block, const Instruction *in, State *state)
     if (block->load_use && last_traits & LOADS_ONE && written != NONE && reads(block, in, written))
         cycles += block->load_use;
     written = form->roles_written >> ROLE_D & 1 ? in->at[ROLE_D] : NONE;
-    state->held[LAST_TIMING] = (form->traits & (LOADS_ONE | OVERLAPS | COMPUTES)) | (written + 1) << 8;
+    state->held[LAST_TIMING] = (form->traits & (LOADS_ONE | OVERLAPS | COMPUTES)) | (written + 1)
+                                                                                        << 8;
     return cycles;
 }
 
@@ -65,7 +67,8 @@ static int changes_in(const Block *block, const Instruction *in, State *state)
     return changes;
 }
 
-static inline int value_of(const Event *event, const Instruction *in, const State *state, Cost *cost)
+static inline int value_of(const Event *event, const Instruction *in, const State *state,
+                           Cost *cost)
 {
     int latch;
     switch (event->source) {
@@ -126,11 +129,17 @@ static inline int shows_secret(Block *block, const Event *event, const Instructi
 
 static void log_meeting(Block *block, const Event *event, int latch, int old, int fresh, int leak)
 {
-    int is_wanted = leak || (block->logged_without == NONE && (is_on_entry(old) || is_on_entry(fresh)));
+    int is_wanted =
+        leak || (block->logged_without == NONE && (is_on_entry(old) || is_on_entry(fresh)));
     if (is_wanted && block->logged < block->log_room)
-        block->log[block->logged++] = (Meeting){block->logged_without, block->logged_position,
-                                                block->writers[latch], event->effect, latch, old,
-                                                fresh, leak};
+        block->log[block->logged++] = (Meeting){block->logged_without,
+                                                block->logged_position,
+                                                block->writers[latch],
+                                                event->effect,
+                                                latch,
+                                                old,
+                                                fresh,
+                                                leak};
 }
 
 /* Runs one instruction, or returns 0 if it does not find its operands. */
@@ -235,12 +244,14 @@ int try_edit(Block *block, int start, int stop, const Instruction *with, int cou
         change->price += cost.price, change->leaks += cost.leaks;
     }
     for (int position = start; position < stop; position++)
-        change->price -= block->costs[position].price, change->leaks -= block->costs[position].leaks;
+        change->price -= block->costs[position].price,
+            change->leaks -= block->costs[position].leaks;
 
     /* Further on, only an instruction that touches a changed latch can cost something else. */
     Difference difference;
     find_difference(&state, &block->states[stop], &difference);
-    for (int position = stop, last = stop; position < block->length && difference.count; position++) {
+    for (int position = stop, last = stop; position < block->length && difference.count;
+         position++) {
         const Cost *old = &block->costs[position];
         if (!overlap(&old->touched, &difference.set))
             continue;

@@ -51,7 +51,8 @@ void drop_idle_clears(Block *block, int start, int stop)
 static int public_register(const Block *block, int position, const Form *form)
 {
     for (int latch = 0; latch < REGISTERS; latch++)
-        if (allows(form, ROLE_PUBLIC, latch) && is_usable(block, block->states[position].held[latch]))
+        if (allows(form, ROLE_PUBLIC, latch) &&
+            is_usable(block, block->states[position].held[latch]))
             return latch;
     return NONE;
 }
@@ -132,7 +133,8 @@ static int clear_for(Block *block, int position, int leaking)
     return leaking - (length - block->length);
 }
 
-/* The copy that brings the result of `in` from that register to its own. The menu begins with it. */
+/* The copy that brings the result of `in` from that register to its own. The menu begins with it.
+ */
 Instruction copy_of(const Block *block, const Instruction *in, int from)
 {
     Instruction copy = block->menu[0];

@@ -5,8 +5,21 @@
 #include "block.h"
 
 enum {
-    EVENTS, FORMS, NEEDS, ORIGINAL, MENU, KEEPS_ORDER, USABLE, SAMPLES, ROWS, SCHEDULES,
-    SUMS, CODE, STATE, LOG, ARRAYS
+    EVENTS,
+    FORMS,
+    NEEDS,
+    ORIGINAL,
+    MENU,
+    KEEPS_ORDER,
+    USABLE,
+    SAMPLES,
+    ROWS,
+    SCHEDULES,
+    SUMS,
+    CODE,
+    STATE,
+    LOG,
+    ARRAYS
 };
 enum { INSERT = 1, DROP = 2 };
 /* A schedule is not repeated once so many sweeps in a row have saved no cycle. */
@@ -82,8 +95,8 @@ static PyObject *search(PyObject *Py_UNUSED(module), PyObject *arguments)
         *(State *)v[STATE].buf = block->states[block->length];
     }
     PyObject *result =
-        is_done ? Py_BuildValue("iiiLL", block->length, oracle->values, block->logged,
-                                (long long)block->price, (long long)block->leaks)
+        is_done ? Py_BuildValue("iiiL", block->length, oracle->values, block->logged,
+                                (long long)block->price)
                 : PyErr_Format(PyExc_RuntimeError, "the block is not valid, or there is no memory");
     close_oracle(oracle);
     free(block->states);

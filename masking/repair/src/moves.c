@@ -178,15 +178,18 @@ static int rename_result(Block *block, int position, Edit *edit)
         /* An operand's register is often free by now. */
         int role = below(block, 2) ? ROLE_N + below(block, 2) : ROLE_D;
         latches[0] = in->at[ROLE_D];
-        latches[1] = role != ROLE_D && in->at[role] != NONE && in->at[role] != latches[0]
-                         ? in->at[role]
-                         : any_register(block, &block->forms[in->first_form + in->forms - 1], ROLE_D);
-        if (!is_inserted(in) && block->original[in->origin].at[ROLE_D] != latches[0] && !below(block, 3))
+        latches[1] =
+            role != ROLE_D && in->at[role] != NONE && in->at[role] != latches[0]
+                ? in->at[role]
+                : any_register(block, &block->forms[in->first_form + in->forms - 1], ROLE_D);
+        if (!is_inserted(in) && block->original[in->origin].at[ROLE_D] != latches[0] &&
+            !below(block, 3))
             latches[1] = block->original[in->origin].at[ROLE_D];
     } else {
         return 0;
     }
-    return latches[1] != NONE && latches[0] != latches[1] && exchange(block, position, latches, edit);
+    return latches[1] != NONE && latches[0] != latches[1] &&
+           exchange(block, position, latches, edit);
 }
 
 /* (p ^ q) ^ c becomes (p ^ c) ^ q. A shift or an immediate goes with its operand. */
@@ -196,7 +199,8 @@ static int regroup(Block *block, int position, Edit *edit)
     if (!(form_of(block, &code[position])->traits & IS_XOR))
         return 0;
     int user = position + 1, sum = code[position].at[ROLE_D];
-    while (user < block->length && user - position < FURTHEST_XOR && !reads(block, &code[user], sum))
+    while (user < block->length && user - position < FURTHEST_XOR &&
+           !reads(block, &code[user], sum))
         user++;
     if (!begin(block, position, user + 1, edit) || !(form_of(block, &code[user])->traits & IS_XOR))
         return 0;

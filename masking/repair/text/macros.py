@@ -40,7 +40,8 @@ def with_includes(
 
 
 def _record(number: int, code: str = "") -> str:
-    return f'.pushsection {SECTION}, "", %progbits; .asciz "{number} {code.replace(chr(34), _QUOTE)}"; .popsection'
+    text = code.replace('"', _QUOTE)
+    return f'.pushsection {SECTION}, "", %progbits; .asciz "{number} {text}"; .popsection'
 
 
 def _recording(lines: Sequence[Line]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Longer forms of Thumb's branches and literal loads, for when code has grown between them and their labels."""
+"""Longer forms of Thumb's branches and literal loads, for labels that have moved out of reach."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -23,7 +23,7 @@ class Symbols:
         return bool(_RELOCATION.search(line.operands)) or any(name in self._labels for name in named)
 
     def literals(self, operand: str, count: int) -> list[str] | None:
-        """The text of the words that a load from `operand` gets, such as `=7` or `.L4+8`, if that is plain."""
+        """The text of the words at an `operand` such as `=7` or `.L4+8`, if that is plain."""
         if operand.startswith("="):
             return [operand[1:].strip()]
         found = _LABEL_AND_OFFSET.fullmatch(operand)

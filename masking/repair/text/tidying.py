@@ -66,7 +66,7 @@ def _laid_out(line: Line) -> Line:
 
 def without_round_marks(lines: Sequence[Line]) -> list[Line]:
     """A mark is a label and three directives. No instruction may move past one."""
-    dropped = set()
+    dropped = set[int]()
     for number, line in enumerate(lines):
         if _ROUND_MARK.fullmatch(line.code):
             dropped.update(range(number - 2, number + 2))

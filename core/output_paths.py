@@ -44,5 +44,6 @@ def write_files(folder: str | os.PathLike[str], files: Mapping[str, bytes]) -> l
     """Write files, by name, into a new or empty folder."""
     path = create_empty(folder)
     for name, content in files.items():
+        (path / name).parent.mkdir(parents=True, exist_ok=True)
         (path / name).write_bytes(content)
     return [path / name for name in files]

@@ -28,6 +28,9 @@ from .user_files import UserFiles
 _ASSEMBLER_FLAGS = ("-m", "-Wa,", "-Wl,")
 #: With no tables of offsets, every jump has its label, and none can fall short.
 _FOR_ASSEMBLY = ("-fno-jump-tables", "-fno-lto")
+_RESERVING = re.compile(r"-f(?:fixed|call-saved)-(\w+)")
+_REGISTER_VARIABLE = re.compile(r'\bregister\b[^;{}=]*?\b_*asm_*\s*\(\s*"%?(\w+)"')
+_QUOTED = re.compile(r"""(["'])(?:\\.|[^\\])*?\1""")
 _COMPLAINT = re.compile(r"^[^\n]*?trial\.s:(\d+):(?:\d+:)? (?:Error|error)", re.MULTILINE)
 
 
@@ -50,7 +53,9 @@ class Reassembly:
 
     def __init__(self, image: Image, scratch: Path) -> None:
         spec: BuildSpec | None = image.spec
-        if spec is None or spec.linked or image.platform.is_aarch64:
+        if image.platform.is_aarch64:
+            raise MasklabError(f"a repair is for a Cortex-M or an RV32, and not for {image.platform.name}")
+        if spec is None or spec.linked:
             raise MasklabError(f"{image.name} is already linked; a repair needs its .c or .S files")
         self._image, self._spec, self._scratch = image, spec, scratch
         self._toolchain = find_toolchain(image.compiler, image.platform)
@@ -93,7 +98,8 @@ class Reassembly:
     def _assembled(self, text: bytes, toolchain: Toolchain) -> ELFFile:
         source, output = self._scratch / "trial.s", self._scratch / "trial.o"
         source.write_bytes(text)
-        folders = (f"-I{file.parent}" for file in self._spec.files)
+        folders = [flag for flag in self._image.flags if flag.startswith("-I")]
+        folders += (f"-I{file.parent}" for file in self._spec.files)
         toolchain.compile(source, output, [*toolchain.fpu_flags, *self.flags, *folders])
         return ELFFile(io.BytesIO(output.read_bytes()))
 
@@ -122,6 +128,17 @@ class Reassembly:
         """The type of the length that each takes, which assembly does not tell."""
         function = self._spec.function
         return length_types(aliases_of(function, self._users.c_text)) if function else {}
+
+    @cached_property
+    def reserved(self) -> set[str]:
+        """The registers that a flag or a global variable of C keeps from the compiler."""
+        names = {found[1] for flag in self._image.flags if (found := _RESERVING.fullmatch(flag))}
+        text = self._users.c_text()
+        for found in _REGISTER_VARIABLE.finditer(text):
+            before = _QUOTED.sub("", text[: found.start()])
+            if before.count("{") == before.count("}"):
+                names.add(found[1])
+        return names
 
     def build(self, texts: Mapping[str, bytes]) -> tuple[Image, list[Path]]:
         """The image from these files of assembly, by name, and where each was written."""

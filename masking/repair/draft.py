@@ -1,20 +1,16 @@
 """`Draft`: the repaired files, as lines that know where they came from."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
-from pathlib import PurePosixPath
 
 from ...core.isa.instruction import Kind
 from .changes import Change, Placed
 from .isa.encoding import commutes
 from .program import Block, Program, SourceFile, Statement
-from .text.lines import Line, LineKind, Place
+from .text.lines import Line, LineKind, named
 from .text.reach import CONDITIONS, within_reach
-
-
-def named(place: Place) -> str:
-    return f"{PurePosixPath(place[0]).name}:{place[1]}"
 
 
 def _note(placed: Placed, changes: Sequence[Change]) -> str:
@@ -60,6 +56,8 @@ class Draft:
         if self._program.linked.processor.architecture == "thumb":
             lines.append(Line(".syntax unified", "", (file.name, 0)))
         source = [line for line in file.lines if line.mnemonic != ".syntax"]
+        if self._needs_fpu(file):
+            lines.append(Line(".fpu fpv4-sp-d16", "", (file.name, 0)))
         numbers = {line: number for number, line in enumerate(source)}
         blocks, done = [block for block in self._program.blocks.values() if block.file is file], 0
         for group in _it_groups(blocks):
@@ -73,6 +71,16 @@ class Draft:
             done = last + 1
         lines += map(self._untouched, source[done:])
         return file._replace(lines=list(self._with_syntax(lines)))
+
+    def _needs_fpu(self, file: SourceFile) -> bool:
+        """Whether it has the FPU's instructions, and leaves it to a flag to allow them."""
+        mnemonics = {line.mnemonic for line in file.lines if line.kind != LineKind.LABEL}
+        is_thumb = self._program.linked.processor.architecture == "thumb"
+        return (
+            is_thumb
+            and ".fpu" not in mnemonics
+            and any(re.match(r"v[a-z]+(\.|$)", each) for each in mnemonics)
+        )
 
     def _with_syntax(self, lines: Sequence[Line]) -> Iterator[Line]:
         """What could not be put in the unified syntax is marked as being in the older one."""

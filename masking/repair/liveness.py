@@ -37,7 +37,9 @@ class _Flow:
         self._program, self._result_words = program, result_words
         dialect = self._dialect = program.dialect
         self._everything = bits([*dialect.names, *FLAGS, OTHER_STATUS]) & ~(1 << PC)
-        self._always = bits([SP, OTHER_STATUS])
+        self._always = bits([SP, OTHER_STATUS, *dialect.numbers_of(program.linked.reserved)])
+        lines = (line for file in program.linked.files for line in file.lines)
+        self._weak = {name for line in lines if line.mnemonic == ".weak" for name in line.names}
         self.exits = {block: self._exits_of(block) for block in program.blocks.values()}
 
     def _exits_of(self, block: Block) -> _Exits:
@@ -67,6 +69,8 @@ class _Flow:
         # On the Cortex-M0, a compiler jumps far with a call.
         is_far_jump = block.file.is_compiled and block.last.line.operands.startswith(".L")
         calls = Trait.LINK in block.last.ops[-1].traits and not is_far_jump
+        if target and self._weak.intersection(block.last.line.names):  # another file may have the real one
+            exits.needed |= self._dialect.preserved | bits([LR, *self._dialect.arguments])
         if target and not calls:
             exits.following.append(target)
         elif (calls and not after) or (address is None and not (calls and block.file.is_compiled)):
@@ -136,7 +140,11 @@ class _Flow:
                 if self.exits[block].returns:
                     self.exits[block].needed |= needed
                     found.setdefault(block, []).extend(sites.get(entry, ()))
+        # Code that is written by hand may return to any label whose address it takes.
+        labelled = [block for block in self.exits if taken.intersection(block.labels)]
         for block, exits in self.exits.items():
+            if exits.returns:
+                exits.following += (each for each in labelled if each.file and not each.file.is_compiled)
             if exits.returns and block not in found:  # it is reached through a table, by whoever
                 exits.needed = self._everything
             exits.following += [*found.get(block, ()), *([exits.callee] if exits.callee else [])]

@@ -5,10 +5,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
-from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from ...core.errors import MasklabError
 from ...core.isa.dataflow import dataflow, flags_read_by, transferred
 from ...core.isa.instruction import (
     ALWAYS,
@@ -53,6 +51,7 @@ class Linked(NamedTuple):
         code: The flash, which begins at `start`.
         glued: The addresses of instructions that must stay right behind their label.
         generators: The addresses of the functions that take nothing, and give a random word.
+        reserved: The names of the registers that the program keeps for a purpose of its own.
     """
 
     files: Sequence[SourceFile]
@@ -62,6 +61,7 @@ class Linked(NamedTuple):
     code: bytes
     glued: Collection[int] = ()
     generators: Collection[int] = ()
+    reserved: Collection[str] = ()
 
     def decode(self, address: int) -> tuple[DecodedInstruction | None, int]:
         offset = max(address - self.start, 0)
@@ -294,17 +294,6 @@ class Program:
                 self.dropped.setdefault(routine, []).append(line)
                 labels.clear()
         yield from finished()
-
-    def require_repairable(self, strays: Collection[int]) -> None:
-        """Refuse code that a repair would break. `strays` are addresses inside blocks that it jumps to."""
-        for line, statement in self.statements.items():
-            where = f"{PurePosixPath(line.place[0]).name}:{line.place[1]}"
-            if statement.address in strays:
-                raise MasklabError(f"the code jumps to {where}, which has no label, so nothing can be moved")
-            for op in statement.ops:
-                is_below = op.kind == Kind.LOAD and op.rn == SP and op.immediate < 0 and op.rd is not None
-                if is_below and Trait.WRITEBACK not in op.traits:
-                    raise MasklabError(f"{where} loads from below the stack pointer, where a clear may write")
 
     def block_after(self, address: int) -> Block | None:
         """The block that the code runs into at an address, past any padding."""

@@ -20,7 +20,7 @@ from ...firmware.reassembly import Reassembly
 from ...masking import Flaw
 from ...masking.repair.text.lines import text_of
 from .checks import Checks, Outcome
-from .output import files_to_write
+from .output import files_to_write, trouble_with
 from .repair import Repair
 from .reporting import fixes_of, unchecked_in
 from .result import Fix, HardenResult
@@ -184,4 +184,5 @@ def harden(
         if out is None or result.leak is not False:
             return result
         files = files_to_write(result.sources, bench.image, reassembly)
-    return replace(result, files=tuple(write_files(out, files)))
+    written = write_files(out, files)
+    return replace(result, files=tuple(written), notes=(*result.notes, *trouble_with(written, bench.image)))

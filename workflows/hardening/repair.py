@@ -13,11 +13,13 @@ from ...firmware import Image
 from ...firmware.reassembly import Reassembly
 from ...masking import Flaw
 from ...masking.repair.changes import Placed, placed_in
-from ...masking.repair.draft import Draft, named
+from ...masking.repair.draft import Draft
 from ...masking.repair.equivalence.check import find_difference
+from ...masking.repair.layout import require_movable
 from ...masking.repair.liveness import note_liveness
 from ...masking.repair.program import Block, Program, SourceFile
 from ...masking.repair.search.planner import Planner
+from ...masking.repair.text.lines import named
 from ...masking.repair.visits import Run
 from .checks import Checks, Outcome
 from .sources import build, make_acceptable
@@ -118,7 +120,7 @@ class Repair:
         self, heading: str, can_be_proved: bool, progress: Progress | None, only_inserts: bool = False
     ) -> Outcome:
         """If it `can_be_proved`, what `verify` leaves open is mended as if it leaked."""
-        self.program.require_repairable(self.run.strays)
+        require_movable(self.program, self.run.strays)
         planner = self.planner
         with activity(f"Searching for a repair of {self._image.title}"):
             planner.search(only_inserts, progress)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -9,12 +10,13 @@ from ...core.errors import MasklabError
 from ...firmware import Image
 from ...firmware.described.generators import replaced_code
 from ...firmware.reassembly import Assembly, Reassembly
-from ...masking.repair.draft import Draft, named
+from ...masking.repair.draft import Draft
 from ...masking.repair.program import Linked, SourceFile
 from ...masking.repair.text.lines import (
     Line,
     LineKind,
     code_of,
+    named,
     numbered,
     read_lines,
     text_of,
@@ -27,6 +29,7 @@ from ...masking.repair.text.tidying import tidy, without_round_marks
 _PUBLIC_MARK = 4
 #: Each longer form can push other labels out of reach, but this many rounds settle that.
 _ROUNDS_FOR_REACH = 8
+_BYTES_IN_A_LINE = 16
 
 
 class Built(NamedTuple):
@@ -36,12 +39,25 @@ class Built(NamedTuple):
     linked: Linked
 
 
+def _with_bytes(line: Line, reassembly: Reassembly) -> list[Line]:
+    """The line or, if it is an `.incbin`, the bytes that it takes in."""
+    if line.mnemonic != ".incbin":
+        return [line]
+    data = reassembly.section_of(b".data\n" + code_of([line]), ".data")
+    rows = (
+        ", ".join(f"{byte:#04x}" for byte in data[at:][:_BYTES_IN_A_LINE])
+        for at in range(0, len(data), _BYTES_IN_A_LINE)
+    )
+    return [line.as_comment(), *(replace(line, code=f".byte {row}", comment="") for row in rows)]
+
+
 def _lines_of(source: Assembly, image: Image, reassembly: Reassembly) -> list[Line]:
     architecture = image.platform.architecture
     lines = with_includes(read_lines(source.text, source.origin, architecture), source.folders, architecture)
     flat = expand(lines, reassembly.section_of)
     if flat != lines and reassembly.contents_of(code_of(flat)) != reassembly.contents_of(code_of(lines)):
         raise MasklabError(f"the macros of {source.origin} could not be expanded into the same code")
+    flat = [each for line in flat for each in _with_bytes(line, reassembly)]
     flat = tidy(flat, source.origin, source.is_compiled)
     return with_syntax_noted(flat, is_divided=image.compiler == "gcc") if architecture == "thumb" else flat
 
@@ -92,7 +108,16 @@ def build(files: Sequence[SourceFile], reassembly: Reassembly) -> Built:
     }
     return Built(
         image,
-        Linked(files, addresses, platform.processor, platform.flash.start, image.flash, glued, generators),
+        Linked(
+            files,
+            addresses,
+            platform.processor,
+            platform.flash.start,
+            image.flash,
+            glued,
+            generators,
+            reassembly.reserved,
+        ),
     )
 
 

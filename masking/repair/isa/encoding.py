@@ -74,13 +74,14 @@ class Dialect(ABC):
     """One processor's assembly, as the repair reads and writes it.
 
     Attributes:
-        names: Each register's name.
+        names: Each register's name. `other_names` has the number for each of its others.
         arguments: The registers in which a call takes its arguments. The first two also hold its result.
         preserved: Those that a function must leave as it found them.
         copy: D takes the value of M.
     """
 
     names: Mapping[int, str]
+    other_names: Mapping[str, int | None]
     arguments: Sequence[int]
     preserved: int
     copy: Encoding
@@ -96,6 +97,10 @@ class Dialect(ABC):
         }
         lines = (line.partition(" ") for line in text.format(offset=offset, **names).split("\n"))
         return [f"{mnemonic:<7} {operands}".strip() for mnemonic, _, operands in lines]
+
+    def numbers_of(self, names: Iterable[str]) -> list[int]:
+        known = {**self.other_names, **{name: number for number, name in self.names.items()}}
+        return [number for name in names if (number := known.get(name.lower())) is not None]
 
     def cycles_of(self, ops: Iterable[DecodedInstruction]) -> int:
         """Without stalls."""
@@ -137,14 +142,9 @@ class Dialect(ABC):
     def wipe(self, offsets: Sequence[int]) -> Encoding:
         """Stores to the words that lie so many bytes below the stack pointer."""
 
-    def after_public_store(self, store: Encoding) -> Encoding:
-        """A store that first writes a public word to the same place."""
-        assert store.text
-        (op,) = store.ops
-        dummy = replace(op, rd=P)
-        dummy = replace(dummy, reads=wide_reads(dummy)) if op.is_wide else dummy
-        text = f"{store.text.replace('{d}', '{p}')}\n{store.text}"
-        return Encoding((dummy, op), text, {**store.allowed, P: store.allowed[D]}, clears=1)
+    @abstractmethod
+    def after_public_stores(self, op: DecodedInstruction, store: Encoding) -> list[Encoding]:
+        """Forms of a store of one word that first write a public word to the same place."""
 
 
 def stack_step(size: int, form: str = "alu immediate") -> DecodedInstruction:

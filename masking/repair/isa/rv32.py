@@ -10,6 +10,7 @@ from ..text.lines import Line
 from .encoding import D, Dialect, Encoding, M, bits, stack_step, with_roles
 
 _NAMES = {slot: NAMES[number] for number, slot in SLOTS.items() if slot is not None}
+_OTHER_NAMES = {"fp": SLOTS[8], **{f"x{number}": slot for number, slot in SLOTS.items()}}
 _RESERVED = bits(slot for slot, name in _NAMES.items() if name in ("sp", "gp", "tp"))
 _USABLE = bits(_NAMES) & ~_RESERVED
 _OPERATIONS = {Alu.ADD: "add", Alu.SUB: "sub", Alu.EOR: "xor", Alu.ORR: "or", Alu.AND: "and", Alu.LESS: "slt"}
@@ -56,7 +57,7 @@ def _on_stack(load: bool, offset: int) -> DecodedInstruction:
 class Rv32(Dialect):
     """RV32I and its extensions. The register `zero` makes every clear simple."""
 
-    names = _NAMES
+    names, other_names = _NAMES, _OTHER_NAMES
     arguments = range(8)
     preserved = bits(slot for slot, name in _NAMES.items() if name.startswith("s")) | _RESERVED
     copy = Encoding(
@@ -91,11 +92,11 @@ class Rv32(Dialect):
     def singly(self, op: DecodedInstruction) -> list[DecodedInstruction]:
         return []
 
-    def after_public_store(self, store: Encoding) -> Encoding:
-        assert store.text
-        (op,) = store.ops
+    def after_public_stores(self, op: DecodedInstruction, store: Encoding) -> list[Encoding]:
+        if not store.text:
+            return []
         text = f"{store.text.replace('{d}', 'zero')}\n{store.text}"
-        return Encoding((replace(op, rd=None), op), text, store.allowed, clears=1)
+        return [Encoding((replace(store.ops[0], rd=None), *store.ops), text, store.allowed, clears=1)]
 
     def clears(self) -> list[Encoding]:
         shift = DecodedInstruction(Kind.DATA, "shift by register", Alu.MOV, shift=Shift.LSL, width=5)

@@ -33,6 +33,7 @@ _NAMES = {
     PC: "pc",
     **{number: f"s{number - FIRST_EXTRA}" for number in range(FIRST_EXTRA, REGISTER_SLOTS)},
 }
+_OTHER_NAMES = {"sb": 9, "sl": 10, "fp": 11, "ip": 12, "r13": SP, "r14": LR}
 _NARROW_FLAGS = Trait.SETS_FLAGS_OUTSIDE_IT
 #: The most that one 16-bit instruction adds to the stack pointer, and keeps it aligned.
 _STACK_STEP = 504
@@ -94,7 +95,7 @@ _LOAD_CODE = DecodedInstruction(Kind.LOAD, "load literal", rd=D, width=4)
 
 
 class _Thumb(Dialect):
-    names = _NAMES
+    names, other_names = _NAMES, _OTHER_NAMES
     arguments = range(4)
     preserved = bits([*range(4, 12), SP]) | FPU
 
@@ -176,7 +177,8 @@ class Thumb2(_Thumb):
 
     def singly(self, op: DecodedInstruction) -> list[DecodedInstruction]:
         registers = [number or 0 for number in transferred(op)]
-        if len(registers) < 2 or op.rn is None or uses_fpu(op):
+        is_single = len(registers) < 2 and op.kind != Kind.STORE_MULTIPLE
+        if is_single or op.rn is None or uses_fpu(op):
             return []
         loads, steps = op.kind in LOADS, Trait.WRITEBACK in op.traits
         step = op.immediate
@@ -202,11 +204,20 @@ class Thumb2(_Thumb):
         stepping = [_wide(replace(stack_step(step), rd=op.rn, rn=op.rn))] if steps else []
         return singles + stepping + returns if Trait.POST_INDEX in op.traits else stepping + singles
 
-    def after_public_store(self, store: Encoding) -> Encoding:
+    def after_public_stores(self, op: DecodedInstruction, store: Encoding) -> list[Encoding]:
         """Where a compiler spills, no register is free. But the stack pointer can be stored as a word."""
-        both, (op,) = super().after_public_store(store), store.ops
-        can_store_sp = op.width == 4 and op.rm is None
-        return replace(both, allowed={**both.allowed, P: CORE | bits([SP] if can_store_sp else [])})
+        if not store.text:
+            return []
+        dummy = _wide(replace(store.ops[0], rd=P, traits=Trait.NONE))
+        text = store.text
+        if Trait.WRITEBACK in op.traits:
+            dummy = replace(
+                dummy, form="store immediate", immediate=0 if Trait.POST_INDEX in op.traits else op.immediate
+            )
+            text = (text_of(dummy) or "").replace("{offset}", str(dummy.immediate))
+        publics = CORE | bits([SP] if op.width == 4 and op.rm is None else [])
+        text = f"{text.replace('{d}', '{p}')}\n{store.text}"
+        return [Encoding((dummy, *store.ops), text, {**store.allowed, P: publics}, clears=1)]
 
     def clears(self) -> list[Encoding]:
         # A shift by 32 gives zero, so this goes through both operand latches and the shifter unchanged.
@@ -226,7 +237,6 @@ class Thumb2(_Thumb):
         return [
             *(self._clear(text, _wide(op), registers=CORE) for text, op in wide.items()),
             self._clear("str {p}, [sp, #-4]", _wide(_on_stack(False, P, -4)), registers=CORE | bits([SP])),
-            self._clear("mov sp, sp", _KEEP_SP, registers=CORE),
             self._clear("add sp, #0", replace(stack_step(0), reads=(SP, None, None)), registers=CORE),
             Encoding((parked,), "vmov {d}, {p}", {D: FPU, P: CORE}, clears=1),
         ]
@@ -268,6 +278,31 @@ class Thumb1(_Thumb):
             return [replace(op, immediate=1 << register) for register in order]
         singles = [replace(_on_stack(True, at, 4 * index), rn=op.rn) for index, at in enumerate(registers)]
         return sorted(singles, key=lambda single: single.rd == op.rn)
+
+    def after_public_stores(self, op: DecodedInstruction, store: Encoding) -> list[Encoding]:
+        """The first store puts the old word on an operand latch. A second keeps it from the new one there."""
+        text = store.text or (self.plainly(op) or "").replace("{", "{{").replace("}", "}}")
+        if store.text:
+            dummies, first = [replace(store.ops[0], rd=P)], store.text.replace("{d}", "{p}")
+        elif op.kind not in MULTIPLE_TRANSFERS:
+            return []
+        elif op.rn == SP:
+            dummies, first = [_stacking(False, P), stack_step(4)], "push {{{p}}}\nadd sp, #4"
+        else:
+            dummies, first = (
+                [replace(_on_stack(False, P, 0), rn=op.rn)],
+                f"str {{p}}, [{self.names[op.rn or 0]}]",
+            )
+        allowed = {**store.allowed, P: LOW}
+        return [
+            Encoding(
+                (*dummies * count, *store.ops),
+                "\n".join([first] * count + [text]),
+                allowed,
+                clears=count * len(dummies),
+            )
+            for count in (1, 2)
+        ]
 
     def clears(self) -> list[Encoding]:
         def data(form: str, operation: Alu, **fields: int) -> DecodedInstruction:

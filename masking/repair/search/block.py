@@ -104,7 +104,8 @@ class BlockSearch:
         encodings = list(map(self.encoding_of, self.code["form"].tolist()))
         if any(encoding.text in self._banned for encoding in encodings):
             has_clear = np.array([encoding.clears > 0 for encoding in encodings])
-            self.code["form"] += has_clear  # a store's plain form follows the one with a clear
+            last_forms = self.code["first_form"] + self.code["forms"] - 1
+            self.code["form"] = np.where(has_clear, last_forms, self.code["form"])
             self.code = self.code[~has_clear | (self.code["origin"] != NONE)]
 
     def _after_exit(self, rows: Array) -> Iterator[Event]:

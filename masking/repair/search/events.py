@@ -170,7 +170,7 @@ class _Writer:
         for number, op in enumerate(ops):
             self._is_clear, self._follows_clear, self._has_written = (
                 number < clears,
-                0 < clears == number,
+                0 < number <= clears < len(ops),
                 False,
             )
             # A clear in front of a store has that store's address, and replaces its old word.

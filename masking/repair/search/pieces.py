@@ -46,7 +46,7 @@ class Piece:
     Attributes:
         step: The number of the statement's first instruction within its block.
         word: If it was split off, the number of the word that it moves, or -1 if it moves the pointer.
-        encodings: The ways to write it. The first is the one that it begins with.
+        encodings: The ways to write it. It begins with the first. The last is the freest without a clear.
         reads: The registers and flags that it needs.
         is_barrier: Whether no load or store may pass it.
         slot: The number of the stack slot that it uses, if that can be exchanged for another.
@@ -117,10 +117,10 @@ def _add_encodings(piece: Piece, dialect: Dialect, live_after: int, touches_devi
         rewritten = dialect.rewritten(
             op, needs_flags=bool(live_after & bits(dataflow(op).writes) & bits(FLAGS))
         )
-    if rewritten and op.kind == Kind.STORE and not touches_device and Trait.WRITEBACK not in op.traits:
-        piece.encodings.append(dialect.after_public_store(rewritten))
-    if rewritten:
-        piece.encodings.append(rewritten)
+    plain = rewritten or piece.encodings[0]
+    stores_one = op.kind in STORES and len(transferred(op)) == 1 and not (touches_device or statement.symbol)
+    paid = dialect.after_public_stores(op, plain) if stores_one else []
+    piece.encodings += [*paid, plain] if paid or rewritten else []
 
 
 def _note_accesses(pieces: Sequence[Piece], has_private_frame: bool) -> int | None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from pathlib import PurePosixPath
 from typing import TypeAlias
 
 #: A source file and a line in it.
@@ -20,6 +21,16 @@ _LINE_MARKER = re.compile(r'#\s*(\d+)\s+"(.*)"[ \d]*\r?$')
 _LABEL = re.compile(r"\s*((?:[\w.$]|\\[\w@]|\\\(\))+:)(?!:)")
 _ASSIGNMENT = re.compile(r"[\w.$\\]+\s*(=|\.req\b)", re.IGNORECASE)
 _NAME = re.compile(r"(?<![\w.$])(?:[A-Za-z_.$][\w.$]*|\d+(?=[fb]\b))")
+
+
+def named(place: Place) -> str:
+    """Such as `gadget.S:12`."""
+    return f"{PurePosixPath(place[0]).name}:{place[1]}"
+
+
+def names_in(operands: str) -> list[str]:
+    """The words that may be symbols. `1f` gives `1`."""
+    return _NAME.findall(re.sub(_QUOTED, "", operands))
 
 
 class LineKind(Enum):
@@ -64,8 +75,7 @@ class Line:
 
     @property
     def names(self) -> list[str]:
-        """The words in its operands that may be symbols. `1f` gives `1`."""
-        return _NAME.findall(re.sub(_QUOTED, "", self.operands))
+        return names_in(self.operands)
 
     def as_comment(self) -> "Line":
         code = self.code and "// " + self.code

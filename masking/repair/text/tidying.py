@@ -13,7 +13,7 @@ _LOCATION = re.compile(r"(\d+)\s+([1-9]\d{0,8})")
 _SECTIONS = (".section", ".text", ".data", ".bss")
 _THUMB = re.compile(r"\.(thumb|code\s+16)", re.IGNORECASE)
 #: Attributes that only one of the two assemblers takes. The command line says the same.
-_UNPORTABLE = re.compile(r"\.(addrsig\w*|attribute\s+(5|arch)\b.*|eabi_attribute\s+(67|50|52|74|76)\b.*)")
+_UNPORTABLE = re.compile(r"\.(addrsig.*|attribute\s+(5|arch)\b.*|eabi_attribute\s+(67|50|52|74|76)\b.*)")
 #: The kind of the mark that begins a round, as masklab.h has it.
 _ROUND_MARK = re.compile(r"\.4byte\s+(\.Lmasklab_mark\d+)\s*,\s*3")
 

@@ -3,9 +3,9 @@
 python benchmarks/repair.py [ciphers] [gadgets] [length]
 """
 
+import os
 import sys
 import tempfile
-import time
 from pathlib import Path
 from unittest.mock import patch
 
@@ -19,12 +19,17 @@ import unhardened_code
 COMPILERS = ("gcc", "clang")
 
 
+def processor_time():
+    """With that of the compilers."""
+    return sum(os.times()[:4])
+
+
 def repair(image):
     """The result, its extra cycles without the wiping, and the seconds of one core that it took."""
-    started = time.perf_counter()
+    started = processor_time()
     result = workflows.harden(capture.Simulator(image))
     extra = (result.cycles_after - result.wipe_cycles) / result.cycles_before - 1
-    return result, extra, time.perf_counter() - started
+    return result, extra, processor_time() - started
 
 
 def compare(title, image):

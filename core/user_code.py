@@ -23,6 +23,14 @@ def explain(error: BaseException, path: Path) -> MasklabError:
     return MasklabError(f"{where}: {kind}{cause}")
 
 
+def _lies_in(folder: Path, name: str) -> bool:
+    """Whether a module came from the folder. A package without `__init__.py` has a path and no file."""
+    top = name.partition(".")[0]
+    module = sys.modules.get(top)
+    places = [getattr(module, "__file__", None), *getattr(module, "__path__", ())]
+    return any(place and Path(place).parent == folder for place in places)
+
+
 @contextmanager
 def _importing_from(folder: Path) -> Iterator[None]:
     """Let a script import its neighbours. They are then forgotten, as another may have namesakes."""
@@ -34,13 +42,10 @@ def _importing_from(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
+        for name in [name for name in set(sys.modules) - known if _lies_in(folder, name)]:
+            del sys.modules[name]
         sys.path.remove(str(folder))
         sys.path_importer_cache.pop(str(folder), None)
-        for name in set(sys.modules) - known:
-            file = Path(getattr(sys.modules[name], "__file__", None) or "")
-            package = folder / name.partition(".")[0]
-            if file.with_suffix("") == package or package in file.parents:
-                del sys.modules[name]
 
 
 def run_file(path: Path) -> dict[str, Any]:

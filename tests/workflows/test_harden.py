@@ -1,6 +1,7 @@
 """`harden` as a user meets it: verdicts, files and refusals. Every repair is checked anew from its files."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -11,6 +12,7 @@ from masklab import analysis, capture, firmware, masking, workflows
 from masklab.core import MasklabError
 from masklab.core.leakage.cures import cure_for
 from masklab.core.leakage.effects import EFFECTS
+from masklab.firmware import Function, Secret, Xor
 
 EXAMPLE = ROOT / "notebooks/samples/and2.py"
 SIZES = {"shares": 2, "key_bytes": 4, "input_bytes": 4, "output_bytes": 4, "random_bytes": 8}
@@ -351,18 +353,90 @@ def test_bad_requests(cli, source, tmp_path):
         HEAD + ADD_KEY.replace("eors r4", "str r0, [sp, #-4]; ldr r0, [sp, #-4]; eors r4"), "below.S"
     )
     assert "below the stack pointer" in cli("harden", below, *SIZE_OPTIONS, "--out", "out")[2]
-    computed = source(
-        HEAD + ADD_KEY.replace("    eors r4", "    b . + 4\n    nop\n    eors r4"), "computed.S"
-    )
-    assert "has no label" in cli("harden", computed, *SIZE_OPTIONS, "--out", "out")[2]
+    assert "Cortex-M or an RV32" in cli("harden", EXAMPLE, "--platform", "aarch64", "--out", "out")[2]
     with pytest.raises(MasklabError, match="Simulator"):
         workflows.harden(path)
     assert not (tmp_path / "out").exists()
 
 
+SWITCH = "and r3, r3, #0; tbb [pc, r3]\n0: .byte %s\n1: nop\n2: eors r4"
+COUNTING = {
+    "a distance": "b . + 4; nop; eors r4",
+    "a table of numbers": SWITCH % "1, 2",
+    "a sum": "and r12, r3, #0; adr lr, 1f; add r12, lr; orr r12, #1; bx r12\n.align 2\n1: eors r4",
+    "an offset, on a path that is not taken": "cbnz r0, 1f; ldr r12, =1f + 5; bx r12\n1: eors r4",
+}
+
+
+@pytest.mark.parametrize("name", COUNTING)
+def test_code_that_counts_on_the_size_of_instructions_is_refused(source, name):
+    image = firmware.build(source(HEAD + ADD_KEY.replace("eors r4", COUNTING[name]), "jump.S"), **SIZES)
+    with pytest.raises(MasklabError, match="counts on the size of instructions"):
+        workflows.harden(capture.Simulator(image))
+
+
+def test_a_table_of_labels_is_repaired(repair):
+    repair(HEAD + ADD_KEY.replace("eors r4", SWITCH % "(1f - 0b) / 2, (2f - 0b) / 2"))
+
+
+def test_a_weak_callee_gets_the_arguments_that_its_stand_in_ignores(repair, source):
+    call = "mov r4, r0; movs r1, #17; movs r2, #34; movs r3, #51; bl hook; pop"
+    _, text = repair(HEAD + ADD_KEY.replace("pop", call) + ".weak hook\n.type hook, %function\nhook: bx lr\n")
+    real = ".syntax unified\n.thumb\n.global hook\n.type hook, %function\n"
+    real += "hook: add r1, r2; add r1, r3; str r1, [r0]; movs r1, #0; str r1, [r0, #4]; bx lr\n"
+    image = firmware.build([source(text, "new.S"), source(real, "real.S")], **SIZES)
+    assert outputs(image) == (17 + 34 + 51).to_bytes(4, "little") * 64
+
+
+COPY = "y[0] = x[0]; y[1] = x[1];"
+
+
+@pytest.mark.parametrize(
+    ("declaration", "cflags"), [("", "-ffixed-t0 -ffixed-x6"), ('register int p __asm__("t0");', "")]
+)
+def test_a_reserved_register_is_left_alone(source, declaration, cflags):
+    need_gcc("CW312_IBEX")
+
+    def used(head="", cflags=""):
+        text = "void f(int *t, const int *a, const int *b) { t[0] = a[0] ^ b[0]; t[1] = a[1] ^ b[1]; }"
+        arguments = [Secret(name, "uint32", 1, Xor(2), output=name == "t") for name in "tab"]
+        function = Function("f", [source(head + text)], arguments)
+        image = firmware.build(function, platform="CW312_IBEX", compiler="gcc", cflags=cflags)
+        (new,) = workflows.harden(capture.Simulator(image)).sources.values()
+        return set(re.findall(r"\bt[01]\b", new.decode()))
+
+    assert "t0" in used()
+    kept = used(declaration, cflags)
+    assert not kept & ({"t0", "t1"} if cflags else {"t0"})
+
+
+def test_the_file_needs_nothing_that_lay_beside_the_old_one(repair, tmp_path):
+    (tmp_path / "mask.bin").write_bytes(bytes(range(1, 21)))
+    code = ADD_KEY.replace("eors r4, r3", "eors r4, r3; ldr r3, mask + 16; eors r4, r3")
+    assert "0x11, 0x12" in repair(HEAD + code + '.align 2\nmask: .incbin "mask.bin"\n')[1]
+
+
+def test_what_clang_says_of_a_function_whose_address_is_taken_is_left_out(repair):
+    text = "static int twice(int x) { return 2 * x; }\nint (*pointer)(int) = twice;\n" + C_BODY % COPY
+    assert ".addrsig" not in repair(text, "target.c", compiler="clang")[1]
+
+
+@pytest.mark.parametrize(
+    ("store", "platform", "model"),
+    [("str r3, [r0], #4", None, "pipeline"), ("stm r0!, {r3}", "CWNANO", "strict")],
+)
+def test_a_store_that_moves_its_pointer_over_the_other_share(repair, store, platform, model):
+    code = f"""masklab_target:
+        ldr r3, [r1]; str r3, [r0]; ldr r3, [r1, #4]; {store}; ldr r3, [r1]; str r3, [r0]; bx lr
+    """
+    repair(HEAD + code, platform=platform, model=model)
+
+
 def test_a_description_comes_out_whole(cli, source, tmp_path):
-    """With its own module, its macros, and a generator whose length has 64 bits."""
-    source("def same(x):\n    return x\n", "truth.py")
+    """With its own module and package, its macros, and a generator whose length has 64 bits."""
+    source("from maths.identity import same\n", "truth.py")
+    (tmp_path / "maths").mkdir()
+    source("def same(x):\n    return x\n", "maths/identity.py")
     source(
         """#include <stdint.h>
         void randombytes(uint8_t *, unsigned long long);
@@ -381,7 +455,7 @@ def test_a_description_comes_out_whole(cli, source, tmp_path):
     )
     assert cli("verify", path)[0] == 1 and cli("harden", path, "--out", "out")[0] == 0
     shutil.move(tmp_path / "out", tmp_path / "elsewhere")
-    for name in ("truth.py", "refresh.c", "refresh.py"):
+    for name in ("truth.py", "maths/identity.py", "refresh.c", "refresh.py"):
         (tmp_path / name).unlink()
     assert cli("verify", "elsewhere/refresh.py", "--rules", "all")[0] == 0
 

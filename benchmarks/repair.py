@@ -25,11 +25,13 @@ def processor_time():
 
 
 def repair(image):
-    """The result, its extra cycles without the wiping, and the seconds of one core that it took."""
+    """The result, its extra cycles without the wiping as text, and the seconds of one core that it took."""
     started = processor_time()
     result = workflows.harden(capture.Simulator(image))
-    extra = (result.cycles_after - result.wipe_cycles) / result.cycles_before - 1
-    return result, extra, processor_time() - started
+    seconds = processor_time() - started
+    if result.leak is not False:
+        return result, result.verdict, seconds
+    return result, f"{(result.cycles_after - result.wipe_cycles) / result.cycles_before - 1:+6.1%}", seconds
 
 
 def compare(title, image):
@@ -38,9 +40,9 @@ def compare(title, image):
     with patch.object(Planner, "search", lambda planner, *_: search(planner, only_inserts=True)):
         _, inserted, _ = repair(image)
     print(
-        f"{title:<34} {result.verdict}, {result.cycles_before:>6,} cycles {extra:+6.1%} and "
+        f"{title:<34} {result.verdict}, {result.cycles_before:>6,} cycles {extra} and "
         f"{result.wipe_cycles:>2} to wipe, {result.bytes_added:+,} bytes, {seconds:.0f} s; "
-        f"clears alone {inserted:+6.1%}",
+        f"clears alone {inserted}",
         flush=True,
     )
 
@@ -93,7 +95,7 @@ def length(folder):
         count = masking.verify(capture.single_step(capture.Simulator(image, model="value"))).instructions
         first = first or (count, seconds)
         print(
-            f"{count:,} instructions ({count / first[0]:.1f}x): {result.verdict}, {extra:+.1%}, "
+            f"{count:,} instructions ({count / first[0]:.1f}x): {result.verdict}, {extra}, "
             f"{seconds:.0f} s ({seconds / first[1]:.1f}x)",
             flush=True,
         )

@@ -152,6 +152,15 @@ def test_the_magic_names_the_cells_own_line_and_touches_no_file(magic, capsys):
     assert "Proved" in capsys.readouterr().out and len(magic.shown) == 1
 
 
+def test_the_magic_repairs_a_cell(magic, capsys):
+    magic.run("gate.c", (material.FOLDER / "samples/and2.c").read_text())
+    description = (material.FOLDER / "samples/and2.py").read_text().replace('"and2.c"', "gate")
+    magic.run("harden described.py --out fixed", description)
+    assert "Proved: the repaired and2" in capsys.readouterr().out
+    magic.run("verify fixed/described.py --rules all")
+    assert "Proved" in capsys.readouterr().out and "to mend" in Path("fixed/gate.S").read_text()
+
+
 @pytest.mark.parametrize(
     ("line", "cell", "message"),
     [

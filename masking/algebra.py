@@ -88,6 +88,8 @@ class Algebra:
         #: The variables that occur in any factor.
         self._in_factors = 0
         self._witnesses = {0: _ALL_WITNESSES}
+        #: The secrets whose witnesses are not yet worked out.
+        self._put_off = 0
         self._distributions: dict[int, BitDistribution | None] = {}
 
     def forget(self) -> None:
@@ -106,9 +108,12 @@ class Algebra:
 
     def secret(self, witness: int = 0, origin: frozenset[int] = _OWN) -> int:
         """A new secret bit, as a form."""
+        self._witnesses[self.size] = witness
+        return self._new_secret(origin)
+
+    def _new_secret(self, origin: frozenset[int]) -> int:
         index = self.size
         form = self._new()
-        self._witnesses[index] = witness
         self.secrets |= form
         if origin != _OWN:
             self._origins[index] = origin
@@ -127,8 +132,21 @@ class Algebra:
         own = _OWN if form & self.secrets & ~self._inherited else frozenset()
         return own.union(*(self._origins[index] for index in variables(form & self._inherited)))
 
+    def _work_out_witnesses(self, form: int) -> None:
+        """Those of products of secrets are put off until now, since a proof seldom needs any."""
+        needed, pending = [], form & self._put_off
+        while pending:
+            needed.append(index := pending.bit_length() - 1)
+            p, q = self._factors[index]
+            self._put_off ^= 1 << index
+            pending = (pending | p | q) & self._put_off
+        for index in reversed(needed):
+            p, q = self._factors[index]
+            self._witnesses[index] = self.witness(p) & self.witness(q)
+
     def witness(self, form: int) -> int:
         """The values of a form that holds only secrets and public bits."""
+        self._work_out_witnesses(form)
         found = 0
         for index in variables(form):
             found ^= self._witnesses[index]
@@ -197,7 +215,8 @@ class Algebra:
     def _new_product(self, p: int, q: int) -> int:
         self._factors[self.size] = p, q
         if p & self.secrets and q & self.secrets:
-            return self.secret(self.witness(p) & self.witness(q), self.origin(p | q))
+            self._put_off |= 1 << self.size
+            return self._new_secret(self.origin(p | q))
         form = self._new()
         self.products |= form
         self._in_factors |= p | q

@@ -52,7 +52,7 @@ def repair_with_either_compiler(seed):
     return repair(seed, with_gcc=True)
 
 
-@pytest.mark.parametrize("seed", [2, 6, 9])
+@pytest.mark.parametrize("seed", [2, 6, 9, 506])  # in the last, spilled shares must be wiped on a Cortex-M0
 def test_a_repaired_circuit_computes_the_same_and_is_clean(seed):
     assert repair(seed)[1:5] == ("proved", True, False, True)
 

@@ -30,7 +30,7 @@ _EQUIVALENCE = (
     "Code outside these files keeps to the calling convention.",
     "Nothing below the stack pointer is needed, and the arguments point at plain memory, not at a device.",
 )
-_UNWIPED = "A share is left in a latch or on the stack at the end of the call, since no register was free."
+_UNWIPED = "A share is left in a latch or on the stack at the end of the call, where no clear reaches it."
 
 
 def _where(findings: Sequence[Flaw | Finding]) -> str:

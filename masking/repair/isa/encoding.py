@@ -142,6 +142,10 @@ class Dialect(ABC):
     def wipe(self, offsets: Sequence[int]) -> Encoding:
         """Stores to the words that lie so many bytes below the stack pointer."""
 
+    def wipes(self, offsets: Sequence[int]) -> list[Encoding]:
+        """The ways to wipe them, from the cheapest."""
+        return [self.wipe(offsets)]
+
     @abstractmethod
     def after_public_stores(self, op: DecodedInstruction, store: Encoding) -> list[Encoding]:
         """Forms of a store of one word that first write a public word to the same place."""

@@ -279,6 +279,10 @@ class Thumb1(_Thumb):
         singles = [replace(_on_stack(True, at, 4 * index), rn=op.rn) for index, at in enumerate(registers)]
         return sorted(singles, key=lambda single: single.rd == op.rn)
 
+    def wipes(self, offsets: Sequence[int]) -> list[Encoding]:
+        """A store puts the old word on an operand latch, so it may take two to keep the old words apart."""
+        return [self.wipe(offsets), self.wipe([*offsets, *offsets])]
+
     def after_public_stores(self, op: DecodedInstruction, store: Encoding) -> list[Encoding]:
         """The first store puts the old word on an operand latch. A second keeps it from the new one there."""
         text = store.text or (self.plainly(op) or "").replace("{", "{{").replace("}", "}}")

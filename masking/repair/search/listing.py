@@ -149,7 +149,6 @@ class Listing(Pieces):
     def offer_wipe(self, offsets: Collection[int]) -> None:
         """Add a clear of the words that lie so far below the stack pointer before the last statement."""
         popped = 4 * (self.pieces[-1].word or 0)  # by the other pieces of that statement
-        wipe = self._dialect.wipe(sorted(offset + popped for offset in offsets))
-        self.menu.append(
-            self._clear(wipe, self._tops[-1], [Event(Source.VALUE, CLEARED, Action.HOLDS, STALE_STACK)])
-        )
+        done = Event(Source.VALUE, CLEARED, Action.HOLDS, STALE_STACK)
+        for wipe in self._dialect.wipes(sorted(offset + popped for offset in offsets)):
+            self.menu.append(self._clear(wipe, self._tops[-1], [done]))

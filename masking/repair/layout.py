@@ -15,6 +15,7 @@ from .text.lines import Line, LineKind, named, names_in
 
 #: The lowest bit of an address only says that the code is Thumb.
 _OFFSET = re.compile(r"[-+]\s*(?![01]\b)\w")
+_FROM_HERE = re.compile(r"(?<![\w.$])\.\s*[-+]")
 _COUNTS = (
     "counts on the size of instructions, which a repair changes; give each target a label, and jump to that "
     "by its name or through a table of labels"
@@ -58,7 +59,9 @@ def _jumps_by_counting(block: Block) -> bool:
     """Whether it ends in a jump whose target is neither a label, nor a pointer that it was given."""
     *body, last = block.statements
     op = last.ops[-1]
-    assert block.file
+    assert block.file and last.line
+    if last.branches and _FROM_HERE.search(last.line.operands):
+        return True
     if op.kind == Kind.BRANCH_TABLE or (op.rd == PC and op.operation in SUMS):
         return op.rn != PC or not _has_labelled_table(last, block.file)
     if PC in (op.rn, op.rm):  # position-independent code adds the distance from a label here

@@ -361,7 +361,8 @@ def test_bad_requests(cli, source, tmp_path):
 
 SWITCH = "and r3, r3, #0; tbb [pc, r3]\n0: .byte %s\n1: nop\n2: eors r4"
 COUNTING = {
-    "a distance": "b . + 4; nop; eors r4",
+    "a distance": "b.n . + 4; nop; eors r4",
+    "a distance to the next instruction": "b.w . + 4; eors r4",
     "a table of numbers": SWITCH % "1, 2",
     "a sum": "and r12, r3, #0; adr lr, 1f; add r12, lr; orr r12, #1; bx r12\n.align 2\n1: eors r4",
     "an offset, on a path that is not taken": "cbnz r0, 1f; ldr r12, =1f + 5; bx r12\n1: eors r4",

@@ -7,14 +7,12 @@ import numpy as np
 
 from ...core.arrays import Array, Bytes
 from ...firmware import Image
+from ...firmware.elf import MarkKind
 from ...firmware.window import SPANS
 from ..inputs.calls import Calls, Operation, check_outputs
 from ..inputs.seeds import Stream, generator, random_bytes
 from .aarch64_cpu import Aarch64Cpu, ExecutedPath, Probe
 from .buffers import share_addresses
-
-#: The kinds of mark in masklab.h.
-BEGIN, END, ROUND, PUBLIC = range(1, 5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +38,7 @@ class Aarch64Call:
         return sum(int(stage.recorded.sum()) for stage in self.stages)
 
 
-def marked(image: Image, kind: int) -> list[int]:
+def marked(image: Image, kind: MarkKind) -> list[int]:
     """The addresses in flash that have a mark of that kind."""
     return [at for at, its_kind in image.parsed.marks if its_kind == kind and at in image.platform.flash]
 
@@ -53,12 +51,16 @@ def _recorded(image: Image, operation: Operation, routine: str, addresses: Array
     if window.span != "cipher":
         return np.full(len(addresses), window.span == "all")
     if window.rounds:
-        rounds = np.isin(addresses, marked(image, ROUND)).cumsum()
+        rounds = np.isin(addresses, marked(image, MarkKind.ROUND)).cumsum()
         return np.asarray((window.rounds[0] <= rounds) & (rounds <= window.rounds[1]))
     # Of a BEGIN and an END at one address, the last decides.
-    opens = {at: kind == BEGIN for at, kind in image.parsed.marks if kind in (BEGIN, END)}
+    opens = {
+        at: kind == MarkKind.BEGIN
+        for at, kind in image.parsed.marks
+        if kind in (MarkKind.BEGIN, MarkKind.END)
+    }
     at_mark = np.isin(addresses, list(opens))
-    states = np.array([not marked(image, BEGIN), *(opens[at] for at in addresses[at_mark].tolist())])
+    states = np.array([not marked(image, MarkKind.BEGIN), *(opens[at] for at in addresses[at_mark].tolist())])
     return np.asarray(states[at_mark.cumsum()])
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ...firmware import Image
 from ...firmware.described.call_shim import ENTRY, RETURNED, SETUP
+from ...firmware.elf import MarkKind
 from .._engine import MARK_FUNCTION, MARK_PUBLIC, MARK_ROUND, MARK_SETUP, MARK_SETUP_END
 from ..inputs.calls import Operation
 from .buffers import gaps_around_buffers
@@ -37,8 +38,7 @@ class WindowMarks(NamedTuple):
     last_round: int = 0
 
 
-#: By the numbers in masklab.h.
-_MARK_KINDS = {1: CodeMarker.BEGIN, 2: CodeMarker.END, 3: CodeMarker.ROUND, 4: CodeMarker.PUBLIC}
+_MARK_KINDS = {kind.value: CodeMarker[kind.name] for kind in MarkKind}
 _MARK_SYMBOLS = {
     "masklab_key_schedule": CodeMarker.KEY_SCHEDULE,
     "masklab_target": CodeMarker.OPERATION,

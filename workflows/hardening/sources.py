@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ...core.errors import MasklabError
 from ...firmware import Image
 from ...firmware.described.generators import replaced_code
+from ...firmware.elf import MarkKind
 from ...firmware.reassembly import Assembly, Reassembly
 from ...masking.repair.draft import Draft
 from ...masking.repair.program import Linked, SourceFile
@@ -25,8 +26,6 @@ from ...masking.repair.text.lines import (
 from ...masking.repair.text.macros import expand, with_includes
 from ...masking.repair.text.tidying import tidy, without_round_marks
 
-#: The kind of the mark whose next instruction makes a value public, as masklab.h has it.
-_PUBLIC_MARK = 4
 #: Each longer form can push other labels out of reach, but this many rounds settle that.
 _ROUNDS_FOR_REACH = 8
 _BYTES_IN_A_LINE = 16
@@ -100,7 +99,7 @@ def build(files: Sequence[SourceFile], reassembly: Reassembly) -> Built:
             if line.kind == LineKind.INSTRUCTION and address is not None and address not in replaced:
                 addresses[line] = address
     platform = image.platform
-    glued = {address for address, kind in elf.marks if kind == _PUBLIC_MARK}
+    glued = {address for address, kind in elf.marks if kind == MarkKind.PUBLIC}
     generators = {
         at
         for name in (image.function.word_generators if image.function else ())

@@ -6,13 +6,13 @@ from functools import cache
 
 import numpy as np
 
-from ....capture.emulator import aarch64_calls
 from ....capture.emulator.aarch64_calls import Aarch64Call, Aarch64Emulator, fill_blocks, marked
 from ....capture.emulator.aarch64_cpu import listing_of
 from ....capture.inputs.calls import Calls, Operation
 from ....capture.symbolic.harness import buffers_of
 from ....core.arrays import Array
 from ....firmware import Image
+from ....firmware.elf import MarkKind
 from ...request import SOURCES
 from .dataflow import Flow, FlowKind, flow_of
 from .taint import Tracker
@@ -90,7 +90,7 @@ class Subject:
     def track(self, trial: Trial) -> Tracker:
         image = self.image
         masked = image.layout.shares > 1
-        tracker = Tracker(image.platform.ram, self.flow_at, marked(image, aarch64_calls.PUBLIC))
+        tracker = Tracker(image.platform.ram, self.flow_at, marked(image, MarkKind.PUBLIC))
         for run in trial.runs:
             tracker.label(image.buffer("random"), 1 << SOURCES.index("random"))
             for name in trial.calls.values:

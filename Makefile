@@ -7,7 +7,7 @@ PYTEST := $(BIN)/python -m pytest
 MISSING := build/missing-tools.txt
 
 FOLDERS := core masking firmware capture analysis dudect notebooks workflows cli
-HOST_C := $(wildcard capture/engine/src/*.[ch] analysis/kernels/*.[ch] masking/repair/src/*.[ch] core/native/*.h)
+HOST_C := $(wildcard capture/engine/src/*.[ch] analysis/kernels/*.[ch] masking/*/src/*.[ch] core/native/*.h)
 PACKAGE := pyproject.toml setup.py $(HOST_C)
 OTHER_C := $(wildcard firmware/src/*/*.[ch] dudect/src/*.[ch] notebooks/samples/*.c tests/support/*/*.c)
 

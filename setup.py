@@ -50,6 +50,8 @@ setup(
     ext_modules=[
         extension("masklab.capture._engine", "capture/engine/src"),
         extension("masklab.analysis._kernels", "analysis/kernels"),
+        extension("masklab.masking._backend", "masking/backend/src"),
+        extension("masklab.masking._prover", "masking/proof/src"),
         extension("masklab.masking._search", "masking/repair/src"),
     ],
     cmdclass={"build_ext": BuildExtensions},

@@ -69,14 +69,14 @@ def _check_settings(
     return {name: choose(value, choices[name], name) for name, value in named.items()}
 
 
-def _builtin_layout(entry: Entry, platform: Platform) -> BufferSizes:
+def _builtin_layout(entry: Entry, random_words: Sequence[int], platform: Platform) -> BufferSizes:
     reference = ciphers.get(entry.cipher)
     layout = BufferSizes(
         shares=entry.shares,
         key=reference.key_bytes,
-        input=reference.primitive.block_bytes,
-        output=reference.primitive.block_bytes,
-        random=entry.random_bytes,
+        input=reference.block_bytes,
+        output=reference.block_bytes,
+        random=4 * sum(random_words),
         blocks=entry.defines.get("BLOCKS", 1),
     )
     if not isinstance(reference, Aead):
@@ -100,24 +100,24 @@ def builtin_target(
     settings = {name: values[0] for name, values in entry.choices.items()}
     settings |= _check_settings(given, entry.choices, f"{entry.cipher} {entry.variant}")
     reference = ciphers.get(entry.cipher)
-    block = reference.primitive
-    layout = _builtin_layout(entry, platform)
-    target = BuildSpec(entry.cipher, entry.cipher, entry.variant, layout, settings=settings)
+    random_words = entry.random_words_with(settings)
+    layout = _builtin_layout(entry, random_words, platform)
+    defines = {"HAS_KEY_SCHEDULE": int(not isinstance(reference, Aead) or reference.has_key_schedule)}
+    target = BuildSpec(entry.cipher, entry.cipher, entry.variant, layout, defines=defines, settings=settings)
     if not entry.sources:
         generated = generate(entry, optimize, settings, platform.cpu)
         # Masked code that works on several blocks at once needs a mask for each block that is not in use.
-        spare_bytes = (entry.shares - 1) * (generated.blocks - 1) * block.block_bytes
+        spare_bytes = (entry.shares - 1) * (generated.blocks - 1) * reference.block_bytes
         layout = replace(
             layout, random=4 * sum(generated.random_words) + spare_bytes, blocks=generated.blocks
         )
         return replace(target, layout=layout, generated=generated)
     names = ("KEY_RANDOM_WORDS", "BLOCK_RANDOM_WORDS", "MODE_RANDOM_WORDS")
-    defines = {
+    defines |= {
         **entry.defines,
-        **dict(zip(names, entry.random_words, strict=True)),
+        **dict(zip(names, random_words, strict=True)),
         **{f"{name}_{value}".upper().replace("-", "_"): 1 for name, value in settings.items()},
-        "BLOCK_BYTES": block.block_bytes,
-        "HAS_KEY_SCHEDULE": int(not isinstance(reference, Aead) or reference.has_key_schedule),
+        "BLOCK_BYTES": reference.block_bytes,
     }
     return replace(target, sources=(*entry.sources, "harness/builtin.c"), defines=defines)
 

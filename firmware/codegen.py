@@ -65,6 +65,7 @@ def generator_files() -> list[Path]:
     """Everything that generating a cipher reads. A change to any of it makes the cached code stale."""
     root = PACKAGE.parent
     files = [Path(__file__), *(root / "core").glob("*.py"), *(_TEMPLATES / "export").iterdir()]
+    files += (path for path in (root / "masking").glob("_backend.*") if path.suffix != ".pyi")
     for folder in ("masking", "core/isa", "core/leakage", "core/ciphers", "firmware/catalogue"):
         files += (root / folder).rglob("*.py")
     checkers = root / "masking" / "proof", root / "masking" / "repair"
@@ -111,14 +112,12 @@ def _generate(entry: Entry, optimize: str, settings: Mapping[str, str], cpu: str
     reference = ciphers.get(entry.cipher)
     variant = VARIANTS[entry.variant]
     aead = isinstance(reference, ciphers.Aead)
-    assembly = compile_cipher(
+    assembly, program = compile_cipher(
         entry.cipher, entry.variant, looped=optimize == "size", settings=settings, prefix=name, cpu=cpu
     )
     key_random_words = assembly.random_words["expand_key"]
-    if aead:
-        per_call = assembly.random_words["same_tag"] + assembly.words.get("mask", 0)
-    else:
-        per_call = max(words for routine, words in assembly.random_words.items() if routine != "expand_key")
+    drawn = [words for routine, words in assembly.random_words.items() if routine != "expand_key"]
+    per_call = sum(drawn) + program.mode_random_words if aead else max(drawn)
     header = render(
         "header.h.j2",
         name,
@@ -129,19 +128,18 @@ def _generate(entry: Entry, optimize: str, settings: Mapping[str, str], cpu: str
         table=settings.get("key-schedule") == "table",
         processor=PROCESSORS[cpu].title,
         aead=aead,
+        padding=program.padding,
+        levelled=settings.get("protection") == "levelled",
         linear=assembly.linear_schedule,
         blocks=assembly.blocks,
-        block_bytes=4 * assembly.words["input"],
+        block_bytes=reference.block_bytes,
         key_bytes=reference.key_bytes,
-        key_words=assembly.words["keys"],
+        key_words=program.key_words,
         key_random_words=key_random_words,
         random_words=per_call,
     )
-    parts = ["keys.c"]
-    if aead:
-        parts += ["cofb.c", "nist.c"]
-    elif variant.masked:  # unmasked, the assembly is the interface
-        parts += ["block.c"]
-    code = "\n".join(_rename((_TEMPLATES / "export" / part).read_text("utf-8"), name) for part in parts)
+    code = "\n".join(
+        _rename((_TEMPLATES / "export" / part).read_text("utf-8"), name) for part in program.templates
+    )
     files = {f"{name}.h": header, f"{name}.c": code, f"{name}_asm.S": assembly.text}
     return Generated(name, files, assembly.blocks, (key_random_words, per_call))

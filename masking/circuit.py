@@ -191,6 +191,8 @@ class Buffer:
 
 
 RANDOM = Region("random", Role.RANDOM)
+#: The `detail` of an AND from `Circuit.product_apart`.
+APART = "apart"
 
 
 class Circuit:
@@ -271,6 +273,17 @@ class Circuit:
 
     # The rest serves the built-in ciphers.
 
+    def unmarked_round(self, words: Sequence[Word]) -> list[Word]:
+        """Like `round`, but a window of rounds does not count it.
+
+        Args:
+            words: All the words that later gates need.
+
+        Returns:
+            The words to use in their place.
+        """
+        return self._cut(words, Cut())
+
     def stage(self, words: Sequence[Word], *, new_round: bool = False, sliced: bool = False) -> list[Word]:
         """Like `round`, but stages that are alike become one loop or subroutine when the code is looped.
 
@@ -316,6 +329,29 @@ class Circuit:
             The memory, to read by index.
         """
         return Buffer(self, Region(name, Role.TABLE, contents=tuple(contents)))
+
+    def constant(self, value: int) -> Word:
+        """A constant as a word, which `refresh` can put in shares.
+
+        Args:
+            value: Its 32 bits.
+
+        Returns:
+            The word.
+        """
+        return Word(self, self._gate_of(value))
+
+    def product_apart(self, a: Word, b: Word) -> Word:
+        """An AND that takes a mask of its own, though the gadget could add it straight to another word.
+
+        Args:
+            a: One factor.
+            b: The other.
+
+        Returns:
+            Their AND.
+        """
+        return self._add("and", a, b, detail=APART)
 
     def reveal(self, word: Word) -> None:
         """Make the routine return a public word. This is the one place that joins shares.

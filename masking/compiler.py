@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ..core import ciphers
+from ..core.collector import collector_paused
 from ..core.errors import MasklabError
 from ..core.isa.registry import PROCESSORS
 from ..core.parsing import choose
@@ -13,11 +14,11 @@ from .backend.interface import InstructionSet
 from .backend.rv32.isa import Rv32
 from .backend.thumb1.isa import Thumb1
 from .backend.thumb2.isa import Thumb2
-from .ciphers import cofb, round_keys
-from .ciphers.base import CircuitOptions
+from .ciphers import round_keys
+from .ciphers.base import CircuitOptions, Program
 from .ciphers.registry import family_of
 from .circuit import Circuit, Region, Role
-from .gadgets import FRESH_TOFFOLI, GADGETS, PINI, TWO_BITS, Gadget
+from .gadgets import GADGETS, PINI, TWO_BITS, Gadget
 from .sharing import Sharing
 from .two_bit_sharing import TwoBitSharing
 from .variants import VARIANTS, Variant, circuit_variant
@@ -152,59 +153,50 @@ def compile_circuit(
     return _assemble(_instruction_set(cpu), f"{name}, {chosen.name}", name, [routine])
 
 
+@collector_paused()
 def compile_cipher(
     name: str, variant: str, looped: bool, settings: Mapping[str, str], prefix: str, cpu: str = "cortex-m4"
-) -> Assembly:
-    """Compile a built-in cipher into functions whose names start with `prefix`.
+) -> tuple[Assembly, Program]:
+    """Compile the steps of a built-in cipher's program into functions whose names start with `prefix`.
 
-    A block cipher gets `expand_key`, `encrypt` and `decrypt`. Masked, the last two are `encipher` and
-    `decipher`, which the exported C calls after `remask`. GIFT-COFB gets `encipher` and the mode's steps.
+    Masked code also gets `remask`, for its round keys, and an AEAD gets `copy`.
     """
     reference = ciphers.get(name)
     isa = _instruction_set(cpu)
     chosen = VARIANTS[variant]
-    family = family_of(reference.primitive)
-    gadget = _gadget(settings.get("gadget"), family.paper_gadget if chosen.as_published else family.gadget)
+    family = family_of(reference)
     options = CircuitOptions(
         variant=variant,
         masked=chosen.masked,
-        gadget=gadget,
+        gadget=_gadget(settings.get("gadget"), family.paper_gadget if chosen.as_published else family.gadget),
         settings=settings,
         must_fit_16k=looped and isa.processor.is_armv6m,
         rotates=isa.rotates,
         looped=looped,
     )
-    circuits = family.circuits(reference.primitive, options)
+    program = family.program(reference, options)
 
-    def routine(name: str, define: Definition, gadget: Gadget | None) -> Routine:
-        return _routine(
-            f"{prefix}_{name}", define, chosen, gadget=gadget, looped=looped or circuits.always_looped
+    routines = []
+    for step_name, step in program.steps.items():
+        routine = _routine(
+            f"{prefix}_{step_name}",
+            step.define,
+            chosen,
+            gadget=step.gadget,
+            looped=looped or program.always_looped,
         )
-
-    routines = [routine("expand_key", circuits.key_schedule, None if circuits.linear_schedule else gadget)]
-    encrypt = partial(circuits.crypt, decrypt=False)
-    decrypt = partial(circuits.crypt, decrypt=True)
+        if step.hardened_on_armv6m and isa.processor.is_armv6m:
+            routine = replace(routine, model=chosen.hardened_for)
+        routines.append(routine)
     extra_lines: list[str] = []
     if isinstance(reference, ciphers.Aead):
-        routines += [routine("encipher", encrypt, gadget), routine("same_tag", cofb.same_tag, FRESH_TOFFOLI)]
-        for step, define in cofb.linear_steps(chosen.masked).items():
-            linear = routine(step, define, None)
-            # ARMv6-M's stores show what they overwrite, and the wipe overwrites both shares.
-            if step == "wipe" and isa.two_address:
-                linear = replace(linear, model=chosen.hardened_for)
-            routines.append(linear)
         copy = isa.copy_bytes(scrub=chosen.hardened_for is not None)
         extra_lines = ["", *isa.function(f"{prefix}_copy", copy, public=True)]
-    elif chosen.masked:
-        routines += [routine("encipher", encrypt, gadget), routine("decipher", decrypt, gadget)]
-    else:
-        routines += [routine("encrypt", encrypt, gadget), routine("decrypt", decrypt, gadget)]
-
     if chosen.masked:
         # This one is always a loop. It is assembled apart, so that the others need not be looped too.
-        define = partial(round_keys.remask, words=circuits.key_words)
+        define = partial(round_keys.remask, words=program.key_words)
         remask = _routine(f"{prefix}_remask", define, chosen, gadget=None, looped=True)
         extra_lines += Assembler(isa, prefix, [remask]).lines()
     title = f"{name}, {variant}, optimised for {'size' if looped else 'speed'}"
     assembly = _assemble(isa, title, prefix, routines, extra_lines=extra_lines)
-    return replace(assembly, blocks=circuits.blocks, linear_schedule=circuits.linear_schedule)
+    return replace(assembly, blocks=program.blocks, linear_schedule=program.linear_schedule), program

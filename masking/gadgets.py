@@ -70,6 +70,19 @@ def _toffoli_on_zero(a: Shares, b: Shares, fresh: Fresh) -> Shares:
     return toffoli((r, r), a, b)
 
 
+def _trichina(t: Shares, a: Shares, b: Shares) -> Shares:
+    """t ^ (a & b) in 8 operations with no randomness: Trichina (2003). The three masks must be independent.
+
+    All four products join share 0, so the sum keeps t's mask as it is.
+    """
+    return (((t[0] ^ (a[0] & b[0])) ^ (a[0] & b[1])) ^ (a[1] & b[1])) ^ (a[1] & b[0]), t[1]
+
+
+def _trichina_on_zero(a: Shares, b: Shares, fresh: Fresh) -> Shares:
+    r = fresh()
+    return _trichina((r, r), a, b)
+
+
 def _isw(a: Shares, b: Shares, fresh: Fresh) -> Shares:
     """Ishai, Sahai and Wagner (CRYPTO 2003). The same cost and condition, bracketed otherwise."""
     r = fresh()
@@ -117,10 +130,11 @@ def keep_mask(a: Shares, b: Shares, either_mask: Word) -> Shares:
 
 TOFFOLI = Gadget("toffoli", _toffoli_on_zero, accumulate=toffoli)
 FRESH_TOFFOLI = Gadget("fresh-toffoli", _toffoli_on_zero)
+TRICHINA = Gadget("trichina", _trichina_on_zero, accumulate=_trichina)
 ISW = Gadget("isw", _isw)
 PINI = Gadget("pini", _pini)
 BDLCU = Gadget("bdlcu", _bdlcu_and, either=_bdlcu_or)
 #: On sliced AES this selects the whole scheme of two_bit_sharing.py. Elsewhere it is only the gate.
 TWO_BITS = Gadget("two-bits", lambda a, b, fresh: keep_mask(a, b, a[1] | b[1]))
 
-GADGETS = {gadget.name: gadget for gadget in (TOFFOLI, FRESH_TOFFOLI, ISW, PINI, BDLCU, TWO_BITS)}
+GADGETS = {gadget.name: gadget for gadget in (TOFFOLI, FRESH_TOFFOLI, TRICHINA, ISW, PINI, BDLCU, TWO_BITS)}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from ..core.errors import MasklabError
-from .circuit import Buffer, Circuit, Cut, Gate, Role, Word
+from .circuit import APART, Buffer, Circuit, Cut, Gate, Role, Word
 from .gadgets import Gadget, Shares, refresh
 
 
@@ -62,7 +62,9 @@ class Sharing:
             for index, gate in enumerate(self._gates)
             if gate.op == "xor" and self._public.isdisjoint(gate.inputs)
             for source in gate.inputs
-            if uses[source] == 1 and self._is_product(self._gates[source])
+            if uses[source] == 1
+            and self._is_product(self._gates[source])
+            and self._gates[source].detail != APART
         }
 
     def _visit(self, index: int, gate: Gate) -> None:

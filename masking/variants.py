@@ -14,7 +14,7 @@ class Variant:
         shares: 1, or 2 if it is masked.
         hardened_for: The leakage model under which no transition may reveal a secret, if there is one.
         as_published: Whether it masks a built-in cipher with the gadget of that cipher's paper.
-        for_circuits: Whether a user's circuit can have it. The others are representations of AES.
+        for_circuits: Whether a user's circuit can have it. The others belong to one cipher.
     """
 
     name: str
@@ -34,6 +34,7 @@ _ALL = (
     Variant("masked-paper", shares=2, as_published=True),
     Variant("fixsliced"),
     Variant("semi-fixsliced", for_circuits=False),
+    Variant("interleaved", for_circuits=False),
     Variant("barrel-shiftrows", for_circuits=False),
 )
 VARIANTS = {variant.name: variant for variant in _ALL}

@@ -8,7 +8,7 @@ import numpy as np
 from ...core.arrays import Array, Bytes
 from ...core.ciphers import Aead, Cipher
 from ...core.ciphers.base import Rows
-from ...core.ciphers.key_recovery import SboxCipher
+from ...core.ciphers.key_recovery import SboxBlockCipher, SboxCipher
 from ...core.errors import MasklabError
 from ...core.traces.source import Batch
 
@@ -39,11 +39,11 @@ class AttackPoint:
 
     @classmethod
     def of(cls, cipher: Cipher, last: bool = False, decrypt: bool = False) -> "AttackPoint":
-        block = cipher.primitive
+        block = cipher.attacked if isinstance(cipher, Aead) else cipher
         if not isinstance(block, SboxCipher):
             raise MasklabError(f"there is no CPA for {cipher.name}")
-        if last and cipher is not block:
-            raise MasklabError(f'{cipher.name} hides its block cipher\'s outputs; attack `round="first"`')
+        if last and isinstance(cipher, Aead):
+            raise MasklabError(f'{cipher.name} hides its primitive\'s outputs; attack `round="first"`')
         facts = block.key_recovery
         order = range(block.rounds, 0, -1) if last else range(facts.first_round, block.rounds + 1)
         return cls(
@@ -62,6 +62,21 @@ class AttackPoint:
         return len(self.rounds)
 
     @property
+    def classes(self) -> int:
+        """The number of values that `before_key` can give."""
+        return len(self.sbox)
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether a stage needs the keys of those before it."""
+        return self.stages > 1
+
+    @property
+    def _both_ways(self) -> SboxBlockCipher:
+        assert isinstance(self.block, SboxBlockCipher)
+        return self.block
+
+    @property
     def cells(self) -> slice:
         """Which of a round's S-boxes are attacked."""
         return self.block.keyed_cells(self.last)
@@ -74,7 +89,7 @@ class AttackPoint:
     @property
     def ends(self) -> tuple[str, str]:
         """The column that the attack starts from, and the one that completes a known pair."""
-        from_outputs = self.cipher is self.block and self.last != self.decrypt
+        from_outputs = not isinstance(self.cipher, Aead) and self.last != self.decrypt
         return ("outputs", "inputs") if from_outputs else ("inputs", "outputs")
 
     @property
@@ -112,7 +127,7 @@ class AttackPoint:
 
     def before_key(self, blocks: Bytes, earlier: RoundKeys) -> Bytes:
         """Each S-box's input but for the next round key, indexed [trace, S-box]."""
-        step = self.block.before_last_key if self.last else self.block.before_round_key
+        step = self._both_ways.before_last_key if self.last else self.block.before_round_key
         state = step(blocks, [np.frombuffer(key, np.uint8) for key in earlier])
         return np.ascontiguousarray(state[:, self.cells])
 
@@ -120,7 +135,7 @@ class AttackPoint:
         """What enters `sbox` in that round, indexed [trace, S-box]."""
         if not self.last:
             return np.ascontiguousarray(self.block.sbox_inputs(keys, blocks, number)[:, self.cells])
-        cells = self.block.sbox_inputs(keys, self.block.decrypt(keys, blocks), number)
+        cells = self.block.sbox_inputs(keys, self._both_ways.decrypt(keys, blocks), number)
         return np.asarray(np.argsort(self.sbox)[cells[:, self.cells]], np.uint8)
 
     def round_keys(self, key: bytes) -> RoundKeys:

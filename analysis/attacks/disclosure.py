@@ -150,7 +150,8 @@ def disclosure(
         raise MasklabError("templates take no hypothesis, order or engine")
     if profile is None and points is not None:
         raise MasklabError("the number of points is for templates, which need a profile")
-    settings.use_hypothesis(hypothesis, bit, lascar)
+    if profile is None:
+        settings.use_hypothesis(hypothesis, bit, lascar)
     source = settings.source
     round_keys = settings.target.round_keys(_known_key(settings, key))
     size = len(source) // whole_number(repeats, "the number of repeats", 1, _MOST_REPEATS)
@@ -210,7 +211,7 @@ def _describe(
             f"between 2^{last.lower:.1f} and 2^{last.upper:.1f}"
         ) + (f", on average over {repeats} attacks." if repeats > 1 else ".")
     notes = [*notes_of(source), *settings.notes]
-    if settings.target.stages > 1:
+    if settings.target.is_conditional:
         notes.append("The rank is conditional: each round key was scored given the true ones before it.")
     if method == "sliced":
         notes.append("The rank leaves out each round key's common offset, which a known pair settles.")
@@ -220,7 +221,7 @@ def _describe(
         guessing_entropy=last.guessing_entropy,
         method=method,
         repeats=repeats,
-        conditional=settings.target.stages > 1,
+        conditional=settings.target.is_conditional,
         model=model_of(source),
         points=tuple(points),
         notes=tuple(notes),

@@ -190,7 +190,7 @@ class Measurements:
 
     def class_sums(self, values: Callable[[Batch], Bytes]) -> Iterator[ClassSums]:
         """Piece by piece, the sums by a value for each S-box."""
-        classes = len(self.target.sbox)
+        classes = self.target.classes
         real = self.columns.each == 1 and (
             self.first.traces.dtype.kind == "f" or self.first.traces.itemsize > 2
         )

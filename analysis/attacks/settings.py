@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ...core.arrays import Bytes
+from ...core.ciphers import Aead
 from ...core.errors import MasklabError
 from ...core.parsing import choose, parse_samples, whole_number
 from ...core.traces.metadata import cipher_of, decrypts
@@ -11,6 +12,7 @@ from ...core.traces.source import TraceSource
 from ..health.answers import Claim
 from ..health.faults import Fault
 from ..passes.streaming import Streamer, require_source
+from . import ascon
 from .attack_point import AttackPoint
 from .hypotheses import Ranker, SelectionFunction, ranker_for
 from .measurements import Measurements, group_of
@@ -18,6 +20,8 @@ from .screened import Screened
 from .search import KNOWN_PAIRS, Search
 from .templates import Templates
 
+#: The families whose default attack is not on their S-boxes' outputs, and the attack point and ranker of each.
+_OWN_ATTACKS = {"ascon": ascon.linear_layer_attack}
 #: The rounds under attack are at one end, so with a known pair the search starts on this many samples there.
 _FIRST_SAMPLES, _FIRST_PAIRED_SAMPLES, _GROWTH = 4096, 256, 4
 DISTANCE, POINTS = 32, 32
@@ -52,7 +56,7 @@ class AttackSettings:
         source = require_source(traces)
         decrypt, known = decrypts(source), cipher_of(source, cipher)
         self.target = AttackPoint.of(known, decrypt=decrypt)
-        backwards = decrypt and self.target.block is known
+        backwards = decrypt and not isinstance(known, Aead)
         last = backwards
         if round is not None:
             last = choose(str(round), ("first", "last"), "round to attack") == "last"
@@ -85,7 +89,11 @@ class AttackSettings:
     def use_hypothesis(
         self, hypothesis: str | SelectionFunction | None, bit: int | None, lascar: bool
     ) -> None:
-        self.ranker = ranker_for(hypothesis, bit, self.target, lascar)
+        own = _OWN_ATTACKS.get(self.target.block.family)
+        if own and hypothesis is None and bit is None and not lascar:
+            self.target, self.ranker = own(self.target)
+        else:
+            self.ranker = ranker_for(hypothesis, bit, self.target, lascar)
 
     def use_templates(self, profile: TraceSource, points: int | None, streamer: Streamer) -> None:
         profile, target = require_source(profile), self.target

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ...core.arrays import Array, Bytes
-from ...core.ciphers import Aead, BlockCipher
+from ...core.ciphers import Aead, BlockCipher, Primitive
 from ...core.errors import MasklabError
 from ...core.parsing import choose, find_name, parse_hex, whole_number
 from ...core.traces.metadata import argument_roles, cipher_of, decrypts, known_cipher
@@ -74,7 +74,7 @@ class Labeller:
         if isinstance(wanted, str):
             wanted = Intermediate(wanted)
         self._wanted = wanted
-        self._block: BlockCipher | None = None
+        self._block: Primitive | None = None
         self._claimed = known_cipher(source, wanted.cipher)
         self._decrypts = decrypts(source)
         self._key: bytes | None = None
@@ -156,7 +156,7 @@ class Labeller:
             text = None if batch.nonces is None else batch.inputs
             ad, message = (b"" if rows is None else rows for rows in (batch.ad, text))
             keys, blocks = self._aead.first_call(keys, blocks, ad, message, self._decrypts)
-        elif self._decrypts:
+        elif self._decrypts and isinstance(self._block, BlockCipher):
             blocks = self._block.decrypt(keys, blocks)
         # One round more is kept, since a cipher's last round may differ from the others.
         shorter = replace(self._block, rounds=min(self._round + 1, self._block.rounds))

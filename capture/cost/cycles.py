@@ -68,7 +68,7 @@ def _short_messages(bench: Simulator, operation: str) -> tuple[float, float]:
 def _block_bytes(image: Image) -> int:
     cipher = image.reference
     assert cipher
-    return cipher.primitive.block_bytes
+    return cipher.block_bytes
 
 
 def _accesses(steps: Sequence[Step], kinds: frozenset[Kind]) -> set[int]:

@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
 
 from ...core.arrays import Array, Floats
 from .moments import EARLIEST, LATEST, Moments
@@ -53,6 +52,8 @@ def _solve(gram: Floats, right: Floats) -> Floats:
 def _not_negative(gram: Floats, right: Floats) -> Floats:
     values, vectors = np.linalg.eigh(gram)
     roots = np.sqrt(np.maximum(values, _RIDGE * values.max()))
+    from scipy import optimize  # which takes longer to import than all else that a capture needs
+
     return np.asarray(optimize.nnls(roots[:, None] * vectors.T, vectors.T @ right / roots, maxiter=10_000)[0])
 
 

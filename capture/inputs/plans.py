@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from ...core.arrays import Array, Bytes
-from ...core.ciphers import Aead, Cipher, aes
+from ...core.ciphers import Aead, BlockCipher, Cipher, aes
 from ...core.errors import MasklabError
 from ...firmware import Image
 from .._engine import aes_chain
@@ -213,8 +213,8 @@ class Plan(InputPlan):
 
     def _semi_fixed(self, rows: Array) -> Bytes:
         """Inputs whose middle state is fixed but for its last quarter, which counts the traces."""
-        assert self._cipher is not None
-        cipher = self._cipher.primitive
+        cipher = self._cipher and self._cipher.primitive
+        assert isinstance(cipher, BlockCipher)
         state = repeated(self.fixed, len(rows))
         counter_bytes = cipher.block_bytes // 4
         state[:, -counter_bytes:] = rows.astype(">u8")[:, None].view(np.uint8)[:, -counter_bytes:]

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array, Bytes
 from .base import Rows
-from .key_recovery import KeyRecovery, SboxCipher
+from .key_recovery import KeyRecovery, SboxBlockCipher
 
 __all__ = ["AES128", "AES256", "INVERSE_SBOX", "SBOX", "Aes"]
 
@@ -51,7 +51,7 @@ def _unmix_columns(state: Array) -> Bytes:
 
 
 @dataclass(frozen=True)
-class Aes(SboxCipher):
+class Aes(SboxBlockCipher):
     """AES with one key length."""
 
     family = "aes"

@@ -39,15 +39,15 @@ def row_count(*arrays: Array) -> int:
 
 
 @dataclass(frozen=True)
-class BlockCipher(ABC):
-    """A block cipher, vectorised over traces.
+class Primitive(ABC):
+    """A block cipher or a permutation: rounds of S-boxes on a state, vectorised over traces.
 
     Keys and blocks are `bytes`, or uint8 arrays [trace, byte]. A single one applies to all traces.
 
     Attributes:
-        name: Its key in `CIPHERS`.
-        block_bytes: The length of a block.
-        key_bytes: The length of a key, with any tweak.
+        name: A block cipher's is its key in `CIPHERS`.
+        block_bytes: The length of a block, or of a permutation's state.
+        key_bytes: The length of a key, with any tweak. A permutation has none.
         rounds: The number of rounds.
     """
 
@@ -58,6 +58,48 @@ class BlockCipher(ABC):
     block_bytes: int
     key_bytes: int
     rounds: int
+
+    @abstractmethod
+    def intermediates(self, key: Rows, blocks: Rows) -> dict[str, Bytes]:
+        """Each named value of one call, indexed [round - 1, trace, cell].
+
+        All have `sbox_input`, `sbox_output` and `round_output`, and a block cipher has `round_key`. A cell
+        is what one S-box takes. Decryption passes through the same values in reverse.
+
+        Args:
+            key: The keys, [trace, key_bytes].
+            blocks: The plaintexts or the states, [trace, block_bytes].
+
+        Returns:
+            The arrays by name.
+
+        Raises:
+            MasklabError: If a length is wrong, or the arrays disagree on the number of traces.
+        """
+
+
+@dataclass(frozen=True)
+class Permutation(Primitive):
+    """A primitive with no key. Its mode puts the key in the state."""
+
+    @abstractmethod
+    def permute(self, states: Rows) -> Bytes:
+        """Run the rounds.
+
+        Args:
+            states: The states, [trace, block_bytes].
+
+        Returns:
+            The states after `rounds`, in the same shape.
+
+        Raises:
+            MasklabError: If the length is wrong.
+        """
+
+
+@dataclass(frozen=True)
+class BlockCipher(Primitive):
+    """A block cipher. It has the attributes of a `Primitive`, and its `intermediates`."""
 
     @property
     def primitive(self) -> "BlockCipher":
@@ -101,24 +143,6 @@ class BlockCipher(ABC):
             MasklabError: If a length is wrong, or the arrays disagree on the number of traces.
         """
 
-    @abstractmethod
-    def intermediates(self, key: Rows, blocks: Rows) -> dict[str, Bytes]:
-        """Each named value of an encryption, indexed [round - 1, trace, cell].
-
-        Every cipher has `sbox_input`, `sbox_output`, `round_key` and `round_output`. A cell is what
-        one S-box takes. Decryption passes through the same values in reverse.
-
-        Args:
-            key: The keys, [trace, key_bytes].
-            blocks: The plaintexts, [trace, block_bytes].
-
-        Returns:
-            The arrays by name.
-
-        Raises:
-            MasklabError: If a length is wrong, or the arrays disagree on the number of traces.
-        """
-
     def _arguments(self, key: Rows, blocks: Rows, rounds: int | None) -> tuple[Bytes, Bytes, int]:
         keys = as_rows(key, f"a {self.name} key", self.key_bytes)
         data = as_rows(blocks, f"a {self.name} block", self.block_bytes)
@@ -130,7 +154,7 @@ class BlockCipher(ABC):
 
 @dataclass(frozen=True)
 class Aead(ABC):
-    """An authenticated cipher, as a mode over a block cipher, vectorised over traces.
+    """An authenticated cipher, as a mode over a primitive, vectorised over traces.
 
     Its data are `bytes`, or uint8 arrays [trace, byte]. A single value applies to all traces.
 
@@ -139,9 +163,10 @@ class Aead(ABC):
         key_bytes: The length of a key.
         nonce_bytes: The length of a nonce.
         tag_bytes: The length of a tag.
-        block_cipher: The cipher that the mode calls. A tweak counts as part of that one's key.
     """
 
+    #: What its variants share, such as `cofb`.
+    family: ClassVar[str]
     #: Whether the first call encrypts the nonce itself, under the key itself.
     encrypts_nonce: ClassVar[bool]
     #: Whether a key is expanded once, ahead of the messages. If not, each call does it.
@@ -153,12 +178,21 @@ class Aead(ABC):
     key_bytes: int
     nonce_bytes: int
     tag_bytes: int
-    block_cipher: BlockCipher
 
     @property
-    def primitive(self) -> BlockCipher:
-        """The block cipher that does the work, whose rounds and S-boxes a test or an attack sees."""
-        return self.block_cipher
+    @abstractmethod
+    def primitive(self) -> Primitive:
+        """The block cipher or permutation that does the work, whose rounds and S-boxes a test sees."""
+
+    @property
+    def block_bytes(self) -> int:
+        """The bytes of a message that one call of the primitive takes."""
+        return self.primitive.block_bytes
+
+    @property
+    def attacked(self) -> object:
+        """The function of the key and the nonce that CPA aims at, if it is an `SboxCipher`."""
+        return self.primitive
 
     @property
     def tvla_fixed_input(self) -> bytes | None:
@@ -174,7 +208,7 @@ class Aead(ABC):
     def first_call(
         self, key: Rows, nonce: Rows, ad: Rows, text: Rows, decrypt: bool = False
     ) -> tuple[Bytes, Bytes]:
-        """The key and the block that `block_cipher` first encrypts. `text` is the mode's input."""
+        """The key and the block that the `primitive` first gets. `text` is the mode's input."""
 
     @abstractmethod
     def first_call_sees(self, ad_bytes: int) -> tuple[str, ...]:
@@ -217,7 +251,7 @@ class Aead(ABC):
 
     @abstractmethod
     def intermediates(self, key: Rows, nonce: Rows, ad: Rows, message: Rows) -> dict[str, Bytes]:
-        """Each named value of an encryption, indexed [block cipher call, trace, byte]. The arguments are
+        """Each named value of an encryption, indexed [call of the primitive, trace, byte]. The arguments are
         those of `encrypt`.
         """
 
@@ -234,6 +268,22 @@ class Aead(ABC):
         if data.shape[1] < self.tag_bytes:
             raise MasklabError(f"the ciphertext must end in a {self.tag_bytes}-byte tag, but is shorter")
         return data
+
+
+@dataclass(frozen=True)
+class BlockMode(Aead):
+    """An `Aead` over a block cipher.
+
+    Attributes:
+        block_cipher: The cipher that the mode calls. A tweak counts as part of that one's key.
+    """
+
+    block_cipher: BlockCipher
+
+    @property
+    def primitive(self) -> BlockCipher:
+        """The block cipher."""
+        return self.block_cipher
 
 
 Cipher: TypeAlias = BlockCipher | Aead

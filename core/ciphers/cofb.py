@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, Bytes
-from .base import Aead, Rows, as_rows
+from .base import BlockMode, Rows, as_rows
 from .gift import GIFTB128
 
 _ONE, _TOP = np.uint64(1), np.uint64(63)
@@ -31,7 +31,7 @@ def _double(offset: Array) -> Array:
 class _Chain:
     """The running state of one encryption or decryption, with a record of each cipher call."""
 
-    def __init__(self, mode: Aead, key: Bytes, nonce: Bytes) -> None:
+    def __init__(self, mode: BlockMode, key: Bytes, nonce: Bytes) -> None:
         self._cipher, self._key = mode.block_cipher, key
         self.y = self._cipher.encrypt(key, nonce)
         self._offset = _halves(self.y)[:, :1]
@@ -63,9 +63,10 @@ def _blocks(data: Bytes, least: int) -> list[tuple[Bytes, int]]:
 
 
 @dataclass(frozen=True)
-class Cofb(Aead):
+class Cofb(BlockMode):
     """The COFB mode over a 128-bit block cipher."""
 
+    family = "cofb"
     encrypts_nonce = True
     has_key_schedule = True
 

@@ -15,7 +15,7 @@ import numpy as np
 from ..arrays import Array, Bytes
 from ..errors import MasklabError
 from . import forkskinny
-from .base import Aead, Rows, as_rows
+from .base import BlockMode, Rows, as_rows
 
 #: The flag of SAEF's first tweak.
 _HAS_NONCE = 0b1000
@@ -45,9 +45,10 @@ class _Call(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ForkAe(Aead):
+class ForkAe(BlockMode):
     """What the modes share. The tag is one block long."""
 
+    family = "forkae"
     encrypts_nonce = False
     has_key_schedule = False
     for_short_messages = True

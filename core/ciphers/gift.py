@@ -13,7 +13,7 @@ import numpy as np
 
 from ..arrays import Array, Bytes
 from .base import Rows
-from .key_recovery import KeyRecovery, SboxCipher
+from .key_recovery import KeyRecovery, SboxBlockCipher
 
 __all__ = ["GIFT64", "GIFT128", "GIFTB64", "GIFTB128", "SBOX", "Gift", "round_constants"]
 
@@ -62,7 +62,7 @@ def _words(bits: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Gift(SboxCipher):
+class Gift(SboxBlockCipher):
     """One member of the family. `sliced` selects the GIFTb byte order."""
 
     family = "gift"

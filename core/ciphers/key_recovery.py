@@ -1,7 +1,8 @@
-"""What an attack on the round keys needs to know about a block cipher."""
+"""What an attack on the round keys needs to know about a cipher."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 from ..arrays import Bytes
 from .base import BlockCipher, Rows
@@ -26,8 +27,16 @@ class KeyRecovery:
     needs_pairs_of_bits: bool = False
 
 
-class SboxCipher(BlockCipher):
-    """A block cipher that CPA can attack, one round key after another. A cell is what one S-box takes."""
+class SboxCipher(ABC):
+    """Keyed rounds on a known block, which CPA attacks one round key after another.
+
+    A cell is what one S-box takes.
+    """
+
+    family: ClassVar[str]
+    block_bytes: int
+    key_bytes: int
+    rounds: int
 
     @property
     @abstractmethod
@@ -46,9 +55,13 @@ class SboxCipher(BlockCipher):
         """From plaintexts and the round keys found so far, each cell just before the next key is added."""
 
     @abstractmethod
-    def before_last_key(self, blocks: Bytes, later: list[Bytes]) -> Bytes:
-        """The same from ciphertexts, going backwards."""
-
-    @abstractmethod
     def master_keys(self, round_keys: list[Bytes], last: bool = False) -> Bytes:
         """The key that each row of round keys comes from."""
+
+
+class SboxBlockCipher(BlockCipher, SboxCipher):
+    """A block cipher that CPA can attack from either end."""
+
+    @abstractmethod
+    def before_last_key(self, blocks: Bytes, later: list[Bytes]) -> Bytes:
+        """Like `before_round_key`, but from ciphertexts and going backwards."""

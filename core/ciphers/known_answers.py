@@ -75,13 +75,30 @@ _RECORD_103 = {
     "paef-128-288": "f4a258f79aaeb4c0546c31d54e23d7a00bb42d",
     "saef-128-192": "d5ddba9bcc473d264b616c2094f7b2da9b5af5",
     "saef-128-256": "9190bee442d771cfd5df991ab97de404d20c7d",
+    "ascon-128": "f19d28312f928677703fea1614f57d9fd0d7bd",
 }
+_RECORD_SOURCE = "record 103 of the designers' known-answer file"
+_ASCON = KnownAnswer(
+    _RECORD_SOURCE,
+    bytes(range(16)).hex(),
+    "202122",
+    "66d0d5790a715044a3e616d441c1790951404a",
+    nonce=bytes(range(16, 32)).hex(),
+    ad="303132",
+)
 
 
 def _record(mode: Aead) -> KnownAnswer:
     key, nonce, text = (bytes(range(size)).hex() for size in (mode.key_bytes, mode.nonce_bytes, 3))
-    source = "record 103 of the designers' known-answer file"
-    return KnownAnswer(source, key, text, _RECORD_103[mode.name], nonce, text)
+    return KnownAnswer(_RECORD_SOURCE, key, text, _RECORD_103[mode.name], nonce, text)
 
 
-KNOWN_ANSWERS = _BLOCKS | {name: _record(mode) for name, mode in CIPHERS.items() if isinstance(mode, Aead)}
+KNOWN_ANSWERS = {
+    **_BLOCKS,
+    **{
+        name: _record(mode)
+        for name, mode in CIPHERS.items()
+        if isinstance(mode, Aead) and name in _RECORD_103
+    },
+    "ascon-aead128": _ASCON,
+}

@@ -13,7 +13,7 @@ from .. import gf2
 from ..arrays import Array, Bytes
 from .base import BlockCipher, Rows
 from .gift import round_constants
-from .key_recovery import KeyRecovery, SboxCipher
+from .key_recovery import KeyRecovery, SboxBlockCipher
 
 #: The cell of a tweakey array from which each cell is filled for the next round.
 TWEAKEY_PERMUTATION = (9, 15, 8, 13, 10, 14, 12, 11, 0, 1, 2, 3, 4, 5, 6, 7)
@@ -66,7 +66,7 @@ def _padded_round_key(half: Array) -> Bytes:
 
 
 @dataclass(frozen=True)
-class Skinny(SboxCipher):
+class Skinny(SboxBlockCipher):
     """Skinny-128 with one size of tweakey."""
 
     family = "skinny"

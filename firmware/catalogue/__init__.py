@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ...core import ciphers
 from ...core.errors import MasklabError
 from ...core.parsing import choose, find_name
-from . import fixslicing, forkae, gift_armv8, skinny
+from . import ascon, fixslicing, forkae, gift_armv8, skinny
 from .entry import Entry, Figures
 
 __all__ = [
@@ -23,7 +23,7 @@ __all__ = [
 VARIANTS = {
     "table": "Textbook look-up tables in C",
     "naive": "Bit by bit in C, the baseline of the RV32I and ARMv8 papers",
-    "portable": "ForkAE in constant-time 32-bit C",
+    "portable": "ForkAE or Ascon in constant-time 32-bit C",
     "vperm": "GIFT with its S-box in a NEON register",
     "neon": "In NEON registers: GIFT bitsliced, ForkAE with all S-boxes at once",
     "bitsliced": "Classical bitslicing in C, the papers' baseline",
@@ -31,6 +31,7 @@ VARIANTS = {
     "fixsliced": "Generated assembly",
     "semi-fixsliced": "Generated AES whose rows catch up every second round",
     "barrel-shiftrows": "Generated AES on eight blocks at once",
+    "interleaved": "Generated Ascon, with the even and the odd bits of each lane apart",
     "masked-c": "Two shares in portable C: sound on values, transitions left to the compiler",
     "masked-paper": "Our rebuild of the papers' masking schemes, not their code. Not hardened, and leaks",
     "masked": "Two shares, generated and hardened for pipeline. The recommended one",
@@ -38,11 +39,17 @@ VARIANTS = {
 }
 DEFAULT_VARIANT = "fixsliced"
 #: A cipher without the default has one of these.
-_OTHER_DEFAULTS = ("neon", "portable", "fixsliced-c")
+_OTHER_DEFAULTS = ("interleaved", "neon", "portable", "fixsliced-c")
 
 #: Every built-in implementation, as an `Entry`.
 #: Where two entries have one cipher and variant, the first that runs on an architecture serves it.
-CATALOGUE: tuple[Entry, ...] = (*gift_armv8.ENTRIES, *fixslicing.ENTRIES, *skinny.ENTRIES, *forkae.ENTRIES)
+CATALOGUE: tuple[Entry, ...] = (
+    *gift_armv8.ENTRIES,
+    *fixslicing.ENTRIES,
+    *skinny.ENTRIES,
+    *forkae.ENTRIES,
+    *ascon.ENTRIES,
+)
 
 
 def cipher_name(name: str) -> str:
@@ -74,6 +81,10 @@ def find_entry(cipher: str, variant: str | None, architecture: str = "thumb") ->
     name = cipher_name(cipher)
     entries = {entry.variant: entry for entry in _running_on(architecture) if entry.cipher == name}
     on_any_architecture = [entry.variant for entry in CATALOGUE if entry.cipher == name]
+    if not on_any_architecture:
+        raise MasklabError(
+            f"masklab has no code for {name}; name it with `cipher=` to attack stored traces of it"
+        )
     named = variant and find_name(variant, on_any_architecture)
     if not entries or (named and named not in entries):
         others = f", or choose from {', '.join(entries)}" if entries else ""

@@ -57,6 +57,7 @@ class Entry:
         defines: The macros that those files are compiled with.
         shares: 1, or 2 if it is masked.
         random_words: The random words that the key schedule, the block cipher and the mode take by default.
+        levelled_random_words: The further words with which a levelled mode masks its state again.
         key_words: In masked C, the words in one share of the round keys. Its export refreshes them.
         passes: The leakage models under which first-order TVLA finds no leak.
         fails: Those under which it finds one.
@@ -77,6 +78,7 @@ class Entry:
     defines: Mapping[str, int] = field(default_factory=dict)
     shares: int = 1
     random_words: tuple[int, int, int] = (0, 0, 0)
+    levelled_random_words: int = 0
     key_words: int = 0
     passes: tuple[str, ...] = ()
     fails: tuple[str, ...] = ALL_MODELS
@@ -102,6 +104,13 @@ class Entry:
     def identifier(self) -> str:
         """The prefix of its exported files and functions, such as `gift64_masked`."""
         return f"{self.cipher}_{self.variant}".replace("-", "_")
+
+    def random_words_with(self, settings: Mapping[str, str]) -> tuple[int, int, int]:
+        """`random_words`, for C with these settings."""
+        schedule, block, mode = self.random_words
+        if settings.get("protection") == "levelled":
+            mode += self.levelled_random_words
+        return schedule, block, mode
 
     @property
     def random_bytes(self) -> int:

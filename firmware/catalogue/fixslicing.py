@@ -9,8 +9,9 @@ from .fixslicing_figures import find_figures
 
 #: Whether a key is expanded once, or again in every call.
 _ROUND_KEYS = {"round-keys": ("precomputed", "on-the-fly")}
-#: Masked, each AND takes one random word.
-_AES_SBOX_ANDS = 32
+#: In masked C, each AND of the AES S-box takes a random word. In generated code only some do.
+_AES_SBOX_ANDS, _AES_SBOX_FRESH_MASKS = 32, 11
+_AES_REPRESENTATIONS = {"representation": ("auto", "fully-fixsliced", "semi-fixsliced")}
 #: Two words mask the offset. Comparing tags takes eight for its ANDs and five for its refreshes.
 _COFB_RANDOM_WORDS = 15
 
@@ -69,12 +70,20 @@ def _aes(cipher: aes.Aes) -> Iterator[Entry]:
     for variant in ("fixsliced", "semi-fixsliced", "barrel-shiftrows"):
         yield Entry(cipher.name, variant, choices={"key-schedule": ("bitsliced", "table")})
     derived_keys = cipher.rounds + 1 - cipher.key_bytes // 16
-    yield from _masked(
+
+    def random_words(per_sbox: int) -> tuple[int, int, int]:
+        """Four more mask the spare block."""
+        return per_sbox * derived_keys, per_sbox * cipher.rounds + 4, 0
+
+    in_c, *generated = _masked(
         plain,
-        random_words=(_AES_SBOX_ANDS * derived_keys, _AES_SBOX_ANDS * cipher.rounds + 4, 0),
+        random_words(_AES_SBOX_FRESH_MASKS),
         key_words=8 * (cipher.rounds + 1),
-        gadgets=("fresh-toffoli", "isw", "pini"),
+        gadgets=("trichina", "fresh-toffoli", "isw", "pini"),
     )
+    yield replace(in_c, random_words=random_words(_AES_SBOX_ANDS))
+    for entry in generated:
+        yield replace(entry, choices={**entry.choices, **_AES_REPRESENTATIONS})
 
 
 def _cofb() -> Iterator[Entry]:

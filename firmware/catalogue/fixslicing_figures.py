@@ -60,6 +60,11 @@ _TABLE_SCHEDULE: dict[tuple[str, str], _Both] = {
     ("aes128", "semi-fixsliced"): ((1158, 4792, 196), (1461, 0, 212)),
     ("aes128", "barrel-shiftrows"): ((2406, 8500, 216), (2877, 0, 216)),
 }
+#: Masked AES-128, semi-fixsliced.
+_SEMI_FIXSLICED: dict[str, _Both] = {
+    "encrypt": ((3055, 23754, 188), (3189, 3444, 192)),
+    "key-schedule": ((7178, 26576, 200), (7355, 0, 200)),
+}
 #: Table 3 of the AES paper, on an E31, and the sizes in the abstract of Pojoga and Papagiannopoulos's
 #: "Low-latency implementation of the GIFT cipher on RISC-V architectures".
 _RV32: dict[tuple[str, str, str], _Both] = {
@@ -102,6 +107,11 @@ def find_figures(image: "Image", operation: str) -> Figures:
         table = _TABLE_SCHEDULE if ("key-schedule", "table") in image.settings else _KEY_SCHEDULE
         cipher = _SAME_SCHEDULE.get(cipher, cipher)
     for_speed, for_size = table.get((cipher, variant), ((), ()))
+    if (cipher, variant) == ("aes128", "masked-paper") and (
+        "representation",
+        "semi-fixsliced",
+    ) in image.settings:
+        for_speed, for_size = _SEMI_FIXSLICED.get(operation, ((), ()))
     return _figures(for_size if image.optimize == "size" else for_speed)
 
 

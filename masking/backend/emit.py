@@ -14,10 +14,11 @@ from ...core.leakage.model import MODELS
 from ..circuit import RANDOM, Circuit, Region, Role
 from .hazards import Hazards
 from .interface import LOADS, InstructionSet, Placed, Selection, VirtualInstruction
+from .ordering import fitted
 from .schedule import Problem, Scheduler
-from .spilling import Spiller, gather_loads, prune
+from .signals import Forms
+from .spilling import RegisterBudget, gather_loads
 from .stages import Visit, next_bases, split, usual_advances
-from .two_address import TwoAddressScheduler
 
 #: In hardened code, a value that lies unused for this many instructions gives up its register.
 _IDLE = 400
@@ -74,8 +75,10 @@ class Assembler:
         self._prefix = prefix
         self._routines = routines
         looped = any(routine.circuit.looped for routine in routines)
+        self._forms: dict[str | None, Forms] = {}
         self._plans: dict[str, list[Visit]] = {}
         for model in dict.fromkeys(routine.model for routine in routines):
+            self._forms[model] = Forms(isa, MODELS[model].on(isa.processor).effects if model else ())
             alike = [routine for routine in routines if routine.model == model]
             plans = split([routine.circuit._gates for routine in alike], looped, hardened=model is not None)
             self._plans |= {routine.name: plan for routine, plan in zip(alike, plans, strict=True)}
@@ -86,7 +89,8 @@ class Assembler:
             visit.stage for plan in self._plans.values() for visit, _ in groupby(plan) if visit.shared
         )
         # Slot 0 is a public word for clears. The pointers follow, and then the words.
-        names = dict.fromkeys(region.name for visit in visits for region in visit.bases)
+        staged = [visit for plan in self._plans.values() if len(plan) > 1 for visit in plan]
+        names = dict.fromkeys(region.name for visit in staged for region in visit.bases)
         if looped:
             names[_COUNTER] = None
         self._pointer_slots = {name: isa.slot_base + 1 + index for index, name in enumerate(names)}
@@ -233,32 +237,31 @@ class Assembler:
             public = max((at for at in entries if at != 0 or not exits), key=lambda at: uses[entries[at]])
             if routine.scrub or hazards is not None:
                 pinned.append(entries[public])
-        spiller = Spiller(
+        budget = RegisterBudget(
             capacity=len(registers),
             held=held,
             slots={location: temp for location, temp in entries.items() if location >= isa.slot_base},
             pinned=pinned,
-            new_temp=selection.new_temp,
             idle=_IDLE if hazards else None,
         )
-        code, exit_temps = spiller.run(prune(selection.code, exits.values()), list(exits.values()))
+        spilled = fitted(selection, list(exits.values()), budget)
+        code = spilled.code
         if isa.processor.timing.overlap:
-            code = gather_loads(code, len(registers), held, [*exit_temps, *pinned])
+            code = gather_loads(code, len(registers), held, [*spilled.exits, *pinned])
 
         problem = Problem(
-            code=code,
+            code=isa.with_literals(code),
             registers=registers,
             entries=entries,
-            exits=dict(zip(exits, exit_temps, strict=True)),
+            exits=dict(zip(exits, spilled.exits, strict=True)),
             kept=pinned,
+            temps=selection.temps,
             first_spill_slot=isa.slot_base + self._reserved_slots(routine, selection, alone),
-            origin=spiller.origin,
+            origin=spilled.origin,
             public=public,
             clean=first,
         )
-        effects = MODELS[routine.model].on(isa.processor).effects if routine.model else ()
-        scheduler = TwoAddressScheduler if isa.two_address else Scheduler
-        placed, used = scheduler(isa, problem, hazards, effects).run()
+        placed, used = Scheduler(isa, problem, hazards, self._forms[routine.model]).run()
         lines = self._annotate(placed, selection.rounds, numbered=first and not visit.shared)
         return _Code(list(lines), used, public)
 
@@ -279,7 +282,7 @@ class Assembler:
         entries = {}
         arguments = dict(zip(routine.arguments, self._isa.arguments, strict=False))
         for region in dict.fromkeys([*selection.pointers, *advances]):
-            slot = self._pointer_slots[region.name]
+            slot = self._pointer_slots.get(region.name, -1)  # a stage that is alone needs none
             temp = selection.pointers[region] if region in selection.pointers else selection.new_temp()
             note = f"the {region.name} pointer"
             if not first:

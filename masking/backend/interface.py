@@ -1,12 +1,12 @@
 """What the passes need from an instruction set, and the instructions that they hand one another."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from ...core.isa.instruction import Reads
 from ...core.isa.processor import Port, Processor
 from ..circuit import Gate, Place, Region
 
@@ -65,6 +65,7 @@ class VirtualInstruction:
 LOADS = frozenset({"load", "look-up", "reload", "literal"})
 STORES = frozenset({"store", "spill"})
 MEMORY = LOADS | STORES
+BINARY = frozenset({"xor", "reveal", "and", "and-not", "or"})
 
 
 class Value(NamedTuple):
@@ -103,8 +104,8 @@ class Placed(NamedTuple):
     first: int | None = None
     second: int | None = None
     moved: int | None = None
-    #: Whether it must have a 32-bit encoding, where a 16-bit one would do.
-    wide: bool = False
+    #: Whether it has the last of its encodings, and not a shorter one.
+    wide: bool = True
 
     @property
     def sources(self) -> tuple[int | None, ...]:
@@ -112,11 +113,33 @@ class Placed(NamedTuple):
         return self.first, self.second, self.moved
 
 
-class SearchSize(NamedTuple):
-    """How many schedules the search keeps, and how many instructions ahead it may pick the next one from."""
+class Operand(IntEnum):
+    """The locations of a placed instruction."""
 
-    beam: int
-    window: int
+    RESULT = 0
+    FIRST = 1
+    SECOND = 2
+    MOVED = 3
+
+
+class Encoding(NamedTuple):
+    """One way to encode an instruction.
+
+    Attributes:
+        form: A key of the instruction set's `ports`.
+        size: Its bytes.
+        sets_flags: Whether N and Z may come from a share afterwards, or are made public.
+        reads: What the decoder reads on each port, on a processor whose read ports are modelled.
+        tied: The operand whose register the result must take.
+        low: The operands that must be in low registers or low slots.
+    """
+
+    form: str
+    size: int
+    sets_flags: bool = False
+    reads: tuple[Operand | None, ...] = (None, None, None)
+    tied: Operand | None = None
+    low: tuple[Operand, ...] = ()
 
 
 def line(mnemonic: str, *operands: object) -> str:
@@ -136,6 +159,13 @@ class InstructionSet(ABC):
     rotates = True
     #: Whether an instruction with a 16-bit encoding also has a 32-bit one, which keeps the flags.
     has_two_widths = False
+    #: The registers that short encodings reach, and the number of stack slots that they do.
+    low_registers: Collection[int] = range(8)
+    low_slots = 256
+    #: The registers that only moves reach. They serve as quick stack slots.
+    high_registers: Collection[int] = ()
+    #: The cycles that every load or store takes beyond the first.
+    transfer_stall = 0
     #: The most words that pass between stages in registers, not in stack slots.
     words_in_registers: int
     arguments = (0, 1, 2, 3)
@@ -151,10 +181,6 @@ class InstructionSet(ABC):
         tables = self.processor.rules.values()
         return {name: tuple(forms[name].last_ports for forms in tables) for name in next(iter(tables))}
 
-    def search(self, instructions: int) -> SearchSize:
-        """The size of the scheduler's search, for a stage that is not hardened."""
-        return SearchSize(beam=2, window=4)
-
     def address(self, placed: Placed) -> tuple[int | None, int | None, int]:
         """A word transfer's data register, base register (None for sp) and offset."""
         instruction, result, first, _, moved, _ = placed
@@ -164,13 +190,9 @@ class InstructionSet(ABC):
         assert slot is not None
         return register, None, 4 * (slot - self.slot_base)
 
-    def sets_flags(self, placed: Placed, size: int) -> bool:
-        """Whether N and Z may come from a share afterwards, or are made public."""
-        return False
-
-    def reads(self, placed: Placed, size: int) -> Reads:
-        """The registers that the decoder reads, on a processor whose read ports are modelled."""
-        return None, None, None
+    def with_literals(self, code: Sequence[VirtualInstruction]) -> list[VirtualInstruction]:
+        """The code, with a load from a pool for each constant that needs one."""
+        return list(code)
 
     def function(self, name: str, body: Sequence[str], public: bool) -> list[str]:
         """A named function or subroutine."""
@@ -197,12 +219,8 @@ class InstructionSet(ABC):
         """Choose instructions for a stage's gates."""
 
     @abstractmethod
-    def encoding(self, placed: Placed) -> tuple[str, int]:
-        """The instruction's form, a key of `ports`, and its size in bytes."""
-
-    @abstractmethod
-    def stall(self, previous: Placed | None, placed: Placed) -> int:
-        """The cycles that it takes beyond its least, after that instruction."""
+    def encodings(self, instruction: VirtualInstruction) -> tuple[Encoding, ...]:
+        """Any short encoding, and then the one that takes all registers."""
 
     @abstractmethod
     def text(self, placed: Placed) -> list[str]:

@@ -5,6 +5,7 @@ instruction absorbs them or needs them done.
 """
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -20,6 +21,8 @@ class Selector(ABC):
         self._out = Selection()
         #: The share, the position and the note that the current gate's instructions get.
         self._context = VirtualInstruction("")
+        #: Whether several gates read the current one.
+        self._is_used_again = False
         self._constants: dict[int, int] = {}
         self._settled: dict[Value, int] = {}
         #: For the result of each swap of bytes, its operand.
@@ -27,11 +30,15 @@ class Selector(ABC):
 
     def select(self, gates: Sequence[Gate], exits: Sequence[int]) -> Selection:
         values: list[Value] = []
-        for gate in gates:
+        uses = Counter(source for gate in gates if gate.op != "cut" for source in gate.inputs)
+        for at, gate in enumerate(gates):
+            self._is_used_again = uses[at] > 1
             self._context = VirtualInstruction(
                 "", share=gate.share, cuts=len(self._out.cuts), rounds=self._out.rounds, note=_note_for(gate)
             )
-            values.append(self._gate(gate, *(values[source] for source in gate.inputs)))
+            value = self._gate(gate, *(values[source] for source in gate.inputs))
+            # A constant that spread to several words would have to be added to each of them.
+            values.append(self._with_constant_added(value) if self._is_used_again else value)
         self._context = replace(self._context, share=None, note="for the next stage")
         self._out.exits += [self._settle(values[gate]) for gate in exits]
         return self._out
@@ -117,6 +124,14 @@ class Selector(ABC):
         self._swapped[swapped] = source
         return Value(swapped, -whole_bytes(a.rotation) % 32, swap_bytes(a.offset))
 
+    def _with_constant_added(self, value: Value) -> Value:
+        """The same value, with nothing left waiting but a rotation and a complement."""
+        if value.temp is None or value.offset in (0, ONES):
+            return value
+        complement = ONES if value.offset.bit_count() > 16 else 0
+        constant = ror(value.offset ^ complement, -value.rotation)
+        return Value(self._settle(Value(value.temp, 0, constant)), value.rotation, complement)
+
     def _xor(self, a: Value, b: Value) -> Value:
         # A constant or a rotated operand goes second, where an instruction can take it.
         if a.temp is None or (b.temp is not None and a.rotation and not b.rotation):
@@ -130,8 +145,8 @@ class Selector(ABC):
             return self._and_constant(b, a.offset)
         if b.temp is None:
             return self._and_constant(a, b.offset)
-        # A complement can go on waiting, but no other offset can. A complemented operand goes second.
-        a, b = (value if value.offset in (0, ONES) else Value(self._settle(value)) for value in (a, b))
+        a, b = self._with_constant_added(a), self._with_constant_added(b)
+        # A complemented operand goes second.
         if (a.offset, bool(a.rotation)) > (b.offset, bool(b.rotation)):
             a, b = b, a
         if a.offset:  # ~a & ~b = ~(a | b)

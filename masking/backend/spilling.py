@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
+from typing import NamedTuple
 
 from ..circuit import Role
 from .interface import LOADS, MEMORY, STORES, VirtualInstruction
@@ -58,36 +59,50 @@ def prune(code: Sequence[VirtualInstruction], kept: Iterable[int]) -> list[Virtu
     return [*ordered, *waiting.values()]
 
 
-class Spiller:
-    """Adds spills and reloads, so that a stage fits the registers.
+class Spilled(NamedTuple):
+    """Code that fits the registers.
 
-    It follows Belady's rule: when registers run out, give up the value that is needed furthest ahead.
+    Attributes:
+        code: Its instructions.
+        exits: The temporaries that hold its results.
+        origin: The original of each new temporary.
+        transfers: How many instructions were added.
+    """
 
-    Args:
+    code: list[VirtualInstruction]
+    exits: list[int]
+    origin: dict[int, int]
+    transfers: int
+
+
+class RegisterBudget(NamedTuple):
+    """The registers of a stage, and what it starts with.
+
+    Attributes:
         capacity: The number of registers.
         held: The temporaries that start in registers.
         slots: Those that start in stack slots, by location.
         pinned: Those that are never given up.
-        new_temp: Makes a new temporary.
         idle: A value that lies unused for this many instructions is given up even without need, since free
             registers spare clears.
-
-    Attributes:
-        origin: The original of each new temporary.
     """
 
-    def __init__(
-        self,
-        capacity: int,
-        held: Collection[int],
-        slots: Mapping[int, int],
-        pinned: Collection[int],
-        new_temp: Callable[[], int],
-        idle: int | None = None,
-    ) -> None:
+    capacity: int
+    held: Collection[int]
+    slots: Mapping[int, int]
+    pinned: Collection[int]
+    idle: int | None
+
+
+class Spiller:
+    """Adds spills and reloads, so that a stage fits the registers.
+
+    It follows Belady's rule: when registers run out, give up the value that is needed furthest ahead.
+    """
+
+    def __init__(self, budget: RegisterBudget, new_temp: Callable[[], int]) -> None:
+        self._capacity, held, slots, self._pinned, idle = budget
         self._idle = idle or _NEVER
-        self._capacity = capacity
-        self._pinned = pinned
         self._new_temp = new_temp
         #: For each original value, the copy of it that is in a register, and the one in a stack slot.
         self._in_register = {value: value for value in held}
@@ -99,12 +114,10 @@ class Spiller:
         #: Each entry is an instruction and the spills that directly follow it. The first has only spills.
         self._out: list[list[VirtualInstruction]] = [[]]
         self._last_touched: dict[int, int] = dict.fromkeys(held, 0)
-        self.origin: dict[int, int] = {}
+        self._origin: dict[int, int] = {}
 
-    def run(
-        self, code: Sequence[VirtualInstruction], exits: Sequence[int]
-    ) -> tuple[list[VirtualInstruction], list[int]]:
-        """The new code, and the temporaries that hold `exits`, all in registers at the end."""
+    def run(self, code: Sequence[VirtualInstruction], exits: Sequence[int]) -> Spilled:
+        """The new code, which ends with all of `exits` in registers."""
         for position, sources in enumerate([*(instruction.sources for instruction in code), exits]):
             for value in sources:
                 self._uses[value].append(position)
@@ -119,7 +132,10 @@ class Spiller:
                 self._place(instruction)
         self._now = len(code)
         self._fetch(exits)
-        return list(chain(*self._out)), [self._in_register[value] for value in exits]
+        spilled = list(chain(*self._out))
+        return Spilled(
+            spilled, [self._in_register[value] for value in exits], self._origin, len(spilled) - len(code)
+        )
 
     def _next_use(self, value: int) -> int:
         uses = self._uses[value]
@@ -139,7 +155,7 @@ class Spiller:
 
     def _copy(self, value: int) -> int:
         temp = self._new_temp()
-        self.origin[temp] = value
+        self._origin[temp] = value
         return temp
 
     def _make_room(self, busy: Collection[int]) -> None:
@@ -192,7 +208,7 @@ class Spiller:
         self._release(sources)
         if instruction.op == "spill":
             assert result is not None and instruction.moved is not None
-            self.origin[result] = instruction.moved
+            self._origin[result] = instruction.moved
             self._in_slot[instruction.moved] = result
         elif result is not None:
             self._make_room(sources)

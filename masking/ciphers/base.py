@@ -1,8 +1,9 @@
-"""What every block cipher's circuits have in common."""
+"""What a family of ciphers gives the compiler, and what the circuits of block ciphers have in common."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from ...core.ciphers import BlockCipher
@@ -26,18 +27,57 @@ class CircuitOptions:
     looped: bool = False
 
 
+class Step(NamedTuple):
+    """One function of a cipher's generated code.
+
+    Attributes:
+        define: Records its circuit.
+        gadget: How it is masked. With none it takes one share at a time, and only cleans up after itself.
+        hardened_on_armv6m: Whether it must be hardened there even with no gadget. That core's stores show
+            what they overwrite.
+    """
+
+    define: Callable[[Circuit], None]
+    gadget: Gadget | None = None
+    hardened_on_armv6m: bool = False
+
+
+class Program(NamedTuple):
+    """All the generated code of one cipher.
+
+    Attributes:
+        steps: The functions in assembly, by name. `expand_key` is one of them.
+        templates: The C that calls them, as files of firmware/src/export.
+        key_words: The size of one share of the round keys.
+        mode_random_words: The random words that an AEAD's C hands to steps that take them as a buffer.
+        padding: The byte that follows a short block of an AEAD.
+        blocks: How many blocks one call processes.
+        linear_schedule: Whether `expand_key` is linear, so that it is run on each share in turn.
+        always_looped: Whether stages that are alike share their code even when speed is the goal.
+    """
+
+    steps: Mapping[str, Step]
+    templates: tuple[str, ...]
+    key_words: int
+    mode_random_words: int = 0
+    padding: int = 0
+    blocks: int = 1
+    linear_schedule: bool = True
+    always_looped: bool = False
+
+
 class Family(NamedTuple):
-    """The circuits of one family of ciphers.
+    """The generated code of one family of ciphers.
 
     Attributes:
         name: The `family` of its reference ciphers.
-        circuits: Gives the circuits of one reference cipher.
+        program: Gives the code of one reference cipher.
         paper_gadget: The gadget of the published scheme.
         gadget: The default gadget of hardened code.
     """
 
     name: str
-    circuits: Callable[[Any, CircuitOptions], "BlockCircuit"]
+    program: Callable[[Any, CircuitOptions], Program]
     paper_gadget: Gadget
     gadget: Gadget
 
@@ -75,4 +115,19 @@ class BlockCircuit(ABC):
             c.buffer("output", words),
             c.buffer("input", words),
             c.buffer("keys", self.key_words, Role.KEYS),
+        )
+
+    def program(self, options: CircuitOptions) -> Program:
+        """Masked, C first gives the round keys new masks, and so has the names `encrypt` and `decrypt`."""
+        names = ("encipher", "decipher") if options.masked else ("encrypt", "decrypt")
+        steps = {"expand_key": Step(self.key_schedule, None if self.linear_schedule else options.gadget)}
+        for name, decrypt in zip(names, (False, True), strict=True):
+            steps[name] = Step(partial(self.crypt, decrypt=decrypt), options.gadget)
+        return Program(
+            steps,
+            templates=("keys.c", "block.c") if options.masked else ("keys.c",),
+            key_words=self.key_words,
+            blocks=self.blocks,
+            linear_schedule=self.linear_schedule,
+            always_looped=self.always_looped,
         )

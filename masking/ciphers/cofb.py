@@ -4,10 +4,16 @@ Y is the cipher's latest output, in its own byte order. L is a 64-bit offset tha
 high and a low word. Every step but the tag comparison is linear, so it is run on each share in turn.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
+from ...core.ciphers import gift
+from ...core.ciphers.cofb import Cofb
 from ..circuit import Buffer, Circuit, Word
+from ..gadgets import BDLCU, TOFFOLI
+from .base import CircuitOptions, Family, Program, Step
+from .gift import Gift128
+from .modes import common_steps
 
 
 def _rotate_left(high: Word, low: Word) -> list[Word]:
@@ -21,6 +27,12 @@ def _doubled(offset: Sequence[Word]) -> list[Word]:
     high, low = _rotate_left(*offset)
     carry = low & 1
     return [high, low ^ carry.rol(1) ^ carry.rol(3) ^ carry.rol(4)]
+
+
+def _times(offset: Sequence[Word], factor: int) -> list[Word]:
+    """Times 2 or 3."""
+    doubled = _doubled(offset)
+    return doubled if factor == 2 else [twice ^ once for twice, once in zip(doubled, offset, strict=True)]
 
 
 def _feed_back(
@@ -45,11 +57,7 @@ def multiply(c: Circuit, factor: int) -> None:
     """Multiply L by 2 or by 3."""
     offset = c.buffer("offset", 2)
     with c.step(f"L times {factor}"):
-        old = offset.read(0, 2)
-        product = _doubled(old)
-        if factor == 3:
-            product = [doubled ^ word for doubled, word in zip(product, old, strict=True)]
-        offset.write(0, product)
+        offset.write(0, _times(offset.read(0, 2), factor))
 
 
 def absorb(c: Circuit) -> None:
@@ -65,51 +73,47 @@ def add_y(c: Circuit) -> None:
         output.write(0, [block[i] ^ y[i] for i in range(4)])
 
 
-def inner_block(c: Circuit, decrypt: bool) -> None:
-    """All the steps for a message block that is not the last, in one call."""
+def whole_block(c: Circuit, decrypt: bool, factor: int) -> None:
+    """All the steps for a whole block of a message, in one call."""
     y = c.buffer("y", 4)
     offset = c.buffer("offset", 2)
     output = c.buffer("output", 4)
     block = c.buffer("block", 4)
-    with c.step("L times 2"):
-        doubled = _doubled(offset.read(0, 2))
-        offset.write(0, doubled)
+    with c.step(f"L times {factor}"):
+        product = _times(offset.read(0, 2), factor)
+        offset.write(0, product)
     with c.step("block + Y"):
         old, given = y.read(0, 4), block.read(0, 4)
         other = [a ^ b for a, b in zip(given, old, strict=True)]
         output.write(0, other)
-    _feed_back(c, y, old, doubled, other if decrypt else given)
+    _feed_back(c, y, old, product, other if decrypt else given)
 
 
-def wipe(c: Circuit) -> None:
-    """Overwrite the mode's state with zeros."""
-    with c.step("wiping"):
-        c.buffer("state", 10).write(0, [0] * 10)
-
-
-def same_tag(c: Circuit) -> None:
-    """Returns all ones if the blocks are equal, and otherwise zero."""
-    a, b = c.buffer("y", 4), c.buffer("tag", 4)
-    with c.step("comparing tags"):
-        same = ~(a[0] ^ b[0])
-        for i in range(1, 4):
-            same &= ~(a[i] ^ b[i])
-        # Five folds put the AND of all 32 bits in every bit, so the word tells nothing else.
-        for turn in (16, 8, 4, 2, 1):
-            same &= same.ror(turn).refresh()
-    with c.step("the verdict is public"):
-        c.reveal(same)
-
-
-def linear_steps(masked: bool) -> dict[str, Callable[[Circuit], None]]:
-    """The steps that work on one share at a time, by the names of their functions."""
-    return {
-        "start": partial(start, masked=masked),
+def program(mode: Cofb, options: CircuitOptions) -> Program:
+    """The mode's steps take one share at a time."""
+    assert isinstance(mode.block_cipher, gift.Gift)
+    cipher = Gift128(mode.block_cipher, options)
+    linear = {
+        "start": partial(start, masked=options.masked),
         "double": partial(multiply, factor=2),
         "triple": partial(multiply, factor=3),
         "absorb": absorb,
         "add_y": add_y,
-        "wipe": wipe,
-        "seal_block": partial(inner_block, decrypt=False),
-        "open_block": partial(inner_block, decrypt=True),
+        "seal_block": partial(whole_block, decrypt=False, factor=2),
+        "open_block": partial(whole_block, decrypt=True, factor=2),
+        "seal_last": partial(whole_block, decrypt=False, factor=3),
+        "open_last": partial(whole_block, decrypt=True, factor=3),
     }
+    steps = {
+        "expand_key": Step(cipher.key_schedule),
+        "encipher": Step(partial(cipher.crypt, decrypt=False), options.gadget),
+        **{name: Step(define) for name, define in linear.items()},
+        **common_steps(wiped_words=10),
+    }
+    templates = ("keys.c", "mode.c", "cofb.c", "aead.c", "nist.c")
+    return Program(
+        steps, templates, cipher.key_words, mode_random_words=2 if options.masked else 0, padding=0x80
+    )
+
+
+FAMILY = Family("cofb", program, BDLCU, TOFFOLI)

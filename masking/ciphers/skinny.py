@@ -16,7 +16,7 @@ from operator import xor
 from ...core.ciphers import gift, skinny
 from ..circuit import ONES, Buffer, Circuit, Role, Word, ror
 from ..gadgets import BDLCU, TOFFOLI
-from .base import BlockCircuit, CircuitOptions, Family
+from .base import BlockCircuit, CircuitOptions, Family, Program
 from .skinny_layout import LOW_LANE, PERIOD, BitPositions, move, pack, unpack
 
 #: The S-box: each slice in turn gains the product of two others. Neighbours share their first factor where
@@ -176,4 +176,8 @@ class SkinnyCircuits(BlockCircuit):
         c.stage([])
 
 
-FAMILIES: tuple[Family, ...] = (Family("skinny", SkinnyCircuits, BDLCU, TOFFOLI),)
+def _program(cipher: skinny.Skinny, options: CircuitOptions) -> Program:
+    return SkinnyCircuits(cipher, options).program(options)
+
+
+FAMILY = Family("skinny", _program, BDLCU, TOFFOLI)

@@ -140,7 +140,7 @@ class Inquiry:
         self.instructions = max(self.instructions, sum(step.recorded for step in path.steps))
         self._routes.add(hash(tuple(step.address for step in path.steps)))
         self.checked += len(judge.answers)
-        self.cuts += judge.frames.cuts
+        self.cuts += judge.cuts
         return judge
 
     def _models_of(self, path: CallPath, count: int) -> list[Model]:

@@ -1,7 +1,7 @@
 """The verdict on each thing that one path shows.
 
 There are three ways to it, and any one of them is a proof: that some share of each secret is missing
-(sharewise.py), the algebra of bits (by_bits.py), and the rules for whole words (by_words.py).
+(sharewise.py), the algebra of bits (quick.py, then by_bits.py), and the rules for whole words (by_words.py).
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -15,13 +15,14 @@ from ...core.leakage.effects import BIT_INTERACTION, Effect
 from ...core.symbolic.concrete import inputs_of
 from ...core.symbolic.execution import Execution
 from ...core.symbolic.words import is_secret
-from ..algebra import INPUTS
+from ..algebra import FREE_BITS, INPUTS
 from ..circuit import ONES
 from .checks import zero_flag
 from .checks.by_bits import Failure, check_bits, check_words, holds_a_mask, known_forms
 from .checks.by_words import WordCheck, are_harmless_together, is_known_to_hold_no_mask, xor_of
 from .checks.cuts import ExpressionTooLarge, Frame, Frames
 from .checks.effort import Effort
+from .checks.quick import QuickProver
 from .expressions.arithmetic import Arithmetic
 from .expressions.terms import MASKS, Term, leaves_of
 from .machine.alu import Unsupported
@@ -80,11 +81,16 @@ class Judge:
         if path.has_ended and path.state.is_listed and not self.stop:
             for output, address in execution.device.public_outputs:
                 known += known_words(terms, self.machine.memory, output, address)
+        self._quick = QuickProver(terms.made, execution.signature.most_shares)
         #: What the attacker knows, of the words that depend on shares.
         self._known = dict.fromkeys(word for word in known if word.shared)
         if published:  # a public share and its mask would then excuse the secret itself
             self._known = {}
         self._known_elements = self.inputs.share_sets.complete(self._known)
+
+    @property
+    def cuts(self) -> int:
+        return max(self._quick.cuts, self.frames.cuts)
 
     def _public_arguments(self) -> Witness:
         """Values of the public arguments that take this path."""
@@ -130,9 +136,9 @@ class Judge:
         alone = [self._answer(frozenset([word]), is_whole=True) for word in words]
         if waiting := next((failure for failure in alone if failure and failure.is_waiting), None):
             return waiting
-        if not any(alone) and (
-            len(words) == 1 or any(map(self._are_seldom_zero, words)) or self._are_seldom_zero(*words)
-        ):
+        if not any(alone) and (len(words) == 1 or self._is_zero_flag_quickly_shown_harmless(words)):
+            return None
+        if not any(alone) and (any(map(self._are_seldom_zero, words)) or self._are_seldom_zero(*words)):
             return None
         together = Failure("a word", origin=self.inputs.share_sets.origins(elements))
         if all(word.is_bitwise for word in words):
@@ -145,6 +151,13 @@ class Judge:
         if failure.witnesses and self._is_real(failure, words) and not elements & self._known_elements:
             return failure
         return together
+
+    def _is_zero_flag_quickly_shown_harmless(self, words: Sequence[Term]) -> bool:
+        """For words that are each harmless alone."""
+        is_seldom_zero = self._quick.uniform_bits(words) >= FREE_BITS or any(
+            self._quick.uniform_bits([word]) >= FREE_BITS for word in words
+        )
+        return is_seldom_zero or self._quick.are_harmless(dict.fromkeys(words, ONES))
 
     def _are_seldom_zero(self, *words: Term) -> bool:
         """Whether it is shown that they are hardly ever all zero."""
@@ -163,6 +176,9 @@ class Judge:
         """Try the quick ways first, and stop at a proof or a counterexample."""
         share_sets = self.inputs.share_sets
         if not (elements := share_sets.complete(terms)):
+            return None
+        quick = self._quick
+        if quick.are_harmless({terms[0]: terms[0].varying}) if is_whole else quick.is_xor_harmless(terms):
             return None
         if self._has_grown_too_large and self.frames.is_too_large_for(terms):
             return Failure("a word", origin=share_sets.origins(elements), is_too_large=True)
@@ -211,7 +227,9 @@ class Judge:
     def _in_frame(self, terms: Collection[Term], check: Callable[..., Failure | None]) -> Failure | None:
         """Run a check of by_bits.py. If it fails, run it again with what the attacker knows."""
         try:
-            frame = self.frames.holding(terms)
+            # Old words that a call overwrites need none of the cuts before them.
+            stands_alone = not self._known and all(term.op == "leftover" for term in terms)
+            frame = Frame(0, has_two_shares=True) if stands_alone else self.frames.holding(terms)
             if not all(map(frame.forms, terms)):
                 return Failure("a word of arithmetic on shares")
             failure = check(frame, known=Gf2Basis())
@@ -273,6 +291,8 @@ class Judge:
         return Published(masks, tells_of_leftover=bool(origins - {INPUTS}))
 
     def _may_hold_a_mask(self, word: Term) -> bool:
+        if self._quick.holds_no_mask(word):
+            return False
         try:
             if not holds_a_mask(self.frames.holding([word]), word):
                 return False
@@ -305,7 +325,7 @@ class Judge:
             ):
                 bits = ONES if memory.was_scattered(address) else state.written[address]
                 words[word] = words.get(word, 0) | bits
-        if not self.inputs.share_sets.complete(words):
+        if not self.inputs.share_sets.complete(words) or self._quick.are_harmless(words):
             return True
         if not all(word.is_bitwise for word in words) and are_harmless_together(
             self._effort, list(words.items())

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from ...core.activity import activity
 from ...core.baseline import read_baseline
+from ...core.collector import collector_paused
 from ...core.errors import MasklabError
 from ...core.leakage.effects import Signal
 from ...core.symbolic.calls import QUICK, Patience, Survey, joined, search, survey
@@ -142,6 +143,7 @@ def _summary(
     )
 
 
+@collector_paused()
 def verify(
     execution: Execution,
     *,

@@ -13,7 +13,7 @@ from masklab.firmware import codegen
 from masklab.firmware.catalogue import find_entry
 from masklab.firmware.elf import Elf
 from masklab.masking.backend import schedule
-from masklab.masking.backend.interface import SearchSize
+from masklab.masking.backend.schedule import SearchSize
 
 
 def modules_that_run(work):

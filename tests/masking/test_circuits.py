@@ -204,7 +204,7 @@ def test_a_circuit_as_an_editor_saves_it_and_with_odd_notes(tmp_path, compiler):
 
 def test_generation_is_deterministic():
     script = "from masklab.masking.compiler import *\n"
-    script += "print(compile_cipher('gift64', 'masked', True, {}, 'x').text)"
+    script += "print(compile_cipher('gift64', 'masked', True, {}, 'x')[0].text)"
     first, second = (
         subprocess.check_output([sys.executable, "-c", script], env={**os.environ, "PYTHONHASHSEED": seed})
         for seed in "12"

@@ -124,7 +124,7 @@ def test_verify_and_tvla_agree_on_mutations_of_the_masked_aes_sbox(source):
     from masklab.masking.ciphers.aes.sbox_orders import ORDERS
 
     assembly = masking.compile_circuit(
-        lambda c: c.output(*sub_bytes(c.input(8), ORDERS["shared"])), gadget="fresh-toffoli"
+        lambda c: c.output(*sub_bytes(c, c.input(8), ORDERS["shared"])), gadget="fresh-toffoli"
     )
     sizes = {"input_bytes": 32, "output_bytes": 32, "key_bytes": 0, "random_bytes": 128}
     leaks = []

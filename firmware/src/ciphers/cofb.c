@@ -5,46 +5,17 @@
  * The mode is linear, so Y and L stay in shares from the nonce to the tag. Only the comparison of
  * tags needs AND gates, and only its verdict is unmasked. Lengths are public.
  */
-#include "aead.h"
-#include "bits.h"
+#define BIG_ENDIAN_WORDS
 #include "block.h"
+#include "mode.h"
 
 #define OFFSET_RANDOM_WORDS (2 * (SHARES - 1))
-_Static_assert(MODE_RANDOM_WORDS == OFFSET_RANDOM_WORDS + 13 * (SHARES - 1), "see same_block()");
+_Static_assert(MODE_RANDOM_WORDS == OFFSET_RANDOM_WORDS + TAG_RANDOM_WORDS, "see run()");
 _Static_assert(BLOCK_RANDOM_WORDS == 0, "the cipher is called without randomness");
 
 typedef struct {
     word y[4], offset[2];
 } chain;
-
-typedef struct {
-    _Alignas(4) uint8_t bytes[SHARES * 16];
-} block_buffer;
-
-/* Reads `count` bytes, up to 16, and fills the block with zeros. */
-static void load_block(word block[4], shared_buffer from, size_t at, size_t count)
-{
-    block_buffer copy;
-    if (count < 16 || (uintptr_t)(from.bytes + at) % 4) {
-        EACH_SHARE (s)
-            for (size_t i = 0; i < 16; i++)
-                copy.bytes[16 * s + i] = i < count ? from.bytes[from.stride * s + at + i] : 0;
-        from = (shared_buffer){copy.bytes, 16}, at = 0;
-    }
-    for (size_t i = 0; i < 4; i++)
-        block[i] = load_be(from.bytes + at, from.stride, i);
-}
-
-static void store_block(shared_buffer to, size_t at, size_t count, const word block[4])
-{
-    block_buffer copy;
-    int direct = count == 16 && (uintptr_t)(to.bytes + at) % 4 == 0;
-    for (size_t i = 0; i < 4; i++)
-        store_be(direct ? to.bytes + at : copy.bytes, direct ? to.stride : 16, i, block[i]);
-    EACH_SHARE (s)
-        for (size_t i = 0; i < count && !direct; i++)
-            to.bytes[to.stride * s + at + i] = copy.bytes[16 * s + i];
-}
 
 /* Keeps the first `count` bytes, and follows them with 80 00 ... 00 if they are fewer than 16. */
 static void pad(word block[4], size_t count)
@@ -131,20 +102,6 @@ static void run(chain *c, const aead_call *call, int decrypting)
     }
 }
 
-/* All ones if the blocks are equal, else zero. Takes 3 + 5 * 2 random words. */
-static uint32_t same_block(const word a[4], const word b[4], const uint32_t *random)
-{
-    word same = xnor2(a[0], b[0]);
-    for (unsigned i = 1; i < 4; i++)
-        same = and_fresh(same, xnor2(a[i], b[i]), &random);
-    /* Five folds put the AND of all 32 bits in every bit, so the word tells nothing else. */
-    for (unsigned turn = 16; turn; turn /= 2) {
-        word turned = refresh(ror(same, turn), &random);
-        same = and_fresh(same, turned, &random);
-    }
-    return unmask(same); /* the verdict is public */
-}
-
 void aead_encrypt(const aead_call *call)
 {
     chain c;
@@ -155,13 +112,6 @@ void aead_encrypt(const aead_call *call)
 uint32_t aead_decrypt(const aead_call *call)
 {
     chain c;
-    word tag[4];
     run(&c, call, 1);
-    load_block(tag, call->input, call->message_bytes, 16);
-    uint32_t keep = same_block(c.y, tag, call->random + OFFSET_RANDOM_WORDS);
-    MASKLAB_KEEP(keep); /* or the compiler might branch on it */
-    EACH_SHARE (s)
-        for (size_t i = 0; i < call->message_bytes; i++)
-            call->output.bytes[call->output.stride * s + i] &= (uint8_t)keep;
-    return keep & 1;
+    return check_tag(call, c.y, call->random + OFFSET_RANDOM_WORDS);
 }

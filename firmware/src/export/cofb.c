@@ -1,10 +1,6 @@
-/*
- * The COFB mode. This C handles only pointers and lengths. Whatever reads or writes a share is in
- * CIPHER_FILE_asm.S and cleans up after itself, so no compiler option can make two shares meet.
- */
+/* COFB. */
 void cipher_encipher(void *output, const void *input, const cipher_key *schedule,
                      const uint32_t *random);
-uint32_t cipher_same_tag(const void *y, const void *tag, const uint32_t *random);
 
 /* Each of these takes one share. */
 void cipher_start(uint32_t *offset, const uint32_t *y, const uint32_t *mask);
@@ -14,17 +10,11 @@ void cipher_absorb(uint32_t *y, const uint32_t *offset, const void *block);
 void cipher_add_y(void *output, const void *block, const uint32_t *y);
 void cipher_seal_block(uint32_t *y, uint32_t *offset, void *output, const void *block);
 void cipher_open_block(uint32_t *y, uint32_t *offset, void *output, const void *block);
-void cipher_copy(void *to, const void *from, size_t count, uint32_t keep);
-void cipher_wipe(uint32_t *ten_words);
+void cipher_seal_last(uint32_t *y, uint32_t *offset, void *output, const void *block);
+void cipher_open_last(uint32_t *y, uint32_t *offset, void *output, const void *block);
 
-#define EACH_SHARE(s) for (size_t s = 0; s < CIPHER_SHARES; s++)
-#define ALL 0xffffffffu
-#define OFFSET_RANDOM_WORDS (2 * (CIPHER_SHARES - 1))
-#if CIPHER_SHARES == 1
-#define CONST_IF_UNMASKED const
-#else
-#define CONST_IF_UNMASKED
-#endif
+/* Those that mask the offset come before those that compare tags. */
+#define MODE_RANDOM_WORDS 2
 
 /* Y is the cipher's latest output and L the offset. `block` holds a short or unaligned block. */
 typedef struct {
@@ -37,46 +27,12 @@ typedef struct {
     const cipher_key *schedule;
 } chain;
 
-static int is_aligned(const void *a, const void *b)
-{
-    return ((uintptr_t)a | (uintptr_t)b) % 4 == 0;
-}
-
-static size_t block_bytes(size_t left)
-{
-    return left < 16 ? left : 16;
-}
-
 static void begin(chain *c, const cipher_key *schedule, const void *nonce, const uint32_t *random)
 {
     c->schedule = schedule;
     cipher_encipher(c->y, nonce, schedule, NULL);
     EACH_SHARE (s)
         cipher_start(c->offset[s], c->y[s], random);
-}
-
-static void end(chain *c)
-{
-    EACH_SHARE (s)
-        cipher_wipe(c->words[s]);
-}
-
-/* Follows `count` bytes of the spare block with 80 00 ... 00. The 80 goes into one share only. */
-static void pad(chain *c, size_t s, size_t count)
-{
-    static const uint8_t padding[17] = {0x80};
-    if (count < 16)
-        cipher_copy((uint8_t *)c->block[s] + count, padding + s, 16 - count, ALL);
-}
-
-/* One share of the next block, where it lies if that will do, and otherwise copied and padded. */
-static const void *fetch(chain *c, size_t s, const uint8_t *from, size_t left)
-{
-    if (left >= 16 && is_aligned(from, NULL))
-        return from;
-    cipher_copy(c->block[s], from, block_bytes(left), ALL);
-    pad(c, s, left);
-    return c->block[s];
 }
 
 /* L doubles before the last block. It triples for a full last block, and twice for a short one. */
@@ -94,7 +50,7 @@ static void ad_block(chain *c, const uint8_t *const *ad, size_t at, size_t left,
 {
     EACH_SHARE (s) {
         advance(c, s, left, has_message ? 0 : 2);
-        cipher_absorb(c->y[s], c->offset[s], fetch(c, s, left ? ad[s] + at : NULL, left));
+        cipher_absorb(c->y[s], c->offset[s], fetch(c->block[s], s, left ? ad[s] + at : NULL, left));
     }
     cipher_encipher(c->y, c->y, c->schedule, NULL);
 }
@@ -102,70 +58,40 @@ static void ad_block(chain *c, const uint8_t *const *ad, size_t at, size_t left,
 static void message_block(chain *c, const cipher_call *call, size_t at, size_t left, int opening)
 {
     EACH_SHARE (s) {
-        const void *given = fetch(c, s, call->input[s] + at, left);
-        uint32_t other[10];
-        advance(c, s, left, 0);
-        cipher_add_y(other, given, c->y[s]);
+        uint32_t *block = c->block[s];
+        cipher_add_y(block, fetch(block, s, call->input[s] + at, left), c->y[s]);
+        cipher_copy(call->output[s] + at, block, block_bytes(left), ALL);
         if (opening)
-            given = fetch(c, s, (const uint8_t *)other, left);
-        cipher_absorb(c->y[s], c->offset[s], given);
-        cipher_copy(call->output[s] + at, other, block_bytes(left), ALL);
-        cipher_wipe(other);
+            pad(block, s, left);
+        else /* the output may have replaced the input, so the plaintext is worked out again */
+            cipher_add_y(block, block, c->y[s]);
+        advance(c, s, left, 0);
+        cipher_absorb(c->y[s], c->offset[s], block);
     }
     cipher_encipher(c->y, c->y, c->schedule, NULL);
 }
 
-/* Runs the mode and leaves the tag in Y. */
-static void run(chain *c, const cipher_key *schedule, const cipher_call *call, int opening)
+/* The quick way through a message whose buffers are aligned. It returns the bytes that are done. */
+static size_t whole_blocks(chain *c, const cipher_call *call, int opening)
 {
-    size_t at = 0, length = call->message_bytes;
-    int aligned = 1;
-
-    begin(c, schedule, call->nonce, call->random);
-    do
-        ad_block(c, call->ad, at, call->ad_bytes - at, length > 0);
-    while ((at += 16) < call->ad_bytes);
-
-    EACH_SHARE (s)
-        aligned &= is_aligned(call->output[s], call->input[s]);
-    void (*inner_block)(uint32_t *, uint32_t *, void *, const void *) =
-        opening ? cipher_open_block : cipher_seal_block;
-    for (at = 0; aligned && at + 16 < length; at += 16) {
+    size_t at = 0;
+    for (; at + 16 < call->message_bytes; at += 16) {
         EACH_SHARE (s)
-            inner_block(c->y[s], c->offset[s], call->output[s] + at, call->input[s] + at);
-        cipher_encipher(c->y, c->y, schedule, NULL);
+            (opening ? cipher_open_block : cipher_seal_block)(
+                c->y[s], c->offset[s], call->output[s] + at, call->input[s] + at);
+        cipher_encipher(c->y, c->y, c->schedule, NULL);
     }
-    for (; at < length; at += 16)
-        message_block(c, call, at, length - at, opening);
+#ifndef __OPTIMIZE_SIZE__
+    if (at + 16 == call->message_bytes) {
+        EACH_SHARE (s)
+            (opening ? cipher_open_last : cipher_seal_last)(
+                c->y[s], c->offset[s], call->output[s] + at, call->input[s] + at);
+        cipher_encipher(c->y, c->y, c->schedule, NULL);
+        at += 16;
+    }
+#endif
+    return at;
 }
 
-/* All ones if the tag at `at` is right, and otherwise zero. */
-static uint32_t check_tag(chain *c, const cipher_call *call, size_t at)
-{
-    EACH_SHARE (s)
-        cipher_copy(c->block[s], call->input[s] + at, 16, ALL);
-    return cipher_same_tag(c->y, c->block,
-                           CIPHER_SHARES == 2 ? call->random + OFFSET_RANDOM_WORDS : NULL);
-}
-
-void cipher_seal(CONST_IF_UNMASKED cipher_key *schedule, const cipher_call *call)
-{
-    chain c;
-    refresh_keys(schedule, call->random);
-    run(&c, schedule, call, 0);
-    EACH_SHARE (s)
-        cipher_copy(call->output[s] + call->message_bytes, c.y[s], 16, ALL);
-    end(&c);
-}
-
-int cipher_open(CONST_IF_UNMASKED cipher_key *schedule, const cipher_call *call)
-{
-    chain c;
-    refresh_keys(schedule, call->random);
-    run(&c, schedule, call, 1);
-    uint32_t keep = check_tag(&c, call, call->message_bytes);
-    EACH_SHARE (s)
-        cipher_copy(call->output[s], call->output[s], call->message_bytes, keep);
-    end(&c);
-    return (int)(keep & 1) - 1;
-}
+/* The last Y is the tag already. */
+#define finish(c, message_bytes) ((void)0)

@@ -72,6 +72,7 @@ static int crypt_plain(const cipher_call *plain, const uint8_t *key, int opening
         message_block(&c, &call, 0, length - at, opening);
         unshare(plain->output[0] + at, first, block_bytes(length - at));
     }
+    finish(&c, length);
     if (opening) {
         share(&s.block, plain->input[0] + length, 16);
         keep = check_tag(&c, &call, 0);

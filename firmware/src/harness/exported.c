@@ -13,8 +13,10 @@ static cipher_key schedule;
 void masklab_key_schedule(uint8_t *output, const uint8_t *input, const uint8_t *key,
                           const uint8_t *random)
 {
-    (void)output, (void)input, (void)random;
+    (void)output, (void)input, (void)key, (void)random;
+#if HAS_KEY_SCHEDULE
     cipher_set_key(&schedule, key RANDOM(0));
+#endif
 }
 
 #if TAG_BYTES == 0
@@ -35,8 +37,12 @@ void masklab_inverse(uint8_t *output, const uint8_t *input, const uint8_t *key,
 
 #else
 
+/* A mode that has no key schedule to speak of gets its key anew with each message. */
 static void describe(cipher_call *call, const uint8_t *random)
 {
+#if !HAS_KEY_SCHEDULE
+    cipher_set_key(&schedule, masklab_key RANDOM(0));
+#endif
     for (size_t s = 0; s < SHARES; s++) {
         call->output[s] = masklab_output + s * OUTPUT_BYTES;
         call->input[s] = masklab_input + s * INPUT_BYTES;

@@ -7,7 +7,17 @@ from ....core.integers import round_up
 from ....core.isa import rv32_cores, rv32_decode
 from ....core.isa.instruction import INTEGER_SLOTS, LR, signed
 from ...circuit import Gate
-from ..interface import LOADS, MEMORY, InstructionSet, Placed, SearchSize, Selection, line
+from ..interface import (
+    LOADS,
+    MEMORY,
+    Encoding,
+    InstructionSet,
+    Operand,
+    Placed,
+    Selection,
+    VirtualInstruction,
+    line,
+)
 from ..spilling import prune
 from .select import REACH, Rv32Selector, is_immediate
 
@@ -16,13 +26,10 @@ _SLOT_OF = {name: slot for slot, name in _NAMES.items() if slot is not None}
 #: Compressed instructions reach the first eight. Then come those that need no saving.
 _ORDER = [*(f"a{n}" for n in range(6)), "s0", "s1", "a6", "a7", *(f"t{n}" for n in range(7))]
 _ORDER += [*(f"s{n}" for n in range(2, 12)), "ra"]
-_COMPRESSIBLE = {_SLOT_OF[name] for name in _ORDER[:8]}
 _LOGIC = {"xor": "xor", "reveal": "xor", "and": "and", "or": "or"}
 #: An immediate or an offset has 12 bits with a sign.
 _LEAST_IMMEDIATE, _MOST_IMMEDIATE = -2048, 2047
 _STACK_ALIGNMENT = 16
-#: A stage with fewer instructions than this gets a wider search.
-_SHORT_STAGE = 400
 
 
 def _load_constant(register: str, value: int | str | None) -> list[str]:
@@ -47,11 +54,16 @@ def _add(result: str, first: str, amount: int) -> list[str]:
     return lines
 
 
+def _compressible(form: str, tied: Operand | None, is_low: bool) -> tuple[Encoding, Encoding]:
+    return Encoding(form, 2, tied=tied, low=tuple(Operand) if is_low else ()), Encoding(form, 4)
+
+
 class Rv32(InstructionSet):
     """The back end for RV32I. `ra` is the public register."""
 
     processor = rv32_cores.RV32I
     registers = tuple(_SLOT_OF[name] for name in _ORDER)
+    low_registers = registers[:8]
     rotates = False
     words_in_registers = 20
     slot_base = INTEGER_SLOTS
@@ -70,44 +82,27 @@ class Rv32(InstructionSet):
         selections = (Rv32Selector(eager).select(gates, exits) for eager in (False, True))
         return min(selections, key=lambda selection: len(prune(selection.code, selection.exits)))
 
-    def search(self, instructions: int) -> SearchSize:
-        """A wider search pays in short stages, where it finds more operands that compress."""
-        if instructions < _SHORT_STAGE:
-            return SearchSize(beam=12, window=6)
-        return super().search(instructions)
-
     def address(self, placed: Placed) -> tuple[int | None, int | None, int]:
         register, base, offset = super().address(placed)
         return register, base, offset % (4 * REACH) if placed.instruction.place else offset
 
-    def encoding(self, placed: Placed) -> tuple[str, int]:
-        """The size is what it would be if it were compressed."""
-        instruction, result, first, second, *_ = placed
+    def encodings(self, instruction: VirtualInstruction) -> tuple[Encoding, ...]:
+        """The assembler compresses what it can, and a short encoding says where that is."""
         op = instruction.op
+        if op in _LOGIC and instruction.second is None:
+            return (Encoding("alu immediate", 4),)
         if op in _LOGIC:
-            short = result == first and {first, second} <= _COMPRESSIBLE
-            return "alu immediate" if second is None else "alu register", 2 if short else 4
+            return _compressible("alu register", Operand.FIRST, is_low=True)
         if op == "shift":
-            short = result == second and (result in _COMPRESSIBLE or not instruction.shifts_right)
-            return "shift by immediate", 2 if short else 4
+            return _compressible("shift by immediate", Operand.SECOND, is_low=instruction.shifts_right)
         if op == "look-up":
-            return "load", 6
+            return (Encoding("load", 6),)
         if op in MEMORY:
-            register, base, _ = self.address(placed)
-            short = base is None or {base, register} <= _COMPRESSIBLE
-            return "load" if op in LOADS else "store", 2 if short else 4
+            return _compressible("load" if op in LOADS else "store", None, is_low=bool(instruction.place))
         if op == "constant":
-            return "upper immediate", 4 * len(_load_constant("", instruction.immediate))
-        if op in ("clear", "rewrite"):
-            return "shift by register", 4
-        return {"advance": "alu immediate", "move": "alu register"}[op], 4
-
-    def stall(self, previous: Placed | None, placed: Placed) -> int:
-        if previous is None or previous.instruction.op not in LOADS or previous.result not in placed.sources:
-            return 0
-        if previous.instruction.op == "look-up":  # a byte takes longer to arrive
-            return 2 * self.processor.timing.load_use
-        return self.processor.timing.load_use
+            return (Encoding("upper immediate", 4 * len(_load_constant("", instruction.immediate))),)
+        forms = {"advance": "alu immediate", "move": "alu register"}
+        return (Encoding(forms.get(op, "shift by register"), 4),)
 
     def text(self, placed: Placed) -> list[str]:
         instruction = placed.instruction

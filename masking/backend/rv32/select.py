@@ -1,10 +1,7 @@
 """Instruction selection for RV32I, which has no rotation, no AND-NOT and no reversal of bytes."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-
 from ...circuit import ONES, Gate, ror, swap_bytes
-from ..interface import Selection, Value
+from ..interface import Value
 from ..select import whole_bytes
 from ..shift_select import ShiftSelector
 
@@ -25,21 +22,14 @@ class Rv32Selector(ShiftSelector):
     def __init__(self, eager: bool) -> None:
         super().__init__()
         self._eager = eager
-        self._fan_outs: Iterator[int] = iter(())
         self._complements: dict[int, int] = {}
-
-    def select(self, gates: Sequence[Gate], exits: Sequence[int]) -> Selection:
-        uses = Counter(source for gate in gates for source in gate.inputs)
-        self._fan_outs = (uses[at] for at in range(len(gates)))
-        return super().select(gates, exits)
 
     def _gate(self, gate: Gate, *inputs: Value) -> Value:
         """A rotation that several gates take apart is cheaper done once."""
         value = super()._gate(gate, *inputs)
-        shared = next(self._fan_outs) > 1
         if value.temp is None:
             return value
-        if gate.op == "ror" and shared and self._needed == ONES:
+        if gate.op == "ror" and self._is_used_again and self._needed == ONES:
             return Value(self._turn(value, ONES), 0, value.offset)
         if (
             gate.op == "xor"

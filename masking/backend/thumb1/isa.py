@@ -1,16 +1,17 @@
 """ARMv6-M, for the Cortex-M0. r7 is always public: it holds rotation amounts, and clears read it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ....core.errors import MasklabError
 from ....core.isa import cortex_m
 from ...circuit import Gate
-from ..interface import LOADS, MEMORY, InstructionSet, Placed, Selection, line
-from ..two_address import BINARY, HIGH_REGISTERS, IMMEDIATE_LIMIT
+from ..interface import BINARY, LOADS, Encoding, InstructionSet, Placed, Selection, VirtualInstruction, line
 from .layout import lay_out
 from .select import REACH, Thumb1Selector
 
 _PUBLIC = 7
+_IMMEDIATE_LIMIT = 256
 #: A load or a store reaches this many words from sp.
 _MOST_SLOTS = 256
 #: The most bytes by which one instruction moves sp, and the most in whole words for another register.
@@ -47,8 +48,13 @@ def _in_steps(mnemonic: str, register: str, amount: int, most: int) -> list[str]
     return [line(mnemonic, register, f"#{min(most, amount - done)}") for done in range(0, amount, most)]
 
 
+def _is_small(constant: int | str | None) -> bool:
+    """Whether an instruction can hold it. All others are loaded from a pool in the code."""
+    return isinstance(constant, int) and constant < _IMMEDIATE_LIMIT
+
+
 def _load_scratch(number: int) -> str:
-    return line("movs", "r7", f"#{number}") if number < IMMEDIATE_LIMIT else line("ldr", "r7", f"={number}")
+    return line("movs", "r7", f"#{number}") if _is_small(number) else line("ldr", "r7", f"={number}")
 
 
 class Thumb1(InstructionSet):
@@ -57,23 +63,25 @@ class Thumb1(InstructionSet):
     processor = cortex_m.ARMV6M
     registers = (0, 1, 2, 3, 4, 5, 6, _PUBLIC)
     two_address = True
+    high_registers = (8, 9, 10, 11, 12)
+    transfer_stall = 1
     words_in_registers = 4
 
     def select(self, gates: Sequence[Gate], exits: Sequence[int]) -> Selection:
         return Thumb1Selector().select(gates, exits)
 
-    def encoding(self, placed: Placed) -> tuple[str, int]:
-        op = placed.instruction.op
-        form = "alu immediate" if op == "advance" and placed.second is None else _FORMS[op]
-        if op == "shift" and not placed.instruction.shifts_right:
+    def with_literals(self, code: Sequence[VirtualInstruction]) -> list[VirtualInstruction]:
+        return [
+            replace(each, op="literal") if each.op == "constant" and not _is_small(each.immediate) else each
+            for each in code
+        ]
+
+    def encodings(self, instruction: VirtualInstruction) -> tuple[Encoding, ...]:
+        op = instruction.op
+        form = "alu immediate" if op == "advance" and instruction.second is None else _FORMS[op]
+        if op == "shift" and not instruction.shifts_right:
             form = "shift left by immediate, 16-bit"
-        return form, 2
-
-    def sets_flags(self, placed: Placed, size: int) -> bool:
-        return placed.instruction.op not in ("move", "swap-bytes")
-
-    def stall(self, previous: Placed | None, placed: Placed) -> int:
-        return 1 if placed.instruction.op in MEMORY else 0
+        return (Encoding(form, 2, sets_flags=op not in ("move", "swap-bytes")),)
 
     def text(self, placed: Placed) -> list[str]:
         instruction = placed.instruction
@@ -154,7 +162,7 @@ class Thumb1(InstructionSet):
             line("adds", _name(register), "r7", "r7") for register in range(_PUBLIC) if register in dirty
         ]
         for location in sorted({self.slot_base, *(location for location in dirty if location > _PUBLIC)}):
-            high = location in HIGH_REGISTERS
+            high = location in self.high_registers
             lines += [line("mov", _name(location), "r7") if high else line("str", "r7", self._slot(location))]
             lines += [_CLEAR]
         return lines

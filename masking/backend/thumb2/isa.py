@@ -3,18 +3,25 @@
 from collections.abc import Sequence
 
 from ....core.isa import cortex_m
-from ....core.isa.instruction import Reads
 from ...circuit import ONES, Gate
-from ..interface import LOADS, MEMORY, STORES, InstructionSet, Placed, Selection, line
+from ..interface import (
+    LOADS,
+    MEMORY,
+    Encoding,
+    InstructionSet,
+    Operand,
+    Placed,
+    Selection,
+    VirtualInstruction,
+    line,
+)
 from .select import Thumb2Selector, is_immediate
 
 _LR = 14
 _SLOTS = InstructionSet.slot_base
 #: The registers that a function need not restore.
 _SCRATCH = (0, 1, 2, 3, 12)
-#: The 16-bit instructions reach this many registers, and this many bytes from sp or from another base.
-_LOW_REGISTERS = 8
-_NARROW_SP_REACH = 1024
+#: A 16-bit load or store reaches this many bytes from a pointer.
 _NARROW_REACH = 128
 #: The most slots that a 16-bit instruction can add to sp.
 _NARROW_FRAME_SLOTS = 127
@@ -32,8 +39,22 @@ def _name(register: int | None) -> str:
     return {None: "sp", _LR: "lr"}.get(register, f"r{register}")
 
 
-def _are_low(*registers: int | None) -> bool:
-    return all(register is not None and register < _LOW_REGISTERS for register in registers)
+def _narrow(form: str, *reads: Operand | None) -> Encoding:
+    return Encoding(form, 2, reads=reads or (Operand.RESULT, Operand.SECOND, None), low=tuple(Operand))
+
+
+def _wide(form: str, *reads: Operand | None) -> Encoding:
+    return Encoding(form, 4, reads=reads or (Operand.FIRST, Operand.SECOND, None))
+
+
+_ON_REGISTERS = _narrow("alu register")._replace(sets_flags=True, tied=Operand.FIRST), _wide("alu register")
+_LOADING = (
+    _narrow("load immediate, 16-bit", Operand.RESULT, Operand.FIRST, None),
+    _wide("load word, 12-bit offset"),
+)
+_WIDE_STORE = _wide("store immediate", Operand.FIRST, None, Operand.MOVED)
+_STORING = _narrow("store immediate", Operand.MOVED, Operand.FIRST, None), _WIDE_STORE
+_SPILLING = _narrow("store immediate", None, None, Operand.MOVED), _WIDE_STORE
 
 
 def _load_constant(register: str, value: int | str | None) -> list[str]:
@@ -67,68 +88,32 @@ class Thumb2(InstructionSet):
     def select(self, gates: Sequence[Gate], exits: Sequence[int]) -> Selection:
         return Thumb2Selector().select(gates, exits)
 
-    def encoding(self, placed: Placed) -> tuple[str, int]:
-        instruction, result, first, second, _, wide = placed
-        op = instruction.op
+    def encodings(self, instruction: VirtualInstruction) -> tuple[Encoding, ...]:
+        op, place = instruction.op, instruction.place
+        if op in _LOGIC and instruction.second is None:
+            return (_wide("alu immediate"),)
         if op in _LOGIC:
-            if second is None:
-                return "alu immediate", 4
-            narrow = result == first and not instruction.rotation and _are_low(first, second)
-            return "alu register", 2 if narrow and not wide else 4
+            return (_wide("alu register"),) if instruction.rotation else _ON_REGISTERS
         if op == "look-up":
-            return "load register", 4
+            return (_wide("load register"),)
         if op in MEMORY:
-            register, base, offset = self.address(placed)
-            if base is None:
-                narrow = _are_low(register) and offset < _NARROW_SP_REACH
-            else:
-                narrow = _are_low(register, base) and offset < _NARROW_REACH
-            narrow = narrow and not wide
-            if op in LOADS:
-                return ("load immediate, 16-bit", 2) if narrow else ("load word, 12-bit offset", 4)
-            return "store immediate", 2 if narrow else 4
+            encodings = _LOADING if op in LOADS else _STORING if place else _SPILLING
+            return encodings[1:] if place and 4 * place.word >= _NARROW_REACH else encodings
         if op == "constant":
             lines = _load_constant("", instruction.immediate)
-            return "movw, movt" if "movw" in lines[0] else "move immediate, 32-bit", 4 * len(lines)
+            form = "movw, movt" if "movw" in lines[0] else "move immediate, 32-bit"
+            return (_wide(form)._replace(size=4 * len(lines)),)
         if op == "swap-bytes":
-            return "reverse, extend", 2 if _are_low(result, second) and not wide else 4
-        if op == "move" and not (instruction.rotation or wide):
-            return "move register, 16-bit", 2
-        return _WIDE_FORMS.get(op, "move register, 32-bit"), 4
-
-    def sets_flags(self, placed: Placed, size: int) -> bool:
-        return size == 2 and placed.instruction.op in _LOGIC
-
-    def reads(self, placed: Placed, size: int) -> Reads:
-        instruction, result, first, second, moved, _ = placed
-        if instruction.op in STORES:
-            return (moved, first, None) if size == 2 and first is not None else (first, None, moved)
-        if size == 4:
-            return first, second, None
-        return result, first if instruction.op in LOADS else second, None
-
-    def stall(self, previous: Placed | None, placed: Placed) -> int:
-        op = placed.instruction.op
-        if op not in MEMORY:
-            return 0
-        waits_for_address = (
-            previous is not None
-            and previous.result is not None
-            and previous.result in (placed.first, placed.second)
-        )
-        if previous is not None and previous.instruction.op in MEMORY:  # the two overlap
-            return 1 if op in LOADS and waits_for_address else 0
-        cycles = self.processor.timing.overlap if op in LOADS else 0
-        if waits_for_address:
-            cycles += self.processor.timing.interlock
-        return cycles
+            return _narrow("reverse, extend"), _wide("reverse, extend")
+        if op == "move" and not instruction.rotation:
+            return _narrow("move register, 16-bit")._replace(low=()), _wide("move register, 32-bit")
+        return (_wide(_WIDE_FORMS.get(op, "move register, 32-bit")),)
 
     def text(self, placed: Placed) -> list[str]:
         instruction = placed.instruction
         op = instruction.op
         immediate = instruction.immediate
-        _, size = self.encoding(placed)
-        wide = size > 2
+        wide = placed.wide
         suffix = ".w" if wide else ""
         result, first, second = map(_name, (placed.result, placed.first, placed.second))
         operand = f"#{immediate:#x}" if isinstance(immediate, int) else second

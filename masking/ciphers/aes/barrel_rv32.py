@@ -39,8 +39,8 @@ class WideBarrelAes(BarrelAes):
     def _substitute(self, c: Circuit, s: Sequence[Word], decrypt: bool) -> list[Word]:
         with c.step("inverse SubBytes" if decrypt else "SubBytes"):
             if decrypt:
-                return undo_affine(sub_bytes(undo_affine(_plus_constant(s)), self._order))
-            return _plus_constant(sub_bytes(s, self._order))
+                return undo_affine(sub_bytes(c, undo_affine(_plus_constant(s)), self._order))
+            return _plus_constant(sub_bytes(c, s, self._order))
 
     def crypt(self, c: Circuit, decrypt: bool) -> None:
         if self._whole_rounds:

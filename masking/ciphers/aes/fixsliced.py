@@ -122,7 +122,7 @@ class AesCircuits(BlockCircuit):
     def _sub_bytes(self, c: Circuit, s: Sequence[Word], new_round: bool = False) -> list[Word]:
         s = c.stage(s, new_round=new_round, sliced=True)
         with c.step("SubBytes"):
-            s = sub_bytes(s, self._order)
+            s = sub_bytes(c, s, self._order)
         return c.stage(s, sliced=True)
 
     def _transpose(self, c: Circuit, words: Sequence[Word], new_round: bool = False) -> list[Word]:

@@ -8,7 +8,7 @@ sbox_orders.py come from `python -m masklab.masking.anneal`.
 import re
 from collections.abc import Sequence
 
-from ...circuit import ONES, Word
+from ...circuit import ONES, Circuit, Word
 
 #: Inputs are x0 to x7 and outputs y0 to y7. Products are p, and other wires t.
 _NETLIST = """
@@ -29,15 +29,21 @@ _NETLIST = """
 """
 #: Each gate's output, first input, operation and second input.
 GATES: list[tuple[str, str, str, str]] = re.findall(r"(\w+)=(\w+)(\^~|\^|&)(\w+)", _NETLIST)
+#: With Trichina's gadget, only these products take a random word. Each other one is added straight to a wire
+#: whose mask is independent of its factors'. The masks of the outputs then follow from these alone.
+FRESHLY_MASKED = frozenset(f"p{number}" for number in (5, 10, 11, 13, 17, 20, 24, 26, 27, 31, 32))
 #: The constant that the inverse of the affine map adds.
 _INVERSE_CONSTANT = 0x05
 
 
-def sub_bytes(s: Sequence[Word], order: Sequence[int]) -> list[Word]:
+def sub_bytes(c: Circuit, s: Sequence[Word], order: Sequence[int]) -> list[Word]:
     """The S-box, with its gates in that order."""
     wires = {f"x{i}": word for i, word in enumerate(s)}
     for output, a, op, b in (GATES[index] for index in order):
-        wires[output] = wires[a] & wires[b] if op == "&" else wires[a] ^ wires[b]
+        if output in FRESHLY_MASKED:
+            wires[output] = c.product_apart(wires[a], wires[b])
+        else:
+            wires[output] = wires[a] & wires[b] if op == "&" else wires[a] ^ wires[b]
         if op == "^~":
             wires[output] = ~wires[output]
     return [wires[f"y{i}"] for i in range(8)]

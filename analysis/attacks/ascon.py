@@ -1,0 +1,148 @@
+"""CPA on Ascon's initialisation, after the linear layer of round 1 (Samwel and Daemen, 2017).
+
+Leave out what the nonce N0, N1 does not change. Two lanes then leave the first S-boxes as
+
+    y4 = N0 ^ (N1 & ~K0)        y1 = N1 ^ (N0 & ~D), where D = K0 ^ K1 ^ the round constant.
+
+At that point a wrong guess predicts a bare bit of the nonce, which leaks anyway. But the linear layer XORs
+three bits of a lane. That is a parity of the nonce, which three bits of the key select, and the seven other
+guesses predict nothing. Each key bit lies in three such triples, and gets the vote of all three.
+"""
+
+from dataclasses import dataclass, fields
+from functools import partial
+
+import numpy as np
+from scipy.linalg import hadamard
+
+from ...core.arrays import Array, Bytes, Floats
+from ...core.ciphers import ascon
+from ..accumulators.class_sums import counts_of, spectra
+from ..accumulators.correlation import inverse_deviation
+from .attack_point import AttackPoint, RoundKeys
+from .measurements import Measurements, known_cells
+from .scoring import Ranking
+
+#: In a cell, the bits of K0, K1, N0 and N1.
+_K0, _K1, _N0, _N1 = 3, 2, 1, 0
+#: For each stage: the nonce's bit that is always added, the one that the key selects, and the lane.
+_STAGES = ((_N0, _N1, 4), (_N1, _N0, 1))
+_GUESSES = 8
+#: Whether each of a triple's three key bits is set, by guess.
+_IS_SET = (np.arange(_GUESSES) >> np.arange(3)[:, None]) & 1
+#: So many columns are kept: those in which the triples correlate most.
+_KEPT_COLUMNS = 512
+_VOTING_ROUNDS = 30
+
+
+def _triples(stage: int) -> Array:
+    """The three cells behind each bit of the stage's lane, indexed [3, bit]."""
+    return (
+        np.arange(ascon.LANE_BITS) + np.array([0, *ascon.ROTATIONS[_STAGES[stage][2]]])[:, None]
+    ) % ascon.LANE_BITS
+
+
+@dataclass(frozen=True, eq=False)
+class LinearLayer(AttackPoint):
+    """Its first stage finds the 64 bits of K0, and its second those of D."""
+
+    @property
+    def classes(self) -> int:
+        return 2 * _GUESSES
+
+    @property
+    def is_conditional(self) -> bool:
+        return False
+
+    def _first_cells(self, key: bytes, blocks: Bytes) -> Bytes:
+        return self.block.sbox_inputs(key, blocks, 1)
+
+    def _constant_bits(self) -> Bytes:
+        """The round constant, which lies where K1 does."""
+        cells = self._first_cells(
+            bytes(self.block.key_bytes), np.zeros((1, self.block.block_bytes), np.uint8)
+        )
+        return (cells[0] >> _K1) & 1
+
+    def before_key(self, blocks: Bytes, earlier: RoundKeys) -> Bytes:
+        """For each triple, the three bits that the key selects from, and on top the XOR of the other three."""
+        added, selected, _ = _STAGES[len(earlier)]
+        cells = self._first_cells(bytes(self.block.key_bytes), blocks)
+        known = np.zeros_like(cells)
+        for place, positions in enumerate(_triples(len(earlier))):
+            moved = cells[:, positions]
+            known ^= ((moved >> selected) & 1) << place | ((moved >> added) & 1) << 3
+        return known
+
+    def round_keys(self, key: bytes) -> RoundKeys:
+        cells = self._first_cells(key, np.zeros((1, self.block.block_bytes), np.uint8))[0]
+        return ((cells >> _K0) & 1).tobytes(), (((cells >> _K0) ^ (cells >> _K1)) & 1).tobytes()
+
+    def master_keys(self, cells: Bytes) -> Bytes:
+        first, difference = np.hsplit(cells, self.stages)
+        return self.block.master_keys([first << _K0 | (first ^ difference ^ self._constant_bits()) << _K1])
+
+
+def _triple_scores(measurements: Measurements, earlier: RoundKeys) -> Floats:
+    """The largest r squared of each guess, indexed [triple, guess].
+
+    A column in which other triples leak too is the likelier place, so each pays for its rank among those.
+    """
+    kept = np.zeros((ascon.LANE_BITS, _GUESSES, 0), np.float32)
+    parities = _GUESSES + (np.arange(_GUESSES) ^ (_GUESSES - 1))  # a clear key bit selects the nonce's
+    for sums in measurements.class_sums(partial(known_cells, measurements.target, earlier)):
+        counts = counts_of(sums)
+        scale = inverse_deviation(hadamard(2 * _GUESSES, float)[parities], counts / counts[0].sum()).T
+        for tile in spectra(sums):
+            kept = np.concatenate(
+                [kept, (tile[:, parities] * scale[:, :, None].astype(np.float32)) ** 2], axis=2
+            )
+            if kept.shape[2] >= 2 * _KEPT_COLUMNS:
+                kept = _leakiest(kept)
+    kept = _leakiest(kept)
+    return np.asarray(
+        (kept - 2 * np.log1p(np.arange(kept.shape[2])) / measurements.traces).max(axis=2), float
+    )
+
+
+def _leakiest(squares: Array) -> Array:
+    return squares[:, :, np.argsort(-squares.max(axis=1).sum(axis=0), kind="stable")[:_KEPT_COLUMNS]]
+
+
+def _best_bits(scores: Floats, triples: Array) -> Array:
+    """Key bits whose triples have a high total score, by passing messages as a max-sum decoder does."""
+    votes = np.zeros(triples.shape)  # what each triple says for each of its bits being set
+    for _ in range(_VOTING_ROUNDS):
+        totals = np.bincount(triples.ravel(), votes.ravel())
+        others = totals[triples] - votes
+        beliefs = scores + others.T @ _IS_SET
+        leads = [beliefs[:, bits == 1].max(axis=1) - beliefs[:, bits == 0].max(axis=1) for bits in _IS_SET]
+        votes = (votes + np.array(leads) - others) / 2
+    return np.asarray(np.bincount(triples.ravel(), votes.ravel()) > 0, np.intp)
+
+
+def _bit_scores(scores: Floats, triples: Array) -> Floats:
+    """The total score with each bit clear and set, while the others are at their best. [bit, value]"""
+    guesses = (_best_bits(scores, triples)[triples] << np.arange(3)[:, None]).sum(axis=0)
+    totals = np.zeros((ascon.LANE_BITS, 2))
+    for place, bits in enumerate(triples):
+        for value in (0, 1):
+            totals[bits, value] += scores[np.arange(len(scores)), guesses & ~(1 << place) | value << place]
+    return totals
+
+
+class Parities:
+    """Ranks the two values of each key bit."""
+
+    methods = ("parities",)
+
+    def rank(self, measurements: Measurements, earlier: RoundKeys) -> dict[str, Ranking]:
+        return {
+            "parities": Ranking(_bit_scores(_triple_scores(measurements, earlier), _triples(len(earlier))))
+        }
+
+
+def linear_layer_attack(sboxes: AttackPoint) -> tuple[AttackPoint, Parities]:
+    """The linear layer's results lie in round 1, and are read in round 2."""
+    same = {field.name: getattr(sboxes, field.name) for field in fields(sboxes)}
+    return LinearLayer(**same | {"guesses": np.arange(2, dtype=np.uint8), "rounds": range(1, 3)}), Parities()

@@ -1,0 +1,9 @@
+"""The quick prover. Its C is in proof/src/, where prover.h gives the layouts."""
+
+from array import array
+
+from ..core.arrays import Array
+
+def new_prover(terms: Array, routes: Array, has_two_shares: bool, /) -> object: ...
+def ask(prover: object, question: int, terms: array[int], chosen: array[int], /) -> int: ...
+def cuts(prover: object, /) -> int: ...

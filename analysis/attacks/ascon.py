@@ -13,12 +13,10 @@ from dataclasses import dataclass, fields
 from functools import partial
 
 import numpy as np
-from scipy.linalg import hadamard
 
 from ...core.arrays import Array, Bytes, Floats
 from ...core.ciphers import ascon
 from ..accumulators.class_sums import counts_of, spectra
-from ..accumulators.correlation import inverse_deviation
 from .attack_point import AttackPoint, RoundKeys
 from .measurements import Measurements, known_cells
 from .scoring import Ranking
@@ -65,7 +63,7 @@ class LinearLayer(AttackPoint):
         return (cells[0] >> _K1) & 1
 
     def before_key(self, blocks: Bytes, earlier: RoundKeys) -> Bytes:
-        """For each triple, the three bits that the key selects from, and on top the XOR of the other three."""
+        """For each triple, the three bits that the key selects from, under the XOR of the other three."""
         added, selected, _ = _STAGES[len(earlier)]
         cells = self._first_cells(bytes(self.block.key_bytes), blocks)
         known = np.zeros_like(cells)
@@ -83,6 +81,12 @@ class LinearLayer(AttackPoint):
         return self.block.master_keys([first << _K0 | (first ^ difference ^ self._constant_bits()) << _K1])
 
 
+def _are_balanced(counts: Array) -> Array:
+    """Whether each triple's bits of the nonce vary freely. If not, a wrong guess can stand for a bare bit."""
+    expected = counts.mean(axis=1)
+    return np.asarray(counts.min(axis=1) >= expected / 2 - 3 * np.sqrt(expected))
+
+
 def _triple_scores(measurements: Measurements, earlier: RoundKeys) -> Floats:
     """The largest r squared of each guess, indexed [triple, guess].
 
@@ -91,12 +95,9 @@ def _triple_scores(measurements: Measurements, earlier: RoundKeys) -> Floats:
     kept = np.zeros((ascon.LANE_BITS, _GUESSES, 0), np.float32)
     parities = _GUESSES + (np.arange(_GUESSES) ^ (_GUESSES - 1))  # a clear key bit selects the nonce's
     for sums in measurements.class_sums(partial(known_cells, measurements.target, earlier)):
-        counts = counts_of(sums)
-        scale = inverse_deviation(hadamard(2 * _GUESSES, float)[parities], counts / counts[0].sum()).T
+        is_usable = _are_balanced(counts_of(sums))[:, None, None]
         for tile in spectra(sums):
-            kept = np.concatenate(
-                [kept, (tile[:, parities] * scale[:, :, None].astype(np.float32)) ** 2], axis=2
-            )
+            kept = np.concatenate([kept, np.where(is_usable, np.square(tile[:, parities]), 0)], axis=2)
             if kept.shape[2] >= 2 * _KEPT_COLUMNS:
                 kept = _leakiest(kept)
     kept = _leakiest(kept)
@@ -137,9 +138,8 @@ class Parities:
     methods = ("parities",)
 
     def rank(self, measurements: Measurements, earlier: RoundKeys) -> dict[str, Ranking]:
-        return {
-            "parities": Ranking(_bit_scores(_triple_scores(measurements, earlier), _triples(len(earlier))))
-        }
+        scores = _bit_scores(_triple_scores(measurements, earlier), _triples(len(earlier)))
+        return {"parities": Ranking(scores, is_decisive=True)}
 
 
 def linear_layer_attack(sboxes: AttackPoint) -> tuple[AttackPoint, Parities]:

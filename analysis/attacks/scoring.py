@@ -45,6 +45,8 @@ class Ranking:
     is_correlation: bool = False
     #: By about how much noise alone separates two `likelihoods`, times the number of traces.
     scatter: float = _CORRELATION_SCATTER
+    #: Whether a wrong guess predicts nothing at all, so that clear margins need no second opinion.
+    is_decisive: bool = False
 
     def margins(self, traces: int, has_ghost_peaks: bool) -> Floats:
         """How far each S-box's best guess leads the next. Noise gives a margin m with probability e^-m.

@@ -133,6 +133,8 @@ class Search:
 
     def _stands_clear(self, method: str) -> bool:
         """Whether the attacked rounds alone settle the key. A template can favour a wrong guess for ever."""
+        if self.ranking((), method).is_decisive:
+            return bool((self._margins(method) > CLEAR).all())
         if method in ("template", "sliced") or self._target.has_ghost_peaks:
             return False
         margins, measurements = self._margins(method), self.measurements

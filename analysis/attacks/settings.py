@@ -20,7 +20,7 @@ from .screened import Screened
 from .search import KNOWN_PAIRS, Search
 from .templates import Templates
 
-#: The families whose default attack is not on their S-boxes' outputs, and the attack point and ranker of each.
+#: The families whose default attack is not on the S-boxes' outputs. Each gives its point and its ranker.
 _OWN_ATTACKS = {"ascon": ascon.linear_layer_attack}
 #: The rounds under attack are at one end, so with a known pair the search starts on this many samples there.
 _FIRST_SAMPLES, _FIRST_PAIRED_SAMPLES, _GROWTH = 4096, 256, 4

@@ -9,7 +9,7 @@ from scipy import linalg
 from ...core.arrays import Array, Bytes, Floats
 from ...core.errors import MasklabError
 from ...core.traces.source import Batch
-from ..accumulators.class_sums import counts_of, samples_of, tiles_of
+from ..accumulators.class_sums import ClassSums, counts_of, samples_of, spectra, tiles_of
 from ..accumulators.snr import ratio
 from .attack_point import AttackPoint, RoundKeys
 from .measurements import Measurements, known_cells
@@ -25,6 +25,26 @@ def _true_cells(target: AttackPoint, number: int, batch: Batch) -> Bytes:
     if batch.keys is None:
         raise MasklabError("the profiling traces hold no keys, which templates need")
     return target.sbox_inputs(batch.keys, target.blocks(batch), number)
+
+
+def _joint_parities(target: AttackPoint) -> Array | None:
+    """Where the key lies beside the known bits, which parities of a cell hold some of both.
+
+    Only those tell the guesses apart. What the key leaks alone is the same in every trace, and so cannot be
+    told from what the rest of the key leaks.
+    """
+    known, keyed = target.block.key_recovery.known_bits, np.bitwise_or.reduce(target.guesses)
+    parities = np.arange(target.classes)
+    return (parities & known != 0) & (parities & keyed != 0) if known else None
+
+
+def _strengths(sums: ClassSums, parities: Array | None) -> Floats:
+    """For each S-box and sample, the SNR of the whole cell, or the variance that those parities explain."""
+    if parities is None:
+        tiles = [ratio(*tile, counts_of(sums)) for tile in tiles_of(sums)]
+    else:
+        tiles = [np.square(tile[:, parities]).sum(axis=1) for tile in spectra(sums)]
+    return np.hstack(tiles)[:, : samples_of(sums)]
 
 
 class _Profile:
@@ -57,10 +77,15 @@ class _Template:
     biases: Floats
 
     @classmethod
-    def fit(cls, points: Array, centre: Floats, products: Floats, sums: Floats) -> "_Template":
+    def fit(
+        cls, points: Array, centre: Floats, products: Floats, sums: Floats, parities: Array | None
+    ) -> "_Template":
         counts, count = sums[:, -1:], sums[:, -1].sum()
         mean = sums[:, :-1].sum(axis=0) / count
         means = (sums[:, :-1] - counts * mean) / np.maximum(counts, 1)
+        if parities is not None:
+            signs = linalg.hadamard(len(means))[parities]
+            means = signs.T @ (signs @ means) / len(means)
         total, between = products / count - np.outer(mean, mean), means.T @ (counts * means) / count
         ridge = np.diag(_RIDGE * np.where(total.diagonal() > 0, total.diagonal(), 1))
         strengths, axes = linalg.eigh(between, total - between + ridge)
@@ -106,19 +131,17 @@ class Templates:
     @staticmethod
     def _learn(profile: Measurements, number: int, count: int) -> list[_Template]:
         target = profile.target
-        snr = np.hstack(
-            [
-                np.hstack([ratio(*tile, counts_of(sums)) for tile in tiles_of(sums)])[:, : samples_of(sums)]
-                for sums in profile.class_sums(partial(_true_cells, target, number))
-            ]
-        )
+        parities = _joint_parities(target)
+        pieces = profile.class_sums(partial(_true_cells, target, number))
+        snr = np.hstack([_strengths(sums, parities) for sums in pieces])
         points = np.argsort(-snr, axis=1, kind="stable")[:, :count]
         centre = profile.first.traces[0].astype(float)
         if profile.traces < (least := _TRACES_PER_CLASS * len(target.sbox) + points.shape[1]):
             raise MasklabError(f"templates need at least {least:,} profiling traces, not {profile.traces:,}")
         sums = profile.reduce(partial(_Profile, target, number, points, centre))
         return [
-            _Template.fit(at, centre, *box) for at, *box in zip(points, sums.products, sums.sums, strict=True)
+            _Template.fit(at, centre, products, by_class, parities)
+            for at, products, by_class in zip(points, sums.products, sums.sums, strict=True)
         ]
 
     def rank(self, measurements: Measurements, earlier: RoundKeys) -> dict[str, Ranking]:

@@ -230,7 +230,13 @@ class AsconInitialisation(SboxCipher):
     def key_recovery(self) -> KeyRecovery:
         guesses = np.arange(4, dtype=np.uint8) << (LANES - _KEY_LANES.stop)
         return KeyRecovery(
-            sbox=SBOX, guesses=guesses, first_round=1, stages=1, mixing_rounds=2, has_ghost_peaks=True
+            sbox=SBOX,
+            guesses=guesses,
+            first_round=1,
+            stages=1,
+            mixing_rounds=2,
+            has_ghost_peaks=True,
+            known_bits=0b11,
         )
 
     def sbox_inputs(self, key: Rows, blocks: Rows, number: int) -> Bytes:

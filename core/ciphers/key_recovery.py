@@ -25,6 +25,8 @@ class KeyRecovery:
     has_ghost_peaks: bool
     #: Whether the S-box is so light that single output bits cannot tell all guesses apart.
     needs_pairs_of_bits: bool = False
+    #: If the key is not added to the known bits of a cell, but lies beside them: those bits.
+    known_bits: int = 0
 
 
 class SboxCipher(ABC):

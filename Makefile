@@ -68,6 +68,7 @@ proofs: $(VENV)/.test
 
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/simulator.py
+	$(BIN)/python benchmarks/editing.py
 	$(BIN)/python benchmarks/rejection.py
 	$(BIN)/python benchmarks/board.py
 	$(BIN)/python benchmarks/analysis.py

@@ -22,6 +22,9 @@ def add_class_sums(
 def standardise(to: Array, sums: Array, counts: Array, moments: Array, path: int, /) -> None:
     """Set float32 `to` to (sums - counts * moments[0]) * moments[1], for a tile of int32 or float64 sums."""
 
+def add_tallies(totals: Array, tallies: Array, counts: Array, /) -> None:
+    """Add uint32 sums and sums of squares [column, cell, 2], of so many traces [cell, column], at order 1."""
+
 def walsh(tiles: Array, classes: int, path: int, /) -> None:
     """Transform float32 [..., class, CLASS_TILE] along the classes, in place."""
 

@@ -84,6 +84,8 @@ class Engine:
         capacity: int = ...,
         sums: Array = ...,
         effects: Array = ...,
+        tallies: Array = ...,
+        cells: Array = ...,
         path: Array = ...,
         followed: int = ...,
         final: Array = ...,

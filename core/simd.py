@@ -1,12 +1,17 @@
 """The SIMD level: which vector instructions the C extensions use. Every level gives the same traces."""
 
 import os
+import platform
 
 from .errors import MasklabError
 from .parsing import choose
 
 #: The SIMD levels, lowest first.
-PATHS = ("portable", "avx2", "avx512")
+PATHS = (
+    ("portable", "neon")
+    if platform.machine().lower() in ("aarch64", "arm64")
+    else ("portable", "avx2", "avx512")
+)
 
 
 def vector_path(best: int) -> int:

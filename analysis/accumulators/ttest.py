@@ -9,7 +9,8 @@ from ...core.arrays import Array, Floats
 from ...core.errors import MasklabError
 from ...core.parsing import whole_number
 from ...core.simd import vector_path
-from .._kernels import BEST_PATH, add_power_sums
+from ...core.traces.source import CELLS
+from .._kernels import BEST_PATH, add_power_sums, add_tallies
 from .base import CERTAIN, ROUNDING, TwoClassTest, kernel_rows
 
 MAX_ORDER = 4
@@ -112,7 +113,7 @@ def t_values(totals: Floats, order: int, traces: Array) -> TTestResult:
     t, halves, varies = np.zeros(samples), np.zeros((2, samples)), np.zeros(samples, bool)
     # Most samples of a simulated trace are constant, since few effects act in any one cycle.
     pivots_differ = (totals[:, :, 0] != totals[0, 0, 0]).any(axis=(0, 1))
-    changing = np.flatnonzero(pivots_differ | totals[:, :, 2:4].any(axis=(0, 1, 2)))
+    changing = np.flatnonzero(pivots_differ | (totals[:, :, 2:4] != 0).any(axis=(0, 1, 2)))
     with np.errstate(all="ignore"):  # overflow is caught by value
         for at in range(0, len(changing), _CHUNK):
             part = np.s_[..., changing[at : at + _CHUNK]]
@@ -197,6 +198,19 @@ class TTest(TwoClassTest):
         self._require_both_classes()
         order = self.order if order is None else whole_number(order, "the order", 1, self.order)
         return t_values(self._totals, order, self._traces)
+
+
+def feed_tallies(test: TTest, tallies: Array, cells: Array, lengths: Array) -> None:
+    """Add traces to a first-order test by their sums and sums of squares alone, [sample, cell, 2]."""
+    samples = len(tallies)
+    test._fit(samples)
+    sizes = np.bincount(cells, minlength=CELLS)
+    counts = np.repeat(sizes.astype(np.uint32)[:, None], samples, axis=1)
+    if lengths.min() < samples:
+        for cell, row in enumerate(counts):
+            row -= np.bincount(lengths[cells == cell], minlength=samples)[:samples].cumsum(dtype=np.uint32)
+    add_tallies(test._totals, tallies, counts)
+    test._traces += sizes.reshape(2, 2)
 
 
 def variance_scores(test: TTest) -> Floats:

@@ -93,6 +93,8 @@ class LeakageTest(ABC):
     by_group = True
     #: Whether a sample counts even if some traces end before it.
     takes_ragged = False
+    #: Whether it can take a `TalliedBatch`.
+    takes_tallies = False
     #: Whether its sums merge, so that threads and workers can share the traces.
     merges = True
     #: Working out its evidence costs about as much as adding this many traces.

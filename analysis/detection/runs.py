@@ -9,7 +9,7 @@ import numpy as np
 from ...core.arrays import Array, Floats
 from ...core.errors import MasklabError
 from ...core.traces.metadata import visits_per_sample
-from ...core.traces.source import Batch, TraceSource
+from ...core.traces.source import Batch, Tallying, TraceSource
 from ..accumulators.base import checked_traces, feed, half_of
 from ..accumulators.ttest import TTest
 from ..findings import Flag
@@ -31,6 +31,10 @@ _FREE_COLUMNS, _LONG_RUN, _FEW_CHECKPOINTS, _MOST_CHECKPOINTS = 300_000, 2048, 3
 def _class_sizes(batch: Batch) -> tuple[int, int]:
     random = len(batch) if batch.groups is None else int(np.count_nonzero(batch.groups))
     return len(batch) - random, random
+
+
+def _cells_of(traces: range, groups: Array) -> Array:
+    return np.asarray(2 * half_of(np.arange(traces.start, traces.stop)) + groups, np.uint8)
 
 
 class _Pass:
@@ -283,7 +287,8 @@ def measure(
         _Pass, test, len(source.effects) or 1, source.samples, bool(visits_per_sample(source)), screen
     )
     history = []
-    for count, sums in zip(counts, streamer.scan(source, make, counts, test.job_bytes), strict=True):
+    read = source._tallied(Tallying(_cells_of, counts)) if test.takes_tallies and not screen else source
+    for count, sums in zip(counts, streamer.scan(read, make, counts, test.job_bytes), strict=True):
         try:
             values, lengths = sums.evidence()
         except MasklabError as error:  # such as a class that has no trace yet

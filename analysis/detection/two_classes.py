@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array, Floats
-from ...core.traces.source import Batch, TraceSource
+from ...core.traces.source import Batch, TalliedBatch, TraceSource
 from ..accumulators.base import TwoClassTest, feed
 from ..accumulators.bivariate import PAIR_BYTES, BivariateTTest
 from ..accumulators.chi_squared import BINS, ChiSquared
 from ..accumulators.memory_limit import require_room
 from ..accumulators.p_values import normal_score
-from ..accumulators.ttest import TTest, variance_scores
+from ..accumulators.ttest import TTest, feed_tallies, variance_scores
 from .evidence import Evidence, LeakageTest, groups_of
 from .intermediates import Labeller
 
@@ -47,6 +47,13 @@ class Univariate(TwoClasses):
         self.order = order
         self.width = len(source.effects) or 1
         self.phrase = f"at order {order}"
+        self.takes_tallies = order == 1 and split is None and len(samples) == source.samples
+
+    def add(self, sums: Any, batch: Batch, halves: Array, lengths: Array) -> None:
+        if isinstance(batch, TalliedBatch):
+            feed_tallies(sums, batch.tallies, 2 * halves + groups_of(batch), lengths * self.width)
+        else:
+            super().add(sums, batch, halves, lengths)
 
     @property
     def job_bytes(self) -> int:

@@ -19,6 +19,9 @@ static const SumKernels *sums_for(int path)
 #if HAVE_X86_PATHS
     if (path != PATH_PORTABLE)
         return path == PATH_AVX512 ? &avx512_sums : &avx2_sums;
+#elif HAVE_NEON_PATH
+    if (path != PATH_PORTABLE)
+        return &neon_sums;
 #endif
     (void)path;
     return &portable_sums;
@@ -312,7 +315,44 @@ static PyObject *take_vitals(PyObject *module, PyObject *args)
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 
+/* Adds one cell's sum and sum of squares about zero, of `count` whole numbers, to a column. */
+static void add_tally(double *column, size_t columns, const uint32_t tally[2], double count)
+{
+    double *pivot = column, *seen = column + columns;
+    /* A sample that is constant must be its own pivot, or it would seem to vary. */
+    if (*seen == 0 && count > 0)
+        *pivot = (uint32_t)(tally[0] / count);
+    *seen += count;
+    if (tally[0] || *pivot != 0) {
+        column[2 * columns] += tally[0] - count * *pivot;
+        column[3 * columns] += tally[1] - 2 * *pivot * tally[0] + count * *pivot * *pivot;
+    }
+}
+
+static PyObject *add_tallies(PyObject *module, PyObject *args)
+{
+    Py_buffer totals, tallies, counts;
+    (void)module;
+
+    if (!PyArg_ParseTuple(args, "w*y*y*", &totals, &tallies, &counts))
+        return NULL;
+    size_t columns = (size_t)counts.len / (CELLS * sizeof(uint32_t));
+    int ok = require((size_t)totals.len == CELLS * 4 * columns * sizeof(double) &&
+                         tallies.len == 2 * counts.len,
+                     "the tallies do not fit the totals");
+    for (size_t cell = 0; ok && cell < CELLS; cell++)
+        for (size_t at = 0; at < columns; at++)
+            add_tally((double *)totals.buf + cell * 4 * columns + at, columns,
+                      (const uint32_t *)tallies.buf + 2 * (at * CELLS + cell),
+                      ((const uint32_t *)counts.buf)[cell * columns + at]);
+    PyBuffer_Release(&totals);
+    PyBuffer_Release(&tallies);
+    PyBuffer_Release(&counts);
+    return ok ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyMethodDef methods[] = {
+    {"add_tallies", add_tallies, METH_VARARGS, NULL},
     {"add_power_sums", add_power_sums, METH_VARARGS, NULL},
     {"add_class_sums", add_class_sums, METH_VARARGS, NULL},
     {"standardise", standardise, METH_VARARGS, NULL},

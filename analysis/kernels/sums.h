@@ -4,8 +4,8 @@
  *
  * Traces come as a matrix, in which a row is one trace and a column one sample. The loops are
  * written once, in sums_common.h and the headers that it includes. They are compiled for each
- * vector path by sums_portable.c, sums_avx2.c and sums_avx512.c, and module.c calls the set that
- * Python asks for.
+ * vector path by sums_portable.c, sums_avx2.c, sums_avx512.c and sums_neon.c, and module.c calls
+ * the set that Python asks for.
  */
 #ifndef SUMS_H
 #define SUMS_H
@@ -13,10 +13,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "cells.h"
 #include "paths.h"
 
-/* A cell is one of the t-test's two classes in one of the two halves of the traces. */
-#define CELLS 4
 /* A t-test of order d needs the powers up to 2d. */
 #define MAX_POWER 8
 /* The most rows that one call of add_columns() takes. */
@@ -138,6 +137,6 @@ typedef struct {
     void (*take_vitals)(const Vitals *vitals, const Block *block, size_t item_size);
 } SumKernels;
 
-extern const SumKernels portable_sums, avx2_sums, avx512_sums;
+extern const SumKernels portable_sums, avx2_sums, avx512_sums, neon_sums;
 
 #endif

@@ -6,7 +6,7 @@
 #define TARGET
 #define KERNELS portable_sums
 
-/* Vectors of 128 bits. The compiler may map them to SSE2 or NEON. */
+/* Vectors of 128 bits. The compiler may map them to SSE2. */
 typedef struct {
     uint16_t lane[8];
 } Words;

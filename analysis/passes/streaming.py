@@ -18,6 +18,8 @@ from ...core.traces.source import Batch, Progress, TraceSource
 from .dask_cluster import Cluster, Scheduler
 
 _FIRST_CHECKPOINT = 32
+#: The simulator makes up to so many traces at once.
+_SIMULATED_AT_ONCE = 512
 
 
 class Accumulator(Protocol):
@@ -47,7 +49,11 @@ def _granule(source: TraceSource) -> int:
 def checkpoints(source: TraceSource, earlier: int) -> list[int]:
     """All the traces, after up to `earlier` counts that roughly halve and are cheap to stop at."""
     granule, halved = _granule(source), (len(source) >> step for step in range(1, earlier + 1))
-    counts = {count - count % granule or count for count in halved if count >= _FIRST_CHECKPOINT}
+    counts = {
+        count - count % granule or count - count % _SIMULATED_AT_ONCE or count
+        for count in halved
+        if count >= _FIRST_CHECKPOINT
+    }
     return sorted({*counts, len(source)})
 
 

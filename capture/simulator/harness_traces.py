@@ -1,5 +1,6 @@
 """The traces of masklab's own harness, whose calls the lock-step engine makes without the serial line."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -9,7 +10,7 @@ import numpy as np
 from ...core.activity import activity
 from ...core.arrays import Array
 from ...core.integers import ceil_div
-from ...core.traces.source import Batch
+from ...core.traces.source import Batch, Tallying
 from ..engine.harness_runner import HarnessRunner
 from ..engine.runner import EngineRunner, SampleOrigins
 from ..follow_ups import Pair, gaps_when_stored, misalignment
@@ -17,6 +18,7 @@ from ..inputs.calls import check_outputs
 from ..inputs.schedule import Rows, Schedule
 from .device import SimulatedDevice
 from .public_values import Link, PublicBitFinder, PublicBits, has_public_values, published_by_fixed_class
+from .tallying import Tallier
 from .traces import Shared, SimulatedTraces
 
 #: What a call leaves in memory affects the next. So each lane makes one call unrecorded, then these.
@@ -32,6 +34,7 @@ class HarnessTraces(SimulatedTraces):
 
     #: Set if public values are left out: for each call of a chain, the words that it publishes.
     _held: Sequence[Array] = ()
+    _tallying: Tallying | None = None
 
     def __init__(self, device: SimulatedDevice, schedule: Schedule, count: int, check_all: bool) -> None:
         super().__init__(device, schedule, count, check_all)
@@ -187,7 +190,15 @@ class HarnessTraces(SimulatedTraces):
     def _following_up(self, pair: Pair) -> "HarnessFollowUp":
         return HarnessFollowUp(self._shared(), pair)
 
-    def _batches(self, start: int, stop: int) -> Iterator[Batch]:
+    def _tallied(self, tallying: Tallying) -> "HarnessTraces":
+        if not self.effects or self._layout or self._probed or self._held:
+            return self
+        view = copy.copy(self)
+        view._tallying = tallying
+        return view
+
+    def _loaded_runs(self, start: int, stop: int) -> Iterator[tuple[HarnessRunner, Rows, int]]:
+        """Runners that are about to make those traces, with their data and their first index."""
         drawn, drawn_rows = None, self._schedule.drawn_rows
         for block in range(start // self.stride, ceil_div(stop, self.stride)):
             runner = self._warmed_up(block)
@@ -199,18 +210,30 @@ class HarnessTraces(SimulatedTraces):
                 if first + self._lanes <= start:
                     runner.run()
                 else:
-                    kept = slice(max(start - first, 0), stop - first)
-                    yield replace(self._call(runner, rows, first).select(kept), start=max(first, start))
+                    yield runner, rows, first
             self._seen.update(runner.engine.take_seen())
             self._release(runner)
 
-    def _call(self, runner: HarnessRunner, rows: Rows, first: int) -> Batch:
-        """One recorded call in every lane."""
-        traces, lengths = self._record(runner, rows.noise_keys)
-        outputs = runner.outputs()
+    def _batches(self, start: int, stop: int) -> Iterator[Batch]:
+        tallier = self._tallying and Tallier(self._tallying, self.effects, self.samples)
+        for runner, rows, first in self._loaded_runs(start, stop):
+            traces = range(max(first, start), min(first + self._lanes, stop))
+            lanes = slice(traces.start - first, traces.stop - first)
+            if tallier and rows.groups is not None and tallier.takes(traces):
+                tallier.run(runner, lanes, traces, rows.groups)
+                self._check(runner, rows, first)
+                yield from tallier.flush() if tallier.is_due else ()
+                continue
+            yield from tallier.flush() if tallier else ()
+            samples, lengths = self._record(runner, rows.noise_keys)
+            self._check(runner, rows, first)
+            batch = rows.batch(first, samples, lengths, runner.outputs())
+            yield replace(batch.select(lanes), start=traces.start)
+        yield from tallier.flush() if tallier else ()
+
+    def _check(self, runner: HarnessRunner, rows: Rows, first: int) -> None:
         if (self._check_all or first == 0) and not any(map(len, self._held)):
-            check_outputs(self._device.image, self._schedule.operation, rows.calls.values, outputs)
-        return rows.batch(first, traces, lengths, outputs)
+            check_outputs(self._device.image, self._schedule.operation, rows.calls.values, runner.outputs())
 
 
 class HarnessFollowUp(HarnessTraces):
@@ -238,10 +261,9 @@ class HarnessFollowUp(HarnessTraces):
         yield runner
         self._release(runner)
 
-    def _batches(self, start: int, stop: int) -> Iterator[Batch]:
+    def _loaded_runs(self, start: int, stop: int) -> Iterator[tuple[HarnessRunner, Rows, int]]:
         for first in range(start - start % self._lanes, stop, self._lanes):
             runner, rows = self._ready(first)
-            batch = self._call(runner, rows, first).select(slice(max(start - first, 0), stop - first))
+            yield runner, rows, first
             self._seen.update(runner.engine.take_seen())
             self._release(runner)
-            yield replace(batch, start=max(first, start))

@@ -37,7 +37,7 @@ _LONG_CYCLES = 100_000
 _POOLED_LANES = 128
 #: So many traces that leave the known paths are followed, to give their instructions samples of their own.
 _MOST_FURTHER_PATHS, _MOST_FURTHER_LONG_PATHS = 24, 3
-_BATCH_BYTES = 32 << 20
+_BATCH_BYTES = 96 << 20
 #: A summed sample takes this many bytes, and a sample of one effect takes one.
 _SUM_BYTES = 2
 #: Where calls differ in length, traces get room for a quarter more cycles, and at least this many.

@@ -1,17 +1,23 @@
 /*
  * The choice of vector path at run time, which the C extensions share. A path is one build of their
- * inner loops: in plain C, for AVX2 or for AVX-512.
+ * inner loops: in plain C, for AVX2, for AVX-512 or for NEON.
  */
 #ifndef MASKLAB_PATHS_H
 #define MASKLAB_PATHS_H
 
 /* A processor that has one path has all those before it. */
-enum { PATH_PORTABLE, PATH_AVX2, PATH_AVX512, PATH_COUNT };
+enum { PATH_PORTABLE, PATH_AVX2, PATH_AVX512, PATH_NEON = PATH_PORTABLE + 1 };
 
 #if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
 #define HAVE_X86_PATHS 1
 #else
 #define HAVE_X86_PATHS 0
+#endif
+
+#if defined(__aarch64__) || defined(_M_ARM64)
+#define HAVE_NEON_PATH 1
+#else
+#define HAVE_NEON_PATH 0
 #endif
 
 /* Only functions that carry these attributes use the instructions, so one build runs anywhere. */
@@ -47,7 +53,7 @@ static inline int best_path(void)
     int wide = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
     return wide && __builtin_cpu_supports("avx512vpopcntdq") ? PATH_AVX512 : PATH_AVX2;
 #else
-    return PATH_PORTABLE;
+    return HAVE_NEON_PATH ? PATH_NEON : PATH_PORTABLE; /* every arm64 processor has NEON */
 #endif
 }
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,8 @@ Progress: TypeAlias = Callable[[int, int], None]
 COLUMNS = ("lengths", "inputs", "outputs", "keys", "groups", "nonces", "ad")
 BATCH_BYTES = 16 << 20
 CONTROL_TRACES = 1024
+#: A test of two classes keeps sums for each class in each half of the traces.
+CELLS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +71,31 @@ class Batch:
         """The accompanying arrays that are present, by name."""
         standard = {name: array for name in COLUMNS if (array := getattr(self, name)) is not None}
         return {**standard, **self.arguments}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TalliedBatch(Batch):
+    """A batch whose `traces` are blank. `tallies` has their sums and sums of squares, [column, cell, 2]."""
+
+    tallies: Array
+
+    def select(self, rows: slice | Array) -> Batch:
+        """It can give only all of its traces, or none."""
+        chosen = super().select(rows)
+        assert len(chosen) in (0, len(self))
+        return self if len(chosen) else chosen
+
+
+class Tallying(NamedTuple):
+    """How a first-order test wants its traces summed.
+
+    Attributes:
+        cells_of: Gives each trace's cell as a uint8, from the traces' indexes and classes.
+        stops: No batch may reach across any of these indexes.
+    """
+
+    cells_of: Callable[[range, Array], Array]
+    stops: Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -212,6 +239,10 @@ class TraceSource(ABC):
     def exposed_words(self, samples: Sequence[int]) -> TraceSource | None:
         """With `effects`: the same traces, but of the words whose bits each effect counts in `samples`."""
         return None
+
+    def _tallied(self, tallying: Tallying) -> TraceSource:
+        """The same traces, of which any batch may be a `TalliedBatch` if that is quicker."""
+        return self
 
     def without_public_values(self) -> TraceSource:
         """The same traces, less what the code makes public on purpose, as far as the source can tell."""

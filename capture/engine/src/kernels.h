@@ -2,8 +2,8 @@
  * The engine's inner loops. A lane is one of the calls that the engine runs side by side, and a
  * kernel does one thing in every lane.
  *
- * kernels_portable.c, kernels_avx2.c and kernels_avx512.c each give a full set, for one vector
- * path. A lane count is a multiple of LANE_STEP.
+ * kernels_portable.c, kernels_avx2.c, kernels_avx512.c and kernels_neon.c each give a full set, for
+ * one vector path. A lane count is a multiple of LANE_STEP.
  */
 #ifndef KERNELS_H
 #define KERNELS_H
@@ -11,6 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "cells.h"
 #include "paths.h"
 
 #define LANE_STEP 64
@@ -52,6 +53,14 @@ typedef struct {
     int weight, effect, lag;
 } Distance;
 
+typedef struct {
+    uint8_t masks[CELLS][MAX_LANES]; /* all ones in the lanes of each cell. A lane may have none */
+    uint32_t sizes[CELLS];
+} Cells;
+typedef struct {
+    uint32_t sum, squares;
+} Tally;
+
 /* The kernels of one vector path. */
 typedef struct {
     /* out = a OPERATION b, where b has a word for each lane, or is the same in all. */
@@ -59,23 +68,28 @@ typedef struct {
                                              int lanes);
     void (*with_constant[LANE_OPERATION_COUNT])(uint32_t *out, const uint32_t *a, uint32_t b,
                                                 int lanes);
-    /* out = base + the weighted sum of the distances. No weight exceeds 127. */
+    /* out += base + the weighted sum of the distances. No weight exceeds 127. */
     void (*weigh)(int16_t *out, const Distance *terms, int count, int base, int lanes);
     /* out += one distance, unweighted. */
     void (*count)(uint8_t *out, const Distance *term, int lanes);
+    /* Adds counts of up to 32 bits, and their squares, to the tally of each lane's cell. */
+    void (*tally)(Tally *out, const uint8_t *bits, const Cells *cells, int lanes);
     /* Adds rounded Gaussian noise that depends only on a lane's two keys and the sample's index. */
     void (*add_noise)(int16_t *samples, size_t count, const uint32_t *keys, float sigma, int lanes);
     /* The twenty rounds of ChaCha on 16 words per lane, without the final addition of the input. */
     void (*chacha)(uint32_t state[16][MAX_LANES], int lanes);
 } Kernels;
 
-extern const Kernels portable_kernels, avx2_kernels, avx512_kernels;
+extern const Kernels portable_kernels, avx2_kernels, avx512_kernels, neon_kernels;
 
 static inline const Kernels *kernels_for(int path)
 {
 #if HAVE_X86_PATHS
     if (path != PATH_PORTABLE)
         return path == PATH_AVX512 ? &avx512_kernels : &avx2_kernels;
+#elif HAVE_NEON_PATH
+    if (path != PATH_PORTABLE)
+        return &neon_kernels;
 #endif
     (void)path;
     return &portable_kernels;

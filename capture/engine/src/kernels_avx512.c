@@ -28,8 +28,11 @@ TARGET static void weigh(int16_t *out, const Distance *terms, int count, int bas
                 sums[v] = _mm512_add_epi32(sums[v],
                                            _mm512_mullo_epi16(distance(term, at + 16 * v), weight));
         }
-        for (int v = 0; v < VECTORS; v++)
-            _mm256_storeu_si256((__m256i *)(out + at + 16 * v), _mm512_cvtepi32_epi16(sums[v]));
+        for (int v = 0; v < VECTORS; v++) {
+            __m256i *to = (__m256i *)(out + at + 16 * v);
+            _mm256_storeu_si256(
+                to, _mm256_add_epi16(_mm256_loadu_si256(to), _mm512_cvtepi32_epi16(sums[v])));
+        }
     }
 }
 
@@ -46,8 +49,28 @@ TARGET static void count(uint8_t *out, const Distance *term, int lanes)
     }
 }
 
-/* The noise has no version of its own for AVX-512. */
-#define ADD_NOISE add_noise_avx2
+/* A half of a word holds the squares of 16 lanes at most, and so does not overflow. */
+TARGET static void tally(Tally *out, const uint8_t *bits, const Cells *cells, int lanes)
+{
+    const __m512i zero = _mm512_setzero_si512();
+    for (int cell = 0; cell < CELLS; cell++) {
+        __m512i sums = zero, squares = zero;
+        for (int at = 0; at < lanes; at += 64) {
+            __m512i x = _mm512_and_si512(_mm512_loadu_si512(bits + at),
+                                         _mm512_loadu_si512(cells->masks[cell] + at));
+            sums = _mm512_add_epi64(sums, _mm512_sad_epu8(x, zero));
+            squares = _mm512_add_epi16(squares, _mm512_maddubs_epi16(x, x));
+        }
+        /* The squares go to the upper word of each sum, so one reduction does for both. */
+        squares = _mm512_madd_epi16(squares, _mm512_set1_epi16(1));
+        squares = _mm512_add_epi32(squares, _mm512_slli_epi64(squares, 32));
+        uint64_t both =
+            (uint64_t)_mm512_reduce_add_epi64(_mm512_mask_mov_epi32(sums, 0xaaaa, squares));
+        out[cell].sum += (uint32_t)both, out[cell].squares += (uint32_t)(both >> 32);
+    }
+}
+
+#define ADD_NOISE add_noise_avx512
 #define KERNELS avx512_kernels
 #include "kernels_common.h"
 #endif

@@ -1,6 +1,6 @@
 /*
  * The kernels that are plain loops, which the compiler vectorises for each path. The file that
- * includes this defines TARGET, KERNELS, ADD_NOISE, weigh() and count().
+ * includes this defines TARGET, KERNELS, ADD_NOISE, weigh(), count() and tally().
  */
 
 /*
@@ -57,6 +57,7 @@ const Kernels KERNELS = {
     {LANE_OPERATIONS(LIST_CONSTANT)},
     weigh,
     count,
+    tally,
     ADD_NOISE,
     chacha,
 };

@@ -18,7 +18,7 @@ static void weigh(int16_t *restrict out, const Distance *terms, int count, int b
 {
     uint32_t bits[MAX_LANES];
     for (int i = 0; i < lanes; i++)
-        out[i] = (int16_t)base;
+        out[i] = (int16_t)(out[i] + base);
     for (const Distance *term = terms; term < terms + count; term++) {
         int16_t weight = (int16_t)term->weight;
         distances(bits, term, lanes);
@@ -33,6 +33,18 @@ static void count(uint8_t *restrict out, const Distance *term, int lanes)
     distances(bits, term, lanes);
     for (int i = 0; i < lanes; i++)
         out[i] = (uint8_t)(out[i] + bits[i]);
+}
+
+static void tally(Tally *out, const uint8_t *bits, const Cells *cells, int lanes)
+{
+    for (int cell = 0; cell < CELLS; cell++) {
+        uint32_t sum = 0, squares = 0;
+        for (int i = 0; i < lanes; i++) {
+            int16_t x = bits[i] & cells->masks[cell][i];
+            sum += (uint32_t)x, squares += (uint32_t)(x * x);
+        }
+        out[cell].sum += sum, out[cell].squares += squares;
+    }
 }
 
 #define TARGET

@@ -153,6 +153,8 @@ typedef struct {
     uint32_t capacity; /* in cycles */
     int16_t *sums;
     uint8_t *effects;
+    Tally *tallies; /* in place of `effects`: [cycle][effect][cell], added to */
+    Cells cells;
     ByAddress by_address; /* if its sums are not NULL. `capacity` then counts its samples */
     Probe probe;
     uint32_t *path, path_width;

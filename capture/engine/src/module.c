@@ -285,28 +285,45 @@ static int take_probe(const Machine *m, Recording *r, const Py_buffer b[4], size
     return require(ok, "the probe has too little room");
 }
 
+/* `cells` has the cell of each lane, or a higher number to leave it out. */
+static int take_tallies(const Machine *m, Recording *r, const Py_buffer *tallies,
+                        const Py_buffer *cells, size_t effects)
+{
+    if (!tallies->obj)
+        return 1;
+    int ok = cells->len == m->lanes && !r->sums && !r->effects && !r->by_address.sums;
+    for (int i = 0; ok && i < m->lanes; i++) {
+        uint8_t cell = ((const uint8_t *)cells->buf)[i];
+        if (cell < CELLS)
+            r->cells.masks[cell][i] = 0xff, r->cells.sizes[cell]++;
+    }
+    r->tallies = tallies->buf;
+    return require(ok, "the tallies' settings conflict") &&
+           sized(tallies, r->capacity * effects * CELLS * sizeof(Tally));
+}
+
 static PyObject *engine_run(Engine *self, PyObject *args, PyObject *keywords)
 {
     static char *names[] = {"registers", "stop",      "window",  "lengths",  "wiring", "capacity",
                             "sums",      "effects",   "path",    "followed", "final",  "replay",
                             "places",    "starts",    "samples", "visits",   "pooled", "slots",
-                            "words",     "published", "held",    NULL};
+                            "words",     "published", "held",    "tallies",  "cells",  NULL};
     Machine *m = &self->machine;
     Recording r = {0};
     enum { START, LENGTHS, WIRING, SUMS, EFFECTS, PATH, FINAL, REPLAY, BY_ADDRESS };
-    enum { PROBE = BY_ADDRESS + 5, BUFFERS = PROBE + 4 };
+    enum { PROBE = BY_ADDRESS + 5, TALLIES = PROBE + 4, LANE_CELLS, BUFFERS };
     Py_buffer buffers[BUFFERS] = {{0}};
     Py_buffer *by_address = &buffers[BY_ADDRESS], *probe = &buffers[PROBE];
     PyObject *result = NULL;
     unsigned stop;
 
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "y*I(IIII)w*|$y*Iw*w*w*iw*y*y*y*y*w*w*y*w*w*y*", names, &buffers[START],
-            &stop, &r.opening_marks, &r.closing_marks, &r.first_round, &r.last_round,
-            &buffers[LENGTHS], &buffers[WIRING], &r.capacity, &buffers[SUMS], &buffers[EFFECTS],
-            &buffers[PATH], &r.followed, &buffers[FINAL], &buffers[REPLAY], &by_address[0],
-            &by_address[1], &by_address[2], &by_address[3], &by_address[4], &probe[0], &probe[1],
-            &probe[2], &probe[3]))
+            args, keywords, "y*I(IIII)w*|$y*Iw*w*w*iw*y*y*y*y*w*w*y*w*w*y*w*y*", names,
+            &buffers[START], &stop, &r.opening_marks, &r.closing_marks, &r.first_round,
+            &r.last_round, &buffers[LENGTHS], &buffers[WIRING], &r.capacity, &buffers[SUMS],
+            &buffers[EFFECTS], &buffers[PATH], &r.followed, &buffers[FINAL], &buffers[REPLAY],
+            &by_address[0], &by_address[1], &by_address[2], &by_address[3], &by_address[4],
+            &probe[0], &probe[1], &probe[2], &probe[3], &buffers[TALLIES], &buffers[LANE_CELLS]))
         return NULL;
     /* The registers at the start, of 4 bytes each, are one set for all lanes or a set for each. */
     int for_each_lane = buffers[START].len > 4 * REGISTER_SLOTS;
@@ -317,6 +334,7 @@ static PyObject *engine_run(Engine *self, PyObject *args, PyObject *keywords)
     r.path = buffers[PATH].buf, r.registers = buffers[FINAL].buf;
     if (require_sound(m) && take_by_address(m, &r, by_address, count) &&
         take_probe(m, &r, probe, count) &&
+        take_tallies(m, &r, &buffers[TALLIES], &buffers[LANE_CELLS], count) &&
         sized(&buffers[START], 4 * REGISTER_SLOTS * (for_each_lane ? lanes : 1)) &&
         take_replay(m, &buffers[REPLAY]) && sized(&buffers[LENGTHS], 4 * lanes) &&
         sized(&buffers[SUMS], 2 * cycles * lanes) &&

@@ -9,5 +9,7 @@
 void add_noise_portable(int16_t *samples, size_t count, const uint32_t *keys, float sigma,
                         int lanes);
 void add_noise_avx2(int16_t *samples, size_t count, const uint32_t *keys, float sigma, int lanes);
+void add_noise_avx512(int16_t *samples, size_t count, const uint32_t *keys, float sigma, int lanes);
+void add_noise_neon(int16_t *samples, size_t count, const uint32_t *keys, float sigma, int lanes);
 
 #endif

@@ -8,7 +8,7 @@ void add_distance(Machine *m, int effect, Word old, Word new_word)
 {
     const Recording *r = &m->recording;
     int weight = r->wiring.effect[effect].weight, lag = r->wiring.effect[effect].lag;
-    int is_apart = r->effects || r->by_address.sums;
+    int is_apart = r->effects || r->tallies || r->by_address.sums;
 
     m->writers[effect] = old.writer;
     m->has_leaked = 1;
@@ -59,12 +59,6 @@ static inline int16_t *row_of_sums(const Machine *m, uint32_t cycle, int lag)
            (size_t)(row < m->recording.capacity ? row : cycle) * (size_t)m->lanes;
 }
 
-static void add_row(int16_t *restrict sums, const int16_t *restrict row, int lanes)
-{
-    for (int i = 0; i < (lanes & -LANE_STEP); i++)
-        sums[i] = (int16_t)(sums[i] + row[i]);
-}
-
 /* Adds the effects that have one lag. */
 static void add_sum(Machine *m, uint32_t cycle, int lag)
 {
@@ -77,13 +71,15 @@ static void add_sum(Machine *m, uint32_t cycle, int lag)
             terms[count++] = *term;
     if (!count && !constant)
         return;
-    if (m->group.size == 1 && !count)
-        row[m->group.first] = (int16_t)constant;
-    else
-        m->kernels->weigh(row, terms, count, constant, m->lanes);
     if (fills_a_row(m)) {
-        add_row(row_of_sums(m, cycle, lag), row, m->lanes);
+        m->kernels->weigh(row_of_sums(m, cycle, lag), terms, count, constant, m->lanes);
         return;
+    }
+    if (m->group.size == 1 && !count) {
+        row[m->group.first] = (int16_t)constant;
+    } else {
+        memset(row, 0, (size_t)m->lanes * sizeof *row);
+        m->kernels->weigh(row, terms, count, constant, m->lanes);
     }
     EACH_MEMBER (m, i)
         if (cycle + m->lag[i] < m->recording.capacity)
@@ -117,6 +113,52 @@ static void write_effects(Machine *m, uint32_t cycle)
     }
 }
 
+/* Each lane alone, at its own cycle. `bits` are one effect's. */
+static void tally_members(Machine *m, uint32_t cycle, int effect, const uint8_t *bits)
+{
+    const Recording *r = &m->recording;
+    EACH_MEMBER (m, i) {
+        size_t row = (size_t)cycle + m->lag[i];
+        int cell = 0;
+        while (cell < CELLS && !r->cells.masks[cell][i])
+            cell++;
+        if (cell < CELLS && row < r->capacity) {
+            Tally *tally =
+                r->tallies + (row * (size_t)r->wiring.count + (size_t)effect) * CELLS + cell;
+            tally->sum += bits[i], tally->squares += (uint32_t)bits[i] * bits[i];
+        }
+    }
+}
+
+/* Most effects are the same in all lanes, and most of those are zero. */
+static void write_tallies(Machine *m, uint32_t cycle)
+{
+    const Recording *r = &m->recording;
+    uint8_t terms[MAX_EFFECTS] = {0}, bits[MAX_LANES];
+    for (const Distance *term = m->terms; term < m->terms + m->term_count; term++)
+        terms[term->effect]++;
+    for (int effect = 0; effect < r->wiring.count; effect++) {
+        uint32_t constant = (uint32_t)m->constants[effect];
+        Tally *tallies =
+            r->tallies + ((size_t)cycle * (size_t)r->wiring.count + (size_t)effect) * CELLS;
+        if (!terms[effect] && (!constant || fills_a_row(m))) {
+            for (int cell = 0; constant && cell < CELLS; cell++) {
+                tallies[cell].sum += constant * r->cells.sizes[cell];
+                tallies[cell].squares += constant * constant * r->cells.sizes[cell];
+            }
+            continue;
+        }
+        memset(bits, (int)constant, (size_t)m->lanes);
+        for (const Distance *term = m->terms; term < m->terms + m->term_count; term++)
+            if (term->effect == effect)
+                m->kernels->count(bits, term, m->lanes);
+        if (fills_a_row(m) && terms[effect] == 1 && !constant)
+            m->kernels->tally(tallies, bits, &r->cells, m->lanes);
+        else
+            tally_members(m, cycle, effect, bits);
+    }
+}
+
 static void write_by_address(Machine *m)
 {
     uint8_t counts[MAX_EFFECTS * MAX_LANES];
@@ -130,6 +172,8 @@ static void write_sample(Machine *m, uint32_t cycle)
         add_sum(m, cycle, lag);
     if (m->recording.effects)
         write_effects(m, cycle);
+    if (m->recording.tallies)
+        write_tallies(m, cycle);
     if (m->recording.by_address.sums && m->has_leaked)
         write_by_address(m);
     m->term_count = m->has_leaked = 0;

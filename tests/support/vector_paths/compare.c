@@ -1,19 +1,34 @@
-/* Runs every AVX-512 kernel beside the portable one, with no operating system, and prints to Bochs.
+/*
+ * Runs every kernel of one vector path beside the portable one. For AVX-512 it has no operating
+ * system, and prints to Bochs.
  */
+#include <stdio.h>
 #include <string.h>
 
 #include "kernels.h"
 #include "sums.h"
+
+#if HAVE_NEON_PATH
+#define OTHER(name) neon_##name
+#define OTHER_PATH PATH_NEON
+#define print(text) fputs(text, stdout)
+static double spare_memory[CLASS_ROWS * CLASS_TILE];
+#else
+#define OTHER(name) avx512_##name
+#define OTHER_PATH PATH_AVX512
+#define print(text) emit(0xe9, text)
+#define spare_memory ((void *)0x100000) /* mapped, and far below the stack */
 
 static void emit(uint16_t port, const char *text)
 {
     for (; *text; text++)
         __asm__ volatile("outb %0, %1" : : "a"(*text), "d"(port));
 }
+#endif
 
 static void report(const char *name, int same)
 {
-    emit(0xe9, same ? "same " : "DIFFERENT "), emit(0xe9, name), emit(0xe9, "\n");
+    print(same ? "same " : "DIFFERENT "), print(name), print("\n");
 }
 
 static uint32_t next(void)
@@ -31,6 +46,7 @@ static union {
     uint32_t words[16][MAX_LANES];
     int16_t samples[MAX_LANES * 8];
     uint8_t bytes[MAX_LANES];
+    Tally tallies[CELLS];
     double totals[CELLS * 10 * 70];
     struct {
         double squares[2 * CLASS_TILE], sums[2 * 4 * CLASS_TILE];
@@ -38,8 +54,8 @@ static union {
     float tiles[32 * CLASS_TILE];
 } out[2];
 
-static const Kernels *const engines[2] = {&portable_kernels, &avx512_kernels};
-static const SumKernels *const sums[2] = {&portable_sums, &avx512_sums};
+static const Kernels *const engines[2] = {&portable_kernels, &OTHER(kernels)};
+static const SumKernels *const sums[2] = {&portable_sums, &OTHER(sums)};
 
 /* Runs the statements for both paths, as `p`, and compares what they leave in out[p]. */
 #define COMPARE(name, ...)                                                                         \
@@ -61,8 +77,17 @@ static void compare_engine(int lanes)
                 engines[p]->with_lanes[op](out[p].words[0], words[0], words[15], lanes),
                 engines[p]->with_constant[op](out[p].words[1], words[0], 13, lanes),
                 engines[p]->with_constant[op](out[p].words[2], words[0], 32, lanes));
-    COMPARE("weigh", engines[p]->weigh(out[p].samples, terms, 5, 99, lanes));
+    COMPARE("weigh",
+            for (int i = 0; i < 2; i++) engines[p]->weigh(out[p].samples, terms, 5, 99, lanes));
     COMPARE("count", for (int i = 0; i < 5; i++) engines[p]->count(out[p].bytes, &terms[i], lanes));
+    static Cells lane_cells;
+    static uint8_t bits[2][MAX_LANES];
+    for (int i = 0; i < lanes; i++) {
+        lane_cells.masks[cells[i]][i] = i % 7 ? 0xff : 0;
+        bits[0][i] = next() % 33, bits[1][i] = 32;
+    }
+    COMPARE("tally", for (int i = 0; i < 2; i++) engines[p]->tally(out[p].tallies, bits[i],
+                                                                   &lane_cells, lanes));
     COMPARE("noise", engines[p]->add_noise(out[p].samples, 7, words[0], 32, lanes));
     COMPARE("chacha", memcpy(out[p].words, words, sizeof words),
             engines[p]->chacha(out[p].words, lanes));
@@ -81,19 +106,19 @@ static void compare_classes(SampleType type)
 {
     static uint16_t order[CLASS_ROWS], ends[4] = {20, 40, 40, 40};
     static double pivot[2 * CLASS_TILE];
-    void *scratch = (void *)0x100000; /* mapped, and far below the stack */
     static int64_t counts[4] = {20, 20, 0, 0};
     for (int i = 0; i < 40; i++)
         order[i] = (uint16_t)(i % 20 * 2 + i / 20), pivot[i] = i;
     Block rows = {words[8], type, 40, 70, 70, NULL};
     COMPARE("classes",
             sums[p]->add_classes(&(Classes){out[p].classes.sums, pivot, out[p].classes.squares, 1,
-                                            4, order, ends, scratch},
+                                            4, order, ends, spare_memory},
                                  &rows));
     COMPARE("standardise",
             sums[p]->standardise(out[p].tiles, &(Spread){words, 0, 4, counts, pivot, pivot}));
 }
 
+#if HAVE_X86_PATHS
 /* The portable path has no such kernel, so the other side is plain arithmetic on two of the terms.
  */
 static void compare_products(void)
@@ -111,10 +136,11 @@ static void compare_products(void)
     report("products", gram[0][0] == 201 && gram[3][30] == expected);
 }
 
-__attribute__((section(".text.start"))) void start(void)
+#endif
+
+static void compare_all(void)
 {
-    __builtin_cpu_init();
-    report("dispatch", best_path() == PATH_AVX512);
+    report("dispatch", best_path() == OTHER_PATH);
     for (int i = 0; i < MAX_LANES; i++) {
         for (int j = 0; j < 15; j++)
             words[j][i] = next() & (j < 8 ? 0xffffffff : 0x03ff03ff);
@@ -134,8 +160,22 @@ __attribute__((section(".text.start"))) void start(void)
         words[i / MAX_LANES][i % MAX_LANES] &= 0x03ff03ff;
     compare_sums(TYPE_INT16, 2);
     compare_classes(TYPE_UINT8), compare_classes(TYPE_INT16);
-    compare_products();
     COMPARE("walsh", memcpy(out[p].tiles, tiles, sizeof tiles), sums[p]->walsh(out[p].tiles, 8));
-    emit(0xe9, "finished\n");
+}
+
+#if HAVE_NEON_PATH
+int main(void)
+{
+    compare_all();
+    print("finished\n");
+}
+#else
+__attribute__((section(".text.start"))) void start(void)
+{
+    __builtin_cpu_init();
+    compare_all();
+    compare_products();
+    print("finished\n");
     emit(0x8900, "Shutdown");
 }
+#endif

@@ -7,7 +7,6 @@ import struct
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from enum import IntEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -31,15 +30,6 @@ _MARK = struct.Struct("<II")
 #: What flash holds where nothing is programmed.
 _ERASED = b"\xff"
 _LARGEST_SECTION = 64 << 20
-
-
-class MarkKind(IntEnum):
-    """The kinds of mark, by their numbers in masklab.h."""
-
-    BEGIN = 1
-    END = 2
-    ROUND = 3
-    PUBLIC = 4
 
 
 class _Symbol(NamedTuple):

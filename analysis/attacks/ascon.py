@@ -9,7 +9,7 @@ three bits of a lane. That is a parity of the nonce, which three bits of the key
 guesses predict nothing. Each key bit lies in three such triples, and gets the vote of all three.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 
 import numpy as np
@@ -35,9 +35,8 @@ _VOTING_ROUNDS = 30
 
 def _triples(stage: int) -> Array:
     """The three cells behind each bit of the stage's lane, indexed [3, bit]."""
-    return (
-        np.arange(ascon.LANE_BITS) + np.array([0, *ascon.ROTATIONS[_STAGES[stage][2]]])[:, None]
-    ) % ascon.LANE_BITS
+    rotations = np.array([0, *ascon.ROTATIONS[_STAGES[stage][2]]])
+    return np.asarray((np.arange(ascon.LANE_BITS) + rotations[:, None]) % ascon.LANE_BITS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,13 +59,13 @@ class LinearLayer(AttackPoint):
         cells = self._first_cells(
             bytes(self.block.key_bytes), np.zeros((1, self.block.block_bytes), np.uint8)
         )
-        return (cells[0] >> _K1) & 1
+        return np.asarray((cells[0] >> _K1) & 1, np.uint8)
 
     def before_key(self, blocks: Bytes, earlier: RoundKeys) -> Bytes:
         """For each triple, the three bits that the key selects from, under the XOR of the other three."""
         added, selected, _ = _STAGES[len(earlier)]
         cells = self._first_cells(bytes(self.block.key_bytes), blocks)
-        known = np.zeros_like(cells)
+        known: Array = np.zeros_like(cells)
         for place, positions in enumerate(_triples(len(earlier))):
             moved = cells[:, positions]
             known ^= ((moved >> selected) & 1) << place | ((moved >> added) & 1) << 3
@@ -78,7 +77,8 @@ class LinearLayer(AttackPoint):
 
     def master_keys(self, cells: Bytes) -> Bytes:
         first, difference = np.hsplit(cells, self.stages)
-        return self.block.master_keys([first << _K0 | (first ^ difference ^ self._constant_bits()) << _K1])
+        second = first ^ difference ^ self._constant_bits()
+        return self.block.master_keys([np.asarray(first << _K0 | second << _K1, np.uint8)])
 
 
 def _are_balanced(counts: Array) -> Array:
@@ -145,4 +145,5 @@ class Parities:
 def linear_layer_attack(sboxes: AttackPoint) -> tuple[AttackPoint, Parities]:
     """The linear layer's results lie in round 1, and are read in round 2."""
     same = {field.name: getattr(sboxes, field.name) for field in fields(sboxes)}
-    return LinearLayer(**same | {"guesses": np.arange(2, dtype=np.uint8), "rounds": range(1, 3)}), Parities()
+    point = replace(LinearLayer(**same), guesses=np.arange(2, dtype=np.uint8), rounds=range(1, 3))
+    return point, Parities()

@@ -1,5 +1,6 @@
 """What counting cycles and counting instructions have in common."""
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ ADAPTERS = {
     "encrypt": "masklab_target",
     "decrypt": "masklab_inverse",
 }
+#: What the fixsliced GIFT paper measured for the STM32F407's random generator.
+_CYCLES_PER_RANDOM_WORD = 49
 
 
 class MemoryUse(NamedTuple):
@@ -47,6 +50,7 @@ def code_and_data_bytes(image: Image, extents: Iterable[range], touched: set[int
 
 def memory_cost(image: Image, operation: str, memory: MemoryUse) -> Cost:
     """A `Cost` that describes the build and its use of memory, and has no times yet."""
+    random_words = math.ceil(memory.random / 4)
     return Cost(
         cipher=str(image.cipher),
         variant=str(image.variant),
@@ -61,4 +65,6 @@ def memory_cost(image: Image, operation: str, memory: MemoryUse) -> Cost:
         stack_bytes=memory.stack,
         random_bytes=memory.random,
         ram_bytes=memory.stack + memory.data,
+        random_words=random_words,
+        random_cycles=None if image.platform.is_aarch64 else _CYCLES_PER_RANDOM_WORD * random_words,
     )

@@ -47,6 +47,9 @@ class Cost:
         gain: The fraction of the time that these options save over the variant's baseline. `masklab bench`
             fills it in when it has measured both.
         paper_gain: The paper's figure for `gain`.
+        random_words: `random_bytes`, in words of 32 bits.
+        random_cycles: What drawing them would add to one call, at 49 cycles a word. That is the rate
+            of the STM32F407's generator in the fixsliced GIFT paper. `cycles` leaves it out.
     """
 
     cipher: str
@@ -77,6 +80,8 @@ class Cost:
     paper_ram_bytes: int | None = None
     gain: float | None = None
     paper_gain: float | None = None
+    random_words: int = 0
+    random_cycles: int | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The fields by name, ready for JSON."""

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core.arrays import Array, Bytes
+from ...core.marks import MarkKind
 from ...firmware import Image
-from ...firmware.elf import MarkKind
 from ...firmware.window import SPANS
 from ..inputs.calls import Calls, Operation, check_outputs
 from ..inputs.seeds import Stream, generator, random_bytes

@@ -5,9 +5,9 @@ from enum import IntFlag
 from functools import lru_cache
 from typing import NamedTuple
 
+from ...core.marks import MarkKind
 from ...firmware import Image
 from ...firmware.described.call_shim import ENTRY, RETURNED, SETUP
-from ...firmware.elf import MarkKind
 from .._engine import MARK_FUNCTION, MARK_PUBLIC, MARK_ROUND, MARK_SETUP, MARK_SETUP_END
 from ..inputs.calls import Operation
 from .buffers import gaps_around_buffers

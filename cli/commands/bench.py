@@ -47,7 +47,7 @@ _PER_BYTE = [_figure("Instructions/byte", "instructions_per_byte"), _PAPER_PER_B
 _PER_CALL = [
     *_beside_paper("Code", "code_bytes"),
     *_beside_paper("Stack", "stack_bytes"),
-    _figure("Random", "random_bytes"),
+    _figure("Random words", "random_words"),
 ]
 _ROM = _beside_paper("ROM", "code_bytes")
 _GAIN = _beside_paper("Gain", "gain", ".0%")
@@ -65,8 +65,16 @@ class _Table(NamedTuple):
 #: The columns and the notes of each table.
 _TABLES: dict[_Table, tuple[list[_Column], tuple[str, ...]]] = {
     _Table(is_aarch64=False, short_messages=False): (
-        [*_beside_paper("Cycles", "cycles"), _ratio("cycles"), *_PER_CALL],
-        ("Cycles are per block, per 16 bytes of a long message, or per key. The rest are bytes per call.",),
+        [
+            *_beside_paper("Cycles", "cycles"),
+            _ratio("cycles"),
+            *_PER_CALL,
+            _figure("Their cycles", "random_cycles"),
+        ],
+        (
+            "Cycles are per block, per 16 bytes of a long message, or per key. Code and stack are in bytes.",
+            "Random words are per call. Their cycles are extra, at the GIFT paper's 49 for each word.",
+        ),
     ),
     _Table(is_aarch64=False, short_messages=True): (
         [
@@ -112,12 +120,12 @@ def _print_costs(rows: Sequence[Cost], is_aarch64: bool, short_messages: bool) -
 
 
 def _settings(entry: Entry, given: Mapping[str, str]) -> Iterator[dict[str, str]]:
-    """Those given and, where a paper compares an entry's choices, each combination of the others."""
+    """Those given, and each combination of the other choices that the entry compares."""
     from ...core.parsing import find_name
 
     settled = {find_name(name, entry.choices) for name in given}
-    names = [name for name in entry.choices if entry.compares_choices and name not in settled]
-    for values in product(*(entry.choices[name] for name in names)):
+    names = [name for name in entry.compared if name not in settled]
+    for values in product(*(entry.compared[name] for name in names)):
         yield {**given, **dict(zip(names, values, strict=True))}
 
 
@@ -127,8 +135,9 @@ def _settings(entry: Entry, given: Mapping[str, str]) -> Iterator[dict[str, str]
 def bench(cipher: str | None, **values: Any) -> None:
     """Show modelled cycles, code, stack and randomness beside the papers' figures.
 
-    Without CIPHER or --variant it covers them all, which takes some minutes the first time. ForkAE gets a
-    row for each choice that --set leaves open. On aarch64 it counts instructions, not cycles.
+    Without CIPHER or --variant it covers them all, which takes some minutes the first time. ForkAE, masked
+    Ascon and masked-paper AES get a row for each choice that --set leaves open. On aarch64 it counts
+    instructions, not cycles.
     """
     from ... import capture, firmware
     from ...capture.cost.result import with_gains
@@ -170,6 +179,6 @@ def bench(cipher: str | None, **values: Any) -> None:
     for short_messages in (False, True):
         if some := [row for row in rows if row.short_messages == short_messages]:
             _print_costs(some, platform.is_aarch64, short_messages)
-    say(f"The papers measured on chips. Making random bytes is not counted. {rows[0].compiler} built the C.")
+    say(f"The papers measured on chips. {rows[0].compiler} built the C.")
     if too_large:
         say(f"Too large for it: {', '.join(too_large)}.")

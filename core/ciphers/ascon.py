@@ -228,7 +228,7 @@ class AsconInitialisation(SboxCipher):
 
     @property
     def key_recovery(self) -> KeyRecovery:
-        guesses = np.arange(4, dtype=np.uint8) << (LANES - _KEY_LANES.stop)
+        guesses = (np.arange(4) << (LANES - _KEY_LANES.stop)).astype(np.uint8)
         return KeyRecovery(
             sbox=SBOX,
             guesses=guesses,

@@ -21,6 +21,7 @@ def _find_figures(image: "Image", operation: str) -> Figures:
     return _DESIGNERS if is_like_theirs and (operation, image.optimize) == ("encrypt", "speed") else Figures()
 
 
+_PROTECTION = {"protection": ("full", "levelled")}
 _IN_C = ("ciphers/ascon.c",)
 _MASKED = Entry(
     ASCON_AEAD128.name,
@@ -30,7 +31,8 @@ _MASKED = Entry(
     levelled_random_words=_STATE_WORDS,
     passes=clean_up_to("pipeline"),
     fails=leaky_from("strict"),
-    choices={"protection": ("full", "levelled")},
+    choices=_PROTECTION,
+    compared=_PROTECTION,
 )
 ENTRIES = (
     Entry(ASCON_AEAD128.name, "portable", _IN_C),

@@ -66,8 +66,7 @@ class Entry:
         only_on: The architectures that it is limited to. Otherwise C runs on all, and generated code on all
             that have a back end.
         published: Gives the figures of a paper, for a build and an operation.
-        compares_choices: Whether its paper compares its choices, so that `masklab bench` builds every
-            combination that is left open.
+        compared: The choices that `masklab bench` builds in every combination that is left open.
         baseline: The settings against which `masklab bench` gives the gain of the others.
         constant_time: Whether, with its default choices, no secret decides a branch or an address.
     """
@@ -85,7 +84,7 @@ class Entry:
     choices: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     only_on: tuple[str, ...] = ()
     published: "Callable[[Image, str], Figures] | None" = field(default=None, repr=False)
-    compares_choices: bool = False
+    compared: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     baseline: Mapping[str, str] = field(default_factory=dict)
     constant_time: bool = True
 

@@ -11,7 +11,7 @@ from .fixslicing_figures import find_figures
 _ROUND_KEYS = {"round-keys": ("precomputed", "on-the-fly")}
 #: In masked C, each AND of the AES S-box takes a random word. In generated code only some do.
 _AES_SBOX_ANDS, _AES_SBOX_FRESH_MASKS = 32, 11
-_AES_REPRESENTATIONS = {"representation": ("auto", "fully-fixsliced", "semi-fixsliced")}
+_AES_REPRESENTATIONS = ("fully-fixsliced", "semi-fixsliced")
 #: Two words mask the offset. Comparing tags takes eight for its ANDs and five for its refreshes.
 _COFB_RANDOM_WORDS = 15
 
@@ -83,7 +83,11 @@ def _aes(cipher: aes.Aes) -> Iterator[Entry]:
     )
     yield replace(in_c, random_words=random_words(_AES_SBOX_ANDS))
     for entry in generated:
-        yield replace(entry, choices={**entry.choices, **_AES_REPRESENTATIONS})
+        yield replace(
+            entry,
+            choices={**entry.choices, "representation": ("auto", *_AES_REPRESENTATIONS)},
+            compared={"representation": _AES_REPRESENTATIONS} if entry.variant == "masked-paper" else {},
+        )
 
 
 def _cofb() -> Iterator[Entry]:

@@ -17,19 +17,18 @@ def _entries(mode: forkae.ForkAe) -> Iterator[Entry]:
         "BRANCH_ROUNDS": cipher.rounds - cipher.trunk_rounds,
     }
 
-    def entry(variant: str) -> Entry:
+    def entry(variant: str, choices: dict[str, tuple[str, ...]]) -> Entry:
         sources = (f"ciphers/forkskinny_{variant}.c", "ciphers/forkae.c")
-        return Entry(mode.name, variant, sources, defines, published=find_figures, compares_choices=True)
+        return Entry(
+            mode.name, variant, sources, defines, published=find_figures, choices=choices, compared=choices
+        )
 
     yield replace(
-        entry("portable"),
-        choices={"tweakey-schedule": ("precomputed", "on-the-fly")},
+        entry("portable", {"tweakey-schedule": ("precomputed", "on-the-fly")}),
         baseline={"tweakey-schedule": "on-the-fly"},
     )
-    yield replace(
-        entry("table"), choices={"tables": ("4", "1"), "tables-in": ("rom", "ram")}, constant_time=False
-    )
-    yield replace(entry("neon"), fails=(), only_on=("aarch64",))
+    yield replace(entry("table", {"tables": ("4", "1"), "tables-in": ("rom", "ram")}), constant_time=False)
+    yield replace(entry("neon", {}), fails=(), only_on=("aarch64",))
 
 
 ENTRIES: tuple[Entry, ...] = tuple(entry for mode in forkae.CIPHERS for entry in _entries(mode))

@@ -96,7 +96,7 @@ class Scheduler:
         steps, machine = self._steps(), self._machine()
         entries = [problem.entries.get(at, self._leftover(at)) for at in range(machine.most_locations)]
         exits = [problem.exits.get(at, NONE) for at in range(self._isa.slot_base)]
-        tables = (
+        tables: tuple[Array, ...] = (
             np.array([*machine, *part_forms], np.int64),
             *(np.array(rows, np.int32) for rows in (forms.events, forms.rows)),
             steps,

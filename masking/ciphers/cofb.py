@@ -4,7 +4,7 @@ Y is the cipher's latest output, in its own byte order. L is a 64-bit offset tha
 high and a low word. Every step but the tag comparison is linear, so it is run on each share in turn.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from ...core.ciphers import gift
@@ -93,7 +93,7 @@ def program(mode: Cofb, options: CircuitOptions) -> Program:
     """The mode's steps take one share at a time."""
     assert isinstance(mode.block_cipher, gift.Gift)
     cipher = Gift128(mode.block_cipher, options)
-    linear = {
+    linear: dict[str, Callable[[Circuit], None]] = {
         "start": partial(start, masked=options.masked),
         "double": partial(multiply, factor=2),
         "triple": partial(multiply, factor=3),

@@ -176,9 +176,8 @@ def _why_no_attack(source: TraceSource, options: AssessmentOptions) -> str | Non
         target = AttackPoint.of(cipher_of(source, options.cipher))
     except MasklabError as error:
         return sentence(error)
-    attacked = (
-        range(1, target.stages + 1) if decrypts(source) and target.cipher is target.block else target.rounds
-    )
+    runs_backwards = decrypts(source) and not isinstance(target.cipher, Aead)
+    attacked = range(1, target.stages + 1) if runs_backwards else target.rounds
     if rounds.isdisjoint(attacked):
         return f"The tested samples do not hold round {attacked[0]}, where the attack starts."
     return None

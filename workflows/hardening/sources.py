@@ -7,9 +7,9 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from ...core.errors import MasklabError
+from ...core.marks import MarkKind
 from ...firmware import Image
 from ...firmware.described.generators import replaced_code
-from ...firmware.elf import MarkKind
 from ...firmware.reassembly import Assembly, Reassembly
 from ...masking.repair.draft import Draft
 from ...masking.repair.program import Linked, SourceFile

@@ -11,8 +11,8 @@ from ....capture.emulator.aarch64_cpu import listing_of
 from ....capture.inputs.calls import Calls, Operation
 from ....capture.symbolic.harness import buffers_of
 from ....core.arrays import Array
+from ....core.marks import MarkKind
 from ....firmware import Image
-from ....firmware.elf import MarkKind
 from ...request import SOURCES
 from .dataflow import Flow, FlowKind, flow_of
 from .taint import Tracker

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
+from ....core.marks import MarkKind
 from .lines import Line, LineKind, Place, file_name
 
 _FILE = re.compile(r'(\d+)\s+(?:"([^"]*)"\s+)?"([^"]*)"')
@@ -14,8 +15,7 @@ _SECTIONS = (".section", ".text", ".data", ".bss")
 _THUMB = re.compile(r"\.(thumb|code\s+16)", re.IGNORECASE)
 #: Attributes that only one of the two assemblers takes. The command line says the same.
 _UNPORTABLE = re.compile(r"\.(addrsig.*|attribute\s+(5|arch)\b.*|eabi_attribute\s+(67|50|52|74|76)\b.*)")
-#: The kind of the mark that begins a round, as masklab.h has it.
-_ROUND_MARK = re.compile(r"\.4byte\s+(\.Lmasklab_mark\d+)\s*,\s*3")
+_ROUND_MARK = re.compile(rf"\.4byte\s+(\.Lmasklab_mark\d+)\s*,\s*{MarkKind.ROUND.value}")
 
 
 def _without_debug_information(lines: Sequence[Line], is_compiled: bool) -> Iterator[Line]:

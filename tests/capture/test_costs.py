@@ -38,6 +38,11 @@ def test_cycle_goals(cipher, variant, most):
     assert costs(cipher, variant)["encrypt"].cycles <= most
 
 
+@pytest.mark.catalogue
+def test_masked_cofb_beats_the_paper_on_a_short_message():
+    assert costs("gift-cofb", "masked")["encrypt"].short_cycles <= 10_978
+
+
 def test_a_key_schedule_and_one_block():
     rows = costs("giftb128", "fixsliced")
     assert rows["key-schedule"].cycles + rows["encrypt"].cycles <= 2050
@@ -85,7 +90,9 @@ def test_the_counts_are_those_of_the_listing():
 
 def test_randomness_is_counted_by_what_is_read():
     rows = costs("aes128", "masked")
-    assert (rows["encrypt"].random_bytes, rows["key-schedule"].random_bytes) == (4 * 32 * 10, 4 * 32 * 10)
+    assert [(row.random_bytes, row.random_words, row.random_cycles) for row in rows.values()] == [
+        (4 * 11 * 10, 11 * 10, 49 * 11 * 10)
+    ] * 3
     assert costs("giftb128", "masked")["encrypt"].random_bytes == 0
 
 

@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from helpers import COFB_KAT_SHA256, COFB_LENGTHS, KNOWN_ANSWERS, need, random_rows, slow_unless
+from helpers import COFB_KAT_SHA256, KAT_LENGTHS, KNOWN_ANSWERS, need, random_rows, slow_unless
 
 from masklab import analysis, capture, dudect, firmware
 from masklab.core import ciphers
@@ -43,7 +43,7 @@ KEY = bytes(range(16))
 def kat_text(name, seal):
     nonce = KEY[: ciphers.get(name).nonce_bytes]
     records = []
-    for count, lengths in enumerate(COFB_LENGTHS, 1):
+    for count, lengths in enumerate(KAT_LENGTHS, 1):
         message, ad = (bytes(range(length)) for length in lengths)
         fields = {"Key": KEY, "Nonce": nonce, "PT": message, "AD": ad, "CT": seal(nonce, ad, message)}
         lines = [f"Count = {count}", *(f"{field} = {data.hex().upper()}" for field, data in fields.items())]

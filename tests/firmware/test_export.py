@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 import subprocess
+from itertools import product
 
 import numpy as np
 import pytest
@@ -22,8 +23,10 @@ ENTRY = (
 def project(tmp_path, source):
     """Exports a cipher and builds it with a caller, in which NAME stands for the cipher's prefix."""
 
-    def build(cipher, variant, body, before="", optimize="speed", **options):
-        header, *others = firmware.export(cipher, tmp_path / "my project", variant=variant, optimize=optimize)
+    def build(cipher, variant, body, before="", optimize="speed", settings=(), **options):
+        header, *others = firmware.export(
+            cipher, tmp_path / "my project", variant=variant, optimize=optimize, settings=settings
+        )
         text = f'#include "NAME.h"\n{before}\n{ENTRY}\n{{\n{body}\n}}\n'.replace("NAME", header.stem)
         return firmware.build([source(text), *others], include_dirs=header.parent, **options)
 
@@ -143,7 +146,13 @@ def test_the_nist_interface_gives_the_designers_file(variant, project, compiler)
 
 @pytest.mark.parametrize(
     ("cipher", "variant"),
-    [("gift-cofb", "masked"), ("aes128", "masked"), ("gift64", None), ("gift128", "masked-c")],
+    [
+        ("gift-cofb", "masked"),
+        ("ascon-aead128", "masked"),
+        ("aes128", "masked"),
+        ("gift64", None),
+        ("gift128", "masked-c"),
+    ],
 )
 @pytest.mark.parametrize("level", ["-O0", "-O2", "-Os"])
 def test_the_files_stand_alone_without_warnings(cipher, variant, level, cli):
@@ -158,6 +167,24 @@ def test_the_files_stand_alone_without_warnings(cipher, variant, level, cli):
     subprocess.run(["arm-none-eabi-gcc", *options, "-fsyntax-only", "-x", "c++", header], check=True)
     missing = subprocess.check_output(["arm-none-eabi-nm", "-uj", "all.o"], text=True).split()
     assert status == 0 and not missing
+
+
+@pytest.mark.parametrize(
+    ("variant", "settings"),
+    [("interleaved", {}), ("portable", {}), ("masked", {}), ("masked", {"protection": "levelled"})],
+)
+def test_ascons_nist_interface_agrees_with_the_reference(variant, settings, project):
+    sizes = {"input_bytes": 35, "output_bytes": 88, "random_bytes": 0}
+    defines = "ASCON_AEAD128_MASKED_UNPROTECTED_NIST"
+    image = project(
+        "ascon-aead128", variant, NIST_CALLER, NIST_RANDOM, settings=settings, defines=defines, **sizes
+    )
+    bench, key, data = capture.Simulator(image), bytes(range(16)), bytes(range(32))
+    for size, ad_size in product((0, 1, 16, 31, 32), (0, 15, 16, 17)):
+        output = bench.run(key, bytes([size, ad_size, 0]) + data).output
+        sealed = ciphers.get("ascon-aead128").encrypt(key, key, data[:ad_size], data[:size]).tobytes()
+        assert (output[1], output[5 : 21 + size], output[55 : 55 + size]) == (0, sealed, data[:size])
+        assert bench.run(key, bytes([size, ad_size, 1]) + data).output[1] == 255
 
 
 @pytest.mark.parametrize("variant", ["masked", "masked-paper"])

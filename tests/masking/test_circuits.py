@@ -221,3 +221,33 @@ def test_the_committed_orders_are_valid_and_better_than_a_short_search(name):
     cost = anneal.SEARCHES[name].cost
     assert len(known) == 8 + len(GATES)
     assert cost(ORDERS[name]) < cost(anneal.anneal(name, 1000)) < cost(range(len(GATES)))
+
+
+#: Ascon's permutation as its specification writes it, on lanes of even and odd bits.
+ASCON_AS_SPECIFIED = """
+    CONSTANTS = zip([12, 9, 12, 9, 6, 3, 6, 3, 12, 9, 12, 9], [12, 12, 9, 9, 12, 12, 9, 9, 6, 6, 3, 3])
+    CONSTANTS = list(CONSTANTS)
+
+    def substitute(x):
+        x[0] ^= x[4]; x[4] ^= x[3]; x[2] ^= x[1]
+        x = [x[j] ^ (~x[(j + 1) % 5] & x[(j + 2) % 5]) for j in range(5)]
+        return [x[0] ^ x[4], x[1] ^ x[0], ~x[2], x[3] ^ x[2], x[4]]
+
+    def ror(even, odd, n):
+        return (odd.ror(n // 2), even.ror(n // 2 + 1)) if n % 2 else (even.ror(n // 2), odd.ror(n // 2))
+
+    def circuit(c):
+        x = c.input(10)
+        for even, odd in CONSTANTS:
+            x = c.round(x)
+            x[4] ^= even; x[5] ^= odd
+            lanes = zip(substitute(x[0::2]), substitute(x[1::2]), [19, 61, 1, 10, 7], [28, 39, 6, 17, 41])
+            x = [p ^ q ^ r for e, o, a, b in lanes for p, q, r in zip((e, o), ror(e, o, a), ror(e, o, b))]
+        c.output(*c.round(x))
+"""
+
+
+def test_gates_are_reordered_so_that_a_permutation_stays_in_registers(source):
+    """Hand-written code takes 672 cycles, without loading and storing the state."""
+    image = firmware.build(source(ASCON_AS_SPECIFIED, "ascon.py"), variant="fixsliced")
+    assert capture.record(capture.Simulator(image), n=1, window="rounds:1-12").samples <= 672

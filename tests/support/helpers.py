@@ -43,7 +43,7 @@ KNOWN_ANSWERS = [
 ]
 #: Of the designers' LWC_AEAD_KAT_128_128.txt for GIFT-COFB, which has 1,089 records.
 COFB_KAT_SHA256 = "934e102dd868bf6094cce35c5cb1051f05c7a2adbce1d4488abc47408b7fb386"
-COFB_LENGTHS = [(message, ad) for message in range(33) for ad in range(33)]
+KAT_LENGTHS = [(message, ad) for message in range(33) for ad in range(33)]
 
 #: r4 and r5 hold the shares of one word, and r6 to r8 are unrelated random words. The latches end up
 #: holding random words, and r9 and r10 are zero.
@@ -133,17 +133,20 @@ def verify(image, model="pipeline", rules="maps", **options):
     return masking.verify(capture.single_step(capture.Simulator(image, model=model, rules=rules), **options))
 
 
-def cofb_kat_text(seal):
+def kat_text(seal, nonce, first_of_message, first_of_ad):
     """NIST's known-answer file, given a function from message and associated data to ciphertext."""
-    key = bytes(range(16)).hex().upper()
-    records = []
-    for count, (message_bytes, ad_bytes) in enumerate(COFB_LENGTHS, 1):
-        message, ad = bytes(range(message_bytes)), bytes(range(ad_bytes))
-        plain, associated, sealed = (data.hex().upper() for data in (message, ad, seal(message, ad)))
-        records.append(
-            f"Count = {count}\nKey = {key}\nNonce = {key}\nPT = {plain}\nAD = {associated}\nCT = {sealed}\n\n"
-        )
+    key, records = bytes(range(16)).hex().upper(), []
+    for count, (message_bytes, ad_bytes) in enumerate(KAT_LENGTHS, 1):
+        message = bytes(range(first_of_message, first_of_message + message_bytes))
+        ad = bytes(range(first_of_ad, first_of_ad + ad_bytes))
+        fields = {"Nonce": nonce, "PT": message, "AD": ad, "CT": seal(message, ad)}
+        lines = "".join(f"{name} = {data.hex().upper()}\n" for name, data in fields.items())
+        records.append(f"Count = {count}\nKey = {key}\n{lines}\n")
     return "".join(records).encode()
+
+
+def cofb_kat_text(seal):
+    return kat_text(seal, bytes(range(16)), 0, 0)
 
 
 def need(present, what):

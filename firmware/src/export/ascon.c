@@ -133,6 +133,7 @@ static void message_block(chain *c, const cipher_call *call, size_t at, size_t l
         cipher_squeeze(c->state[s], c->y[s], given);
         cipher_absorb(c->state[s], opening ? fetch(c->block[s], s, c->y[s], left) : given);
         cipher_copy(call->output[s] + at, c->y[s], block_bytes(left), ALL);
+        cipher_copy(c->y[s], zeros, 16, ALL); /* so that it never meets a share of a later state */
     }
 #if CIPHER_LEVELLED
     cipher_copy(call->output[1] + at, zeros, block_bytes(left), ALL);

@@ -1,6 +1,7 @@
 """The entry point. It loads the commands only where it can report a failure to load them."""
 
 import ctypes
+import gc
 import os
 import sys
 import threading
@@ -16,6 +17,8 @@ from .supervisor import Crash, supervise
 #: NumPy and SciPy need most of this to load, and OpenBLAS tries for ever to get its part.
 _LEAST_ADDRESS_SPACE = 256 << 20
 _THREAD_STACK_BYTES = 8 << 20
+#: At Python's default of 700, looking for cycles takes a tenth of the time that imports do.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 _M_ARENA_MAX, _LIMITED_ARENAS = -8, 2  # the first is from glibc's <malloc.h>
 
 
@@ -57,6 +60,7 @@ def _spare_address_space() -> None:
 
 def _run(arguments: Sequence[str]) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads would compete with --jobs
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

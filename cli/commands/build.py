@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 
 def _round_cycles(image: Image) -> tuple[int, int] | None:
     """Where a window of rounds starts and ends, counted from the cipher's first instruction."""
-    from ...capture import Simulator, record
-
     if not image.window.rounds or image.platform.is_aarch64:
         return None
+    from ...capture import Simulator, record
+
     starts = record(Simulator(image), n=1, window="cipher").round_starts()
     return starts[image.window.rounds[0] - 1][0], starts[image.window.rounds[1]][0]
 

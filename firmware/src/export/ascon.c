@@ -132,6 +132,12 @@ static void message_block(chain *c, const cipher_call *call, size_t at, size_t l
         const void *given = any_input(c, call->input, s, at, left);
         cipher_squeeze(c->state[s], c->y[s], given);
         cipher_absorb(c->state[s], opening ? fetch(c->block[s], s, c->y[s], left) : given);
+#if CIPHER_SHARES == 2 && !CIPHER_LEVELLED
+        /* These bytes will share a word with the tag. Their masks are the state's, so they get new
+         * ones, from the words that would compare tags. */
+        if (!opening && left < 16 && left % 4)
+            cipher_add_key(c->y[s], call->random + MODE_RANDOM_WORDS);
+#endif
         cipher_copy(call->output[s] + at, c->y[s], block_bytes(left), ALL);
         cipher_copy(c->y[s], zeros, 16, ALL); /* so that it never meets a share of a later state */
     }

@@ -191,6 +191,7 @@ static void try_cut(Prover *prover, int start)
         if (prover->frame_count > KEPT_FRAMES)
             forget(prover->frames[prover->frame_count - KEPT_FRAMES - 1]);
         prover->products = 0;
+        prover->scratch.work = prover->spare.work = 0;
         prover->due = BITS * count / FORMS_PER_PRODUCT;
         prover->due = prover->due < FEWEST_PRODUCTS ? FEWEST_PRODUCTS : prover->due;
     } else if (prover->products > PATIENCE) {

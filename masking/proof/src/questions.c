@@ -5,6 +5,8 @@
 
 /* How many operations of a word are undone before it is given up. */
 enum { MOST_UNDONE = 24 };
+/* The work between two cuts, which is about a second. A round of masked AES takes a hundredth. */
+static const uint64_t MOST_WORK = (uint64_t)1 << 32;
 
 /* Some terms, and the bits of each that are meant. */
 typedef struct {
@@ -109,7 +111,7 @@ static int answer_in(Prover *prover, Frame *frame, Question question, Words *wor
 int answer(Prover *prover, Question question, const int32_t *terms, const uint32_t *chosen,
            int count)
 {
-    if (prover->has_given_up)
+    if (prover->has_given_up || prover->scratch.work + prover->spare.work > MOST_WORK)
         return 0;
     if (setjmp(prover->full)) {
         prover->has_given_up = 1;

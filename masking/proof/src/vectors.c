@@ -22,7 +22,7 @@ void *allocate(Arena *arena, size_t bytes)
         chunk->next = arena->chunks, chunk->size = size;
         arena->chunks = chunk, arena->used = 0, arena->total += size;
     }
-    arena->used += bytes;
+    arena->used += bytes, arena->work += bytes;
     return (char *)arena->chunks->words + arena->used - bytes;
 }
 

@@ -14,6 +14,7 @@ typedef struct Arena {
     Chunk *chunks;
     struct Arena *spare; /* for the steps of an elimination, if the arena has any */
     size_t used, total;
+    uint64_t work; /* all the bytes that it has handed out, which time is in proportion to */
     jmp_buf *full;
 } Arena;
 

@@ -4,6 +4,7 @@ This imports only the standard library, since loading the rest can itself be slo
 """
 
 import logging
+import signal
 import sys
 import threading
 from collections.abc import Iterator
@@ -22,6 +23,8 @@ def _current_activity() -> str | None:
 
 
 def _announce(finished: threading.Event) -> None:
+    if hasattr(signal, "pthread_sigmask"):  # one that came to this thread would not wake the main one
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     announced = None
     while not finished.wait(_PATIENCE_SECONDS):
         # Between activities the time goes to loading libraries, which is worth one line at most.

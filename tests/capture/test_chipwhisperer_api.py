@@ -168,9 +168,10 @@ def test_a_notebooks_script_runs_with_one_line_changed(protocol, kind, name, qui
     assert not scope.capture() and bytes(target.simpleserial_read("r", 16)) == SEALED
     wave = scope.get_last_trace()
     assert wave.shape == (3000,) and wave.dtype == np.float64 and -0.5 <= wave.min() < wave.max() < 0.5
-    cycles = capture.Simulator(image).run(KEY, PLAIN).cycles  # which depend on the compiler
-    fewest = 0.95 * cycles if name == "Lite" else cycles  # a Lite has the stalls that were fitted to its chip
-    assert fewest <= scope.adc.trig_count / (4 if name == "Lite" else 1) < cycles + 200
+    model = "stm32f3" if name == "Lite" else "pipeline"  # a Lite has the stalls that were fitted to its chip
+    per_cycle = 4 if name == "Lite" else 1
+    cycles = capture.record(capture.Simulator(image, model=model), n=1).samples / per_cycle
+    assert cycles <= scope.adc.trig_count / per_cycle < cycles + 200
     assert bytes(cw.capture_trace(scope, target, bytearray(PLAIN)).textout) == SEALED
     listed = target.get_simpleserial_commands()
     assert {b"k", b"p"} <= {bytes(c["cmd"]) for c in listed} if protocol == "1.1" else len(listed) == 10

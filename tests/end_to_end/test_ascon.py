@@ -176,8 +176,11 @@ def test_unmasking_a_word_of_the_right_tag_would_be_caught(unmasks, tmp_path, so
         comparison = f"return {header.stem}_same_tag("
         mode.write_text(mode.read_text().replace(comparison, f"c->y[0][0] ^= c->y[1][0]; {comparison}"))
     files = [source(CALLER.replace("NAME", header.stem)), mode, assembly]
-    image = firmware.build(files, include_dirs=header.parent, shares=2, random_bytes=92)
-    assert (masking.verify(capture.single_step(capture.Simulator(image))).leak is False) is not unmasks
+    image = firmware.build(
+        files, include_dirs=header.parent, shares=2, random_bytes=92, defines="MASKLAB_MARKS"
+    )
+    result = masking.verify(capture.single_step(capture.Simulator(image)))
+    assert (result.verdict == "proved") is not unmasks, result.summary
 
 
 @pytest.mark.parametrize("decrypt", [slow_unless(False, False), True])

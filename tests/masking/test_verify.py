@@ -258,6 +258,7 @@ def test_what_cannot_be_followed_is_unknown_and_never_proved(code, reason, gadge
 
 def test_a_computation_that_cannot_be_cut_ends_as_unknown(source, monkeypatch):
     monkeypatch.setattr("masklab.masking.proof.checks.cuts._MAX_WORK", 1000)
+    monkeypatch.setattr("masklab.masking.proof.checks.quick.ask", lambda *_: 0)
     text = "def circuit(c):\n    a, b, d = c.input(3)\n    c.output(a & b & d)"
     result = verify(firmware.build(source(text, "deep.py")))
     assert result.leak is None and any("too large" in flaw.description for flaw in result.unproved)

@@ -61,7 +61,11 @@ static uint32_t same_block(const word a[4], const word b[4], const uint32_t *ran
         word turned = refresh(ror(same, turn), &random);
         same = and_fresh(same, turned, &random);
     }
-    return unmask(same); /* the verdict is public */
+    uint32_t verdict = unmask(same);
+#if SHARES == 2
+    MASKLAB_PUBLIC(verdict);
+#endif
+    return verdict;
 }
 
 /* Returns 1 if the given tag is the right one. Otherwise it returns 0 and wipes the message. */

@@ -52,6 +52,7 @@ static void unmask_state(chain *c)
 
 static void mask_state(chain *c)
 {
+    cipher_copy(c->block[0], zeros, 16, ALL); /* it may hold plain data */
     cipher_copy(c->state[1], c->random + START_RANDOM_WORDS, sizeof c->state[1], ALL);
     cipher_join_state(c->state[0], c->state[0], c->state[1]);
 }

@@ -150,8 +150,9 @@ def test_masked_builds_are_proved(variant, protection, platform, decrypt):
 
 
 def test_a_levelled_build_leaks_between_its_keyed_parts():
-    result = masking.verify(capture.single_step(bench("masked", LEVELLED), ad_bytes=0, message_bytes=1))
-    assert result.leak is True
+    simulator = bench("masked", LEVELLED)
+    sources = [capture.campaign(simulator, n=500, window=window, seed=1) for window in ("all", KEYED_PARTS)]
+    assert [analysis.tvla(source).leak for source in sources] == [True, False]
 
 
 #: Opens an empty message whose tag is zero, in shares.
@@ -256,5 +257,7 @@ def test_a_key_is_not_invented_where_only_the_nonce_leaks(varying_bytes):
 @pytest.mark.catalogue
 def test_templates_find_the_key_from_fewer_traces():
     key, traces = attacked("interleaved", 500, 1)
-    profile = capture.record(bench("interleaved"), plan="profile", n=20_000, window="rounds:1-3", seed=2)
+    profile = capture.record(
+        bench("interleaved"), plan="fixed-vs-random-key", n=20_000, window="rounds:1-3", seed=2
+    )
     assert analysis.template(traces, profile=profile).key == key

@@ -248,6 +248,6 @@ ASCON_AS_SPECIFIED = """
 
 
 def test_gates_are_reordered_so_that_a_permutation_stays_in_registers(source):
-    """Hand-written code takes 672 cycles, without loading and storing the state."""
+    """Hand-written rounds take 672 cycles. The rest is the call, and loading and storing the state."""
     image = firmware.build(source(ASCON_AS_SPECIFIED, "ascon.py"), variant="fixsliced")
-    assert capture.record(capture.Simulator(image), n=1, window="rounds:1-12").samples <= 672
+    assert capture.record(capture.Simulator(image), n=1).samples <= 672 + 60

@@ -48,7 +48,7 @@ def pytest_collection_finish(session):
             builtin_target(entry.cipher, entry.variant, "speed", {}, PLATFORMS["CWLITEARM"])
 
 
-@pytest.fixture(params=["gcc", "clang"])
+@pytest.fixture(params=[pytest.param("gcc", marks=pytest.mark.catalogue), "clang"])
 def compiler(request):
     need(request.param == "clang" or shutil.which("arm-none-eabi-gcc"), "arm-none-eabi-gcc")
     return request.param

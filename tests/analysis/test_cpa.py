@@ -18,7 +18,7 @@ def key_of(source):
     return source.read(0, 1).keys.tobytes()
 
 
-@builds(UNMASKED)
+@builds(UNMASKED, quick=("gift64", "gift-cofb", "aes128"))
 def test_recovers_the_whole_key_from_a_thousand_traces(entry, compiler):
     source = record(entry.cipher, entry.variant, compiler)
     result = analysis.cpa(source)
@@ -82,6 +82,7 @@ def test_stored_keys_are_not_used(tmp_path):
         ("gift64", {"n": 30_000, "window": "rounds:2-5"}),
     ],
 )
+@pytest.mark.catalogue
 def test_other_captures_give_the_key_too(cipher, options):
     key = bytes(range(16))
     assert analysis.cpa(record(cipher, key=key, **options), jobs=2).key == key

@@ -74,6 +74,7 @@ def test_chi_squared_sees_a_leak_that_spares_the_first_two_moments():
     assert (result.leak, result.max_sample, analysis.tvla(source, order=2).leak) == (True, 2, False)
 
 
+@pytest.mark.catalogue
 def test_masked_gift_fails_in_pairs_and_both_instructions_are_named(cli):
     options = ("gift128", "--variant", "masked", "--window", "rounds:1-1", "-n", "20k", "--seed", 1, "--json")
     assert cli("tvla", *options)[0] == 0
@@ -183,6 +184,7 @@ def test_false_alarms_are_no_more_frequent_than_stated(name, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["chi-squared", "bits", "snr", "pairs"])
+@pytest.mark.catalogue
 def test_the_smallest_effect_does_show(name):
     def run(size, seed):
         (traces, groups), inputs = noise(4000, 2, seed), random_rows(seed, 4000, 1) & 15

@@ -153,6 +153,7 @@ def test_assess_fails_when_one_byte_falls_at_any_order(attack_outcomes):
     assert attack_outcomes({"traces": leaking(inputs, 1), "inputs": inputs}) == ["failed"]
 
 
+@pytest.mark.catalogue
 def test_assess_fails_a_rank_far_better_than_chance(attack_outcomes):
     inputs = random_rows(1, 200, 16)
     arrays = {"traces": leaking(inputs, noise=5.5), "inputs": inputs, "keys": np.tile(KEY, (200, 1))}
@@ -183,6 +184,7 @@ def test_fifty_real_traces_need_no_known_pair():
         ),
     ],
 )
+@pytest.mark.catalogue
 def test_an_intermediate_outside_the_window_is_refused(options, inside, outside, tmp_path):
     bench = capture.Simulator(firmware.build("aes128", variant="table"))
     stored = capture.record(bench, n=100, seed=1, out=tmp_path / "set", **options)

@@ -543,6 +543,7 @@ def test_first_rows_that_are_all_bad_set_no_standard(tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("quick_usb")
+@pytest.mark.catalogue
 def test_a_board_that_clips_is_told_so(asm_target):
     image = asm_target("ldr r4, [r1]; .rept 20; eor r5, r4, r4, ror #3; ror r4, r5, #7; .endr")
     for gain, health in ((None, []), (56, ["clipped"])):
@@ -554,6 +555,7 @@ def test_a_board_that_clips_is_told_so(asm_target):
 
 
 @pytest.mark.parametrize("on_board", [False, True])
+@pytest.mark.catalogue
 def test_no_fault_at_any_strength_gives_a_wrong_verdict(on_board, monkeypatch):
     if on_board:
         monkeypatch.setattr(pilot, "_MOST_ROWS", 128)

@@ -43,6 +43,7 @@ print((np.geterr(), np.geterrcall()) == before)
 
 @pytest.mark.parametrize("order", [1, 2, 3, 4])
 @pytest.mark.parametrize("in_blocks", [False, True])
+@pytest.mark.catalogue
 def test_its_t_is_ours(order, in_blocks, monkeypatch):
     monkeypatch.setattr("masklab.core.traces.stored.BATCH_BYTES", 8 * 6 * 300)
     random = np.random.default_rng(1)

@@ -33,6 +33,7 @@ def test_traces_that_do_not_line_up_never_pass(source, tmp_path):
         assert result.leak is not False
 
 
+@pytest.mark.catalogue
 def test_a_loop_that_counts_its_tries_is_named_and_not_followed_for_ever(source):
     body = f"while ((rng() & 15) > 12) tries++;\n{SHARE}"
     result = tvla(build(source, "words x", body, [X], before="volatile uint32_t tries;"), n=600)

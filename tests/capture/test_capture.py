@@ -100,6 +100,7 @@ def test_windows_partition_the_work():
 
 @pytest.mark.parametrize("path", VECTOR_PATHS)
 @pytest.mark.parametrize("variant", ["table", "masked-c"])
+@pytest.mark.catalogue
 def test_a_seed_gives_the_same_traces_on_any_path_and_any_jobs(path, variant, monkeypatch, tmp_path):
     options = {"plan": "fixed-vs-random", "n": 17_000, "window": "rounds:2-2", "seed": 9}
     monkeypatch.setenv("MASKLAB_VECTOR_PATH", "portable")

@@ -102,6 +102,7 @@ def real_converter(name):
 
 
 @pytest.mark.parametrize("name", PLATFORM_OF)
+@pytest.mark.catalogue
 def test_every_attribute_and_call_of_the_bench_exists_on_the_real_scope(name, quick_usb, monkeypatch):
     platform, used = "CWNANO" if name == "Nano" else "CWLITEARM", set()
     scope = FaultyScope(firmware.build("aes128", variant="table", platform=platform), name)

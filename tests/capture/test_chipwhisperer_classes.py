@@ -56,6 +56,7 @@ def table(cipher, platform):
         ("Husky", "CW308_NEORV32"),
     ],
 )
+@pytest.mark.catalogue
 def test_each_scope_programs_each_target_and_captures(name, platform, connect):
     device, image = connect(name, table("aes128", platform)), table("gift64", platform)
     with capture.ChipWhisperer(image, gain=None if name == "Nano" else 25) as bench:

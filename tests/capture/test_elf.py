@@ -37,6 +37,7 @@ def test_vendor_style_firmware_boots_and_answers_with_no_options(chip, platform,
     assert result.cycles == pytest.approx(capture.Simulator(ours).run(KEY, PLAIN).cycles, rel=0.3)
 
 
+@pytest.mark.catalogue
 def test_its_leaks_are_named_and_give_the_key(vendor, cli):
     status, result, _ = cli("tvla", vendor("F3", 1), "--plan", "fixed-vs-random", "-n", 100, "--json")
     assert status == 1 and any(f["file"].endswith("aes_table.c") and f["line"] for f in result["findings"])
@@ -45,6 +46,7 @@ def test_its_leaks_are_named_and_give_the_key(vendor, cli):
 
 
 @pytest.mark.parametrize(("masked", "leak"), [(1, False), (0, True)])
+@pytest.mark.catalogue
 def test_a_generator_that_is_read_inside_the_trigger_masks(masked, leak, vendor):
     bench = capture.Simulator(firmware.build(vendor("F4", 2, f"MASKED={masked}")), model="value")
     result = analysis.tvla(capture.record(bench, plan="fixed-vs-random", fixed=bytes(16), n=400, seed=1))
@@ -142,6 +144,7 @@ def test_files_that_are_no_firmware(tmp_path):
 
 
 @pytest.mark.parametrize("own", [False, True])
+@pytest.mark.catalogue
 def test_fuzzed_files_load_or_get_a_message(own, vendor, tmp_path):
     whole = firmware.build("gift64").elf if own else vendor("F3", 1).read_bytes()
     rng, path, refused = random.Random(1), tmp_path / "fuzzed.elf", 0
@@ -164,6 +167,7 @@ def test_fuzzed_files_load_or_get_a_message(own, vendor, tmp_path):
 @pytest.mark.parametrize(
     ("name", "chip", "version"), [("Lite", "F3", 1), ("Nano", "F0", 2), ("Husky", "F4", 2)]
 )
+@pytest.mark.catalogue
 def test_it_is_flashed_and_captured_on_a_board(name, chip, version, vendor, quick_usb):
     image = firmware.build(vendor(chip, version), cipher="aes128")
     scope = FaultyScope(firmware.build("gift64", variant="table", platform=image.platform.name), name)
@@ -175,6 +179,7 @@ def test_it_is_flashed_and_captured_on_a_board(name, chip, version, vendor, quic
     assert ("is modelled" in str(traces.meta["notes"])) is (name == "Nano")
 
 
+@pytest.mark.catalogue
 def test_a_trigger_that_varies_is_data_on_both_benches(vendor, quick_usb):
     image, options = firmware.build(vendor("F3", 2, "SLOW_ON_ODD")), {"fixed": bytes(16), "n": 150, "seed": 1}
     for bench in (capture.Simulator(image), bench_on("Pro", image)[0]):

@@ -164,6 +164,7 @@ def test_the_chipwhisperer_package_drives_the_board(variant):
     assert scope.capture() is True  # no trigger
 
 
+@pytest.mark.catalogue
 def test_traces_captured_by_the_chipwhisperer_package_give_the_key(tmp_path):
     cw = need_module("chipwhisperer")
     scope = capture.SimulatedScope(capture.Simulator(firmware.build("aes128", variant="table")), seed=1)

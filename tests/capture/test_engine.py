@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import unicorn_oracle
 from everyday_c import EVERYDAY_C
-from helpers import ENTRIES, VECTOR_PATHS, builds, summed
+from helpers import ENTRIES, VECTOR_PATHS, builds, slow_unless, summed
 
 from masklab import capture, firmware
 from masklab.capture.engine.harness_runner import HarnessRunner
@@ -35,7 +35,7 @@ def test_random_programs_match_unicorn(seed, path, tmp_path):
         np.testing.assert_array_equal(after, memory)
 
 
-@pytest.mark.parametrize("seed", range(100, 112))
+@pytest.mark.parametrize("seed", [slow_unless(seed < 104, seed) for seed in range(100, 112)])
 def test_a_trace_depends_on_its_own_lane_alone(seed, tmp_path):
     """A lane among others that branch, look up and skip differently leaks just as it does by itself."""
     flash = unicorn_oracle.assemble(

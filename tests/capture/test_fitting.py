@@ -137,6 +137,7 @@ def test_a_meeting_that_the_model_lacks_is_named_and_an_unseen_effect_is_bounded
     )
 
 
+@pytest.mark.catalogue
 def test_the_commands_fit_and_replay(cli, aes, captures, tmp_path):
     hex_file = aes.save(tmp_path / "built")[0]
     for number, source in enumerate(captures):
@@ -165,6 +166,7 @@ LATE_LEAK = """
 
 
 @pytest.mark.parametrize("name", ["Lite", pytest.param("Husky", marks=pytest.mark.exhaustive)])
+@pytest.mark.catalogue
 def test_a_leak_on_a_board_names_its_instruction_and_its_effect(name, asm_target):
     platform = {"Lite": "CWLITEARM", "Husky": "CWHUSKY"}[name]
     results = []
@@ -241,6 +243,7 @@ def test_a_simulated_chip_is_replayed_exactly_even_after_a_cut():
         assert explained(traces.read().traces, capture.replay(bench, traces).read().traces) > 0.99
 
 
+@pytest.mark.catalogue
 def test_traces_that_do_not_say_where_they_begin_are_placed_by_their_data():
     bench, source = two_rounds("table")
     batch = source.read()

@@ -45,6 +45,7 @@ def test_each_scope_captures_masked_firmware(name, protocol, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["Nano", "Lite", "Husky"])
+@pytest.mark.catalogue
 def test_cpa_recovers_the_key_from_a_window_of_rounds(name):
     bench, _ = bench_on(name, "aes128", variant="table")
     traces = capture.record(bench, n=200, window="rounds:1", seed=1)
@@ -66,6 +67,7 @@ def test_a_later_window_holds_its_rounds(name):
     assert (setup["offset"] + part.read().lengths[0]) / per_cycle > starts[23] + harness / 2
 
 
+@pytest.mark.catalogue
 def test_marks_in_the_users_code_narrow_the_window(asm_target):
     waits = ".rept 300; nop; .endr"
     bench, _ = bench_on("Lite", asm_target(f"{waits}; MASKLAB_BEGIN; {FORGETFUL}; MASKLAB_END; {waits}"))
@@ -92,6 +94,7 @@ def test_the_nano_refuses_a_window_past_its_buffer():
 
 
 @pytest.mark.parametrize("protocol", ["2.1", "1.1"])
+@pytest.mark.catalogue
 def test_long_messages_pass_through_the_128_byte_buffer(protocol):
     bench, scope = bench_on("Lite", "gift-cofb", variant="masked-c", protocol=protocol)
     feed, sizes = scope._serial._feed, []

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 from faulty_scopes import PLATFORM_OF
-from helpers import KNOWN_ANSWERS
+from helpers import KNOWN_ANSWERS, slow_unless
 
 from masklab import core
 
@@ -30,6 +30,7 @@ def test_the_first_command_works_on_each_scopes_own_target(name, plug_in, cli, m
     assert len(core.open_traces("run1")) == 130 and cli("tvla", "run1")[0] == 0
 
 
+@pytest.mark.catalogue
 def test_run_tvla_and_cpa(plug_in, cli, tmp_path):
     plug_in()
     on = ("aes128", "--variant", "table", "--on", "USB", "--json")
@@ -84,7 +85,7 @@ def doctor(cli, *more):
     return status, {check["name"]: check for check in report["checks"]}
 
 
-@pytest.mark.parametrize("name", ["Nano", "Lite", "Husky"])
+@pytest.mark.parametrize("name", [slow_unless(name == "Husky", name) for name in ("Nano", "Lite", "Husky")])
 def test_the_doctor_passes_a_sound_bench(name, plug_in, cli):
     scope = plug_in(name)
     status, checks = doctor(cli)

@@ -258,6 +258,7 @@ def test_help_loads_no_heavy_module():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+@pytest.mark.catalogue
 def test_progress_goes_to_a_terminal_on_standard_error():
     ours, theirs = os.openpty()
     command = [sys.executable, "-m", "masklab.cli", "tvla", "gift64", "-n", "1k", "--json"]

@@ -188,6 +188,7 @@ def test_a_description_imports_the_files_beside_it(cli, describe, source, tmp_pa
         assert cli("run", f"{folder}/copy.py")[0] == status
 
 
+@pytest.mark.catalogue
 def test_a_board_draws_fresh_words_for_each_call(cli, plug_in, source):
     """Some calls reach words of the pool that no earlier one has."""
     plug_in()

@@ -266,11 +266,13 @@ def fuzz(files, read, rounds):
     return survived
 
 
+@pytest.mark.catalogue
 def test_fuzzed_projects(project):
     files = [path for path in sorted(project.parent.rglob("*")) if path.is_file()]
     assert 0 < fuzz(files, lambda: open_traces(project).read(), 1500) < 1500
 
 
+@pytest.mark.catalogue
 def test_fuzzed_trace_sets(tmp_path):
     bench = capture.Simulator(firmware.build("gift64"))
     path = capture.record(

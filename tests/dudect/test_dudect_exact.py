@@ -47,6 +47,7 @@ def test_entries_are_constant_time_as_they_claim(entry, compiler):
     assert "key schedule and encrypt" in names and "key schedule and decrypt" in names
 
 
+@pytest.mark.catalogue
 def test_cofb_is_constant_time_across_the_matrix():
     result = dudect.matrix("gift-cofb", variant="fixsliced-c", ad_bytes=17, message_bytes=17)
     assert result.leak is False
@@ -274,6 +275,7 @@ def test_external_firmware(tmp_path):
     ("chip", "condition"),
     [("F3", "0"), ("F0", "0"), ("F3", "calls==100000"), ("F0", "!memcmp(data,data+4,4)&&data[0]==77")],
 )
+@pytest.mark.catalogue
 def test_external_firmware_passes_only_if_no_call_can_make_a_later_one_slow(chip, condition, tmp_path):
     result = check(firmware.build(build_vendor_elf(tmp_path, chip, 1, f"SLOW_AFTER={condition}")))
     assert result.leak is (False if condition == "0" else None)

@@ -45,6 +45,7 @@ def blocks(page):
 
 
 @pytest.mark.parametrize("path", [p for p in SOURCES if ">>>" in p.read_text("utf-8")], ids=lambda p: p.name)
+@pytest.mark.catalogue
 def test_docstring_examples(path):
     name = ".".join(("masklab", *path.relative_to(ROOT).with_suffix("").parts)).removesuffix(".__init__")
     failed, attempted = doctest.testmod(importlib.import_module(name))

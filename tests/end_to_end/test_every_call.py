@@ -188,6 +188,7 @@ def test_dudect_finds_the_flaw_and_passes_the_twin(name, platform, masked):
     assert timing(masked(code.format(twin), platform=platform)).leak is False
 
 
+@pytest.mark.catalogue
 def test_a_slow_call_that_is_too_late_to_reach_names_its_counter(masked):
     result = timing(masked(f"if (++calls == 50000000) {{ {SLOW_KEY} }}"))
     assert result.leak is None and "`calls`" in result.summary

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from brute_force import truth
 from generated_programs import Writer
+from helpers import slow_unless
 
 from masklab import capture, dudect, firmware, masking
 from masklab.firmware.platforms import get_platform
@@ -61,9 +62,11 @@ def require_right(results):
         assert counts[check, True, True] and counts[check, False, False] >= 9 * counts[check, False, None]
 
 
-@pytest.mark.parametrize("first", range(0, 200, 50))
-def test_verdicts_are_those_of_brute_force(first):
-    require_right(map(judge, range(first, first + 50)))
+@pytest.mark.parametrize(
+    "seeds", [range(25), slow_unless(False, range(25, 100)), slow_unless(False, range(100, 200))], ids=str
+)
+def test_verdicts_are_those_of_brute_force(seeds):
+    require_right(map(judge, seeds))
 
 
 @pytest.mark.programs

@@ -9,6 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from helpers import slow_unless
 from unhardened_code import circuit
 
 from masklab import analysis, capture, firmware, workflows
@@ -52,7 +53,8 @@ def repair_with_either_compiler(seed):
     return repair(seed, with_gcc=True)
 
 
-@pytest.mark.parametrize("seed", [2, 6, 9, 506])  # in the last, spilled shares must be wiped on a Cortex-M0
+#: In the last, spilled shares must be wiped on a Cortex-M0.
+@pytest.mark.parametrize("seed", [slow_unless(seed == 2, seed) for seed in (2, 6, 9, 506)])
 def test_a_repaired_circuit_computes_the_same_and_is_clean(seed):
     assert repair(seed)[1:5] == ("proved", True, False, True)
 

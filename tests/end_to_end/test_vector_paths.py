@@ -8,6 +8,7 @@ import shutil
 import subprocess
 from collections import Counter
 
+import pytest
 from helpers import ROOT, need
 
 MACHINE = """
@@ -42,6 +43,7 @@ def require_agreement(result):
     assert {line: count for line, count in lines.items() if "DIFFERENT" in line} == {"DIFFERENT control": 2}
 
 
+@pytest.mark.catalogue
 def test_every_avx512_kernel_agrees_with_the_portable_one(tmp_path):
     need(shutil.which("bochs") and shutil.which("gcc") and platform.machine() == "x86_64", "Bochs on x86-64")
 
@@ -70,6 +72,7 @@ def test_every_avx512_kernel_agrees_with_the_portable_one(tmp_path):
     require_agreement(result)
 
 
+@pytest.mark.catalogue
 def test_every_neon_kernel_agrees_with_the_portable_one(tmp_path):
     need(shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64"), "gcc and QEMU for arm64")
     program = tmp_path / "compare"

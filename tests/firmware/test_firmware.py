@@ -84,7 +84,7 @@ def test_cofb_at_its_size_limits():
 
 
 @pytest.mark.parametrize("decrypt", [False, True])
-@pytest.mark.parametrize("entry", sampled(ENTRIES))
+@pytest.mark.parametrize("entry", sampled(ENTRIES, quick=("gift64", "aes128")))
 def test_agrees_with_the_reference_on_random_keys(entry, compiler, decrypt):
     image = firmware.build(entry.cipher, variant=entry.variant, compiler=compiler)
     source = capture.record(

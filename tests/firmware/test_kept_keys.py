@@ -153,6 +153,7 @@ class Devices:
         slow_unless(False, "gift64", "masked", "pipeline", "CW308_NEORV32"),
     ],
 )
+@pytest.mark.catalogue
 def test_two_devices_with_different_keys_have_the_same_mean_trace(cipher, variant, model, platform, build):
     """The lanes are copies of two devices, and so stand for each one's calls."""
     key_shares = random_rows(1, 2, 2 * ciphers.get(cipher).key_bytes).repeat(256, axis=0)
@@ -169,6 +170,7 @@ def test_two_devices_with_different_keys_have_the_same_mean_trace(cipher, varian
     assert largest[True] > 100 and largest[False] < 4.5
 
 
+@pytest.mark.catalogue
 def test_a_mean_trace_tells_which_key_a_device_holds_only_if_its_shares_are_kept(build):
     """A difference between two devices might be only that of their masks. So here each has its own masks.
 

@@ -167,6 +167,7 @@ def mutations(line, dice):
 @pytest.mark.parametrize(
     "platform", [slow_unless(platform == "CWLITEARM", platform) for platform in PLATFORMS]
 )
+@pytest.mark.catalogue
 def test_the_proof_of_equivalence_rejects_every_mutation_that_changes_an_output(tmp_path, platform):
     repair, reassembly, _ = repaired(
         tmp_path, unhardened_code.circuit(tmp_path, 3, 6, 3), platform=platform, compiler="clang"

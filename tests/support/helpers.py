@@ -104,23 +104,28 @@ def _marks(entry, quick):
     return () if quick else pytest.mark.catalogue
 
 
-def sampled(entries):
+def sampled(entries, quick=None):
+    """With `quick`, only those ciphers are in `make test`."""
     return [
-        pytest.param(*entry.values, marks=_marks(entry.values[0], True), id=entry.id) for entry in entries
+        pytest.param(entry, marks=_marks(entry, not quick or entry.cipher in quick), id=each.id)
+        for each in entries
+        for entry in each.values
     ]
 
 
 def builds(entries, quick=None):
     """Parametrises a test of behaviour. C needs both compilers, while assembly takes them in turn.
 
-    With `quick`, only those ciphers are in `make test`.
+    `make test` has those of clang, and with `quick` only of those ciphers.
     """
     both = ("gcc", "clang")
     pairs = [
         pytest.param(
             *entry.values,
             compiler,
-            marks=_marks(entry.values[0], not quick or entry.values[0].cipher in quick),
+            marks=_marks(
+                entry.values[0], compiler == "clang" and (not quick or entry.values[0].cipher in quick)
+            ),
             id=f"{entry.id}-{compiler}",
         )
         for index, entry in enumerate(entries)

@@ -25,6 +25,7 @@ def test_it_gives_what_the_command_does_and_a_call_that_repeats_it(bench, cli, t
 
 
 @pytest.mark.parametrize("is_right", [True, False])
+@pytest.mark.catalogue
 def test_it_says_when_the_recovered_key_is_not_the_stored_one(is_right, bench):
     batch = capture.record(bench, n=400, window="rounds:1-3", seed=1).read()
     keys = batch.keys if is_right else np.flip(batch.keys, axis=1).copy()

@@ -229,6 +229,7 @@ ASSEMBLY = {
 
 
 @pytest.mark.parametrize("name", ASSEMBLY)
+@pytest.mark.catalogue
 def test_assembly_as_people_write_it(repair, name):
     result, text = repair(HEAD + ASSEMBLY[name])
     assert not result.unchecked
@@ -495,6 +496,7 @@ def test_arithmetic(tmp_path, make):
     assert leaks == [True, False]
 
 
+@pytest.mark.catalogue
 def test_what_the_verifier_cannot_follow_is_tested(cli, source):
     source(
         "void copy(volatile unsigned *y, const volatile unsigned *x) { y[0] = x[0]; y[1] = x[1]; }",

@@ -64,6 +64,7 @@ def test_the_browser_would_notice_a_page_that_loads_or_runs_something(browser, t
     assert visit(browser, tmp_path / "control.html") and browser.title == "ran"
 
 
+@pytest.mark.catalogue
 def test_a_click_on_the_peak_goes_to_the_guilty_line_and_hostile_text_stays_text(browser, cli, source):
     file = source(GUILTY, "<script>alert(1)<b>.c")
     status, found, _ = cli("assess", file, *OWN, "--model", "value", "--out", "r.html", "--json")
@@ -93,6 +94,7 @@ def test_a_click_on_the_peak_goes_to_the_guilty_line_and_hostile_text_stays_text
     assert browser.execute_script(on_top + ".closest('tr')", row) == row
 
 
+@pytest.mark.catalogue
 def test_100000_samples_stay_under_5_mb_and_a_files_words_stay_text(browser, cli):
     random, groups = np.random.default_rng(1), np.arange(200) % 2
     traces = random.normal(0, 20, (200, 100_000)).astype(np.int16)
@@ -136,6 +138,7 @@ def test_hardened_code_passes_with_a_control_and_the_command_repeats_it(cli):
     assert all(again[name] == found[name] for name in found if name != "setup")
 
 
+@pytest.mark.catalogue
 def test_unprotected_code_fails_every_check(cli):
     status, out, _ = cli("assess", *SHORT, "--variant", "table", "--out", "r.html")
     failed = [

@@ -66,6 +66,7 @@ class TwoBitSharing(Sharing):
         x, y = self._under(a, p), self._under(b, q)
         if gate.op == "xor":
             return _sum(p, q), x ^ y
+        assert {p, q} <= {M0, M1, M2}
         if self._either is None:
             self._either = self._masks[M0] | self._masks[M1]  # the same for every pair
         return p, keep_mask((x, self._mask(p)), (y, self._mask(q)), self._either)[0]
@@ -99,6 +100,9 @@ class TwoBitSharing(Sharing):
             self._set_shares(index, (word, self._mask(mask)))
         return super()._shares_of(index)
 
+    def _whole_mask(self, index: int) -> Mask | None:
+        return next((mask for mask in self._versions.get(index, ()) if mask in (M0, M1, M2)), None)
+
     def _draw_masks(self) -> None:
         """Make m0 and m1. Each repeats two random bits, one for each block, all through its word."""
         random = self.masked._fresh()
@@ -111,9 +115,10 @@ class TwoBitSharing(Sharing):
         if cut.sliced:
             if not self._masks:
                 self._draw_masks()
-            # A loop needs the same masks each time. Unrolled code keeps those that the words have.
+            # A loop needs the same masks each time. Unrolled code keeps those that the words have, unless
+            # ShiftRows has left one that differs from bit to bit, which no AND could take.
             layout = [
-                default if self.masked.looped else next(iter(self._versions.get(word, [default])))
+                default if self.masked.looped else self._whole_mask(word) or default
                 for word, default in zip(words, LAYOUT, strict=True)
             ]
             masked = [self._under(word, mask) for word, mask in zip(words, layout, strict=True)]

@@ -98,6 +98,12 @@ def test_agrees_with_the_reference_on_random_keys(entry, compiler, decrypt):
     assert (batch.outputs == (expected[0] if isinstance(expected, tuple) else expected)).all()
 
 
+@pytest.mark.parametrize("variant", ["masked-paper", slow_unless(False, "masked")])
+def test_masked_aes_may_be_semi_fixsliced(variant):
+    vector = next(vector for name, *vector in KNOWN_ANSWERS if name == "aes128")
+    Session("aes128", variant, None, settings={"representation": "semi-fixsliced"}).check_block(*vector)
+
+
 def test_hex_and_bin_files_match_objcopy(tmp_path):
     need(shutil.which("arm-none-eabi-objcopy"), "arm-none-eabi-objcopy")
     elf, hex_file, binary = firmware.build("aes128", variant="masked-c", cflags="-O0").save(tmp_path / "out")

@@ -18,7 +18,7 @@ from masklab.firmware.size_check import TooLarge
 #: The first platform of each instruction set gets both compilers and every choice. The others take turns.
 LEADING = ("CWLITEARM", "cortex-m0", "CW308_NEORV32", "aarch64")
 #: The builds that the manual says do not fit.
-TOO_LARGE = {("CWNANO", "aes256", variant) for variant in ("masked", "masked-c", "masked-strict")}
+TOO_LARGE = {("CWNANO", "aes256", "masked-c")}
 
 
 def suite_of(entry, platform):

@@ -146,6 +146,7 @@ class Devices:
         ("gift-cofb", "masked", "pipeline", None),
         ("aes128", "masked", "pipeline", None),
         ("gift64", "masked-c", "value", None),
+        ("ascon-aead128", "masked", "pipeline", None),
         slow_unless(False, "gift128", "masked-paper", "value", None),
         slow_unless(False, "aes256", "masked-c", "value", None),
         slow_unless(False, "skinny-128-384", "masked", "pipeline", None),
@@ -208,7 +209,7 @@ def test_the_refresh_is_proved(cipher, body, leaks, build):
 @pytest.mark.hardened
 @pytest.mark.parametrize("platform", ["CWLITEARM", "cortex-m0", "CW308_NEORV32"])
 @pytest.mark.parametrize(("variant", "model"), [("masked", "pipeline"), ("masked-strict", "strict")])
-@pytest.mark.parametrize("cipher", ["giftb128", "gift-cofb", "skinny-128-128"])
+@pytest.mark.parametrize("cipher", ["giftb128", "gift-cofb", "ascon-aead128", "skinny-128-128"])
 def test_verify_a_call_that_refreshes(cipher, variant, model, platform, build):
     image = build(cipher, variant, REFRESHING_CALL, platform=platform, shares=2, random_bytes=1024)
     assert verify(image, model, rules=None).leak is False
@@ -227,7 +228,7 @@ def test_a_second_call_with_no_random_words_stops(variant, build):
 
 
 @pytest.mark.catalogue
-@pytest.mark.parametrize("cipher", ["gift64", "gift128", "aes128", "aes256", "skinny-128-128"])
+@pytest.mark.parametrize("cipher", ["gift64", "gift128", "aes128", "aes256", "ascon-aead128", "skinny-128-128"])
 def test_the_manual_gives_the_cost_of_the_refresh(cipher, build, tmp_path):
     sizes = {"key_bytes": 64, "input_bytes": 64, "output_bytes": 64, "random_bytes": 4096}
     first, later = (

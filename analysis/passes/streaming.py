@@ -50,7 +50,7 @@ def checkpoints(source: TraceSource, earlier: int) -> list[int]:
     """All the traces, after up to `earlier` counts that roughly halve and are cheap to stop at."""
     granule, halved = _granule(source), (len(source) >> step for step in range(1, earlier + 1))
     counts = {
-        count - count % granule or count - count % _SIMULATED_AT_ONCE or count
+        count - count % granule or round(count / _SIMULATED_AT_ONCE) * _SIMULATED_AT_ONCE or count
         for count in halved
         if count >= _FIRST_CHECKPOINT
     }

@@ -68,7 +68,8 @@ def _summary(
     if exposed := search.exposed():
         parts = search.measurements.boxes * settings.target.stages
         summary += f" Of its {parts} parts, the traces single out {exposed}."
-    return summary + (f" A likely cause: {cause}." if cause else "")
+    advice = settings.target.advice(settings.source, settings.samples)
+    return " ".join(filter(None, [summary, advice, cause and f"A likely cause: {cause}."]))
 
 
 def _attack(settings: AttackSettings, streamer: Streamer, budget: int) -> CpaResult:

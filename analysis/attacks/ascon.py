@@ -16,9 +16,11 @@ import numpy as np
 
 from ...core.arrays import Array, Bytes, Floats
 from ...core.ciphers import ascon
+from ...core.traces.source import TraceSource
 from ..accumulators.class_sums import counts_of, spectra
+from ..detection.window import recorded_rounds
 from .attack_point import AttackPoint, RoundKeys
-from .measurements import Measurements, known_cells
+from .measurements import Measurements, group_of, known_cells
 from .scoring import Ranking
 
 #: In a cell, the bits of K0, K1, N0 and N1.
@@ -31,6 +33,7 @@ _IS_SET = (np.arange(_GUESSES) >> np.arange(3)[:, None]) & 1
 #: So many columns are kept: those in which the triples correlate most.
 _KEPT_COLUMNS = 512
 _VOTING_ROUNDS = 30
+_SURVEYED_NONCES = 2048
 
 
 def _triples(stage: int) -> Array:
@@ -70,6 +73,27 @@ class LinearLayer(AttackPoint):
             moved = cells[:, positions]
             known ^= ((moved >> selected) & 1) << place | ((moved >> added) & 1) << 3
         return known
+
+    def advice(self, source: TraceSource, samples: range) -> str:
+        rounds = recorded_rounds(source, samples)
+        if rounds is not None and self.rounds[-1] not in rounds:
+            return "The attacked bits are read in round 2, which these traces do not hold. Record rounds:1-2."
+        batch = source.read(0, min(len(source), _SURVEYED_NONCES))
+        nonces = self.blocks(
+            batch if batch.groups is None else batch.select(batch.groups == group_of(source))
+        )
+        counts = [np.bincount(column, minlength=self.classes) for column in self.before_key(nonces, ()).T]
+        if not _are_balanced(np.array(counts)).all():
+            return (
+                "The attack needs nonces whose bits all vary freely, and these are a counter or otherwise "
+                "uneven. So its failure says nothing of the device, and more such traces will not help."
+            )
+        if source.meta.get("cipher"):
+            return ""
+        return (
+            "Check that the nonces are in step with the traces, and the version: "
+            f"{ascon.ASCON_AEAD128.name} is the standard, and {ascon.ASCON_128.name} is version 1.2."
+        )
 
     def round_keys(self, key: bytes) -> RoundKeys:
         cells = self._first_cells(key, np.zeros((1, self.block.block_bytes), np.uint8))[0]

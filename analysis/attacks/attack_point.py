@@ -10,7 +10,7 @@ from ...core.ciphers import Aead, Cipher
 from ...core.ciphers.base import Rows
 from ...core.ciphers.key_recovery import SboxBlockCipher, SboxCipher
 from ...core.errors import MasklabError
-from ...core.traces.source import Batch
+from ...core.traces.source import Batch, TraceSource
 
 #: The round keys found so far, each with one byte for each S-box.
 RoundKeys: TypeAlias = tuple[bytes, ...]
@@ -137,6 +137,10 @@ class AttackPoint:
             return np.ascontiguousarray(self.block.sbox_inputs(keys, blocks, number)[:, self.cells])
         cells = self.block.sbox_inputs(keys, self._both_ways.decrypt(keys, blocks), number)
         return np.asarray(np.argsort(self.sbox)[cells[:, self.cells]], np.uint8)
+
+    def advice(self, source: TraceSource, samples: range) -> str:
+        """Sentences on what may have stopped an attack on these traces, if this point knows of anything."""
+        return ""
 
     def round_keys(self, key: bytes) -> RoundKeys:
         """What the stages should find."""

@@ -524,6 +524,8 @@ JSON_OBJECTS = (
             "paper_stack_bytes": "The paper's figure for `stack_bytes`",
             "paper_ram_bytes": "The paper's figure for `ram_bytes`",
             "paper_gain": "The paper's figure for `gain`",
+            "random_words": "`random_bytes`, in words of 32 bits",
+            "random_cycles": "What drawing them would add to one call, at 49 cycles a word",
         },
         "A figure that does not apply is null, as the cycles are on `aarch64`.",
     ),

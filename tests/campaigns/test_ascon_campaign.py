@@ -5,7 +5,7 @@ import pytest
 from masklab import analysis, capture, firmware
 
 pytestmark = pytest.mark.campaign
-KEYED_PARTS = "function:initialise,finalise,check_tag"
+KEYED_PARTS = "function:X_set_key,initialise,finalise,check_tag,X_wipe".replace("X", "ascon_aead128_masked")
 
 
 def bench(variant, protection="full", platform="CWLITEARM"):

@@ -17,7 +17,7 @@ KEY, NONCE = bytes(range(16)), bytes(range(16, 32))
 KAT_SHA256 = "bbbc34692fe05e5fda0a3b025585622ab3e3747495e5e3655b29aae8c2a4bd33"
 LEVELLED = {"protection": "levelled"}
 #: All of a levelled build that sees the key or the right tag.
-KEYED_PARTS = "function:initialise,finalise,check_tag"
+KEYED_PARTS = "function:X_set_key,initialise,finalise,check_tag,X_wipe".replace("X", "ascon_aead128_masked")
 MASKED = ["masked-c", "masked", "masked-strict"]
 BUILDS = [
     *((variant, {}) for variant in ("portable", "interleaved", *MASKED)),
@@ -251,7 +251,14 @@ def test_two_shares_take_a_second_order():
 def test_a_key_is_not_invented_where_only_the_nonce_leaks(varying_bytes):
     nonces = random_rows(1, 3000, 16) * (np.arange(16) < varying_bytes).astype(np.uint8)
     traces = np.unpackbits(nonces, axis=1) + np.random.default_rng(2).normal(0, 0.3, (3000, 128))
-    assert not analysis.cpa(open_traces(traces, inputs=nonces), cipher=ASCON).recovered
+    result = analysis.cpa(open_traces(traces, inputs=nonces), cipher=ASCON)
+    assert not result.recovered
+    assert ("version 1.2" if varying_bytes == 16 else "vary freely") in result.summary
+
+
+def test_a_window_that_ends_too_early_is_named():
+    result = analysis.cpa(capture.record(bench("interleaved"), n=500, window="rounds:1-1", seed=1))
+    assert not result.recovered and "rounds:1-2" in result.summary
 
 
 @pytest.mark.catalogue

@@ -228,7 +228,9 @@ def test_a_second_call_with_no_random_words_stops(variant, build):
 
 
 @pytest.mark.catalogue
-@pytest.mark.parametrize("cipher", ["gift64", "gift128", "aes128", "aes256", "ascon-aead128", "skinny-128-128"])
+@pytest.mark.parametrize(
+    "cipher", ["gift64", "gift128", "aes128", "aes256", "ascon-aead128", "skinny-128-128"]
+)
 def test_the_manual_gives_the_cost_of_the_refresh(cipher, build, tmp_path):
     sizes = {"key_bytes": 64, "input_bytes": 64, "output_bytes": 64, "random_bytes": 4096}
     first, later = (

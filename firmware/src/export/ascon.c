@@ -82,7 +82,7 @@ static const void *any_input(chain *c, const uint8_t *const *shares, size_t s, s
 
 #endif
 
-/* These two are all that sees the key. They are kept apart so that a window can name them. */
+/* Only these two add the key to the state. They are kept apart so that a window can name them. */
 __attribute__((noinline)) static void initialise(chain *c, const void *nonce)
 {
     cipher_start(c->state, c->schedule, nonce, c->random);

@@ -73,7 +73,7 @@ _TABLES: dict[_Table, tuple[list[_Column], tuple[str, ...]]] = {
         ],
         (
             "Cycles are per block, per 16 bytes of a long message, or per key. Code and stack are in bytes.",
-            "Random words are the most that a call draws. Their cycles are extra, at the GIFT paper's 49 each.",
+            "Random words are the most that a call draws. Their cycles are extra, at the paper's 49 each.",
         ),
     ),
     _Table(is_aarch64=False, short_messages=True): (

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import fft
+import scipy
 
 from ..core.arrays import Array, Floats
 from ..core.errors import MasklabError
@@ -124,9 +124,9 @@ class _Matcher:
         self._shifts = self._shifts[np.argsort(np.abs(self._shifts), kind="stable")]  # ties stay put
         self._part = slice(max(span.start - reach, 0), min(span.stop + reach, len(reference)))
         width, pattern = self._part.stop - self._part.start, reference[span.start : span.stop]
-        self._size = fft.next_fast_len(width + reach + 1, real=True)
+        self._size = scipy.fft.next_fast_len(width + reach + 1, real=True)
         pattern = pattern - pattern.mean()
-        self._spectrum = fft.rfft(pattern, self._size).conj()
+        self._spectrum = scipy.fft.rfft(pattern, self._size).conj()
         # Where the pattern starts in the part at each shift, and how much of it lies within.
         self._starts = span.start - self._part.start + self._shifts
         self._first, self._stop = (np.clip(self._starts + end, 0, width) for end in (0, len(span)))
@@ -143,7 +143,9 @@ class _Matcher:
         """By how many samples each trace is late, and how well it then fits."""
         rows = traces[:, self._part].astype(np.float64)
         rows -= rows.mean(axis=1, keepdims=True)
-        products = fft.irfft(fft.rfft(rows, self._size) * self._spectrum, self._size)[:, self._starts]
+        products = scipy.fft.irfft(scipy.fft.rfft(rows, self._size) * self._spectrum, self._size)[
+            :, self._starts
+        ]
         total, spread = self._window_moments(rows, self._first, self._stop)
         scale = np.sqrt(spread * self._spread)
         r = (products - total * self._sum / self._count) / np.where(scale > 0, scale, np.inf)

@@ -69,7 +69,11 @@ def _run(arguments: Sequence[str]) -> int:
             return report(f"out of memory: `ulimit -v` allows only {limit >> 20} MiB; raise it", arguments)
         _spare_address_space()
     with announcing_slow_work():
-        return invoke(arguments)
+        status = invoke(arguments)
+    # Python would search all its modules for cycles several times on the way out. Once closes any file.
+    gc.collect()
+    gc.freeze()
+    return status
 
 
 def main() -> NoReturn:

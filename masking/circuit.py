@@ -11,9 +11,10 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import auto
 from typing import Any, NamedTuple, NoReturn
 
+from ..core.enums import KeyEnum
 from ..core.errors import MasklabError
 from ..core.parsing import whole_number
 
@@ -36,7 +37,7 @@ def swap_bytes(value: int) -> int:
     return int.from_bytes(value.to_bytes(4, "little"), "big")
 
 
-class Role(Enum):
+class Role(KeyEnum):
     """What a region of memory holds."""
 
     DATA = auto()  # blocks in shares. An output may be the same memory as an input

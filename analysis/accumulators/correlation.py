@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import hadamard
+import scipy
 
 from ...core.arrays import Array, Floats
 from ...core.errors import MasklabError
@@ -32,7 +32,7 @@ def correlations(sums: ClassSums, model: Array) -> Iterator[Array]:
     model /= np.abs(model).max() or 1
     predictions = model[np.arange(size)[:, None] ^ np.arange(size)]
     scale = inverse_deviation(predictions, counts / counts[0].sum()).T[:, :, None].astype(np.float32)
-    spectrum = (hadamard(size, float) @ model / size).astype(np.float32)[:, None]
+    spectrum = (scipy.linalg.hadamard(size, float) @ model / size).astype(np.float32)[:, None]
     # NumPy multiplies whole arrays faster than it broadcasts along short rows.
     scale, spectrum = np.repeat(scale, TILE, axis=2), np.repeat(spectrum, TILE, axis=1)
     for tile in spectra(sums):

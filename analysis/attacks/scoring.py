@@ -7,7 +7,7 @@ always vote for a key of zero.
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.linalg import hadamard
+import scipy
 
 from ...core.arrays import Array, Bytes, Floats
 from ..accumulators.class_sums import walsh
@@ -80,7 +80,7 @@ class Scorer:
 
     def __init__(self, target: AttackPoint, counts: Floats) -> None:
         self._guesses, self._traces = target.guesses, counts[0].sum()
-        self._signs: Floats = hadamard(len(target.sbox), float)
+        self._signs: Floats = scipy.linalg.hadamard(len(target.sbox), float)
         self._wanted = np.array([parity.bit_count() >= 2 for parity in range(len(target.sbox))])
         # Model 0 is the Hamming weight of the S-box's output, and the others are its bits or their parities.
         models = np.vstack([target.output_bits.sum(axis=0), target.output_parities]).astype(float)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from ...core.arrays import Array, Bytes, Floats
 from ...core.errors import MasklabError
@@ -84,11 +84,11 @@ class _Template:
         mean = sums[:, :-1].sum(axis=0) / count
         means = (sums[:, :-1] - counts * mean) / np.maximum(counts, 1)
         if parities is not None:
-            signs = linalg.hadamard(len(means))[parities]
+            signs = scipy.linalg.hadamard(len(means))[parities]
             means = signs.T @ (signs @ means) / len(means)
         total, between = products / count - np.outer(mean, mean), means.T @ (counts * means) / count
         ridge = np.diag(_RIDGE * np.where(total.diagonal() > 0, total.diagonal(), 1))
-        strengths, axes = linalg.eigh(between, total - between + ridge)
+        strengths, axes = scipy.linalg.eigh(between, total - between + ridge)
         # Noise alone gives strengths up to the edge of Marchenko and Pastur's law.
         freedom = np.count_nonzero(counts) - 1
         noise_edge = (np.sqrt(freedom) + np.sqrt(len(points))) ** 2 / max(count - freedom, 1)

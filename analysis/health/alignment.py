@@ -4,7 +4,7 @@ Jitter smears a leak over many samples, and adds the trace's own shape as noise.
 """
 
 import numpy as np
-from scipy import fft
+import scipy
 
 from ...core.arrays import Array
 from .faults import Fault, first_rows
@@ -51,14 +51,14 @@ def _busiest_window(recorded: Array) -> Array:
 
 def _whitened(traces: Array) -> Array:
     """Spectra in which every frequency counts alike, so that no clock or coloured noise stands out."""
-    spectra = fft.rfft(np.diff(traces, prepend=traces[:, :1]))
+    spectra = scipy.fft.rfft(np.diff(traces, prepend=traces[:, :1]))
     power = np.square(np.abs(spectra)).mean(axis=0)
     return np.asarray(spectra / np.sqrt(power + _TINY))
 
 
 def _correlate(spectra: Array, references: Array, width: int) -> Array:
     """The product of each trace with its reference at every circular shift."""
-    return np.asarray(fft.irfft(spectra * references.conj(), width))
+    return np.asarray(scipy.fft.irfft(spectra * references.conj(), width))
 
 
 class _Comparison:
@@ -66,7 +66,7 @@ class _Comparison:
 
     def __init__(self, traces: Array, mixture: Array) -> None:
         self._traces, self._mixture = traces, mixture
-        spectra = fft.rfft(traces)
+        spectra = scipy.fft.rfft(traces)
         products = _correlate(spectra, mixture @ spectra, traces.shape[1])
         #: The squared difference from the reference, and what each shift takes off it.
         self.mismatch = np.square(traces - mixture @ traces).sum(axis=1)

@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import fft
+import scipy
 
 from ...core.arrays import Array, Floats
 from .baseline import Baseline
@@ -49,7 +49,9 @@ def _correlations(traces: Array, start: int, width: int) -> Floats:
     patterns = patterns - patterns.mean(axis=1, keepdims=True)
 
     size = searched.shape[1]
-    products = fft.irfft(fft.rfft(searched) * fft.rfft(patterns, size).conj(), size)[:, : 2 * reach + 1]
+    products = scipy.fft.irfft(scipy.fft.rfft(searched) * scipy.fft.rfft(patterns, size).conj(), size)[
+        :, : 2 * reach + 1
+    ]
     from_zero = np.pad(searched, ((0, 0), (1, 0))).astype(np.float64)
     sums, squares = np.cumsum(from_zero, axis=1), np.cumsum(from_zero**2, axis=1)
     energies = squares[:, width:] - squares[:, :-width] - (sums[:, width:] - sums[:, :-width]) ** 2 / width

@@ -8,7 +8,8 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import fft, special
+import scipy
+from scipy import special
 
 from ...core.arrays import Array, Floats
 
@@ -51,8 +52,8 @@ def _loud_stretches(variances: Floats, tested: range, typical: float) -> Iterato
 def _are_rotations(values: Array, noise_variance: float) -> bool:
     """Whether each trace's values are, but for noise, those of the next in a rotated order."""
     width = values.shape[1]
-    spectra = fft.rfft(values)
-    products = fft.irfft(spectra[1:] * spectra[:-1].conj(), width)
+    spectra = scipy.fft.rfft(values)
+    products = scipy.fft.irfft(spectra[1:] * spectra[:-1].conj(), width)
     removed = 2 * (products.max(axis=1) - products[:, 0])
     excess = np.square(values[1:] - values[:-1]).sum(axis=1) - 2 * width * noise_variance
     margins = removed - _REMOVED_SHARE * excess

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Mapping
+from functools import cache
 
 from ...core.errors import MasklabError
 from ...core.isa import cortex_m
@@ -28,6 +29,11 @@ _FARTHEST_TEST = 64
 _FLAG_SETTING = Trait.SETS_FLAGS | Trait.SETS_FLAGS_OUTSIDE_IT
 
 
+@cache
+def _names_of(traits: Trait) -> tuple[str, ...]:
+    return tuple(name for name, trait in Trait.__members__.items() if trait & traits)
+
+
 def _pack(
     decoded: DecodedInstruction, processor: Processor, form: InstructionClass, *, size: int, marks: int
 ) -> bytes:
@@ -36,7 +42,7 @@ def _pack(
     registers = {name: ABSENT if number is None else number for name, number in operands.items()}
     ports = {Port[name.upper()]: number for name, number in registers.items()}
     ports |= {Port.KEEP: KEEP, Port.PUBLIC: ABSENT}
-    traits = [name for name, trait in Trait.__members__.items() if trait & decoded.traits]
+    traits = [*_names_of(decoded.traits)]
     if processor.aligned:
         traits.append("ALIGNED")
     if processor.varies(decoded):

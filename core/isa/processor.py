@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import ClassVar
 
+from ..enums import KeyEnum
 from .instruction import DecodedInstruction
 from .timing import Timing
 
@@ -18,7 +19,7 @@ class Core(Enum):
     RV32 = auto()
 
 
-class Port(Enum):
+class Port(KeyEnum):
     """What an instruction puts on an operand latch."""
 
     KEEP = auto()  # nothing: the latch keeps its value

@@ -6,12 +6,13 @@ docs/simulator.md has the evidence for each effect.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import auto
 
+from ..enums import KeyEnum
 from ..isa.processor import Core
 
 
-class Signal(Enum):
+class Signal(KeyEnum):
     """A word that an instruction puts on some of the processor's wires."""
 
     #: Each result, loaded value or comparison, even one that is thrown away.

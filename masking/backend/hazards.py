@@ -6,7 +6,7 @@ apart behave alike, so one stands for all.
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 from ...core.errors import MasklabError
@@ -23,13 +23,19 @@ _FIRST_SHIFTED = 1 << 24
 _Node = tuple[Any, ...]
 
 
+#: The sets of bit positions that no constant tells apart, each as a word.
+_Classes = frozenset[int]
+_ALL_ALIKE = frozenset([ONES])
+
+
 @lru_cache(maxsize=4096)
-def _classes(constants: frozenset[int]) -> list[int]:
-    """The sets of bit positions that none of the constants tells apart, each as a word."""
-    classes = [ONES]
-    for constant in constants:
-        classes = [part for bits in classes for part in (bits & constant, bits & ~constant) if part]
-    return classes
+def _refined(one: _Classes, other: _Classes) -> _Classes:
+    return frozenset(a & b for a in one for b in other if a & b)
+
+
+@lru_cache(maxsize=4096)
+def _rotated(classes: _Classes, count: int) -> _Classes:
+    return frozenset(ror(positions, count) for positions in classes)
 
 
 class _Expressions:
@@ -40,8 +46,8 @@ class _Expressions:
         self._most_work = most_work
         self._nodes: list[_Node] = []
         self._numbers: dict[_Node, int] = {}
-        #: The constants within each expression, as they line up with its bits.
-        self._constants: list[frozenset[int]] = []
+        #: For each expression, by the constants within it.
+        self._classes: list[_Classes] = []
         #: The algebra's form for each expression and bit position.
         self._bits: dict[tuple[int, int], int] = {}
         self._answers: dict[tuple[bool, frozenset[int]], bool] = {}
@@ -55,12 +61,14 @@ class _Expressions:
         if op == "ror" and not parts[1]:
             return int(parts[0])
         if node not in self._numbers:
-            constants: Iterable[int] = parts if op == "constant" else ()
-            if op in ("xor", "and"):
-                constants = self._constants[parts[0]] | self._constants[parts[1]]
+            classes = _ALL_ALIKE
+            if op == "constant":
+                classes = frozenset([parts[0] & ONES, ~parts[0] & ONES]) - {0}
+            elif op in ("xor", "and"):
+                classes = _refined(self._classes[parts[0]], self._classes[parts[1]])
             elif op == "ror":
-                constants = (ror(constant, parts[1]) for constant in self._constants[parts[0]])
-            self._constants.append(frozenset(constants))
+                classes = _rotated(self._classes[parts[0]], parts[1])
+            self._classes.append(classes)
             self._numbers[node] = len(self._nodes)
             self._nodes.append(node)
         return self._numbers[node]
@@ -105,10 +113,9 @@ class _Expressions:
                 raise MasklabError(
                     "the circuit is too deep to harden in one piece; mark its rounds with c.round(words)"
                 )
-            constants = frozenset[int]().union(*(self._constants[number] for number in numbers))
+            classes = reduce(_refined, (self._classes[number] for number in numbers), _ALL_ALIKE)
             self._answers[key] = all(
-                self._harmless_at(numbers, positions.bit_length() - 1, with_unknown)
-                for positions in _classes(constants)
+                self._harmless_at(numbers, positions.bit_length() - 1, with_unknown) for positions in classes
             )
         return self._answers[key]
 
@@ -128,7 +135,7 @@ class _Expressions:
     def _uniform_bits(self, number: int) -> int:
         return sum(
             positions.bit_count()
-            for positions in _classes(self._constants[number])
+            for positions in self._classes[number]
             if self._algebra.covered(self._bit(number, positions.bit_length() - 1), self._algebra.masks)
         )
 

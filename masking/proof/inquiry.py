@@ -232,12 +232,8 @@ class Inquiry:
                     self._progress(done, len(observations))
                 if self.is_full and observation.step is not observations[done - 1].step:
                     return
-                if (
-                    observation.step.address,
-                    observation.effect,
-                    observation.flag,
-                    observation.previous,
-                ) in self._shown:
+                place = observation.step.address, observation.effect, observation.flag, observation.previous
+                if self._shown and place in self._shown:
                     continue
                 failures = judge.failures(observation)
                 if any(failure.is_waiting for _, failure in failures):

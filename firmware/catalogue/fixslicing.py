@@ -71,13 +71,13 @@ def _aes(cipher: aes.Aes) -> Iterator[Entry]:
         yield Entry(cipher.name, variant, choices={"key-schedule": ("bitsliced", "table")})
     derived_keys = cipher.rounds + 1 - cipher.key_bytes // 16
 
-    def random_words(per_sbox: int) -> tuple[int, int, int]:
+    def random_words(per_sbox: int, for_the_key: int = 0) -> tuple[int, int, int]:
         """Four more mask the spare block."""
-        return per_sbox * derived_keys, per_sbox * cipher.rounds + 4, 0
+        return per_sbox * derived_keys + for_the_key, per_sbox * cipher.rounds + 4, 0
 
     in_c, *generated = _masked(
         plain,
-        random_words(_AES_SBOX_FRESH_MASKS),
+        random_words(_AES_SBOX_FRESH_MASKS, for_the_key=cipher.key_bytes // 2),
         key_words=8 * (cipher.rounds + 1),
         gadgets=("trichina", "fresh-toffoli", "isw", "pini"),
     )

@@ -30,7 +30,13 @@ def _aes_circuits(cipher: aes.Aes, options: CircuitOptions) -> BlockCircuit:
     representation = options.settings.get("representation", options.variant)
     # Masked AES fits 16 KB only with two MixColumns each way, not four.
     semi = representation == "semi-fixsliced" or (representation == "auto" and options.must_fit_16k)
-    return AesCircuits(cipher, period=2 if semi else 4, order=_sbox_order(options), table=table)
+    return AesCircuits(
+        cipher,
+        period=2 if semi else 4,
+        order=_sbox_order(options),
+        table=table,
+        refreshes_key=options.gadget is TRICHINA,
+    )
 
 
 def _aes(cipher: aes.Aes, options: CircuitOptions) -> Program:

@@ -91,8 +91,8 @@ def test_the_counts_are_those_of_the_listing():
 def test_randomness_is_counted_by_what_is_read():
     rows = costs("aes128", "masked")
     assert [(row.random_bytes, row.random_words, row.random_cycles) for row in rows.values()] == [
-        (4 * 11 * 10, 11 * 10, 49 * 11 * 10)
-    ] * 3
+        (4 * words, words, 49 * words) for words in (11 * 10 + 8, 11 * 10, 11 * 10)
+    ]
     assert costs("giftb128", "masked")["encrypt"].random_bytes == 0
 
 

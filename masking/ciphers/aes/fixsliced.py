@@ -91,6 +91,8 @@ class AesCircuits(BlockCircuit):
         period: The rounds after which the rows catch up: 4 for fully fixsliced, or 2 for semi-fixsliced.
         order: Which of `ORDERS` the S-box's gates come in.
         table: Whether the key schedule looks its S-box up in a table.
+        refreshes_key: Whether the sliced key gets new masks. It holds each bit twice under one mask, and
+            an AND with no random word of its own would let those two copies interact.
     """
 
     reference: aes.Aes
@@ -98,12 +100,18 @@ class AesCircuits(BlockCircuit):
     linear_schedule = False
 
     def __init__(
-        self, reference: aes.Aes, period: int = 4, order: str = "plain", table: bool = False
+        self,
+        reference: aes.Aes,
+        period: int = 4,
+        order: str = "plain",
+        table: bool = False,
+        refreshes_key: bool = False,
     ) -> None:
         super().__init__(reference)
         self._period = period
         self._order = ORDERS[order]
         self._table = table
+        self._refreshes_key = refreshes_key
         self._rounds = reference.rounds
         self._key_blocks = reference.key_bytes // 16
 
@@ -215,6 +223,8 @@ class AesCircuits(BlockCircuit):
         for round in range(self._key_blocks):
             with c.step("the key"):
                 s = slice_twice(key.read(4 * round, 4))
+                if self._refreshes_key:
+                    s = [word.refresh() for word in s]
                 keys.write(stride * round, s)
         for round in range(self._key_blocks, self._rounds + 1):
             s = self._sub_bytes(c, s)

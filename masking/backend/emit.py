@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from ...core.leakage.model import MODELS
 from ..circuit import RANDOM, Circuit, Region, Role
+from .extras import DUMMY_LOAD
 from .hazards import Hazards
 from .interface import LOADS, InstructionSet, Placed, Selection, VirtualInstruction
 from .ordering import fitted
@@ -56,6 +57,8 @@ class _Code:
     lines: list[str]
     used: set[int]
     public: int
+    #: Whether it clears the load bus with the stack slot that is kept for that.
+    loads_clean_slot: bool
 
 
 class _Loop(NamedTuple):
@@ -123,7 +126,7 @@ class Assembler:
         pieces: list[list[str]] = []
         used = set(isa.arguments[: len(routine.arguments)])
         pointers: dict[Region, int] = {}  # the word that each pointer is at
-        at = 0
+        at, loads_clean_slot = 0, False
         while at < len(plan):
             visit = plan[at]
             piece: list[str] = []
@@ -145,10 +148,13 @@ class Assembler:
             for region, step in advances.items():
                 pointers[region] = pointers.get(region, 0) + count * step
             used |= code.used
+            loads_clean_slot |= code.loads_clean_slot
             pieces.append(piece)
             at += count
 
         body = self._roll(pieces, used) if routine.circuit.looped else list(chain(*pieces))
+        if loads_clean_slot:
+            body = [*isa.fill_clean_slot(), *body]
         if routine.scrub:
             dirty = set(used)
             if any(gate.op == "reveal" for gate in routine.circuit._gates):
@@ -263,7 +269,7 @@ class Assembler:
         )
         placed, used = Scheduler(isa, problem, hazards, self._forms[routine.model]).run()
         lines = self._annotate(placed, selection.rounds, numbered=first and not visit.shared)
-        return _Code(list(lines), used, public)
+        return _Code(list(lines), used, public, any(each.instruction == DUMMY_LOAD for each in placed))
 
     def _reserved_slots(self, routine: Routine, selection: Selection, alone: bool) -> int:
         """The stack slots below the spills: one for clears, then the pointers, then words between stages."""

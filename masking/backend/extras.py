@@ -5,10 +5,11 @@ from dataclasses import replace
 from .interface import InstructionSet, VirtualInstruction
 from .tables import Part
 
+DUMMY_LOAD = VirtualInstruction("reload", note="clear the load bus")
 _THREE_ADDRESSES = {
     Part.CLEAR: VirtualInstruction("clear", rotation=1, note="clear"),
     Part.REWRITE: VirtualInstruction("rewrite", rotation=1, note="clear the write port too"),
-    Part.DUMMY_LOAD: VirtualInstruction("reload", note="clear the load bus"),
+    Part.DUMMY_LOAD: DUMMY_LOAD,
     Part.DUMMY_STORE: VirtualInstruction("spill", note="clear the store bus"),
     Part.EXIT_MOVE: VirtualInstruction("move", note="for the next stage"),
 }

@@ -230,6 +230,10 @@ class InstructionSet(ABC):
     def framed(self, body: Sequence[str], used: set[int], slots: int) -> list[str]:
         """A body between the saving and restoring of registers, with that many stack slots."""
 
+    def fill_clean_slot(self) -> list[str]:
+        """Store a public word in slot 0, so that no clear loads what an earlier call left on the stack."""
+        return []
+
     @abstractmethod
     def scrub(self, dirty: set[int], public: int) -> list[str]:
         """Overwrite these locations and every latch, given a register that holds nothing secret."""

@@ -155,6 +155,9 @@ class Rv32(InstructionSet):
         restoring = [line("lw", *place) for place in places]
         return self.returning([*_add("sp", "sp", -size), *saving, *body, *restoring, *_add("sp", "sp", size)])
 
+    def fill_clean_slot(self) -> list[str]:
+        return [line("sw", "zero", "0(sp)") + "    // a public word, for clearing the load bus"]
+
     def scrub(self, dirty: set[int], public: int) -> list[str]:
         """Restoring the saved registers could load none, so the load bus is cleared here too."""
         lines = [line("sll", "zero", "zero", "zero") + "    // leave no share behind"]

@@ -162,6 +162,9 @@ class Thumb2(InstructionSet):
         push, pop = ("{" + ", ".join([*saved, last]) + "}" for last in ("lr", "pc"))
         return [line("push", push), *body, line("pop", pop)]
 
+    def fill_clean_slot(self) -> list[str]:
+        return [line("str.w", "lr", "[sp, #0]") + "    @ a public word, for clearing the load bus"]
+
     def scrub(self, dirty: set[int], public: int) -> list[str]:
         lines = [
             line("eors.w", "r12", _name(public), _name(public), "ror #1") + "    @ leave no share behind"

@@ -76,6 +76,8 @@ class _Expressions:
     def _bit(self, number: int, position: int) -> int:
         """The form of one bit of an expression. Circuits are deep, so this keeps its own stack."""
         bits = self._bits
+        if (form := bits.get((number, position))) is not None:
+            return form
         pending = [(number, position)]
         while (number, position) not in bits:
             at, lane = pending[-1]
@@ -255,6 +257,8 @@ class Hazards:
     def _expression(self, value: int, segment: int) -> int:
         """A value in terms of the words at the start of `segment`."""
         known = self._known
+        if (expression := known.get((value, segment))) is not None:
+            return expression
         pending = [value]
         while (value, segment) not in known:
             instruction = self._defined[pending[-1]]
@@ -332,18 +336,23 @@ class Hazards:
             )
         return answer
 
+    def _last_segment(self, value: int) -> int:
+        return max(self._segment[value], self._last_cut.get(value, 0))
+
     def _in_one_segment(self, left: Collection[int]) -> tuple[frozenset[int], bool]:
         """The expressions of these values, less equal pairs, and whether any value counts as unknown.
 
         Round keys are independent of the state's masks at any cut. Any other value can be expressed in the
         segments up to its last, and counts as unknown if that is more than one behind the newest.
         """
+        if len(left) == 2:  # most often, two values of the state whose last segment is the same
+            a, b = left
+            are_of_the_state = a >= 0 and b >= 0 and a not in self._key_share and b not in self._key_share
+            if are_of_the_state and (segment := self._last_segment(a)) == self._last_segment(b):
+                x, y = self._expression(a, segment), self._expression(b, segment)
+                return frozenset((x, y) if x != y else ()), False
         known = [value for value in left if value >= 0]
-        last_segments = {
-            value: max(self._segment[value], self._last_cut.get(value, 0))
-            for value in known
-            if value not in self._key_share
-        }
+        last_segments = {value: self._last_segment(value) for value in known if value not in self._key_share}
         newest = max((self._segment[value] for value in last_segments), default=0)
         recent = [value for value in known if last_segments.get(value, newest) >= newest - 1]
         if of_the_state := [last_segments[value] for value in recent if value in last_segments]:

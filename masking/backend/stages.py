@@ -44,8 +44,8 @@ def _visit(gates: Sequence[Gate], start: int, stop: int) -> Visit:
         inputs = tuple(source - start - 1 for source in gate.inputs if source > start)
         if isinstance(gate.detail, Place):
             region, word = gate.detail
-            return replace(gate, inputs=inputs, detail=Place(region, word - bases[region]))
-        return replace(gate, inputs=inputs)
+            return Gate(gate.op, inputs, Place(region, word - bases[region]), gate.share, gate.note)
+        return Gate(gate.op, inputs, gate.detail, gate.share, gate.note)
 
     exits = tuple(source - start - 1 for source in gates[stop].inputs) if stop < len(gates) else ()
     new_round = start >= 0 and gates[start].detail.new_round

@@ -28,7 +28,7 @@ test-install: $(VENV)/.test
 	$(PYTEST) -m install -k "$(ONLY)"
 
 test-catalogue: $(VENV)/.test
-	$(PYTEST) -m catalogue -n auto
+	$(PYTEST) -m "catalogue and not exhaustive" -n auto
 
 test-exhaustive: $(VENV)/.test
 	$(PYTEST) -m exhaustive -n auto

@@ -21,6 +21,7 @@ os.environ["MASKLAB_WERROR"] = "1"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # for the parallel workers, which fill the cores as it is
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
+PYTESTS_OWN_MARKS = {"parametrize", "skipif", "usefixtures", "filterwarnings"}
 
 
 def pytest_addoption(parser):
@@ -38,6 +39,15 @@ def pytest_terminal_summary(terminalreporter, config):
         path.write_text("".join(f"{name}\n" for name in names), "utf-8")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test of gcc that belongs to no other suite is left to `make test-catalogue`."""
+    for item in items:
+        uses_gcc = hasattr(item, "callspec") and item.callspec.params.get("compiler") == "gcc"
+        if uses_gcc and {mark.name for mark in item.iter_markers()} <= PYTESTS_OWN_MARKS:
+            item.add_marker("catalogue")
+
+
 def pytest_collection_finish(session):
     """In a whole parallel run, each worker first generates its share of the catalogue for all to use."""
     worker, workers = os.environ.get("PYTEST_XDIST_WORKER"), os.environ.get("PYTEST_XDIST_WORKER_COUNT")
@@ -48,7 +58,7 @@ def pytest_collection_finish(session):
             builtin_target(entry.cipher, entry.variant, "speed", {}, PLATFORMS["CWLITEARM"])
 
 
-@pytest.fixture(params=[pytest.param("gcc", marks=pytest.mark.catalogue), "clang"])
+@pytest.fixture(params=["gcc", "clang"])
 def compiler(request):
     need(request.param == "clang" or shutil.which("arm-none-eabi-gcc"), "arm-none-eabi-gcc")
     return request.param

@@ -116,16 +116,14 @@ def sampled(entries, quick=None):
 def builds(entries, quick=None):
     """Parametrises a test of behaviour. C needs both compilers, while assembly takes them in turn.
 
-    `make test` has those of clang, and with `quick` only of those ciphers.
+    With `quick`, only those ciphers are in `make test`.
     """
     both = ("gcc", "clang")
     pairs = [
         pytest.param(
             *entry.values,
             compiler,
-            marks=_marks(
-                entry.values[0], compiler == "clang" and (not quick or entry.values[0].cipher in quick)
-            ),
+            marks=_marks(entry.values[0], not quick or entry.values[0].cipher in quick),
             id=f"{entry.id}-{compiler}",
         )
         for index, entry in enumerate(entries)

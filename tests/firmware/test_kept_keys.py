@@ -48,10 +48,12 @@ PROGRAM = """
         BODY
     }
 """
+#: Its key schedule takes the same words in every lane, so that lanes with equal shares are one device.
 DEVICE = """
     static int has_key;
+    static uint32_t same_words[NAME_KEY_RANDOM_WORDS + 1];
     if (!has_key)
-        name_set_key(SCHEDULE key, words), has_key = 1;
+        name_set_key(SCHEDULE key, same_words), has_key = 1;
     encrypt(output, input, more);
 """
 #: The key counts as used already, so that this one call refreshes it.

@@ -58,7 +58,7 @@ class Operation:
         mode = image.reference
         if self.window.span == "key-schedule" and isinstance(mode, Aead) and not mode.has_key_schedule:
             raise MasklabError(
-                f"{mode.name} has no key schedule that runs apart from its messages; "
+                f"{mode.name} has no key schedule of its own, since only a message uses the key; "
                 'use `window="cipher"`, with `plan="fixed-vs-random-key"`'
             )
         limits = {

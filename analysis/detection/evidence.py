@@ -23,7 +23,7 @@ class Evidence:
         self.columns = np.flatnonzero(varies).astype(np.int32)
         self.t = t[self.columns]
         self._fewest = np.broadcast_to(fewest, t.shape)[self.columns].astype(np.uint32)
-        halves = halves[:, self.columns]
+        halves = halves.take(self.columns, axis=1)
         agreed = (halves[0] * halves[1] > 0) & (self._fewest >= thresholds.FEWEST_TRACES)
         self._weaker_half = np.where(agreed, np.abs(halves).min(axis=0), 0).astype(np.float32)
         #: The traces behind the weakest test, indexed [half, class].

@@ -41,7 +41,14 @@ def open_bench(target: Sequence[str], values: Values) -> Simulator | ChipWhisper
     from .. import capture
     from ..firmware.builder import image_or_recipe
 
-    stored_only = (*options.FILES, options.FIRMWARE, options.SAMPLES_PER_CYCLE, options.FIRST_SAMPLE)
+    stored_only = (
+        *options.FILES,
+        *options.LAYOUT,
+        options.LABELS,
+        options.FIRMWARE,
+        options.SAMPLES_PER_CYCLE,
+        options.FIRST_SAMPLE,
+    )
     options.refuse(values, stored_only, "it adds to stored traces, and this is a target to run")
     if values["on"] != "usb":
         return open_simulator(target, values)
@@ -58,8 +65,10 @@ def is_target(subject: Sequence[str], values: Values) -> bool:
     from ..firmware.build_spec import SOURCE_SUFFIXES
 
     name, path = subject[0], Path(subject[0])
-    if len(subject) > 1 or path.suffix in SOURCE_SUFFIXES or is_elf_name(name):
+    if any(Path(each).suffix in SOURCE_SUFFIXES or is_elf_name(each) for each in subject):
         return True
+    if len(subject) > 1:
+        return (bool(find_name(name, CIPHERS)) and not path.exists()) or path.suffix == ".h"
     if not find_name(name, CIPHERS):
         looks_like_a_file = path.exists() or path.suffix or path.name != name
         return not looks_like_a_file  # a misspelt cipher gets its own message
@@ -70,21 +79,38 @@ def is_target(subject: Sequence[str], values: Values) -> bool:
     return True
 
 
-def open_stored(path: str, values: Values, takes_key: bool = False) -> TraceSource:
-    """Open stored traces, refusing the options of a capture. With `takes_key`, --key is their known key."""
+def require_few(paths: Sequence[str], takes_classes: bool) -> None:
+    """A shell turns a pattern into many names."""
+    if len(paths) > (2 if takes_classes else 1):
+        most = "one set of traces, or one for each class" if takes_classes else "one set of traces"
+        raise click.UsageError(
+            f"{len(paths):,} files were named, but this takes {most}. For a file for each trace, name their "
+            "folder, or put the pattern in quotes"
+        )
+
+
+def open_stored(
+    paths: Sequence[str], values: Values, takes_key: bool = False, takes_classes: bool = False
+) -> TraceSource:
+    """Open stored traces, refusing the options of a capture.
+
+    With `takes_key`, --key is their known key. With `takes_classes`, two paths are the two classes.
+    """
     from ..core import open_traces
     from ..core.parsing import parse_count
     from ..core.traces.metadata import cipher_of
     from ..core.traces.source import FirstRows
 
+    require_few(paths, takes_classes)
     wanted = [options.KEY] if takes_key else []
     if values.get("firmware"):
         wanted = [options.KEY, options.MODEL, *options.OF_FIRMWARE]
     else:
         options.refuse(values, [options.SAMPLES_PER_CYCLE, options.FIRST_SAMPLE], "it goes with --firmware")
-    unwanted = [option for option in _BENCH_ONLY if option not in wanted]
-    options.refuse(values, unwanted, f"the traces in {path} are already recorded")
-    source = open_traces(path, fixed=options.one_fixed(values), **options.given(values, options.FILES))
+    unwanted = [option for option in _BENCH_ONLY if option not in (*wanted, options.DECRYPT)]
+    options.refuse(values, unwanted, f"the traces in {paths[0]} are already recorded")
+    reading = options.given(values, (*options.FILES, *options.LAYOUT, options.LABELS, options.DECRYPT))
+    source = open_traces(*paths, fixed=options.one_fixed(values), **reading)
     if values.get("cipher"):  # with it, the health check can tell whether the outputs are right
         source.meta = {**source.meta, "cipher": cipher_of(source, values["cipher"]).name}
     return source if values["n"] is None else FirstRows(source, parse_count(values["n"]))

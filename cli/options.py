@@ -91,7 +91,7 @@ LEAKAGE = (
     RULES,
     _number("--noise", "Standard deviation in ADC codes. Default: the model's, or 32.", float),
 )
-DECRYPT = _flag("--decrypt", "Decrypt instead.")
+DECRYPT = _flag("--decrypt", "Decrypt instead. Of stored traces: they are decryptions.")
 LENGTHS = (
     _number("--ad-bytes", "An AEAD's associated data. Default: 16."),
     _number("--message-bytes", "An AEAD's message. Default: 16."),
@@ -126,12 +126,20 @@ PLAN = (
     *LENGTHS,
     *CALL,
 )
-FIXED = _text("--fixed", "HEX", "The fixed class's value. tvla takes several.", multiple=True)
+FIXED = _text("--fixed", "HEX", "The fixed class's input or key. tvla takes several.", multiple=True)
 FILES = (
     _text("--inputs", "FILE", "An array or hex lines of inputs, for stored traces."),
     _text("--outputs", "FILE", "The same for outputs."),
-    _text("--keys", "FILE", "The same for keys."),
+    _text("--keys", "FILE", "The same for keys, or one key for all."),
     _text("--groups", "FILE", "An array of classes: 0 fixed, 1 random."),
+)
+LABELS = _text("--labels", "FILE", "Your own values for each trace, such as masks, to sort the traces by.")
+#: How to read the files of stored traces.
+LAYOUT = (
+    _text("--channel", "NAME", "Which of a scope's channels, such as 1 or A."),
+    _text("--dtype", "TYPE", "Raw binary of this type, such as int8, int16, int16be or float32."),
+    _text("--trace-samples", "N", "The samples in each raw trace. In a folder, by default a whole file."),
+    _number("--header-bytes", "The bytes to skip at the start of each raw file."),
 )
 ALIGNING = (
     _flag("--align", "Shift each trace to fit a reference, made from the first traces."),
@@ -169,6 +177,7 @@ ANALYSIS = (
     *USB,
     *LEAKAGE,
     *FILES,
+    *LAYOUT,
     JOBS,
     SCHEDULER,
     PLOT,

@@ -1,9 +1,11 @@
 """Values as people type them: hex strings, counts, ranges and names."""
 
+import ast
 import difflib
 import operator
 import re
 import unicodedata
+import warnings
 from collections.abc import Iterable
 from decimal import Decimal
 
@@ -15,6 +17,10 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}([, '])\d{3}(\1\d{3})*", re.ASCII)
 #: With any suffix of C's. A leading zero is refused, since it may mean octal, hex or a group of thousands.
 _NUMBER = re.compile(r"([-+]?(?:0x[0-9a-f]{1,16}|0|[1-9][0-9]{0,19}))u?l{0,2}")
 _COUNT = re.compile(r"(\d{1,20}(?:\.\d{1,20})?(?:e\+?\d{1,3})?) ?([kmg]?)", re.ASCII)
+_PRINTED = re.compile(r"""\[|b['"]|(CW)?bytearray\(|(np\.)?array\(""")
+_CHIPWHISPERER_BYTES = re.compile(r"CWbytearray\(b'([0-9a-fA-F ]*)'\)")
+_BYTES_LITERAL = re.compile(r"""bytearray\((b['"].*['"])\)|(b['"].*['"])""", re.S)
+_LIST = re.compile(r"(?:(?:np\.)?array\(|bytearray\(|bytes\()?[\[{]([^\[\]{}]*)[\]}](?:,\s*dtype=[\w.]+)?\)?")
 
 
 def _plain(text: str) -> str:
@@ -22,13 +28,46 @@ def _plain(text: str) -> str:
     return unicodedata.normalize("NFKC", text).replace("\ufeff", "").replace("\u200b", "").strip().lower()
 
 
+def is_python_bytes(text: str) -> bool:
+    """Whether it starts as bytes or a list do when Python prints them."""
+    return bool(_PRINTED.match(text.strip()))
+
+
+def _printed_bytes(text: str, what: str) -> bytes | None:
+    """Bytes as Python, NumPy and ChipWhisperer print them, or None if the text is of no such kind."""
+    text = text.strip().removesuffix(",")
+    if match := _CHIPWHISPERER_BYTES.fullmatch(text):
+        return parse_hex(match[1], what)
+    if match := _BYTES_LITERAL.fullmatch(text):
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")  # about an unknown escape
+            try:
+                return bytes(ast.literal_eval(match[1] or match[2]))
+            except (ValueError, SyntaxError, TypeError):
+                raise MasklabError(f"{what} is not bytes as Python writes them") from None
+    if not (match := _LIST.fullmatch(text)):
+        return None
+    words = re.sub(r"np\.u?int\d+|[(),'\"]", " ", match[1].lower()).split()
+    if "'" in match[1] or not all(re.fullmatch(r"0|[1-9][0-9]{0,2}", word) for word in words):
+        return parse_hex(" ".join(word.zfill(2) for word in words), what)
+    if (largest := max(map(int, words), default=0)) > 255:
+        raise MasklabError(f"{what} holds {largest}, which is no byte")
+    return bytes(map(int, words))
+
+
 def parse_hex(value: str | bytes | bytearray, what: str = "the value", length: int | None = None) -> bytes:
     """Read bytes written in hex, in either case, with any spaces, colons, commas or `0x`.
 
+    What Python prints is read too. In its brackets, plain numbers are decimal.
+
     >>> parse_hex("0x2B 7e:15,0x6").hex()
     '2b7e1506'
+    >>> parse_hex("[43, 126, 21]") == parse_hex("bytearray(b'+~\\\\x15')")
+    True
     """
-    if isinstance(value, str):
+    if isinstance(value, str) and (printed := _printed_bytes(value, what)) is not None:
+        data = printed
+    elif isinstance(value, str):
         data = b"".join(_hex_group(group, what) for group in re.split(r"[\s:,_]+", _plain(value)) if group)
     elif isinstance(value, bytes | bytearray):
         data = bytes(value)

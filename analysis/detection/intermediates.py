@@ -14,6 +14,8 @@ from ..health.answers import Claim
 
 #: The traces' own data, which need neither key nor cipher.
 _PUBLIC = {"input": "inputs", "output": "outputs"}
+#: The user's own values, which `open_traces` adds.
+_LABELS = "labels"
 #: A round's input XOR its output.
 _CHANGE = "round_change"
 #: The values that pass from one round to another, and where that round lies.
@@ -31,7 +33,8 @@ class Intermediate:
     Attributes:
         name: One of the cipher's intermediates, such as `sbox_output`. Or `round_change`, which is a
             round's input XOR its output. Or `input` or `output`, which need neither cipher nor key. Or
-            an argument of a described function, whose cells are its bytes.
+            an argument of a described function, whose cells are its bytes. Or `labels`, for those that
+            `open_traces` was given.
         round: The round, counted from 1, or `"first"` or `"last"`.
         cell: The one cell to test, counted from 0. A cell is one S-box's worth. By default all are tested.
         bit: The one bit of each cell to test, with 0 the least significant. By default all are tested.
@@ -60,7 +63,9 @@ def parse_round(value: int | str, rounds: int) -> int:
 
 
 def default_intermediate(source: TraceSource) -> str:
-    """A described function's first secret, or else the outputs of the first S-boxes."""
+    """A described function's first secret, or else the outputs of the first S-boxes. Labels come first."""
+    if not source.only_once and not source.is_simulation and _LABELS in source.read(0, 1).arguments:
+        return _LABELS
     return next((name for name, role in argument_roles(source).items() if role == "secret"), "sbox_output")
 
 
@@ -80,7 +85,9 @@ class Labeller:
         self._key: bytes | None = None
         #: The columns whose bytes are the cells as they are, by the name that asks for each.
         self._columns = {name: name for name in argument_roles(source)} or _PUBLIC
-        if argument_roles(source) or find_name(wanted.name, _PUBLIC):
+        if find_name(wanted.name, [_LABELS]):
+            self._columns = {_LABELS: _LABELS}
+        if argument_roles(source) or find_name(wanted.name, self._columns):
             self._name = self.title = choose(wanted.name, self._columns, "argument")
             self.classes = 256
         else:
@@ -113,8 +120,8 @@ class Labeller:
         self.title = f"{self._name} of round {self._round}"
 
     @property
-    def is_key(self) -> bool:
-        return self._name == "round_key"
+    def may_be_key(self) -> bool:
+        return self._name in ("round_key", _LABELS)
 
     @property
     def is_public(self) -> bool:
@@ -123,7 +130,7 @@ class Labeller:
     def rounds_that_hold_it(self) -> list[int] | None:
         """The rounds that handle it, counted as they run and with its own first, or None if unknown."""
         if self._block is None:
-            if self._claimed is None or isinstance(self._claimed, Aead):
+            if self._name == _LABELS or self._claimed is None or isinstance(self._claimed, Aead):
                 return None
             return [1 if self._name == "input" else self._claimed.rounds]
         rounds = [self._round, self._round + _NEIGHBOUR.get(self._name, 0)]

@@ -33,7 +33,7 @@ def require_in_window(source: TraceSource, samples: range, labeller: Labeller) -
     """Raise if the traces are known not to hold the intermediate within those samples."""
     window = source.meta.get("window")
     wanted = labeller.rounds_that_hold_it()
-    if labeller.is_key and window in ("key-schedule", "all"):
+    if labeller.may_be_key and window in ("key-schedule", "all"):
         return
     if window == "key-schedule":
         raise MasklabError(

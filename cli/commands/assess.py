@@ -59,10 +59,12 @@ def run_assessment(subject: Sequence[str], **given: Any) -> Assessment:
     shared = options.given(values, _FOR_ANY_SUBJECT)
     with step_progress() as progress:
         if not is_target(subject, values):
-            source = open_stored(subject[0], values, takes_key=True)
+            source = open_stored(subject, values, takes_key=True, takes_classes=True)
             if values["control"] is None:  # these traces have been sorted by it already
                 shared.pop("fixed", None)
-            found = run_checks(source, title=subject[0], cipher=values["cipher"], progress=progress, **shared)
+            found = run_checks(
+                source, title=" and ".join(subject), cipher=values["cipher"], progress=progress, **shared
+            )
         else:
             with open_bench(subject, values) as bench:
                 chosen = shared | options.given(values, (*options.PLAN, options.COUNT))

@@ -120,7 +120,7 @@ def cpa(subject: tuple[str, ...], hypothesis: str | None, **values: Any) -> int:
         with open_bench(subject, values) as bench:
             source = record(bench, values, count)
     else:
-        source = open_stored(subject[0], values, takes_key=values["rank"])
+        source = open_stored(subject, values, takes_key=True)
     return _run(analysis.cpa, preprocessing(values).apply(source), values, **settings)
 
 
@@ -156,7 +156,7 @@ def template(subject: tuple[str, ...], profile: str | None, points: int | None, 
                     bench, values, 2 * wanted, plan="fixed-vs-random-key", key=None, fixed=None, seed=seed
                 )
     else:
-        source = open_stored(subject[0], values, takes_key=values["rank"])
+        source = open_stored(subject, values, takes_key=True)
     if profiling is None:
         raise click.UsageError("stored traces need --profile TRACES: others like them, whose keys are known")
     steps = preprocessing(values)

@@ -106,6 +106,9 @@ def _print_tvla(result: TvlaResult) -> None:
 def _intermediate(values: options.Values, stored: bool, default: str | None = None) -> Intermediate | None:
     from ...analysis import Intermediate
 
+    if values["labels"]:
+        options.refuse(values, [options.INTERMEDIATE, options.ROUND], "--labels sorts the traces")
+        default = "labels"
     if (name := values["intermediate"] or default) is None:
         options.refuse(values, options.PARTS, "it picks a part of an --intermediate")
         return None
@@ -126,7 +129,7 @@ def _sources(
     from ... import capture
 
     if not is_target(subject, values):
-        return [open_stored(subject[0], values, takes_key=specific)]
+        return [open_stored(subject, values, takes_key=specific, takes_classes=not specific)]
     count = count_of(values, TVLA_TRACES)
     bench = open_bench(subject, values)
     stack.enter_context(bench)
@@ -157,6 +160,7 @@ def _report(result: TvlaResult, values: options.Values, *more: str) -> int:
     options.BASELINE,
     options.INTERMEDIATE,
     *options.PARTS,
+    options.LABELS,
     options.ENGINE,
     *_LOCATING,
     *options.ANALYSIS,
@@ -171,8 +175,8 @@ def tvla(subject: tuple[str, ...], **values: Any) -> int:
 
     TARGET is a cipher, a .py description or circuit, your own files, or a SimpleSerial .elf or .hex. It is
     simulated effect by effect, with three fixed inputs of -n traces each (default 10k), or with --on usb it
-    is measured, with one. TRACES is a trace set or any file that `masklab convert` reads. With
-    --firmware, their findings name instructions too.
+    is measured, with one. TRACES is a trace set, any file that `masklab convert` reads, or a folder of
+    them. Two are the fixed and the random class. With --firmware, their findings name instructions too.
 
     With --intermediate, the inputs are random and each bit of that value makes the two classes.
     """
@@ -200,7 +204,7 @@ def tvla(subject: tuple[str, ...], **values: Any) -> int:
     return _report(result, values)
 
 
-@options.add(options.INTERMEDIATE, *options.PARTS, *_LOCATING, *options.ANALYSIS)
+@options.add(options.INTERMEDIATE, *options.PARTS, options.LABELS, *_LOCATING, *options.ANALYSIS)
 @click.command()
 @options.subject
 def snr(subject: tuple[str, ...], **values: Any) -> int:
@@ -208,7 +212,7 @@ def snr(subject: tuple[str, ...], **values: Any) -> int:
 
     The value is --intermediate, by default sbox_output, in --round, by default the first. TARGET gives -n
     traces (default 10k) of random inputs. Stored TRACES need their keys, or --key. Of a described function,
-    the value is an argument, by default its first secret.
+    the value is an argument, by default its first secret. With --labels it is those, and needs no cipher.
     """
     from ... import analysis
     from ...analysis.detection.intermediates import default_intermediate

@@ -1,8 +1,6 @@
 """Opening traces, whatever their format."""
 
 import os
-from collections.abc import Collection
-from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -10,77 +8,44 @@ import numpy as np
 from ..activity import activity
 from ..arrays import Array
 from ..errors import MasklabError
-from ..fileio.byte_range import reading, whole_file
 from ..parsing import parse_hex
 from ..text import printable
 from ..traces.source import TraceSource
-from ..traces.stored import Stacked, StoredTraces, Table
-from .base import Contents
-from .column_names import assemble, pick
-from .csv_traces import CSV, has_several_columns
-from .hex_lines import read_byte_lines
-from .npy_sequence import NPY
-from .registry import recognise, suffixes
+from ..traces.stored import StoredTraces
+from .classes import join_classes, sort_by_value
+from .opening import Reading, locate, open_column, open_stored
 from .suspicions import note_missing_keys, refuse_waveform
 from .traceset import TraceSet
 
 Loose: TypeAlias = str | os.PathLike[str] | Array
 
 
-def _locate(given: str | os.PathLike[str]) -> tuple[Path, str | None]:
-    """A file, and the part of it that is named after a colon."""
-    text = os.path.expanduser(os.fspath(given))
-    if os.path.exists(text):
-        return Path(text), None
-    for at in (at for at, character in enumerate(text) if character == ":" and at > 1):
-        if os.path.exists(text[:at]):
-            return Path(text[:at]), text[at + 1 :].replace("\\", "/")
-    raise MasklabError(f"{text} does not exist")
+def _open(traces: Loose, how: Reading, replaced: list[str]) -> StoredTraces:
+    if isinstance(traces, str | os.PathLike):
+        with activity(f"Opening {printable(str(traces))}"):
+            return open_stored(traces, how, replaced)
+    if how.says_layout:
+        raise MasklabError("a channel and a raw layout are for files, and these traces are an array")
+    return StoredTraces({"traces": np.asarray(traces)}, {"traces": "the array of traces"}, {})
 
 
-def _open(given: str | os.PathLike[str], replaced: Collection[str]) -> StoredTraces:
-    path, part = _locate(given)
-    with reading(path):
-        if entry := recognise(path):
-            return assemble(entry.read(path, part), path, part, replaced)
-    if part is None and (path.is_dir() or path.name == "meta.json"):
-        return TraceSet(path if path.is_dir() else path.parent)
-    raise MasklabError(f"cannot read traces from {given}: give a trace set's folder, or one of {suffixes()}")
+def _is_same(fixed: Loose, random: Loose) -> bool:
+    if not (isinstance(fixed, str | os.PathLike) and isinstance(random, str | os.PathLike)):
+        return fixed is random
+    first, second = ((path.resolve(), part) for path, part in map(locate, (fixed, random)))
+    return first == second
 
 
-def _open_column(given: str | os.PathLike[str], column: str) -> Table:
-    path, part = _locate(given)
-    with reading(path):
-        entry = recognise(path)
-        if entry is None and path.is_dir():
-            stored = TraceSet(path)
-            tables: dict[str, Table] = {n: Stacked([(t, len(stored))]) for n, t in stored.tables.items()}
-            return pick(Contents(tables), path, part, column)
-        if entry is None and whole_file(path).head(6) == b"\x93NUMPY":
-            entry = NPY
-        if entry in (None, CSV) and not has_several_columns(path):
-            return pick(Contents({column: read_byte_lines(path, column)}), path, part, column)
-        return pick((entry or CSV).read(path, part), path, part, column)
-
-
-class _GroupsByInput:
-    """Class 0 for the traces whose input is the fixed one."""
-
-    def __init__(self, source: StoredTraces, fixed: str | bytes) -> None:
-        if "inputs" not in source.tables:
-            raise MasklabError(
-                "the traces have no inputs to compare with the fixed one; give `inputs=` or `groups=`"
-            )
-        self._source, self.shape, self.dtype = source, (len(source),), np.dtype(np.uint8)
-        self._fixed = parse_hex(fixed, "the fixed input", source.tables["inputs"].shape[1])
-
-    def __getitem__(self, rows: slice, /) -> Array:
-        inputs = self._source.column("inputs", slice(*rows.indices(self.shape[0])))
-        return np.asarray((inputs != np.frombuffer(self._fixed, np.uint8)).any(axis=1), np.uint8)
+def _mark_as_decryptions(source: StoredTraces) -> None:
+    operation = source.meta.get("operation") or {}
+    if "bench" in source.meta and not operation.get("decrypt"):
+        raise MasklabError("`decrypt=True` does not apply: these traces record that they are of encryptions")
+    source.meta = {**source.meta, "operation": {**operation, "decrypt": True}}
 
 
 def open_traces(
     traces: Loose,
+    random: Loose | None = None,
     *,
     inputs: Loose | None = None,
     outputs: Loose | None = None,
@@ -88,22 +53,39 @@ def open_traces(
     groups: Loose | None = None,
     nonces: Loose | None = None,
     ad: Loose | None = None,
+    labels: Loose | None = None,
     fixed: str | bytes | None = None,
+    key: str | bytes | None = None,
+    decrypt: bool = False,
+    channel: str | int | None = None,
+    dtype: str | None = None,
+    trace_samples: int | str | None = None,
+    header_bytes: int = 0,
 ) -> TraceSource:
-    """Open a trace set, a file in any format that masklab reads, or an array.
+    """Open a trace set, a file in any format that masklab reads, a folder of such files, or an array.
 
     The data that go with the traces are arrays, files of arrays, or text files of hex lines. They add to
     the source's own data, or replace it. `FILE:NAME` names one array or group in a file that has several.
 
     Args:
-        traces: A path, or an array [trace, sample].
+        traces: A path, a pattern such as `"run/C1*.trc"`, or an array [trace, sample].
+        random: The traces of the random class. Then `traces` are those of the fixed one, and come first.
         inputs: The bytes that went in, [trace, byte].
         outputs: The bytes that came out, [trace, byte].
-        keys: The keys, [trace, byte].
+        keys: The keys, [trace, byte], or one key for all traces.
         groups: The class of each trace: 0 for fixed and 1 for random.
         nonces: An AEAD's nonces, [trace, byte].
         ad: An AEAD's associated data, [trace, byte].
-        fixed: In place of `groups`: the traces with this input are class 0, and the rest class 1.
+        labels: Any values from 0 to 255, such as masks, [trace] or [trace, cell]. `snr` sorts the traces by
+            them.
+        fixed: In place of `groups`: the traces with this input are class 0, and the rest class 1. If no input
+            is this value but some keys are, the keys decide.
+        key: In place of `keys`: the key of every trace, as bytes or hex.
+        decrypt: Whether the traces are of decryptions, whose inputs are the ciphertexts.
+        channel: Which of a scope's channels to read, such as `1`, `"CH2"` or `"A"`.
+        dtype: Read raw binary with this type of sample, such as `"int16"`, or `"int16be"` if big-endian.
+        trace_samples: The samples in each raw trace. In a folder, by default each file is one trace.
+        header_bytes: How many bytes to skip at the start of each raw file.
 
     Returns:
         A source that reads the files as it is used, so they may be larger than memory.
@@ -121,25 +103,35 @@ def open_traces(
         "groups": groups,
         "nonces": nonces,
         "ad": ad,
+        "labels": labels,
     }
     extras = {column: given for column, given in offered.items() if given is not None}
     if fixed is not None and groups is not None:
         raise MasklabError("give the classes either by `groups=` or by `fixed=`, not both")
-    if isinstance(traces, str | os.PathLike):
-        replaced = list(extras) if fixed is None else [*extras, "groups"]
-        with activity(f"Opening {printable(str(traces))}"):
-            source = _open(traces, replaced)
+    if random is not None and (fixed is not None or groups is not None):
+        raise MasklabError("the two sets of traces are the classes; leave out `groups=` and `fixed=`")
+    if key is not None and keys is not None:
+        raise MasklabError("give `key=` or `keys=`, not both")
+    how = Reading.of(channel, dtype, trace_samples, header_bytes, decrypt)
+    if random is None:
+        source = _open(traces, how, list(extras) if fixed is None else [*extras, "groups"])
+    elif _is_same(traces, random):
+        raise MasklabError("the fixed and the random class are the same traces")
     else:
-        source = StoredTraces({"traces": np.asarray(traces)}, {"traces": "the array of traces"}, {})
+        source = join_classes(_open(traces, how, list(extras)), _open(random, how, list(extras)))
     for column, given in extras.items():
         if isinstance(given, str | os.PathLike):
-            source.add(column, _open_column(given, column), str(given))
+            source.add(column, open_column(given, column, decrypt), str(given))
         else:
             source.add(column, np.asarray(given), f"the array of {column}")
-    if fixed is not None:
-        source.add("groups", _GroupsByInput(source, fixed), "the classes")
     if isinstance(traces, str | os.PathLike) and not isinstance(source, TraceSet):
         refuse_waveform(source)
+    if key is not None:
+        source.add("keys", np.frombuffer(parse_hex(key, "the key"), np.uint8)[None], "the key")
+    if fixed is not None:
+        sort_by_value(source, fixed)
+    if decrypt:
+        _mark_as_decryptions(source)
     note_missing_keys(source)
     if source.ends_in_zeros():
         source.note(

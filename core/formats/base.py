@@ -11,11 +11,17 @@ from ..traces.stored import Table
 
 @dataclass
 class Contents:
-    """A file's arrays under its own names, with `/` after the names of groups. A lone array has none."""
+    """A file's arrays under its own names, with `/` after the names of groups. A lone array has none.
+
+    Where they `are_channels`, each is one of a scope's, indexed [segment, sample]. `titles` says what the
+    file calls any array that is known here by its role.
+    """
 
     arrays: dict[str, Table]
     notes: list[str] = field(default_factory=list)
     meta: dict[str, Any] = field(default_factory=dict)
+    are_channels: bool = False
+    titles: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

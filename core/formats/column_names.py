@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from ..arrays import Array
 from ..errors import MasklabError
-from ..traces.stored import StoredTraces, Table
+from ..traces.stored import StoredTraces, Table, as_row
 from .base import Contents
 
 _NAMES = {
@@ -18,6 +19,7 @@ _NAMES = {
     "nonces": "nonce",
     "ad": "ad associateddata",
     "lengths": "lengths",
+    "labels": "label",
 }
 _ROLES = {
     name + ending: column
@@ -35,7 +37,20 @@ def role_of(name: str) -> str | None:
     return _ROLES.get(re.sub(r"[\W_]", "", name.rpartition("/")[2].lower()))
 
 
-def _listing(names: Iterable[str]) -> str:
+def as_decryptions(contents: Contents, part: str | None) -> Contents:
+    """A decryption's inputs are what a file calls ciphertexts. masklab's own files name them by their use."""
+    if part in contents.arrays or "operation" in contents.meta:
+        return contents
+    arrays = {}
+    for name, table in contents.arrays.items():
+        group, slash, last = name.rpartition("/")
+        if match := re.match(r"(plain|pt)|cipher|ct", contents.titles.get(name, last).lower()):
+            name = group + slash + ("outputs" if match[1] else "inputs") if role_of(name) else name
+        arrays[name] = table
+    return replace(contents, arrays=arrays)
+
+
+def listing(names: Iterable[str]) -> str:
     listed = [name[:60] or "one array" for name in names]
     if len(listed) > _MOST_LISTED:
         listed[_MOST_LISTED:] = ["…"]
@@ -57,7 +72,7 @@ def _choose(contents: Contents, path: Path, part: str | None, column: str) -> st
         return part
     inside = [name for name in arrays if not part or name.startswith(f"{part}/")]
     if not inside and part:
-        raise MasklabError(f"{path} has no array or group {part}; it holds {_listing(arrays)}")
+        raise MasklabError(f"{path} has no array or group {part}; it holds {listing(arrays)}")
     found = [name for name in inside if role_of(name) == column]
     if column == "traces":  # not a count that is called `samples`, nor one of MATLAB's vectors
         matrices = [n for n in inside if len(arrays[n].shape) == 2 and min(arrays[n].shape) > 1]
@@ -69,7 +84,7 @@ def _choose(contents: Contents, path: Path, part: str | None, column: str) -> st
     if len(found) != 1:
         cure = f"; name one as {path}:NAME" if inside else ""
         raise MasklabError(
-            f"cannot tell which are the {column} in {path}, which holds {_listing(inside)}{cure}"
+            f"cannot tell which are the {column} in {path}, which holds {listing(inside)}{cure}"
         )
     return found[0]
 
@@ -100,16 +115,17 @@ def pick(contents: Contents, path: Path, part: str | None, column: str) -> Table
 def assemble(contents: Contents, path: Path, part: str | None, replaced: Collection[str]) -> StoredTraces:
     """The traces, with the arrays of their group, except for the columns that the user has `replaced`."""
     chosen, unread = {"traces": _choose(contents, path, part, "traces")}, []
+    if len(contents.arrays[chosen["traces"]].shape) == 1:  # one trace, so each vector beside it is one row
+        contents = replace(contents, arrays={name: as_row(table) for name, table in contents.arrays.items()})
     group = "".join(chosen["traces"].rpartition("/")[:2])
     for name, table in contents.arrays.items():
         column = role_of(name)
         if name == chosen["traces"] or 0 in table.shape[1:] or column in replaced:
             continue
         is_scalar = max(table.shape, default=1) == 1
-        is_one_key = column == "keys" and 1 in (len(table.shape), table.shape[0])
         has_one_for_each_trace = table.shape[:1] == contents.arrays[chosen["traces"]].shape[:1]
-        lone = (is_scalar or is_one_key) and not has_one_for_each_trace
-        if column in (None, "traces") or lone or not name.startswith(group) or not _numeric(table):
+        lone = is_scalar and not has_one_for_each_trace
+        if column in (None, "traces", "labels") or lone or not name.startswith(group) or not _numeric(table):
             unread.append(name)
         elif column in chosen:
             raise MasklabError(
@@ -126,5 +142,5 @@ def assemble(contents: Contents, path: Path, part: str | None, replaced: Collect
     for note in contents.notes:
         source.note(note)
     if unread:
-        source.note(f"Not recognised in {path.name}: {_listing(unread)}.")
+        source.note(f"Not recognised in {path.name}: {listing(unread)}.")
     return source

@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import MasklabError
 from ..fileio.line_index import Line, Lines
-from ..parsing import parse_hex
+from ..parsing import is_python_bytes, parse_hex
 
 HEAD_LINES = 2000
 _BREAKS = re.compile(r"""[\s,;:|\-"'\[\](){}]+""")
@@ -44,8 +44,24 @@ def _from_hex(text: str, what: str) -> bytes:
         return parse_hex(" ".join(word.zfill(2) if len(words) > 1 else word for word in words), what)
 
 
+def _choose_printed(head: list[Line]) -> Callable[[str, str], Sequence[int]]:
+    """One list of hex may happen to lack letters, so all lines are read alike."""
+    words = {word for _, text in head for word in _words(text)}
+    are_lists = all(text.lstrip().startswith("[") for _, text in head)
+    if are_lists and any(re.fullmatch("0[0-9]|[0-9a-f]?[a-f][0-9a-f]?", word) for word in words):
+        return _from_hex
+    if are_lists and all(_WHOLE.fullmatch(word) for word in words):
+        return _from_decimal
+    return parse_hex
+
+
 def _choose_base(head: list[Line], name: str) -> Callable[[str, str], Sequence[int]]:
     """Hex, unless the bytes are written apart and some can only be decimal."""
+    if all(
+        is_python_bytes(text) and (text.count("[") == text.count("]") == 1 or "b" in text[:3])
+        for _, text in head
+    ):
+        return _choose_printed(head)
     lines = [_words(text) for _, text in head]
     words = {word for line in lines for word in line}
     if max(map(len, lines)) == 1 and all(len(word) > 3 and word.isalnum() for word in words):
@@ -68,9 +84,10 @@ class ByteLines:
         self._lines, self._select = lines, select
         head = [(number, select(text)) for number, text in head]
         single = column in ("groups", "lengths")
+        single |= column == "labels" and all(re.fullmatch(r"0|[1-9][0-9]{0,2}", text) for _, text in head)
         self._parse = _from_number if single else _choose_base(head, lines.name)
         self._width = len(self._parse(head[0][1], f"line {head[0][0]:,} of {lines.name}"))
-        self.dtype = np.dtype(np.uint8 if self._parse is _from_hex else np.int64)
+        self.dtype = np.dtype(np.uint8 if self._parse in (_from_hex, parse_hex) else np.int64)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -90,6 +107,8 @@ class ByteLines:
 
 def _is_title(text: str) -> bool:
     """Whether a line holds words, as opposed to data with a slip in it."""
+    if is_python_bytes(text):
+        return False
     words = [word for word in _words(text) if word not in _CLASSES]
     wordy = [w for w in words if re.match(r"[^\W\d]", w) and len(re.findall(r"[^0-9a-f]", w)) * 8 > len(w)]
     return 3 * len(wordy) >= len(words) > 0 or words == ["ad"]

@@ -1,6 +1,7 @@
 """MATLAB's .mat files. Version 7.3 is HDF5. Versions 5 to 7 are parsed here, since SciPy cannot stream."""
 
 import math
+import re
 import struct
 import zlib
 from pathlib import Path
@@ -9,11 +10,16 @@ import numpy as np
 
 from ..errors import MasklabError
 from ..fileio.byte_range import MAX_RATIO, ByteRange, Packed, reading, whole_file
-from ..fileio.strided import Strided
+from ..fileio.strided import MAX_WHOLE_BYTES, Strided
 from ..integers import round_up
 from .base import Contents, Format
 from .hdf5 import MAX_DATASETS, read_datasets
+from .waveforms import of_channels
 
+#: For each scope's export, the variable that holds the interval of the samples, and the names of the
+#: channels.
+_EXPORTS = {"Tinterval": "[A-H]", "sampleInterval": "data"}
+_VERSION_4_HEADER_BYTES = 20
 _HEADER_BYTES, _VARIABLE_HEADER_BYTES = 128, 1024
 #: Two types of element, and an array's flag.
 _MATRIX, _COMPRESSED = 14, 15
@@ -93,15 +99,44 @@ def _read_version_5(whole: ByteRange, order: str) -> Contents:
     return contents
 
 
-def _read(path: Path, _: str | None) -> Contents:
+def _read_version_4(path: Path, size: int) -> Contents:
+    """PicoScope still writes it."""
+    import scipy.io
+
+    if size > MAX_WHOLE_BYTES:
+        raise MasklabError(
+            f"{path} is of version 4, whose limit is {MAX_WHOLE_BYTES >> 20} MB; save it with -v7.3"
+        )
+    with reading(path, Exception):
+        variables = scipy.io.loadmat(path)
+    return Contents(
+        {name: a for name, a in variables.items() if isinstance(a, np.ndarray) and a.dtype.kind in "iuf"}
+    )
+
+
+def _as_export(contents: Contents) -> Contents:
+    """The channels, if PicoScope or a Tektronix scope wrote the variables."""
+    for interval, channel in _EXPORTS.items():
+        vectors = {
+            name: t for name, t in contents.arrays.items() if re.fullmatch(channel, name) and 1 in t.shape
+        }
+        if vectors and interval in contents.arrays and contents.arrays[interval].shape == (1, 1):
+            rows = {name: table[: table.shape[0]].reshape(1, -1) for name, table in vectors.items()}
+            return of_channels(rows, float(contents.arrays[interval][0:1][0, 0]))
+    return contents
+
+
+def _variables(path: Path) -> Contents:
     whole = whole_file(path)
     version = whole.head(_HEADER_BYTES)[_HEADER_BYTES - 4 :]
     if version in (b"\0\2IM", b"\2\0MI"):
         return read_datasets(path, matlab=True)
     if version not in (b"\0\1IM", b"\1\0MI"):
-        raise MasklabError(f"{path} is no MATLAB file of version 5 to 7.3; save it with -v7 or -v7.3")
+        if 0 in whole.head(4) and whole.size > _VERSION_4_HEADER_BYTES:  # later versions start with text
+            return _read_version_4(path, whole.size)
+        raise MasklabError(f"{path} is no MATLAB file of version 4 to 7.3; save it with -v7 or -v7.3")
     with reading(path, (ValueError, struct.error, zlib.error)):
         return _read_version_5(whole, "<" if version.endswith(b"IM") else ">")
 
 
-MATLAB = Format("matlab", (".mat",), _read)
+MATLAB = Format("matlab", (".mat",), lambda path, _: _as_export(_variables(path)))

@@ -9,10 +9,11 @@ from .hdf5 import ETS, HDF5
 from .matlab import MATLAB
 from .npy_sequence import NPY
 from .npz import NPZ
+from .scopes import SCOPE
 from .trs import TRS
 from .zarr_project import ZARR
 
-FORMATS = (CWP, CWP_ZIP, TRS, HDF5, ETS, NPY, NPZ, ZARR, MATLAB, CSV)
+FORMATS = (CWP, CWP_ZIP, TRS, HDF5, ETS, NPY, NPZ, ZARR, MATLAB, CSV, SCOPE)
 
 
 def by_suffix(path: Path) -> Format | None:

@@ -4,21 +4,15 @@ import numpy as np
 
 from ..errors import MasklabError
 from ..traces.stored import StoredTraces
+from .waveforms import looks_like_waveform
 
-_GLANCED_ROWS, _FEWEST_ROWS = 64, 8
-#: A scope's export has a column for each channel, and up to two for the index and the time.
-_MOST_EXPORTED_COLUMNS = 10
+_GLANCED_ROWS = 64
 
 
 def refuse_waveform(source: StoredTraces) -> None:
     """A scope saves one waveform with a sample on each line. Data for each row show that it is none."""
-    if len(source.tables) > 1 or len(source) < _FEWEST_ROWS or source.samples > _MOST_EXPORTED_COLUMNS:
+    if len(source.tables) > 1 or not looks_like_waveform(source.tables["traces"]):
         return
-    if source.samples > 1:
-        steps = np.diff(source.tables["traces"][: min(len(source), _GLANCED_ROWS)].astype(float), axis=0)
-        rising = (steps >= 0).all(axis=0) & ((steps > 0).mean(axis=0) > 0.5)
-        if not rising[0] or rising.all():
-            return
     raise MasklabError(
         f"{source.names['traces']} looks like one waveform of {len(source):,} samples, not like so many "
         "traces; save each trace as one row, without its times"

@@ -7,7 +7,7 @@ from ..errors import MasklabError
 from .column_names import role_of
 
 _COUNTER = re.compile(r"|#|n|no\.?|nr\.?|id|idx|index|row|trace|trace[ _]?(id|no\.?|number|index)|unnamed: 0")
-_TIME = re.compile(r"(time|seconds?|t|x|x-axis|sample)\s*([(\[].*)?")
+_TIME = re.compile(r"(time|seconds?|t|x|x-axis|sample|sequence)\s*([(\[].*)?")
 _TRACE = re.compile(r"(trace|ch|channel)[ _]?\d+")
 #: Words by which a title shows that its column describes the trace, and is no sample of it.
 _LABEL_WORDS = {"class", "label", "labels", "timestamp", "fixed", "random", "flag", "target", "tvla"}
@@ -31,9 +31,13 @@ def _role(stem: str) -> str | None:
     return role_of(re.sub(r"[\W_]*(bytes?|hex)$", "", stem))
 
 
+def is_time(title: str) -> bool:
+    return bool(_TIME.fullmatch(title))
+
+
 def make_traces_columns(titles: list[str]) -> bool:
     """Whether titles such as `Time,CH1` or `trace0,trace1` show that each trace runs down a column."""
-    if len(titles) > 1 and _TIME.fullmatch(titles[0]):
+    if len(titles) > 1 and is_time(titles[0]):
         return True
     return sum(bool(_TRACE.fullmatch(title)) for title in titles) >= max(len(titles) - 1, 1)
 

@@ -1,4 +1,4 @@
-"""ChipWhisperer 7's projects: a Zarr group, as a folder or a zip, whose `len` counts the rows in use."""
+"""Zarr groups, as a folder or a zip, such as ChipWhisperer 7's. A `len` counts the rows in use."""
 
 import math
 import operator
@@ -6,6 +6,7 @@ import posixpath
 import re
 import zipfile
 from collections import Counter
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -134,13 +135,20 @@ def _require_plain(path: Path, name: str, array: Any) -> None:
         )
 
 
+def _arrays(group: Any, prefix: str = "") -> Iterator[tuple[str, Any, dict[str, Any]]]:
+    """Each array at any depth, with its path and its group's attributes."""
+    attributes = dict(group.attrs)
+    for name in sorted(group.array_keys()):
+        yield prefix + name, group[name], attributes
+    for name in sorted(group.group_keys()):
+        yield from _arrays(group[name], f"{prefix}{name}/")
+
+
 def _read(path: Path, _: str | None) -> Contents:
     contents = Contents({})
     with reading(path, Exception):
-        group = _group(path.absolute())
-        attributes = dict(group.attrs)
-        for name in sorted(group.array_keys()):
-            record, array = attributes.get(name), group[name]
+        for name, array, attributes in _arrays(_group(path.absolute())):
+            record = attributes.get(name)
             if not array.shape or (isinstance(record, dict) and not record.get("exists", True)):
                 continue
             if np.dtype(array.dtype).kind not in "biuf":

@@ -17,6 +17,7 @@ MAX_COLUMN_BYTES = 65_536
 #: The most that is read at once from a file whose rows are not stored one after another.
 BLOCK_BYTES = 64 << 20
 _MOST_BATCH_TRACES = 8192
+_KEY_BYTES = range(8, 65)
 #: The highest value and the type of the columns that do not hold bytes.
 _NUMBER_COLUMNS = {"groups": (1, np.uint8), "lengths": (2**31 - 1, np.int32)}
 
@@ -75,6 +76,33 @@ class _Flat:
 
     def __getitem__(self, rows: slice, /) -> Array:
         return self._row[rows].copy()
+
+
+class _Reshaped:
+    """A vector as one row, or as one column."""
+
+    def __init__(self, vector: Table, shape: tuple[int, int]) -> None:
+        self._vector, self.shape, self.dtype = vector, shape, vector.dtype
+
+    def __getitem__(self, rows: slice, /) -> Array:
+        start, stop, _ = rows.indices(self.shape[0])
+        width = self.shape[1]
+        return self._vector[start * width : stop * width].reshape(-1, width)
+
+
+def as_row(table: Table) -> Table:
+    """A vector as a table of one row. Any other table stays as it is."""
+    return _Reshaped(table, (1, table.shape[0])) if len(table.shape) == 1 else table
+
+
+class _Repeated:
+    """One row for every trace."""
+
+    def __init__(self, row: Array, count: int) -> None:
+        self._row, self.shape, self.dtype = row, (count, row.shape[1]), row.dtype
+
+    def __getitem__(self, rows: slice, /) -> Array:
+        return np.repeat(self._row, len(range(*rows.indices(self.shape[0]))), axis=0)
 
 
 class StoredTraces(TraceSource):
@@ -142,10 +170,22 @@ class StoredTraces(TraceSource):
             traces[at : min(at + step, self._count)].any() for at in range(start, self._count, step)
         )
 
+    def _with_a_row_each(self, column: str) -> Table:
+        """Vectors come as rows or as columns, and one key may stand for all."""
+        table = self.tables[column]
+        is_row_vector = table.shape[:-1] == (1,) and self._count != 1
+        if is_row_vector and (column in _NUMBER_COLUMNS or (column == "labels" and table.shape[1] > 1)):
+            table = _Flat(table)
+        if column == "labels" and len(table.shape) == 1:
+            return _Reshaped(table, (table.shape[0], 1))
+        is_one_key = column == "keys" and (is_row_vector or len(table.shape) == 1)
+        if is_one_key and table.shape[-1] in _KEY_BYTES:
+            return _Repeated(as_row(table)[0:1], self._count)
+        return table
+
     def _check_shape(self, column: str, exact: bool) -> None:
-        is_row_vector = self.tables[column].shape[:-1] == (1,) and self._count != 1
-        if column in _NUMBER_COLUMNS and is_row_vector:
-            self.tables[column] = _Flat(self.tables[column])
+        if exact:
+            self.tables[column] = self._with_a_row_each(column)
         shape, name = self.tables[column].shape, self.names[column]
         if column in _NUMBER_COLUMNS:
             if not shape or shape[1:] not in ((), (1,)):
@@ -197,7 +237,8 @@ class StoredTraces(TraceSource):
     def column(self, column: str, rows: slice) -> Array:
         """Some rows of an accompanying table, in the type that a `Batch` holds."""
         values = self.tables[column][rows]
-        if column not in COLUMNS:  # an argument, which keeps its type
+        is_labels = column == "labels" and column not in (self.meta.get("arguments") or ())
+        if column not in COLUMNS and not is_labels:  # an argument, which keeps its type
             return np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
         highest, dtype = _NUMBER_COLUMNS.get(column, (255, np.uint8))
         if values.dtype == np.int8 and highest == 255:  # bytes, as Java keeps them

@@ -167,7 +167,7 @@ class Bomb:
     ("traces", "extras", "message"),
     [
         (np.array([Bomb()]), {}, "pickled"),
-        (np.ones(5), {}, "one row per trace"),
+        (np.ones((2, 3, 4)), {}, "one row per trace"),
         (np.ones((0, 5)), {}, "no traces"),
         (np.ones((4, 5), complex), {}, "real numbers"),
         (np.ones((4, 5)), {"inputs": np.ones((3, 16))}, "3 rows but there are 4 traces"),

@@ -108,7 +108,7 @@ def test_arrays_are_named_after_a_colon():
     check("t.npz:arr_0", inputs="t.npz:arr_1", outputs="t.npz:arr_2[0:16]", keys="t.npz:arr_2[16:32]")
     np.savez("u.npz", traces=TRACES, pt=INPUTS, plaintext=KEYS, key=KEYS[0])
     refused("u.npz", "both pt and plaintext")
-    assert "key" in check("u.npz", columns={"inputs": INPUTS}, inputs="u.npz:pt")
+    check("u.npz", columns={"inputs": INPUTS, "keys": np.tile(KEYS[0], (COUNT, 1))}, inputs="u.npz:pt")
 
 
 class Bomb:
@@ -465,7 +465,7 @@ def test_mat_files_without_a_matrix():
     scipy.io.savemat("t.mat", {"set": {"traces": TRACES}})
     scipy.io.savemat("u.mat", {"traces": TRACES}, format="4")
     refused("t.mat", "not in a struct")
-    refused("u.mat", "save it with -v7")
+    assert np.array_equal(open_traces("u.mat").read().traces, TRACES)
 
 
 # Every format

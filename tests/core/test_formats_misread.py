@@ -165,28 +165,8 @@ def test_row_numbers_without_a_title_are_no_sample():
     assert np.array_equal(open_traces("t.csv").read().traces, TRACES)
 
 
-@pytest.mark.parametrize(
-    ("head", "line"),
-    [
-        ("X,CH1,Start,Increment,\nSequence,Volt,-3e-07,5e-10\n", "{index},{volts},"),
-        ("Segments,1,SegmentSize,40\nSecond,Volt\n", "{time},{volts}"),
-        ("nr,time,ch1,ch2\n", "{index},{time},{volts},{volts}"),
-        ("", "{time};{volts};{volts}"),
-        ("", "{index}\t{volts}"),
-        ("Volts\n", "{volts}"),
-    ],
-)
-def test_one_waveform_is_not_many_traces(head, line):
-    lines = (line.format(index=n, time=f"{(n - 9) * 2e-9:.4e}", volts=v) for n, v in enumerate(TRACES[:, 0]))
-    Path("t.csv").write_text(head + "\n".join(lines))
-    refused("t.csv", "one waveform|transposed")
-
-
-def test_a_waveform_in_binary_and_short_traces_that_are_none():
-    np.save("t.npy", np.column_stack([np.arange(COUNT) * 1e-9, TRACES[:, 0]]))
+def test_short_traces_with_data_are_no_waveform():
     scipy.io.savemat("t.mat", {"trace": TRACES[:, :1]})
-    refused("t.npy", "one waveform")
-    refused("t.mat", "one waveform")
     assert len(open_traces("t.mat", groups=GROUPS)) == len(open_traces(appended(TRACES[:, :2]))) == COUNT
 
 

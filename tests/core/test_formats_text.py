@@ -168,12 +168,8 @@ def test_titled_columns_of_data(saved):
         ("1,5;2.5\n3,5;4\n", "mixes commas and points"),
         ("1,5,3\n#DIV/0!,5,6\n", "line 2 .* holds '#DIV/0!'"),
         ("#N/A,5,3\n4,5,6\n", "line 1 .* holds '#N/A'"),
-        ("Model,DPO\nTIME,CH1\n0,0.5\n1,0.25\n", "transposed"),
-        ("# time ch1\n0 0.5\n1 0.25\n", "transposed"),
         ("1.234;17\n5;2.000\n", "ambiguous"),
         ('"1,234",17\n5,6\n', "ambiguous"),
-        ("Time (s),Ch 1\n0,0.5\n1,0.25\n", "transposed"),
-        ("trace0,trace1\n0,0.5\n1,0.25\n", "transposed"),
     ],
 )
 def test_bad_csv_is_refused(text, message, saved):

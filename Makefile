@@ -73,6 +73,7 @@ bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/board.py
 	$(BIN)/python benchmarks/analysis.py
 	$(BIN)/python benchmarks/large_set.py
+	$(BIN)/python benchmarks/folders.py
 	$(BIN)/python benchmarks/constant_time.py
 	$(BIN)/python benchmarks/repair.py
 

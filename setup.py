@@ -41,6 +41,7 @@ setup(
     package_data={
         "": ["py.typed", "*.pyi"],
         "masklab.core.leakage": ["chips/*.json"],
+        "masklab.analysis.plots": ["*.js"],
         "masklab.firmware": ["src/**/*"],
         "masklab.dudect": ["src/*"],
         "masklab.workflows.report": ["report.*"],

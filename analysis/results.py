@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
 from itertools import takewhile
 from pathlib import PurePath
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from ..core.arrays import Array, Floats
 from ..core.leakage.severity import severity_in_words
 from .findings import Finding
+from .guesses import Cell, GuessCurves, cell_table
 from .health.faults import Fault
 
 if TYPE_CHECKING:
@@ -40,6 +42,11 @@ def remarks(result: TvlaResult | CpaResult | DisclosureResult) -> list[str]:
 
 def _paragraphs(*texts: str) -> str:
     return "".join(f"<p>{html.escape(text)}</p>" for text in texts)
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    cells = ("".join(f"<td style='text-align:left'>{html.escape(cell)}</td>" for cell in row) for row in rows)
+    return f"<table>{''.join(f'<tr>{row}</tr>' for row in cells)}</table>"
 
 
 @dataclass(frozen=True)
@@ -107,6 +114,9 @@ class TvlaResult:
         pairs: For a bivariate test, the largest |t| on a grid over the pairs, [later sample, earlier sample].
         health: What is wrong with the traces. It is empty for a healthy set.
         known: The findings that the baseline holds. They are not among `findings`, and do not set `leak`.
+        preprocessing: The steps that the traces went through, each with its `step` and its settings.
+        mean_trace: The mean of the first traces, [sample]. Without noise, it counts the bits that the effects
+            show. It is None where the samples are not in order of time.
     """
 
     leak: bool | None
@@ -138,6 +148,8 @@ class TvlaResult:
     pairs: Floats | None = field(default=None, repr=False, metadata=_PLOT_ONLY)
     health: tuple[Fault, ...] = field(default=(), repr=False)
     known: tuple[Finding, ...] = field(default=(), repr=False)
+    preprocessing: tuple[dict[str, Any], ...] = field(default=(), repr=False)
+    mean_trace: Floats | None = field(default=None, repr=False, metadata=_PLOT_ONLY)
 
     @property
     def traces_to_detection(self) -> int | None:
@@ -156,10 +168,10 @@ class TvlaResult:
         return _public_fields(self) | lists | {"traces_to_detection": self.traces_to_detection}
 
     def plot(self, file: str | os.PathLike[str] | None = None) -> Figure:
-        """The test against time and against the trace count.
+        """The test against time, under the mean trace, and against the trace count. In a notebook it zooms.
 
         Args:
-            file: Where to save it too, such as a .png, .svg or .pdf file.
+            file: Where to save it too, such as a .png, .svg or .pdf file, or an .html file that zooms.
 
         Returns:
             The Matplotlib figure.
@@ -183,11 +195,7 @@ class TvlaResult:
                     finding.fix or "",
                 )
             )
-        cells = (
-            "".join(f"<td style='text-align:left'>{html.escape(cell)}</td>" for cell in row) for row in rows
-        )
-        table = f"<table>{''.join(f'<tr>{row}</tr>' for row in cells)}</table>" if self.findings else ""
-        return _paragraphs(self.summary, *remarks(self)) + table
+        return _paragraphs(self.summary, *remarks(self)) + (_table(rows) if self.findings else "")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -210,7 +218,7 @@ class SnrResult(TvlaResult):
         """The SNR of each cell against time.
 
         Args:
-            file: Where to save it too, such as a .png, .svg or .pdf file.
+            file: Where to save it too, such as a .png, .svg or .pdf file, or an .html file that zooms.
 
         Returns:
             The Matplotlib figure.
@@ -225,9 +233,11 @@ class CpaResult:
     """The outcome of `cpa` or `template`.
 
     Attributes:
-        key: The best candidate for the master key. Trust it only if `recovered`.
+        key: The best candidate for the master key. Trust it only if `recovered`. It is None if only
+            some cells were attacked.
         confirmed: Whether the key fits a known input and output, or None if the traces have no such pair.
-        recovered: Whether it is confirmed or, with no known pair, clearly supported by the traces.
+        recovered: Whether it is confirmed or, with no known pair, clearly supported by the traces. With only
+            some cells, whether all of those are settled.
         summary: The outcome in words.
         cipher: The cipher's name.
         traces: The number of traces used.
@@ -245,9 +255,13 @@ class CpaResult:
         tried: The number of keys that were tried on the known pair.
         exposed: How many parts of the round keys, one for each S-box, stand out even if the key is not found.
         health: What is wrong with the traces. It is empty for a healthy set.
+        cells: The outcome for each S-box.
+        round_key: After an attack on the last round, that round's key in hex. It follows from `key`.
+        preprocessing: The steps that the traces went through, each with its `step` and its settings.
+        curves: What the plot shows.
     """
 
-    key: bytes
+    key: bytes | None
     confirmed: bool | None
     recovered: bool
     summary: str
@@ -261,6 +275,10 @@ class CpaResult:
     first_sample: int = field(repr=False, metadata=_PLOT_ONLY)
     round_starts: tuple[tuple[int, int], ...] = field(repr=False, metadata=_PLOT_ONLY)
     title: str = field(repr=False, metadata=_PLOT_ONLY)
+    cells: tuple[Cell, ...] = field(repr=False)
+    curves: GuessCurves = field(repr=False, metadata=_PLOT_ONLY)
+    round_key: str | None = None
+    preprocessing: tuple[dict[str, Any], ...] = field(default=(), repr=False)
     round: str = "first"
     order: int = 1
     tried: int = 0
@@ -269,13 +287,16 @@ class CpaResult:
 
     def to_dict(self) -> dict[str, Any]:
         """What `masklab cpa --json` prints."""
-        return _public_fields(self) | {"key": self.key.hex()}
+        return _public_fields(self) | {
+            "key": self.key and self.key.hex(),
+            "cells": [cell.to_dict() for cell in self.cells],
+        }
 
     def plot(self, file: str | os.PathLike[str] | None = None) -> Figure:
-        """Where the key's predictions fit the traces.
+        """The right guess against the others, at each sample and in each cell.
 
         Args:
-            file: Where to save it too, such as a .png, .svg or .pdf file.
+            file: Where to save it too, such as a .png, .svg or .pdf file, or an .html file that zooms.
 
         Returns:
             The Matplotlib figure.
@@ -285,7 +306,7 @@ class CpaResult:
         return key_figure(self, file)
 
     def _repr_html_(self) -> str:
-        return _paragraphs(self.summary, *remarks(self))
+        return _paragraphs(self.summary, *remarks(self)) + _table(cell_table(self.cells))
 
 
 @dataclass(frozen=True)
@@ -344,7 +365,7 @@ class DisclosureResult:
         """Guessing entropy and success rate against the trace count.
 
         Args:
-            file: Where to save it too, such as a .png, .svg or .pdf file.
+            file: Where to save it too, such as a .png, .svg or .pdf file, or an .html file that zooms.
 
         Returns:
             The Matplotlib figure.

@@ -92,7 +92,7 @@ def jobs(count: int) -> Iterator[Job]:
     for order in (1, 2, 3):
         yield Job(
             f"TVLA order {order}",
-            5 if order == 1 else 4,
+            6 if order == 1 else 5,
             traces,
             groups,
             lambda order=order: analysis.TTest(order),
@@ -103,7 +103,7 @@ def jobs(count: int) -> Iterator[Job]:
     models = np.ascontiguousarray(np.broadcast_to(WEIGHTS[:, None], (16, 256, SAMPLES)))
     yield Job(
         "CPA, 16 bytes",
-        4,
+        5,
         traces[: count // 2],
         values,
         analysis.Correlation,
@@ -127,7 +127,7 @@ def jobs(count: int) -> Iterator[Job]:
     )
     yield Job(
         "SNR, 16 bytes",
-        2,
+        3,
         traces[: count // 2],
         values,
         analysis.Snr,

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 from IPython.core.error import UsageError
-from IPython.display import Image, display
+from IPython.display import HTML, display
 
 from ..core import MasklabError
 from ..firmware.build_spec import SOURCE_SUFFIXES
@@ -57,9 +57,11 @@ def _run(words: list[str]) -> None:
     if not words or words[0] not in _PLOTTED or any(re.match("--(plot|json|help)|-h", w) for w in words):
         dispatch(words)
         return
+    from ..analysis.plots.common import HTML_HEAD
+
     with TemporaryDirectory() as folder:
-        dispatch([*words, "--plot", plot := str(Path(folder, "plot.png"))])
-        display(Image(Path(plot).read_bytes(), width=900))
+        dispatch([*words, "--plot", plot := str(Path(folder, "plot.html"))])
+        display(HTML(Path(plot).read_text("utf-8").removeprefix(HTML_HEAD)))
 
 
 def _run_cell(words: list[str], cell: str, variables: dict[str, Any]) -> None:

@@ -13,7 +13,7 @@ from .options import Values
 from .progress import progress_bar
 
 if TYPE_CHECKING:
-    from ..analysis.preprocessing import Preprocessing
+    from ..analysis.preprocessing.steps import Preprocessing
     from ..capture import ChipWhisperer, Simulator
     from ..core import TraceSource
     from ..firmware import Image
@@ -140,8 +140,9 @@ def locate(source: TraceSource, values: Values) -> TraceSource:
 
     if not values["firmware"]:
         return source
-    if values["decimate"] is not None:
-        raise click.UsageError("--firmware places the samples as they were recorded; leave out --decimate")
+    for name in ("decimate", "clock", "elastic"):
+        if values[name]:
+            raise click.UsageError(f"--firmware places the samples as they were recorded; leave out --{name}")
     settings = options.given(
         values, (options.KEY, options.MODEL, options.SAMPLES_PER_CYCLE, options.FIRST_SAMPLE)
     )
@@ -165,7 +166,7 @@ def record(bench: Simulator | ChipWhisperer, values: Values, count: int, **setti
 
 
 def preprocessing(values: Values) -> Preprocessing:
-    from ..analysis.preprocessing import Preprocessing
+    from ..analysis.preprocessing.steps import Preprocessing
 
     return Preprocessing(**options.given(values, (options.SAMPLES, *options.PREPROCESSING)))
 

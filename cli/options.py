@@ -143,9 +143,19 @@ LAYOUT = (
 )
 ALIGNING = (
     _flag("--align", "Shift each trace to fit a reference, made from the first traces."),
-    _number("--max-shift", "How far --align looks. Default: a quarter of the trace."),
+    _number("--max-shift", "How far alignment looks. Default: a quarter of the trace, or 512 if elastic."),
 )
-PREPROCESSING = (*ALIGNING, _number("--decimate", "Take the mean of each N samples."))
+PREPROCESSING = (
+    _flag("--remove-offset", "Subtract each trace's own mean."),
+    _text("--pass-band", "LOW:HIGH", "Keep only these frequencies, such as 1MHz:20MHz, or :0.1 of the rate."),
+    _text("--stop-band", "LOW:HIGH", "Remove these frequencies.", multiple=True),
+    _text("--sample-rate", "RATE", "Such as 500MHz, for frequencies in Hz, if the traces do not say it."),
+    _text("--clock", "auto|FREQUENCY", "Resample to the device's clock, recovered from each trace."),
+    *ALIGNING,
+    _text("--align-on", "A:B", "Align, and compare only these samples. Default: those of --samples."),
+    _flag("--elastic", "Shift each part of a trace on its own, to undo random delays."),
+    _number("--decimate", "Take the mean of each N samples."),
+)
 ROUND = _text("--round", "first|last|N", "The round. Only an intermediate's can be a number.")
 BIT = _number("--bit", "One bit of each cell, from 0 for the lowest.")
 INTERMEDIATE = _text(
@@ -162,7 +172,7 @@ ENGINE = _text("--engine", "masklab|lascar", "Whose code does the sums. Default:
 SCHEDULER = _text("--scheduler", "ADDRESS|local", "Share the traces among a Dask cluster's workers.")
 SAMPLES = _text("--samples", "A:B", "Analyse only these samples, from 0 and without B.")
 JOBS = _number("--jobs", "Threads. Default: one for each core.")
-PLOT = _text("--plot", "FILE", "Write a plot: .png, .svg or .pdf.")
+PLOT = _text("--plot", "FILE", "Write a plot: .png, .svg, .pdf, or .html to zoom in.")
 BASELINE = _text("--baseline", "FILE.json", "An earlier --json result. Its findings do not set the status.")
 JSON = _flag("--json", "Print one JSON object.", "as_json")
 #: What every command that analyses a TARGET or TRACES takes.

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..analysis.plots.common import BLUE, PLAIN, VERMILION, Page, save
+from ..analysis.plots.charts import BLUE, VERMILION
+from ..analysis.plots.common import PLAIN, Page, save
 from ..core.arrays import Array
 from ..core.integers import ceil_div
 from ..core.verdict import Verdict

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from ..analysis.plots.common import BLUE, GREEN, GREY, PURPLE, VERMILION
+from ..analysis.plots.charts import BLUE, GREEN, GREY, PURPLE, VERMILION
 from ..core import TraceSource
 
 _COLOURS = (BLUE, VERMILION, GREEN, PURPLE)

@@ -14,8 +14,8 @@ from .ttest import welch
 
 #: For each of samples squared: the sums take 128 bytes, and a result and its verdict the rest.
 PAIR_BYTES = 320
-#: One matrix product takes about this many samples in all, but enough traces to be worth its while.
-_BLOCK_VALUES = 1 << 21
+#: One matrix product takes about this many bytes of traces, but enough traces to be worth its while.
+_BLOCK_BYTES = 16 << 20
 _FEWEST_ROWS = 512
 
 
@@ -32,6 +32,8 @@ def _shifted(gram: Floats, distance: Floats) -> Floats:
 def _real_gram(traces: Array, pivot: Floats) -> Floats:
     """The sums of all products of the terms (1, x, x^2), where x is each sample less its pivot."""
     size = len(pivot)
+    if len(traces) > (most := max(_BLOCK_BYTES // (8 * size), _FEWEST_ROWS)):
+        return _real_gram(traces[:most], pivot) + _real_gram(traces[most:], pivot)
     terms = np.empty((len(traces), 2 * size + 1))
     terms[:, 0] = 1
     np.square(np.subtract(traces, pivot, out=terms[:, 1 : 1 + size]), out=terms[:, 1 + size :])
@@ -43,7 +45,7 @@ def _whole_gram(traces: Array, pivot: Floats) -> Floats | None:
     size = len(pivot)
     path = vector_path(BEST_PATH)
     if (
-        PATHS[path] != "avx512"
+        PATHS[path] not in ("avx2", "avx512")
         or traces.dtype.kind == "f"
         or traces.itemsize > 2
         or len(traces) < max(4 * size, _FEWEST_ROWS)
@@ -57,7 +59,7 @@ def _whole_gram(traces: Array, pivot: Floats) -> Floats | None:
     width = round_up(3 * size + 1, TERM_STEP)  # 1, the samples, and two digits of each square
     gram, terms = (
         aligned_zeros((width, width), np.float64),
-        aligned_zeros((ROW_PAIRS, width), np.int32),
+        aligned_zeros((ROW_PAIRS + 1, width), np.int32),
     )
     add_products(gram, terms, small, path)
     gram = np.where(np.tri(width, dtype=bool), gram.T, gram)
@@ -114,9 +116,9 @@ class BivariateTTest(TwoClassTest):
             rows = np.flatnonzero(cells == cell)
             if len(rows) and not gram[0, 0]:
                 pivot[:] = traces[rows[0]]
-            step = max(_BLOCK_VALUES // self._samples, _FEWEST_ROWS)
+            step = max(_BLOCK_BYTES // (self._samples * max(traces.itemsize, 2)), _FEWEST_ROWS)
             for at in range(0, len(rows), step):
-                chosen = traces[rows[at : at + step]]
+                chosen = traces.take(rows[at : at + step], axis=0)
                 exact = _whole_gram(chosen, pivot)
                 with np.errstate(all="ignore"):  # overflow is caught by value
                     gram += _real_gram(chosen, pivot) if exact is None else exact

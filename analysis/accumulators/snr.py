@@ -11,8 +11,10 @@ def ratio(tile: Array, squares: Floats, counts: Array) -> Floats:
     """The SNR [variable, sample] from sums [variable, class, sample], with classes weighted by their size."""
     count, total = int(counts[0].sum()), tile[0].sum(axis=0, dtype=np.float64)
     spread = spread_of(total, squares, count)
-    between = (1 / np.maximum(counts, 1))[:, None] @ np.square(tile, dtype=np.float64)
-    signal = between[:, 0] - total**2 / max(count, 1)
+    # One variable at a time stays in the processor's cache.
+    weights = 1 / np.maximum(counts, 1)
+    between = np.array([w @ np.square(sums, dtype=np.float64) for w, sums in zip(weights, tile, strict=True)])
+    signal = between - total**2 / max(count, 1)
     noise = spread - signal
     noisy = noise > ROUNDING * squares
     snr = np.where(noisy, signal / np.where(noisy, noise, 1), CERTAIN)

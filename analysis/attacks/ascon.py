@@ -10,7 +10,6 @@ guesses predict nothing. Each key bit lies in three such triples, and gets the v
 """
 
 from dataclasses import dataclass, fields, replace
-from functools import partial
 
 import numpy as np
 
@@ -20,7 +19,8 @@ from ...core.traces.source import TraceSource
 from ..accumulators.class_sums import counts_of, spectra
 from ..detection.window import recorded_rounds
 from .attack_point import AttackPoint, RoundKeys
-from .measurements import Measurements, group_of, known_cells
+from .hypotheses import Curves, Ranker
+from .measurements import Measurements, group_of
 from .scoring import Ranking
 
 #: In a cell, the bits of K0, K1, N0 and N1.
@@ -30,6 +30,8 @@ _STAGES = ((_N0, _N1, 4), (_N1, _N0, 1))
 _GUESSES = 8
 #: Whether each of a triple's three key bits is set, by guess.
 _IS_SET = (np.arange(_GUESSES) >> np.arange(3)[:, None]) & 1
+#: The parity that each guess predicts. A clear key bit selects the nonce's.
+_PARITIES = _GUESSES + (np.arange(_GUESSES) ^ (_GUESSES - 1))
 #: So many columns are kept: those in which the triples correlate most.
 _KEPT_COLUMNS = 512
 _VOTING_ROUNDS = 30
@@ -49,6 +51,10 @@ class LinearLayer(AttackPoint):
     @property
     def classes(self) -> int:
         return 2 * _GUESSES
+
+    @property
+    def has_sbox_outputs(self) -> bool:
+        return False
 
     @property
     def is_conditional(self) -> bool:
@@ -117,11 +123,10 @@ def _triple_scores(measurements: Measurements, earlier: RoundKeys) -> Floats:
     A column in which other triples leak too is the likelier place, so each pays for its rank among those.
     """
     kept = np.zeros((ascon.LANE_BITS, _GUESSES, 0), np.float32)
-    parities = _GUESSES + (np.arange(_GUESSES) ^ (_GUESSES - 1))  # a clear key bit selects the nonce's
-    for sums in measurements.class_sums(partial(known_cells, measurements.target, earlier)):
+    for _, sums in measurements.known_sums(earlier):
         is_usable = _are_balanced(counts_of(sums))[:, None, None]
         for tile in spectra(sums):
-            kept = np.concatenate([kept, np.where(is_usable, np.square(tile[:, parities]), 0)], axis=2)
+            kept = np.concatenate([kept, np.where(is_usable, np.square(tile[:, _PARITIES]), 0)], axis=2)
             if kept.shape[2] >= 2 * _KEPT_COLUMNS:
                 kept = _leakiest(kept)
     kept = _leakiest(kept)
@@ -156,7 +161,7 @@ def _bit_scores(scores: Floats, triples: Array) -> Floats:
     return totals
 
 
-class Parities:
+class Parities(Ranker):
     """Ranks the two values of each key bit."""
 
     methods = ("parities",)
@@ -164,6 +169,14 @@ class Parities:
     def rank(self, measurements: Measurements, earlier: RoundKeys) -> dict[str, Ranking]:
         scores = _bit_scores(_triple_scores(measurements, earlier), _triples(len(earlier)))
         return {"parities": Ranking(scores, is_decisive=True)}
+
+    def curves(self, measurements: Measurements, earlier: RoundKeys, method: str) -> Curves:
+        """Those of the triple that starts at each key bit."""
+        for piece, sums in measurements.known_sums(earlier):
+            yield piece, (np.abs(tile[:, _PARITIES]) for tile in spectra(sums))
+
+    def curve_of(self, earlier: RoundKeys, guesses: Array) -> Array:
+        return np.asarray((guesses[_triples(len(earlier))] << np.arange(3)[:, None]).sum(axis=0))
 
 
 def linear_layer_attack(sboxes: AttackPoint) -> tuple[AttackPoint, Parities]:

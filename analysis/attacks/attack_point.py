@@ -1,6 +1,7 @@
 """What CPA needs to know about a cipher: which S-boxes to attack, and the public data that feed them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -10,6 +11,7 @@ from ...core.ciphers import Aead, Cipher
 from ...core.ciphers.base import Rows
 from ...core.ciphers.key_recovery import SboxBlockCipher, SboxCipher
 from ...core.errors import MasklabError
+from ...core.parsing import whole_number
 from ...core.traces.source import Batch, TraceSource
 
 #: The round keys found so far, each with one byte for each S-box.
@@ -36,6 +38,8 @@ class AttackPoint:
     last: bool = False
     #: Whether the traces are of decryptions.
     decrypt: bool = False
+    #: If only some S-boxes are attacked, their places among `cells`.
+    chosen: tuple[int, ...] | None = None
 
     @classmethod
     def of(cls, cipher: Cipher, last: bool = False, decrypt: bool = False) -> "AttackPoint":
@@ -67,6 +71,11 @@ class AttackPoint:
         return len(self.sbox)
 
     @property
+    def has_sbox_outputs(self) -> bool:
+        """Whether `before_key` XOR the round key is what enters `sbox`."""
+        return True
+
+    @property
     def is_conditional(self) -> bool:
         """Whether a stage needs the keys of those before it."""
         return self.stages > 1
@@ -80,6 +89,26 @@ class AttackPoint:
     def cells(self) -> slice:
         """Which of a round's S-boxes are attacked."""
         return self.block.keyed_cells(self.last)
+
+    @property
+    def cell_numbers(self) -> list[int]:
+        """The attacked S-boxes' numbers within their round."""
+        key, block = bytes(self.block.key_bytes), bytes(self.block.block_bytes)
+        numbers = np.arange(self.block.sbox_inputs(key, block, 1).shape[1])[self.cells]
+        return [int(number) for number in self.pick(numbers)]
+
+    def pick(self, cells: Array) -> Array:
+        """From [..., S-box], those that are `chosen`."""
+        return cells if self.chosen is None else np.ascontiguousarray(cells[..., self.chosen])
+
+    def with_only(self, cells: Sequence[int]) -> "AttackPoint":
+        """The attack on those S-boxes of the first stage. Further stages need the whole of it."""
+        numbers = self.cell_numbers
+        for cell in cells:
+            whole_number(cell, "the cell", numbers[0], numbers[-1])
+        if set(cells) == set(numbers) and self.stages == 1:
+            return self
+        return replace(self, rounds=self.rounds[:1], chosen=tuple(sorted({numbers.index(c) for c in cells})))
 
     @property
     def has_ghost_peaks(self) -> bool:
@@ -148,7 +177,7 @@ class AttackPoint:
         block = np.zeros((1, self.block.block_bytes), np.uint8)
         for number in self.rounds:
             found = (*found, (self.before_key(block, found) ^ self.sbox_inputs(key, block, number)).tobytes())
-        return found
+        return tuple(self.pick(np.frombuffer(key, np.uint8)).tobytes() for key in found)
 
     def master_keys(self, cells: Bytes) -> Bytes:
         """From rows that each hold all stages' round keys."""

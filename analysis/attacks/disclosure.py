@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.activity import activity
 from ...core.errors import MasklabError
-from ...core.parsing import parse_hex, whole_number
+from ...core.parsing import whole_number
 from ...core.traces.metadata import count_traces, model_of, notes_of, title_of
 from ...core.traces.source import FirstRows, Progress, TraceSource
 from ..passes.dask_cluster import Scheduler
@@ -17,39 +17,14 @@ from ..passes.streaming import Streamer
 from ..results import DisclosureResult, RankPoint
 from .attack_point import RoundKeys
 from .hypotheses import SelectionFunction
-from .measurements import FEWEST_TRACES, group_of
+from .measurements import FEWEST_TRACES
 from .ranks import KeyRank, key_rank
-from .search import CLEAR, EXPOSED, Search, known_pairs
-from .settings import AttackSettings
+from .search import CLEAR, EXPOSED, Search
+from .settings import AttackSettings, Cells
 
 #: The counts fall by the square root of two, this many times at most.
 _STEPS = 14
 _MOST_REPEATS = 1000
-
-
-def _known_key(settings: AttackSettings, key: bytes | str | None) -> bytes:
-    group, target = group_of(settings.source), settings.target
-    parts = (b if b.groups is None else b.select(b.groups == group) for b in settings.source.batches())
-    first = next((part for part in parts if len(part)), None)
-    if first is None:
-        raise MasklabError("the class with one key and varying inputs, which this attack uses, is empty")
-    if key is None:
-        if first.keys is None:
-            raise MasklabError("these traces hold no key, and a rank needs the true one; give `key=HEX`")
-        given = first.keys.any(axis=1)  # tools leave zeros where they were given no key
-        keys = first.keys[given] if given.any() else first.keys
-        if (keys != keys[0]).any():
-            raise MasklabError("these traces have several keys, but a rank needs them to share one")
-        key = keys[0].tobytes()
-    known = parse_hex(key, "the key", target.block.key_bytes)
-    if settings.known_pair and not any(
-        target.fits(np.frombuffer(known, np.uint8)[None], pair)[0]
-        for pair in known_pairs(first, target.ends[1])
-    ):
-        raise MasklabError(
-            "the key does not fit the traces' inputs and outputs, so its rank would mean nothing"
-        )
-    return known
 
 
 @dataclass(frozen=True)
@@ -117,6 +92,8 @@ def disclosure(
     distance: int | None = None,
     profile: TraceSource | None = None,
     points: int | None = None,
+    fit: str | None = None,
+    cell: Cells = None,
     samples: str | slice | None = None,
     engine: str = "masklab",
     scheduler: Scheduler = None,
@@ -144,16 +121,16 @@ def disclosure(
     >>> disclosure(capture.record(bench, n=1000, window="rounds:2-5", seed=1)).guessing_entropy
     0.0
     """
-    settings = AttackSettings(traces, cipher, round, samples, order=order, distance=distance)
+    settings = AttackSettings(traces, cipher, round, samples, order=order, distance=distance, cells=cell)
     lascar = uses_lascar(engine, scheduler, jobs)
     if profile is not None and (hypothesis is not None or bit is not None or order != 1 or lascar):
         raise MasklabError("templates take no hypothesis, order or engine")
-    if profile is None and points is not None:
-        raise MasklabError("the number of points is for templates, which need a profile")
+    if profile is None and (points is not None or fit is not None):
+        raise MasklabError("the fit and the number of points are for templates, which need a profile")
     if profile is None:
         settings.use_hypothesis(hypothesis, bit, lascar)
     source = settings.source
-    round_keys = settings.target.round_keys(_known_key(settings, key))
+    round_keys = settings.target.round_keys(settings.known_key(key))
     size = len(source) // whole_number(repeats, "the number of repeats", 1, _MOST_REPEATS)
     fewest = 1 if profile is not None else FEWEST_TRACES
     if traces.read(0, 1).groups is not None:  # only one class is attacked
@@ -169,7 +146,7 @@ def disclosure(
         activity("Ranking the known key"),
     ):
         if profile is not None:
-            settings.use_templates(profile, points, streamer)
+            settings.use_templates(profile, points, fit, streamer)
         source.settle(streamer)
         settings.subtract_levels()
         span = _best_span(settings, round_keys, streamer)

@@ -6,12 +6,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy
 
 from ...core.arrays import Array, Bytes, Floats
 from ...core.errors import MasklabError
 from ...core.integers import ceil_div
 from ...core.traces.source import Batch, TraceSource
-from ..accumulators.class_sums import TILE, ClassSums, counts_of
+from ..accumulators.class_sums import TILE, ClassSums, counts_of, spectra
+from ..accumulators.correlation import inverse_deviation
 from ..passes.streaming import A, Streamer
 from .attack_point import AttackPoint, RoundKeys
 from .columns import Products, Samples
@@ -112,12 +114,14 @@ class Feeder:
 
 def known_cells(target: AttackPoint, earlier: RoundKeys, batch: Batch) -> Bytes:
     """Each S-box's input but for the next round key, indexed [trace, S-box]."""
-    return target.before_key(target.blocks(batch), earlier)
+    return target.pick(target.before_key(target.blocks(batch), earlier))
 
 
 def output_bits(target: AttackPoint, key: bytes, number: int, blocks: Bytes) -> Array:
     """The output bits of all S-boxes in one round, indexed [trace, bit]."""
-    return np.asarray(target.output_bits.T[target.sbox_inputs(key, blocks, number)]).reshape(len(blocks), -1)
+    return np.asarray(target.output_bits.T[target.pick(target.sbox_inputs(key, blocks, number))]).reshape(
+        len(blocks), -1
+    )
 
 
 def _output_bits(target: AttackPoint, cases: Sequence[tuple[bytes, int]], batch: Batch) -> Array:
@@ -146,6 +150,8 @@ class Measurements:
         )
         self._source = Usable(source, samples, self._pick)
         self.traces = 0
+        #: The latest sums that fitted in one piece, by the round keys before theirs.
+        self._kept: dict[RoundKeys, tuple[Samples, ClassSums]] = {}
         batches = self._source.batches()
         if (first := next(batches, None)) is None:
             kind = "random class" if profiling else "class with one key and varying inputs"
@@ -188,7 +194,32 @@ class Measurements:
             piece = replace(self.columns, span=span[start : start + width])
             yield piece, column_bytes * len(piece)
 
-    def class_sums(self, values: Callable[[Batch], Bytes]) -> Iterator[ClassSums]:
+    def known_sums(self, earlier: RoundKeys) -> Iterator[tuple[Samples, ClassSums]]:
+        """`class_sums` by what each S-box gets but for the next round key. A lone piece is kept."""
+        if earlier in self._kept:
+            yield self._kept[earlier]
+            return
+        self._kept = {keys: kept for keys, kept in self._kept.items() if keys == earlier[: len(keys)]}
+        for piece, sums in self.class_sums(partial(known_cells, self.target, earlier)):
+            if len(piece) == len(self.columns):
+                self._kept[earlier] = piece, sums
+            yield piece, sums
+            del sums
+
+    def explained_in_stage(self, round_keys: RoundKeys) -> Floats | None:
+        """`explained` for the last of these round keys, if its sums were kept. That saves a pass."""
+        if (kept := self._kept.get(round_keys[:-1])) is None or not self.target.has_sbox_outputs:
+            return None
+        piece, sums = kept
+        values = np.arange(self.target.classes) ^ np.frombuffer(round_keys[-1], np.uint8)[:, None]
+        bits = self.target.output_bits.T[values].transpose(0, 2, 1).astype(float)  # [S-box, bit, value]
+        frequencies = counts_of(sums) / counts_of(sums)[0].sum()
+        scales = np.array([inverse_deviation(*pair) for pair in zip(bits, frequencies, strict=True)])
+        weights = bits @ scipy.linalg.hadamard(self.target.classes) / self.target.classes * scales[:, :, None]
+        curves = [np.square(weights.astype(np.float32) @ tile).sum(axis=(0, 1)) for tile in spectra(sums)]
+        return piece.fold(np.concatenate(curves)[: len(piece)].astype(float))
+
+    def class_sums(self, values: Callable[[Batch], Bytes]) -> Iterator[tuple[Samples, ClassSums]]:
         """Piece by piece, the sums by a value for each S-box."""
         classes = self.target.classes
         real = self.columns.each == 1 and (
@@ -202,7 +233,7 @@ class Measurements:
                     "every trace has the same input; CPA needs the plan random, "
                     'and for an AEAD `vary="nonce"`'
                 )
-            yield sums
+            yield piece, sums
             del sums
 
     def explained(self, cases: Sequence[tuple[bytes, int]]) -> Floats:

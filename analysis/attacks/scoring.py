@@ -4,6 +4,7 @@ All ignore the single bits of an S-box's input. Those leak before the key is add
 always vote for a key of zero.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -47,6 +48,8 @@ class Ranking:
     scatter: float = _CORRELATION_SCATTER
     #: Whether a wrong guess predicts nothing at all, so that clear margins need no second opinion.
     is_decisive: bool = False
+    #: The margins, where the ranker has a better measure of them than the scores give.
+    own_margins: Floats | None = None
 
     def margins(self, traces: int, has_ghost_peaks: bool) -> Floats:
         """How far each S-box's best guess leads the next. Noise gives a margin m with probability e^-m.
@@ -54,6 +57,8 @@ class Ranking:
         The wrong guesses show what noise does, however the traces were made. Where some are ghosts of the
         right one, theory must do.
         """
+        if self.own_margins is not None:
+            return self.own_margins
         scores = np.sort(self.likelihoods, axis=1)
         lead = scores[:, -1] - scores[:, -2]
         # Guesses that the inputs cannot tell apart differ by rounding alone.
@@ -116,16 +121,29 @@ class Scorer:
         freedom = np.count_nonzero(self._parity_scale)
         return float(freedom + _DEVIATIONS * np.sqrt(2 * freedom))
 
-    def _covariance_peaks(self, tile: Array) -> Array:
+    def _covariances(self, tile: Array, models: slice) -> Iterator[Array]:
+        """For each of those models, [S-box, guess, sample]. Each may overwrite the last."""
         if len(self._guesses) < len(self._signs):
-            covariances = self._direct.reshape(-1, len(self._signs)) @ tile
-            return np.asarray(np.abs(covariances).max(axis=2)).reshape(self._peaks.shape)
+            yield from (direct @ tile for direct in self._direct[models])
+            return
         # With every value a possible guess, the covariances are an XOR convolution.
-        peaks, work = np.empty(self._peaks.shape), np.empty_like(tile)
-        for model, weights in enumerate(self._spectra):
-            walsh(np.multiply(tile, weights[:, None], out=work))
-            peaks[:, model] = np.abs(work, out=work).max(axis=2)
-        return peaks
+        work = np.empty_like(tile)
+        for weights in self._spectra[models]:
+            yield walsh(np.multiply(tile, weights[:, None], out=work))
+
+    def _covariance_peaks(self, tile: Array) -> Array:
+        covariances = self._covariances(tile, slice(None))
+        return np.stack([np.abs(each, out=each).max(axis=2) for each in covariances], axis=1)
+
+    def curves(self, tile: Array, method: str) -> Array:
+        """What `weight`, or else `bits`, makes of each sample alone, [S-box, guess, sample]."""
+        models = slice(1) if method == "weight" else slice(1, None)
+        scales = self._model_scale[:, models].astype(np.float32).transpose(1, 0, 2)
+        squares = np.zeros((len(tile), len(self._guesses), tile.shape[2]), np.float32)
+        for covariances, scale in zip(self._covariances(tile, models), scales, strict=True):
+            covariances *= scale[:, :, None]
+            squares += np.square(covariances, out=covariances)
+        return np.sqrt(squares) if method == "weight" else squares
 
     def rankings(self) -> dict[str, Ranking]:
         """`weight` is the largest |r| with the output's Hamming weight, as suits a table look-up. `bits` sums
@@ -162,7 +180,7 @@ class Scorer:
                     break
             return sum(support(box, choice)[choice[box]] for box in range(len(boxes))), choice
 
-        starts = boxes[:: len(boxes) // _STARTS]
+        starts = boxes[:: max(len(boxes) // _STARTS, 1)]
         total, choice = max(
             (settle(agreement[start].argmax(axis=1)) for start in starts), key=lambda found: found[0]
         )

@@ -113,9 +113,17 @@ class Search:
 
     def exposed(self) -> int:
         """The most parts that one method singles out. Agreement between AES's S-boxes gives no byte away."""
-        unfit = ("template",) if self._target.has_ghost_peaks else ("template", "sliced")
+        unfit = ["template"] if self._target.has_ghost_peaks else ["template", "sliced"]
+        if self.ranking((), self._ranker.methods[0]).own_margins is not None:
+            unfit.remove("template")
         methods = [method for method in self._ranker.methods if method not in unfit]
         return max((int((self._margins(method) > EXPOSED).sum()) for method in methods), default=0)
+
+    def best_cells(self) -> tuple[str, bytes, bool]:
+        """With only some S-boxes: the best method, its guesses, and whether all lead clearly."""
+        method = self._best_method()
+        guesses = self._target.guesses[self.ranking((), method).scores.argmax(axis=1)]
+        return method, guesses.tobytes(), bool((self._margins(method) > CLEAR).all())
 
     def _best_method(self) -> str:
         """That with the most clear parts, and then the largest margins.

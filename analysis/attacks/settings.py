@@ -1,12 +1,17 @@
 """An attack's settings, checked: its target, how it ranks guesses, and where it looks first."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeAlias
+
+import numpy as np
 
 from ...core.arrays import Bytes
 from ...core.ciphers import Aead
 from ...core.errors import MasklabError
-from ...core.parsing import choose, parse_samples, whole_number
+from ...core.parsing import choose, parse_hex, parse_samples, whole_number
+from ...core.text import counted
 from ...core.traces.metadata import cipher_of, decrypts
 from ...core.traces.source import TraceSource
 from ..health.answers import Claim
@@ -17,19 +22,33 @@ from .attack_point import AttackPoint
 from .hypotheses import Ranker, SelectionFunction, ranker_for
 from .measurements import Measurements, group_of
 from .screened import Screened
-from .search import KNOWN_PAIRS, Search
-from .templates import Templates
+from .search import KNOWN_PAIRS, Search, known_pairs
+from .templates import FITS, Templates
 
+Cells: TypeAlias = int | str | Sequence[int | str] | None
 #: The families whose default attack is not on the S-boxes' outputs. Each gives its point and its ranker.
 _OWN_ATTACKS = {"ascon": ascon.linear_layer_attack}
 #: The rounds under attack are at one end, so with a known pair the search starts on this many samples there.
 _FIRST_SAMPLES, _FIRST_PAIRED_SAMPLES, _GROWTH = 4096, 256, 4
-DISTANCE, POINTS = 32, 32
+DISTANCE = 32
 _MOST_DISTANCE, _MOST_POINTS = 4096, 512
 #: A block is overused if it makes up this fraction and this number of the traces,
 _OVERUSED_FRACTION, _OVERUSED_TRACES = 0.05, 4
 #: while this many other blocks occur only once.
 _FEWEST_VARYING = 16
+
+
+def _parse_cells(cells: int | str | Sequence[int | str]) -> list[int]:
+    """Such as `2`, `"0,3"` or `"4-7"`."""
+    numbers: list[int] = []
+    listed = cells if isinstance(cells, Iterable) and not isinstance(cells, str) else [cells]
+    for word in " ".join(map(str, listed)).replace(",", " ").split():
+        if not (match := re.fullmatch(r"([0-9]{1,3})(?:-([0-9]{1,3}))?", word)):
+            raise MasklabError(f"cells are numbers from 0, such as 2, 0,3 or 4-7, not {word[:40]!r}")
+        numbers += range(int(match[1]), int(match[2] or match[1]) + 1)
+    if not numbers:
+        raise MasklabError(f"{cells!r} names no cell")
+    return numbers
 
 
 def _overused(blocks: Bytes) -> list[bytes]:
@@ -52,6 +71,7 @@ class AttackSettings:
         samples: str | slice | None,
         order: int = 1,
         distance: int | None = None,
+        cells: Cells = None,
     ) -> None:
         source = require_source(traces)
         decrypt, known = decrypts(source), cipher_of(source, cipher)
@@ -62,6 +82,8 @@ class AttackSettings:
             last = choose(str(round), ("first", "last"), "round to attack") == "last"
         if last:
             self.target = AttackPoint.of(known, last=True, decrypt=decrypt)
+        if cells is not None:
+            self.target = self.target.with_only(_parse_cells(cells))
         self._from_the_end = self.target.last != backwards
         self.samples = parse_samples(samples, source.samples)
         self.order = whole_number(order, "the order of CPA", 1, 2)
@@ -86,16 +108,27 @@ class AttackSettings:
             self.notes.append(f"Many traces share the block {self.overused[0].hex()}, and are left out.")
         self.ranker: Ranker = ranker_for(hypothesis=None, bit=None, target=self.target, lascar=False)
 
+    @property
+    def can_confirm(self) -> bool:
+        """Whether a known pair can tell if the attack has succeeded."""
+        return self.known_pair and self.target.chosen is None
+
     def use_hypothesis(
         self, hypothesis: str | SelectionFunction | None, bit: int | None, lascar: bool
     ) -> None:
         own = _OWN_ATTACKS.get(self.target.block.family)
         if own and hypothesis is None and bit is None and not lascar:
+            if self.target.chosen is not None:
+                raise MasklabError(
+                    f"the attack on {self.target.cipher.name} ties its cells together; leave out `cell=`"
+                )
             self.target, self.ranker = own(self.target)
         else:
             self.ranker = ranker_for(hypothesis, bit, self.target, lascar)
 
-    def use_templates(self, profile: TraceSource, points: int | None, streamer: Streamer) -> None:
+    def use_templates(
+        self, profile: TraceSource, points: int | None, fit: str | None, streamer: Streamer
+    ) -> None:
         profile, target = require_source(profile), self.target
         cipher_of(profile, target.cipher.name)
         if (profile.samples, decrypts(profile)) != (self.source.samples, target.decrypt):
@@ -103,17 +136,56 @@ class AttackSettings:
                 f"the profiling traces, of {profile.samples:,} samples, must be of the same operation and "
                 f"length as those attacked, of {self.source.samples:,}"
             )
-        points = whole_number(POINTS if points is None else points, "the number of points", 1, _MOST_POINTS)
+        points = None if points is None else whole_number(points, "the number of points", 1, _MOST_POINTS)
+        fit = None if fit is None else choose(fit, FITS, "fit")
+        for column in (target.ends[0], "keys") if not profile.only_once else ():
+            if column not in (held := profile.read(0, 1).columns()) and not (
+                column == "inputs" and "nonces" in held
+            ):
+                raise MasklabError(
+                    f"the profiling traces hold no {column}, which templates need; give `profile_{column}=`"
+                )
         claim = Claim(target.cipher, target.decrypt, uses_data=True, uses_keys=True)
         self.profile = Screened(profile, self.samples, claim)
         self.ranker = Templates(
-            Measurements(self.profile, self.samples, target, streamer, profiling=True), points
+            Measurements(self.profile, self.samples, target, streamer, profiling=True), points, fit
         )
-        if self.ranker.one_key:
+        if self.ranker.fit != "classes":
+            on = "bits" if self.ranker.fit == "bits" else "Hamming weight"
+            self.notes.append(
+                f"The templates are a regression on the {on} of the S-box's output, "
+                f"at {counted(self.ranker.points or 0, 'point')}."
+            )
+        elif self.ranker.one_key:
             self.notes.append(
                 "The profiling traces have one key, so the templates lean towards it. "
                 "The plan fixed-vs-random-key varies it."
             )
+
+    def known_key(self, key: bytes | str | None) -> bytes:
+        """The true key: the one given, or else the stored one."""
+        group, target = group_of(self.source), self.target
+        parts = (b if b.groups is None else b.select(b.groups == group) for b in self.source.batches())
+        first = next((part for part in parts if len(part)), None)
+        if first is None:
+            raise MasklabError("the class with one key and varying inputs, which this attack uses, is empty")
+        if key is None:
+            if first.keys is None:
+                raise MasklabError("these traces hold no key, and a rank needs the true one; give `key=HEX`")
+            given = first.keys.any(axis=1)  # tools leave zeros where they were given no key
+            keys = first.keys[given] if given.any() else first.keys
+            if (keys != keys[0]).any():
+                raise MasklabError("these traces have several keys, but a rank needs them to share one")
+            key = keys[0].tobytes()
+        known = parse_hex(key, "the key", target.block.key_bytes)
+        if self.known_pair and not any(
+            target.fits(np.frombuffer(known, np.uint8)[None], pair)[0]
+            for pair in known_pairs(first, target.ends[1])
+        ):
+            raise MasklabError(
+                "the key does not fit the traces' inputs and outputs, so its rank would mean nothing"
+            )
+        return known
 
     def _attacked_rounds(self) -> range:
         """The samples of the rounds under attack, if the source marks them."""
@@ -130,7 +202,7 @@ class AttackSettings:
             yield rounds
             return
         width = _FIRST_SAMPLES if self.order == 1 else _FIRST_PAIRED_SAMPLES
-        while self.known_pair and 2 * width < len(self.samples) and not isinstance(self.ranker, Templates):
+        while self.can_confirm and 2 * width < len(self.samples) and not isinstance(self.ranker, Templates):
             yield self.samples[-width:] if self._from_the_end else self.samples[:width]
             width *= _GROWTH
         yield self.samples

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from .intermediates import Intermediate, Labeller, default_intermediate
 from .lascar_engine import LascarUnivariate
 from .specific import Bits, Cells
 from .two_classes import Histograms, Pairs, Univariate
+from .uncleaned import leak_before_cleaning
 from .verdict import verdict
 from .window import require_in_window
 
@@ -135,7 +137,11 @@ def tvla(
             examine(source, test, streamer, runs=len(sources), claim=split.claim() if split else None)
             for source, test, split in zip(sources, tests, splits, strict=True)
         ]
-        return TvlaResult(**verdict(runs, streamer, title, None if splits[0] else follow_up_test, accepted))
+        uncleaned = partial(
+            leak_before_cleaning, runs, lambda source, span: make_test(source, splits[0], span), streamer
+        )
+        follow_up = None if splits[0] else follow_up_test
+        return TvlaResult(**verdict(runs, streamer, title, follow_up, accepted, uncleaned))
 
 
 def snr(
@@ -184,7 +190,8 @@ def snr(
     require_in_window(source, test.samples, labeller)
     with Streamer(jobs, progress, len(source), scheduler) as streamer:
         run = examine(source, test, streamer, runs=1, claim=labeller.claim())
-        fields = verdict([run], streamer, labeller.title)
+        uncleaned = partial(leak_before_cleaning, [run], partial(Cells, labeller=labeller), streamer)
+        fields = verdict([run], streamer, labeller.title, last_doubt=uncleaned)
     statistic = np.zeros(test.columns) if run.values.statistic is None else run.values.statistic
     ratios = statistic.reshape(-1, test.width).T
     peaks = tuple(

@@ -9,7 +9,7 @@ import numpy as np
 from ...core.arrays import Array, Floats
 from ...core.errors import MasklabError
 from ...core.traces.metadata import visits_per_sample
-from ...core.traces.source import Batch, Tallying, TraceSource
+from ...core.traces.source import Batch, TalliedBatch, Tallying, TraceSource
 from ..accumulators.base import checked_traces, feed, half_of
 from ..accumulators.ttest import TTest
 from ..findings import Flag
@@ -22,6 +22,7 @@ from .evidence import Evidence, LeakageTest, groups_of
 
 #: Picks columns, given the number of tests that share the false alarms.
 Selection = Callable[[Evidence, int], Array]
+_AVERAGED_TRACES = 256
 #: The lengths of so many batches are added at once, which is cheaper.
 _LENGTH_BATCHES = 32
 #: Checkpoints over this many columns in all cost next to nothing. A long run has a few in any case.
@@ -31,6 +32,12 @@ _FREE_COLUMNS, _LONG_RUN, _FEW_CHECKPOINTS, _MOST_CHECKPOINTS = 300_000, 2048, 3
 def _class_sizes(batch: Batch) -> tuple[int, int]:
     random = len(batch) if batch.groups is None else int(np.count_nonzero(batch.groups))
     return len(batch) - random, random
+
+
+def _mean_of(batch: Batch) -> Floats:
+    if isinstance(batch, TalliedBatch):
+        return np.asarray(batch.tallies[:, :, 0].sum(axis=1) / len(batch))
+    return np.asarray(batch.traces[:_AVERAGED_TRACES].mean(axis=0, dtype=np.float64))
 
 
 def _cells_of(traces: range, groups: Array) -> Array:
@@ -58,6 +65,8 @@ class _Pass:
         self._waiting: list[tuple[Array, Array]] = []
         self._screen = screen
         self.log = Log()
+        #: The mean of the first batch, for the plot.
+        self.mean: Floats | None = None
         #: The traces of each class that came, and that passed the screen.
         self.offered, self._taken = np.zeros(2, np.int64), np.zeros(2, np.int64)
         #: Other tests give no sign, so an offset between the classes is sought by a t-test beside them.
@@ -82,6 +91,8 @@ class _Pass:
         lengths = np.full(len(batch), stop) if batch.lengths is None else batch.lengths
         within = np.clip(lengths, stop if self._is_by_address else first, stop) - first
         self._test.add(self.sums, batch, halves, within)
+        if self.mean is None:
+            self.mean = _mean_of(batch)
         if self.means:
             feed(self.means, batch.traces, 2 * halves + groups_of(batch), within)
         if self._test.by_group:
@@ -106,6 +117,7 @@ class _Pass:
         self.sums.merge(other.sums)
         self._lengths.merge(other._lengths)
         self.log.merge(other.log)
+        self.mean = other.mean if self.mean is None else self.mean
         if self.means and other.means:
             self.means.merge(other.means)
         self.offered += other.offered
@@ -164,6 +176,8 @@ class Measured:
     means: Evidence | None = None
     #: For each sample, how much more the random class varies, if the test does not look at that.
     variance_scores: Floats | None = None
+    #: The mean of the first traces, with a column for each effect.
+    mean: Floats | None = None
     log: Log = field(default_factory=Log)
     health: tuple[Fault, ...] = ()
     notes: tuple[str, ...] = ()
@@ -324,6 +338,7 @@ def measure(
         skipped_fixed_class=not test.by_group and bool(sums.offered[0]),
         missing=len(source) - int(sums.offered.sum()),
         means=means,
+        mean=sums.mean,
         variance_scores=None if source.is_simulation else test.variance_scores(sums.sums),
         log=sums.log,
     )

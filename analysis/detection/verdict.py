@@ -1,7 +1,7 @@
 """The verdict on the runs of one test, with its findings, its doubts and its control."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -14,7 +14,14 @@ from ...core.baseline import Baseline
 from ...core.leakage.cures import AT_HIGHER_ORDER, cure_for
 from ...core.leakage.effects import Effect
 from ...core.text import counted
-from ...core.traces.metadata import count_traces, model_of, notes_of, title_of, visits_per_sample
+from ...core.traces.metadata import (
+    count_traces,
+    model_of,
+    notes_of,
+    preprocessing_of,
+    title_of,
+    visits_per_sample,
+)
 from ...core.traces.source import FirstRows
 from ...core.verdict import Verdict
 from .. import thresholds
@@ -134,6 +141,16 @@ def _strongest(runs: list[Measured], tests: int) -> tuple[Floats, Array]:
     return np.where(highest >= -lowest, highest, lowest), flagged
 
 
+def _mean_trace(run: Measured, count: int) -> Floats | None:
+    """Of the first few traces, for the plot. Effects that were tested apart are added up as in a trace."""
+    if run.mean is None or visits_per_sample(run.source):
+        return None
+    if not (effects := run.source.effects):
+        return run.mean[:count]
+    columns = zip(effects, run.mean.reshape(-1, len(effects)).T, strict=True)
+    return np.asarray(np.sum([np.roll(column, effect.lag) for effect, column in columns], axis=0)[:count])
+
+
 def _pair_map(runs: list[Measured]) -> Floats | None:
     """The largest |t| in each square of a grid over the pairs, indexed [later, earlier]."""
     if runs[0].test.name != "bivariate":
@@ -221,11 +238,12 @@ def verdict(
     subject: str | None,
     follow_up_test: MakeTest | None = None,
     baseline: Baseline | None = None,
+    last_doubt: Callable[[], str | None] | None = None,
 ) -> dict[str, Any]:
     """The fields of a `TvlaResult`. `subject` names the intermediate, if the test is on one.
 
     With `follow_up_test`, runs that look clean are followed up. So are those whose findings are all in the
-    `baseline`.
+    `baseline`. `last_doubt` is asked before a pass.
     """
     first = runs[0]
     test = first.test
@@ -257,6 +275,8 @@ def verdict(
             findings, known = baseline.split(_findings(judged, streamer))
         if further.leaked and not findings:  # what is new in it is not confirmed
             doubt = f"in a follow-up capture, {doubt_about([further.leaked], further.tests) or _UNCONFIRMED}"
+    if last_doubt and not (findings or known or doubt):
+        doubt = last_doubt()
     t, flagged = _strongest(shown, shown_tests)
     peak = int(np.abs(t).argmax())
     control = None if findings or doubt else _control_leaks(runs, streamer)
@@ -318,4 +338,6 @@ def verdict(
         "first_sample": first.samples.start,
         "round_starts": tuple(first.source.round_starts()),
         "title": title_of(first.source),
+        "preprocessing": preprocessing_of(first.source),
+        "mean_trace": _mean_trace(first, len(t)),
     }

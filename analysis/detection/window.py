@@ -4,13 +4,13 @@ import re
 
 from ...core.errors import MasklabError
 from ...core.traces.source import TraceSource
-from ..preprocessing import as_recorded
+from ..preprocessing.decimation import before_decimation
 from .intermediates import Labeller
 
 
 def recorded_rounds(source: TraceSource, samples: range) -> set[int] | None:
     """The rounds within those samples, counted as they ran, or None if the traces do not tell."""
-    source, samples = as_recorded(source, samples)
+    source, samples = before_decimation(source, samples)
     starts = source.round_starts()
     if any(number for _, number in starts):
         # An AEAD runs its cipher again and again, and only the first call has named values.

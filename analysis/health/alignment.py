@@ -7,7 +7,6 @@ import numpy as np
 import scipy
 
 from ...core.arrays import Array
-from .faults import Fault, first_rows
 from .pilot import Pilot
 
 #: Added to a divisor that may be zero.
@@ -138,16 +137,15 @@ def _delays(traces: Array) -> Array | None:
     return np.asarray(delays[:, 0] - np.median(delays[:, 0]))
 
 
-def find_misalignment(pilot: Pilot, samples: range) -> list[Fault]:
-    """The fault, if those samples of the pilot's traces fit one another clearly better when shifted."""
+def find_misalignment(pilot: Pilot, samples: range) -> Array:
+    """The rows of the pilot's traces in which those samples fit the others clearly better when shifted."""
     if len(samples) < _FEWEST_SAMPLES or len(pilot.rows) < _FEWEST_TRACES:
-        return []
+        return pilot.rows[:0]
     traces = _busiest_window(pilot.batch.traces[:, samples.start : samples.stop])
     chosen = np.unique(np.linspace(0, len(traces) - 1, _COMPARED_TRACES).astype(int))
     moved = chosen[_out_of_step(traces[chosen])]
     if len(moved) < _FEWEST_MOVED:
         if (delays := _delays(traces)) is None:
-            return []
+            return pilot.rows[:0]
         moved = np.flatnonzero(np.abs(delays) > delays.std())
-    text = "The traces are not aligned, which hides leaks. Try --align, or trigger closer to the operation."
-    return [Fault("misaligned", text, first_rows(pilot.rows[moved]), blocking=True)]
+    return np.asarray(pilot.rows[moved])

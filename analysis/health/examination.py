@@ -10,8 +10,10 @@ from ...core.arrays import Array
 from ...core.errors import MasklabError
 from ...core.traces.metadata import setting
 from ...core.traces.source import TraceSource
-from ..preprocessing import as_recorded
+from ..preprocessing.base import Unmixed, steps_of
+from ..preprocessing.decimation import before_decimation
 from ..thresholds import FEWEST_TRACES
+from . import cures
 from .alignment import find_misalignment
 from .answers import Claim, plan_data_check
 from .baseline import learn_baseline
@@ -171,7 +173,7 @@ class Examination:
             return None
         text = (
             f"The DC level jumps or wanders from trace to trace, by {variance**0.5:.2g} times the noise, "
-            "which drowns leaks. AC coupling avoids it."
+            "which drowns leaks. AC coupling avoids it, and --remove-offset subtracts it."
         )
         natural = _DROWNING * max(_SHARED_NOISE_SAMPLES / len(baseline.samples), 1)
         return Fault("level", text, first_rows(self.history.jumps()), blocking=variance > natural)
@@ -181,10 +183,11 @@ class Examination:
         return baseline.has_levels and self.history.drifts(baseline.noise)
 
     def _clipping(self, kept: Pilot) -> list[Fault]:
-        """A mean of samples hides that one is clipped, so it is sought in those that were recorded."""
+        """Preprocessing can hide that a sample is clipped, so it is sought in the recorded values."""
         baseline = self.screen.baseline
-        recorded, samples = as_recorded(self.source, self._samples)
-        if len(samples) > len(self._samples) and self.can_repeat:
+        if steps_of(self.source) and self.can_repeat:
+            recorded, samples = before_decimation(self.source, self._samples)
+            recorded = Unmixed(recorded) if steps_of(recorded) else recorded
             pilot = read_pieces(recorded, spread_pieces(recorded))
             kept = pilot.select(self.history.kept[pilot.rows])
             baseline = learn_baseline(pilot.batch, samples, len(recorded))
@@ -202,7 +205,17 @@ class Examination:
             kept = kept.select(~np.isin(kept.rows, self._tried_without))
         is_levelled = wandering is not None and (self.can_repeat or wandering.blocking)
         levels = find_local_levels(kept, self._samples, baseline, is_levelled)
-        return levels or find_local_jitter(kept, self._samples, baseline)
+        return cures.as_jitter(levels, kept, baseline.samples) or find_local_jitter(
+            kept, self._samples, baseline
+        )
+
+    def _out_of_step(self, pilot: Pilot, has_finding: bool) -> list[Fault]:
+        """Traces that do not line up, or a tone that makes them look so."""
+        samples = self.screen.baseline.samples
+        moved = find_misalignment(pilot, samples)
+        if (len(moved) or not has_finding) and (tone := cures.find_interference(pilot, samples)):
+            return [replace(tone[0], blocking=True)] if len(moved) else tone
+        return [cures.misaligned(moved, cures.best_cure(pilot, samples)[0])] if len(moved) else []
 
     def faults(self, has_finding: bool, leaks_at_lower_order: bool = False) -> list[Fault]:
         """All faults but those that take the classes, or another pass, to tell. Causes come first.
@@ -214,12 +227,13 @@ class Examination:
         kept = compared = self.pilot.select(statuses == Status.KEPT)
         if history.are_many(history.rows(Status.WILD)):
             compared = self.pilot.select((statuses == Status.KEPT) | (statuses == Status.WILD))
-        misaligned = find_misalignment(compared, baseline.samples) if baseline.texture.is_noisy else []
+        misaligned = self._out_of_step(compared, has_finding) if baseline.texture.is_noisy else []
         leaks = has_finding or leaks_at_lower_order
-        noisier = [] if misaligned or leaks else find_noisier(kept, baseline)
-        if self.spiking and not (misaligned or noisier or leaks):
+        is_doubted = any(fault.blocking for fault in misaligned)
+        noisier = [] if is_doubted or leaks else find_noisier(kept, baseline)
+        if self.spiking and not (is_doubted or noisier or leaks):
             noisier = [self.spiking]
-        is_explained = misaligned or self.spiking in noisier
+        is_explained = is_doubted or self.spiking in noisier
         local = [] if is_explained or has_finding else self._local_faults(kept)
         return [*misaligned, *local, *self._data_faults, *history.left_out(), *noisier, *self._clipping(kept)]
 

@@ -22,7 +22,7 @@ class Fault:
 
     Attributes:
         kind: `constant`, `wild`, `repeated`, `blank`, `contradiction`, `uneven`, `clipped`, `misaligned`,
-            `level`, `drift` or `offset`.
+            `interference`, `level`, `drift` or `offset`.
         description: The cause and the cure, in whole sentences.
         rows: The numbers of the first ten traces that it concerns, counted from 0. It may be empty.
         blocking: Whether it makes a test that finds nothing inconclusive.

@@ -13,6 +13,7 @@ import scipy
 
 from ...core.arrays import Array, Floats
 from .baseline import Baseline
+from .cures import best_cure
 from .faults import Fault, first_rows
 from .moving_pulse import find_moving_pulse
 from .pilot import Pilot
@@ -127,9 +128,11 @@ def find_local_jitter(pilot: Pilot, samples: range, baseline: Baseline) -> list[
     if extent is None:
         return []
     distances = np.square(deviations[:, extent.start : extent.stop]).sum(axis=1)
+    cure = best_cure(pilot, baseline.samples)[0]
+    cure = cure if "--clock" in cure else "--elastic"  # the rest lines up, so no one shift can do
     text = (
         f"The traces are not aligned from about sample {offset + extent[0]} to {offset + extent[-1]}, "
-        "which hides leaks there. Test that part alone, with --samples and --align."
+        f"which hides leaks there. Try {cure}, or test that part alone with --samples and --align."
     )
     moved = pilot.rows[chosen[distances >= distances.mean()]]
     return [Fault("misaligned", text, first_rows(moved), blocking=True)]

@@ -12,6 +12,8 @@
 #define PITCH (CLASS_ROWS + 11)
 /* How many rows ahead of its use memory is prefetched. */
 #define ROWS_AHEAD 8
+/* And how many classes ahead their sums are. */
+#define CLASSES_AHEAD 6
 #define WORD_LANES (sizeof(Words) / sizeof(uint16_t))
 /* Repeats a statement for each vector `v` in one row of a tile. */
 #define EACH_VECTOR UNROLLED for (size_t v = 0; v < VECTORS; v++)
@@ -74,10 +76,14 @@ TARGET static uint32_t find_range(Codes *restrict codes, uint16_t *restrict lowe
     uint16_t range = 1;
 
     EACH_VECTOR low[v] = high[v] = words_load(codes[0] + v * WORD_LANES);
-    for (size_t row = 1; row < rows; row++) {
-        EACH_VECTOR low[v] = words_min(low[v], words_load(codes[row] + v * WORD_LANES));
-        EACH_VECTOR high[v] = words_max(high[v], words_load(codes[row] + v * WORD_LANES));
-    }
+    for (size_t row = 1; row < rows; row++)
+        EACH_VECTOR
+        {
+            Words some = words_load(codes[row] + v * WORD_LANES);
+            low[v] = words_min(low[v], some), high[v] = words_max(high[v], some);
+            IN_REGISTER(low[v]);
+            IN_REGISTER(high[v]);
+        }
     EACH_VECTOR words_store(lowest + v * WORD_LANES, low[v]);
     EACH_VECTOR words_store(highest + v * WORD_LANES, high[v]);
     for (int i = 0; i < CLASS_TILE; i++)
@@ -127,20 +133,25 @@ TARGET static void add_codes(int32_t *restrict sums, Codes *restrict codes,
                              size_t run)
 {
     for (size_t value = 0, at = 0; value < classes; value++, sums += CLASS_TILE) {
-        for (size_t line = 0; line < CLASS_TILE && value + 2 < classes;
+        for (size_t line = 0; line < CLASS_TILE && value + CLASSES_AHEAD < classes;
              line += CACHE_LINE / sizeof *sums)
-            PREFETCH(sums + 2 * CLASS_TILE + line);
+            PREFETCH(sums + CLASSES_AHEAD * CLASS_TILE + line);
         while (at < ends[value]) {
             size_t count = ends[value] - at < run ? ends[value] - at : run;
             Words sum[VECTORS];
             Codes partial;
             EACH_VECTOR sum[v] = words_zero();
-            for (size_t stop = at + count; at < stop; at++) {
-                const uint16_t *row = codes[order[at]];
-                const uint16_t *ahead = codes[order[(at + 2 * ROWS_AHEAD) % CLASS_ROWS]];
-                PREFETCH(ahead), PREFETCH(ahead + CLASS_TILE / 2);
-                EACH_VECTOR sum[v] = words_add(sum[v], words_load(row + v * WORD_LANES));
+            size_t stop = at + count;
+            for (; at + 2 <= stop; at += 2) {
+                const uint16_t *one = codes[order[at]], *other = codes[order[at + 1]];
+                EACH_VECTOR sum[v] =
+                    words_add(sum[v], words_add(words_load(one + v * WORD_LANES),
+                                                words_load(other + v * WORD_LANES)));
+                EACH_VECTOR IN_REGISTER(sum[v]);
             }
+            for (; at < stop; at++)
+                EACH_VECTOR sum[v] =
+                    words_add(sum[v], words_load(codes[order[at]] + v * WORD_LANES));
             EACH_VECTOR words_store(partial + v * WORD_LANES, sum[v]);
             /* The sum of the codes may have wrapped round, but that of code - lowest fits. */
             for (int i = 0; i < CLASS_TILE; i++)

@@ -241,7 +241,7 @@ static PyObject *add_products(PyObject *module, PyObject *args)
     if (!PyArg_ParseTuple(args, "w*w*Oi", &gram, &terms, &array, &path))
         return NULL;
     /* The terms of a row, with their padding: a 1, and three for each sample. */
-    size_t size = (size_t)terms.len / (ROW_PAIRS * sizeof(int32_t));
+    size_t size = (size_t)terms.len / ((ROW_PAIRS + 1) * sizeof(int32_t));
     int ok =
         require_path(path) && PyObject_GetBuffer(array, &traces, PyBUF_RECORDS_RO) == 0 &&
         describe(&block, &traces, 1) &&

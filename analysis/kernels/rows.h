@@ -5,48 +5,75 @@
 
 #define GROUP 16
 /* The columns that are taken at a time. */
-#define ROW_TILE 128
+#define ROW_TILE 64
+#define LINE_SAMPLES (CACHE_LINE / sizeof(int16_t))
 #define DOUBLE_LANES (sizeof(Doubles) / sizeof(double))
 
-/* Sums the rows' powers in whole vectors. The last three arguments are constants when inlined. */
-TARGET ALWAYS_INLINE void add_powers(double (*restrict to)[ROW_TILE], const double *restrict pivot,
-                                     const void *const *rows, size_t width, int count, int powers,
-                                     SampleType type)
+/*
+ * Adds the rows' powers to `to`, whose fields lie `pitch` apart, in whole vectors. The last three
+ * arguments are constants when inlined.
+ */
+TARGET ALWAYS_INLINE void add_powers(double *restrict to, size_t pitch,
+                                     const double *restrict pivot, const void *const *rows,
+                                     size_t width, int count, int powers, SampleType type)
 {
+    /* Even and odd rows are summed apart if the registers suffice, so that no sum waits for the
+     * last. */
+    const int chains = count > 1 && powers < MAX_POWER ? 2 : 1;
     for (size_t i = 0; i < width; i += DOUBLE_LANES) {
-        Doubles sum[MAX_POWER], power[MAX_POWER], centre = doubles_load(pivot + i);
+        Doubles sums[2][MAX_POWER], power[MAX_POWER / 2], centre = doubles_load(pivot + i);
+        /* Each step fetches a line from the next tile of some rows, which spreads out the waiting.
+         */
+        if (type == TYPE_INT16) {
+            size_t share = GROUP * DOUBLE_LANES / LINE_SAMPLES,
+                   from = i % LINE_SAMPLES / DOUBLE_LANES * share;
+            UNROLLED
+            for (size_t r = 0; r < share; r++)
+                PREFETCH((const int16_t *)rows[from + r] + i + ROW_TILE);
+        }
         UNROLLED
         for (int r = 0; r < count; r++) {
+            Doubles *sum = sums[r % chains];
             power[0] = type == TYPE_INT16 ? doubles_convert((const int16_t *)rows[r] + i)
                                           : doubles_load((const double *)rows[r] + i);
             power[0] = doubles_subtract(power[0], centre);
             /* power[k] is x^(k + 1), the product of two powers of about half that degree. */
             UNROLLED
-            for (int k = 1; k < powers; k++)
+            for (int k = 1; k < powers / 2; k++)
                 power[k] = doubles_multiply(power[k / 2], power[(k - 1) / 2]);
             UNROLLED
-            for (int k = 0; k < powers; k++)
-                sum[k] = r ? doubles_add(sum[k], power[k]) : power[k];
+            for (int k = 0; k < powers; k++) {
+                if (k < powers / 2)
+                    sum[k] = r < chains ? power[k] : doubles_add(sum[k], power[k]);
+                else if (r < chains)
+                    sum[k] = doubles_multiply(power[k / 2], power[(k - 1) / 2]);
+                else
+                    sum[k] = doubles_multiply_add(sum[k], power[k / 2], power[(k - 1) / 2]);
+                IN_REGISTER(sum[k]);
+            }
         }
         UNROLLED
-        for (int k = 0; k < powers; k++)
-            doubles_store(to[k] + i, sum[k]);
+        for (int k = 0; k < powers; k++) {
+            Doubles total = chains == 1 ? sums[0][k] : doubles_add(sums[0][k], sums[1][k]);
+            total = doubles_add(doubles_load(to + k * pitch + i), total);
+            doubles_store(to + k * pitch + i, total);
+        }
     }
 }
 
 /* Makes `powers` a constant, so that the compiler unrolls add_powers() for each order. */
-TARGET ALWAYS_INLINE void add_any_powers(double (*to)[ROW_TILE], const double *pivot,
+TARGET ALWAYS_INLINE void add_any_powers(double *to, size_t pitch, const double *pivot,
                                          const void *const *rows, size_t width, int count,
                                          int powers, SampleType type)
 {
     if (powers == 2)
-        add_powers(to, pivot, rows, width, count, 2, type);
+        add_powers(to, pitch, pivot, rows, width, count, 2, type);
     else if (powers == 4)
-        add_powers(to, pivot, rows, width, count, 4, type);
+        add_powers(to, pitch, pivot, rows, width, count, 4, type);
     else if (powers == 6)
-        add_powers(to, pivot, rows, width, count, 6, type);
+        add_powers(to, pitch, pivot, rows, width, count, 6, type);
     else
-        add_powers(to, pivot, rows, width, count, MAX_POWER, type);
+        add_powers(to, pitch, pivot, rows, width, count, MAX_POWER, type);
 }
 
 /* Adds columns `first` to `stop` of GROUP rows, or of one. */
@@ -78,21 +105,19 @@ TARGET static void add_group(const Sums *s, const Block *b, int cell, const size
             from[r] = direct ? (const void *)((const int16_t *)b->samples + at) : x[r];
             if (!direct)
                 to_doubles(x[r], b, at, width);
-            else if (first + 2 * ROW_TILE <= stop)
-                for (size_t i = ROW_TILE; i < 2 * ROW_TILE; i += CACHE_LINE / sizeof(int16_t))
-                    PREFETCH((const int16_t *)from[r] + i);
         }
+        double *to =
+            width % DOUBLE_LANES ? memset(sums, 0, sizeof sums) : field(s, cell, 2) + first;
+        size_t pitch = width % DOUBLE_LANES ? ROW_TILE : s->columns;
         if (direct)
-            add_any_powers(sums, centre, from, width, GROUP, s->powers, TYPE_INT16);
+            add_any_powers(to, pitch, centre, from, width, GROUP, s->powers, TYPE_INT16);
         else if (count == GROUP)
-            add_any_powers(sums, centre, from, width, GROUP, s->powers, TYPE_DOUBLE);
+            add_any_powers(to, pitch, centre, from, width, GROUP, s->powers, TYPE_DOUBLE);
         else
-            add_any_powers(sums, centre, from, width, 1, s->powers, TYPE_DOUBLE);
-        for (int k = 0; k < s->powers; k++) {
-            double *restrict total = field(s, cell, 2 + k) + first;
+            add_any_powers(to, pitch, centre, from, width, 1, s->powers, TYPE_DOUBLE);
+        for (int k = 0; k < s->powers && width % DOUBLE_LANES; k++)
             for (size_t i = 0; i < width; i++)
-                total[i] += sums[k][i];
-        }
+                field(s, cell, 2 + k)[first + i] += sums[k][i];
     }
 }
 

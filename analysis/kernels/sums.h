@@ -131,7 +131,7 @@ typedef struct {
     void (*walsh)(float *tile, size_t rows);
     /* Adds to the upper triangle of gram[size][size] the products of each int16 row's terms: 1, the
      * samples, and their squares' low and high digits. `size` is a multiple of TERM_STEP, and
-     * `terms` is ROW_PAIRS * size zeros. Only AVX-512 has it. */
+     * `terms` is (ROW_PAIRS + 1) * size zeros. Only the x86 paths have it. */
     void (*add_products)(double *gram, int32_t *terms, size_t size, const Block *block);
     /* Fills in each row's vital signs. Each row is contiguous. */
     void (*take_vitals)(const Vitals *vitals, const Block *block, size_t item_size);

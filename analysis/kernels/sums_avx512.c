@@ -17,6 +17,7 @@ typedef __m512i Words;
 /* For products.h. A pair is two int16 in 32 bits, and two pairs multiply as a dot product. */
 #define pairs_repeat _mm512_set1_epi32
 #define pairs_multiply_add(sum, a, b) _mm512_add_epi32(sum, _mm512_madd_epi16(a, b))
+#define doubles_convert_sums(from) _mm512_cvtepi32_pd(_mm256_loadu_si256((const __m256i *)(from)))
 
 typedef __m512d Doubles;
 #define doubles_load _mm512_loadu_pd
@@ -24,6 +25,7 @@ typedef __m512d Doubles;
 #define doubles_add _mm512_add_pd
 #define doubles_subtract _mm512_sub_pd
 #define doubles_multiply _mm512_mul_pd
+#define doubles_multiply_add(sum, a, b) _mm512_fmadd_pd(a, b, sum)
 #define doubles_convert(from)                                                                      \
     _mm512_cvtepi32_pd(_mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i *)(from))))
 

@@ -18,6 +18,14 @@
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif
 
+/* Without this, gcc puts off the additions to an x86 vector, and copies or spills what they need.
+ */
+#if defined(pairs_repeat) && !defined(_MSC_VER)
+#define IN_REGISTER(vector) __asm__ volatile("" : "+v"(vector))
+#else
+#define IN_REGISTER(vector) ((void)0)
+#endif
+
 /* One field of a cell's totals, for all columns. See Sums. */
 TARGET ALWAYS_INLINE double *field(const Sums *s, int cell, int number)
 {

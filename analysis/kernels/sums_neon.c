@@ -21,6 +21,7 @@ typedef float64x2_t Doubles;
 #define doubles_add vaddq_f64
 #define doubles_subtract vsubq_f64
 #define doubles_multiply vmulq_f64
+#define doubles_multiply_add vfmaq_f64
 
 ALWAYS_INLINE Doubles doubles_convert(const int16_t *from)
 {

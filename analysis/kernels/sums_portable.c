@@ -37,5 +37,6 @@ LANEWISE(Doubles, doubles_add, a.lane[i] + b.lane[i], Doubles a, Doubles b)
 LANEWISE(Doubles, doubles_subtract, a.lane[i] - b.lane[i], Doubles a, Doubles b)
 LANEWISE(Doubles, doubles_multiply, (a.lane[i]) * b.lane[i], Doubles a, Doubles b)
 #define doubles_store(to, x) memcpy(to, &(x), sizeof(Doubles))
+#define doubles_multiply_add(sum, a, b) doubles_add(sum, doubles_multiply(a, b))
 
 #include "sums_common.h"

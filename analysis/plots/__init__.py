@@ -1,1 +1,1 @@
-"""Figures of results. Matplotlib is imported only when one is drawn."""
+"""Figures of results. Matplotlib and Bokeh are imported only when one is drawn."""

@@ -1,71 +1,75 @@
 """Figures of attacks."""
 
 import os
-from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from ...core.arrays import Array
+from ...core.integers import ceil_div
 from ...core.text import counted
-from .common import (
-    BLUE,
-    GREEN,
-    PURPLE,
-    VERMILION,
-    Page,
-    count_axis,
-    envelope,
-    frame,
-    heading,
-    save,
-    single,
-    title_for,
-)
+from .charts import BLUE, GREEN, PALE, VERMILION, Chart, Line, Marks, Panel
+from .common import Page, chart_figure, count_axis, draw_chart, heading, save, title_for
 from .fields import AttackCurves, RankCurves
 
 
-def _interesting(explained: Mapping[int, Array], chance: float) -> range:
+def _interesting(right: Array, others: Array) -> range:
     """The samples to show: the clear peaks and a margin."""
-    highest = np.max(list(explained.values()), axis=0)
-    clear = np.flatnonzero(highest > max(1.2 * chance, highest.max() / 4))
+    clear = np.flatnonzero(right > max(1.1 * others.max(), right.max() / 2))
     if not len(clear):
-        return range(len(highest))
+        return range(len(right))
     margin = int(clear[-1] - clear[0]) // 2 + 20
-    return range(max(int(clear[0]) - 2 * margin, 0), min(int(clear[-1]) + margin, len(highest)))
+    return range(max(int(clear[0]) - margin, 0), min(int(clear[-1]) + margin, len(right)))
 
 
-def draw_cpa(axes: Axes, result: AttackCurves) -> None:
-    shown = _interesting(result.explained, result.chance)
-    first = result.first_sample + shown.start
-    for (number, curve), colour in zip(
-        result.explained.items(), (BLUE, VERMILION, GREEN, PURPLE), strict=False
-    ):
-        axes.plot(
-            *envelope(curve[shown.start : shown.stop], first),
-            color=colour,
-            linewidth=0.9,
-            label=f"round {number} S-boxes",
-        )
-    axes.axhline(result.chance, color="black", linestyle="--", linewidth=1, label="limit of chance")
-    axes.set_ylim(0, 1.25 * max(result.chance, *(curve.max() for curve in result.explained.values())))
-    axes.set_ylabel("Sum of r² over output bits" + (", best pair" if result.order == 2 else ""))
-    outcome = f"key {result.key.hex()}" if result.recovered else "no key (best guess shown)"
-    title = title_for(result, outcome)
-    frame(
-        axes,
-        title,
-        range(first, first + len(shown)),
-        result.round_starts,
+def _name(result: AttackCurves) -> str:
+    return "right guess" if result.curves.is_true or result.recovered else "best guess"
+
+
+def cpa_chart(result: AttackCurves) -> Chart:
+    """At each sample, the right guess of any cell against the highest of all the others."""
+    curves, first = result.curves, result.first_sample
+    lines = [Line(curves.right, VERMILION, _name(result) if curves.others.any() else "points of interest")]
+    if curves.others.any():
+        lines.insert(0, Line(curves.others, PALE, "highest other guess"))
+    highest = max(float(line.values.max()) for line in lines) or 1.0
+    panel = Panel(curves.measure + (", best pair" if result.order == 2 else ""), lines, (0, 1.25 * highest))
+    outcome = "no key"
+    if result.recovered:
+        outcome = f"key {result.key.hex()}" if result.key else "the cells are settled"
+    labelled = {
+        cell.sample: f"Round {cell.round}, cell {cell.cell}: {cell.guess:#x}." for cell in result.cells
+    }
+    span, focus = range(first, first + len(curves.right)), _interesting(curves.right, curves.others)
+    marks = Marks.at(labelled, first, len(span))
+    return Chart(
+        title_for(result, outcome), span, [panel], result.round_starts, marks, span[focus.start : focus.stop]
     )
 
 
-def key_figure(result: AttackCurves, file: str | os.PathLike[str] | None) -> Figure:
-    return single(draw_cpa, result, file)
+def draw_cpa(axes: Axes, result: AttackCurves) -> None:
+    draw_chart([axes], cpa_chart(result))
 
 
-def rank_figure(result: RankCurves, file: str | os.PathLike[str] | None) -> Figure:
+def _draw_scores(axes: Axes, result: AttackCurves) -> None:
+    scores, places = result.curves.scores, np.arange(len(result.cells))
+    if result.method in ("template", "sliced", "parities"):  # only their differences mean anything
+        scores = scores - np.median(scores, axis=1, keepdims=True)
+    axes.plot(np.repeat(places, scores.shape[1]), scores.ravel(), "_", color=PALE, markersize=4)
+    axes.plot(places, scores[places, result.curves.shown], "o", color=VERMILION, markersize=3)
+    ticks = places[:: ceil_div(len(places), 4)]
+    rounds = len({cell.round for cell in result.cells})
+    cells = [result.cells[at] for at in ticks]
+    axes.set_xticks(ticks, [f"{cell.round}: {cell.cell}" if rounds > 1 else str(cell.cell) for cell in cells])
+    axes.set(xlabel="Round: cell" if rounds > 1 else "Cell", ylabel=f"Score by {result.method}")
+
+
+def key_figure(result: AttackCurves, file: str | os.PathLike[str] | None) -> Page:
+    return chart_figure(cpa_chart(result), file, partial(_draw_scores, result=result))
+
+
+def rank_figure(result: RankCurves, file: str | os.PathLike[str] | None) -> Page:
     page = Page(figsize=(9, 3.6), layout="constrained")
     entropy, success = page.subplots(1, 2, width_ratios=(2, 1))
     counts, middle, lower, upper, rate = (

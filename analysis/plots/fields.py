@@ -1,9 +1,11 @@
 """What each figure reads of a result. The results import the figures, so these cannot import them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 from ...core.arrays import Array, Floats
+from ..findings import Finding
+from ..guesses import Cell, GuessCurves
 
 
 class Curves(Protocol):
@@ -55,6 +57,10 @@ class TestCurves(Curves, Protocol):
     def pairs(self) -> Floats | None: ...
     @property
     def history(self) -> Sequence[Checkpoint]: ...
+    @property
+    def mean_trace(self) -> Floats | None: ...
+    @property
+    def findings(self) -> Sequence[Finding]: ...
 
 
 class SnrCurves(TestCurves, Protocol):
@@ -68,13 +74,15 @@ class SnrCurves(TestCurves, Protocol):
 
 class AttackCurves(Curves, Protocol):
     @property
-    def key(self) -> bytes: ...
+    def key(self) -> bytes | None: ...
     @property
     def recovered(self) -> bool: ...
     @property
-    def explained(self) -> Mapping[int, Floats]: ...
+    def method(self) -> str: ...
     @property
-    def chance(self) -> float: ...
+    def cells(self) -> Sequence[Cell]: ...
+    @property
+    def curves(self) -> GuessCurves: ...
 
 
 class RankCurves(Protocol):

@@ -32,6 +32,8 @@ def chip_behind(image: Image, meta: Mapping[str, Any]) -> LeakageModel:
 class Located(View):
     """Traces that `locator` explains. They begin `first_sample` samples after the trigger."""
 
+    keeps_batches = True
+
     def __init__(self, source: TraceSource, locator: Locator, first_sample: int) -> None:
         super().__init__(source)
         self._locator: Locator | None = locator

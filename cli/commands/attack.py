@@ -13,7 +13,7 @@ import click
 from .. import options
 from ..open_target import check_plot, count_of, is_target, open_bench, open_stored, preprocessing, record
 from ..progress import progress_bar
-from ..terminal import exit_status, print_json, say
+from ..terminal import exit_status, print_json, print_omitted, print_table, say
 
 if TYPE_CHECKING:
     from ...analysis import CpaResult
@@ -31,7 +31,18 @@ _RANK = click.Option(["--rank"], is_flag=True, help="Also rank the true key agai
 _REPEATS = click.Option(
     ["--repeats"], type=int, metavar="N", help="Average --rank over N independent attacks."
 )
-_SHARED = (options.ROUND, _NEAR_MISSES, _RANK, _REPEATS, *options.ANALYSIS)
+_CELL = click.Option(["--cell"], metavar="N[,N|-N]", multiple=True, help="Attack only these S-boxes, from 0.")
+#: They are to the traces of --profile what --inputs and its like are to those attacked.
+_OF_PROFILE = (
+    *(
+        click.Option([f"--profile-{column}"], metavar="FILE", help=f"The {column} of the profiling traces.")
+        for column in ("inputs", "outputs", "keys")
+    ),
+    click.Option(["--profile-key"], metavar="HEX", help="The one key of all profiling traces."),
+)
+#: A table of more cells than this is left to --json.
+_SHOWN_CELLS = 64
+_SHARED = (_CELL, options.ROUND, _NEAR_MISSES, _RANK, _REPEATS, *options.ANALYSIS)
 
 
 def _hypothesis(text: str | None) -> Any:
@@ -55,10 +66,11 @@ def _run(
 ) -> int:
     """Make the attack, and any ranking of the true key, and print the results. Returns the status."""
     from ... import analysis
+    from ...analysis.guesses import cell_table
     from ...analysis.results import remarks
 
     settings = {name: value for name, value in settings.items() if value is not None}
-    settings |= options.given(values, (options.CIPHER, options.ROUND, options.SCHEDULER, options.JOBS))
+    settings |= options.given(values, (_CELL, options.CIPHER, options.ROUND, options.SCHEDULER, options.JOBS))
     settings["samples"] = preprocessing(values).samples_left
     ranks = None
     if values["rank"]:
@@ -67,7 +79,9 @@ def _run(
                 source, progress=progress, **options.given(values, (options.KEY, _REPEATS)), **settings
             )
     with progress_bar("Attacking") as progress:
-        result = attack(source, progress=progress, **options.given(values, [_NEAR_MISSES]), **settings)
+        result = attack(
+            source, progress=progress, **options.given(values, (_NEAR_MISSES, options.KEY)), **settings
+        )
     if values["plot"]:
         (ranks or result).plot(values["plot"])
     if values["as_json"]:
@@ -76,6 +90,13 @@ def _run(
         )
     else:
         say(result.summary)
+        if result.round_key:
+            say(f"The last round's key is {'' if result.recovered else 'then '}{result.round_key}.")
+        headings, *rows = cell_table(result.cells)
+        say("")
+        print_table(headings, rows[:_SHOWN_CELLS], right=range(len(headings) - 1))
+        print_omitted(len(rows) - _SHOWN_CELLS)
+        say("")
         if ranks:
             say(ranks.summary)
         say(*dict.fromkeys([*remarks(result), *(ranks.notes if ranks else ())]))
@@ -124,13 +145,20 @@ def cpa(subject: tuple[str, ...], hypothesis: str | None, **values: Any) -> int:
     return _run(analysis.cpa, preprocessing(values).apply(source), values, **settings)
 
 
-@options.add(*_SHARED)
+@options.add(*_OF_PROFILE, *_SHARED)
 @click.command()
 @options.subject
 @click.option(
     "--profile", metavar="TRACES|N", help="Traces with known keys, or how many TARGET gives. Default: 20k."
 )
-@click.option("--points", type=int, metavar="N", help="The samples in each S-box's template. Default: 32.")
+@click.option(
+    "--points", type=int, metavar="N", help="The samples in each S-box's template. Default: up to 32."
+)
+@click.option(
+    "--fit",
+    metavar="classes|bits|weight",
+    help="A mean for each class, or a regression. Default: by the count.",
+)
 def template(subject: tuple[str, ...], profile: str | None, points: int | None, **values: Any) -> int:
     """Recover the key of TARGET or stored TRACES with templates.
 
@@ -146,7 +174,14 @@ def template(subject: tuple[str, ...], profile: str | None, points: int | None, 
     if profile is not None and profile.strip()[:1].isdigit() and not Path(profile).exists():
         wanted = parse_count(profile, "--profile")
     elif profile is not None:
-        profiling = core.open_traces(profile)
+        data = {
+            name.removeprefix("profile_"): value for name, value in options.given(values, _OF_PROFILE).items()
+        }
+        profiling = core.open_traces(
+            profile, **data, **options.given(values, (*options.LAYOUT, options.DECRYPT))
+        )
+    if profiling is None:
+        options.refuse(values, _OF_PROFILE, "it goes with --profile TRACES")
     if is_target(subject, values):
         with open_bench(subject, values) as bench:
             source = record(bench, values, count_of(values, TEMPLATE_TRACES))
@@ -161,4 +196,6 @@ def template(subject: tuple[str, ...], profile: str | None, points: int | None, 
         raise click.UsageError("stored traces need --profile TRACES: others like them, whose keys are known")
     steps = preprocessing(values)
     source = steps.apply(source, like=profiling)
-    return _run(analysis.template, source, values, profile=steps.apply(profiling), points=points)
+    return _run(
+        analysis.template, source, values, profile=steps.apply(profiling), points=points, fit=values["fit"]
+    )

@@ -100,9 +100,9 @@ def capture(target: tuple[str, ...], out: str, resume: bool, like: str | None, *
 
 def _plot(traces: TraceSource, values: options.Values) -> None:
     if values["plot"]:
-        from ...analysis.plots import common
+        from ...analysis.plots import charts, common
 
-        common.single(common.draw_traces, traces, values["plot"])
+        common.chart_figure(charts.traces_chart(traces), values["plot"])
 
 
 def _capture_like(target: tuple[str, ...], like: str, out: str, values: options.Values) -> None:

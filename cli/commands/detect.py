@@ -136,7 +136,7 @@ def _sources(
     if specific:
         plan = values["plan"] or ("random-secrets" if bench.image.function else "random")
         return [record(bench, values, count, plan=plan)]
-    reads_again = values["align"] or values["decimate"] or values["scheduler"]
+    reads_again = preprocessing(values).changes_traces or values["scheduler"]
     if values["on"] == "usb" and reads_again:  # a board's traces come only once
         return [record(bench, values, count, plan=values["plan"] or "fixed-vs-random")]
     return list(

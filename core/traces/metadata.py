@@ -35,6 +35,12 @@ def title_of(source: TraceSource) -> str:
     return name + (", masks off" if source.meta.get("masks_off") else "")
 
 
+def preprocessing_of(source: TraceSource) -> tuple[dict[str, Any], ...]:
+    """The steps that the traces went through, each with its settings."""
+    steps = source.meta.get("preprocessing")
+    return tuple(step for step in steps if isinstance(step, dict)) if isinstance(steps, list) else ()
+
+
 def notes_of(source: TraceSource) -> list[str]:
     return [*map(str, source.meta.get("notes") or ()), *describe_tally(source.meta)]
 

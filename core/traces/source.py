@@ -272,6 +272,9 @@ class TraceSource(ABC):
 class View(TraceSource):
     """Another source, changed as it is read. By default its traces and samples keep their meaning."""
 
+    #: Whether its batches are exactly the other source's.
+    keeps_batches = False
+
     def __init__(self, source: TraceSource) -> None:
         self._source, self.samples, self.meta = source, source.samples, source.meta
         self.stride, self.effects = source.stride, source.effects

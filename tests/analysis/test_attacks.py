@@ -293,7 +293,7 @@ def test_a_selection_function_in_a_file(cli):
         (("cpa", "--rank", "--key", KEY.hex(), "--repeats", 100), "fewer repeats"),
         (("template",), "--profile TRACES"),
         (("template", "--profile", "set.npz"), "hold no keys"),
-        (("template", "--profile", "keyed.npz"), "at least 1,040"),
+        (("template", "--profile", "keyed.npz", "--fit", "classes"), "at least 1,0"),
         (("template", "--profile", "short.npy"), "same operation and length"),
     ],
 )

@@ -229,7 +229,7 @@ def test_bad_arrays(cli):
     refused(cli("tvla", "t.npy"), "no classes")
     refused(cli("tvla", "t.npy", "--groups", "g.npy", "-n", "101"), "only 100")
     refused(cli("tvla", "t.npy", "--groups", "g.npy", "--seed", "0"), "--seed does not apply")
-    refused(cli("tvla", "."), "not a trace set")
+    refused(cli("tvla", "."), "is ambiguous", "cut.npy")
     refused(cli("cpa", "t.npy", "--inputs", "i.npy"), "--cipher")
     refused(cli("cpa", "t.npy", "--cipher", "aes128"), "--inputs")
     refused(cli("cpa", "t.npy", "--inputs", "i.npy", "--cipher", "aes128"), "8 bytes long")

@@ -1,6 +1,9 @@
 """`masklab assess`: its verdicts, its JSON twin, and its page in headless Chromium."""
 
+import base64
+import io
 import json
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -9,7 +12,7 @@ import numpy as np
 import pytest
 from helpers import need, need_module, random_rows
 
-from masklab import core
+from masklab import analysis, core
 from masklab.core import ciphers
 from masklab.core.ciphers.known_answers import KNOWN_ANSWERS
 
@@ -44,10 +47,61 @@ def browser():
         yield driver
 
 
+def wait_until(browser, script):
+    need_module("selenium.webdriver.support.wait").WebDriverWait(browser, 60, 0.05).until(
+        lambda _: browser.execute_script(script)
+    )
+
+
+class Chart:
+    """The last panel of a chart, worked with the mouse. Pixels count from the chart's left edge."""
+
+    left = 70
+
+    def __init__(self, browser, within):
+        self._browser, self._element = (
+            browser,
+            browser.find_element("css selector", f"{within} .masklab-chart"),
+        )
+        self._canvas, self.peak = (
+            self._element.find_element("class name", name) for name in ("canvas", "peak")
+        )
+        browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", self._canvas)
+
+    @property
+    def view(self):
+        return range(*map(int, self._element.get_attribute("data-view").split(":")))
+
+    def flagged_pixel(self):
+        """It is found by its colour, so this also shows that the peak is drawn."""
+        self._settle()
+        pixels = need_module("matplotlib.image").imread(io.BytesIO(self._canvas.screenshot_as_png))
+        return int((pixels[:, :, 0] - pixels[:, :, 2]).clip(0).sum(axis=0).argmax())
+
+    def _settle(self):
+        self._browser.execute_async_script("setTimeout(() => requestAnimationFrame(arguments[0]), 400)")
+
+    def _move_to(self, x):
+        actions = need_module("selenium.webdriver").ActionChains(self._browser)
+        return actions.move_to_element_with_offset(self._canvas, x - self._canvas.size["width"] // 2, 40)
+
+    def click(self, x):
+        self._move_to(x).click().perform()
+        self._settle()
+
+    def drag(self, start, stop):
+        half = (stop - start) // 2
+        self._move_to(start).click_and_hold().move_by_offset(half, 0).move_by_offset(
+            half, 0
+        ).release().perform()
+        self._settle()
+
+
 def visit(browser, page):
     """What the page asked for besides itself and its own data, and what the browser complained of."""
     browser.get_log("performance"), browser.get_log("browser")
     browser.get(address := Path(page).absolute().as_uri())
+    wait_until(browser, "return !document.querySelector('.masklab-chart .still:not([hidden])')")
     events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
     asked = [e["params"]["request"]["url"] for e in events if e["method"] == "Network.requestWillBeSent"]
     assert address in asked
@@ -71,40 +125,85 @@ def test_a_click_on_the_peak_goes_to_the_guilty_line_and_hostile_text_stays_text
     (finding,) = found["tvla"][0]["findings"]
     assert status == 1 and finding["line"] == 7 and found == json.loads(Path("r.json").read_text())
     assert visit(browser, "r.html") == []
-    assert not browser.find_elements("css selector", "script, img, link:not([href='data:,'])")
+    assert not browser.find_elements("css selector", "img[onerror], link:not([href='data:,'])")
     assert browser.title == f"Leak found: {file.name}"
     assert browser.find_element("css selector", "body > :first-child h1").text == "Leak found"
 
-    # The peak is found by its colour, so this also shows that the links lie on the picture.
-    picture = browser.find_element("css selector", "#order1 svg")
-    browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", picture)
-    Path("plot.png").write_bytes(picture.screenshot_as_png)
-    pixels = need_module("matplotlib.image").imread("plot.png")
-    height, width = pixels.shape[:2]
-    line = pixels[height // 2, : width * 7 // 10]
-    x = int((line[:, 0] - line[:, 2]).argmax())
-    actions = need_module("selenium.webdriver").ActionChains(browser)
-    actions.move_to_element_with_offset(picture, x - width // 2, 0).click().perform()
+    chart = Chart(browser, "#order1")
+    chart.click(chart.left + 20)
+    assert f"{file.name}:7" not in chart.peak.text
+    chart.click(chart.flagged_pixel())
+    assert f"Sample {finding['sample']}:" in chart.peak.text and finding["instruction"] in chart.peak.text
+    assert f"{file.name}:7" in chart.peak.text and HOSTILE in chart.peak.text
+    chart.peak.find_element("tag name", "a").click()
     row = browser.find_element("css selector", "tr:target")
-    assert row.get_attribute("id") == f"i{finding['address']:x}" and f"{file.name}:7" in row.text
-    assert HOSTILE in row.text and row.find_element("tag name", "td").get_attribute("class") != "s0"
-    on_top = (
-        "const b = arguments[0].getBoundingClientRect(); return document.elementFromPoint(b.x + 9, b.y + 5)"
-    )
-    assert browser.execute_script(on_top + ".closest('tr')", row) == row
+    assert row.get_attribute("id") == f"i{finding['address']:x}" and HOSTILE in row.text
+    assert browser.title == f"Leak found: {file.name}"
 
 
 @pytest.mark.catalogue
-def test_100000_samples_stay_under_5_mb_and_a_files_words_stay_text(browser, cli):
+def test_a_million_samples_zoom_to_one_in_under_5_mb(browser, cli):
+    random, groups = np.random.default_rng(1), np.arange(120) % 2
+    traces = random.integers(0, 40, (120, 1_000_000), np.int8) + random.integers(
+        0, 40, (120, 1_000_000), np.int8
+    )
+    traces[groups == 0, 654_321] += 45
+    np.savez("t.npz", traces=traces, groups=groups)
+    assert cli("assess", "t.npz", "--out", "r.html")[0] == 1 and Path("r.html").stat().st_size < 5_000_000
+    assert visit(browser, "r.html") == []
+    chart = Chart(browser, "#order1")
+    for _ in range(4):
+        peak = chart.flagged_pixel()
+        chart.drag(peak - 25, peak + 25)
+    assert 654_321 in chart.view and len(chart.view) < 30 and "Sample 654,321:" in chart.peak.text
+
+
+@pytest.mark.catalogue
+def test_every_finding_is_listed_and_a_files_words_stay_text(browser, cli):
     random, groups = np.random.default_rng(1), np.arange(200) % 2
     traces = random.normal(0, 20, (200, 100_000)).astype(np.int16)
     traces[groups == 0, ::7] += 60
     source = core.open_traces(traces, groups=groups)
     source.meta = {"notes": [HOSTILE], HOSTILE: HOSTILE * 10_000}
     core.save_traces(source, name := "<script>alert(1)")
-    assert cli("assess", name, "--out", "r.html")[0] == 1 and Path("r.html").stat().st_size < 5_000_000
+    status, found, _ = cli("assess", name, "--out", "r.html", "--json")
+    assert status == 1 and Path("r.html").stat().st_size < 5_000_000
     assert visit(browser, "r.html") == [] and browser.title == f"Leak found: {name}"
     assert HOSTILE in browser.find_element("tag name", "body").text
+    rows = browser.execute_script("return document.querySelectorAll('#order1 + details tbody tr').length")
+    assert rows == len(found["tvla"][0]["findings"]) > 10_000
+
+
+@pytest.mark.catalogue
+def test_a_clean_report_fits_a_phone_and_eight_pages(browser, cli):
+    assert cli("assess", "gift64", "--variant", "masked", "-n", 1000, "--out", "r.html")[0] == 0
+    assert visit(browser, "r.html") == []
+    paper = base64.b64decode(browser.execute_cdp_cmd("Page.printToPDF", {})["data"])
+    assert 2 < len(re.findall(rb"/Type\s*/Page\b", paper)) <= 8 and paper.count(b"/Subtype /Image") >= 5
+    phone = {"width": 390, "height": 844, "deviceScaleFactor": 1, "mobile": True}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+    try:
+        assert visit(browser, "r.html") == []
+        browser.execute_script("document.querySelectorAll('details').forEach((each) => each.open = true)")
+        assert browser.execute_script("return document.documentElement.scrollWidth") == 390
+        assert browser.find_element("css selector", "#order1 .canvas").size["width"] > 340
+        assert browser.find_element("css selector", ".checks .wide").size["width"] > 340
+    finally:
+        browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+
+@pytest.mark.catalogue
+def test_a_plot_zooms_in_a_notebook_unless_it_was_changed(browser, tmp_path):
+    traces, groups = np.random.default_rng(1).normal(size=(400, 3000)), np.arange(400) % 2
+    traces[:, 2000] += 2 * groups
+    figure = analysis.tvla(core.open_traces(traces, groups=groups)).plot()
+    (tmp_path / "cell.html").write_text(f"<!DOCTYPE html><meta charset=utf-8>{figure._repr_html_()}", "utf-8")
+    assert visit(browser, tmp_path / "cell.html") == []
+    chart = Chart(browser, "body")
+    chart.drag(chart.flagged_pixel() - 25, chart.flagged_pixel() + 25)
+    assert 2000 in chart.view and len(chart.view) < 200
+    figure.axes[0].set_xlim(0, 10)
+    assert figure._repr_html_() is None and figure._repr_png_()
 
 
 @pytest.mark.exhaustive
@@ -131,7 +230,17 @@ def test_hardened_code_passes_with_a_control_and_the_command_repeats_it(cli):
         "Cost": "shown",
     }
     page = Path("r.html").read_text("utf-8")
-    sections = ("verdict", "setup", "known_answers", "control", "tvla", "attacks", "timing", "cost", "repeat")
+    sections = (
+        "verdict",
+        "traces",
+        "tvla",
+        "attacks",
+        "control",
+        "known_answers",
+        "timing",
+        "repeat",
+        "setup",
+    )
     assert sorted(sections, key=lambda name: page.index(f'id="{name}"')) == list(sections)
     assert "claim no conformance with ISO/IEC 17825" in page and "no chip was measured" in page
     again = cli(*shlex.split(found["command"])[1:], "--json")[1]

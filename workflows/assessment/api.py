@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from ...analysis.accumulators.ttest import MAX_ORDER
-from ...analysis.preprocessing import Preprocessing
+from ...analysis.preprocessing.steps import Preprocessing
 from ...capture import ChipWhisperer, Simulator
 from ...capture.inputs.seeds import choose_seed
 from ...core import MasklabError, TraceSource, open_traces
@@ -53,7 +53,14 @@ def assess(
     seed: int | None = None,
     summed: bool = False,
     samples: str | None = None,
+    remove_offset: bool = False,
+    pass_band: str | None = None,
+    stop_band: Sequence[str] | str = (),
+    sample_rate: str | None = None,
+    clock: str | None = None,
     align: bool = False,
+    align_on: str | None = None,
+    elastic: bool = False,
     max_shift: int | None = None,
     decimate: int | None = None,
     jobs: int | None = None,
@@ -84,7 +91,14 @@ def assess(
         seed: Repeats an earlier run. By default the simulator draws one, and a board keeps its masks secret.
         summed: Whether to test only the noisy sum of the simulator's effects, as a scope sees it.
         samples: The range of samples to analyse, such as `"100:900"`.
+        remove_offset: Whether to subtract each trace's mean first.
+        pass_band: The only band of frequencies to keep, such as `"1MHz:20MHz"`.
+        stop_band: One or more bands to remove.
+        sample_rate: The samples in a second, for frequencies in Hz, if the traces do not say it.
+        clock: Resample to the device's clock, which has about this frequency, or is sought with `"auto"`.
         align: Whether to shift each trace to fit a reference first.
+        align_on: Do so, and compare only this range of samples.
+        elastic: Whether to give each part of a trace its own shift, to undo random delays.
         max_shift: How far alignment looks, in samples.
         decimate: Take the mean of each so many samples first.
         jobs: The number of threads, by default one for each core.
@@ -121,7 +135,19 @@ def assess(
         masks_off=masks_off,
         seed=seed,
         summed=summed,
-        preprocessing=Preprocessing(samples=samples, align=align, max_shift=max_shift, decimate=decimate),
+        preprocessing=Preprocessing(
+            samples=samples,
+            remove_offset=remove_offset,
+            pass_band=pass_band,
+            stop_band=(stop_band,) if isinstance(stop_band, str) else tuple(stop_band),
+            sample_rate=sample_rate,
+            clock=clock,
+            align=align,
+            align_on=align_on,
+            elastic=elastic,
+            max_shift=max_shift,
+            decimate=decimate,
+        ),
         jobs=jobs,
         scheduler=scheduler,
         progress=progress,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from ...analysis.preprocessing import Preprocessing
+from ...analysis.preprocessing.steps import Preprocessing
 from ...core.traces.source import Progress, TraceSource
 
 #: It gets the name of a step, the work done in it, and that step's total.

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, cast
 
 from ...analysis import CpaResult, DisclosureResult, Fault, TvlaResult
+from ...analysis.plots.charts import Chart
 from ...capture import Cost
 from ...core import TraceSource
 from ...core.verdict import Verdict
@@ -71,6 +72,8 @@ class Assessment:
     source: TraceSource
     image: Image | None = None
     tested: TraceSource | None = None
+    #: A picture of that capture. It is taken early, since a board's traces are not kept.
+    traces: Chart | None = None
     #: The range of samples that the user limited the tests to, if any.
     tested_samples: str | None = None
     checks: list[Check] = field(default_factory=list)

@@ -17,6 +17,7 @@ from ...analysis.attacks.attack_point import AttackPoint
 from ...analysis.attacks.measurements import group_of
 from ...analysis.detection.verdict import UNCONTROLLED
 from ...analysis.detection.window import recorded_rounds
+from ...analysis.plots.charts import traces_chart
 from ...core import MasklabError, TraceSource, open_traces
 from ...core.ciphers import Aead
 from ...core.parsing import parse_hex, parse_samples
@@ -99,7 +100,7 @@ def _note_health(assessment: Assessment) -> None:
 def add_tests(assessment: Assessment, sources: Sequence[TraceSource], options: AssessmentOptions) -> None:
     """The orders that count and, between fixed and random, the next one too."""
     sources = [options.preprocessing.apply(source) for source in sources]
-    assessment.tested = sources[0]
+    assessment.tested, assessment.traces = sources[0], traces_chart(sources[0])
     assessment.tested_samples = options.preprocessing.samples
     highest = assessment.order + 1 if has_classes(sources[0]) else assessment.order
     for order in range(1, min(highest, MAX_ORDER) + 1):
@@ -219,10 +220,15 @@ def add_attacks(assessment: Assessment, source: TraceSource, options: Assessment
     if reason := _why_no_attack(source, options):
         assessment.note("attacks", "CPA", "skipped", reason)
         return
+    # A key that the outputs contradict ranks nothing, and must not stop the attack.
+    is_doubted = any(c.section == "known_answers" and c.outcome == "inconclusive" for c in assessment.checks)
+    ranked_key = None if is_doubted else options.key
     for order in range(1, min(assessment.order, 2) + 1):
         title = f"CPA at order {order}"
         try:
-            result = analysis.cpa(source, order=order, progress=options.progress_of(title), **settings)
+            result = analysis.cpa(
+                source, order=order, key=ranked_key, progress=options.progress_of(title), **settings
+            )
         except MasklabError as error:
             assessment.note("attacks", title, "skipped", sentence(error))
             return

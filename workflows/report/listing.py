@@ -6,13 +6,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
+import numpy as np
+
 from ...analysis import TvlaResult
+from ...analysis.plots.charts import Marks
 from ...core import TraceSource
 from ...core.traces.source import CodeLocation
 from ...firmware import Image
 
-#: What keeps the page small: the bytes of the whole listing, of a row's markup and of a source line.
-MOST_BYTES = 2_500_000
+#: What keeps the page small: the bytes of a row's markup, and of a source line.
 _ROW_BYTES = 260
 _LINE_LENGTH = 160
 #: So many instructions are listed on each side of a strong one.
@@ -83,14 +85,18 @@ def _all_rows(behind: Sequence[CodeLocation | None], result: TvlaResult, image: 
 
 
 def make_listing(
-    behind: Sequence[CodeLocation | None], result: TvlaResult, image: Image | None, linked: Iterable[int]
+    behind: Sequence[CodeLocation | None],
+    result: TvlaResult,
+    image: Image | None,
+    linked: Iterable[int],
+    most_bytes: int,
 ) -> tuple[list[Row], int]:
     """The rows that fit, and how many do not. The `linked` addresses come first, then the strongest."""
     rows, wanted = _all_rows(behind, result, image), set(linked)
     ranked = sorted(range(len(rows)), key=lambda index: -rows[index].t)
     first = [index for index in ranked if rows[index].instruction.address in wanted]
     around = (near for index in ranked for near in range(index - _CONTEXT, index + _CONTEXT + 1))
-    kept, room = set[int](), MOST_BYTES
+    kept, room = set[int](), most_bytes
     for index in (*first, *around):
         if 0 <= index < len(rows) and index not in kept:
             row = rows[index]
@@ -103,3 +109,11 @@ def make_listing(
         row.after_gap = index > 0 and index - 1 not in kept
         row.starts_line = index - 1 not in kept or rows[index - 1].instruction.place != row.instruction.place
     return [rows[index] for index in sorted(kept)], len(rows) - len(kept)
+
+
+def marks_for(behind: Sequence[CodeLocation | None], rows: Sequence[Row], count: int) -> Marks:
+    """For each of the first `count` samples, the row of its instruction, if that is listed."""
+    numbers = {row.instruction.address: number for number, row in enumerate(rows)}
+    index = np.full(count, -1)
+    index[: len(behind)] = [numbers.get(each.address, -1) if each else -1 for each in behind[:count]]
+    return Marks([f"#i{row.instruction.address:x}" for row in rows], index)

@@ -1,23 +1,30 @@
-"""An assessment as one HTML page and its JSON twin. The page has no script and loads nothing."""
+"""An assessment as one HTML page and its JSON twin. The page holds its own scripts, and loads nothing."""
 
+import base64
+import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
+from ...analysis.guesses import cell_table
+from ...analysis.plots import zoomable
+from ...analysis.plots.charts import traces_chart
+from ...analysis.plots.common import Page, chart_figure
 from ...core.activity import activity
 from ...core.errors import MasklabError
 from ...core.output_paths import require_new
 from ...core.text import printable
-from ...core.traces.source import CodeLocation
 from ..assessment.result import Assessment
-from . import figures
-from .listing import SHADES, instructions_behind, make_listing
+from .listing import SHADES, instructions_behind, make_listing, marks_for
 
+MAX_PAGE_BYTES = 5_000_000
+#: So many findings of a check are in view. The rest are a click away.
 SHOWN_FINDINGS = 12
 #: A file's own record of its capture may be of any size.
 _MOST_FACTS = 120
@@ -55,46 +62,106 @@ def _figure(value: float | None) -> str:
     return "" if value is None else f"{value:,.1f}".removesuffix(".0")
 
 
-def _code(
-    found: Assessment, behind: list[CodeLocation | None], tests: list[figures.Picture]
-) -> dict[str, Any]:
-    """The listing is coloured by the lowest order that counts and leaks, or else by the first."""
-    result = next((result for result in found.tvla[: found.order] if result.leak), found.tvla[0])
-    strip = figures.strip(result, behind)
-    linked = [link.instruction.address for picture in (strip, *tests) for link in picture.links]
-    linked += [
-        f.address for one in found.tvla for f in one.findings[:SHOWN_FINDINGS] if f.address is not None
-    ]
-    rows, omitted = make_listing(behind, result, found.image, linked)
-    return {"order": result.order, "strip": strip, "rows": rows, "omitted": omitted, "shades": SHADES}
+@dataclass(frozen=True)
+class _Room:
+    """What a page may hold: the points of its main chart, its listing in bytes, and each check's findings.
+
+    If it `packs` its long tables, a script unpacks them.
+    """
+
+    points: int
+    listing_bytes: int
+    packs: bool = True
+    findings: int | None = None
+
+
+#: A page takes the first of these with which it stays small enough.
+_ROOMS = (
+    _Room(1_400_000, 2_000_000, packs=False),
+    _Room(1_400_000, 6_000_000),
+    _Room(300_000, 2_000_000),
+    _Room(60_000, 500_000),
+    _Room(60_000, 500_000, findings=20_000),
+    _Room(20_000, 100_000, findings=2000),
+)
+#: Any other chart has this share of the points.
+_MINOR_CHART = 0.1
+
+
+class _Report:
+    """The parts of a page that are slow to make, so that it can be laid out in several sizes."""
+
+    def __init__(self, found: Assessment) -> None:
+        self._found = found
+        longest = max(found.tvla, key=lambda result: result.samples, default=None)
+        self._behind = instructions_behind(found.tested, longest) if found.tested and longest else []
+        #: The lowest order that counts and leaks, or else the first. It colours the listing.
+        self._main = next(
+            (test for test in found.tvla[: found.order] if test.leak), next(iter(found.tvla), None)
+        )
+        self._figures: dict[int, Page] = {}
+        self._traces = chart_figure(found.traces or traces_chart(found.source), None)
+
+    def _code(self, room: _Room) -> dict[str, Any] | None:
+        if not (self._main and any(self._behind)):
+            return None
+        tests = self._found.tvla
+        linked = [
+            f.address for test in tests[: self._found.order] for f in test.findings if f.address is not None
+        ]
+        rows, omitted = make_listing(self._behind, self._main, self._found.image, linked, room.listing_bytes)
+        return {"order": self._main.order, "rows": rows, "omitted": omitted, "shades": SHADES}
+
+    def _plot(self, result: Any, room: _Room, code: dict[str, Any] | None) -> Markup:
+        if id(result) not in self._figures:
+            self._figures[id(result)] = result.plot()
+        figure = self._figures[id(result)]
+        if code and figure.chart and any(result is test for test in self._found.tvla):
+            marks = marks_for(self._behind, code["rows"], len(figure.chart.span))
+            figure.chart = replace(figure.chart, marks=marks)
+        return Markup(figure.html(int(room.points * (1 if result is self._main else _MINOR_CHART))))
+
+    def render(self, room: _Room) -> str:
+        environment = jinja2.Environment(
+            loader=jinja2.FileSystemLoader(Path(__file__).parent),
+            autoescape=True,
+            finalize=_text,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        environment.filters |= {
+            "figure": _figure,
+            "name": lambda file: PurePath(file).name,
+            "packed": lambda rows: Markup(zoomable.packed(rows.encode())),
+        }
+        found, code = self._found, self._code(room)
+        setup = {"report": {"date": found.setup["date"]}, **found.setup}
+        script = f"{zoomable.scripts()}\nmasklabCharts();"
+        return environment.get_template("report.html.j2").render(
+            found=found,
+            facts={
+                name: [*_facts(part)][:_MOST_FACTS]
+                for name, part in setup.items()
+                if isinstance(part, Mapping)
+            },
+            traces=Markup(self._traces.html(int(2 * room.points * _MINOR_CHART))),
+            plot=lambda result: self._plot(result, room, code),
+            cell_table=cell_table,
+            code=code,
+            listed={row.instruction.address for row in code["rows"]} if code else set(),
+            shown=SHOWN_FINDINGS,
+            room=room,
+            script=Markup(script),
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
 
 
 def render(found: Assessment) -> str:
-    longest = max(found.tvla, key=lambda result: result.samples, default=None)
-    behind = instructions_behind(found.tested, longest) if found.tested and longest else []
-    tests = [figures.of_test(result, behind) for result in found.tvla]
-    code = _code(found, behind, tests) if any(behind) else None
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        finalize=_text,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"figure": _figure, "name": lambda file: PurePath(file).name}
-    setup = {"report": {"date": found.setup["date"]}, **found.setup}
-    return environment.get_template("report.html.j2").render(
-        found=found,
-        facts={
-            name: [*_facts(part)][:_MOST_FACTS] for name, part in setup.items() if isinstance(part, Mapping)
-        },
-        tests=list(zip(found.tvla, tests, strict=True)),
-        plot=lambda result: figures.plain(result.plot(), result.summary),
-        code=code,
-        listed={row.instruction.address for row in code["rows"]} if code else set(),
-        shown=SHOWN_FINDINGS,
-    )
+    for page in map(_Report(found).render, _ROOMS):
+        if len(page.encode()) < MAX_PAGE_BYTES:
+            break
+    return page
 
 
 def write_report(assessment: Assessment, out: str | os.PathLike[str]) -> tuple[Path, Path]:

@@ -124,7 +124,7 @@ static void compare_classes(SampleType type)
 static void compare_products(void)
 {
     static double gram[TERM_STEP][TERM_STEP];
-    static int32_t terms[ROW_PAIRS * TERM_STEP];
+    static int32_t terms[(ROW_PAIRS + 1) * TERM_STEP];
     static int16_t x[201][10];
     double expected = 0;
     for (int row = 0; row < 201; row++) {

@@ -58,7 +58,7 @@ def _score(score: float) -> str:
 def cell_table(cells: Sequence[Cell]) -> list[tuple[str, ...]]:
     """The cells as text, under a row of headings. Columns that would say nothing are left out."""
     digits = len(f"{max(max(cell.guess, *dict(cell.runners_up)) for cell in cells):x}")
-    rows = [("Round", "Cell", "Guess", "Score", "Sample", "Rank", "Runners-up")]
+    rows: list[tuple[str, ...]] = [("Round", "Cell", "Guess", "Score", "Sample", "Rank", "Runners-up")]
     for cell in cells:
         others = ", ".join(f"{guess:0{digits}x} ({_score(score)})" for guess, score in cell.runners_up)
         facts = (cell.round, cell.cell, f"{cell.guess:0{digits}x}", _score(cell.score), cell.sample)

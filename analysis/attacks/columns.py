@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...core.arrays import Array, Floats
+from ...core.arrays import Array
 
 #: Before they are multiplied, samples become whole numbers of such steps to a deviation, up to the limit.
 #: The products are then small integers, which sum fastest, and the rounding adds 0.1 % to the noise.
@@ -28,7 +28,7 @@ class Samples:
     def take(self, traces: Array) -> Array:
         return traces[:, self.span.start : self.span.stop]
 
-    def fold(self, values: Floats) -> Floats:
+    def fold(self, values: Array) -> Array:
         """From [..., column] to each sample's largest."""
         return np.asarray(values.reshape(*values.shape[:-1], self.each, len(self.span)).max(axis=-2))
 

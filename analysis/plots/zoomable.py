@@ -68,6 +68,7 @@ def _encoded(line: Line, panel: Panel, most: int) -> dict[str, Any]:
 def _figure(chart: Chart, number: int, x_range: Any) -> Any:
     """One panel, with empty lines that are named for the script to fill."""
     from bokeh import models, plotting
+    from bokeh.models.annotations.geometry import Span
 
     panel, is_last = chart.panels[number], number == len(chart.panels) - 1
     zoom = models.BoxZoomTool(dimensions="width")
@@ -76,7 +77,7 @@ def _figure(chart: Chart, number: int, x_range: Any) -> Any:
         height=int(_PANEL_PIXELS * panel.height) + _AXIS_PIXELS * is_last,
         sizing_mode="stretch_width",
         x_range=x_range,
-        y_range=models.Range1d(*panel.limits),
+        y_range=panel.limits,
         y_axis_label=panel.label,
         min_border_left=_LEFT_PIXELS,
         tools=["reset", zoom, "xpan", "xzoom_out", "xwheel_zoom"],
@@ -102,7 +103,7 @@ def _figure(chart: Chart, number: int, x_range: Any) -> Any:
         figure.hspan(y=panel.heights_of(level), line_color="black", line_dash=level.style)
     if is_last:
         figure.subscribed_events.add("tap")
-        figure.add_layout(models.Span(name="cursor", dimension="height", line_alpha=0.15, line_width=9))
+        figure.add_layout(Span(name="cursor", dimension="height", line_alpha=0.15, line_width=9))
     return figure
 
 
@@ -135,7 +136,9 @@ def fragment(chart: Chart, still: str, aside: str = "", most_points: int = MOST_
     from bokeh import embed, layouts, models
 
     ends = chart.span.start - 0.5, chart.span.stop - 0.5
-    x_range = models.Range1d(*ends, bounds=ends, min_interval=min(4, len(chart.span)), name="samples")
+    x_range = models.Range1d(
+        start=ends[0], end=ends[1], bounds=ends, min_interval=min(4, len(chart.span)), name="samples"
+    )
     figures = [_figure(chart, number, x_range) for number in range(len(chart.panels))]
     # The last panel is the one to study, so it gets most of the points.
     shares = [1 / (4 * max(len(figures) - 1, 1))] * (len(figures) - 1) + [0.75 if figures[1:] else 1.0]

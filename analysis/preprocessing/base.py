@@ -16,6 +16,8 @@ from ..passes.streaming import require_source
 _REFERENCE_TRACES, _REFERENCE_VALUES = 64, 4 << 20
 #: A step works on about so many samples at once.
 BLOCK_VALUES = 1 << 19
+#: A sample that lies so many deviations from the reference is a misfit.
+MISFIT = 5.0
 #: The median of |x| for a standard normal x.
 _MEDIAN_OF_NORMAL = 0.6745
 

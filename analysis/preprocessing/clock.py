@@ -16,6 +16,7 @@ from ...core.errors import MasklabError
 from ...core.traces.source import Batch, Origin, TraceSource
 from ..passes.streaming import require_source
 from .base import (
+    MISFIT,
     Step,
     blocks_of,
     deviation_from,
@@ -31,6 +32,8 @@ _SPREAD = 0.1
 #: The band reaches one of these fractions of the frequency to either side. A wide one follows quick changes,
 #: and a narrow one is not misled where the code weakens the line.
 _BANDS = (0.3, 0.15, 0.07, 0.03)
+#: The phase is unsure within this many samples of either end, times the width of the band.
+_EDGE = 0.75
 #: The phase leaves open which cycle is the first, so these are tried against the reference.
 _SLIPS = (0, -1, 1, -2, 2)
 #: A trace must hold so many cycles, each of at least so many samples.
@@ -106,6 +109,10 @@ class _Clock:
     def per_cycle(self) -> int:
         return round(1 / self.frequency)
 
+    def unsure_samples(self, samples: int) -> int:
+        """At either end of a trace of so many."""
+        return min(int(_EDGE / (self.band * self.frequency)), samples // 8)
+
     def phases(self, traces: Array) -> Floats:
         """At each sample, counted in cycles."""
         samples, width = traces.shape[1], self.band * self.frequency
@@ -118,7 +125,13 @@ class _Clock:
         analytic = scipy.fft.ifft(spectra * (1 - distance**2) ** 2, size)
         steps = np.angle(analytic[:, 1:samples] * analytic[:, : samples - 1].conj()).astype(np.float64)
         forwards = np.maximum(steps, self.frequency / 100)  # even where the line fades
-        return np.asarray(np.column_stack([np.angle(analytic[:, 0]), forwards]).cumsum(axis=1) / (2 * np.pi))
+        phases = np.column_stack([np.angle(analytic[:, 0]), forwards]).cumsum(axis=1) / (2 * np.pi)
+        # The band's filter sees past the ends, so there the clock is taken to run on as it does further in.
+        edge = self.unsure_samples(samples)
+        for side in (phases, phases[:, ::-1]):
+            slopes = (side[:, 3 * edge] - side[:, edge]) / (2 * edge)
+            side[:, :edge] = side[:, edge, None] - np.outer(slopes, np.arange(edge, 0, -1))
+        return np.asarray(phases)
 
     def _times_in(self, trace: Array, phases: Floats) -> Floats:
         size, margin = len(self.reference), max(_SLIPS) * self.per_cycle
@@ -179,7 +192,13 @@ class _Clocked(Step):
                 np.int32
             )
         filler = noisy_copies(self._clock.reference, self._clock.deviation, batch)
-        return replace(batch, traces=_read_at(batch.traces, times, 3, filler), lengths=lengths)
+        traces, size = _read_at(batch.traces, times, 3, filler), self._source.samples
+        # What fits badly where the phase is unsure would pass for a spike.
+        is_unsure = np.minimum(times, size - times) < 2 * self._clock.unsure_samples(size)
+        left = traces - self._clock.reference
+        is_misfit = np.abs(left - left.mean(axis=1, keepdims=True)) > MISFIT * self._clock.deviation
+        traces = np.where(is_unsure & is_misfit, filler, traces).astype(traces.dtype)
+        return replace(batch, traces=traces, lengths=lengths)
 
     def move_alike(self, batch: Batch, recorded: Array) -> Array:
         filler = recorded[:, np.arange(self.samples) % recorded.shape[1]]

@@ -112,5 +112,6 @@ def decimate(traces: TraceSource, factor: int) -> TraceSource:
 def before_decimation(source: TraceSource, samples: range) -> tuple[TraceSource, range]:
     """The source and the samples behind those of traces that were last cropped or decimated."""
     while isinstance(source, Resampled):
-        source, samples = source._source, source.samples_before(samples)
+        samples = source.samples_before(samples)
+        source = source._source
     return source, samples

@@ -15,7 +15,15 @@ from ...core.arrays import Array, Floats
 from ...core.parsing import whole_number
 from ...core.traces.source import Batch, Origin, TraceSource
 from ..passes.streaming import require_source
-from .base import Step, deviation_from, first_traces, mean_of_present, noisy_copies, require_same_length
+from .base import (
+    MISFIT,
+    Step,
+    deviation_from,
+    first_traces,
+    mean_of_present,
+    noisy_copies,
+    require_same_length,
+)
 
 #: The shift may change once in so many samples.
 _BLOCK = 4
@@ -29,8 +37,8 @@ _STATES = 1 << 15
 _CHANGE_IN_SIGNAL, _CHANGE_IN_NOISE = 0.5, 16.0
 #: A change by this many samples costs double, so that in a loop the nearest round wins.
 _FAR = 64
-#: Among so many samples about a change, any that is this many deviations from the reference is left out.
-_SEAM, _MISFIT = 33, 5.0
+#: Among so many samples about a change, any misfit is left out.
+_SEAM = 33
 _TRAINING_TRACES, _CANDIDATES, _ROUNDS = 32, 3, 2
 
 
@@ -67,7 +75,7 @@ class _Warper:
         for best, changed in reversed(history):
             path.append(state)
             state = np.where(changed[np.arange(count), state], best, state)
-        return np.repeat(np.array(path[::-1]).T, _BLOCK, axis=1)[:, : len(reference)] - self.reach
+        return np.repeat(np.array(path[::-1]).T - self.reach, _BLOCK, axis=1)[:, : len(reference)]
 
     def _places_in(self, batch: Batch) -> Array:
         size, ends = len(self.reference), _ends(batch)
@@ -86,7 +94,7 @@ class _Warper:
         # Where the shift changes, a few samples of the delay are left over, which would pass for spikes.
         seams = scipy.ndimage.maximum_filter1d(np.diff(places, prepend=places[:, :1] - 1) != 1, _SEAM)
         misfit = np.square(np.take_along_axis(traces, places.clip(0, size - 1), axis=1) - reference)
-        return np.where(is_missing | (seams & (misfit > _MISFIT**2 * self.noise)), -1, places)
+        return np.where(is_missing | (seams & (misfit > MISFIT**2 * self.noise)), -1, places)
 
     def places(self, batch: Batch) -> Array:
         """For each trace and sample of the reference, the trace's own sample, or -1 if there is none."""

@@ -156,7 +156,7 @@ class Files:
                 )
             if table.dtype != dtype:
                 raise MasklabError(f"{path} holds {column} as {table.dtype}, but {first} as {dtype}")
-        rates = [each.get("sample_rate") for each in (meta, self.meta)]
+        rates = [float(each.get("sample_rate") or 0) for each in (meta, self.meta)]
         if all(rates) and abs(rates[0] / rates[1] - 1) > 0.01:
             raise MasklabError(f"{path} has {rates[0]:g} samples a second, but {first} has {rates[1]:g}")
         return tables

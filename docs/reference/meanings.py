@@ -41,7 +41,11 @@ CONSTANTS = {
 #: These follow an option's own help, which has no room for details and links.
 OPTION_NOTES = {
     "--ad-bytes": "At most 1,024, or [the platform's limit](../firmware.md#platforms).",
-    "--align": "See [preprocessing](../statistics.md#preprocessing).",
+    "--align": "See [alignment](../cleaning.md#alignment).",
+    "--channel": "See [oscilloscopes](../files.md#oscilloscopes).",
+    "--clock": "See [the clock](../cleaning.md#the-clock).",
+    "--dtype": "See [raw binary](../files.md#raw-binary).",
+    "--pass-band": "See [filters](../cleaning.md#filters).",
     "--arg": "See [arguments](../functions.md#arguments).",
     "--baseline": "See [findings](../your-code.md#findings).",
     "--cflags": "They do not reach the harness. `--cflags=-O0` overrides `--optimize`.",
@@ -102,6 +106,9 @@ VERDICT = {"leak": LEAK, "summary": "The verdict in words"}
 NOTES = {"notes": "Remarks, such as what was skipped or assumed"}
 HEALTH = {"health": "The [faults](#a-fault) of the traces. The list is empty for a healthy set"}
 MODEL = {"model": "The leakage model, if the traces are simulated"}
+STEPS = {
+    "preprocessing": "[The steps](../cleaning.md#the-steps) taken, each with its `step` and its settings"
+}
 KNOWN = "The findings that `--baseline` holds, in the same form as `findings`"
 CAUSES = {
     "causes": "Each [way in which it leaks](#a-cause)",
@@ -127,6 +134,7 @@ TVLA = JsonObject(
         **NOTES,
         **HEALTH,
         **MODEL,
+        **STEPS,
         "max_t": "The largest |t|",
         "max_sample": "The sample at which it occurs",
         "threshold": "What |t| must exceed in each half of the traces",
@@ -245,7 +253,10 @@ JSON_OBJECTS = (
             **NOTES,
             **HEALTH,
             **MODEL,
-            "key": "The key in hex, or the best guess if it is not `recovered`",
+            **STEPS,
+            "key": "The key in hex, or the best guess if it is not `recovered`. Null with `--cell`",
+            "round_key": "After an attack on the last round, that round's key under `key`. Otherwise null",
+            "cells": "The outcome for [each S-box](#a-cell)",
             "confirmed": "Whether the key fits a known plaintext and ciphertext. Null with no such pair",
             "recovered": "Whether [the key is believed](../attacks.md#when-a-key-is-believed)",
             "summary": "The outcome in words",
@@ -260,6 +271,19 @@ JSON_OBJECTS = (
             "disclosure": "With `--rank`, [the true key's rank](#a-disclosure). Otherwise null",
         },
         added=("seed", "disclosure"),
+    ),
+    JsonObject(
+        "A cell",
+        analysis.Cell,
+        {
+            "round": "The round of the S-box",
+            "cell": "Its number within the round, from 0",
+            "guess": "The best guess for its part of the round key, as a number",
+            "score": "That guess's score, by the result's `method`",
+            "sample": "Where that guess fits the traces best",
+            "runners_up": "The next guesses in order, each with its `guess` and `score`",
+            "rank": "The place of the true value among the guesses, from 1. Null if it is unknown",
+        },
     ),
     JsonObject(
         "A disclosure",

@@ -77,7 +77,7 @@ def _figure(chart: Chart, number: int, x_range: Any) -> Any:
         height=int(_PANEL_PIXELS * panel.height) + _AXIS_PIXELS * is_last,
         sizing_mode="stretch_width",
         x_range=x_range,
-        y_range=panel.limits,
+        y_range=models.Range1d(start=panel.limits[0], end=panel.limits[1]),
         y_axis_label=panel.label,
         min_border_left=_LEFT_PIXELS,
         tools=["reset", zoom, "xpan", "xzoom_out", "xwheel_zoom"],

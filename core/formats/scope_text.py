@@ -92,6 +92,11 @@ def read_export(path: Path, lines: Lines, head: list[Line], delimiter: str | Non
     if not (heading := _heading(above, width)):
         return None
     titles, units = heading
+    last = [cell.strip() for cell in above[-1]]
+    if any(map(NUMBER.fullmatch, last[:width])) and not is_time(last[0].lower() or "?"):
+        raise MasklabError(f"the first line of samples in {path} holds something other than {width} numbers")
+    if width == 1 and is_time(titles[0].lower()):
+        raise MasklabError(f"{path} holds only times, and no samples")
     values = _values(lines, head[first:], delimiter, slice(None))
     has_times = width > 1 and (
         is_time(titles[0].lower()) or not titles[0] or (bool(units) and rises(values[:, 0]))

@@ -153,6 +153,8 @@ def test_text_in_other_shapes():
         ("Time,Channel A\n(us),(mV)\n\n0,1\n1,∞\n", "line 5 .* over the scope's range"),
         ("Record Length,4\nTIME,CH1\n0,1\n1,2\n", "truncated: it holds 2 of its 4"),
         ("Time,Ampl\n0,1\n1,2\n2,3\n0,4\n1,5\n", "segment 2 .* has 2 samples"),
+        ("Time,CH1\n,0.5\n1,0.25\n2,1\n", "first line of samples"),
+        ("Time,CH1\n0,\n1,\n2,\n", "only times"),
         ("TIME,CH1,CH2\n0,1,1\n1,2", "line 3 .* has 2 values"),
         ("time," + ",".join("abcdefghijkl") + "".join(f"\n{n}" + ",1" * 12 for n in range(3)), "ambiguous"),
         ("0.5,0.25\n-0.5,0.5\n" * 300, "ambiguous: it may hold 2 channels of one waveform, or 600 traces"),

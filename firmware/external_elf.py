@@ -83,6 +83,7 @@ def _find_platform(elf: Elf, path: Path, named: str | None) -> Platform:
             and board.architecture == elf.architecture
             and board.processor.is_armv6m == elf.is_armv6m
         ]
+    boards = [board.for_external_firmware() for board in boards]
     for board in boards:
         if not _misfit(elf, board):
             return board

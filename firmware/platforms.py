@@ -105,6 +105,16 @@ class Platform:
     def architecture(self) -> str:
         return "aarch64" if self.is_aarch64 else self.processor.architecture
 
+    def for_external_firmware(self) -> "Platform":
+        """The same board without masklab's own division of its memory.
+
+        Ibex has one RAM for code and data. NewAE's linker script puts the data straight after the code.
+        """
+        if self.chip != "ibex":
+            return self
+        memory = range(self.flash.start, self.ram.stop)
+        return replace(self, flash=memory, ram=memory)
+
     def baud_for(self, protocol: str) -> int:
         return self.fixed_baud or PROTOCOLS[protocol]
 

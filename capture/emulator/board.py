@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import unicorn
@@ -13,12 +13,13 @@ from ..simpleserial.framing import LinkError
 from .chips import CHIPS
 from .chips.base import VTOR, NotModelled
 from .cpu import CORES, SYSTEM_MEMORY, ArmCpu, Snapshot
+from .idle_loops import is_idle_loop
 from .journal import Journal
 from .program import Program
 from .random_stream import random_registers
 from .unicorn_setup import forget_it_state
 
-__all__ = ["INSTRUCTION_LIMIT", "Board", "Pulse", "Snapshot"]
+__all__ = ["INSTRUCTION_LIMIT", "Board", "Pulse", "Sequel", "Snapshot"]
 
 #: A call or a start-up that runs longer than this is taken to loop for ever.
 INSTRUCTION_LIMIT = 30_000_000
@@ -45,18 +46,43 @@ class Pulse:
     accesses: list[int]
 
 
+@dataclass
+class Sequel:
+    """What the firmware does after a pulse, which the engine can replay for at least `instructions`.
+
+    `accesses` go on from the pulse's. `ends_waiting` says that the last of them is a poll that nothing
+    follows. `idle_at` is the address of the idle loop that the firmware came to, if it came to one.
+    """
+
+    instructions: int
+    accesses: list[int] = field(default_factory=list)
+    ends_waiting: bool = False
+    idle_at: int | None = None
+
+
 class Board:
     """A board just after reset, waiting for the host. `program` is its flash.
 
     Without `clocked`, the scope supplies no clock. `seed` feeds the chip's random generator.
+
+    `scope_clock_hz` puts it behind a scope that a script drives, with that clock at first. The firmware may
+    then park in an idle loop or wait for the clock. Otherwise both are errors, since no call would end.
     """
 
     def __init__(
-        self, platform: Platform, program: Program, baud: int, seed: int = 0, clocked: bool = True
+        self,
+        platform: Platform,
+        program: Program,
+        baud: int,
+        seed: int = 0,
+        clocked: bool = True,
+        scope_clock_hz: int | None = None,
     ) -> None:
+        self._may_idle = scope_clock_hz is not None
+        clock_hz = platform.clock_hz if scope_clock_hz is None else scope_clock_hz
         self._platform = platform
         self._program = program
-        self.chip = CHIPS[platform.chip](platform.clock_hz if clocked else 0, baud, seed)
+        self.chip = CHIPS[platform.chip](clock_hz if clocked else 0, baud, seed)
         #: If this is set, it gets each pulse of the trigger as that ends.
         self.on_pulse: Callable[[Pulse], None] | None = None
         self._journal: Journal | None = None
@@ -76,8 +102,29 @@ class Board:
         self._pc = self._cpu.reset()
         self._halted = False
         self._pulse: Pulse | None = None
+        self._sequel: Sequel | None = None
+        self._sequel_slices = 0
+        self._idle_at: int | None = None
         self._refusal: str | None = None
         self._run("start-up")
+
+    def run_on(self) -> None:
+        """Let a start-up that was waiting for the clock go on."""
+        self._run("start-up")
+
+    def follow(self, instructions: int) -> Sequel:
+        """Note what comes after the pulse that has just ended. The result fills until `feed` returns."""
+        self._sequel = Sequel(instructions)
+        self._sequel_slices = 0
+        return self._sequel
+
+    def take_open_pulse(self) -> tuple[Pulse, int | None] | None:
+        """The pulse so far if the trigger is still high, and the address of any idle loop that it came to.
+
+        `on_pulse` will not get that pulse.
+        """
+        pulse, self._pulse = self._pulse, None
+        return pulse and (pulse, self._idle_at)
 
     def open_random_port(self, variable: int) -> None:
         """Serve the chip's random words at the simulator's port too, and put its address in that variable."""
@@ -151,6 +198,13 @@ class Board:
 
     # Running
 
+    @property
+    def _is_waiting(self) -> bool:
+        """Whether the firmware can do nothing more until the host or the scope acts."""
+        if self._halted or self.chip.starved:
+            return True
+        return self._may_idle and (self._idle_at is not None or self.chip.awaits_clock)
+
     def _read(self, core: Any, offset: int, size: int, base: int) -> int:
         """Unicorn's hook for a load from a peripheral. The chip's model deals in aligned words."""
         waiting = len(self.chip.to_target)
@@ -161,8 +215,10 @@ class Board:
             self._refuse(str(access))
             return 0
         value = (word >> (8 * (offset & 3))) & _low_bytes(size)
-        if self.chip.starved:
+        if self._is_waiting:
             core.emu_stop()
+        if self._sequel:
+            self._sequel.accesses.append(value)
         if self._pulse:
             self._pulse.accesses.append(value)
         if journal := self._journal:
@@ -189,6 +245,8 @@ class Board:
             if chip.trigger_is_high != was_high:
                 journal.edges.append(journal.now)
                 journal.trigger[base + offset, value & _low_bytes(size)] = chip.trigger_is_high
+        if self._sequel:
+            self._sequel.accesses.append(0)
         if chip.trigger_is_high and not was_high and self.on_pulse:
             self._pulse = Pulse(self._cpu.snapshot(), [])
         if pulse := self._pulse:
@@ -229,7 +287,7 @@ class Board:
     def _run(self, doing: str) -> None:
         """Run until the firmware waits for a byte. `doing` names the work in any error."""
         budget = 2 * INSTRUCTION_LIMIT
-        while not self._halted and not self.chip.starved:
+        while not self._is_waiting:
             if budget <= 0:
                 raise MasklabError(
                     f"the code never finished its {doing}: "
@@ -239,8 +297,25 @@ class Board:
             count = min(max(period, _SHORTEST_TICK), _LONGEST_TICK) if period else _SLICE
             self._pc = self._emulate(self._pc, count, doing)
             budget -= count
-            if period and not (self._halted or self.chip.starved or self._pulse):
+            if self._may_idle and is_idle_loop(self._program, self._pc):
+                self._idle_at = self._pc
+            if period and not (self._is_waiting or self._pulse or self._defers_tick(count)):
                 self._tick(period)
+        if sequel := self._sequel:
+            sequel.idle_at = self._idle_at
+            sequel.ends_waiting = self._idle_at is None
+            self._sequel = None
+
+    def _defers_tick(self, count: int) -> bool:
+        """The engine replays no interrupt, so a sequel holds SysTick off until it is long enough.
+
+        `count` instructions have just run. The sequel began somewhere within its first slice.
+        """
+        if self._sequel:
+            self._sequel_slices += 1
+            if (self._sequel_slices - 1) * count >= self._sequel.instructions:
+                self._sequel = None
+        return self._sequel is not None
 
     def _tick(self, period: int) -> None:
         """Let one period of SysTick pass, and run its handler."""

@@ -28,6 +28,9 @@ _APSR_BITS = 0xF80F_0000
 #: What a Cortex-M pushes as it takes an interrupt, and the alignment of its vector table.
 _INTERRUPT_FRAME_BYTES = 32
 _VECTOR_TABLE_ALIGNMENT = 128
+#: `csrw mcountinhibit, rs`, and its bits that do not name the register. The FE310 lacks that CSR.
+_WRITE_MCOUNTINHIBIT, _ALL_BUT_SOURCE = 0x3200_1073, 0xFFF0_7FFF
+_CHIPS_WITH_MCOUNTINHIBIT = ("neorv32", "ibex")
 
 
 @dataclass(frozen=True)
@@ -57,15 +60,14 @@ class Cpu(ABC):
         self._flash = flash
         self.unicorn = self._create(platform)
         self._mapped: list[range] = []
-        if (
-            platform.flash.start < platform.ram.start < round_up(platform.flash.stop, _PAGE)
-        ):  # they share a page
+        shares_a_page = platform.flash.start <= platform.ram.start < round_up(platform.flash.stop, _PAGE)
+        if shares_a_page:
             self._map(range(platform.flash.start, platform.ram.stop), unicorn.UC_PROT_ALL)
         else:
             self._map(platform.flash, unicorn.UC_PROT_EXEC)
             self._map(platform.ram, unicorn.UC_PROT_WRITE)
-        self.unicorn.mem_write(platform.flash.start, flash)
         self.unicorn.mem_write(platform.ram.start, b"\xa5" * len(platform.ram))  # RAM wakes up dirty
+        self.unicorn.mem_write(platform.flash.start, flash)
         self._first_state = self.unicorn.context_save()
 
     @abstractmethod
@@ -113,6 +115,21 @@ class Rv32Cpu(Cpu):
 
     def _create(self, platform: Platform) -> Any:
         return new_unicorn(unicorn.UC_ARCH_RISCV, unicorn.UC_MODE_RISCV32)
+
+    def run(self, start: int, count: int) -> None:
+        """Unicorn lacks `mcountinhibit`, which only stops counters. A write to it ends the run early."""
+        try:
+            super().run(start, count)
+        except unicorn.UcError as error:
+            if error.errno != unicorn.UC_ERR_EXCEPTION:
+                raise
+            trapped = self.pc - 4  # Unicorn has stepped over it
+            offset = trapped - self._platform.flash.start
+            word = int.from_bytes(self._flash[offset : offset + 4], "little")
+            has_register = self._platform.chip in _CHIPS_WITH_MCOUNTINHIBIT
+            if not has_register or word & _ALL_BUT_SOURCE != _WRITE_MCOUNTINHIBIT:
+                self.unicorn.reg_write(riscv.UC_RISCV_REG_PC, trapped)
+                raise
 
 
 class ArmCpu(Cpu):

@@ -11,24 +11,39 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.isa.instruction import PC
 from ...firmware.platforms import Platform
-from .._engine import LANE_STEP
-from ..emulator.board import Pulse
+from .._engine import FAULTS, LANE_STEP
+from ..emulator.board import INSTRUCTION_LIMIT, Pulse, Sequel
 from ..emulator.markers import WindowMarks
 from ..emulator.program import Program
 from .runner import EngineRunner
 
 #: An address to stop at that no code has, since a replay ends with its last access instead.
 _NOWHERE = 0xFFFF_FFFE
+_ENDLESS = FAULTS.split().index("ENDLESS")
 
 
 class ReplayRunner(EngineRunner):
     """A runner whose traces go from the store that raises the trigger through the one that lowers it."""
 
-    def __init__(self, platform: Platform, program: Program, first: Pulse, lanes: int = LANE_STEP) -> None:
+    def __init__(
+        self,
+        platform: Platform,
+        program: Program,
+        first: Pulse,
+        lanes: int = LANE_STEP,
+        step_limit: int = INSTRUCTION_LIMIT,
+    ) -> None:
         ram = platform.ram
         super().__init__(
-            platform, program, lanes, ram=first.start.ram, guard=bytes(len(ram)), stack_limit=ram.start
+            platform,
+            program,
+            lanes,
+            ram=first.start.ram,
+            guard=bytes(len(ram)),
+            stack_limit=ram.start,
+            step_limit=step_limit,
         )
+        self._stop = _NOWHERE
         self._ram_start = ram.start
         self._first_ram = np.frombuffer(first.start.ram, np.uint32)
         self.load([first])
@@ -62,9 +77,29 @@ class ReplayRunner(EngineRunner):
     def _start(self, lengths: Array, **recording: Any) -> tuple[int, int, int] | None:
         return self.engine.run(
             self._registers,
-            _NOWHERE,
+            self._stop,
             WindowMarks(opening=0, closing=0),
             lengths,
             replay=self._replay,
             **recording,
         )
+
+
+class SequelRunner(ReplayRunner):
+    """A runner that goes on past the end of a pulse, as a scope's record does, for so many `instructions`."""
+
+    def __init__(self, platform: Platform, program: Program, first: Pulse, instructions: int) -> None:
+        super().__init__(platform, program, first, step_limit=instructions)
+        self.instructions = instructions
+
+    def load_with_sequel(self, pulse: Pulse, sequel: Sequel) -> None:
+        accesses = [*pulse.accesses, *sequel.accesses]
+        if not sequel.ends_waiting:
+            accesses.append(0)  # one that never comes, so that the last real one does not end the replay
+        self._stop = _NOWHERE if sequel.idle_at is None else sequel.idle_at
+        self.load([Pulse(pulse.start, accesses)])
+
+    def _start(self, lengths: Array, **recording: Any) -> tuple[int, int, int] | None:
+        """Running out of instructions is no fault here. It leaves the lengths at -1."""
+        fault = super()._start(lengths, **recording)
+        return None if fault and fault[0] == _ENDLESS else fault

@@ -78,7 +78,7 @@ def fit_board(
         raise MasklabError(
             f"a fit on a board takes from {3 * FEWEST_TRACES} to {MOST_TRACES:,} traces, not {count:,}"
         )
-    if isinstance(scope, SimulatedScope):  # it has no boot loader but the STM32's
+    if isinstance(scope, SimulatedScope):  # it lacks the boot loaders of some targets
         platform = platform or scope.simulator.image.platform.name
         scope.program(kernel_image(platform, compiler))
     image = kernel_image(platform, compiler) if platform else lambda usual: kernel_image(usual, compiler)

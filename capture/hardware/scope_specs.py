@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from ...core.parsing import choose
 from ...firmware.platforms import Platform
 
+#: The name of the simulated scope that imitates no model.
+IDEAL = "ideal"
+
 
 @dataclass(frozen=True)
 class ScopeModel:
@@ -30,6 +33,10 @@ class ScopeModel:
     def is_nano(self) -> bool:
         """The Nano has no gain, no offset and no count of the trigger."""
         return self.name == "Nano"
+
+    @property
+    def is_ideal(self) -> bool:
+        return self.name == IDEAL
 
     @property
     def is_husky(self) -> bool:

@@ -1,7 +1,10 @@
 """A stand-in for a ChipWhisperer scope, so that the `chipwhisperer` package can drive the simulated board."""
 
+import logging
+import sys
 from dataclasses import replace
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,15 +12,14 @@ from ...core.arrays import Array
 from ...core.errors import MasklabError
 from ...core.formats.model_file import chip_model
 from ...core.leakage.model import DEFAULT_MODEL, DEFAULT_NOISE
-from ...core.leakage.response import Response
 from ...firmware import Image
 from .._engine import LANE_STEP
-from ..emulator.board import Board, Pulse, Snapshot
+from ..emulator.board import Board, Pulse, Sequel, Snapshot
 from ..emulator.chips import CHIPS
 from ..emulator.markers import load_program
 from ..emulator.program import Program
 from ..engine.harness_runner import HarnessRunner
-from ..engine.replay_runner import ReplayRunner
+from ..engine.replay_runner import ReplayRunner, SequelRunner
 from ..engine.runner import EngineRunner
 from ..inputs.calls import Operation
 from ..inputs.seeds import Stream, choose_seed, generator
@@ -26,30 +28,42 @@ from ..simulator.bench import Simulator
 from ..simulator.device import SimulatedDevice
 from ..simulator.traces import MAX_CYCLES
 from ..twin.scale import DEFAULT_GAIN_DB, FULL_SCALE
-from .scope_specs import ScopeModel, clock_divider, get_scope_model
+from . import sam_ba
+from .scope_specs import IDEAL, ScopeModel, clock_divider, get_scope_model
+from .simulated_ports import BootLoader, Features, Serial
 from .simulated_scope_parts import (
-    NANO_CLOCK_HZ,
+    DEFAULT_SAMPLES,
     Adc,
-    BootLoader,
     Clock,
-    Features,
+    Errors,
     Gain,
     Pins,
-    Serial,
-    StrictAdc,
+    RefusedSetting,
+    Trigger,
 )
+from .simulated_signal import Sampling, noise, signal
 
 #: The ideal scope has one sample per cycle, no limits, and its zero at a quarter of its range.
-_IDEAL = ScopeModel(
-    "ideal", "ideal", product_id=0, platform="", bits=12, buffer=MAX_CYCLES, samples_per_cycle=1
-)
+_IDEAL = ScopeModel(IDEAL, IDEAL, product_id=0, platform="", bits=12, buffer=MAX_CYCLES, samples_per_cycle=1)
 _IDEAL_ZERO = 1024
-#: A real input is AC-coupled and inverts. Each cycle's current dies away over its samples.
+#: A real input is AC-coupled and inverts. A fitted model has that in its impulse, and any other gets it here.
 _MEAN_LEVEL = 400
-_DECAY = 0.5
-#: An effect can show so many cycles before its instruction runs.
-_EARLY_CYCLES = 4
 _SERIAL_BUFFER = 128
+#: An IT instruction may take no cycle, so a cycle can hold two instructions.
+_MOST_INSTRUCTIONS_PER_CYCLE = 2
+#: Two clocks keep in step if their ratio is this close to a whole number.
+_RATIO_TOLERANCE = 1e-3
+
+_log = logging.getLogger(__name__)
+
+
+class _Unfinished(NamedTuple):
+    """A record that outlasts its pulse. `level` is its signal as far as the pulse goes."""
+
+    pulse: Pulse
+    sequel: Sequel
+    sampling: Sampling
+    level: Array
 
 
 def _as_measured(device: SimulatedDevice) -> SimulatedDevice:
@@ -69,6 +83,8 @@ class SimulatedScope:
     window. A named one has that model's limits, and its trace starts at the trigger. If the bench has the
     default model, a named scope uses the one that was fitted to its STM32F3 or SAM4S instead.
 
+    A setting has the effect that it has on a real scope, or is refused with a `MasklabError`.
+
     Args:
         bench: The `Simulator` whose image, leakage model and noise it has.
         window: The ideal scope's window, by default the one that the image was built with.
@@ -77,9 +93,12 @@ class SimulatedScope:
 
     Attributes:
         adc: The converter's settings, such as `samples` and `offset`, as in the `chipwhisperer` package.
-        clock: The clocks. Only the samples per cycle have an effect.
+        clock: The target's clock and the converter's.
         gain: The amplifier, with its gain in `db`.
-        io: The pins. Only `nrst` has an effect.
+        io: The pins: reset, power, clock and the serial line.
+        trigger: The trigger's source, which can only be TIO4.
+        errors: The converter's errors, with `clear`.
+        connectStatus: False from `dis` until `con`.
         simulator: The bench that it was given.
         device: The simulated chip, whose `model` makes the traces.
 
@@ -103,40 +122,83 @@ class SimulatedScope:
         self._seed = choose_seed(seed)
         self._random = np.random.Generator(generator(self._seed, Stream.NOISE))
         self._serial = Serial(self._feed, baud_rate(bench.image), None if name is None else _SERIAL_BUFFER)
-        self.io = Pins(self._reset_target, self._platform.clock_hz)
-        self.trigger = SimpleNamespace(triggers="tio4")
         self.scopetype = SimpleNamespace(
             serialstm32f=BootLoader(self._platform.chip, self._load, self._reset_target)
         )
-        limits = SimpleNamespace(
-            hwMaxSamples=self._model.buffer, hwMaxSegmentSamples=self._model.segment_buffer
-        )
-        adc_class = StrictAdc if name else Adc
-        self.adc = adc_class(bits_per_sample=self._model.bits, oa=limits)
-        self.gain = Gain()
-        self.clock = Clock(self._platform.clock_hz, self._model.samples_per_cycle)
-        # A real scope gives the target no clock until it is set up.
-        self._clocked = self._booted_with_clock = name is None or CHIPS[self._platform.chip].IS_SOFT
+        self.connectStatus = True
         self._booted: Board | None = None
+        #: The clock that the target had at its reset.
+        self._first_clock_hz = 0
+        #: The SAM4S's boot loader, from an erasure until the chip starts its firmware again.
+        self._sam_ba: sam_ba.SamBa | None = None
+        self._is_being_programmed = False
+        self._was_stopped = False
         self._replay: ReplayRunner | None = None
+        self._sequel_replay: SequelRunner | None = None
+        self._has_warned = False
         self._call: Snapshot | None = None
         self._segments: list[Array] | None = None
+        self._unfinished: _Unfinished | None = None
         self._codes: Array = np.zeros(0, np.int16)
+        self.adc = Adc(self._model, lambda: self._runs_firmware and self._board.chip.trigger_is_high)
+        self.errors = Errors(self.adc)
+        self.gain = Gain(self._model)
+        self.trigger = Trigger(self._model)
+        self.clock = Clock(self._model, self._usual_clock_hz, self._on_clock)
+        self.io = Pins(self._model, self.clock, self._on_pin)
+        # A real scope gives the target no clock until it is set up. A soft core just waits for it.
+        if name is None or CHIPS[self._platform.chip].IS_SOFT:
+            vars(self.io)["hs2"] = "clkgen"
+            self._first_clock_hz = self._clock_hz
 
     def __repr__(self) -> str:
         return f"<simulated {self._model.name} scope with a {self._platform.name}>"
 
-    def default_setup(self, verbose: bool = True) -> None:
-        """Restore the usual settings and start the clock. Decimation and presamples are left alone."""
-        self.adc.samples = Adc.samples
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """NewAE's SAM4S programmer takes anything but one of its own scopes for the name of a serial port.
+
+        This class cannot derive from theirs, since the package is optional. So from the pulse on PDIC with
+        which that programmer begins, it passes for one.
+        """
+        package = sys.modules.get("chipwhisperer.capture.api.cwcommon")
+        if package and vars(self).get("_is_being_programmed"):
+            interface: type = package.ChipWhispererCommonInterface
+            return interface
+        return type(self)
+
+    @property
+    def fw_version(self) -> dict[str, int]:
+        """The version of its own firmware. It has none, so that is 0.0.0."""
+        return {"major": 0, "minor": 0, "debug": 0}
+
+    def get_name(self) -> str:
+        """The name that the real scope gives, such as `ChipWhisperer Lite`."""
+        return f"ChipWhisperer {self._model.name.replace('Plus', ' Plus')}"
+
+    def default_setup(self, verbose: bool = True, sleep: float = 0.2) -> None:
+        """Restore the usual settings and start the clock. Decimation and presamples are left alone.
+
+        It prints nothing and has nothing to wait for, whatever `verbose` and `sleep` are.
+        """
+        self.adc.samples = DEFAULT_SAMPLES
         self.adc.offset = 0
         self.adc.segments = 1
         self.gain.db = DEFAULT_GAIN_DB
         self.clock.adc_mul = self._model.samples_per_cycle
-        self._clocked = True
+        self.clock.clkgen_freq = self._usual_clock_hz
+        if self._model.is_nano:
+            self.adc.clk_freq = self._usual_clock_hz
+        self.io.tio1, self.io.tio2, self.io.hs2 = "serial_rx", "serial_tx", "clkgen"
+
+    def con(self) -> bool:
+        """Connect again. The settings and the target are as they were."""
+        self.connectStatus = True
+        return True
 
     def dis(self) -> bool:
-        """Disconnect, which does nothing here."""
+        """Disconnect, which only clears `connectStatus`."""
+        self.connectStatus = False
         return True
 
     def reset_clock_phase(self) -> None:
@@ -144,8 +206,10 @@ class SimulatedScope:
 
     def arm(self) -> None:
         """Record from the next trigger."""
+        if self._booted:
+            self._booted.take_open_pulse()  # a trigger that is high already has no edge to come
         self._segments = []
-        self._call = None
+        self._call = self._unfinished = None
         self.adc.trig_count = 0
 
     def capture(self, poll_done: bool = False) -> bool:
@@ -156,13 +220,15 @@ class SimulatedScope:
         """
         adc = self.adc
         model = self._model
+        self._end_records()
         segments = self._segments or []
         self._segments = None
         limit = model.buffer if adc.segments == 1 else model.segment_buffer
         if len(segments) < adc.segments or adc.samples * adc.segments > limit:
             return True
         self._codes = np.concatenate(segments)
-        if model.is_husky and (self._codes.min() == 0 or self._codes.max() == (1 << adc.bits_per_sample) - 1):
+        clips = model.is_husky and (0 in self._codes or (1 << adc.bits_per_sample) - 1 in self._codes)
+        if clips and not adc.clip_errors_disabled:
             adc.errors = "ADC clipped, "
         return False
 
@@ -180,7 +246,13 @@ class SimulatedScope:
             raise MasklabError(
                 f"the simulated target is a {self._platform.name}, not a {image.platform.name}"
             )
+        if image.external:  # it may divide the memory differently
+            self._platform = self._platform.for_external_firmware()
         self._load(image.platform.flash.start, image.flash)
+
+    @property
+    def _is_husky(self) -> bool:
+        return self._model.is_husky
 
     def _getCWType(self) -> str:
         return self._model.code
@@ -200,36 +272,95 @@ class SimulatedScope:
         return self._model is _IDEAL and not bench.image.external and self._program.marks != {}
 
     @property
+    def _usual_clock_hz(self) -> int:
+        return self._platform.clock_hz * clock_divider(self._platform)
+
+    @property
+    def _clock_hz(self) -> int:
+        """The clock that the target gets, or 0."""
+        return round(self.clock.clkgen_freq / clock_divider(self._platform)) if self.io.hs2 else 0
+
+    @property
+    def _is_running(self) -> bool:
+        return self.io.target_pwr and self.io.nrst != "low"
+
+    @property
+    def _runs_firmware(self) -> bool:
+        return self._is_running and self._sam_ba is None
+
+    @property
     def _board(self) -> Board:
         """It boots when it is first needed, but with the clock that it had at its reset."""
         if self._booted is None:
-            self._booted = Board(
+            board = self._booted = Board(
                 self._platform,
                 self._program,
                 self._serial.baud,
-                seed=self._seed,
-                clocked=self._booted_with_clock,
+                self._seed,
+                scope_clock_hz=self._first_clock_hz,
             )
-            self._booted.on_pulse = self._on_pulse
+            board.on_pulse = self._on_pulse
             if self._is_exact:
-                self._booted.watch(
-                    self.simulator.image.parsed.symbols["masklab_execute"].start, self._on_call
-                )
+                board.watch(self.simulator.image.parsed.symbols["masklab_execute"].start, self._on_call)
+            board.chip.set_clock(self._clock_hz)
+            board.run_on()
         return self._booted
 
     def _feed(self, data: bytes) -> bytes:
-        if self.io.holds_reset:
+        """Send bytes to the target, and return all that it has sent."""
+        if not self._is_running:
             return b""
-        self._board.chip.set_host_baud(self._serial.baud)
-        return self._board.feed(data)
+        if self.io.tio2 != "serial_tx":
+            data = b""
+        self._serial.is_read_promptly = self._sam_ba is not None
+        if self._sam_ba:
+            answer = self._sam_ba.feed(data) if self._serial.baud == sam_ba.BAUD else b""
+            if self._sam_ba.wants_reset:
+                self._reset_target()
+        else:
+            self._board.chip.set_host_baud(self._serial.baud)
+            answer = self._board.feed(data)
+            self._finish_record()
+        return answer if self.io.tio1 == "serial_rx" else b""
+
+    def _on_clock(self) -> None:
+        if self._booted and self._booted.chip.clock_hz != self._clock_hz:
+            self._booted.chip.set_clock(self._clock_hz)
+            self._serial.write(b"")  # it goes on, if it was waiting for the clock
+
+    def _on_pin(self, name: str) -> None:
+        io = self.io
+        if name == "hs2":
+            self._on_clock()
+        elif name == "pdic" and io.pdic == "high":
+            self._is_being_programmed = True
+            if self._platform.chip == "sam4s":  # its ERASE pin
+                self._load(self._platform.flash.start, b"")
+                self._sam_ba = sam_ba.SamBa(self._platform.flash)
+        elif name in ("nrst", "target_pwr"):
+            self._end_records()
+            if not io.target_pwr:
+                self._booted = None  # its RAM is lost
+            if self._is_running and self._was_stopped:
+                self._reset_target()
+            self._was_stopped = not self._is_running
 
     def _reset_target(self) -> None:
-        if self._booted and self._booted_with_clock == self._clocked:
+        if self.io.pdic == "high" and self._platform.chip.startswith("stm32"):
+            raise RefusedSetting(
+                "with scope.io.pdic high, an STM32 starts its boot loader, which is not simulated; "
+                "use cw.program_target"
+            )
+        if loader := self._sam_ba:
+            loader.reset()
+            if not loader.boots_from_flash:
+                return
+            self._load(self._platform.flash.start, bytes(loader.flash))
+            self._is_being_programmed = False
+        self._first_clock_hz = self._clock_hz
+        if self._booted:
             self._booted.chip.set_host_baud(self._serial.baud)
             self._booted.reset()
-        else:
-            self._booted = None
-            self._booted_with_clock = self._clocked
         self._serial.write(b"")  # any greeting
 
     def _load(self, address: int, contents: bytes) -> None:
@@ -244,77 +375,100 @@ class SimulatedScope:
             self._program = Program(
                 flash.start, contents, {}, processor=self._platform.processor, rules=bench.rules
             )
-        self._booted = self._replay = None
+        self._booted = self._replay = self._sequel_replay = self._sam_ba = None
 
     # The converter
 
     def _on_call(self, snapshot: Snapshot) -> None:
         self._call = snapshot
 
+    @property
+    def _wants_segment(self) -> bool:
+        return self._segments is not None and len(self._segments) < self.adc.segments
+
     def _on_pulse(self, pulse: Pulse) -> None:
         """If the scope is armed, turn a pulse of the trigger into one segment of samples."""
-        adc = self.adc
-        per_cycle = self._samples_per_cycle
-        if self._segments is None or len(self._segments) >= adc.segments:
+        self._finish_record()
+        if not self._wants_segment:
             return
-        runner: EngineRunner
+        sampling = self._sampling()
+        level, length = signal(self.device, self._runner_for(pulse), sampling)
+        self.adc.trig_count += sampling.per_cycle * length
+        self._board.chip.timers.advance(length)
+        if self._model is _IDEAL or length >= sampling.cycles:
+            self._add_segment(level)
+        else:
+            sequel = self._board.follow(_MOST_INSTRUCTIONS_PER_CYCLE * sampling.cycles)
+            self._unfinished = _Unfinished(pulse, sequel, sampling, level)
+
+    def _finish_record(self) -> None:
+        """A real scope records on after the trigger falls, so replay what the firmware did next."""
+        if self._unfinished is None:
+            return
+        (pulse, sequel, sampling, level), self._unfinished = self._unfinished, None
+        try:
+            level = signal(self.device, self._runner_with_sequel(pulse, sequel), sampling)[0]
+        except MasklabError as error:
+            if not self._has_warned:
+                _log.warning("After the trigger falls, traces hold only noise, since %s", error)
+            self._has_warned = True
+        self._add_segment(level)
+
+    def _end_records(self) -> None:
+        """Finish the last record, and that of a trigger which has risen and not fallen."""
+        self._finish_record()
+        if self._booted and self._wants_segment and (still_high := self._booted.take_open_pulse()):
+            pulse, idle_at = still_high
+            sampling = self._sampling()
+            sequel = Sequel(
+                _MOST_INSTRUCTIONS_PER_CYCLE * sampling.cycles, ends_waiting=idle_at is None, idle_at=idle_at
+            )
+            self._add_segment(signal(self.device, self._runner_with_sequel(pulse, sequel), sampling)[0])
+            self.adc.trig_count += int(sampling.samples.max(initial=0)) + 1
+
+    def _runner_for(self, pulse: Pulse) -> EngineRunner:
         if self._is_exact and self._call:
-            runner = HarnessRunner(
+            return HarnessRunner(
                 self.simulator.image, self._call, self._operation, LANE_STEP, rules=self.simulator.rules
             )
-        else:
-            runner = self._replay = self._replay or ReplayRunner(self._platform, self._program, pulse)
-            runner.load([pulse])
-        offset = 0 if self._model.is_nano else adc.offset
-        wanted = offset - adc.presamples + adc.decimate * np.arange(min(adc.samples, self._model.buffer))
-        runner.use_timing(self.device.timing)
-        cycles = min(int(wanted.max(initial=0)) // per_cycle + 1, MAX_CYCLES)
-        if response := self.device.model.response:
-            level, length = self._fitted_level(runner, response, wanted, cycles)
-        else:
-            level, length = self._plain_level(runner, wanted, cycles)
-        adc.trig_count += per_cycle * length
-        self._board.chip.timers.advance(length)
-        self._segments.append(self._convert(level))
+        self._replay = self._replay or ReplayRunner(self._platform, self._program, pulse)
+        self._replay.load([pulse])
+        return self._replay
 
-    def _plain_level(self, runner: EngineRunner, wanted: Array, cycles: int) -> tuple[Array, int]:
-        """The input at these samples, in the model's codes, and the trigger's length in cycles."""
-        sums, lengths = runner.record(self.device.effects, cycles)
-        cycle, phase = np.divmod(wanted, self._samples_per_cycle)
-        current = np.where((cycle >= 0) & (cycle < cycles), sums[np.clip(cycle, 0, cycles - 1), 0], 0)
-        level = current * _DECAY**phase + self.device.noise * self._random.standard_normal(len(current))
-        return level if self._model is _IDEAL else _MEAN_LEVEL - level, int(lengths[0])
+    def _runner_with_sequel(self, pulse: Pulse, sequel: Sequel) -> SequelRunner:
+        if self._sequel_replay is None or self._sequel_replay.instructions != sequel.instructions:
+            self._sequel_replay = SequelRunner(self._platform, self._program, pulse, sequel.instructions)
+        self._sequel_replay.load_with_sequel(pulse, sequel)
+        return self._sequel_replay
 
-    def _fitted_level(
-        self, runner: EngineRunner, response: Response, wanted: Array, cycles: int
-    ) -> tuple[Array, int]:
-        """The same for a fitted model, whose impulse has the input's own sign and coupling."""
-        effects, rate = self.device.effects, response.samples_per_cycle
-        counts, lengths = runner.record(effects, cycles + _EARLY_CYCLES, by_effect=True)
-        counts = counts[:, :1].reshape(-1, len(effects), 1)
-        trace = response.trace(
-            counts, effects, rate * np.arange(len(counts)) + response.delay, rate * len(counts)
-        )
-        # A scope that samples faster than the model sees each of the model's samples die away.
-        own, phase = np.divmod(wanted * rate, self._samples_per_cycle)
-        level = np.where((own >= 0) & (own < len(trace)), trace[np.clip(own, 0, len(trace) - 1), 0], 0)
-        noise = response.noise(self._random, len(wanted), self.device.noise)
-        return level * _DECAY ** (phase / rate) + noise, int(lengths[0])
+    def _sampling(self) -> Sampling:
+        adc = self.adc
+        kept = adc.decimate * np.arange(min(adc.samples, self._model.buffer))
+        return Sampling(adc.offset - adc.presamples + kept, self._samples_per_cycle)
 
     @property
     def _samples_per_cycle(self) -> int:
         if self._model is _IDEAL:
             return self.clock.adc_mul
-        if self._model.is_nano:
-            return max(round(self.adc.clk_freq / NANO_CLOCK_HZ), 1)
-        return self.clock.adc_mul * clock_divider(self._platform)
+        if not self._model.is_nano:
+            return self.clock.adc_mul * clock_divider(self._platform)
+        ratio = self.adc.clk_freq / self.io.clkout
+        if ratio < 1 or abs(ratio - round(ratio)) > _RATIO_TOLERANCE:
+            raise RefusedSetting(
+                "on the simulated Nano, scope.adc.clk_freq must be a multiple of scope.io.clkout"
+            )
+        return round(ratio)
+
+    def _add_segment(self, level: Array) -> None:
+        assert self._segments is not None
+        level = level + noise(self.device, self._random, len(level))
+        if self._model is not _IDEAL and not self.device.model.response:
+            level = _MEAN_LEVEL - level
+        self._segments.append(self._convert(level))
 
     def _convert(self, level: Array) -> Array:
         """The ADC codes of an input, with gain and clipping."""
         codes = 1 << self.adc.bits_per_sample
-        if self._model is _IDEAL:
-            level = level + _IDEAL_ZERO
-        else:
-            gain = 1 if self._model.is_nano else 10 ** ((self.gain.db - DEFAULT_GAIN_DB) / 20)
-            level = codes * (0.5 + gain * level / FULL_SCALE)
+        level = level * 10 ** ((self.gain.db - DEFAULT_GAIN_DB) / 20)
+        level = level + _IDEAL_ZERO if self._model is _IDEAL else codes * (0.5 + level / FULL_SCALE)
         return np.asarray(np.clip(np.rint(level), 0, codes - 1), np.int16)

@@ -21,7 +21,7 @@ from .framing import FRAMINGS, Line, LinkError
 #: The number by which the harness's write command names each buffer.
 _BUFFER_NUMBERS = {"key": 0, "input": 1, "nonce": 2, "ad": 3}
 _OFFSET_BYTES = 4
-_SUCCESS = 0
+_SUCCESS, _UNKNOWN_COMMAND = 0, 1
 TAG_REJECTED = 0x12
 #: The info command's answer has a byte of flags at 1, the build's hash from 2, and then the title.
 _INFO_BYTES = 58
@@ -77,10 +77,15 @@ class Client(ABC):
 
     def ping(self) -> None:
         """Require the target to answer the version command."""
+        self._require_version(self._ask_version())
+
+    def _ask_version(self) -> tuple[int, bytes]:
         request = self.framing.encode(Command(ord("v"), None), b"")
-        expected = self.framing.version_answer
-        answer = self._line.exchange(request, self.framing.answer_bytes(len(expected[1])))
-        if self.framing.decode(answer) != expected:
+        size = self.framing.answer_bytes(len(self.framing.version_answer[1]))
+        return self.framing.decode(self._line.exchange(request, size))
+
+    def _require_version(self, answer: tuple[int, bytes]) -> None:
+        if answer != self.framing.version_answer:
             raise LinkError(
                 "refused", f"the target does not say that it speaks SimpleSerial {self.framing.version}"
             )
@@ -217,6 +222,34 @@ class ExternalClient(Client):
                 options = "`key_command=` and `key_bytes=`, which may be 0"
             raise LinkError(error.cause, f"{error}; check {options}") from None
 
+    def ping(self) -> None:
+        """Require the target to answer. It has the version command only if it calls `simpleserial_init`.
+
+        Without that, version 2.1 says that the command is unknown. Version 1.1 says nothing, so it must
+        acknowledge one of its own commands.
+        """
+        try:
+            answer = self._ask_version()
+        except LinkError as error:
+            if error.cause != "timeout" or self.framing.version != "1.1" or not self._acknowledges_zeros():
+                raise
+        else:
+            if answer != (_UNKNOWN_COMMAND, b""):
+                self._require_version(answer)
+
+    def _acknowledges_zeros(self) -> bool:
+        """Send a key of zeros, which every call replaces. If there is no key, make a call on zeros."""
+        layout = self._layout
+        try:
+            if layout.key:
+                self._ask(self._commands.key_command, bytes(layout.shares * layout.key), 0)
+            else:
+                zeros = bytes(layout.shares * layout.input)
+                self._ask(self._commands.command, zeros, layout.shares * layout.output)
+        except LinkError:
+            return False
+        return True
+
     def send(self, calls: Calls) -> None:
         """The key goes every time, so that both classes are treated alike and a reset loses nothing."""
         key = b"".join(share[0].tobytes() for share in calls.shares("key"))
@@ -260,6 +293,6 @@ def connect(line: Line, image: Image) -> Client:
         reasons = "; ".join(dict.fromkeys(map(str, failures)))
         raise MasklabError(
             f"{image.name} does not speak SimpleSerial {image.protocol or '2.1 or 1.1'} ({reasons}); "
-            "check `platform=`, `protocol=` and `baud=`"
+            "check `platform=`, `protocol=` and `baud=`, and `key_command=` and `key_bytes=` if it lacks `v`"
         )
     raise failures[0]

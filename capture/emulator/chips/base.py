@@ -16,6 +16,8 @@ VTOR = 0xE000_ED08
 _BAUD_TOLERANCE = 0.03
 #: Vendors' drivers look at the status a few times between two bytes that they send.
 _IDLE_POLLS = 8
+#: Firmware that looks this often for a missing clock is taken to wait for it. masklab's own gives up sooner.
+_CLOCK_POLLS = 60_000
 
 
 def bit_of(word: int, position: int) -> int:
@@ -50,6 +52,8 @@ class Chip(ABC):
     #: The data, status and control registers of its random generator, if it has one.
     RANDOM_REGISTERS: ClassVar[tuple[int, ...]] = ()
     _RESET_VALUES: ClassVar[Mapping[int, int]]
+    #: The register that says whether the scope's clock has come, if the chip can run without that.
+    _CLOCK_STATUS: ClassVar[int | None] = None
     _UART: ClassVar[str]
     #: The UART's registers, and the status when a byte can be sent and when one has come.
     _STATUS: ClassVar[int]
@@ -73,6 +77,8 @@ class Chip(ABC):
         self.trigger_is_high = False
         self._registers = dict(self._RESET_VALUES)
         self._empty_polls = 0
+        self._clock_polls = 0
+        self._has_lost_clock = self.IS_SOFT and not self.clock_hz
         #: Whether the transmitter is set up rightly, or None if that must be worked out again.
         self._can_send: bool | None = None
         self.to_target.clear()
@@ -80,6 +86,18 @@ class Chip(ABC):
     def set_host_baud(self, baud: int) -> None:
         self._host_baud = baud
         self._can_send = None
+
+    def set_clock(self, clock_hz: int) -> None:
+        """Change the scope's clock while the chip runs. 0 takes it away."""
+        self.clock_hz = clock_hz
+        self._clock_polls = 0
+        self._can_send = None
+        self._has_lost_clock = not clock_hz and not self._core_hz()
+
+    @property
+    def awaits_clock(self) -> bool:
+        """Whether nothing happens until the scope's clock comes: the core runs on it, or polls for it."""
+        return self._has_lost_clock or self._clock_polls > _CLOCK_POLLS
 
     @property
     def starved(self) -> bool:
@@ -105,6 +123,8 @@ class Chip(ABC):
         if address in Timers.REGISTERS:
             return self.timers.read(address)
         self._require_model("reads", address)
+        if address == self._CLOCK_STATUS and not self.clock_hz:
+            self._clock_polls += 1
         return self._read(address)
 
     def write(self, address: int, value: int, mask: int = 0xFFFF_FFFF) -> None:
@@ -122,6 +142,7 @@ class Chip(ABC):
             self.timers.write(address, value)
         else:
             self._require_model("writes", address)
+            self._clock_polls = 0
             self._write(address, (self.get(address) & ~mask) | (value & mask))
             was_high = self.trigger_is_high
             self.trigger_is_high = self._trigger_level()

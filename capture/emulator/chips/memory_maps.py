@@ -214,8 +214,7 @@ FE310 = MemoryMap(
     (
         _at(0x1000_8000, 16),  # PRCI
         range(0x1001_2004, 0x1001_2044),  # GPIO, without its inputs
-        _at(0x1001_3000, 0x14),  # UART0, without its pending interrupts
-        _word(0x1001_3018),
+        _at(0x1001_3000, 0x1C),  # UART0
         _word(0x1001_4000),  # the divider of the flash's clock
     ),
 )

@@ -64,6 +64,14 @@ class Neorv32(_Rv32Chip):
     _PRESCALERS = (2, 4, 8, 64, 128, 1024, 2048, 4096)
     #: The boot loader leaves the UART on, at 19,200 baud.
     _RESET_VALUES: ClassVar = {_CONTROL: (1 << _UART_ENABLE_BIT) | 191, _CLOCK_HZ: 7_372_800}
+    #: The registers of all its peripherals. Those from `_CLOCK_HZ` up describe the core, and cannot change.
+    _ALL_REGISTERS = range(0xFFFF_FE00, 1 << 32)
+
+    def write(self, address: int, value: int, mask: int = 0xFFFF_FFFF) -> None:
+        """Its usual start-up code clears every register. That leaves a peripheral without a model off."""
+        stays_off = not value and address in self._ALL_REGISTERS and not self.MEMORY_MAP.models(address)
+        if not stays_off and address < self._CLOCK_HZ:
+            super().write(address, value, mask)
 
     def _poll(self, address: int, has_byte: bool) -> int | None:
         if address != self._RECEIVED:
@@ -110,9 +118,11 @@ class Fe310(_Rv32Chip):
     _OUTPUT_ENABLE, _GPIO_OUTPUT = 0x1001_2008, 0x1001_200C
     _FUNCTION_ENABLE, _FUNCTION_SELECT = 0x1001_2038, 0x1001_203C
     _TO_SEND, _RECEIVED, _SEND_CONTROL, _RECEIVE_CONTROL = range(0x1001_3000, 0x1001_3010, 4)
-    _DIVISOR, _TRIGGER_PIN = 0x1001_3018, 13
+    _PENDING, _DIVISOR = 0x1001_3014, 0x1001_3018
+    _TRIGGER_PIN = 13
+    _CLOCK_STATUS = _CRYSTAL
     TRIGGER_REGISTERS = (_GPIO_OUTPUT, 0, 0)
-    _RESET_VALUES: ClassVar = {_RING: 3 << 30, _PLL: 0x6_0DF1, _PLL_DIVIDER: 1 << 8}
+    _RESET_VALUES: ClassVar = {_RING: 3 << 30, _CRYSTAL: 1 << 30, _PLL: 0x6_0DF1, _PLL_DIVIDER: 1 << 8}
     _RING_HZ = 13.8e6
     _OSCILLATOR_ENABLE_BIT = 30
     _PLL_SELECT_BIT, _PLL_FROM_CRYSTAL_BIT, _PLL_BYPASS_BIT = 16, 17, 18
@@ -126,8 +136,19 @@ class Fe310(_Rv32Chip):
 
     def _read(self, address: int) -> int:
         """The crystal's top bit says that it is ready, and the PLL's that it is locked."""
+        if address == self._PENDING:
+            return self._pending_interrupts()
         ready = address == self._PLL or (address == self._CRYSTAL and bool(self._crystal_hz()))
         return (self.get(address) | _TOP_BIT) if ready else self.get(address)
+
+    def _pending_interrupts(self) -> int:
+        """Bit 0 says that fewer bytes wait to be sent than a mark, and bit 1 that more have come than one."""
+        send_mark, receive_mark = (
+            field_of(self.get(control), 16, 3) for control in (self._SEND_CONTROL, self._RECEIVE_CONTROL)
+        )
+        is_below = send_mark > 0  # a byte is sent at once
+        is_above = len(self.to_target) > receive_mark
+        return int(is_below) | (int(is_above) << 1)
 
     def _crystal_hz(self) -> float:
         return self.clock_hz if bit_of(self.get(self._CRYSTAL), self._OSCILLATOR_ENABLE_BIT) else 0

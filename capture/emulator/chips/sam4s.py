@@ -44,6 +44,7 @@ class Sam4s(Chip):
         _MCKR: 1,
         _PSR: 0xFFFF_FFFF,
     }
+    _CLOCK_STATUS = _PMC_SR
     _UART = "UART0"
     _STATUS, _RECEIVED, _TO_SEND = 0x400E_0614, 0x400E_0618, 0x400E_061C
     _READY, _HAS_BYTE = (1 << 1) | (1 << 9), 1

@@ -50,6 +50,10 @@ class _Stm32(Chip):
     #: The lowest bit of the prescaler of USART1's bus.
     _BUS_PRESCALER: ClassVar[int]
 
+    def set_clock(self, clock_hz: int) -> None:
+        super().set_clock(clock_hz)
+        self._write_clock_control(self.get(self._RCC_CR))  # the ready bits follow the clock
+
     def _clocked(self, address: int) -> bool:
         gate = self._GATES.get(address & ~_OFFSET_BITS)
         if gate is None:
@@ -177,6 +181,7 @@ class Stm32f3(_Stm32):
     MEMORY_MAP = memory_maps.STM32F0_F3
     _INTERNAL_HZ = 8_000_000
     _RCC_CR, _RCC_CFGR, _FLASH_ACR, _GPIOA = 0x4002_1000, 0x4002_1004, 0x4002_2000, 0x4800_0000
+    _CLOCK_STATUS = _RCC_CR
     _RCC_CFGR2, _RCC_CFGR3 = 0x4002_102C, 0x4002_1030
     _CR1, _BRR, _STATUS, _RECEIVED, _TO_SEND = (0x4001_3800 + at for at in (0x00, 0x0C, 0x1C, 0x24, 0x28))
     _OSCILLATORS = (0x4002_1024, 0x4002_1034)
@@ -223,6 +228,7 @@ class Stm32f4(_Stm32):
     MEMORY_MAP = memory_maps.STM32F4
     _INTERNAL_HZ = 16_000_000
     _RCC_CR, _RCC_CFGR, _FLASH_ACR, _GPIOA = 0x4002_3800, 0x4002_3808, 0x4002_3C00, 0x4002_0000
+    _CLOCK_STATUS = _RCC_CR
     _RCC_PLLCFGR, _RNG_CR, _RNG_SR, _RNG_DR = 0x4002_3804, 0x5006_0800, 0x5006_0804, 0x5006_0808
     _CR1, _BRR, _STATUS, _RECEIVED, _TO_SEND = (0x4001_1000 + at for at in (0x0C, 0x08, 0x00, 0x04, 0x04))
     _OSCILLATORS = (0x4002_3874,)

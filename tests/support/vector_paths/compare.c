@@ -172,7 +172,6 @@ int main(void)
 #else
 __attribute__((section(".text.start"))) void start(void)
 {
-    __builtin_cpu_init();
     compare_all();
     compare_products();
     print("finished\n");

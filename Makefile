@@ -1,4 +1,4 @@
-# Every target sets up what it needs in .venv. Only Python 3.10+ and a C compiler must be there.
+# Every target sets up what it needs in .venv. Only Python 3.10+ must be there, and a C compiler for lint.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
@@ -8,10 +8,10 @@ MISSING := build/missing-tools.txt
 
 FOLDERS := core masking firmware capture analysis dudect notebooks workflows cli
 HOST_C := $(wildcard capture/engine/src/*.[ch] analysis/kernels/*.[ch] masking/*/src/*.[ch] core/native/*.h)
-PACKAGE := pyproject.toml setup.py $(HOST_C)
+PACKAGE := pyproject.toml setup.py setup_zig.py $(HOST_C)
 OTHER_C := $(wildcard firmware/src/*/*.[ch] dudect/src/*.[ch] notebooks/samples/*.c tests/support/*/*.c)
 
-.PHONY: demo test test-tools test-install test-catalogue test-exhaustive test-notebooks test-hardware campaign campaign-nano campaign-rv32 campaign-timing campaign-programs campaign-repairs campaign-hardened proofs bench reference lint format clean
+.PHONY: demo test test-tools test-install test-cross test-catalogue test-exhaustive test-notebooks test-hardware campaign campaign-nano campaign-rv32 campaign-timing campaign-programs campaign-repairs campaign-hardened proofs bench reference lint format clean
 
 demo: $(VENV)/.installed
 	$(BIN)/masklab demo
@@ -26,6 +26,9 @@ test-tools: $(VENV)/.test
 
 test-install: $(VENV)/.test
 	$(PYTEST) -m install -k "$(ONLY)"
+
+test-cross: $(VENV)/.test
+	$(PYTEST) -m cross -k "$(ONLY)"
 
 test-catalogue: $(VENV)/.test
 	$(PYTEST) -m "catalogue and not exhaustive" -n auto

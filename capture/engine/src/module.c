@@ -65,7 +65,10 @@ static void engine_free(Engine *self)
         free(m->decoded[i]);
     free(m->decoded), free(m->flash), free(m->guard), free(m->initial_ram), free(m->ram);
     Py_XDECREF(self->decoder);
-    Py_TYPE(self)->tp_free((PyObject *)self);
+    /* Each instance of a type that is made at run time holds a reference to that type. */
+    PyObject *type = (PyObject *)Py_TYPE((PyObject *)self);
+    PyObject_Free(self);
+    Py_DECREF(type);
 }
 
 static void *duplicate(const char *bytes, Py_ssize_t count)
@@ -91,7 +94,7 @@ static PyObject *engine_new(PyTypeObject *type, PyObject *args, PyObject *keywor
                             "timing",      "step_limit",
                             "decoder",     "random_registers",
                             NULL};
-    Engine *self = (Engine *)type->tp_alloc(type, 0);
+    Engine *self = (Engine *)PyType_GenericAlloc(type, 0);
     if (!self)
         return NULL;
     Machine *m = &self->machine;
@@ -115,7 +118,7 @@ static PyObject *engine_new(PyTypeObject *type, PyObject *args, PyObject *keywor
         !require(flash_size && ram_size && guard_size == ram_size &&
                      (flash_size | ram_size | m->flash_start | m->ram_start) % 4 == 0,
                  "memory must be whole words, with a guard byte for each byte of RAM")) {
-        Py_DECREF(self);
+        Py_DECREF((PyObject *)self);
         return NULL;
     }
     self->decoder = Py_NewRef(decoder);
@@ -128,7 +131,7 @@ static PyObject *engine_new(PyTypeObject *type, PyObject *args, PyObject *keywor
     m->ram = calloc(m->ram_size / 4, sizeof *m->ram);
     m->decoded = calloc(m->flash_size / 2, sizeof *m->decoded);
     if (!m->flash || !m->guard || !m->initial_ram || !m->ram || !m->decoded) {
-        Py_DECREF(self);
+        Py_DECREF((PyObject *)self);
         return PyErr_NoMemory();
     }
     machine_reset(m);
@@ -160,7 +163,7 @@ static PyObject *engine_reset(Engine *self, PyObject *unused)
 {
     (void)unused;
     machine_reset(&self->machine);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *engine_use_timing(Engine *self, PyObject *args)
@@ -488,17 +491,29 @@ static PyMethodDef engine_methods[] = {
     {0},
 };
 
-static PyTypeObject engine_type = {
-    /* clang-format off */
-    PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "masklab.capture._engine.Engine",
-    /* clang-format on */
-    .tp_basicsize = sizeof(Engine),
-    .tp_dealloc = (destructor)engine_free,
-    .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_methods = engine_methods,
-    .tp_new = engine_new,
+static PyType_Slot engine_slots[] = {
+    {Py_tp_new, (void *)engine_new},
+    {Py_tp_dealloc, (void *)engine_free},
+    {Py_tp_methods, engine_methods},
+    {0},
 };
+
+/* The stable ABI hides the layout of a type, so Python makes ours from this description. */
+static PyType_Spec engine_spec = {
+    .name = "masklab.capture._engine.Engine",
+    .basicsize = sizeof(Engine),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE,
+    .slots = engine_slots,
+};
+
+/* Returns 0 on success, as Python's PyModule_Add functions do. */
+static int add_engine_type(PyObject *module)
+{
+    PyObject *type = PyType_FromSpec(&engine_spec);
+    int status = type ? PyModule_AddType(module, (PyTypeObject *)type) : -1;
+    Py_XDECREF(type);
+    return status;
+}
 
 static PyMethodDef module_methods[] = {
     METHOD("add_noise", module_add_noise, METH_VARARGS),
@@ -519,7 +534,7 @@ PyMODINIT_FUNC PyInit__engine(void)
 {
     PyObject *module = PyModule_Create(&definition);
     if (module &&
-        (PyModule_AddType(module, &engine_type) || ADD_NAMES(KINDS) || ADD_NAMES(OPERATIONS) ||
+        (add_engine_type(module) || ADD_NAMES(KINDS) || ADD_NAMES(OPERATIONS) ||
          ADD_NAMES(SHIFTS) || ADD_NAMES(TRAITS) || ADD_NAMES(FIELDS) || ADD_NAMES(FAULTS) ||
          ADD_NUMBER(ABSENT) || ADD_NUMBER(KEEP) || ADD_NUMBER(OLD_REGISTER) ||
          ADD_NUMBER(OLD_MEMORY) || ADD_NUMBER(MARK_ROUND) || ADD_NUMBER(MARK_PUBLIC) ||

@@ -2,6 +2,8 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
+#include <stdlib.h>
+
 #include "ordering.h"
 #include "schedule.h"
 
@@ -66,7 +68,7 @@ static PyObject *order(PyObject *Py_UNUSED(module), PyObject *arguments)
     PyBuffer_Release(&found);
     if (!is_done)
         return PyErr_NoMemory();
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyMethodDef methods[] = {

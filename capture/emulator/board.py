@@ -13,7 +13,7 @@ from ..simpleserial.framing import LinkError
 from .chips import CHIPS
 from .chips.base import VTOR, NotModelled
 from .cpu import CORES, SYSTEM_MEMORY, ArmCpu, Snapshot
-from .idle_loops import is_idle_loop
+from .idle_loops import find_idle_loop
 from .journal import Journal
 from .program import Program
 from .random_stream import random_registers
@@ -297,8 +297,8 @@ class Board:
             count = min(max(period, _SHORTEST_TICK), _LONGEST_TICK) if period else _SLICE
             self._pc = self._emulate(self._pc, count, doing)
             budget -= count
-            if self._may_idle and is_idle_loop(self._program, self._pc):
-                self._idle_at = self._pc
+            if self._may_idle:
+                self._idle_at = find_idle_loop(self._program, self._pc)
             if period and not (self._is_waiting or self._pulse or self._defers_tick(count)):
                 self._tick(period)
         if sequel := self._sequel:

@@ -1,34 +1,40 @@
 """Recognising the loop in which firmware parks when it has nothing more to do, such as `while (1);`."""
 
-from ...core.isa.instruction import Kind, Trait
+from ...core.isa.instruction import DecodedInstruction, Kind, Trait
 from .program import Program
 
 #: The instructions that such a loop may hold beside its branch, and how many it may have in all.
-_DOING_NOTHING = ("nop", "c.nop", "wfi", "wfe")
+_NOPS, _SLEEPS = ("nop", "c.nop"), ("wfi", "wfe")
 _LONGEST_LOOP = 4
 #: The condition of a branch that is always taken.
 _ALWAYS = 14
 
 
-def is_idle_loop(program: Program, start: int) -> bool:
-    """Whether the code at `start` comes back to it, whatever the state, and does nothing on the way."""
-    address = start
+def _always_jumps(decoded: DecodedInstruction) -> bool:
+    """Whether it goes to a fixed address, and is no call."""
+    is_direct = decoded.kind in (Kind.BRANCH, Kind.JUMP) and decoded.rn is None
+    return is_direct and decoded.condition == _ALWAYS and Trait.LINK not in decoded.traits
+
+
+def find_idle_loop(program: Program, start: int) -> int | None:
+    """Where the code parks, if from `start` it always comes back to `start` and does nothing on the way.
+
+    That is the instruction at which it sleeps, or else `start`.
+    """
+    address = parks_at = start
     for _ in range(_LONGEST_LOOP):
         if not program.code(address) or program.if_then_state(address):
-            return False
+            return None
         decoded, size = program.decode(address)
-        if program.text(address) in _DOING_NOTHING:
+        if program.text(address) in _SLEEPS:
+            parks_at = address
             address += size
-        elif (
-            decoded
-            and decoded.kind in (Kind.BRANCH, Kind.JUMP)
-            and decoded.condition == _ALWAYS
-            and decoded.rn is None
-            and Trait.LINK not in decoded.traits
-        ):
+        elif program.text(address) in _NOPS:
+            address += size
+        elif decoded and _always_jumps(decoded):
             address = decoded.immediate
         else:
-            return False
+            return None
         if address == start:
-            return True
-    return False
+            return parks_at
+    return None

@@ -14,7 +14,7 @@ from ...core.formats.model_file import chip_model
 from ...core.leakage.model import DEFAULT_MODEL, DEFAULT_NOISE
 from ...firmware import Image
 from .._engine import LANE_STEP
-from ..emulator.board import Board, Pulse, Sequel, Snapshot
+from ..emulator.board import INSTRUCTION_LIMIT, Board, Pulse, Sequel, Snapshot
 from ..emulator.chips import CHIPS
 from ..emulator.markers import load_program
 from ..emulator.program import Program
@@ -51,8 +51,8 @@ _MEAN_LEVEL = 400
 _SERIAL_BUFFER = 128
 #: An IT instruction may take no cycle, so a cycle can hold two instructions.
 _MOST_INSTRUCTIONS_PER_CYCLE = 2
-#: Two clocks keep in step if their ratio is this close to a whole number.
-_RATIO_TOLERANCE = 1e-3
+#: A Nano's 7.5 MHz and the 7.37 MHz of other targets count as one clock.
+_RATIO_TOLERANCE = 0.02
 
 _log = logging.getLogger(__name__)
 
@@ -148,7 +148,7 @@ class SimulatedScope:
         self.io = Pins(self._model, self.clock, self._on_pin)
         # A real scope gives the target no clock until it is set up. A soft core just waits for it.
         if name is None or CHIPS[self._platform.chip].IS_SOFT:
-            vars(self.io)["hs2"] = "clkgen"
+            self.io.hs2 = "clkgen"
             self._first_clock_hz = self._clock_hz
 
     def __repr__(self) -> str:
@@ -338,7 +338,8 @@ class SimulatedScope:
                 self._load(self._platform.flash.start, b"")
                 self._sam_ba = sam_ba.SamBa(self._platform.flash)
         elif name in ("nrst", "target_pwr"):
-            self._end_records()
+            if not self._is_running:
+                self._end_records()
             if not io.target_pwr:
                 self._booted = None  # its RAM is lost
             if self._is_running and self._was_stopped:
@@ -420,11 +421,12 @@ class SimulatedScope:
         if self._booted and self._wants_segment and (still_high := self._booted.take_open_pulse()):
             pulse, idle_at = still_high
             sampling = self._sampling()
-            sequel = Sequel(
-                _MOST_INSTRUCTIONS_PER_CYCLE * sampling.cycles, ends_waiting=idle_at is None, idle_at=idle_at
-            )
-            self._add_segment(signal(self.device, self._runner_with_sequel(pulse, sequel), sampling)[0])
-            self.adc.trig_count += int(sampling.samples.max(initial=0)) + 1
+            sequel = Sequel(INSTRUCTION_LIMIT, ends_waiting=idle_at is None, idle_at=idle_at)
+            level, length = signal(self.device, self._runner_with_sequel(pulse, sequel), sampling)
+            # A real count runs on. This one covers all the work, since a record may be sized from it.
+            cycles = length if length >= 0 else INSTRUCTION_LIMIT
+            self.adc.trig_count += sampling.per_cycle * max(cycles, sampling.cycles)
+            self._add_segment(level)
 
     def _runner_for(self, pulse: Pulse) -> EngineRunner:
         if self._is_exact and self._call:
@@ -453,7 +455,7 @@ class SimulatedScope:
         if not self._model.is_nano:
             return self.clock.adc_mul * clock_divider(self._platform)
         ratio = self.adc.clk_freq / self.io.clkout
-        if ratio < 1 or abs(ratio - round(ratio)) > _RATIO_TOLERANCE:
+        if abs(ratio - round(ratio)) >= _RATIO_TOLERANCE * ratio:
             raise RefusedSetting(
                 "on the simulated Nano, scope.adc.clk_freq must be a multiple of scope.io.clkout"
             )

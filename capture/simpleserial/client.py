@@ -61,14 +61,22 @@ class Client(ABC):
         self._layout = layout
         self.framing = FRAMINGS[protocol]
 
+    def _exchange(
+        self, command: Command, payload: bytes, count: int, meanwhile: Callable[[], None] | None = None
+    ) -> tuple[int, bytes]:
+        """Whatever status and data come, when `count` bytes of data are expected."""
+        request = self.framing.encode(command, payload)
+        return self.framing.decode(self._line.exchange(request, self.framing.answer_bytes(count), meanwhile))
+
+    def _is_success(self, command: Command, status: int) -> bool:
+        return status in (_SUCCESS, TAG_REJECTED)
+
     def _ask(
         self, command: Command, payload: bytes, count: int, meanwhile: Callable[[], None] | None = None
     ) -> tuple[int, bytes]:
         """The status, which is success or a rejected tag, and exactly `count` bytes of data."""
-        request = self.framing.encode(command, payload)
-        size = self.framing.answer_bytes(count)
-        status, data = self.framing.decode(self._line.exchange(request, size, meanwhile))
-        if status not in (_SUCCESS, TAG_REJECTED):
+        status, data = self._exchange(command, payload, count, meanwhile)
+        if not self._is_success(command, status):
             reason = _STATUS.get(status, f"status {status:#04x}")
             raise LinkError("refused", f"the target refused the command {command}: {reason}")
         if len(data) != count:
@@ -80,9 +88,7 @@ class Client(ABC):
         self._require_version(self._ask_version())
 
     def _ask_version(self) -> tuple[int, bytes]:
-        request = self.framing.encode(Command(ord("v"), None), b"")
-        size = self.framing.answer_bytes(len(self.framing.version_answer[1]))
-        return self.framing.decode(self._line.exchange(request, size))
+        return self._exchange(Command(ord("v"), None), b"", len(self.framing.version_answer[1]))
 
     def _require_version(self, answer: tuple[int, bytes]) -> None:
         if answer != self.framing.version_answer:
@@ -210,6 +216,7 @@ class ExternalClient(Client):
         self._commands = external
         self._input = b""
         self._output = b""
+        self._stray_key_status: int | None = None
 
     def _ask(
         self, command: Command, payload: bytes, count: int, meanwhile: Callable[[], None] | None = None
@@ -238,17 +245,40 @@ class ExternalClient(Client):
                 self._require_version(answer)
 
     def _acknowledges_zeros(self) -> bool:
-        """Send a key of zeros, which every call replaces. If there is no key, make a call on zeros."""
-        layout = self._layout
+        """Send a key of zeros, which every call replaces. If there is no key, make a call on zeros.
+
+        A handler that returns nothing, as in NewAE's older programs, gives the key a stray status.
+        That cannot be told from a refusal, so it is allowed only if the key is seen to decide the output.
+        """
+        key_bytes = self._layout.shares * self._layout.key
         try:
-            if layout.key:
-                self._ask(self._commands.key_command, bytes(layout.shares * layout.key), 0)
-            else:
-                zeros = bytes(layout.shares * layout.input)
-                self._ask(self._commands.command, zeros, layout.shares * layout.output)
+            if not key_bytes:
+                self._output_for_zeros()
+                return True
+            status, _ = self._exchange(self._commands.key_command, bytes(key_bytes), 0)
         except LinkError:
             return False
+        if status not in (_SUCCESS, self._stray_key_status) and self._key_decides_output(key_bytes):
+            self._stray_key_status = status
         return True
+
+    def _key_decides_output(self, key_bytes: int) -> bool:
+        zeros, other = bytes(key_bytes), b"\1".ljust(key_bytes, b"\0")
+        outputs = []
+        for key in (zeros, other, zeros):
+            self._exchange(self._commands.key_command, key, 0)
+            outputs.append(self._output_for_zeros())
+        return outputs[0] == outputs[2] != outputs[1]
+
+    def _output_for_zeros(self) -> bytes:
+        layout = self._layout
+        zeros = bytes(layout.shares * layout.input)
+        self._output = self._ask(self._commands.command, zeros, layout.shares * layout.output)[1]
+        return self.receive(layout.output)
+
+    def _is_success(self, command: Command, status: int) -> bool:
+        is_stray = command is self._commands.key_command and status == self._stray_key_status
+        return is_stray or super()._is_success(command, status)
 
     def send(self, calls: Calls) -> None:
         """The key goes every time, so that both classes are treated alike and a reset loses nothing."""

@@ -4,12 +4,12 @@ Each loader is a generator that is sent the host's bytes one at a time. It is as
 about baud rate, parity, checksums and erasing.
 """
 
-import binascii
 import struct
 from functools import reduce
 from operator import xor
 
 from masklab import capture
+from masklab.capture.hardware.sam_ba import SamBa
 
 
 def take(count):
@@ -124,105 +124,29 @@ class Stm32(Target):
 
 
 class Sam4s(Target):
-    """SAM-BA on the UART, with XMODEM for buffers. ERASE is wired to PDIC."""
+    """The simulated scope's own SAM-BA. ERASE is wired to PDIC."""
 
-    CHIP_ID, COMMAND, STATUS, RESULT, RESET = 0x400E_0740, 0x400E_0A04, 0x400E_0A08, 0x400E_0A0C, 0x400E_1400
-    WRITE_PAGE, ERASE_ALL, SET_BIT = 0x01, 0x05, 0x0B
-    RAM, PAGE, BLOCK = 0x2000_0000, 512, 128
-    SOH, EOT, ACK = 1, 4, 6
-    boots_from_flash = True
+    sam_ba = None
 
     def set_pins(self, reset_is_low, pdic_is_high):
         if pdic_is_high:
-            self.flash[:], self.boots_from_flash = b"\xff" * self.size, False
+            self.sam_ba = SamBa(range(self.start, self.start + self.size))
+            self.flash = self.sam_ba.flash
         super().set_pins(reset_is_low, pdic_is_high)
 
     def leave_reset(self):
-        if self.boots_from_flash:
+        if self.sam_ba is None or self.sam_ba.boots_from_flash:
             self.run_firmware()
         else:
             self.run_loader()
 
     def serve(self):
-        self.ram, self.latch = bytearray(64 << 10), b""
-        while True:
-            line = bytearray()
-            while (byte := (yield)) != ord("#"):
-                line.append(byte)
-            letter = line[:1]
-            if letter not in (b"w", b"W", b"S", b"R", b"G"):
-                self.sent += b"\n\r" if letter == b"N" else b"\n\r>"
-                continue
-            address, *more = (int(number, 16) for number in line[1:].decode().split(","))
-            if letter == b"w":
-                self.sent += struct.pack("<I", self.read_word(address))
-            elif letter == b"W":
-                self.write_word(address, *more)
-            elif letter == b"S":
-                yield from self.receive_buffer(address - self.RAM, *more)
-            elif letter == b"R":
-                yield from self.send_buffer(address - self.RAM, *more)
-            else:
-                self.run_copier(address - self.RAM)
-
-    def read_word(self, address):
-        return {
-            0: 0x2000_1000,
-            self.CHIP_ID: 0x288B_07E0,
-            self.STATUS: 1,
-            self.RESULT: 2 * self.boots_from_flash,
-        }[address]
-
-    def write_word(self, address, value):
-        if 0 <= address - self.RAM < len(self.ram):
-            struct.pack_into("<I", self.ram, address - self.RAM, value)
-        elif address == self.RESET:
-            self.programmed += 1
-            self.leave_reset()
-        elif address == self.COMMAND:
-            command, argument = value & 0xFF, value >> 8 & 0xFFFF
-            if command == self.ERASE_ALL:
-                self.flash[:] = b"\xff" * self.size
-            elif command == self.WRITE_PAGE:
-                self.flash[argument * self.PAGE : (argument + 1) * self.PAGE] = self.latch
-            elif command == self.SET_BIT and argument == 1:
-                self.boots_from_flash = True
-
-    def run_copier(self, vectors):
-        """The programmer's applet has its stack, its entry and then its three arguments."""
-        to, source, words = struct.unpack_from("<3I", self.ram, vectors + 8)
-        memory, at = (
-            (self.ram, source - self.RAM) if source >= self.RAM else (self.flash, source - self.start)
-        )
-        data = bytes(memory[at : at + 4 * words])
-        if to >= self.RAM:
-            self.ram[to - self.RAM : to - self.RAM + len(data)] = data
-        else:
-            self.latch = data
-
-    def receive_buffer(self, at, size):
-        data = bytearray()
-        self.sent += b"C"
-        while (yield) == self.SOH:
-            packet = yield from take(2 + self.BLOCK + 2)
-            assert binascii.crc_hqx(packet[2:], 0) == 0
-            data += packet[2:-2]
-            self.sent.append(self.ACK)
-        self.sent.append(self.ACK)
-        self.ram[at : at + size] = data[:size]
-
-    def send_buffer(self, at, size):
-        assert (yield) == ord("C")
-        for number, first in enumerate(range(at, at + size, self.BLOCK), 1):
-            block = self.ram[first : first + self.BLOCK]
-            self.sent += (
-                bytes([self.SOH, number, number ^ 0xFF])
-                + block
-                + struct.pack(">H", binascii.crc_hqx(block, 0))
-            )
-            assert (yield) == self.ACK
-        self.sent.append(self.EOT)
-        assert (yield) == self.ACK
+        self.sam_ba.reset()
+        while not self.sam_ba.wants_reset:
+            self.sent += self.sam_ba.feed((yield from take(1)))
+        self.programmed += 1
+        self.leave_reset()
+        yield
 
 
 class Neorv32(Target):

@@ -133,6 +133,23 @@ def build_vendor_elf(folder, chip="F3", version=1, *defines):
     return path
 
 
+def build_bare_elf(folder, source, platform, *defines):
+    """A program in tests/support/vendor that needs no C library."""
+    board = firmware.platforms.get_platform(platform)
+    if board.architecture == "thumb":
+        compiler, cpu = "arm-none-eabi-gcc", ["-mthumb", "-mcpu=cortex-m4"]
+    else:
+        compiler, cpu = "riscv64-unknown-elf-gcc", [f"-march={board.cpu}", "-mabi=ilp32"]
+    need(shutil.which(compiler), compiler)
+    here, path = ROOT / "tests/support/vendor", folder / f"{'-'.join([source, *defines])}.elf"
+    data = 0 if board.chip == "ibex" else board.ram.start
+    command = [compiler, *cpu, "-Os", "-Wall", "-Wextra", "-Werror", "-ffreestanding", "-nostdlib"]
+    command += [*(f"-D{macro}" for macro in defines), here / f"{source}.c", "-o", path]
+    command += [f"-Wl,-n,--defsym=CODE={board.flash.start},--defsym=DATA={data}", "-T", here / "bare.ld"]
+    subprocess.run(command, check=True)
+    return path
+
+
 def usb_port(package, monkeypatch):
     """Makes the chipwhisperer package find stand-ins. Returns a function that plugs one in."""
     scopes = []

@@ -16,10 +16,12 @@ if TYPE_CHECKING:
     from ..core.arguments import Argument
     from ..core.arrays import Array
     from ..core.baseline import HasCauses
+    from ..core.traces.source import CodeLocation
 
 _PIPE_WIDTH = 200
 _SHOWN_CALL_SITES = 4
 _SHOWN_ELEMENTS = 64
+_SHOWN_SOURCE = 100
 _SHOWN_KNOWN = 8
 
 
@@ -38,6 +40,13 @@ def say(*lines: str) -> None:
 def place_of(file: str | None, line: int | None, address: int) -> str:
     """A source line such as `gadget.S:12` or, where there is none, the address."""
     return f"{PurePath(file).name}:{line}" if file else f"{address:#010x}"
+
+
+def source_lines(instruction: CodeLocation) -> list[str]:
+    """The line of C behind an instruction, if it is known. In assembly the instruction says as much."""
+    if not instruction.source or PurePath(instruction.file or "").suffix.lower() == ".s":
+        return []
+    return [f"| {instruction.source.strip()[:_SHOWN_SOURCE]}"]
 
 
 def list_buffers(buffers: Mapping[str, str]) -> str:

@@ -7,9 +7,13 @@ from ..core import MasklabError
 FOLDER = Path(__file__).resolve().parent
 
 
+def lab_number(lab: Path) -> int:
+    return int(lab.name.partition("-")[0])
+
+
 def labs() -> list[Path]:
     """The sources, each of which holds the exercises and their solutions."""
-    return sorted((FOLDER / "labs").glob("*.ipynb"))
+    return sorted((FOLDER / "labs").glob("*.ipynb"), key=lab_number)
 
 
 def assessments() -> list[Path]:

@@ -7,6 +7,7 @@ from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
+from numpy.typing import ArrayLike
 
 from ..analysis.plots.charts import BLUE, GREEN, GREY, PURPLE, VERMILION
 from ..core import TraceSource
@@ -15,7 +16,7 @@ _COLOURS = (BLUE, VERMILION, GREEN, PURPLE)
 _TINTS = ("#56B4E9", "#E69F00", "#F0E442", "#FFFFFF")
 
 
-def _figure(width: float, height: float) -> Figure:
+def new_figure(width: float, height: float) -> Figure:
     from matplotlib import pyplot  # whose import chooses a back end
 
     return pyplot.figure(figsize=(width, height), layout="constrained")
@@ -23,7 +24,7 @@ def _figure(width: float, height: float) -> Figure:
 
 def axes(title: str, x: str, y: str, *, rounds: TraceSource | None = None) -> Axes:
     """Labelled axes on a new figure. With `rounds`, the rounds of those traces are marked."""
-    frame = _figure(9, 3.4).subplots()
+    frame = new_figure(9, 3.4).subplots()
     frame.set_prop_cycle(cycler(color=_COLOURS))
     frame.set_title(title, loc="left", fontsize=11, pad=16 if rounds else 6)
     frame.set(xlabel=x, ylabel=y)
@@ -41,6 +42,14 @@ def threshold(frame: Axes, level: float = 4.5, *, both_signs: bool = True) -> No
     frame.axhline(level, color="black", linestyle="--", linewidth=1, label=f"threshold {level:.3g}")
     if both_signs:
         frame.axhline(-level, color="black", linestyle="--", linewidth=1)
+
+
+def t_trace(t: ArrayLike, title: str, level: float = 4.5, *, rounds: TraceSource | None = None) -> None:
+    """The plot of every test in the course: t at each sample, with its sign, between the thresholds."""
+    frame = axes(title, "Sample", "t", rounds=rounds)
+    frame.plot(np.asarray(t), linewidth=0.8, label="t")
+    threshold(frame, level)
+    legend(frame)
 
 
 def legend(frame: Axes) -> None:
@@ -69,7 +78,7 @@ def grids(rows: Mapping[str, Sequence[Sequence[int]]], columns: Sequence[str], t
 
     Each word lists what its positions hold. The tint is the line on which that number would be at home.
     """
-    figure = _figure(1.55 * len(columns) + 0.6, 1.55 * len(rows) + 0.6)
+    figure = new_figure(1.55 * len(columns) + 0.6, 1.55 * len(rows) + 0.6)
     figure.suptitle(title, fontsize=11)
     frames = figure.subplots(len(rows), len(columns), squeeze=False)
     for line, (name, words) in zip(frames, rows.items(), strict=True):

@@ -101,7 +101,8 @@ def _run(
             say(ranks.summary)
         say(*dict.fromkeys([*remarks(result), *(ranks.notes if ranks else ())]))
         if result.model:
-            say(f"Model {result.model}, seed {source.meta.get('seed')}.")
+            seed = source.meta.get("seed")
+            say(f"Model {result.model}{'' if seed is None else f', seed {seed}'}.")
     return exit_status(False if result.recovered else None)  # without a key, nothing is settled
 
 

@@ -30,6 +30,7 @@ from ..terminal import (
     print_known,
     print_omitted,
     say,
+    source_lines,
 )
 
 if TYPE_CHECKING:
@@ -56,7 +57,8 @@ def print_findings(findings: Sequence[Finding]) -> None:
             say(*([f"{'':{_T_WIDTH + 4}}fix: {finding.fix}"] if finding.fix else ()))
             continue
         say(f"{size}  {place_of(finding.file, finding.line, finding.address)}  {finding.instruction}")
-        lines = finding.description.split("; ")[:_SHOWN_EFFECTS]
+        lines = source_lines(finding.causes[0].instruction) if finding.causes else []
+        lines += finding.description.split("; ")[:_SHOWN_EFFECTS]
         if others := finding.effects[_SHOWN_EFFECTS:]:
             lines.append(f"also {', '.join(others)}")
         if finding.uncertainty is not None:

@@ -20,6 +20,7 @@ from ..terminal import (
     print_omitted,
     print_table,
     say,
+    source_lines,
 )
 
 if TYPE_CHECKING:
@@ -65,6 +66,7 @@ def _print_findings(findings: Sequence[TimingFinding]) -> None:
     shown = list(firsts.values())[:_SHOWN_FINDINGS]
     for finding in shown:
         say("", "  ".join(filter(None, (finding.kind, finding.place, finding.instruction))))
+        say(*(f"  {line}" for cause in finding.causes[:1] for line in source_lines(cause.instruction)))
         say(f"  In {finding.operation}, {finding.description}.")
         if finding.call_sites:
             say(f"  It is {list_call_sites(finding.call_sites)}.")

@@ -18,6 +18,7 @@ from ..terminal import (
     print_json,
     print_known,
     say,
+    source_lines,
 )
 
 if TYPE_CHECKING:
@@ -32,8 +33,9 @@ _ALL = click.Option(["--all", "all_findings"], is_flag=True, help="Find and prin
 _STEPPED = (options.WINDOW, options.DECRYPT, *options.LENGTHS)
 
 
-def _listed(instruction: CodeLocation) -> str:
-    return f"{place_of(instruction.file, instruction.line, instruction.address)}  {instruction.text}"
+def _print_instruction(role: str, at: CodeLocation) -> None:
+    say(f"  {role:<5}  {place_of(at.file, at.line, at.address)}  {at.text}")
+    say(*(f"{'':9}{line}" for line in source_lines(at)))
 
 
 def _typed(signature: Signature, buffers: Mapping[str, str]) -> dict[str, str]:
@@ -52,8 +54,8 @@ def print_flaw(flaw: Flaw, signature: Signature) -> None:
 
     say("", f"{'Leak' if flaw.inputs else 'Unproved'}: {flaw.description}")
     if flaw.previous:
-        say(f"  first  {_listed(flaw.previous)}")
-    say(f"  {'then' if flaw.previous else 'at':<5}  {_listed(flaw.instruction)}")
+        _print_instruction("first", flaw.previous)
+    _print_instruction("then" if flaw.previous else "at", flaw.instruction)
     if flaw.call_sites:
         say(f"  {list_call_sites(flaw.call_sites)}")
     if flaw.traces_needed:

@@ -1,8 +1,9 @@
 """What a check is, what it returns, and how it looks at an answer in Python."""
 
 import html
+import traceback
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,12 +13,15 @@ from ...core import MasklabError
 
 Array: TypeAlias = NDArray[Any]
 Function: TypeAlias = Callable[..., Any]
-#: The type under which a mark is in a notebook's output, for `masklab grade` to read.
-MEDIA_TYPE = "application/vnd.masklab.mark+json"
+_SHOWN_FRAMES = 6
 
 
 class Wrong(Exception):
-    """An answer is wrong. The message is the hint."""
+    """An answer is wrong. The message is the hint, and `details` are lines of the student's code."""
+
+    def __init__(self, hint: str, details: str = "") -> None:
+        super().__init__(hint)
+        self.details = details
 
 
 @dataclass(frozen=True)
@@ -28,26 +32,35 @@ class Mark:
         exercise: The exercise's number, such as `"1.2"`.
         passed: Whether the answer is right.
         comment: A hint or, if it passed, what was tested.
+        details: The answer's own traceback, or the source lines that the hint speaks of.
     """
 
     exercise: str
     passed: bool
     comment: str
+    details: str = ""
 
     def __bool__(self) -> bool:
         return self.passed
+
+    def require(self) -> None:
+        """Print the mark, or raise `AssertionError` unless it passed. nbgrader needs that of a test."""
+        if not self.passed:
+            raise AssertionError(repr(self))
+        print(self)
 
     @property
     def _heading(self) -> str:
         return f"Exercise {self.exercise}: {'right' if self.passed else 'not yet'}."
 
     def __repr__(self) -> str:
-        return f"{self._heading} {self.comment}"
+        return f"{self._heading} {self.comment}\n{self.details}".rstrip()
 
-    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, Any]:
+    def _repr_html_(self) -> str:
         style = f"border-left:6px solid {'#0072B2' if self.passed else '#D55E00'};padding:4px 10px"
         text = f"<b>{html.escape(self._heading)}</b> {html.escape(self.comment)}"
-        return {"text/html": f"<div style='{style}'>{text}</div>", MEDIA_TYPE: asdict(self)}
+        details = f"<pre style='margin:6px 0 0'>{html.escape(self.details)}</pre>" if self.details else ""
+        return f"<div class='tex2jax_ignore mathjax_ignore' style='{style}'>{text}{details}</div>"
 
 
 @dataclass(frozen=True)
@@ -61,13 +74,17 @@ class Exercise:
     variable: str
     judge: Callable[[Any], str]
 
+    @property
+    def lab(self) -> int:
+        return int(self.number.partition(".")[0])
+
     def mark(self, answer: object) -> Mark:
         try:
             return Mark(self.number, True, self.judge(answer))
         except Wrong as hint:
-            return Mark(self.number, False, str(hint))
+            return Mark(self.number, False, str(hint), hint.details)
         except MasklabError as error:
-            return Mark(self.number, False, f"It cannot be run: {error}.")
+            return Mark(self.number, False, f"It cannot be run: {error}.", getattr(error, "details", ""))
 
 
 def exercise(number: str) -> Callable[[Callable[[Any], str]], Exercise]:
@@ -80,6 +97,20 @@ def require(condition: object, hint: str) -> None:
         raise Wrong(hint)
 
 
+def fresh() -> np.random.Generator:
+    """Inputs differ from one check to the next, so that no answer can be a constant."""
+    return np.random.default_rng()
+
+
+def _own_frames(error: Exception) -> str:
+    """The traceback within the student's code. The frames of libraries would only hide it."""
+    frames = traceback.extract_tb(error.__traceback__)[1:]
+    own = [
+        one for one in frames if "site-packages" not in one.filename and "dist-packages" not in one.filename
+    ]
+    return "\n".join(f"in {one.name}, line {one.lineno}:\n    {one.line}" for one in own[-_SHOWN_FRAMES:])
+
+
 def call(answer: Function, *arguments: object) -> Any:
     """The answer gets copies of arrays, so that it cannot change what it is compared with."""
     require(callable(answer), f"Give the function itself, not a value of type {type(answer).__name__}.")
@@ -87,7 +118,7 @@ def call(answer: Function, *arguments: object) -> Any:
         with np.errstate(all="ignore"):
             result = answer(*(one.copy() if isinstance(one, np.ndarray) else one for one in arguments))
     except Exception as error:
-        raise Wrong(f"Your function raised {type(error).__name__}: {error}") from None
+        raise Wrong(f"Your function raised {type(error).__name__}: {error}", _own_frames(error)) from None
     require(result is not None, "Your function returned nothing. Is a `return` missing?")
     return result
 

@@ -4,12 +4,12 @@ import numpy as np
 
 from ... import capture, firmware
 from ...core.ciphers import aes
-from .base import Function, call, compare, exercise, numbers, pearson, require, weights
+from .base import Function, call, compare, exercise, fresh, numbers, pearson, require, weights
 
 
 @exercise("1.1")
 def weight(answer: Function) -> str:
-    values = np.arange(256, dtype=np.uint8).reshape(32, 8)
+    values = fresh().permutation(256).astype(np.uint8).reshape(32, 8)
     compare(
         numbers(call(answer, values), 32, 8),
         weights(values),
@@ -22,7 +22,7 @@ def weight(answer: Function) -> str:
 
 @exercise("1.2")
 def predict(answer: Function) -> str:
-    known, guesses = np.random.default_rng(1).integers(0, 256, 50, np.uint8), np.arange(256)
+    known, guesses = fresh().integers(0, 256, 50, np.uint8), np.arange(256)
     inputs = known[:, None] ^ guesses
     compare(
         numbers(call(answer, known), 50, 256),
@@ -37,7 +37,7 @@ def predict(answer: Function) -> str:
 
 @exercise("1.3")
 def correlate(answer: Function) -> str:
-    random = np.random.default_rng(2)
+    random = fresh()
     predictions = random.binomial(8, 0.5, (200, 5))
     samples = (random.normal(900, 40, (200, 7)) + 30 * predictions[:, :1]).astype(np.int16)
     right, raw = pearson(predictions, samples), samples.astype(float)
@@ -59,12 +59,12 @@ def correlate(answer: Function) -> str:
 @exercise("1.4")
 def recover(answer: Function) -> str:
     bench = capture.Simulator(firmware.build("aes128", variant="table"))
-    rows = capture.record(bench, n=1000, window="rounds:1-1", seed=14).read()
-    assert rows.keys is not None
     for polarity, hint in (
         (1, "For each byte, take the guess whose correlation has the highest peak at any sample."),
         (-1, "It fails once the probe is turned round, so that more power reads lower. Rank by |r|."),
     ):
+        rows = capture.record(bench, n=2000, window="rounds:1-1").read()
+        assert rows.keys is not None
         right = (numbers(call(answer, polarity * rows.traces, rows.inputs), 16) == rows.keys[0]).sum()
         require(right == 16, f"{right} of 16 bytes are right. {hint}")
-    return "It found an unseen key, with the probe either way round."
+    return "It found two unseen keys, with the probe either way round."

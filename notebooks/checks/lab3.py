@@ -7,12 +7,12 @@ import numpy as np
 
 from ... import analysis, capture, firmware
 from ...core.ciphers import aes, gift
-from .base import Array, Function, Wrong, call, compare, exercise, numbers, require
+from .base import Array, Function, Wrong, call, compare, exercise, fresh, numbers, require
 
 
 @exercise("3.1")
 def predict(answer: Function) -> str:
-    known = np.arange(16, dtype=np.uint8).repeat(2)
+    known = fresh().permutation(32).astype(np.uint8) % 16
     guesses, bits = np.arange(4), np.arange(4)
 
     def outputs(shift: int) -> Array:
@@ -31,7 +31,9 @@ def predict(answer: Function) -> str:
 @exercise("3.2")
 def ties(answer: Function) -> str:
     """A difference ties where its autocorrelation is 1 or -1."""
-    for (table, differences), bit in product(((gift.SBOX, range(1, 16)), (aes.SBOX, range(1, 9))), range(4)):
+    unseen = [(fresh().permutation(8).astype(np.uint8), range(1, 8)) for _ in range(4)]
+    tables = ((gift.SBOX, range(1, 16)), (aes.SBOX, range(1, 9)), *unseen)
+    for (table, differences), bit in product(tables, range(4)):
         signs, x = 1 - 2 * (table.astype(int) >> bit & 1), np.arange(len(table))
         agreement = {d: signs @ signs[x ^ d] / len(table) for d in differences}
         right = [d for d in differences if abs(agreement[d]) == 1]
@@ -47,7 +49,7 @@ def ties(answer: Function) -> str:
 
 @exercise("3.3")
 def score(answer: Function) -> str:
-    r = np.random.default_rng(3).uniform(-0.1, 0.1, (4, 4, 30))
+    r = fresh().uniform(-0.1, 0.1, (4, 4, 30))
     r[1, :, 5:9] += np.diag([0.5, -0.4, 0.3, -0.3])
     compare(
         numbers(call(answer, r), 4),
@@ -68,7 +70,7 @@ def settings(answer: object) -> str:
     if not isinstance(answer, Mapping) or set(answer) != {"vary", "window"}:
         raise Wrong('Give a dictionary with the keys "vary" and "window".')
     bench = capture.Simulator(firmware.build("gift-cofb"))
-    traces = capture.record(bench, n=1000, seed=34, vary=str(answer["vary"]), window=str(answer["window"]))
+    traces = capture.record(bench, n=2000, vary=str(answer["vary"]), window=str(answer["window"]))
     require(
         traces.meta["operation"]["vary"] == "nonce",
         "That is only ever XORed with a secret state. What does the first cipher call encrypt?",
@@ -76,4 +78,4 @@ def settings(answer: object) -> str:
     rounds = sum(number > 0 for _, number in traces.round_starts())
     require(rounds <= 2, f"That records {rounds} rounds. Two are enough, since each adds 64 bits of key.")
     require(analysis.cpa(traces).recovered, "CPA finds no key there. Which S-boxes first see a key?")
-    return "CPA found an unseen key in 1,000 such traces."
+    return "CPA found an unseen key in 2,000 such traces."

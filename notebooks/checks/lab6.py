@@ -7,6 +7,8 @@ from .code import Task, proof, require_cycles, require_proof, source
 from .lab5 import AND
 
 _ADD_KEY = Task(lambda x, k: [x ^ k], 1, 1, key_words=1, random_words=1)
+#: Those of the code that the student starts from.
+_ROTATE_CYCLES = 9
 
 
 @exercise("6.1")
@@ -16,14 +18,16 @@ def guarded_and(answer: object) -> str:
         hint = (
             f"That is {compiler}'s regrouping. Put MASKLAB_KEEP on each partial sum that it must not merge."
         )
-        comment = require_proof(AND.bench(answer, compiler=compiler), hint)
+        comment = require_proof(answer, AND.bench(answer, compiler=compiler), hint)
+    AND.require_fresh_mask(answer)
     return comment
 
 
 @exercise("6.2")
 def rotate(answer: object) -> str:
     bench = Task(lambda x: [x >> 8 | x << 24], 1, 1).bench(answer, "overwrite")
-    return require_proof(bench, "No register may go straight from one share to the other.")
+    comment = require_proof(answer, bench, "No register may go straight from one share to the other.")
+    return f"{comment} {require_cycles(bench, _ROTATE_CYCLES, 'Add no instruction: choose other registers.')}"
 
 
 @exercise("6.3")
@@ -44,5 +48,8 @@ def guilty(answer: object) -> str:
 @exercise("6.4")
 def mended(answer: object) -> str:
     bench = _ADD_KEY.bench(answer, "pipeline")
-    comment = require_proof(bench, "Put something unrelated through that latch in between, or reorder.")
+    comment = require_proof(
+        answer, bench, "Put something unrelated through that latch in between, or reorder."
+    )
+    _ADD_KEY.require_fresh_mask(answer)
     return f"{comment} {require_cycles(bench, 18, 'A change of order costs nothing.')}"

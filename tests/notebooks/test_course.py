@@ -15,6 +15,8 @@ from masklab import capture, firmware
 from masklab.core import MasklabError
 from masklab.core.ciphers import aes
 from masklab.notebooks import EXERCISES, TagOracle, check, material, open_bench, sample
+from masklab.notebooks.checks import lab8
+from masklab.notebooks.checks.base import weights
 from masklab.notebooks.handout import _lines, version
 
 XOR = """void masklab_target(unsigned *y, const unsigned *x, const unsigned *k, const void *random)
@@ -35,15 +37,15 @@ def test_one_source_gives_both_versions(lab):
     for notebook in (source, student, solution):
         need_module("nbformat").validate(notebook)
     assert not any(cell.get("outputs") for cell in source["cells"])
-    assert not re.search(r"SOLUTION|# >|//>", text_of(student) + text_of(solution))
+    assert not re.search(r"SOLUTION|# >|//>|\.require\(|nbgrader", text_of(student) + text_of(solution))
     assert "**Answers.**" in text_of(solution) and "**Answers.**" not in text_of(student)
-    wanted = [(n, one.variable) for n, one in EXERCISES.items() if n.startswith(lab.name[0])]
+    wanted = [(n, one.variable) for n, one in EXERCISES.items() if one.lab == material.lab_number(lab)]
     assert re.findall(r'check\("(.*?)", (\w+)\)', text_of(student)) == wanted
     assert re.findall(r"### Exercise (\S+)", text_of(student)) == [number for number, _ in wanted]
 
 
-def test_there_are_nine_labs_and_a_slip_for_every_exercise():
-    assert len(material.labs()) == 9 and len(material.assessments()) == 4 and list(SLIPS) == list(EXERCISES)
+def test_there_are_eleven_labs_and_a_slip_for_every_exercise():
+    assert len(material.labs()) == 11 and len(material.assessments()) == 4 and list(SLIPS) == list(EXERCISES)
 
 
 @given(st.lists(st.sampled_from(["# BEGIN SOLUTION\n", " // END SOLUTION\n", "  # > start\n", "secret\n"])))
@@ -61,13 +63,13 @@ def test_no_solution_reaches_a_student_however_the_marks_lie(lines):
 
 def test_labs_never_replaces_work(cli):
     status, out, _ = cli("labs", "my course", "--json")
-    assert status == 0 and list(out["files"].values()) == ["written"] * 13
+    assert status == 0 and list(out["files"].values()) == ["written"] * 15
     assert not Path("my course/solutions").exists()
     edited, deleted, linked = (Path("my course", lab.name) for lab in material.labs()[:3])
     edited.write_text("my work")
     deleted.unlink(), linked.unlink(), linked.symlink_to("nowhere")
     files = cli("labs", "my course", "--solutions", "--json")[1]["files"]
-    assert list(files.values()) == ["kept", "written", "kept"] + ["unchanged"] * 10 + ["written"] * 9
+    assert list(files.values()) == ["kept", "written", "kept"] + ["unchanged"] * 12 + ["written"] * 11
     assert edited.read_text() == "my work" and not Path("my course/nowhere").exists()
     status, _, errors = cli("labs", edited)
     assert status == 2 and "is not a folder" in errors and edited.read_text() == "my work"
@@ -93,8 +95,48 @@ def test_a_mark_is_text_in_a_page():
     def answer(values):
         raise ValueError("<script>")
 
-    page = check(1.1, answer)._repr_mimebundle_()["text/html"]
+    page = check(1.1, answer)._repr_html_()
     assert "&lt;script&gt;" in page and "<script>" not in page
+
+
+def test_a_mark_shows_the_students_own_traceback():
+    def helper(values):
+        return np.reshape(values, 7)
+
+    mark = check("1.1", lambda values: helper(values))
+    assert "ValueError" in mark.comment and mark.details.endswith("    return np.reshape(values, 7)")
+    assert mark.details.count("line") == 2 and "np.reshape" in mark._repr_html_()
+    with pytest.raises(AssertionError, match="not yet"):
+        mark.require()
+
+
+@pytest.mark.parametrize("lab", material.labs(), ids=lambda path: path.stem)
+def test_a_lab_has_a_diagram_and_links(lab):
+    text = text_of(version(lab, False))
+    assert "diagrams." in text and text.count("](https://") >= 2
+
+
+def test_the_correlation_that_8_3_wants_is_what_random_draws_give():
+    random = np.random.default_rng(83)
+    values = random.integers(0, 256, 2_000_000)
+    for snr, shares in ((1.0, 1), (4.0, 2), (0.5, 2), (4.0, 3)):
+        product = (lab8.noisy_shares(values, shares, (2 / snr) ** 0.5, random) - 4).prod(axis=1)
+        measured = abs(np.corrcoef(product, weights(values))[0, 1])
+        assert measured == pytest.approx(lab8.attack_correlation(snr, shares), rel=0.03)
+
+
+def test_an_answer_that_drops_the_fresh_mask_fails_though_it_is_proved(tmp_path):
+    steps = ["ldr r4, [r1]", "ldr r5, [r2]", "ldr r7, [r1, #4]", "ldr r6, [r2, #4]", "eor.w r9, r4, r5"]
+    steps += [
+        "str r9, [r0]",
+        "str r12, [r0, #4]",
+        "eor.w r12, r0, r0",
+        "eor.w r10, r7, r6",
+        "str r10, [r0, #4]",
+    ]
+    head = ".syntax unified\n.thumb\n.global masklab_target\nmasklab_target:\n"
+    (tmp_path / "mended.S").write_text(head + "\n".join(steps) + "\nbx lr\n")
+    assert "not under a fresh mask" in check("6.4", tmp_path / "mended.S").comment
 
 
 def test_unknown_names_list_the_choices():
@@ -144,7 +186,8 @@ def magic(monkeypatch, tmp_path):
 def test_the_magic_names_the_cells_own_line_and_touches_no_file(magic, capsys):
     Path("mine.c").write_text("my work")
     magic.run(f"tvla mine.c {SIZES} -n 500 --model value", XOR)
-    assert "mine.c:4 " in capsys.readouterr().out and magic.shown[0].data.startswith(b"\x89PNG")
+    assert re.search(r"mine.c:4 .*\n +\| y\[0\] = x\[0\] \^ x\[1\];", capsys.readouterr().out)
+    assert "Bokeh" in magic.shown[0].data
     assert magic.user_ns["mine"].read_text().strip() == XOR.strip()
     assert [path.read_text() for path in Path().iterdir()] == ["my work"]
     magic.run("other.py", "def circuit(c):\n    c.output(*c.input(1))\n")

@@ -2,15 +2,14 @@
 
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 from helpers import ROOT, need_module
 from wrong_answers import SLIPS
 
-from masklab.notebooks import EXERCISES, material
-from masklab.notebooks.handout import version
-from masklab.workflows.classroom.run_notebook import execute, marks_in
+from masklab.notebooks import EXERCISES, Mark, material
+from masklab.notebooks.handout import code_cells, version
+from masklab.workflows.classroom.run_notebook import execute
 
 pytestmark = pytest.mark.notebooks
 LABS = pytest.mark.parametrize("lab", material.labs(), ids=lambda path: path.stem)
@@ -26,7 +25,7 @@ scope = usb_port(chipwhisperer, pytest.MonkeyPatch())("Lite")
 
 
 def code_of(path, solved=True):
-    return ["".join(cell["source"]) for cell in version(path, solved)["cells"] if cell["cell_type"] == "code"]
+    return code_cells(version(path, solved))
 
 
 def run(cells):
@@ -46,22 +45,26 @@ def text_of(outputs):
 
 
 def marks_of(outputs):
-    return [mark for shown in outputs for mark in marks_in(shown)]
+    """As the student sees them."""
+    texts = (one.get("data", {}).get("text/plain", "") for shown in outputs for one in shown)
+    found = (re.fullmatch(r"Exercise (\S+): (right|not yet)\. (.*)", text, re.S) for text in texts)
+    return [Mark(one[1], one[2] == "right", one[3]) for one in found if one]
 
 
 def numbers_of(lab):
-    return [number for number in EXERCISES if number.startswith(lab.name[0])]
+    return [number for number, one in EXERCISES.items() if one.lab == material.lab_number(lab)]
 
 
 def pictures_in(outputs):
-    return sum("image/png" in one.get("data", ()) for shown in outputs for one in shown)
+    data = [one.get("data", {}) for shown in outputs for one in shown]
+    return sum("image/png" in one or "Bokeh" in one.get("text/html", "") for one in data)
 
 
 def slips_in(lab, cells):
     """Cells that give the wrong answer, check it, and bring the right one back."""
     for number in numbers_of(lab):
         variable = EXERCISES[number].variable
-        pattern = rf"^(def {variable}\(|{variable} = |%%masklab \w+ {variable}\.)"
+        pattern = rf"^(def {variable}\(|{variable} = |%%masklab (\w+ )?{variable}\.)"
         (cell,) = (cell for cell in cells if re.search(pattern, cell, re.M))
         cell = cell.partition("\n\n\n" if f"def {variable}(" in cell[:40] else "\ncheck(")[0]
         cell = re.sub(r"^%%masklab \w+ (\S+).*", r"%%masklab \1", cell)
@@ -125,28 +128,3 @@ def test_an_assessment_runs_on_either_bench(notebook, on):
     outputs = run([first, *cells])
     wanted = EXPECTED[notebook.stem][: 1 if (on, notebook.stem) == ("usb", "tvla-cipher") else 2]
     assert all(text in text_of(outputs) for text in wanted) and pictures_in(outputs)
-
-
-def test_grading_runs_the_answers_and_ignores_what_the_notebook_claims(cli):
-    need_module("nbclient")
-    assert cli("labs", "course", "--solutions")[0] == 0
-    name = material.labs()[3].name
-    solution, starter = (Path(folder, name).read_text("utf-8") for folder in ("course/solutions", "course"))
-    answers = {
-        "a/lab.ipynb": solution,
-        "a/.ipynb_checkpoints/lab-checkpoint.ipynb": starter,
-        "b.ipynb": re.sub(r'check\(\\"(4.\d)\\", \w+\)', r"print('right')  # check(\1", starter),
-        "c.ipynb": solution.replace("def welch(", "while True: pass\\ndef welch("),
-        "d.ipynb": solution.replace("import numpy as np", "import os; os._exit(1)"),
-        "e.ipynb": solution[:200],
-    }
-    for file, text in answers.items():
-        Path("answers", file).parent.mkdir(parents=True, exist_ok=True)
-        Path("answers", file).write_text(text, "utf-8")
-    status, out, _ = cli("grade", "answers", "--run-notebooks", "--seconds", 25, "--json", "--out", "g.csv")
-    a, b, c, d, e = out["students"]
-    scores = [[mark["passed"] for mark in one["marks"]] for one in (a, b, c, d, e)]
-    assert status == 0 and scores == [[True] * 5, [False] * 5, [False] + [True] * 4, [False] * 5, []]
-    assert "does not define welch" in c["marks"][0]["comment"] and "crashed" in d["marks"][0]["comment"]
-    assert not a["notes"] and e["notes"] == ["e.ipynb is not a Jupyter notebook"]
-    assert Path("g.csv").read_text("utf-8-sig").splitlines()[3] == '"c","","",4,0,1,1,1,1,""'

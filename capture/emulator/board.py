@@ -124,7 +124,7 @@ class Board:
         `on_pulse` will not get that pulse.
         """
         pulse, self._pulse = self._pulse, None
-        return pulse and (pulse, self._idle_at)
+        return None if pulse is None else (pulse, self._idle_at)
 
     def open_random_port(self, variable: int) -> None:
         """Serve the chip's random words at the simulator's port too, and put its address in that variable."""

@@ -97,9 +97,9 @@ def open_stored(
     With `takes_key`, --key is their known key. With `takes_classes`, two paths are the two classes.
     """
     from ..core import open_traces
+    from ..core.formats.classes import first_traces
     from ..core.parsing import parse_count
     from ..core.traces.metadata import cipher_of
-    from ..core.traces.source import FirstRows
 
     require_few(paths, takes_classes)
     wanted = [options.KEY] if takes_key else []
@@ -113,7 +113,7 @@ def open_stored(
     source = open_traces(*paths, fixed=options.one_fixed(values), **reading)
     if values.get("cipher"):  # with it, the health check can tell whether the outputs are right
         source.meta = {**source.meta, "cipher": cipher_of(source, values["cipher"]).name}
-    return source if values["n"] is None else FirstRows(source, parse_count(values["n"]))
+    return source if values["n"] is None else first_traces(source, parse_count(values["n"]))
 
 
 def open_firmware(values: Values) -> Image:

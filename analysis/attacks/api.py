@@ -1,5 +1,6 @@
 """`cpa` and `template`: the attacks that end with a master key."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ...core.activity import activity
@@ -210,6 +211,13 @@ def _attack(settings: AttackSettings, streamer: Streamer, budget: int, true: byt
     )
 
 
+def _held_to(result: CpaResult, given: bytes | None) -> CpaResult:
+    """Without a known pair, the key that the user gave is the only evidence there is."""
+    if given is None or not result.recovered or result.key in (None, given):
+        return result
+    return replace(result, recovered=False, summary=f"{result.summary} It is not the key that was given.")
+
+
 def cpa(
     traces: TraceSource,
     *,
@@ -272,7 +280,7 @@ def cpa(
         Streamer(1 if lascar else jobs, progress, expected, scheduler) as streamer,
         activity("Attacking by correlation"),
     ):
-        return _attack(settings, streamer, budget, true)
+        return _held_to(_attack(settings, streamer, budget, true), None if key is None else true)
 
 
 def template(
@@ -318,4 +326,4 @@ def template(
     budget, true = _budget(near_misses), _true_key(settings, key)
     with Streamer(jobs, progress, 0, scheduler) as streamer, activity("Attacking with templates"):
         settings.use_templates(profile, points, fit, streamer)
-        return _attack(settings, streamer, budget, true)
+        return _held_to(_attack(settings, streamer, budget, true), None if key is None else true)

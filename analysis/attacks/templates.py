@@ -31,6 +31,8 @@ _AMPLE = {"classes": 16, "bits": 40}
 _TRACES_PER_POINT, _MOST_POINTS = 10, 32
 #: A guess correlates clearly best if the log of its likelihood is so much above the next one's.
 _CLEAR_LEAD = 5.0
+#: By chance, the wrong guesses' squared correlations may be this many times what is expected.
+_SPREAD_ALLOWED = 1.3
 #: Added to the noise, as a fraction of each point's variance, so that noise-free traces can be inverted.
 _RIDGE = 1e-6
 
@@ -191,11 +193,14 @@ class _Match:
         """How surely each best guess fits, by Student's test of its correlation among so many guesses.
 
         Unlike the likelihoods, that does not trust the profile's offset, gain or noise. It is 0 unless the
-        same guess also correlates clearly best.
+        same guess also correlates clearly best. Something else that leaks, such as the plaintext, makes all
+        guesses correlate by more than chance, so the best is judged against the spread of the others.
         """
-        r = np.array([fit.result()[:, 0] for fit in self.fits]).clip(0, 1 - 1e-12)
+        signed = np.array([fit.result()[:, 0] for fit in self.fits])
+        r = signed.clip(0, 1 - 1e-12)
         best = r[np.arange(len(r)), self.scores.argmax(axis=1)]
-        freedom = max(self.traces - 2, 1)
+        spread = (np.square(signed).sum(axis=1) - best**2) / (r.shape[1] - 1)
+        freedom = np.clip(_SPREAD_ALLOWED / np.maximum(spread, 1e-12), 1, max(self.traces - 2, 1))
         log_p = scipy.stats.t.logsf(best * np.sqrt(freedom / (1 - best**2)), freedom) + np.log(r.shape[1])
         lead = freedom / 2 * (np.log1p(-(np.sort(r, axis=1)[:, -2] ** 2)) - np.log1p(-(best**2)))
         return np.where(lead > _CLEAR_LEAD, np.maximum(-log_p, 0), 0)
@@ -258,7 +263,8 @@ class Templates(Ranker):
     def rank(self, measurements: Measurements, earlier: RoundKeys) -> dict[str, Ranking]:
         match = measurements.reduce(partial(_Match, measurements.target, earlier, self._stages[len(earlier)]))
         measurements.traces = match.traces
-        # A regression knows only the S-box's output, which a wrong guess scrambles unless it has ghosts.
-        if self.fit == "classes" or measurements.target.has_ghost_peaks:
+        # A wrong guess scrambles the S-box's output, unless it has ghosts. Classes under one key also hold
+        # whatever the plaintext leaks.
+        if (self.fit == "classes" and self.one_key) or measurements.target.has_ghost_peaks:
             return {"template": Ranking(match.scores)}
         return {"template": Ranking(match.scores, is_decisive=True, own_margins=match.margins())}

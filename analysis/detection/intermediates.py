@@ -35,7 +35,8 @@ class Intermediate:
             round's input XOR its output. Or `input` or `output`, which need neither cipher nor key. Or
             an argument of a described function, whose cells are its bytes. Or `labels`, for those that
             `open_traces` was given.
-        round: The round, counted from 1, or `"first"` or `"last"`.
+        round: The round, counted from 1, or `"first"` or `"last"`. By default it is the one that runs first,
+            which in a decryption is the last.
         cell: The one cell to test, counted from 0. A cell is one S-box's worth. By default all are tested.
         bit: The one bit of each cell to test, with 0 the least significant. By default all are tested.
         value: In place of `bit`, sort the traces by whether a cell equals this.
@@ -44,7 +45,7 @@ class Intermediate:
     """
 
     name: str = "sbox_output"
-    round: int | str = 1
+    round: int | str | None = None
     cell: int | None = None
     bit: int | None = None
     value: int | None = None
@@ -63,10 +64,12 @@ def parse_round(value: int | str, rounds: int) -> int:
 
 
 def default_intermediate(source: TraceSource) -> str:
-    """A described function's first secret, or else the outputs of the first S-boxes. Labels come first."""
+    """A described function's first secret, or else what leaves the first S-boxes to run. Labels come first."""
     if not source.only_once and not source.is_simulation and _LABELS in source.read(0, 1).arguments:
         return _LABELS
-    return next((name for name, role in argument_roles(source).items() if role == "secret"), "sbox_output")
+    is_backwards = decrypts(source) and not isinstance(known_cipher(source, None), Aead)
+    after_sbox = "sbox_input" if is_backwards else "sbox_output"
+    return next((name for name, role in argument_roles(source).items() if role == "secret"), after_sbox)
 
 
 class Labeller:
@@ -113,7 +116,8 @@ class Labeller:
         self._block = block = cipher.primitive
         known = replace(block, rounds=1).intermediates(bytes(block.key_bytes), bytes(block.block_bytes))
         self._name = choose(wanted.name, [*known, _CHANGE, *_PUBLIC], f"intermediate of {cipher.name}")
-        self._round = parse_round(wanted.round, block.rounds)
+        runs_first = "last" if self._decrypts and not self._aead else "first"
+        self._round = parse_round(runs_first if wanted.round is None else wanted.round, block.rounds)
         self._key = None if wanted.key is None else parse_hex(wanted.key, "the key", cipher.key_bytes)
         cell_bits = 8 * block.block_bytes // known["sbox_input"].shape[2]
         self.classes = 1 << cell_bits

@@ -17,7 +17,8 @@ from .evidence import Evidence, LeakageTest
 from .intermediates import Labeller
 
 _CONSTANT = (
-    'the intermediate is the same in every trace; it needs the plan random, and for an AEAD `vary="nonce"`'
+    "the intermediate or label is the same in every trace; a capture needs the plan random, "
+    'and for an AEAD `vary="nonce"`'
 )
 
 

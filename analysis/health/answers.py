@@ -10,12 +10,14 @@ from ...core.errors import MasklabError
 from ...core.traces.source import Batch
 from .faults import Fault, first_rows
 from .pilot import Pilot
-from .texture import first_of_each
+from .texture import commonest, first_of_each
 
 #: No random block or key of so many bytes is all zeros.
 _LONG_BYTES = 8
 #: If this share of the outputs is wrong, the fault is the key's or the cipher's, and not that of some traces.
 _MOSTLY = 0.75
+#: The classes are wrong if so many of the fixed input's traces, and this share of them, are in each.
+_FEWEST_REPEATS, _MISPLACED = 4, 0.1
 
 
 def expected_outputs(cipher: Cipher, keys: Bytes, batch: Batch, decrypt: bool) -> Bytes:
@@ -110,12 +112,34 @@ def _other_stored_key(pilot: Pilot, key: bytes) -> list[Fault]:
     return [Fault("contradiction", text, first_rows(pilot.rows[differs]), blocking=True)]
 
 
+def _fixed_input_in_both_classes(pilot: Pilot) -> list[Fault]:
+    """The fault, if the inputs are those of a fixed-against-random test, and the classes are not."""
+    inputs, groups = pilot.batch.inputs, pilot.batch.groups
+    if inputs is None or groups is None or inputs.shape[1] < _LONG_BYTES:
+        return []
+    fixed = commonest(inputs)
+    if (~fixed).sum() < _FEWEST_REPEATS or not first_of_each(inputs[~fixed]).all():
+        return []
+    counts = np.bincount(groups[fixed], minlength=2)
+    # Zeros in the random class are inputs that were lost, which is another fault.
+    is_blank = not inputs[fixed].any() and fixed[groups == 0].all()
+    if is_blank or counts.min() < max(_FEWEST_REPEATS, _MISPLACED * counts.sum()):
+        return []
+    text = (
+        "The traces of one fixed input lie in both classes, so the classes are not in step with the inputs. "
+        "Check their file, or give --fixed in its place."
+    )
+    return [Fault("contradiction", text, first_rows(pilot.rows[fixed & (groups == 1)]), blocking=True)]
+
+
 def plan_data_check(pilot: Pilot, claim: Claim, is_small: bool) -> tuple[DataCheck, list[Fault]]:
     """The check for each trace, and the faults of the whole set.
 
     Running the cipher on every trace would cost a test of two classes too much, unless the set `is_small`.
     """
     check = DataCheck(claim, _required(pilot.batch, claim))
+    if not claim.uses_data and (misplaced := _fixed_input_in_both_classes(pilot)):
+        return check, misplaced
     wrong = claim.wrong_outputs(pilot.batch)
     outputs = pilot.batch.outputs
     if wrong is None or outputs is None or not outputs.any():

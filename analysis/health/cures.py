@@ -26,9 +26,11 @@ _CURES = {
 _CLEARLY_BETTER = 2.0
 #: What looks like an unsteady level is jitter if a cure leaves less than this share of the variance.
 _CURED_SHARE = 0.1
-#: A tone is reported once it has the first share of the noise, and from the second it is a doubt.
+#: Tones are reported once they have the first share of the noise, and from the second they are a doubt.
 _NOTABLE_TONE, _HARMFUL_TONE = 0.5, 0.75
-#: It is sought in a spectrum of at least so many samples, and lies within so many bins of its peak.
+#: A wave of up to so many periods in a trace is too slow to be told as a tone.
+_MOST_TONES, _SLOW_BINS = 8, 6
+#: Each is sought in a spectrum of at least so many samples, and lies within so many bins of its peak.
 _SPECTRUM_SAMPLES, _TONE_BINS = 256, 3
 _SPECTRUM_TRACES = 48
 #: Its amplitude varies by less than this share along a trace.
@@ -72,8 +74,27 @@ def as_jitter(faults: list[Fault], pilot: Pilot, samples: range) -> list[Fault]:
     )
 
 
+def _tones(traces: Array, steady: Array, varying: Array) -> list[tuple[int, str, float]]:
+    """The bin, the band and the share of the noise of each strong tone that is not in step with the trigger."""
+    size, left, found = traces.shape[1], varying.copy(), []
+    left[: _SLOW_BINS + 1] = left[-3 * _TONE_BINS :] = 0
+    for _ in range(_MOST_TONES):
+        peak = int(left.argmax())
+        tone = slice(max(peak - _TONE_BINS, 0), peak + _TONE_BINS + 1)
+        share = float(left[tone].sum() / varying.sum())
+        if share < _NOTABLE_TONE / _MOST_TONES or steady[tone].sum() > varying[tone].sum():
+            break
+        left[tone], width = 0, max(2 * _TONE_BINS, peak / 10)
+        band = f"{(peak - width) / size:.3g}:{min((peak + width) / size, 0.499):.3g}"
+        alone = _cleaned(traces - traces.mean(axis=0), Preprocessing(pass_band=band))
+        amplitudes = np.abs(scipy.signal.hilbert(alone))[:, size // 8 : -size // 8]
+        if np.median(amplitudes.std(axis=1) / amplitudes.mean(axis=1)) <= _STEADY_TONE:
+            found.append((peak, band, share))
+    return found
+
+
 def find_interference(pilot: Pilot, samples: range) -> list[Fault]:
-    """The fault, if most of the noise is one tone that is not in step with the trigger.
+    """The fault, if most of the noise is a few tones or a slow wave, and is not in step with the trigger.
 
     The clock of misaligned traces is such a tone too, but the code changes its amplitude, and without it
     they are still misaligned.
@@ -81,27 +102,28 @@ def find_interference(pilot: Pilot, samples: range) -> list[Fault]:
     if len(samples) < _SPECTRUM_SAMPLES or len(pilot.rows) < _TRIED_TRACES:
         return []
     chosen = _spread_over(pilot, samples, _SPECTRUM_TRACES)
-    size = chosen.batch.traces.shape[1]
-    spectra = np.fft.rfft(chosen.batch.traces * np.hanning(size))
-    steady, varying = np.abs(spectra.mean(axis=0)) ** 2, spectra.var(axis=0)
-    peak = int(varying.argmax())
-    tone = slice(peak - _TONE_BINS, peak + _TONE_BINS + 1)
-    if not 2 * _TONE_BINS < peak < len(varying) - 3 * _TONE_BINS or steady[tone].sum() > varying[tone].sum():
-        return []
-    if (share := float(varying[tone].sum() / varying.sum())) < _NOTABLE_TONE:
-        return []
-    width = max(2 * _TONE_BINS, peak / 10)
-    band = f"{(peak - width) / size:.3g}:{min((peak + width) / size, 0.499):.3g}"
     traces = chosen.batch.traces
-    alone = _cleaned(traces - traces.mean(axis=0), Preprocessing(pass_band=band))
-    amplitudes = np.abs(scipy.signal.hilbert(alone))[:, size // 8 : -size // 8]
-    if np.median(amplitudes.std(axis=1) / amplitudes.mean(axis=1)) > _STEADY_TONE:
+    size = traces.shape[1]
+    spectra = np.fft.rfft(traces * np.hanning(size))
+    steady, varying = np.abs(spectra.mean(axis=0)) ** 2, spectra.var(axis=0)
+    if not varying.any():
         return []
-    without = _cleaned(chosen.batch.traces, Preprocessing(stop_band=(band,)))
-    if len(find_misalignment(Pilot(chosen.rows, replace(chosen.batch, traces=without)), range(size))):
+    tones, slow = _tones(traces, steady, varying), varying[: _SLOW_BINS + 1].sum()
+    causes = [f"a tone at {peak / size:.3g} of the sample rate" for peak, _, _ in tones]
+    options, share = [f"--stop-band {band}" for _, band, _ in tones], sum(tone[2] for tone in tones)
+    cure = Preprocessing(stop_band=tuple(band for _, band, _ in tones))
+    # Where the code itself changes as slowly, so may its leaks.
+    if slow > max(steady[: _SLOW_BINS + 1].sum(), varying.sum() * _NOTABLE_TONE / _MOST_TONES):
+        cure, share = replace(cure, pass_band=f"{2 * _SLOW_BINS / size:.3g}:"), share + slow / varying.sum()
+        causes.append("a slow wave, such as mains hum,")
+        options.append(f"--pass-band {cure.pass_band}")
+    if share < _NOTABLE_TONE:
+        return []
+    without = Pilot(chosen.rows, replace(chosen.batch, traces=_cleaned(traces, cure)))
+    if len(find_misalignment(without, range(size))):
         return []
     text = (
-        f"A tone at {peak / size:.3g} of the sample rate makes {share:.0%} of the noise, which drowns leaks. "
-        f"Try --stop-band {band}, or shield the probe."
+        f"{' and '.join(causes).capitalize()} make{'s' * (len(causes) == 1)} {share:.0%} of the noise, which "
+        f"drowns leaks. Try {' '.join(options)}, or shield the probe."
     )
     return [Fault("interference", text, blocking=share >= _HARMFUL_TONE)]

@@ -63,7 +63,8 @@ class _Spectrum:
         """The frequency and the power of the strongest line in that range, if there is one."""
         peaks = scipy.signal.find_peaks(self._power)[0]
         peaks = peaks[self._between(max(low, self._lowest), min(high, 1 / _FEWEST_SAMPLES))[peaks]]
-        for peak in peaks[np.argsort(-self._power[peaks])]:
+        # A wandering clock smears each line in proportion to its frequency, which flatters the code's loops.
+        for peak in peaks[np.argsort(-(self._power * self._frequencies)[peaks])]:
             frequency = float(self._frequencies[peak])
             around = self._power[self._between(frequency / 2, frequency * 1.5)]
             if self._power[peak] > _PROMINENCE * np.median(around):

@@ -13,6 +13,7 @@ from ..text import printable
 from ..traces.source import TraceSource
 from ..traces.stored import StoredTraces
 from .classes import join_classes, sort_by_value
+from .file_order import require_in_step
 from .opening import Reading, locate, open_column, open_stored
 from .suspicions import note_missing_keys, refuse_waveform
 from .traceset import TraceSet
@@ -114,16 +115,18 @@ def open_traces(
         raise MasklabError("give `key=` or `keys=`, not both")
     how = Reading.of(channel, dtype, trace_samples, header_bytes, decrypt)
     if random is None:
-        source = _open(traces, how, list(extras) if fixed is None else [*extras, "groups"])
+        parts = [_open(traces, how, list(extras) if fixed is None else [*extras, "groups"])]
     elif _is_same(traces, random):
         raise MasklabError("the fixed and the random class are the same traces")
     else:
-        source = join_classes(_open(traces, how, list(extras)), _open(random, how, list(extras)))
+        parts = [_open(each, how, list(extras)) for each in (traces, random)]
+    source = parts[0] if random is None else join_classes(*parts)
     for column, given in extras.items():
-        if isinstance(given, str | os.PathLike):
-            source.add(column, open_column(given, column, decrypt), str(given))
-        else:
-            source.add(column, np.asarray(given), f"the array of {column}")
+        is_file = isinstance(given, str | os.PathLike)
+        name = str(given) if is_file else f"the array of {column}"
+        source.add(column, open_column(name, column, decrypt) if is_file else np.asarray(given), name)
+        for part in parts:
+            require_in_step(part.tables["traces"], source.tables[column], name)
     if isinstance(traces, str | os.PathLike) and not isinstance(source, TraceSet):
         refuse_waveform(source)
     if key is not None:

@@ -10,6 +10,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import MasklabError
 from ..parsing import parse_hex
+from ..traces.source import FirstRows, TraceSource
 from ..traces.stored import Stacked, StoredTraces, Table
 from .base import Contents
 from .column_names import listing, role_of
@@ -24,6 +25,9 @@ _PAIRS = (
 )
 _ORDER_UNKNOWN = "Their order of capture is unknown, so the fixed class is taken to have come first."
 _SCANNED_ROWS = 4096
+_FEWEST_ROWS, _GLANCED_ROWS, _GLANCED_VALUES = 24, 512, 1 << 22
+#: The correlation from which two classes have the same shape.
+_SAME_SHAPE = 0.8
 
 
 class _Alternating:
@@ -44,12 +48,27 @@ class _Groups:
     """The classes of `fixed` traces and then `random` ones, or of both in turn."""
 
     def __init__(self, fixed: int, random: int, alternate: bool = False) -> None:
-        self._fixed, self._alternate = fixed, alternate
+        self.fixed, self.alternate = fixed, alternate
         self.shape, self.dtype = (fixed + random,), np.dtype(np.uint8)
 
     def __getitem__(self, rows: slice, /) -> Array:
         numbers = np.arange(*rows.indices(self.shape[0]))
-        return np.asarray(numbers % 2 if self._alternate else numbers >= self._fixed, np.uint8)
+        return np.asarray(numbers % 2 if self.alternate else numbers >= self.fixed, np.uint8)
+
+
+def _share_a_shape_down_the_rows(fixed: Table, random: Table) -> bool:
+    """What the code does is the same in both classes, and it should vary along a row, not from row to row."""
+    if not fixed.shape[0] == random.shape[0] >= _FEWEST_ROWS or fixed.shape[1] < 2:
+        return False
+    if any(getattr(table, "sequential", False) for table in (fixed, random)):
+        return False
+    count = min(fixed.shape[0], _GLANCED_ROWS, max(_GLANCED_VALUES // fixed.shape[1], _FEWEST_ROWS))
+    start = (fixed.shape[0] - count) // 2
+    with np.errstate(all="ignore"):
+        glances = [table[start : start + count].astype(np.float64) for table in (fixed, random)]
+        levels = [glance.mean(axis=1) for glance in glances]
+        along_a_row = max(glance.mean(axis=0).std() for glance in glances)
+        return bool(levels[0].std() > 2 * along_a_row and np.corrcoef(*levels)[0, 1] > _SAME_SHAPE)
 
 
 def _require_alike(fixed: Table, random: Table, names: tuple[str, str]) -> None:
@@ -57,6 +76,11 @@ def _require_alike(fixed: Table, random: Table, names: tuple[str, str]) -> None:
         hint = "; they look transposed" if fixed.shape[0] == random.shape[0] > 1 else ""
         raise MasklabError(
             f"{names[0]} has {fixed.shape[1]:,} samples a trace, but {names[1]} has {random.shape[1]:,}{hint}"
+        )
+    if _share_a_shape_down_the_rows(fixed, random):
+        raise MasklabError(
+            f"{names[0]} and {names[1]} look transposed: both have the same shape down their "
+            f"{fixed.shape[0]:,} rows, and hardly any along a row. Save each trace as one row"
         )
 
 
@@ -128,6 +152,34 @@ def join_classes(fixed: StoredTraces, random: StoredTraces) -> StoredTraces:
     joined = StoredTraces(tables, titles, _common_meta(fixed.meta, random.meta))
     joined.note(f"The fixed class is {names[0]}, and the random one {names[1]}. {_ORDER_UNKNOWN}")
     return joined
+
+
+class _From:
+    """A table from one of its rows on."""
+
+    def __init__(self, table: Table, first: int) -> None:
+        self._table, self._first = table, first
+        self.shape, self.dtype = (table.shape[0] - first, *table.shape[1:]), table.dtype
+
+    def __getitem__(self, rows: slice, /) -> Array:
+        start, stop, _ = rows.indices(self.shape[0])
+        return self._table[self._first + start : self._first + stop]
+
+
+def first_traces(source: TraceSource, count: int) -> TraceSource:
+    """The first `count` traces. If one class follows the other, each gives its share."""
+    groups = source.tables.get("groups") if isinstance(source, StoredTraces) else None
+    if not isinstance(groups, _Groups) or groups.alternate or count >= len(source):
+        return FirstRows(source, count)
+    assert isinstance(source, StoredTraces)
+    fixed = count * groups.fixed // len(source)
+    tables: dict[str, Table] = {
+        column: Stacked([(table, fixed), (_From(table, groups.fixed), count - fixed)])
+        if table.shape[0] == len(source)
+        else table
+        for column, table in source.tables.items()
+    }
+    return StoredTraces(tables, source.names, source.meta)
 
 
 class _GroupsByValue:

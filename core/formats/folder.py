@@ -19,6 +19,7 @@ from ..text import counted
 from ..traces.source import require_finite
 from ..traces.stored import Table
 from .column_names import listing, role_of
+from .file_order import VARYING, FileOrder
 from .scopes import PAYLOAD_ENDING
 from .waveforms import choose_channel
 
@@ -26,9 +27,7 @@ from .waveforms import choose_channel
 OpenFile: TypeAlias = Callable[[Path], tuple[Mapping[str, Table], Mapping[str, Any]]]
 MAX_FILES = 2_000_000
 #: A scope that saves each channel apart says which in the name, as in C1Trace00007.trc or tek0007CH2.isf.
-_CHANNEL = re.compile(r"(?<![a-z])(?:ch|c)[1-8](?=[^0-9a-f]|$)|^c[1-8](?=[a-z]{3})", re.I)
-#: What differs between the names of one series: counters, dates, and blocks in hex.
-_VARYING = re.compile(r"[0-9a-f]{16,}|[0-9]+", re.I)
+_CHANNEL = re.compile(r"(?<![a-z])(?:chan(?:nel)?[ _]?|ch|c)[1-8](?=[^0-9a-f]|$)|^c[1-8](?=[a-z]{3})", re.I)
 #: What systems and people leave beside traces.
 _CLUTTER = (".png", ".jpg", ".bmp", ".pdf", ".md", ".ini", ".db", ".log", ".json", ".py", ".ipynb", ".set")
 
@@ -46,7 +45,7 @@ def _series(names: Sequence[str]) -> dict[str, list[str]]:
     """The names by their form, in which a star stands for whatever varies."""
     found = defaultdict(list)
     for name in names:
-        found[re.sub(r"\*+", "*", _VARYING.sub("*", _CHANNEL.sub("*", name))).lower()].append(name)
+        found[re.sub(r"\*+", "*", VARYING.sub("*", _CHANNEL.sub("*", name))).lower()].append(name)
     return found
 
 
@@ -72,7 +71,7 @@ def _without_other_files(folder: Path, names: list[str], is_read: Callable[[str]
         raise MasklabError(
             f"{folder} is ambiguous: it holds files named in several ways, such as {examples}. "
             "Name one file, or pick the traces with a pattern in quotes, such as "
-            f"'{folder / _VARYING.sub('*', series[form][0])}'"
+            f"'{folder / VARYING.sub('*', series[form][0])}'"
         )
     return series[form]
 
@@ -81,8 +80,8 @@ def _of_one_channel(folder: Path, names: list[str], channel: str | None) -> tupl
     """The files of the wanted channel, and whether it was their names that told."""
     by_channel = defaultdict(list)
     for name in names:
-        mark = _CHANNEL.search(_VARYING.sub(lambda run: run[0] if len(run[0]) < 16 else "_", name))
-        by_channel[mark[0].upper() if mark else ""].append(name)
+        mark = _CHANNEL.search(VARYING.sub(lambda run: run[0] if len(run[0]) < 16 else "_", name))
+        by_channel[re.sub("CHAN[A-Z _]*", "CH", mark[0].upper()) if mark else ""].append(name)
     if "" in by_channel or (len(by_channel) == 1 and channel is None):
         return names, False
     return by_channel[choose_channel(sorted(by_channel), channel, folder)], True
@@ -93,12 +92,12 @@ def _order_notes(folder: Path, names: list[str]) -> list[str]:
     for earlier, later in pairwise(names):
         if _natural_key(earlier) == _natural_key(later):
             raise MasklabError(f"{earlier} and {later} in {folder} have the same number; keep only one")
-    first, last = (_VARYING.findall(name) for name in (names[0], names[-1]))
+    first, last = (VARYING.findall(name) for name in (names[0], names[-1]))
     changed = [(a, b) for a, b in zip(first, last, strict=False) if a != b]
     if len(changed) == 1 and all(text.isdigit() and len(text) < 9 for text in changed[0]):
         missing = int(changed[0][1]) - int(changed[0][0]) + 1 - len(names)
         if missing > 0:
-            return [f"The files' numbers skip {missing:,}. Any data beside them must skip the same traces."]
+            return [f"The files' numbers leave out {counted(missing, 'trace')}. So must any data beside them."]
     return []
 
 
@@ -123,6 +122,8 @@ def list_files(
     chosen = names if pattern else _without_other_files(folder, names, is_read)
     skipped = sorted(set(names).difference(chosen))
     chosen, by_name = _of_one_channel(folder, chosen, channel)
+    if not pattern:
+        FileOrder(folder, chosen).refuse_channels()
     notes = [f"Read {counted(len(chosen), 'file')}, from {chosen[0]} to {chosen[-1]}."]
     if skipped:
         notes.append(f"Not taken as traces in {folder.absolute().name}: {listing(skipped)}.")
@@ -134,6 +135,7 @@ class Files:
 
     def __init__(self, folder: Path, names: list[str], open_file: OpenFile) -> None:
         self._folder, self._names, self._open = folder.absolute(), names, open_file
+        self.order = FileOrder(folder, names)
         first, self.meta = open_file(self._folder / names[0])
         self.forms = {column: (table.shape[1:], table.dtype) for column, table in first.items()}
         self._starts = np.concatenate([[0], np.cumsum(self._counts())])
@@ -200,7 +202,7 @@ def _read_together(files: Files, start: int, stop: int) -> dict[str, Array]:
 
 class _Column:
     def __init__(self, files: Files, column: str) -> None:
-        self._files, self._column = files, column
+        self._files, self._column, self.file_order = files, column, files.order
         shape, self.dtype = files.forms[column]
         self.shape = (files.count, *shape)
 

@@ -74,6 +74,7 @@ def python_headers(target, folder):
     lines = [
         "#define SIZEOF_INT __SIZEOF_INT__",
         "#define SIZEOF_LONG __SIZEOF_LONG__",
+        "#define SIZEOF_LONG_LONG __SIZEOF_LONG_LONG__",
         "#define SIZEOF_SIZE_T __SIZEOF_SIZE_T__",
         "#define SIZEOF_VOID_P __SIZEOF_POINTER__",
         "#define SIZEOF_WCHAR_T __SIZEOF_WCHAR_T__",

@@ -156,7 +156,9 @@ PREPROCESSING = (
     _flag("--elastic", "Shift each part of a trace on its own, to undo random delays."),
     _number("--decimate", "Take the mean of each N samples."),
 )
-ROUND = _text("--round", "first|last|N", "By default the one that runs first. An intermediate's may be a number.")
+ROUND = _text(
+    "--round", "first|last|N", "By default the one that runs first. An intermediate's may be a number."
+)
 BIT = _number("--bit", "One bit of each cell, from 0 for the lowest.")
 INTERMEDIATE = _text(
     "--intermediate", "NAME", "A value in the cipher, such as sbox_output, or input, output or an argument."

@@ -54,7 +54,7 @@ def measurement() -> None:
     _wire(frame, (7.35, 0.9), (6.15, 0.9))
     labels = {"voltage =\ncurrent x resistance": (3, 1.5), "trigger:\nstart now": (5.85, 1.65)}
     for text, at in (labels | {"trace": (6.4, 2.48), "plaintext": (6.8, 1.05), "ground": (3, 0.32)}).items():
-        frame.text(*at, text, ha="center", va="center", fontsize=8)
+        frame.text(at[0], at[1], text, ha="center", va="center", fontsize=8)
 
 
 def core() -> None:

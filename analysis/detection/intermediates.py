@@ -64,7 +64,7 @@ def parse_round(value: int | str, rounds: int) -> int:
 
 
 def default_intermediate(source: TraceSource) -> str:
-    """A described function's first secret, or else what leaves the first S-boxes to run. Labels come first."""
+    """A described function's first secret, or else what leaves its first S-boxes. Labels come first."""
     if not source.only_once and not source.is_simulation and _LABELS in source.read(0, 1).arguments:
         return _LABELS
     is_backwards = decrypts(source) and not isinstance(known_cipher(source, None), Aead)

@@ -75,7 +75,7 @@ def as_jitter(faults: list[Fault], pilot: Pilot, samples: range) -> list[Fault]:
 
 
 def _tones(traces: Array, steady: Array, varying: Array) -> list[tuple[int, str, float]]:
-    """The bin, the band and the share of the noise of each strong tone that is not in step with the trigger."""
+    """The bin, the band and the share of the noise of each strong tone out of step with the trigger."""
     size, left, found = traces.shape[1], varying.copy(), []
     left[: _SLOW_BINS + 1] = left[-3 * _TONE_BINS :] = 0
     for _ in range(_MOST_TONES):

@@ -94,4 +94,6 @@ def require_in_step(traces: Table, data: Table, name: str) -> None:
         if counters[0] and counters[1] and max(len(counter[-1]) for counter in counters if counter) < 6:
             pairs = zip(_steps(counters[0]), _steps(counters[1]), ours.names, theirs.names, strict=True)
             for _, _, trace, datum in (pair for pair in pairs if pair[0] != pair[1]):
-                raise MasklabError(f"{trace} would be paired with {datum}: one of the two series lacks a file")
+                raise MasklabError(
+                    f"{trace} would be paired with {datum}: one of the two series lacks a file"
+                )

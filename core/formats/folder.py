@@ -97,7 +97,9 @@ def _order_notes(folder: Path, names: list[str]) -> list[str]:
     if len(changed) == 1 and all(text.isdigit() and len(text) < 9 for text in changed[0]):
         missing = int(changed[0][1]) - int(changed[0][0]) + 1 - len(names)
         if missing > 0:
-            return [f"The files' numbers leave out {counted(missing, 'trace')}. So must any data beside them."]
+            return [
+                f"The files' numbers leave out {counted(missing, 'trace')}. So must any data beside them."
+            ]
     return []
 
 

@@ -637,16 +637,24 @@ JSON_OBJECTS = (
         Grade,
         {
             "student": "The student",
+            "on_roster": "False for a hand-in that matches no student, or if there is no roster",
             "key": "`right`, `wrong`, `unreadable` or `missing`",
             "right_bytes": "How many bytes of the key are right",
             "marks": "A [mark](#a-mark) for each exercise",
+            "score": "From 0 to 1, or null if there is nothing to go by",
+            "reasons": "For the student: why each mark was lost",
             "notes": "Remarks, such as that the key is another student's",
         },
     ),
     JsonObject(
         "A mark",
         notebooks.Mark,
-        {"exercise": "Its number", "passed": "Whether the answer is right", "comment": "The check's remark"},
+        {
+            "exercise": "Its number",
+            "passed": "Whether the answer is right",
+            "comment": "The check's remark",
+            "details": "The answer's traceback, or the source lines at fault",
+        },
     ),
     JsonObject(
         "doctor", None, {"ok": "Whether no check failed", "checks": "The [checks](#a-check-of-doctor)"}

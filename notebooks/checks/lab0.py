@@ -15,11 +15,16 @@ def mean_trace(answer: Function) -> str:
     samples = _noisy(fresh())
     result = call(answer, samples)
     require(np.size(result) != len(samples), "That is one mean for each trace. Average along the other axis.")
-    compare(
-        numbers(result, samples.shape[1]),
-        samples.mean(axis=0),
-        "For each sample, add up all the traces, and divide by their count.",
-        (samples[0], "That is the first trace alone."),
+    right = samples.mean(axis=0)
+    compare(  # as differences, since the samples' offset would hide a small error
+        (numbers(result, len(right)) - right) / 100,
+        0,
+        "For each sample, take the mean over all the traces. NumPy's `mean` takes an `axis`.",
+        ((samples[0] - right) / 100, "That is the first trace alone."),
+        (
+            (samples.sum(axis=0).astype(np.int16) / len(samples) - right) / 100,
+            "The samples are integers of 16 bits, so their sum overflows. Use NumPy's `mean`.",
+        ),
     )
     return "It averages the traces, sample by sample."
 

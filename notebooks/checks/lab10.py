@@ -36,4 +36,4 @@ def majority(answer: object) -> str:
     require_proof(answer, _MAJORITY.bench(answer), hint)
     result = harden(_MAJORITY.bench(answer, "pipeline"))
     require(result.verdict == "proved", result.summary)
-    return "The outputs are right, every value is masked, and `harden` proves its repair of the transitions."
+    return "The outputs are right, every value is masked, and harden proves its repair of the transitions."

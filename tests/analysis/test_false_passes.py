@@ -25,7 +25,9 @@ def leaking(count=400, samples=1000, effect=1.5):
 def test_waves_that_drown_a_leak_are_a_doubt_whose_cure_shows_it(cli, frequencies):
     traces, groups = leaking()
     phases = np.random.default_rng(2).uniform(0, 2 * np.pi, (len(frequencies), len(traces), 1))
-    traces += 15 * np.sin(2 * np.pi * np.array(frequencies)[:, None, None] * np.arange(1000) + phases).sum(axis=0)
+    traces += 15 * np.sin(2 * np.pi * np.array(frequencies)[:, None, None] * np.arange(1000) + phases).sum(
+        axis=0
+    )
     np.savez("set.npz", traces=traces, groups=groups)
     status, result, _ = cli("tvla", "set.npz", "--json")
     assert status == 3 and "of the noise" in result["summary"]

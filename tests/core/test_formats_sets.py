@@ -102,7 +102,7 @@ def test_an_odd_file_in_a_folder_is_named(name, content, message, cli):
 def test_a_missing_file_is_noted():
     save_each()
     Path("run/trace_4.npy").unlink()
-    assert "skip 1" in " ".join(open_traces("run").meta["notes"])
+    assert "leave out 1 trace" in " ".join(open_traces("run").meta["notes"])
     refused("23 rows but there are 22 traces", "run", inputs=INPUTS)
     Path("empty").mkdir()
     refused("holds no files of traces", "empty")

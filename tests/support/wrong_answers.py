@@ -2,7 +2,11 @@
 
 GATE = "xor(xor(r, and(a0, b0)), and(a0, b1))"
 SLIPS = {
-    "0.1": [("axis=0", "axis=1", "other axis")],
+    "0.1": [
+        ("axis=0", "axis=1", "other axis"),
+        ("samples.mean(axis=0)", "sum(samples) / len(samples)", "overflows"),
+        ("samples.mean", "samples[1:].mean", "all the traces"),
+    ],
     "0.2": [
         (
             "[bits == 1]) - mean_trace(samples[bits == 0]",

@@ -120,7 +120,7 @@ def test_a_bad_roster_is_refused(tmp_path, name, content, cause):
 )
 def test_the_readers_give_a_result_or_a_message(scratch, text):
     (path := scratch / "fuzz.csv").write_bytes(text.encode())
-    for read in (names_in, keys_in, lambda path: written_key.read_key(path, "fuzz", 16)):
+    for read in (names_in, keys_in, lambda path: [written_key.candidates_in(path, 16)]):
         try:
             assert read(path)
         except core.MasklabError as error:
@@ -173,7 +173,7 @@ def test_answers_as_students_write_them(cli):
         *[("right", 16)] * 4,
         ("wrong", 15),
         ("wrong", 0, "it is the key of s9"),
-        ("unreadable", None, "s6.txt holds several keys"),
+        ("unreadable", None, "s6.txt holds several keys, and one is right"),
         ("unreadable", None, "s7.txt holds no key of 16 bytes"),
         ("unreadable", None, "s8.pdf is neither a text file nor a notebook"),
         ("missing", None),
@@ -193,6 +193,11 @@ def _printed(key):
         *(str(list(array)), str([hex(byte) for byte in key]), " ".join(map(hex, key))),
         *(f"CWbytearray(b'{key.hex(' ')}')", "".join(f"\\x{byte:02x}" for byte in key)),
         *(f"{int.from_bytes(key, 'big'):#031x}", "\n".join(f"{byte:02X}" for byte in key)),
+        *(str(array.astype(float)), f"{key[:4].hex()} {key[4:].hex()}"),
+        *(
+            "".join(form.format(*pair) for pair in enumerate(key))
+            for form in ("\nbyte {}: {:#x}", "\nk[{}] = {:02x}")
+        ),
         "{" + ", ".join(f"0x{byte:02x}" for byte in key) + "};",
     ]
 
@@ -204,11 +209,13 @@ def _printed(key):
     ),
 )
 @example(KEY, "The plaintext was 00112233445566778899aabbccddeeff.\nkey = {}")
+@example(KEY, "Exercise 10: {}\nI checked the key by encrypting 00112233445566778899aabbccddeeff")
 @example(KEY, "Key {}\nThe last round key is 13111d7fe3944a17f307a78b4d2b30c5.")
 def test_a_key_counts_however_python_or_a_person_writes_it(scratch, key, frame):
     for spelling in _printed(key):
         (path := scratch / "key.txt").write_text(frame.format(spelling))
-        assert key in written_key.read_key(path, "key.txt", 16), spelling
+        found = [one for one in written_key.candidates_in(path, 16) if not one.is_called_otherwise]
+        assert found and all(key in one.meanings for one in found), spelling
 
 
 def test_what_cpa_prints_counts_and_the_default_homework_suits_lab_1(cli):
@@ -242,3 +249,22 @@ def test_a_late_student_is_added_with_the_same_difficulty(cli):
     assert (core.open_traces("hw/students/A-Student").read().traces == traces).all()
     assert os.name != "posix" or Path("hw/keys.csv").stat().st_mode & 0o077 == 0
     assert "already has" in cli(*command, "--add")[1]
+
+
+def test_a_key_among_other_values_never_gets_a_silent_zero_or_a_silent_pass(cli):
+    other = "00112233445566778899aabbccddeeff"
+    answers = {
+        "a.txt": f"Recovered: {KEY.hex()}\nWith this key, plaintext {other} encrypts correctly.",
+        "b/key.txt": KEY.hex(),
+        "b/meta.json": json.dumps({"build": other}),
+        "c.txt": f"Key: {KEY.hex()[:-1]}\nplaintext {other}",
+        "d.txt": f"At first I found {KEY.hex()}, which was a mistake.\nFinal result: {other}",
+        "e (1).json": json.dumps({"key": list(KEY), "plaintext": list(bytes.fromhex(other))}, indent=1),
+    }
+    for name, text in answers.items():
+        Path("answers", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("answers", name).write_text(text)
+    Path("keys.csv").write_bytes(sheet.table([("student", "key"), *((name, KEY.hex()) for name in "abcde")]))
+    grades = cli("grade", "answers", "--keys", "keys.csv", "--json")[1]["students"]
+    assert [one["score"] for one in grades] == [1, 1, None, None, 1]
+    assert grades[3]["notes"] == ["d.txt holds several keys, and one is right"]

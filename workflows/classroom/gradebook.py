@@ -15,6 +15,7 @@ _NUMBER = r"\d+(?:[.,]\d+)?"
 _BLACKBOARD = re.compile(rf".*\[[^\[\]:]*: ({_NUMBER})[^\[\]]*\] ?\|\d+")
 _CANVAS = re.compile(r".* \(\d+\)")
 _GRADE = ("grade", "points", "score", "mark", "bewertung", "punkte", "calificación")
+_WHERE_NOTE_IS_GRADE = ("vorname", "nachname", "prénom", "nomcomplet")
 _MAXIMUM = ("maximumgrade", "bestwertung", "notemaximale", "calificaciónmáxima")
 _FEEDBACK = ("feedbackcomments", "feedbacktolearner", "feedbackalskommentar", "feedback")
 
@@ -58,6 +59,7 @@ class Gradebook:
             at
             for at, title in enumerate(titles)
             if identity(title) in _GRADE
+            or (title == "Note" and self._find(_WHERE_NOTE_IS_GRADE) is not None)
             or _BLACKBOARD.fullmatch(title)
             or (self._roster.canvas_points and _CANVAS.fullmatch(title))
         ]
@@ -96,7 +98,7 @@ class Gradebook:
                 text = f"{grade.score * self.points:.2f}".rstrip("0").rstrip(".")
                 row[self._column] = text.replace(".", ",") if self._comma else text
             if self._feedback is not None and grade.reasons:
-                row[self._feedback] = " ".join(filter(None, (row[self._feedback], *grade.reasons)))
+                row[self._feedback] = " | ".join(filter(None, (row[self._feedback], " ".join(grade.reasons))))
         for row in rows.values():
             if len(row.cells) < self._width:
                 row[self._width - 1] = ""

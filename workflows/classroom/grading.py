@@ -45,20 +45,38 @@ class Homework:
     labs: Collection[int] = ()
 
 
-def _grade_key(grade: Grade, hand_in: HandIn, right: bytes, keys: Mapping[Student, bytes]) -> None:
-    given, faults = [], []
+def _written(grade: Grade, hand_in: HandIn, right: bytes) -> frozenset[bytes]:
+    """What the student's one key may mean. If there is none, or it is unclear which, a note says so."""
+    found: dict[written_key.Candidate, str] = {}
+    faults = []
     for name, path in hand_in.with_suffix(*written_key.SUFFIXES).items():
+        if name.name == "meta.json":  # of the trace set, which came back with the answer
+            continue
         try:
-            given.append(written_key.read_key(path, name.name, len(right)))
+            values = written_key.candidates_in(path, len(right))
+            found |= {
+                one: name.name for one in values if right in one.meanings or not one.is_called_otherwise
+            }
+            faults.append(f"{name.name} holds no key of {len(right)} bytes")
         except MasklabError as error:
             faults.append(str(error))
-    if not given or not (meanings := set.intersection(*given)):
+    if not found:
+        others = [name.name for name in hand_in.files if name.suffix.lower() != ".ipynb"]
+        grade.notes += faults or [f"{name} is neither a text file nor a notebook" for name in others[:1]]
+        return frozenset()
+    if common := frozenset.intersection(*(one.meanings for one in found)):
+        return common
+    files = list(dict.fromkeys(found.values()))
+    note = f"{' and '.join(files)} hold{'s' * (len(files) == 1)} several keys"
+    grade.notes.append(note + ", and one is right" * any(right in one.meanings for one in found))
+    return frozenset()
+
+
+def _grade_key(grade: Grade, hand_in: HandIn, right: bytes, keys: Mapping[Student, bytes]) -> None:
+    if not (meanings := _written(grade, hand_in, right)):
         # A file that we cannot read may well hold the key, so a person has to look.
-        unread = [name for name in hand_in.files if name.suffix.lower() != ".ipynb"]
-        grade.key = "unreadable" if unread else "missing"
-        faults = faults or [f"{name.name} is neither a text file nor a notebook" for name in unread[:1]]
-        grade.notes += ["the files hold different keys"] if given else faults
-        grade.reasons.append("No key could be read." if unread else "No key was handed in.")
+        grade.key = "unreadable" if len(hand_in.files) > len(hand_in.with_suffix(".ipynb")) else "missing"
+        grade.reasons += ["No key could be read."] if hand_in.files else []
         return
     grade.right_bytes = max(sum(a == b for a, b in zip(key, right, strict=False)) for key in meanings)
     grade.key = "right" if right in meanings else "wrong"
@@ -123,7 +141,7 @@ def grade_answers(
     if keys and not holders:
         raise MasklabError("no student of the roster has a key; is it this homework's roster?")
     # The roster and the keys may each know an ID that the other lacks.
-    known = [Student(s.name, (*s.ids, *holders.get(s, s).ids)) for s in students]
+    known = [Student(s.name, (*s.ids, *holders.get(s, s).ids, holders.get(s, s).name)) for s in students]
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         matched, strays = collect(answers, known, Path(scratch), private)
         if not any(hand_in.files for hand_in in (*matched.values(), *strays.values())):

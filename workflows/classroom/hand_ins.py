@@ -24,12 +24,12 @@ _PLATFORMS = {
     ),
 }
 #: Students put such words beside their name.
-_FILLER = re.compile(r"(?:my|key|answers?|solutions?|homework|hw|lab|final)\d*", re.IGNORECASE)
+_FILLER = re.compile(r"(?:my|key|answers?|solutions?|homework|hw|lab|final|copy)\d*", re.IGNORECASE)
 
 
 @dataclass
 class HandIn:
-    """`files` go by the names that their author gave them, and `loose_files` by their place in the answers."""
+    """`files` go by the names that their author gave, and `loose_files` by their place in the answers."""
 
     files: dict[PurePath, Path] = field(default_factory=dict)
     loose_files: list[tuple[PurePath, Path]] = field(default_factory=list)
@@ -138,8 +138,12 @@ def _owners(entry: _Entry, directory: Directory) -> set[Student]:
     if entry.number:
         return directory.with_id(entry.number) or {s for s in by_name if not differ(s.ids, [entry.number])}
     parts = words(re.sub(r"(?i)\b(lab|hw|homework)[ -](\d)", r"\1\2", entry.name.replace("_", " ")))
-    while parts and not by_name and (_FILLER.fullmatch(parts[-1]) or _FILLER.fullmatch(parts[0])):
-        del parts[-1 if _FILLER.fullmatch(parts[-1]) else 0]
+    while len(parts) > 1 and not by_name:
+        # A browser or a student numbers a second copy.
+        is_last = _FILLER.fullmatch(parts[-1]) or re.fullmatch("[1-9]", parts[-1])
+        if not (is_last or _FILLER.fullmatch(parts[0])):
+            break
+        del parts[-1 if is_last else 0]
         by_name = directory.called(" ".join(parts))
     return by_name
 

@@ -22,8 +22,8 @@ _HEADINGS = {
 _MOST_TITLE_LINES = 3
 _MOODLE_ID = re.compile(r"(?:Participant|Teilnehmer/in|Participante) ?(\d+)")
 _CANVAS_POINTS = "pointspossible"
-#: The account with which a teacher sees a course as students do.
-_CANVAS_TEST_STUDENT = "Student, Test"
+#: The accounts with which a teacher sees a course as students do.
+_CANVAS_TEST_STUDENT, _BLACKBOARD_TEST = "Student, Test", "_previewuser"
 
 
 @dataclass
@@ -142,14 +142,18 @@ def read_roster(file: str | os.PathLike[str], column: str | None = None) -> Rost
     above = [row for row in sheet.rows if heading and row.line < heading.line]
     if heading and len(above) > _MOST_TITLE_LINES and sum(map(bool, heading.texts)) == 1:
         raise MasklabError(f"line {heading.line} of {sheet.path} is a heading among the names; delete it")
-    roster.left_out, entries = above, []
+    roster.left_out, entries, has_ids = above, [], "id" in map(_role, roster.titles)
     for row in (row for row in sheet.rows if row.line > start):
         name, ids = " ".join(filter(None, (row[at] for at in columns))), _ids(row, roster.titles, canvas)
         if any("\n" in cell for at in columns for cell in row.cells[at : at + 1]):
             raise MasklabError(f"line {row.line} of {sheet.path} has a quote that is not closed")
         if heading and row.texts == heading.texts:
             raise MasklabError(f"line {row.line} of {sheet.path} is a heading among the names; delete it")
-        if not (name or ids) or (canvas and row[0] == _CANVAS_TEST_STUDENT):
+        is_footer = has_ids and not ids and not all(row[at] for at in columns)
+        is_test = (canvas and row[0] == _CANVAS_TEST_STUDENT) or any(
+            i.endswith(_BLACKBOARD_TEST) for i in ids
+        )
+        if not (name or ids) or is_footer or is_test:
             roster.left_out.append(row)
             continue
         if canvas and columns == [0]:

@@ -66,13 +66,15 @@ class Sheet:
         all_quoted = all(row.saved.count('"') >= 2 * len(row.cells) for row in self.rows if row.saved)
         all_quoted &= str(found).lstrip("\ufeff").startswith('"')
         text = io.StringIO()
-        quoting = csv.QUOTE_ALL if all_quoted else csv.QUOTE_MINIMAL
+        writer = csv.writer(
+            text, delimiter=self.delimiter, quoting=csv.QUOTE_ALL if all_quoted else csv.QUOTE_MINIMAL
+        )
         for row in self.all_rows:
             cells = [_defused(cell) for cell in row.cells]
             if row.saved is not None and cells == row.cells:
                 text.write(row.saved + "\r\n")
             else:
-                csv.writer(text, delimiter=self.delimiter, quoting=quoting).writerow(cells)
+                writer.writerow(cells)
         return text.getvalue().encode(encoding, "backslashreplace")
 
 

@@ -97,7 +97,7 @@ class Directory:
     def called(self, name: str) -> set[Student]:
         """Those with just this name or ID or, if there are none, with another spelling of it."""
         key = identity(name)
-        return set(self._exact.get(key) or self.with_id(key) or self._loose.get(key, ()))
+        return set(self._exact.get(key) or self.with_id(key) or self._loose.get(key, set()))
 
 
 def pair_up(students: Sequence[Student], others: Sequence[Student]) -> dict[Student, Student]:

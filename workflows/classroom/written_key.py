@@ -6,22 +6,36 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from ...core import MasklabError
 from ...core.fileio.text import read_text
 
 #: Learning platforms save what is typed into their forms as HTML.
 SUFFIXES = (".txt", ".md", ".hex", ".key", ".json", ".html", ".htm", "")
 _MOST_BYTES = 64 << 10
-#: What makes a key the answer, if it stands before it on its line.
-_LABEL = re.compile(r"(?<!round[ _-])\b(?:key|found|answer)\b[^\n\d]{0,20}$", re.IGNORECASE)
+#: The words before a value that say that it is not the key.
+_SOMETHING_ELSE = re.compile(
+    r"(?:(?:plain|cipher) ?text|input|output|nonce|hash|round[ _-]key|encrypt\w*|\b[pc]t)s?"
+    r"(?:\W{1,3}(?:is|was|of))?[\W_]{0,30}$",
+    re.IGNORECASE,
+)
+#: What stands between the bytes of a key: `byte 3:` or `k[3] =` before each, or a float's point after it.
+_ORNAMENT = re.compile(r"^[\w \[]{0,16}?\b\d{1,2}\]? ?[:=] |(?<=\d)\.0?(?=[\s,\]])", re.MULTILINE)
 _BYTES = re.compile(r"""\bb(?:'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*")""")
 _NUMPY_SCALAR = re.compile(r"\b(?:np|numpy)\.u?int\d+\((\w+)\)")
-_BETWEEN = r"""[\s,:;'"|_-]{1,12}"""
+_BETWEEN = r"""[\s,:;'"|_-]{1,40}"""
 
-#: Where a key begins in the text, and its readings. There are two if digits may be decimal or hex.
+#: Where a value begins in the text, and one reading of it.
 Spelling = tuple[int, bytes]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A value as long as a key. It has two `meanings` if its digits may be decimal or hex."""
+
+    meanings: frozenset[bytes]
+    is_called_otherwise: bool
 
 
 def _runs(text: str, token: str) -> Iterator[tuple[int, list[str]]]:
@@ -34,10 +48,9 @@ def _runs(text: str, token: str) -> Iterator[tuple[int, list[str]]]:
 
 def _spellings(text: str, length: int) -> Iterator[Spelling]:
     digits = 2 * length
-    for width in (width for width in (2, 4, 8, 16) if digits % width == 0):
-        for start, tokens in _runs(text, rf"(?:0x|\\x)?[0-9a-f]{{{width}}}"):
-            if len(tokens) * width == digits:
-                yield start, bytes.fromhex("".join(token[-width:] for token in tokens))
+    for start, tokens in _runs(text, rf"(?:0x)?(?:[0-9a-f]{{2}}){{1,{length - 1}}}"):
+        if len(joined := "".join(token.lower().removeprefix("0x") for token in tokens)) == digits:
+            yield start, bytes.fromhex(joined)
     for token, base in (("(?:0x)?[0-9a-f]{1,2}", 16), ("[0-9]{1,3}", 10)):
         for start, tokens in _runs(text, token):
             if len(tokens) == length and max(values := [int(one, base) for one in tokens]) < 256:
@@ -58,23 +71,17 @@ def _spellings(text: str, length: int) -> Iterator[Spelling]:
                 yield found.start(), value
 
 
-def readings(text: str, length: int) -> list[set[bytes]]:
-    """For each key in the text, what it may mean. Among several, only those that are called the key count."""
-    text = _NUMPY_SCALAR.sub(r"\1", text)
-    places: dict[int, set[bytes]] = {}
-    for start, key in _spellings(text, length):
-        places.setdefault(start, set()).add(key)
-    labelled = [keys for start, keys in places.items() if _LABEL.search(text, max(start - 40, 0), start)]
-    return labelled or list(places.values())
-
-
-def read_key(path: Path, name: str, length: int) -> set[bytes]:
-    """What the one key in the file may mean. `name` is for messages."""
+def candidates_in(path: Path, length: int) -> list[Candidate]:
+    """Each value of `length` bytes in the file."""
     text = read_text(path, _MOST_BYTES)
     if path.suffix.lower() in (".html", ".htm"):
-        text = html.unescape(re.sub(r"<[^<>]*>", " ", text))
-    if not (found := readings(text, length)):
-        raise MasklabError(f"{name} holds no key of {length} bytes")
-    if not (common := set.intersection(*found)):
-        raise MasklabError(f"{name} holds several keys")
-    return common
+        text = re.sub(r"</?(?:p|br|div|li|t[dr]|h\d)\b[^<>]*>", "\n", text, flags=re.IGNORECASE)
+        text = html.unescape(re.sub(r"<[^<>]*>", "", text))
+    text = _NUMPY_SCALAR.sub(r"\1", text)
+    places: dict[int, set[bytes]] = {}
+    for start, value in _spellings(_ORNAMENT.sub(lambda found: " " * len(found[0]), text), length):
+        places.setdefault(start, set()).add(value)
+    return [
+        Candidate(frozenset(values), bool(_SOMETHING_ELSE.search(text, max(start - 60, 0), start)))
+        for start, values in places.items()
+    ]

@@ -37,6 +37,13 @@ LANEWISE(Doubles, doubles_add, a.lane[i] + b.lane[i], Doubles a, Doubles b)
 LANEWISE(Doubles, doubles_subtract, a.lane[i] - b.lane[i], Doubles a, Doubles b)
 LANEWISE(Doubles, doubles_multiply, (a.lane[i]) * b.lane[i], Doubles a, Doubles b)
 #define doubles_store(to, x) memcpy(to, &(x), sizeof(Doubles))
+
+/* The vector paths round once. Where only a slow library call could do so, the last bit differs. */
+#ifdef __FP_FAST_FMA
+LANEWISE(Doubles, doubles_multiply_add, __builtin_fma(a.lane[i], b.lane[i], sum.lane[i]),
+         Doubles sum, Doubles a, Doubles b)
+#else
 #define doubles_multiply_add(sum, a, b) doubles_add(sum, doubles_multiply(a, b))
+#endif
 
 #include "sums_common.h"

@@ -1,6 +1,7 @@
 """The AVX-512 and NEON kernels on emulated processors, since the machine that runs the tests may lack them.
 
 The paths differ only in these kernels, so what the other tests show for the portable path carries over.
+It is built with fused multiply-adds here, as the others have, so that every bit must agree.
 """
 
 import platform
@@ -51,7 +52,7 @@ def test_every_avx512_kernel_agrees_with_the_portable_one(tmp_path):
         subprocess.run(command, cwd=tmp_path, check=True)
 
     sources = [*sources_of("avx512"), ROOT / "firmware/src/harness/string.c"]
-    flags = [*FLAGS, "-msse4.1", "-fno-stack-protector"]
+    flags = [*FLAGS, "-mfma", "-fno-stack-protector"]
     (tmp_path / "flat.ld").write_text(
         "SECTIONS { .all 0x10000 : { *(.text.start) *(.text* .rodata* .data* .got* .bss*) }"
         " /DISCARD/ : { *(*) } }"

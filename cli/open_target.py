@@ -90,7 +90,7 @@ def require_few(paths: Sequence[str], takes_classes: bool) -> None:
 
 
 def open_stored(
-    paths: Sequence[str], values: Values, takes_key: bool = False, takes_classes: bool = False
+    paths: list[str] | tuple[str, ...], values: Values, takes_key: bool = False, takes_classes: bool = False
 ) -> TraceSource:
     """Open stored traces, refusing the options of a capture.
 

@@ -17,7 +17,7 @@ class KeepStarters(ClearSolutions):  # type: ignore[misc]
     def preprocess_cell(
         self, cell: NotebookNode, resources: Any, cell_index: int
     ) -> tuple[NotebookNode, Any]:
-        if has_starter(cell.source):
+        if has_starter(cell.source) or cell.source.startswith("%%masklab"):
             cell.source = cell_text(cell.source, solved=False)
             return cell, resources
         cell, resources = super().preprocess_cell(cell, resources, cell_index)

@@ -59,7 +59,7 @@ def run_assessment(subject: Sequence[str], **given: Any) -> Assessment:
     shared = options.given(values, _FOR_ANY_SUBJECT)
     with step_progress() as progress:
         if not is_target(subject, values):
-            source = open_stored(subject, values, takes_key=True, takes_classes=True)
+            source = open_stored([*subject], values, takes_key=True, takes_classes=True)
             if values["control"] is None:  # these traces have been sorted by it already
                 shared.pop("fixed", None)
             found = run_checks(

@@ -114,7 +114,7 @@ def _capture_like(target: tuple[str, ...], like: str, out: str, values: options.
     options.refuse(values, _SETTLED, "with --like, the traces settle it")
     check_folder(out, resume=False)
     check_plot(values)
-    measured = open_stored(like, {"n": values["n"], **options.given(values, options.FILES)})
+    measured = open_stored([like], {"n": values["n"], **options.given(values, options.FILES)})
     bench = open_simulator(target, {**values, "noise": values["noise"] or 0.0})
     with progress_bar("Simulating") as progress:
         settings = options.given(values, (options.KEY, options.SEED))

@@ -131,7 +131,7 @@ def _sources(
     from ... import capture
 
     if not is_target(subject, values):
-        return [open_stored(subject, values, takes_key=specific, takes_classes=not specific)]
+        return [open_stored([*subject], values, takes_key=specific, takes_classes=not specific)]
     count = count_of(values, TVLA_TRACES)
     bench = open_bench(subject, values)
     stack.enter_context(bench)

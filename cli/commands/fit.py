@@ -77,7 +77,7 @@ def fit(traces: str | None, out: str, **values: Any) -> None:
     else:
         if traces is None or values["firmware"] is None:
             raise click.UsageError("give TRACES and their --firmware, or --on usb")
-        source = preprocessing(values).apply(open_stored(traces, values))
+        source = preprocessing(values).apply(open_stored([traces], values))
         settings = options.given(values, (options.KEY, options.SAMPLES_PER_CYCLE))
         result = capture.fit(source, open_firmware(values), **settings)
     result.save(out)

@@ -75,7 +75,11 @@ def settings(answer: object) -> str:
         traces.meta["operation"]["vary"] == "nonce",
         "That is only ever XORed with a secret state. What does the first cipher call encrypt?",
     )
-    rounds = sum(number > 0 for _, number in traces.round_starts())
-    require(rounds <= 2, f"That records {rounds} rounds. Two are enough, since each adds 64 bits of key.")
-    require(analysis.cpa(traces).recovered, "CPA finds no key there. Which S-boxes first see a key?")
+    rounds = {number for _, number in traces.round_starts() if number}
+    require(
+        len(rounds) <= 2,
+        f"That records {len(rounds)} rounds. Two are enough, since each adds 64 bits of key.",
+    )
+    hint = "Two rounds of S-boxes must see a key, and round 1's see no key. Which are the first that do?"
+    require(rounds == {2, 3} and analysis.cpa(traces).recovered, hint)
     return "CPA found an unseen key in 2,000 such traces."

@@ -96,7 +96,7 @@ def limited_memory():
 def test_examples_in_the_manual(page, cli, request):
     """A block that begins with a file's name is saved. Output that a page shows must be printed."""
     for kind, text in blocks(page):
-        if name := re.match(r"(?://|#) (\S+\.(c|py|txt))\n", text):
+        if name := re.match(r"(?://|#) (\S+\.(c|csv|py|txt))\n", text):
             Path(name[1]).parent.mkdir(exist_ok=True)
             Path(name[1]).write_text(text)
         elif kind == "console":

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -83,8 +84,11 @@ def test_an_answer_is_judged_at_its_check_among_the_files_beside_it(cli):
 
 
 def nbgrader(*arguments):
-    done = subprocess.run([sys.executable, "-m", "nbgrader", *arguments], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    """It starts alembic, which it seeks on PATH."""
+    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    command = [sys.executable, "-m", "nbgrader", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
+    assert done.returncode == 0, done.stderr[-2000:]
 
 
 def test_nbgrader_releases_every_lab_and_gives_points_for_right_answers_alone(cli, monkeypatch):

@@ -26,6 +26,8 @@ class Gradebook:
     def __init__(self, roster: Roster, column: str | None, points: float | None) -> None:
         self._roster, self._titles = roster, roster.titles
         self._width = max(len(row.cells) for row in roster.sheet.rows)
+        if self._width == 1:
+            roster.sheet.delimiter = ","
         self._is_export = bool(roster.canvas_points or self._find(_MAXIMUM) is not None)
         self._is_export |= any(map(_BLACKBOARD.fullmatch, self._titles))
         self._column = (

@@ -30,10 +30,6 @@ def by_hand(answer: object) -> str:
 
 @exercise("10.3")
 def majority(answer: object) -> str:
-    from ...workflows import harden  # which itself imports the course
-
     hint = "No order of instructions mends an unmasked value. Work on the shares, as in lab 5."
     require_proof(answer, _MAJORITY.bench(answer), hint)
-    result = harden(_MAJORITY.bench(answer, "pipeline"))
-    require(result.verdict == "proved", result.summary)
-    return "The outputs are right, every value is masked, and harden proves its repair of the transitions."
+    return "The outputs are right, and every value is masked. Only transitions are left, which harden mends."

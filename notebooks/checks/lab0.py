@@ -14,7 +14,10 @@ def _noisy(random: np.random.Generator) -> Array:
 def mean_trace(answer: Function) -> str:
     samples = _noisy(fresh())
     result = call(answer, samples)
-    require(np.size(result) != len(samples), "That is one mean for each trace. Average along the other axis.")
+    require(
+        getattr(result, "shape", ()) != (len(samples),),
+        "That is one mean for each trace. Average along the other axis.",
+    )
     right = samples.mean(axis=0)
     compare(  # as differences, since the samples' offset would hide a small error
         (numbers(result, len(right)) - right) / 100,

@@ -187,7 +187,7 @@ def test_the_magic_names_the_cells_own_line_and_touches_no_file(magic, capsys):
     Path("mine.c").write_text("my work")
     magic.run(f"tvla mine.c {SIZES} -n 500 --model value", XOR)
     assert re.search(r"mine.c:4 .*\n +\| y\[0\] = x\[0\] \^ x\[1\];", capsys.readouterr().out)
-    assert "Bokeh" in magic.shown[0].data
+    assert "masklab-chart" in magic.shown[0].data
     assert magic.user_ns["mine"].read_text().strip() == XOR.strip()
     assert [path.read_text() for path in Path().iterdir()] == ["my work"]
     magic.run("other.py", "def circuit(c):\n    c.output(*c.input(1))\n")

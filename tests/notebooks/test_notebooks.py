@@ -57,7 +57,7 @@ def numbers_of(lab):
 
 def pictures_in(outputs):
     data = [one.get("data", {}) for shown in outputs for one in shown]
-    return sum("image/png" in one or "Bokeh" in one.get("text/html", "") for one in data)
+    return sum("image/png" in one or "masklab-chart" in one.get("text/html", "") for one in data)
 
 
 def slips_in(lab, cells):

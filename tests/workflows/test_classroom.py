@@ -80,6 +80,7 @@ def test_a_set_that_cannot_be_solved_is_reported_and_a_bad_request_writes_nothin
         ("a.txt", "\ufeff# autumn\r\n Student \xa0Ä \r\n\r\nB, 2".encode()),
         ("a.txt", 'Name\rStudent Ä\t\r"B, 2"\r'.encode("utf-16")),
         ("a.csv", 'sep=,\r\nStudent ID,\r\nStudent Ä,\r\n"B, 2",\r\n,\r\n'.encode("cp1252")),
+        ("a.csv", "Name;ID\nStudent Ä;1\nB, 2;2\nTotal;3\n".encode()),
         ("a.CSV", 'Student Ä;;\n"B, 2";;\n'.encode()),
     ],
 )

@@ -18,6 +18,7 @@ _HEADINGS = {
     "id": "(student|sisuser|sislogin|user|login)?id|identifier|identifiant|(id|student)(number|no)|username|"
     "login|matrikel(nummer|nr)?|anmeldename|benutzername|email(address|adresse)?",
 }
+_FOOTERS = ("total", "sum", "average", "mean", "summe", "durchschnitt")
 #: So many lines of a title may stand above the headings of a single column.
 _MOST_TITLE_LINES = 3
 _MOODLE_ID = re.compile(r"(?:Participant|Teilnehmer/in|Participante) ?(\d+)")
@@ -142,6 +143,7 @@ def read_roster(file: str | os.PathLike[str], column: str | None = None) -> Rost
     above = [row for row in sheet.rows if heading and row.line < heading.line]
     if heading and len(above) > _MOST_TITLE_LINES and sum(map(bool, heading.texts)) == 1:
         raise MasklabError(f"line {heading.line} of {sheet.path} is a heading among the names; delete it")
+    last = sheet.rows[-1] if heading else None
     roster.left_out, entries, has_ids = above, [], "id" in map(_role, roster.titles)
     for row in (row for row in sheet.rows if row.line > start):
         name, ids = " ".join(filter(None, (row[at] for at in columns))), _ids(row, roster.titles, canvas)
@@ -150,6 +152,7 @@ def read_roster(file: str | os.PathLike[str], column: str | None = None) -> Rost
         if heading and row.texts == heading.texts:
             raise MasklabError(f"line {row.line} of {sheet.path} is a heading among the names; delete it")
         is_footer = has_ids and not ids and not all(row[at] for at in columns)
+        is_footer |= row is last and identity(name or "".join(ids)) in _FOOTERS
         is_test = (canvas and row[0] == _CANVAS_TEST_STUDENT) or any(
             i.endswith(_BLACKBOARD_TEST) for i in ids
         )

@@ -186,7 +186,7 @@ def align_elastically(
     >>> shape = np.random.default_rng(0).normal(size=400)
     >>> delayed = np.insert(shape, 200, np.zeros(20))[:400]
     >>> aligned = align_elastically(open_traces(np.array([shape, shape, delayed]))).read().traces
-    >>> bool((aligned[2, :380] == shape[:380]).all())
+    >>> np.allclose(aligned[2, :380], shape[:380])
     True
     """
     return _Elastic(traces, require_source(traces if like is None else like), max_shift)

@@ -82,7 +82,7 @@ def _steps(counter: Sequence[str]) -> list[int]:
 def require_in_step(traces: Table, data: Table, name: str) -> None:
     """Refuse to pair rows of `data` with traces, if the names of either's files leave the pairs open."""
     ours, theirs = (getattr(table, "file_order", None) for table in (traces, data))
-    if data.shape[0] == 1 or (ours and theirs and ours.fields == theirs.fields):
+    if data.shape[0] == 1 or (ours and theirs and ours.fields and ours.fields == theirs.fields):
         return
     for order in (order for order in (ours, theirs) if order and order.doubt):
         raise MasklabError(

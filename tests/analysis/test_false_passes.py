@@ -80,6 +80,9 @@ def test_rows_are_paired_only_with_files_whose_order_is_clear(tmp_path, name, ca
     if cause:
         with pytest.raises(core.MasklabError, match=cause):
             core.open_traces(tmp_path / "*.npy", groups=groups)
+        np.savetxt(tmp_path / "classes.txt", groups, "%d")
+        with pytest.raises(core.MasklabError, match=cause):
+            core.open_traces(tmp_path / "*.npy", groups=tmp_path / "classes.t*")
     else:
         assert (core.open_traces(tmp_path / "*.npy", groups=groups).read().traces == traces).all()
 

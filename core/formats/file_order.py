@@ -17,6 +17,8 @@ _YEAR_LAST = re.compile(r"(?<!\d)(\d\d?)[-_.](\d\d?)[-_.](20\d\d)(?!\d)")
 _CLOCK = re.compile(
     r"(?<!\d)(?:20\d\d(?:[-_.]?\d\d){2}(?:[-_ T]\d\d(?:[-_.:]?\d\d){1,2})?|\d\d([-_.:])\d\d\1\d\d)(?!\d)"
 )
+#: A longer number is a time, whose steps differ from one series of files to another.
+_MOST_COUNTER_DIGITS = 5
 _FRACTION = re.compile(r"\d\.(\d+)")
 #: A scope has no more channels.
 _CHANNELS = set("12345678")
@@ -45,6 +47,11 @@ class FileOrder:
         return _fields(self.names)
 
     @cached_property
+    def counter(self) -> tuple[str, ...] | None:
+        """The first number that is another in every name."""
+        return next(filter(_is_counter, self.fields), None)
+
+    @cached_property
     def doubt(self) -> str | None:
         """Why that may not be the order of capture."""
         forms = {VARYING.sub("*", name).lower(): name for name in self.names}
@@ -57,8 +64,7 @@ class FileOrder:
             return "their dates do not begin with the year"
         if len({len(found[1]) for name in self.names if (found := _FRACTION.search(name))}) > 1:
             return "their numbers have fractions of unlike lengths"
-        counter = next(filter(_is_counter, self.fields), None)
-        if counter and any(int(a) > int(b) for a, b in pairwise(counter)):
+        if self.counter and any(int(a) > int(b) for a, b in pairwise(self.counter)):
             return "another part of their names comes before the counter"
         return None
 
@@ -89,11 +95,11 @@ def require_in_step(traces: Table, data: Table, name: str) -> None:
             f"the order of the files in {order.folder} is unclear, since {order.doubt}, so the traces cannot "
             f"be paired with {name}. Rename the files so that one counter orders them"
         )
-    if ours and theirs and len(ours.names) == len(theirs.names):
-        counters = [next(filter(_is_counter, order.fields), None) for order in (ours, theirs)]
-        if counters[0] and counters[1] and max(len(counter[-1]) for counter in counters if counter) < 6:
-            pairs = zip(_steps(counters[0]), _steps(counters[1]), ours.names, theirs.names, strict=True)
-            for _, _, trace, datum in (pair for pair in pairs if pair[0] != pair[1]):
-                raise MasklabError(
-                    f"{trace} would be paired with {datum}: one of the two series lacks a file"
-                )
+    if not (ours and theirs and ours.counter and theirs.counter and len(ours.names) == len(theirs.names)):
+        return
+    if max(len(ours.counter[-1]), len(theirs.counter[-1])) > _MOST_COUNTER_DIGITS:
+        return
+    pairs = zip(_steps(ours.counter), _steps(theirs.counter), ours.names, theirs.names, strict=True)
+    for our_step, their_step, trace, datum in pairs:
+        if our_step != their_step:
+            raise MasklabError(f"{trace} would be paired with {datum}: one of the two series lacks a file")

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from ...core import MasklabError
 from ...core.traces.source import Progress
-from ...notebooks import Mark
+from ...notebooks import EXERCISES, Mark
 from . import written_key
 from .copied_work import remarks_on_copies
 from .hand_ins import HandIn, collect
@@ -123,7 +123,7 @@ def _score(grade: Grade, labs: Collection[int], handed_in: bool) -> None:
     if wanted := [exercise.number for exercise in exercises_of(labs)]:
         parts.append(sum(bool(marks.get(number)) for number in wanted) / len(wanted))
     grade.reasons += [f"Exercise {mark.exercise}: {mark.comment}" for mark in grade.marks if not mark]
-    done = {int(number.partition(".")[0]) for number in marks}
+    done = {EXERCISES[number].lab for number in marks}
     grade.reasons += [
         f"No notebook of lab {lab} could be run." for lab in sorted({*labs} - done) if handed_in
     ]

@@ -190,10 +190,6 @@ def collect(
     """
     directory, unpack = Directory(students), _Unpacker(scratch)
     own = {path.resolve() for path in private}
-
-    def gather(entries: list[_Entry]) -> HandIn:
-        return _gather(entries, unpack, own)
-
     theirs: dict[Student, list[_Entry]] = {}
     strays: dict[str, list[_Entry]] = {}
     for entry in _entries(answers, directory, unpack):
@@ -203,7 +199,7 @@ def collect(
             strays.setdefault(entry.number or identity(entry.name), []).append(entry)
     unmatched = {}
     for entries in strays.values():
-        hand_in, first = gather(entries), entries[0]
+        hand_in, first = _gather(entries, unpack, own), entries[0]
         if owners := _owners(first, directory):
             names = " or ".join(sorted(student.name for student in owners))
             hand_in.notes.insert(0, f"{first.path.name} may be from {names}; put an ID in its name")
@@ -211,4 +207,4 @@ def collect(
             hand_in.notes.insert(0, "not on the roster")
         if hand_in.files or hand_in.notes:
             unmatched[f"{first.name} ({first.number})" if first.number else first.name] = hand_in
-    return {student: gather(entries) for student, entries in theirs.items()}, unmatched
+    return {student: _gather(entries, unpack, own) for student, entries in theirs.items()}, unmatched

@@ -126,7 +126,7 @@ def mark_notebook(name: PurePath, files: Mapping[PurePath, Path], seconds: int) 
     for exercise, shown in zip(wanted, outputs, strict=True):
         tries = [mark for mark in kept if mark.exercise == exercise.number]
         unchecked = Mark(exercise.number, False, _why_unchecked(exercise, shown, seconds))
-        marks.append(next(iter([*filter(None, tries), *tries, unchecked])))
+        marks.append([*filter(None, tries), *tries, unchecked][0])
     return marks
 
 

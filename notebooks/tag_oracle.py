@@ -1,30 +1,19 @@
 """A device that checks tags and shows only its verdict and its time."""
 
-from functools import cache
-
 import numpy as np
 
-from .. import capture, firmware
 from ..core import MasklabError
-from .material import sample
 
 TAG_BYTES = 8
-#: The cycles of all that a device does besides comparing.
-_OVERHEAD = 100
-
-
-@cache
-def _cycles() -> list[int]:
-    """Those of early_exit.c, by the number of leading bytes that are right. Nothing else changes them."""
-    image = firmware.build(sample("early_exit.c"), input_bytes=TAG_BYTES, key_bytes=TAG_BYTES, output_bytes=1)
-    bench, tag = capture.Simulator(image), bytes(TAG_BYTES)
-    return [bench.run(tag, tag[:right].ljust(TAG_BYTES, b"\1")).cycles for right in range(TAG_BYTES + 1)]
+#: The cycles for a wrong first byte, and for each right one, as in gcc's build of early_exit.c. They are not
+#: measured anew, since a mark must not depend on the compiler that a machine has.
+_LEAST_CYCLES, _BYTE_CYCLES = 117, 10
 
 
 class TagOracle:
     """A device whose check of a secret tag ends at the first wrong byte.
 
-    Call it with a tag of 8 bytes. It returns whether that is the right one, and the simulated cycles.
+    Call it with a tag of 8 bytes. It returns whether that is the right one, and the cycles that it took.
 
     Args:
         jitter: The standard deviation of Gaussian noise on the cycles.
@@ -53,4 +42,4 @@ class TagOracle:
         self.queries += 1
         right = next((at for at in range(TAG_BYTES) if tag[at] != self._tag[at]), TAG_BYTES)
         noise = self._jitter * self._random.standard_normal()
-        return right == TAG_BYTES, _cycles()[right] + _OVERHEAD + noise
+        return right == TAG_BYTES, _LEAST_CYCLES + _BYTE_CYCLES * right + noise

@@ -147,13 +147,12 @@ def test_unknown_names_list_the_choices():
         open_bench("host", "gift64")
 
 
-def test_the_oracle_gives_the_simulators_cycles_wherever_the_rest_is_wrong():
+def test_a_right_byte_is_worth_ten_cycles_of_the_oracle_whatever_the_compiler(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
     ask = TagOracle(seed=1, budget=9)
-    image = firmware.build(sample("early_exit.c"), input_bytes=8, key_bytes=8, output_bytes=1)
     for wrong in range(9):
         tag = bytes(byte ^ (at == wrong) for at, byte in enumerate(ask._tag))
-        real = capture.Simulator(image).run(ask._tag, tag)
-        assert ask(tag) == (real.output == b"\1", real.cycles + 100)
+        assert ask(tag) == (wrong == 8, 117 + 10 * wrong)
     with pytest.raises(MasklabError, match="locks itself"):
         ask(tag)
 

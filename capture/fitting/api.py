@@ -71,15 +71,16 @@ def _explained(measured: Array, predicted: Array) -> float:
 
 def _noise(
     attempt: Attempt, columns: Columns, traces: Array, residual: Array, repeats: Array | None
-) -> float | None:
-    """The mean variance of the noise, if the traces show it."""
+) -> Array | None:
+    """The variance of each sample's noise, if the traces show it."""
     if repeats is not None:
-        return float(repeats[: len(traces)].mean())
+        return repeats[: len(traces)]
     rate = attempt.alignment.rate
     busy = np.unique(attempt.starts[columns.cycles])[:, None] + np.arange(-_BEFORE * rate, _AFTER * rate)
     is_quiet = ~np.isin(np.arange(len(traces)), busy)
-    quiet = noise.from_quiet_samples(residual.var(axis=1), traces.mean(axis=1), is_quiet, rate)
-    return None if quiet is None else float(min(quiet.mean(), residual.var(axis=1).mean()))
+    left = residual.var(axis=1)
+    quiet = noise.from_quiet_samples(left, traces.mean(axis=1), is_quiet, rate)
+    return left if quiet is not None and left.mean() < quiet.mean() else quiet
 
 
 def _stalls(attempt: Attempt, first_sample: int) -> tuple[int, dict[int, int]]:
@@ -173,7 +174,10 @@ def fit(
     residual = steady - columns.predicted(attempt.response, attempt.starts, len(steady))
     residual -= residual.mean(axis=1, keepdims=True)
     repeats = noise.from_repeats(without_jitter(codes[:, : len(steady)], _JITTER_CYCLES * rate).T, inputs)
-    variance = _noise(attempt, columns, steady, residual, repeats)
+    variances = _noise(attempt, columns, steady, residual, repeats)
+    quietest = noise.in_quietest_cycles(
+        residual.var(axis=1) if variances is None else variances, steady.mean(axis=1), rate
+    )
     unexplained = float(np.square(residual).mean(dtype=float))
 
     first = twin.first_sample(traces.meta, rate, settings.timing)
@@ -196,7 +200,7 @@ def fit(
         name=f"fitted to {firmware.title}",
         effects=settings.effects,
         rules=settings.rules,
-        noise=min(float(np.sqrt(unexplained if variance is None else variance)), MAX_NOISE),
+        noise=min(float(np.sqrt(quietest)), MAX_NOISE),
         timing=settings.timing,
         response=response,
         core=firmware.platform.processor.core,
@@ -204,7 +208,7 @@ def fit(
     return FitResult(
         model=model,
         r2=r2,
-        ceiling=None if variance is None else 1 - variance / float(steady.var(axis=1).mean(dtype=float)),
+        ceiling=None if variances is None else 1 - float(variances.mean() / steady.var(axis=1).mean()),
         control=_explained(steady[:, held_out], np.roll(predicted, 1, axis=1)),
         traces=len(rows),
         weights=model.weights,

@@ -9,6 +9,8 @@ _LEAST_REPEATS = 30
 #: Otherwise it takes so many quiet samples, in all and among those that are alike.
 _LEAST_QUIET, _LEAST_ALIKE = 40, 5
 _LEVELS = 6
+#: The cycles are split by their mean current into so many parts of equal size.
+_PARTS = 4
 
 
 def from_repeats(traces: Array, inputs: Array) -> Floats | None:
@@ -39,3 +41,15 @@ def from_quiet_samples(residual: Floats, mean: Floats, is_quiet: Array, rate: in
             if is_quiet[alike].sum() >= _LEAST_ALIKE:
                 noise[alike] = np.median(residual[alike[is_quiet[alike]]])
     return noise
+
+
+def in_quietest_cycles(noise: Floats, mean: Floats, rate: int) -> float:
+    """The variance of the noise in the quietest quarter of the cycles, from that of each sample.
+
+    A model has one level of noise, and cannot know in which kind of cycle a leak of other code will fall. The
+    mean level would hide leaks that the chip shows. The cycles are sorted by their `mean` current, since to
+    sort them by the noise itself would pick out those whose estimate is low by chance.
+    """
+    cycles = len(noise) // rate
+    noise, mean = (values[: cycles * rate].reshape(cycles, rate).mean(axis=1) for values in (noise, mean))
+    return min(float(part.mean()) for part in np.array_split(noise[mean.argsort()], min(_PARTS, cycles)))

@@ -9,7 +9,7 @@ from .effects import EFFECTS, MEASURED, OVERWRITE, VALUE, Effect
 from .response import Response
 
 #: Raised whenever the same firmware and seed would give other traces. Trace sets record it.
-MODEL_REVISION = 4
+MODEL_REVISION = 5
 DEFAULT_MODEL = "pipeline"
 #: Standard deviation of the noise, in ADC codes.
 DEFAULT_NOISE = 32.0

@@ -144,8 +144,13 @@ def test_a_record_goes_on_after_the_trigger_falls(cw, vendor):
     assert any(np.array_equal(around[100:800], after[100 + late : 800 + late]) for late in range(50))
 
 
-def test_fifty_traces_from_a_lite_give_the_key(cw, vendor, tmp_path):
-    scope, target = set_up(cw, firmware.build(vendor("F3", 1)))
+@pytest.mark.parametrize("name", CHIP_OF)
+def test_fifty_traces_give_the_key(name, cw, vendor, tmp_path):
+    if name == "Lite":
+        image = firmware.build(vendor("F3", 1))
+    else:
+        image = firmware.build("aes128", variant="table", platform="CWHUSKY", protocol="1.1", compiler="gcc")
+    scope, target = set_up(cw, image, name)
     project = cw.create_project(str(tmp_path / "lab"))
     for plain in np.random.default_rng(1).integers(0, 256, (50, 16), np.uint8):
         project.traces.append(cw.capture_trace(scope, target, bytearray(plain), bytearray(KEY)))

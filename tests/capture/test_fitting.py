@@ -271,3 +271,20 @@ def test_a_simulated_scope_has_the_effects_of_its_own_chip(name, platform):
     scope = capture.SimulatedScope(capture.Simulator(image), name=name)
     assert scope.device.effects == capture.Simulator(image, model=image.platform.fitted_chip).device.effects
     assert "store-state" not in scope.device.model.weights
+
+
+class FlashScope(capture.SimulatedScope):
+    """Every third cycle draws more current and has five times the noise, as when a chip reads its flash."""
+
+    def _convert(self, level):
+        reads = np.arange(len(level)) // 4 % 3 == 0
+        return super()._convert(level + reads * (self._random.normal(200, 30, len(level))))
+
+
+@pytest.mark.catalogue
+def test_a_model_has_the_noise_of_the_quiet_cycles_so_that_it_hides_no_leak(aes):
+    model = replace(load_model("stm32f3"), noise=6)
+    scope = FlashScope(capture.Simulator(aes, model=model), name="Lite", seed=1)
+    with capture.ChipWhisperer(aes, scope=scope, gain=25) as bench:
+        source = capture.record(bench, plan="fixed-vs-random", n=300, window="rounds:1-2", seed=1)
+        assert capture.fit(source, aes).model.noise == pytest.approx(6, rel=0.2)

@@ -34,7 +34,7 @@ def test_numpy_alone_reads_a_set(stored):
         "groups": ("|u1", (700,)),
     }
     assert (meta["format"], meta["count"], meta["seed"], meta["samples_per_cycle"]) == (1, 700, 1, 1)
-    assert meta["bench"]["weights"]["operand-b"] == 16 and meta["bench"]["revision"] == 4
+    assert meta["bench"]["weights"]["operand-b"] == 16 and meta["bench"]["revision"] == 5
     assert (stored.path / "firmware.elf").read_bytes() == firmware.build("gift64").elf
     assert meta["firmware"]["sha256"] == firmware.build("gift64").sha256
     assert isinstance(stored.array("traces"), np.memmap)

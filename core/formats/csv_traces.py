@@ -1,6 +1,7 @@
 """CSV and its kin: one trace on each line, perhaps under a row of titles and beside its data."""
 
 import re
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 
@@ -86,7 +87,8 @@ def has_several_columns(path: Path) -> bool:
     return not are_bytes and len(roles(titles, [])) > 1
 
 
-def _read(path: Path, _: str | None) -> Contents:
+def read_table(path: Path, data: Collection[str] = COLUMNS) -> Contents:
+    """The samples, and the columns that hold one of these kinds of `data`."""
     lines = Lines(path)
     head, contents = lines.head(_HEAD_LINES), Contents({})
     delimiter = delimiter_of(head)
@@ -104,6 +106,8 @@ def _read(path: Path, _: str | None) -> Contents:
         raise MasklabError(f"{path} has {width:,} samples a trace; the limit is {MAX_SAMPLES:,}")
     titles = _titles(lines.before(head[first][0]), delimiter, width, path)
     kinds = _columns(titles, rows[first:], path)
+    if "labels" in data and "traces" in kinds:  # the user's own values may have any title
+        kinds.setdefault("labels", kinds.pop("traces"))
     columns = kinds.pop("traces", [])
     are_adjacent = bool(columns) and columns == list(range(columns[0], columns[-1] + 1))
     chosen = slice(columns[0], columns[-1] + 1) if are_adjacent else columns
@@ -111,7 +115,7 @@ def _read(path: Path, _: str | None) -> Contents:
     cells = [cell for line in head[first:] for cell in samples.chosen(line)]
     samples.comma = has_decimal_commas(cells, delimiter, path)
     for role, indices in kinds.items():
-        if role in COLUMNS:
+        if role in data:
             contents.arrays[role] = ByteLines(lines, head[first:], role, partial(_joined, delimiter, indices))
             contents.titles[role] = titles[indices[0]]
         else:
@@ -124,4 +128,4 @@ def _read(path: Path, _: str | None) -> Contents:
     return contents
 
 
-CSV = Format("csv", (".csv", ".tsv", ".txt"), _read)
+CSV = Format("csv", (".csv", ".tsv", ".txt"), lambda path, _: read_table(path))

@@ -17,7 +17,7 @@ from ..traces.stored import Stacked, StoredTraces, Table, as_row
 from .base import Contents
 from .classes import with_classes_joined
 from .column_names import as_decryptions, assemble, pick
-from .csv_traces import CSV, has_several_columns
+from .csv_traces import CSV, has_several_columns, read_table
 from .folder import Files, is_pattern, list_files
 from .hex_lines import read_byte_lines
 from .npy_sequence import NPY
@@ -172,6 +172,8 @@ def _column_in(path: Path, part: str | None, column: str, decrypt: bool = False)
             entry = NPY
         if entry in (None, CSV) and not has_several_columns(path):
             return pick(Contents({column: read_byte_lines(path, column)}), path, part, column)
+        if entry in (None, CSV) and column == "labels":
+            return pick(read_table(path, [column]), path, part, column)
         contents = (entry or CSV).read(path, part)
         return pick(as_decryptions(contents, part) if decrypt else contents, path, part, column)
 

@@ -234,6 +234,13 @@ def test_stored_decryptions(cli):
         assert (status, result["key"], result["confirmed"]) == (0, KEY.hex(), True)
 
 
+@pytest.mark.parametrize("titles", ["index,label", ",label", "Index,Mask"])
+def test_labels_may_come_beside_a_column_that_counts_them(titles):
+    np.save("t.npy", np.random.default_rng(1).normal(0, 1, (12, 30)))
+    Path("l.csv").write_text(titles + "".join(f"\n{row},{20 * row}" for row in range(12)))
+    assert open_traces("t.npy", labels="l.csv").tables["labels"][:].ravel().tolist() == [*range(0, 240, 20)]
+
+
 def test_snr_on_the_users_own_labels(cli):
     masks, traces = random_rows(5, 3000, 2) % 16, np.random.default_rng(6).normal(0, 1, (3000, 30))
     traces[:, 7] += masks[:, 1] / 4

@@ -13,8 +13,10 @@ _LASTING = {
 }
 _TRANSITIONS = {
     "overwrite": "write the result to another register, or first write a public value to this one",
-    "operand-a": f"swap the operands, or {_BETWEEN}",
-    "operand-b": "swap the operands, or put an instruction on two public registers between the two",
+    "operand-a": f"swap the operands if they commute, or {_BETWEEN}",
+    "operand-b": (
+        "swap the operands if they commute, or put an instruction on two public registers between the two"
+    ),
     "shifter": "shift a public value between the two",
     "load-bus": "load a public word between the two",
     "store-bus": "store a public word between the two",

@@ -64,6 +64,7 @@ _INTERFACE = (
     ),
     _text("--command", "C", "An ELF file's command that takes the input. Default: p."),
     _text("--key-command", "C", "An ELF file's command that takes the key. Default: k."),
+    _text("--mask-command", "C", "An ELF file's command that takes --random-bytes of masks. Default: m."),
     _number("--baud", "An ELF file's baud rate. Default: its protocol's."),
 )
 BUILD = (VARIANT, PLATFORM, COMPILER, OPTIMIZE, SET, _PROTOCOL, *COMPILER_FLAGS, *_INTERFACE)

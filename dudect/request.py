@@ -76,6 +76,8 @@ class Request:
             self._check_description()
         elif self.arguments:
             raise MasklabError(f"`arguments=` is for a described function, and {self.image.title} is none")
+        elif not (self.image.layout.key or self.image.layout.input):
+            raise MasklabError("the key and the input are 0 bytes long, so there is nothing to check")
         if not self.image.layout.tag and (self.ad_bytes, self.message_bytes) != (None, None):
             raise MasklabError(
                 f"{self.image.name} is no AEAD, so `ad_bytes=` and `message_bytes=` do not apply"
@@ -107,6 +109,8 @@ class Request:
         image = self.image
         if plan == KEY_PLAN:
             return None if image.layout.key else "there is no key"
+        if not (image.layout.input or image.function):
+            return "the input is 0 bytes long"
         if self.window is not None and Window.parse(self.window, image.rounds).span == "key-schedule":
             return "the key schedule sees no input"
         if plan == TAG_PLAN and image.cipher and not image.layout.tag:

@@ -44,6 +44,7 @@ class BuildOptions:
     random_bytes: int | None = None
     command: str | None = None
     key_command: str | None = None
+    mask_command: str | None = None
     baud: int | None = None
 
     @cached_property
@@ -86,7 +87,8 @@ class BuildOptions:
     @property
     def describes_serial_commands(self) -> bool:
         """Whether it says how to talk to external firmware."""
-        return any(value is not None for value in (self.command, self.key_command, self.baud))
+        given = (self.command, self.key_command, self.mask_command, self.baud)
+        return any(value is not None for value in given)
 
 
 def _refuse_mapping(values: object) -> None:

@@ -193,9 +193,12 @@ def function_target(function: Function, linked: LinkedElf | None) -> BuildSpec:
 
 
 def user_layout(
-    cipher: str | None, shares: int | None, sizes: Mapping[str, int | None], least_output: int = 1
+    cipher: str | None, shares: int | None, sizes: Mapping[str, int | None], may_be_empty: bool = False
 ) -> tuple[str | None, BufferSizes]:
-    """The cipher that a user's code claims to be, and its buffers."""
+    """The cipher that a user's code claims to be, and its buffers.
+
+    With `may_be_empty` the input and the output may have no bytes, as those of a serial command may.
+    """
     defaults = dict.fromkeys(sizes, _DEFAULT_BUFFER_BYTES)
     reference = ciphers.get(cipher) if cipher else None
     if isinstance(reference, Aead):
@@ -210,7 +213,7 @@ def user_layout(
         }
     chosen = {}
     for name, size in sizes.items():
-        lowest = {"input": 1, "output": least_output}.get(name, 0)
+        lowest = 1 if name in ("input", "output") and not may_be_empty else 0
         wanted = defaults[name] if size is None else size
         chosen[name] = whole_number(wanted, f"`{name}_bytes=`", lowest, MAX_BYTES)
         if reference and name != "random" and chosen[name] != defaults[name]:

@@ -60,6 +60,7 @@ def build(
     random_bytes: int | None = None,
     command: str | None = None,
     key_command: str | None = None,
+    mask_command: str | None = None,
     baud: int | None = None,
 ) -> Image:
     """Build firmware: the code under test, a harness that speaks SimpleSerial, and a board's HAL.
@@ -86,9 +87,11 @@ def build(
         key_bytes: The size of one share of your code's key. The default is 16, or what `cipher` needs.
         input_bytes: The same for its input.
         output_bytes: The same for its output.
-        random_bytes: The fresh random bytes that it gets in each call, by default 16.
+        random_bytes: The fresh random bytes that it gets in each call, by default 16. External firmware
+            gets none by default.
         command: External firmware's command that takes the input, by default `"p"`.
         key_command: Its command that takes the key, by default `"k"`.
+        mask_command: Its command that takes `random_bytes` of masks, by default `"m"`.
         baud: Its baud rate, by default the protocol's.
 
     Returns:
@@ -120,6 +123,7 @@ def build(
         random_bytes=random_bytes,
         command=command,
         key_command=key_command,
+        mask_command=mask_command,
         baud=baud,
     )
     names = [] if isinstance(target, Function) else as_list(target)
@@ -127,7 +131,8 @@ def build(
         return _load_built(names, options)
     if options.describes_serial_commands:
         raise MasklabError(
-            "`command=`, `key_command=` and `baud=` describe an ELF file that was built elsewhere"
+            "`command=`, `key_command=`, `mask_command=` and `baud=` describe an ELF file that was built "
+            "elsewhere"
         )
     namespace = _run_script(names)
     if function := target if isinstance(target, Function) else _description_in(namespace, names):

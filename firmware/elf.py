@@ -124,6 +124,10 @@ class Elf:
         )
 
     @property
+    def names_processor(self) -> bool:
+        return self._file.get_section_by_name(".ARM.attributes") is not None
+
+    @property
     def is_armv6m(self) -> bool:
         """Whether the compiler says that it is for an ARMv6-M."""
         with suppress(Exception):

@@ -18,6 +18,8 @@ from .window import Window
 MAX_ELF_BYTES = 64 << 20
 #: The most bytes in one frame of SimpleSerial 2.1.
 MAX_PAYLOAD = 249
+#: A byte with their number goes before the masks.
+_MAX_MASK_BYTES = MAX_PAYLOAD - 1
 _LOWEST_BAUD, _HIGHEST_BAUD = 300, 2_000_000
 _NUMBER = r"(0x[0-9a-f]{1,2}|[0-9]{1,3})"
 
@@ -81,7 +83,7 @@ def _find_platform(elf: Elf, path: Path, named: str | None) -> Platform:
             for board in sorted(PLATFORMS.values(), key=lambda board: len(board.ram))
             if board.programmer
             and board.architecture == elf.architecture
-            and board.processor.is_armv6m == elf.is_armv6m
+            and (not elf.names_processor or board.processor.is_armv6m == elf.is_armv6m)
         ]
     boards = [board.for_external_firmware() for board in boards]
     for board in boards:
@@ -109,7 +111,12 @@ def _serial_commands(options: BuildOptions) -> ExternalCommands:
     baud = (
         None if options.baud is None else whole_number(options.baud, "`baud=`", _LOWEST_BAUD, _HIGHEST_BAUD)
     )
-    return ExternalCommands(command, key_command, baud)
+    if not options.random_bytes:
+        if options.mask_command is not None:
+            raise MasklabError("`mask_command=` needs `random_bytes=`, the number of bytes that it takes")
+        return ExternalCommands(command, key_command, baud)
+    mask_text = "m" if options.mask_command is None else options.mask_command
+    return ExternalCommands(command, key_command, baud, parse_command(mask_text, "`mask_command=`"))
 
 
 def _compiler_of(elf: Elf) -> str:
@@ -135,10 +142,10 @@ def load_elf(file: str, options: BuildOptions) -> Image:
         raise MasklabError(
             f"{path} is an AArch64 program that masklab did not build; give its .c and .S files instead"
         )
-    if options.random_bytes:
-        raise MasklabError("`random_bytes=` does not apply: an ELF file gets only its key and its input")
-    sizes = {**options.sizes, "random": 0}
-    cipher, layout = user_layout(options.cipher, options.shares, sizes, least_output=0)
+    sizes = {**options.sizes, "random": options.random_bytes or 0}
+    cipher, layout = user_layout(options.cipher, options.shares, sizes, may_be_empty=True)
+    if layout.random > _MAX_MASK_BYTES:
+        raise MasklabError(f"the masks are too long: a SimpleSerial payload holds {_MAX_MASK_BYTES} of them")
     for name in ("key", "input", "output"):
         if layout.shares * getattr(layout, name) > MAX_PAYLOAD:
             raise MasklabError(f"the {name} is too long: a SimpleSerial payload holds {MAX_PAYLOAD} bytes")

@@ -96,7 +96,7 @@ class BufferSizes:
 
 
 class Command(NamedTuple):
-    """A SimpleSerial command. With no sub-command it is a letter, of which 2.1 translates p and k."""
+    """A SimpleSerial command. With no sub-command it is a letter, of which 2.1 translates p, k and m."""
 
     code: int
     subcommand: int | None
@@ -107,11 +107,15 @@ class Command(NamedTuple):
 
 @dataclass(frozen=True)
 class ExternalCommands:
-    """How to talk to external firmware. With no `baud`, it is the protocol's usual one."""
+    """How to talk to external firmware.
+
+    With no `baud`, it is the protocol's usual one. With no `mask_command`, it is sent no masks.
+    """
 
     command: Command
     key_command: Command
     baud: int | None = None
+    mask_command: Command | None = None
 
 
 @dataclass(frozen=True)
@@ -295,11 +299,18 @@ class Image:
         assert self.function
         return self.parsed.entries_of(self.function.symbol)[0]
 
+    @property
+    def draws_own_masks(self) -> bool:
+        """Whether it is external firmware that is sent no shares or masks, so none can be switched off."""
+        return self.external is not None and self.layout.shares == 1 and not self.layout.random
+
     def describe(self) -> dict[str, Any]:
         """All that identifies the build, as trace sets record it."""
         commands = {}
         if self.external:
             commands = {name: value and str(value) for name, value in vars(self.external).items()}
+            if not self.external.mask_command:
+                del commands["mask_command"]
         return {
             "name": self.name,
             "variant": self.variant,

@@ -108,8 +108,11 @@ class Platform:
     def for_external_firmware(self) -> "Platform":
         """The same board without masklab's own division of its memory.
 
-        Ibex has one RAM for code and data. NewAE's linker script puts the data straight after the code.
+        Ibex has one RAM for code and data. NewAE's linker script puts the data straight after the code. The
+        Nano's chip is rated at 16 KB of flash, but NewAE links for the 32 KB that its die has.
         """
+        if self.name == "CWNANO":
+            return replace(self, flash=range(self.flash.start, self.flash.start + 32 * _KB))
         if self.chip != "ibex":
             return self
         memory = range(self.flash.start, self.ram.stop)
@@ -143,6 +146,7 @@ def _memory(flash_kb: int, ram_kb: int, flash_start: int = 0x0800_0000) -> tuple
 DEFAULT_PLATFORM = "CWLITEARM"
 _ALL = (
     Platform("CWLITEARM", "stm32f3", "cortex-m4", *_memory(256, 40)),
+    Platform("CW308_STM32F0", "stm32f071", "cortex-m0", *_memory(128, 16)),
     Platform("CW308_STM32F3", "stm32f3", "cortex-m4", *_memory(256, 40)),
     Platform("CW308_STM32F4", "stm32f4", "cortex-m4", *_memory(1024, 128)),
     Platform(

@@ -1,6 +1,7 @@
 """Calls through the serial line of one simulated board, in order from its reset."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from ..emulator.journal import Journal
 from ..emulator.markers import load_program
 from ..inputs.calls import Calls, Operation, check_outputs
 from ..inputs.seeds import Stream, generator
-from ..simpleserial.client import baud_rate, connect
+from ..simpleserial.client import ExternalClient, baud_rate, connect
 from .replay_runner import ReplayRunner
 
 
@@ -60,22 +61,24 @@ class SerialSession:
         return first_pulses, outputs
 
     def journals(
-        self, operation: Operation, calls: Calls, only: Sequence[int | None] = (None, None)
+        self, operation: Operation, calls: Calls, only: Sequence[int] | None = None
     ) -> list[list[Journal]]:
         """Make each call, and return a journal for each command of each call, [command][call].
 
-        The commands are the one that sets the key, if there is a key, and the one that computes. `only` gives
+        The commands are those that set any masks and any key, and the one that computes. `only` gives
         `Journal.only` for each.
         """
-        rows = range(len(calls.seeds))
-        keys = [Journal(only[0]) for _ in rows]
-        executions = [Journal(only[-1]) for _ in rows]
-        for row in rows:
-            with self._board.writing(keys[row]):
-                self._client.send(calls[row : row + 1])
-            with self._board.writing(executions[row]):
-                self._client.execute(operation)
-        return [keys, executions] if self._image.layout.key else [executions]
+        client = self._client
+        assert isinstance(client, ExternalClient)
+        by_call = []
+        for row in range(len(calls.seeds)):
+            commands = client.preparations(calls[row : row + 1])
+            commands.append(partial(client.execute, operation))
+            by_call.append([Journal(only[at] if only else None) for at in range(len(commands))])
+            for command, journal in zip(commands, by_call[-1], strict=True):
+                with self._board.writing(journal):
+                    command()
+        return [list(journals) for journals in zip(*by_call, strict=True)]
 
     def replay(self, pulses: list[Pulse], lanes: int) -> ReplayRunner:
         """A runner that is loaded with these pulses. It is reused, so the first `lanes` counts."""

@@ -366,6 +366,8 @@ class SimulatedScope:
 
     def _load(self, address: int, contents: bytes) -> None:
         """Replace the flash, as a programmer does."""
+        if len(contents) > len(self._platform.flash):
+            self._platform = self._platform.for_external_firmware()
         flash = self._platform.flash
         bench = self.simulator
         if address != flash.start or len(contents) > len(flash):

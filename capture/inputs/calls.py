@@ -1,5 +1,6 @@
 """What the firmware is asked to do, and the data of each call."""
 
+import hashlib
 from dataclasses import dataclass
 from functools import partial
 
@@ -51,7 +52,7 @@ class Operation:
         layout = image.layout
         if self.decrypt and image.variant is None:
             raise MasklabError("`decrypt=True` is for built-in ciphers; your own code has only one function")
-        if self.masks_off and image.external and layout.shares == 1:
+        if self.masks_off and image.draws_own_masks:
             raise MasklabError(f"`masks_off=True` does not apply: any masks in {image.name} are its own")
         if image.external and self.window != image.window:
             raise MasklabError(f"`window=` does not apply: {image.name} raises its own trigger")
@@ -76,13 +77,15 @@ class Calls:
     """The data of some calls. Each array is [call, byte], under the name of the firmware's buffer.
 
     `values` are the plain values. `masks` has those of each shared one, as core.shares describes them.
-    `seeds` feed the firmware's generator of random words, and the simulator's stream.
+    `seeds` feed the firmware's generator of random words, and the simulator's stream. `random` has the random
+    bytes of external firmware, if they are not to come from the seeds.
     """
 
     values: dict[str, Bytes]
     masks: dict[str, Bytes]
     seeds: Bytes
     layout: BufferSizes
+    random: Bytes | None = None
 
     @classmethod
     def split_into_shares(
@@ -111,7 +114,15 @@ class Calls:
     def __getitem__(self, chosen: slice | Array | list[int]) -> "Calls":
         values = {name: value[chosen] for name, value in self.values.items()}
         masks = {name: mask[chosen] for name, mask in self.masks.items()}
-        return Calls(values, masks, self.seeds[chosen], self.layout)
+        random = None if self.random is None else self.random[chosen]
+        return Calls(values, masks, self.seeds[chosen], self.layout, random)
+
+    def first_random_bytes(self) -> bytes:
+        """What external firmware is sent as the masks of the first call. They are zeros if its seed is."""
+        if self.random is not None:
+            return bytes(self.random[0].tobytes())
+        seed, count = self.seeds[0], self.layout.random
+        return hashlib.shake_256(seed.tobytes()).digest(count) if seed.any() else bytes(count)
 
     def first_repeated(self, count: int) -> "Calls":
         """`count` copies of the first call."""

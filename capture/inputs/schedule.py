@@ -101,7 +101,7 @@ class Schedule:
 
     def without_masks(self) -> "Schedule | None":
         """The schedule of the positive control, or None if any masks are the firmware's own."""
-        if self.image.external and self.image.layout.shares == 1:
+        if self.image.draws_own_masks:
             return None
         return replace(self, operation=replace(self.operation, masks_off=True))
 

@@ -3,6 +3,7 @@
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -209,7 +210,7 @@ def harness_client(line: Line, image: Image, protocol: str) -> HarnessClient:
 
 
 class ExternalClient(Client):
-    """The client of external firmware: one command sets the key, and one takes the input and replies."""
+    """The client of external firmware: commands set masks and the key, and one takes the input."""
 
     def __init__(self, line: Line, layout: BufferSizes, protocol: str, external: ExternalCommands) -> None:
         super().__init__(line, layout, protocol)
@@ -227,6 +228,8 @@ class ExternalClient(Client):
             options = "`command=`, `input_bytes=` and `output_bytes=`"
             if command is self._commands.key_command:
                 options = "`key_command=` and `key_bytes=`, which may be 0"
+            elif command is self._commands.mask_command:
+                options = "`mask_command=` and `random_bytes=`"
             raise LinkError(error.cause, f"{error}; check {options}") from None
 
     def ping(self) -> None:
@@ -280,12 +283,24 @@ class ExternalClient(Client):
         is_stray = command is self._commands.key_command and status == self._stray_key_status
         return is_stray or super()._is_success(command, status)
 
-    def send(self, calls: Calls) -> None:
-        """The key goes every time, so that both classes are treated alike and a reset loses nothing."""
-        key = b"".join(share[0].tobytes() for share in calls.shares("key"))
+    def preparations(self, calls: Calls) -> list[Callable[[], object]]:
+        """Take the first of the calls, and return a function for each command that comes before its own.
+
+        The key goes every time, so that both classes are treated alike and a reset loses nothing. The masks
+        go before it, since the key schedule may use them.
+        """
         self._input = b"".join(share[0].tobytes() for share in calls.shares("input"))
-        if key:
-            self._ask(self._commands.key_command, key, 0)
+        requests = []
+        if self._commands.mask_command:
+            masks = calls.first_random_bytes()
+            requests.append((self._commands.mask_command, bytes([len(masks)]) + masks))
+        if key := b"".join(share[0].tobytes() for share in calls.shares("key")):
+            requests.append((self._commands.key_command, key))
+        return [partial(self._ask, command, payload, 0) for command, payload in requests]
+
+    def send(self, calls: Calls) -> None:
+        for prepare in self.preparations(calls):
+            prepare()
 
     def execute(self, operation: Operation, meanwhile: Callable[[], None] | None = None) -> bool:
         count = self._layout.shares * self._layout.output

@@ -15,7 +15,7 @@ MAX_PAYLOAD = 249
 #: A capture board keeps 128 bytes each way, and its library reports an overrun from 127.
 BUFFER_BYTES = 126
 #: The command and sub-command of 2.1 that stand for the usual letters of 1.1.
-_USUAL_LETTERS = {ord("p"): (1, 1), ord("k"): (1, 2)}
+_USUAL_LETTERS = {ord("p"): (1, 1), ord("k"): (1, 2), ord("m"): (1, 4)}
 _CRC_POLYNOMIAL = 0x4D
 #: Besides its payload, a reply of 2.1 has a command, a length and a CRC.
 _REPLY_OVERHEAD = 3

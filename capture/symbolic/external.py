@@ -91,7 +91,7 @@ def _variable(image: Image, address: int) -> str:
 def _handler(
     image: Image, journal: Journal, start: int, snapshots: Sequence[Snapshot], *, others: Collection[int]
 ) -> Handler:
-    """`others` are the words of RAM that the other command writes."""
+    """`others` are the words of RAM that the other commands write."""
     platform = image.platform
     ram = platform.ram
     program = load_program(image)
@@ -133,7 +133,7 @@ def _handler(
 
 
 def handlers_of(image: Image, operation: Operation, calls: Calls) -> list[Handler]:
-    """The handler of any key command, and of the command that raises the trigger. `calls` are random."""
+    """The handlers of any masks, any key, and the command that raises the trigger. `calls` are random."""
     with activity(f"Watching the commands of {image.title}"):
         # A first session lists every instruction, to find each handler. Lists are [command][call].
         commands = [journals[WARM_UP:] for journals in SerialSession(image).journals(operation, calls)]

@@ -54,7 +54,9 @@ _CHECK = (
     options.SEED,
 )
 _FIRMWARE_ONLY = [
-    option for option in options.BUILD if option.name in ("protocol", "command", "key_command", "baud")
+    option
+    for option in options.BUILD
+    if option.name in ("protocol", "command", "key_command", "mask_command", "baud")
 ]
 
 

@@ -28,7 +28,7 @@ _LONGEST_SURVEYED = 4_000_000
 _TRIES_IN_A_CALL = 3
 #: Two runs are compared for this many instructions past the suspect.
 _SPARE_STEPS = 2000
-#: Two commands are followed in turn at most this often, until neither leaves the other anything new.
+#: The commands are followed in turn at most this often, until none leaves the others anything new.
 _TURNS = 4
 
 

@@ -68,7 +68,7 @@ class RowLayout:
             values[name] = argument.shared.joined(pieces, argument.dtype, argument.length)
             if argument.shared.shares > 1:
                 masks[name] = argument.shared.masks_in(pieces, argument.dtype)
-        return Calls(values, masks, self.pieces(rows, STREAM)[0], self._sizes)
+        return Calls(values, masks, self.pieces(rows, STREAM)[0], self._sizes, rows[:, self.fields[RANDOM]])
 
     def limits(self) -> Iterator[tuple[int, int, int]]:
         """The first column, the size and the bound of each stored element that has a range of its own."""
@@ -111,7 +111,7 @@ class RowLayout:
         """The plain values and any masks, in hex, and the randomness that is among the `sources`."""
         calls = self.calls(row[None])
         parts = calls.values | {name + MASK: mask for name, mask in calls.masks.items()}
-        if RANDOM in sources:
+        if RANDOM in sources or not sources:  # a secret that is in a register at the trigger has no name
             parts[RANDOM] = row[self.fields[RANDOM]]
         if STREAM in sources:
             stream = RandomStream(int(calls.stream_keys[0]), is_off=False)

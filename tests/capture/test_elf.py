@@ -53,6 +53,48 @@ def test_a_generator_that_is_read_inside_the_trigger_masks(masked, leak, vendor)
     assert result.leak is leak and result.control is None
 
 
+@pytest.mark.parametrize(("version", "masked", "leak"), [(1, 1, False), (2, 1, False), (2, 0, True)])
+def test_masks_from_the_host_hide_the_input_and_zeros_are_the_control(version, masked, leak, vendor):
+    image = firmware.build(vendor("F3", version, f"HOST_MASKS={masked}"), random_bytes=4, cipher="aes128")
+    bench = capture.Simulator(image, model="value", noise=4)
+    test = partial(capture.record, bench, plan="fixed-vs-random", fixed=bytes(16), n=200, seed=1)
+    result = analysis.tvla(test())
+    assert result.leak is leak and (leak or result.control)
+    assert analysis.tvla(test(masks_off=True)).leak
+
+
+@pytest.mark.catalogue
+@pytest.mark.parametrize("defines", [(), ("SLOW_ON_MASK",)])
+def test_a_branch_on_a_mask_from_the_host_is_found(defines, vendor, cli):
+    result = cli("dudect", vendor("F3", 2, "HOST_MASKS=1", *defines), "--random-bytes", 4, "--json")[1]
+    assert bool(result["findings"]) == bool(defines)
+    for finding in result["findings"]:  # the masks that it names are the ones that were sent
+        assert {bytes.fromhex(inputs["random"])[0] & 1 for inputs in finding["inputs"]} == {0, 1}
+
+
+@pytest.mark.parametrize("options", [("--key-bytes", 0), ("--plan", "fixed-vs-random")])
+def test_a_check_of_constant_time_that_varies_nothing_is_refused(options, vendor, cli):
+    status, _, error = cli("dudect", vendor("F3", 2, "INPUT_BYTES=0"), "--input-bytes", 0, *options)
+    assert status == 2 and "0 bytes long" in error
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_command_may_have_no_payload_but_then_has_no_input_to_test(version, vendor):
+    bench = capture.Simulator(firmware.build(vendor("F3", version, "INPUT_BYTES=0"), input_bytes=0))
+    assert bench.run(bytes(16), b"").output.hex() == "66e94bd4ef8a2c3b884cfa59ca342b2e"  # AES on zeros
+    assert analysis.tvla(capture.record(bench, plan="fixed-vs-random-key", n=100, seed=1)).leak
+    with pytest.raises(MasklabError, match="0 bytes long"):
+        capture.record(bench, plan="fixed-vs-random", n=100)
+
+
+@pytest.mark.parametrize(("define", "platform"), [("CW308", "CW308_STM32F0"), ("LARGE=20000", "CWNANO")])
+def test_an_stm32f0_may_be_on_a_cw308_or_use_the_nanos_whole_die(define, platform, vendor, tmp_path):
+    elf = firmware.build(vendor("F0", 1, define))
+    for image in (elf, firmware.build(elf.save(tmp_path / "out")[1])):
+        assert image.platform.name == platform
+        assert capture.Simulator(image).run(KEY, PLAIN).output.hex() == SEALED
+
+
 def test_rows_repeat_in_any_order_and_after_pickling(vendor):
     source = capture.record(capture.Simulator(firmware.build(vendor("F4", 2, "MASKED=1"))), n=200, seed=1)
     late, whole = source.read(150, 160), source.read()
@@ -74,6 +116,12 @@ def test_a_replay_equals_the_lock_step_engine(platform, tmp_path):
     assert replayed.meta["firmware"]["platform"] == platform
     assert (replayed.read().traces[:, start : start + exact.samples] == exact.read().traces).all()
     assert replayed.samples - exact.samples < 100  # the harness, on either side
+
+
+@pytest.mark.parametrize("platform", ["CWNANO", "CWLITEARM"])
+def test_a_hex_files_stack_tells_its_board(platform, tmp_path):
+    hex_file = firmware.build("aes128", variant="table", platform=platform).save(tmp_path / "out")[1]
+    assert capture.Simulator(firmware.build(hex_file)).run(KEY, PLAIN).output.hex() == SEALED
 
 
 def test_masklabs_own_elf_is_recognised(tmp_path):
@@ -113,6 +161,9 @@ def test_options_give_the_command_and_the_baud_rate(vendor):
         (("F3", 2), {"platform": "CWHUSKY"}, "no firmware for CWHUSKY: it loads 0x08000000"),
         (("F3", 2), {"platform": "CWNANO"}, "its stack starts at 0x2000a000"),
         (("F3", 2), {"input_bytes": 250}, "a SimpleSerial payload holds 249"),
+        (("F3", 1), {"random_bytes": 4}, "does not answer; check `mask_command=` and `random_bytes=`"),
+        (("F3", 2), {"random_bytes": 249}, "payload holds 248 of them"),
+        (("F3", 2), {"mask_command": "m"}, "needs `random_bytes=`"),
         (("F3", 2), {"variant": "masked"}, "already built"),
         (("F3", 2), {"window": "rounds:1"}, "for built-in ciphers"),
     ],

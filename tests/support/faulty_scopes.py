@@ -124,6 +124,8 @@ def build_vendor_elf(folder, chip="F3", version=1, *defines):
     macros = [chip, f"SS_VER={version}", "SHARES=1", "KEY_BYTES=16", "BLOCK_BYTES=16", *defines]
     path = folder / f"simpleserial-{'-'.join([chip, str(version), *defines])}.elf"
     ram = {"F0": 4, "F3": 40, "F4": 128}[chip] << 10
+    if "CW308" in defines:
+        ram = 8 << 10
     command = [gcc, "-mthumb", *cpu, "-Os", "-g", "-Wall", "-Wextra", "-Werror", *(f"-D{m}" for m in macros)]
     command += [f"-I{sources / 'ciphers'}", "-idirafter", sources / "include", here / "firmware.c"]
     command += ["-idirafter", sources / "libc"]

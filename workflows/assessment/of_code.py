@@ -153,7 +153,7 @@ def assess_target(bench: Bench, options: AssessmentOptions, command: str) -> Ass
         _add_known_answers(assessment, bench)
         steps.add_tests(assessment, sources, options)
         draws = image.layout.random or first.meta.get("random_words")
-        has_masks = image.layout.shares > 1 or (draws and not image.external)
+        has_masks = image.layout.shares > 1 or (draws and not image.draws_own_masks)
         if given is None and has_masks:
             _add_control(assessment, bench, options, count, stack)
         else:

@@ -1,4 +1,4 @@
-"""The clocks, GPIO ports and USART1 of the STM32F030, F303 and F405, and the F405's random generator."""
+"""The clocks, GPIO ports and USART1 of the STM32F0, F3 and F4, and the F4's random generator."""
 
 from abc import abstractmethod
 from typing import ClassVar
@@ -220,6 +220,13 @@ class Stm32f0(Stm32f3):
     _BUS_PRESCALER = 8
     _RESET_VALUES: ClassVar = {**Stm32f3._RESET_VALUES, Stm32f3._GPIOA: 0x2800_0000}
     TRIGGER_REGISTERS = (Stm32f3._GPIOA + _BSRR, SYST_CSR, 0)
+
+
+class Stm32f071(Stm32f0):
+    """The STM32F071, whose board has the trigger where the larger chips have it."""
+
+    _TRIGGER_PIN = 12
+    TRIGGER_REGISTERS = Stm32f3.TRIGGER_REGISTERS
 
 
 class Stm32f4(_Stm32):

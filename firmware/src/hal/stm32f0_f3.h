@@ -1,4 +1,4 @@
-/* The registers that the STM32F030 and the STM32F303 have in common. */
+/* The registers that the STM32F0 and the STM32F3 have in common. */
 #define RCC_CR REGISTER(0x40021000)
 #define RCC_CFGR REGISTER(0x40021004)
 #define RCC_AHBENR REGISTER(0x40021014)

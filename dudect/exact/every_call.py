@@ -412,7 +412,13 @@ def check_every_command(handlers: Sequence[Handler], is_known: IsKnown) -> Outco
             if site.decision is not Decision.OPENING
         }
     *others, outcome = (_outcome(*surveys[index]) for index in range(len(devices)))
-    outcome.doubts += (doubt for earlier in others for doubt in earlier.doubts)
+    for device, earlier in zip(devices, others, strict=False):  # no trigger says which part of these counts
+        places = dict.fromkeys(device.instruction(address).place for address in sorted(earlier.outside))
+        outcome.doubts += earlier.doubts
+        outcome.doubts += (
+            f"a secret may decide what happens at {place}, while the key or the masks are set"
+            for place in places
+        )
     if not outcome.opens and not outcome.doubts:
         outcome.doubts.append("the command could not be followed as far as its trigger")
     return outcome

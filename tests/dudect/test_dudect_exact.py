@@ -277,9 +277,19 @@ def test_external_firmware(tmp_path):
 )
 @pytest.mark.catalogue
 def test_external_firmware_passes_only_if_no_call_can_make_a_later_one_slow(chip, condition, tmp_path):
-    result = check(firmware.build(build_vendor_elf(tmp_path, chip, 1, f"SLOW_AFTER={condition}")))
+    result = check(
+        firmware.build(build_vendor_elf(tmp_path, chip, 1, f"SLOW_AFTER={condition}", "DROPS_KEY"))
+    )
     assert result.leak is (False if condition == "0" else None)
     assert ("`is_slow`" in result.summary) is (condition != "0")
+
+
+@pytest.mark.catalogue
+def test_external_firmware_does_not_pass_if_setting_the_key_is_slow_for_some_keys(tmp_path):
+    result = check(
+        firmware.build(build_vendor_elf(tmp_path, "F3", 1, "SLOW_AFTER=0", "DROPS_KEY", "SLOW_KEY"))
+    )
+    assert result.leak is None and "while the key or the masks are set" in result.summary
 
 
 def test_external_firmware_has_no_window_but_its_trigger(tmp_path):

@@ -13,6 +13,7 @@ from pathlib import Path
 from ..core.activity import activity
 from ..core.arguments import Random
 from ..core.errors import MasklabError
+from ..core.quoted_paths import quoted
 from ..core.traces.read_ahead import choose_jobs
 from .architectures import ARCHITECTURES
 from .build_options import OPTIMIZE
@@ -108,9 +109,11 @@ class Build:
             _log.debug("The object of %s is in the cache, as %s", source, cached)
             return cached
         # Compiled in their own folder under a fixed name, so that the ELF holds no local path.
+        # clang's assembler knows a folder only as a line marker spells it.
+        folders = {str(self._source_folder): "src", str(self._scratch): "generated"}
+        folders |= {quoted(folder): short for folder, short in folders.items()}
         options = [
-            f"-fdebug-prefix-map={self._source_folder}=masklab/firmware/src",
-            f"-fdebug-prefix-map={self._scratch}=masklab/firmware/generated",
+            *(f"-fdebug-prefix-map={folder}=masklab/firmware/{short}" for folder, short in folders.items()),
             *self._flags,
             *flags,
         ]

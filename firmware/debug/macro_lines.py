@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from ...core.quoted_paths import quoted
 from .source_lines import MACRO_SECTION
 
 _LINE_MARKER = re.compile(r'#\s*(\d+)\s+"(.*)"')
@@ -17,7 +18,7 @@ _DEEPEST_INCLUDE = 8
 
 def marked(path: Path, text: str) -> str:
     """The text of a file, with the marker by which the assembler knows its name."""
-    return f'# 1 "{path.as_posix()}"\n{text}'
+    return f'# 1 "{quoted(path.as_posix())}"\n{text}'
 
 
 def _numbered(text: str, folders: list[Path], depth: int = 0) -> Iterator[tuple[str, int, str]]:

@@ -9,10 +9,14 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from ...core.quoted_paths import unquoted
+
 #: The section in which a build notes the line of each instruction in an assembler's macro. An entry is an
 #: address, a line and a file's name, which ends in a zero.
 MACRO_SECTION = ".debug_masklab_macros"
 _MACRO_ENTRY = re.compile(rb"(.{8})([^\0]*)\0", re.DOTALL)
+#: clang's assembler leaves a line marker's escapes in the path. These are two of a letter in UTF-8.
+_OCTAL_LETTER = re.compile(r"\\3[0-7]{2}\\2[0-7]{2}")
 OWN_FILES = "masklab/firmware/"
 #: Headers of one-line helpers. A line in them says less than the line that used the helper.
 _HELPERS = ("masklab/firmware/src/ciphers/gates.h", "masklab/firmware/src/ciphers/bits.h")
@@ -33,7 +37,8 @@ class Located(NamedTuple):
 
 
 def text_of(value: bytes) -> str:
-    return value.decode(errors="replace").replace("\\", "/")
+    text = value.decode(errors="replace")
+    return unquoted(text) if _OCTAL_LETTER.search(text) else text.replace("\\", "/")
 
 
 def _is_helper(file: str) -> bool:

@@ -1,5 +1,6 @@
 """The text of source lines, and the C macros that they use."""
 
+import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -7,6 +8,7 @@ from pathlib import Path, PurePath
 
 from ...core.errors import MasklabError
 from ...core.fileio.text import read_text
+from ...core.quoted_paths import unquoted
 from .source_lines import Place
 
 #: The package's C and assembly.
@@ -59,7 +61,7 @@ def _definitions(preprocessed: str) -> Iterator[tuple[str, Place]]:
     for line in preprocessed.split("\n"):
         number += 1
         if marker := _MARKER.fullmatch(line):
-            name = marker[2].encode("latin-1").decode(errors="replace").replace("\\\\", "/")
+            name = unquoted(os.fsdecode(marker[2].encode("latin-1")))
             file, number = posixpath.normpath(name), int(marker[1]) - 1
             is_users = "3" not in marker[3] and not file.startswith("<") and not file.endswith("/masklab.h")
         elif is_users and (definition := _DEFINITION.match(line)):

@@ -1,12 +1,13 @@
 """Assembly as a list of lines, each with at most one label, directive or instruction."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import PurePosixPath
 from typing import TypeAlias
+
+from ....core.quoted_paths import unquoted
 
 #: A source file and a line in it.
 Place: TypeAlias = tuple[str, int]
@@ -87,16 +88,6 @@ class Line:
         return f"{self.indent + self.code:<43} {self.comment}"
 
 
-def file_name(quoted: str) -> str:
-    """A path as a compiler puts it between quotes, where it may give bytes in octal."""
-    escaped = re.sub(rb"\\([0-3][0-7][0-7]|.)", lambda found: _unescaped(found[1]), os.fsencode(quoted))
-    return os.fsdecode(escaped).replace("\\", "/")
-
-
-def _unescaped(escape: bytes) -> bytes:
-    return bytes([int(escape, 8)]) if len(escape) > 1 else escape
-
-
 def _portable(comment: str) -> str:
     """The comment in a form that the C preprocessor removes, on any processor."""
     if comment.startswith("/*"):
@@ -126,7 +117,7 @@ def read_lines(content: bytes, file: str, architecture: str) -> list[Line]:
     lines, number, text = list[Line](), 1, content.decode(errors="surrogateescape")
     for code, comments, breaks in _statements(text.removesuffix("\n") + "\n", architecture):
         if comments and not code.strip() and (marker := _LINE_MARKER.match(comments[0])):
-            file, number = file_name(marker[2]), int(marker[1])
+            file, number = unquoted(marker[2]), int(marker[1])
             continue
         place, number = (file, number), number + breaks
         comment = " ".join(map(_portable, comments))

@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from ....core.marks import MarkKind
-from .lines import Line, LineKind, Place, file_name
+from ....core.quoted_paths import unquoted
+from .lines import Line, LineKind, Place
 
 _FILE = re.compile(r'(\d+)\s+(?:"([^"]*)"\s+)?"([^"]*)"')
 #: Line 0 is code that the compiler has merged. It keeps the place before it.
@@ -28,7 +29,7 @@ def _without_debug_information(lines: Sequence[Line], is_compiled: bool) -> Iter
             is_debug = line.operands.startswith(".debug")
         if line.mnemonic == ".file":
             if named := _FILE.match(line.operands):
-                files[named[1]] = str(PurePosixPath(file_name(named[2] or ""), file_name(named[3])))
+                files[named[1]] = str(PurePosixPath(unquoted(named[2] or ""), unquoted(named[3])))
         elif line.mnemonic == ".loc":
             if (found := _LOCATION.match(line.operands)) and found[1] in files:
                 place = files[found[1]], int(found[2])

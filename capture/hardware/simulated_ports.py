@@ -45,6 +45,8 @@ class Serial:
         """A longer stop bit is only a pause, which any target allows."""
         if parity != "none":
             raise RefusedSetting(f"the simulated serial port has no parity, so it cannot be {parity!r}")
+        if not baud > 0:
+            raise RefusedSetting(f"the baud rate must be above 0, not {baud!r}")
         self._baud = baud
 
     def flush(self) -> None:
@@ -102,3 +104,18 @@ class BootLoader:
 
     def releaseChip(self) -> None:
         self._reset_target()
+
+
+class Programmers:
+    """`scope.scopetype`, through which the package reaches the programmers that are built into a scope."""
+
+    def __init__(self, serialstm32f: BootLoader) -> None:
+        self.serialstm32f = serialstm32f
+
+    @property
+    def xmega(self) -> None:
+        raise RefusedSetting(
+            'no XMEGA or AVR is simulated; choose an Arm target, such as PLATFORM="CWLITEARM"'
+        )
+
+    avr = xmega

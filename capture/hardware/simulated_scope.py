@@ -3,7 +3,6 @@
 import logging
 import sys
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,9 +29,8 @@ from ..simulator.traces import MAX_CYCLES
 from ..twin.scale import DEFAULT_GAIN_DB, FULL_SCALE
 from . import sam_ba
 from .scope_specs import IDEAL, ScopeModel, clock_divider, get_scope_model
-from .simulated_ports import BootLoader, Features, Serial
+from .simulated_ports import BootLoader, Features, Programmers, Serial
 from .simulated_scope_parts import (
-    DEFAULT_SAMPLES,
     Adc,
     Clock,
     Errors,
@@ -79,9 +77,10 @@ def _as_measured(device: SimulatedDevice) -> SimulatedDevice:
 class SimulatedScope:
     """A stand-in for what `cw.scope()` returns. Every command runs on the board model.
 
-    By default it is an ideal scope, with one sample per cycle and no limits, whose trace is exactly the
-    window. A named one has that model's limits, and its trace starts at the trigger. If the bench has the
-    default model, a named scope uses the one that was fitted to its STM32F3 or SAM4S instead.
+    By default it is an ideal scope, with one sample per cycle and no limits, whose trace begins with the
+    window and, until you set `adc.samples`, holds all of it. A named one has that model's limits, and its
+    trace starts at the trigger. If the bench has the default model, a named scope uses the one that was
+    fitted to its STM32F3 or SAM4S instead.
 
     A setting has the effect that it has on a real scope, or is refused with a `MasklabError`.
 
@@ -107,6 +106,7 @@ class SimulatedScope:
     """
 
     sn = "simulated"
+    _is_complete = False
 
     def __init__(
         self, bench: Simulator, *, window: str | None = None, seed: int | None = None, name: str | None = None
@@ -122,9 +122,7 @@ class SimulatedScope:
         self._seed = choose_seed(seed)
         self._random = np.random.Generator(generator(self._seed, Stream.NOISE))
         self._serial = Serial(self._feed, baud_rate(bench.image), None if name is None else _SERIAL_BUFFER)
-        self.scopetype = SimpleNamespace(
-            serialstm32f=BootLoader(self._platform.chip, self._load, self._reset_target)
-        )
+        self.scopetype = Programmers(BootLoader(self._platform.chip, self._load, self._reset_target))
         self.connectStatus = True
         self._booted: Board | None = None
         #: The clock that the target had at its reset.
@@ -150,6 +148,17 @@ class SimulatedScope:
         if name is None or CHIPS[self._platform.chip].IS_SOFT:
             self.io.hs2 = "clkgen"
             self._first_clock_hz = self._clock_hz
+        self._is_complete = True
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """Refuse a slip such as `scope.samples = 100` or `scope.gain = 30`. A subclass may add names."""
+        is_fixed = self._is_complete and type(self) is SimulatedScope
+        if is_fixed and name[0] != "_" and name != "connectStatus":
+            raise AttributeError(
+                f"the simulated scope has no setting scope.{name}; settings are in its parts, "
+                "as in scope.adc.samples or scope.gain.db"
+            )
+        super().__setattr__(name, value)
 
     def __repr__(self) -> str:
         return f"<simulated {self._model.name} scope with a {self._platform.name}>"
@@ -181,7 +190,7 @@ class SimulatedScope:
 
         It prints nothing and has nothing to wait for, whatever `verbose` and `sleep` are.
         """
-        self.adc.samples = DEFAULT_SAMPLES
+        self.adc.restore_samples()
         self.adc.offset = 0
         self.adc.segments = 1
         self.gain.db = DEFAULT_GAIN_DB
@@ -210,7 +219,7 @@ class SimulatedScope:
             self._booted.take_open_pulse()  # a trigger that is high already has no edge to come
         self._segments = []
         self._call = self._unfinished = None
-        self.adc.trig_count = 0
+        self.adc.clear_trigger_count()
 
     def capture(self, poll_done: bool = False) -> bool:
         """Finish the capture. `poll_done` is accepted and ignored.
@@ -224,7 +233,10 @@ class SimulatedScope:
         segments = self._segments or []
         self._segments = None
         limit = model.buffer if adc.segments == 1 else model.segment_buffer
-        if len(segments) < adc.segments or adc.samples * adc.segments > limit:
+        if adc.samples * adc.segments > limit:
+            _log.warning("The capture fails, since a %s holds only %d samples", model.name, limit)
+            return True
+        if len(segments) < adc.segments:
             return True
         self._codes = np.concatenate(segments)
         clips = model.is_husky and (0 in self._codes or (1 << adc.bits_per_sample) - 1 in self._codes)
@@ -396,7 +408,10 @@ class SimulatedScope:
             return
         sampling = self._sampling()
         level, length = signal(self.device, self._runner_for(pulse), sampling)
-        self.adc.trig_count += sampling.per_cycle * length
+        if self._model is _IDEAL and self.adc.make_room(sampling.per_cycle * length):
+            sampling = self._sampling()
+            level, length = signal(self.device, self._runner_for(pulse), sampling)
+        self.adc.count_trigger(sampling.per_cycle * length)
         self._board.chip.timers.advance(length)
         if self._model is _IDEAL or length >= sampling.cycles:
             self._add_segment(level)
@@ -427,7 +442,7 @@ class SimulatedScope:
             level, length = signal(self.device, self._runner_with_sequel(pulse, sequel), sampling)
             # A real count runs on. This one covers all the work, since a record may be sized from it.
             cycles = length if length >= 0 else INSTRUCTION_LIMIT
-            self.adc.trig_count += sampling.per_cycle * max(cycles, sampling.cycles)
+            self.adc.count_trigger(sampling.per_cycle * max(cycles, sampling.cycles))
             self._add_segment(level)
 
     def _runner_for(self, pulse: Pulse) -> EngineRunner:

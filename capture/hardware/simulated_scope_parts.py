@@ -10,11 +10,17 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from ...core.errors import MasklabError
+from ...core.integers import ceil_div
 from ..twin.scale import DEFAULT_GAIN_DB
 from .scope_specs import ScopeModel
 
 #: The clock that a Nano gives its target.
 NANO_CLOCK_HZ = 7.5e6
+#: Both of a Nano's clocks are 240 MHz, halved up to six times.
+_NANO_CLOCKS_HZ = tuple(240e6 / 2**halvings for halvings in range(7))
+#: The slowest clock that a Lite or Pro makes, that of a Husky, and the fastest.
+_SLOWEST_HZ, _SLOWEST_HUSKY_HZ, _FASTEST_HZ = 3.2e6, 5e6, 200e6
+_FEWEST_HUSKY_PRESAMPLES, _MOST_HUSKY_PRESAMPLES = 8, 32_767
 DEFAULT_SAMPLES = 5000
 #: The package has several names for each state of a pin. False and True are also 0 and 1.
 _PIN_STATES: dict[object, str] = {
@@ -77,6 +83,11 @@ class Settings:
             raise self._refusal(name, value, "a whole number")
         return int(value)
 
+    def _nanos_clock(self, name: str, hz: Any) -> float:
+        """The nearest that it can make, which is what a real one takes."""
+        wanted = float(self._number(name, hz, 1))
+        return min(_NANO_CLOCKS_HZ, key=lambda possible: abs(possible - wanted))
+
 
 class Adc(Settings):
     """`scope.adc`: the converter. `trigger_is_high` gives the level of the trigger's pin."""
@@ -96,8 +107,6 @@ class Adc(Settings):
     segments: int = 1
     segment_cycle_counter_en: bool = False
     bits_per_sample: int = 12
-    #: The samples for which the trigger has been high since the scope was armed.
-    trig_count: int = 0
     errors: str | bool = False
     clip_errors_disabled: bool = False
     #: It never finds the gain too low.
@@ -110,6 +119,32 @@ class Adc(Settings):
         self._trigger_is_high = trigger_is_high
         self._limits = SimpleNamespace(hwMaxSamples=model.buffer, hwMaxSegmentSamples=model.segment_buffer)
         self.bits_per_sample = model.bits
+        self._trig_count = 0
+        self._are_samples_chosen = False
+
+    def restore_samples(self) -> None:
+        self.samples = DEFAULT_SAMPLES
+        self._are_samples_chosen = False
+
+    def make_room(self, last_sample: int) -> bool:
+        """Lengthen a record that nobody has sized so that it reaches that far. Says whether it grew."""
+        wanted = min(ceil_div(last_sample - self.offset + self.presamples, self.decimate), self._model.buffer)
+        if self._are_samples_chosen or wanted <= self.samples:
+            return False
+        self.samples = wanted
+        self._are_samples_chosen = False
+        return True
+
+    def count_trigger(self, samples: int) -> None:
+        self._trig_count += samples
+
+    def clear_trigger_count(self) -> None:
+        self._trig_count = 0
+
+    @property
+    def trig_count(self) -> int:
+        """The samples for which the trigger has been high since the scope was armed."""
+        return self._trig_count
 
     @property
     def state(self) -> bool:
@@ -129,14 +164,33 @@ class Adc(Settings):
         if name in least_counts:
             if type(value) is not int and name != "decimate" and not model.is_ideal:
                 raise self._refusal(name, value, "a Python int")  # a real one refuses NumPy's too
-            return self._whole_number(name, value, least_counts[name])
+            count = self._whole_number(name, value, least_counts[name])
+            if not model.is_ideal:
+                self._check_presamples(name, count)
+            self._are_samples_chosen |= name == "samples"
+            return count
         if name == "bits_per_sample":
             return self._one_of(name, value, [8, model.bits] if model.is_husky else [model.bits])
-        if name == "timeout" or (name == "clk_freq" and model.is_nano):
+        if name == "clk_freq" and model.is_nano:
+            return self._nanos_clock(name, value)
+        if name == "timeout":
             return self._number(name, value, 0)
-        if name in ("trig_count", "errors", "clip_errors_disabled"):
+        if name in ("errors", "clip_errors_disabled"):
             return value
         return super()._checked(name, value)
+
+    def _check_presamples(self, name: str, count: int) -> None:
+        is_husky = self._model.is_husky
+        if name == "decimate" and is_husky and self.presamples and count > 1:
+            raise self._refusal(name, count, "1 while there are presamples")
+        if name != "presamples" or not count:
+            return
+        if not is_husky:
+            self._number(name, count, 0, self.samples)
+        elif self.decimate > 1:
+            raise self._refusal(name, count, "0 while it decimates")
+        else:
+            self._number(name, count, _FEWEST_HUSKY_PRESAMPLES, min(self.samples - 2, _MOST_HUSKY_PRESAMPLES))
 
 
 class _Amplifier(NamedTuple):
@@ -268,16 +322,21 @@ class Clock(Settings):
         """Both are always locked."""
 
     def _checked(self, name: str, value: Any) -> Any:
+        model = self._model
         if name == "adc_mul":
-            return (
-                self._one_of(name, value, [1]) if self._model.is_nano else self._whole_number(name, value, 1)
-            )
+            if model.is_husky or model.is_ideal:
+                return self._whole_number(name, value, 1)
+            return self._one_of(name, value, [1] if model.is_nano else [1, 4])
         if name == "adc_src":
             return self._one_of(name, value, dict(self._SOURCES))
         if name == "clkgen_src":
             return self._one_of(name, value, ["system", "internal"])
         if name == "clkgen_freq":
-            return self._number(name, value, 1)
+            if model.is_ideal or model.is_nano:
+                return self._number(name, value, 1)
+            return self._number(
+                name, value, _SLOWEST_HUSKY_HZ if model.is_husky else _SLOWEST_HZ, _FASTEST_HZ
+            )
         return super()._checked(name, value)
 
 
@@ -327,7 +386,7 @@ class Pins(Settings):
 
     def _checked(self, name: str, value: Any) -> Any:
         if name == "clkout":
-            return self._number(name, value, 1)
+            return self._nanos_clock(name, value) if self._model.is_nano else self._number(name, value, 1)
         if name == "hs2":
             return self._one_of(name, None if value == "disabled" else value, ["clkgen", None])
         if name == "target_pwr":

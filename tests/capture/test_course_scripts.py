@@ -218,6 +218,11 @@ def test_the_gains_step_and_mode_are_another_way_to_give_it(name, step, db, cw, 
         ("Lite", "io.hs2", "glitch"),
         ("Lite", "io.tio1", "serial_tx"),
         ("Lite", "io.tio4", True),
+        ("Lite", "adc.presamples", 6000),
+        ("Lite", "adc.trig_count", 5),
+        ("Lite", "clock.adc_mul", 3),
+        ("Lite", "clock.clkgen_freq", 7.37e9),
+        ("Husky", "adc.presamples", 4),
         ("Husky", "adc.stream_mode", True),
         ("Husky", "clock.clkgen_src", "extclk"),
         ("Nano", "adc.offset", 100),
@@ -234,6 +239,28 @@ def test_a_setting_with_no_model_is_refused_and_not_kept(name, setting, value):
     assert getattr(group, member) == before
     with pytest.raises(AttributeError, match=f"no setting scope.{group_name}.{member}s"):
         setattr(group, member + "s", before)
+
+
+def test_slips_in_a_script_are_named(cw, password, tmp_path):
+    scope, target = set_up(cw, password("Husky"), "Husky")
+    for name in ("samples", "gain"):
+        with pytest.raises(AttributeError, match=f"no setting scope.{name}"):
+            setattr(scope, name, 30)
+    scope.adc.presamples = 100
+    with pytest.raises(MasklabError, match="while there are presamples"):
+        scope.adc.decimate = 2
+    with pytest.raises(MasklabError, match="above 0"):
+        target.baud = 0
+    with pytest.raises(MasklabError, match="no XMEGA"):
+        cw.program_target(scope, cw.programmers.XMEGAProgrammer, str(tmp_path / "any.hex"))
+
+
+def test_a_nano_takes_the_nearest_clock_that_it_can_make():
+    scope = capture.SimulatedScope(
+        capture.Simulator(firmware.build("gift64", platform="CWNANO")), name="Nano"
+    )
+    scope.adc.clk_freq, scope.io.clkout = 28e6, 7.37e6
+    assert (scope.adc.clk_freq, scope.io.clkout) == (30e6, 7.5e6)
 
 
 def test_what_the_set_up_scripts_read_is_there(cw, password):

@@ -158,8 +158,8 @@ def test_the_chipwhisperer_package_drives_the_board(variant):
         assert list(target.simpleserial_wait_ack()) == [0]
     trace = cw.capture_trace(scope, target, bytearray(PLAIN), bytearray(KEY))
     assert bytes(trace.textout) == SEALED
-    assert trace.wave.shape == (5000,) and 0.01 < trace.wave.std() < 0.2
     assert scope.adc.trig_count == bench.run(KEY, PLAIN).cycles
+    assert len(trace.wave) == max(scope.adc.trig_count, 5000) and 0.01 < trace.wave.std() < 0.2
     scope.arm()
     assert scope.capture() is True  # no trigger
 

@@ -403,7 +403,8 @@ def _default_plans(image: Image, operation: Operation) -> list[str]:
     is_users_code = image.variant is None
     expands_key_in_each_block = isinstance(image.reference, Aead) and not image.reference.has_key_schedule
     names = []
-    if span != "key-schedule":
+    has_only_a_key = image.layout.key and not image.layout.input
+    if span != "key-schedule" and not has_only_a_key:
         names.append("fixed-vs-random")
     if image.layout.key and (span != "cipher" or is_users_code or expands_key_in_each_block):
         names.append("fixed-vs-random-key")

@@ -111,7 +111,7 @@ class Request:
             return None if image.layout.key else "there is no key"
         if not (image.layout.input or image.function):
             return "the input is 0 bytes long"
-        if self.window is not None and Window.parse(self.window, image.rounds).span == "key-schedule":
+        if self.window is not None and image.window_named(self.window).span == "key-schedule":
             return "the key schedule sees no input"
         if plan == TAG_PLAN and image.cipher and not image.layout.tag:
             return f"{image.cipher} has no tag"
@@ -123,7 +123,7 @@ class Request:
         """Unless the window is given, a `whole` operation includes a built-in cipher's key schedule."""
         image = self.image
         default = Window("all") if whole and image.variant else image.window
-        window = default if self.window is None else Window.parse(self.window, image.rounds)
+        window = default if self.window is None else image.window_named(self.window)
         if image.layout.tag and lengths is None:
             ad, message = (
                 DEFAULT_AEAD_BYTES if n is None else n for n in (self.ad_bytes, self.message_bytes)

@@ -14,6 +14,7 @@ from ..core.ciphers import Cipher
 from ..core.errors import MasklabError
 from ..core.integers import round_up
 from ..core.output_paths import write_files
+from ..core.parsing import find_name
 from ..core.shares import Xor
 from .debug.source_lines import Located, Place
 from .debug.source_text import SourceTexts, macro_used_by
@@ -214,6 +215,8 @@ class Image:
         """
         if text is None:
             return self.window
+        if self.external and not find_name(text, [str(self.window)]):
+            raise MasklabError(f"`window=` does not apply: {self.name} raises its own trigger")
         window = Window.parse(text, self.rounds)
         if window.functions and (self.platform.is_aarch64 or not self.elf):
             raise MasklabError(f"the window {window} is only for a microcontroller")

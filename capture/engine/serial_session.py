@@ -34,6 +34,8 @@ class SerialSession:
         self._rules = rules
         #: How many traces of a plan the board has made. The session's owner keeps this count.
         self.traces_made = 0
+        #: The most pulses of the trigger that a call has given.
+        self.most_pulses = 0
         self._board = boot(image, int(generator(seed, Stream.CHIP).random_raw()))
         self._client = connect(self._board, image)
         self._replay: ReplayRunner | None = None
@@ -56,6 +58,7 @@ class SerialSession:
                     f"the simulated scope saw no trigger: {board.chip.trigger_fault() or fault}"
                 )
             first_pulses.append(pulses[0])
+            self.most_pulses = max(self.most_pulses, len(pulses))
             output[:] = np.frombuffer(self._client.receive(len(output)), np.uint8)
         check_outputs(image, operation, calls.values, outputs)
         return first_pulses, outputs

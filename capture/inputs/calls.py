@@ -54,8 +54,6 @@ class Operation:
             raise MasklabError("`decrypt=True` is for built-in ciphers; your own code has only one function")
         if self.masks_off and image.draws_own_masks:
             raise MasklabError(f"`masks_off=True` does not apply: any masks in {image.name} are its own")
-        if image.external and self.window != image.window:
-            raise MasklabError(f"`window=` does not apply: {image.name} raises its own trigger")
         mode = image.reference
         if self.window.span == "key-schedule" and isinstance(mode, Aead) and not mode.has_key_schedule:
             raise MasklabError(

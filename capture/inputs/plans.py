@@ -127,8 +127,10 @@ class Plan(InputPlan):
             raise MasklabError(
                 'semi-fixed runs a cipher backwards: it needs `cipher=`, and for an AEAD `vary="nonce"`'
             )
-        if not self.fixed_bytes:
+        if not self.fixed_bytes and (mode or self.name != "random"):
             problem = "what it varies is 0 bytes long"
+            if not mode and self._widths["key"]:
+                problem += '; use `plan="fixed-vs-random-key"`'
         elif self.name in ("fixed-vs-random", "semi-fixed"):
             if window.span == "key-schedule":
                 problem = 'the key schedule sees no input; use `plan="fixed-vs-random-key"`'

@@ -5,6 +5,7 @@ One board makes all the calls in order, so a generator of the firmware's own run
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from .traces import Shared, SimulatedTraces
 
 #: The traces that size the others: of a plan, and of a follow-up.
 _TRIAL_CALLS, _TRIAL_PAIRS = 32, 8
+#: A pulse of up to so many cycles is checked for holding any work on the data.
+_GLANCED_CYCLES = 2000
 
 
 class SerialTraces(SimulatedTraces):
@@ -42,6 +45,27 @@ class SerialTraces(SimulatedTraces):
     def _trial_runs(self) -> Iterator[ReplayRunner]:
         session, pulses = self._start(1 + _TRIAL_CALLS)
         yield session.replay(pulses[1:], self._lanes)  # the first call after a reset is never recorded
+
+    @cached_property
+    def _trigger_gaps(self) -> list[str]:
+        """What the first pulse of the trigger leaves out, as the trial calls show it."""
+        session, pulses = self._start(1 + _TRIAL_CALLS)
+        if session.most_pulses > 1:
+            return [
+                f"the command raises the trigger {session.most_pulses:,} times, and a trace has only the "
+                "first pulse; keep the trigger high over all that is to be tested"
+            ]
+        runner = session.replay(pulses[1:], self._lanes)
+        samples = runner.record(self._device.effects, min(self.samples, _GLANCED_CYCLES), True)[0]
+        if self.samples <= _GLANCED_CYCLES and not np.ptp(samples[:, :_TRIAL_CALLS], axis=1).any():
+            return ["nothing inside the trigger depends on the data; raise it around the code to be tested"]
+        return []
+
+    def gaps(self) -> list[str]:
+        return [*super().gaps(), *self._trigger_gaps]
+
+    def gaps_when_stored(self) -> list[str]:
+        return [*super().gaps_when_stored(), *self._trigger_gaps]
 
     def _following_up(self, pair: Pair) -> "SerialFollowUp":
         return SerialFollowUp(self._shared(), pair)

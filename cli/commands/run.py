@@ -22,7 +22,7 @@ def _emulated_counts(image: Image, result: RunResult, values: Mapping[str, Any])
     from ...firmware.window import Window
 
     layout = image.layout
-    whole = Window.parse(values["window"] or "cipher", image.rounds) == Window() and not layout.tag
+    whole = image.window_named(values["window"] or "cipher") == Window() and not layout.tag
     per_byte = (result.instructions or 0) / (layout.blocks * layout.input) if whole else None
     return {"instructions": result.instructions, "instructions_per_byte": per_byte, "blocks": layout.blocks}
 

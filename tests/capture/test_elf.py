@@ -82,8 +82,9 @@ def test_a_check_of_constant_time_that_varies_nothing_is_refused(options, vendor
 def test_a_command_may_have_no_payload_but_then_has_no_input_to_test(version, vendor):
     bench = capture.Simulator(firmware.build(vendor("F3", version, "INPUT_BYTES=0"), input_bytes=0))
     assert bench.run(bytes(16), b"").output.hex() == "66e94bd4ef8a2c3b884cfa59ca342b2e"  # AES on zeros
-    assert analysis.tvla(capture.record(bench, plan="fixed-vs-random-key", n=100, seed=1)).leak
-    with pytest.raises(MasklabError, match="0 bytes long"):
+    assert analysis.tvla(capture.campaign(bench, n=100, seed=1)).leak
+    assert len(capture.record(bench, n=3).read()) == 3
+    with pytest.raises(MasklabError, match=r"0 bytes long; use .*random-key"):
         capture.record(bench, plan="fixed-vs-random", n=100)
 
 
@@ -93,6 +94,15 @@ def test_an_stm32f0_may_be_on_a_cw308_or_use_the_nanos_whole_die(define, platfor
     for image in (elf, firmware.build(elf.save(tmp_path / "out")[1])):
         assert image.platform.name == platform
         assert capture.Simulator(image).run(KEY, PLAIN).output.hex() == SEALED
+
+
+@pytest.mark.parametrize(
+    ("second", "doubt"), [(1, "raises the trigger 2 times"), (0, "nothing inside the trigger")]
+)
+def test_a_first_pulse_that_misses_the_work_gives_no_pass(second, doubt, vendor):
+    bench = capture.Simulator(firmware.build(vendor("F3", 2, f"TWO_PULSES={second}")))
+    result = analysis.tvla(capture.record(bench, plan="fixed-vs-random", n=200, seed=1))
+    assert result.leak is None and doubt in result.summary
 
 
 def test_rows_repeat_in_any_order_and_after_pickling(vendor):
@@ -165,7 +175,7 @@ def test_options_give_the_command_and_the_baud_rate(vendor):
         (("F3", 2), {"random_bytes": 249}, "payload holds 248 of them"),
         (("F3", 2), {"mask_command": "m"}, "needs `random_bytes=`"),
         (("F3", 2), {"variant": "masked"}, "already built"),
-        (("F3", 2), {"window": "rounds:1"}, "for built-in ciphers"),
+        (("F3", 2), {"window": "rounds:1"}, "raises its own trigger"),
     ],
 )
 def test_wrong_options_name_their_cure(built, options, message, vendor):

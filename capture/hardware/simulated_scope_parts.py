@@ -86,7 +86,7 @@ class Settings:
     def _nanos_clock(self, name: str, hz: Any) -> float:
         """The nearest that it can make, which is what a real one takes."""
         wanted = float(self._number(name, hz, 1))
-        return min(_NANO_CLOCKS_HZ, key=lambda possible: abs(possible - wanted))
+        return float(min(_NANO_CLOCKS_HZ, key=lambda possible: abs(possible - wanted)))
 
 
 class Adc(Settings):

@@ -149,7 +149,7 @@ def test_fifty_traces_give_the_key(name, cw, vendor, tmp_path):
     if name == "Lite":
         image = firmware.build(vendor("F3", 1))
     else:
-        image = firmware.build("aes128", variant="table", platform="CWHUSKY", protocol="1.1", compiler="gcc")
+        image = firmware.build("aes128", variant="table", platform="CWHUSKY", protocol="1.1")
     scope, target = set_up(cw, image, name)
     project = cw.create_project(str(tmp_path / "lab"))
     for plain in np.random.default_rng(1).integers(0, 256, (50, 16), np.uint8):

@@ -229,7 +229,7 @@ def test_segments_give_the_same_rows_with_fewer_captures_and_are_dropped_if_they
         bench, scope = bench_on("Husky", image, gain=25, scope=QUIET)
         if counts_only_the_last:
             on_pulse = scope._on_pulse
-            scope._board.on_pulse = lambda pulse: (setattr(scope.adc, "trig_count", 0), on_pulse(pulse))  # noqa: B023
+            scope._board.on_pulse = lambda pulse: (scope.adc.clear_trigger_count(), on_pulse(pulse))  # noqa: B023
         (source,) = capture.campaign(bench, n=130, seed=1)
         before = scope.captures
         batches.append(source.read().select(slice(1, None)))  # the first follows other commands

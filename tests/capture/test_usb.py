@@ -105,7 +105,7 @@ def double_the_cycles(scope):
     on_pulse = scope._on_pulse
     scope._on_pulse = lambda pulse: (
         on_pulse(pulse),
-        setattr(scope.adc, "trig_count", 2 * scope.adc.trig_count),
+        scope.adc.count_trigger(scope.adc.trig_count),
     )
 
 

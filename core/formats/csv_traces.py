@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 from ..errors import MasklabError
@@ -19,6 +20,7 @@ from .titles import in_order, make_traces_columns, roles
 _HEAD_LINES = 200
 #: No sample counts 0, 1, 2 and so on down this many traces.
 _FEWEST_NUMBERED = 8
+_DATA_TITLES = (*COLUMNS, "labels")
 _HEX = re.compile(r"(0x)?[0-9a-f]{2}([ :]?[0-9a-f]{2}){3,}", re.I)
 
 
@@ -49,7 +51,10 @@ def _numbers_the_columns(cells: list[str]) -> bool:
 
 
 def _titles(texts: list[str], delimiter: str | None, width: int, path: Path) -> list[str]:
-    """The first row that fits the traces. NumPy writes it as a comment, and a row of units may follow."""
+    """The first row that fits the traces, or a later one if only that names any data.
+
+    NumPy writes it as a comment, and a row of units may follow.
+    """
     texts = [text for text in texts[:-1] if not text.startswith("# ")] + texts[-1:]
     rows = [[cell.strip().lower() for cell in cells_of(text.removeprefix("# "), delimiter)] for text in texts]
     fitting = [row for row in rows if len(row) == width]
@@ -59,7 +64,7 @@ def _titles(texts: list[str], delimiter: str | None, width: int, path: Path) -> 
         raise MasklabError(
             f"{path} looks transposed: its titles make each trace a column. Save one trace on each line"
         )
-    return fitting[0] if fitting else []
+    return max(fitting, key=lambda row: not roles(row, []).keys().isdisjoint(_DATA_TITLES), default=[])
 
 
 def _columns(titles: list[str], rows: list[list[str]], path: Path) -> dict[str, list[int]]:
@@ -81,10 +86,17 @@ def has_several_columns(path: Path) -> bool:
     head = Lines(path).head(_HEAD_LINES)
     if is_python_bytes(head[0][1]):
         return False
-    delimiter = delimiter_of(head)
-    titles = [cell.strip().lower() for cell in cells_of(head[0][1], delimiter)] if delimiter else []
-    are_bytes = re.fullmatch(r"[0-9a-fx\W]*", "".join(titles))  # `ad` is a byte too
-    return not are_bytes and len(roles(titles, [])) > 1
+    if not (delimiter := delimiter_of(head)):
+        return False
+    rows = [[cell.strip().lower() for cell in cells_of(text, delimiter)] for _, text in head]
+    under_a_heading = [
+        row for row in takewhile(lambda row: not _is_data(row), rows) if len(row) == len(rows[-1])
+    ]
+    return any(
+        len(roles(titles, [])) > 1
+        for titles in (rows[0], *under_a_heading)
+        if not re.fullmatch(r"[0-9a-fx\W]*", "".join(titles))  # `ad` is a byte too
+    )
 
 
 def read_table(path: Path, data: Collection[str] = COLUMNS) -> Contents:
@@ -106,7 +118,7 @@ def read_table(path: Path, data: Collection[str] = COLUMNS) -> Contents:
         raise MasklabError(f"{path} has {width:,} samples a trace; the limit is {MAX_SAMPLES:,}")
     titles = _titles(lines.before(head[first][0]), delimiter, width, path)
     kinds = _columns(titles, rows[first:], path)
-    if "labels" in data and "traces" in kinds:  # the user's own values may have any title
+    if "labels" in data and titles and "traces" in kinds:  # the user's own values may have any title
         kinds.setdefault("labels", kinds.pop("traces"))
     columns = kinds.pop("traces", [])
     are_adjacent = bool(columns) and columns == list(range(columns[0], columns[-1] + 1))

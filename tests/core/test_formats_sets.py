@@ -234,11 +234,27 @@ def test_stored_decryptions(cli):
         assert (status, result["key"], result["confirmed"]) == (0, KEY.hex(), True)
 
 
-@pytest.mark.parametrize("titles", ["index,label", ",label", "Index,Mask"])
+@pytest.mark.parametrize(
+    "titles",
+    [
+        "index,label",
+        ",label",
+        "Index,Mask",
+        "sep=,\nindex,label",
+        "My masks,\n,\nindex,label",
+        "A,Values\nindex,label",
+    ],
+)
 def test_labels_may_come_beside_a_column_that_counts_them(titles):
     np.save("t.npy", np.random.default_rng(1).normal(0, 1, (12, 30)))
     Path("l.csv").write_text(titles + "".join(f"\n{row},{20 * row}" for row in range(12)))
     assert open_traces("t.npy", labels="l.csv").tables["labels"][:].ravel().tolist() == [*range(0, 240, 20)]
+
+
+def test_an_empty_column_of_labels_is_refused():
+    np.save("t.npy", np.random.default_rng(1).normal(0, 1, (12, 30)))
+    Path("l.csv").write_text("index,label" + "".join(f"\n{row}," for row in range(12)))
+    refused("cannot tell which are the labels", "t.npy", labels="l.csv")
 
 
 def test_snr_on_the_users_own_labels(cli):

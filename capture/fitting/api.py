@@ -70,15 +70,14 @@ def _explained(measured: Array, predicted: Array) -> float:
 
 
 def _noise(
-    attempt: Attempt, columns: Columns, traces: Array, residual: Array, repeats: Array | None
+    attempt: Attempt, columns: Columns, traces: Array, left: Array, repeats: Array | None
 ) -> Array | None:
-    """The variance of each sample's noise, if the traces show it."""
+    """The variance of each sample's noise, if the traces show it. The model leaves the variance `left`."""
     if repeats is not None:
         return repeats[: len(traces)]
     rate = attempt.alignment.rate
     busy = np.unique(attempt.starts[columns.cycles])[:, None] + np.arange(-_BEFORE * rate, _AFTER * rate)
     is_quiet = ~np.isin(np.arange(len(traces)), busy)
-    left = residual.var(axis=1)
     quiet = noise.from_quiet_samples(left, traces.mean(axis=1), is_quiet, rate)
     return left if quiet is not None and left.mean() < quiet.mean() else quiet
 
@@ -174,10 +173,9 @@ def fit(
     residual = steady - columns.predicted(attempt.response, attempt.starts, len(steady))
     residual -= residual.mean(axis=1, keepdims=True)
     repeats = noise.from_repeats(without_jitter(codes[:, : len(steady)], _JITTER_CYCLES * rate).T, inputs)
-    variances = _noise(attempt, columns, steady, residual, repeats)
-    quietest = noise.in_quietest_cycles(
-        residual.var(axis=1) if variances is None else variances, steady.mean(axis=1), rate
-    )
+    left = residual.var(axis=1)
+    variances = _noise(attempt, columns, steady, left, repeats)
+    quietest = noise.in_quietest_cycles(left if variances is None else variances, steady.mean(axis=1), rate)
     unexplained = float(np.square(residual).mean(dtype=float))
 
     first = twin.first_sample(traces.meta, rate, settings.timing)

@@ -190,7 +190,7 @@ class SimulatedScope:
 
         It prints nothing and has nothing to wait for, whatever `verbose` and `sleep` are.
         """
-        self.adc.restore_samples()
+        self.adc.size_by_default()
         self.adc.offset = 0
         self.adc.segments = 1
         self.gain.db = DEFAULT_GAIN_DB

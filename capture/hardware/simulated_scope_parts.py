@@ -122,8 +122,9 @@ class Adc(Settings):
         self._trig_count = 0
         self._are_samples_chosen = False
 
-    def restore_samples(self) -> None:
-        self.samples = DEFAULT_SAMPLES
+    def size_by_default(self, samples: int = DEFAULT_SAMPLES) -> None:
+        """Set `samples` without making that the user's choice."""
+        self.samples = samples
         self._are_samples_chosen = False
 
     def make_room(self, last_sample: int) -> bool:
@@ -131,8 +132,7 @@ class Adc(Settings):
         wanted = min(ceil_div(last_sample - self.offset + self.presamples, self.decimate), self._model.buffer)
         if self._are_samples_chosen or wanted <= self.samples:
             return False
-        self.samples = wanted
-        self._are_samples_chosen = False
+        self.size_by_default(wanted)
         return True
 
     def count_trigger(self, samples: int) -> None:

@@ -11,7 +11,6 @@ from typing import Protocol
 from ...core.errors import MasklabError
 from ...firmware.image import Command
 
-MAX_PAYLOAD = 249
 #: A capture board keeps 128 bytes each way, and its library reports an overrun from 127.
 BUFFER_BYTES = 126
 #: The command and sub-command of 2.1 that stand for the usual letters of 1.1.

@@ -21,16 +21,18 @@ def _essence(cells: Iterable[str]) -> str:
 
 def remarks_on_copies(hand_ins: Mapping[str, HandIn]) -> dict[str, list[str]]:
     """What there is to say of each student's notebooks. Saved outputs, prose and comments are ignored."""
-    ours = {
-        _essence(code_cells(version(lab, solved))): "masklab's solution" if solved else "the unchanged lab"
-        for lab in material.labs()
-        for solved in (False, True)
-    }
     authors: dict[str, dict[str, str]] = {}
     for student, hand_in in hand_ins.items():
         for name, path in hand_in.with_suffix(".ipynb").items():
             with suppress(MasklabError):
                 authors.setdefault(_essence(read_cells(path)), {})[student] = name.name
+    if not authors:
+        return {}
+    ours = {
+        _essence(code_cells(version(lab, solved))): "masklab's solution" if solved else "the unchanged lab"
+        for lab in material.labs()
+        for solved in (False, True)
+    }
     remarks: dict[str, list[str]] = {}
     for code, files in authors.items():
         for student, file in files.items():

@@ -4,18 +4,9 @@
 enum { AF_USART1 = 7, TRIGGER_PIN = 12 };
 
 #include "stm32.h"
+#include "stm32_trigger.h"
 
 unsigned hal_init(void)
 {
     return stm32_init();
-}
-
-void hal_trigger_high(void)
-{
-    set_trigger(1);
-}
-
-void hal_trigger_low(void)
-{
-    set_trigger(0);
 }

@@ -24,20 +24,11 @@ enum { PLLON = 1 << 24, PLLRDY = 1 << 25, RNGEN = 1 << 2, READY = 1, ERRORS = 6 
 enum { PLL_FIELDS = 0x0f437fff, PLL_SETTING = 0x0741310c };
 
 #include "stm32.h"
+#include "stm32_trigger.h"
 
 unsigned hal_init(void)
 {
     return stm32_init() | HAL_HAS_GENERATOR;
-}
-
-void hal_trigger_high(void)
-{
-    set_trigger(1);
-}
-
-void hal_trigger_low(void)
-{
-    set_trigger(0);
 }
 
 /*

@@ -1,6 +1,7 @@
 """Traces from a board, as a source that captures them as they are read."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
@@ -15,7 +16,8 @@ from .. import follow_ups
 from ..follow_ups import Pair
 from ..inputs.schedule import Rows, Schedule
 from ..simulator.public_values import has_public_values
-from ..twin.calls import Twin, values_of
+from ..simulator.trigger_gaps import trigger_gaps
+from ..twin.calls import Twin, pipeline_of, values_of
 from ..twin.located import TWIN_TRACES, chip_behind
 from ..twin.locator import Evidence, Locator
 from .connection import Captures, FaultCounts, class_of
@@ -181,17 +183,28 @@ class HardwareTraces(TraceSource):
             for pair in follow_ups.pairs(self._device, self._schedule, len(self)):
                 yield _HardwareFollowUp(self._device, self._setup, pair)
 
+    @cached_property
+    def _trigger_gaps(self) -> list[str]:
+        """A scope does not see them, so the simulator is asked, if it can run the firmware."""
+        image = self._schedule.image
+        if image.external:
+            with suppress(MasklabError):
+                return trigger_gaps(self._schedule, pipeline_of(image))
+        return []
+
     def gaps(self) -> list[str]:
         if self._device.is_open:
             return [
                 *follow_ups.gaps(self._device, self._schedule, ()),
                 *follow_ups.misalignment(self._random_words),
+                *self._trigger_gaps,
             ]
         return self.gaps_when_stored()
 
     def gaps_when_stored(self) -> list[str]:
         misaligned = follow_ups.misalignment(self._random_words) if self._schedule.plan.has_classes else []
-        return [*follow_ups.gaps_when_stored(self._device, self._schedule, len(self)), *misaligned]
+        stored = follow_ups.gaps_when_stored(self._device, self._schedule, len(self))
+        return [*stored, *misaligned, *self._trigger_gaps]
 
     def control(self) -> "HardwareTraces | None":
         if (unmasked := self._schedule.without_masks()) is None:

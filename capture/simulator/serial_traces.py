@@ -18,11 +18,10 @@ from ..follow_ups import Pair
 from ..inputs.schedule import Rows, Schedule
 from .device import SimulatedDevice
 from .traces import Shared, SimulatedTraces
+from .trigger_gaps import trigger_gaps
 
 #: The traces that size the others: of a plan, and of a follow-up.
 _TRIAL_CALLS, _TRIAL_PAIRS = 32, 8
-#: A pulse of up to so many cycles is checked for holding any work on the data.
-_GLANCED_CYCLES = 2000
 
 
 class SerialTraces(SimulatedTraces):
@@ -48,18 +47,7 @@ class SerialTraces(SimulatedTraces):
 
     @cached_property
     def _trigger_gaps(self) -> list[str]:
-        """What the first pulse of the trigger leaves out, as the trial calls show it."""
-        session, pulses = self._start(1 + _TRIAL_CALLS)
-        if session.most_pulses > 1:
-            return [
-                f"the command raises the trigger {session.most_pulses:,} times, and a trace has only the "
-                "first pulse; keep the trigger high over all that is to be tested"
-            ]
-        runner = session.replay(pulses[1:], self._lanes)
-        samples = runner.record(self._device.effects, min(self.samples, _GLANCED_CYCLES), True)[0]
-        if self.samples <= _GLANCED_CYCLES and not np.ptp(samples[:, :_TRIAL_CALLS], axis=1).any():
-            return ["nothing inside the trigger depends on the data; raise it around the code to be tested"]
-        return []
+        return trigger_gaps(self._schedule, self._device.effects, self._device.rules)
 
     def gaps(self) -> list[str]:
         return [*super().gaps(), *self._trigger_gaps]

@@ -105,6 +105,17 @@ def test_a_first_pulse_that_misses_the_work_gives_no_pass(second, doubt, vendor)
     assert result.leak is None and doubt in result.summary
 
 
+@pytest.mark.parametrize(
+    ("second", "doubt"), [(1, "raises the trigger 2 times"), (0, "nothing inside the trigger")]
+)
+def test_on_a_board_too_such_a_pulse_leaves_a_gap(second, doubt, vendor, quick_usb):
+    def gaps(*defines):
+        with bench_on("Lite", firmware.build(vendor("F3", 2, *defines)))[0] as bench:
+            return capture.record(bench, plan="fixed-vs-random", n=8, seed=1).gaps()
+
+    assert doubt in str(gaps(f"TWO_PULSES={second}")) and not gaps()
+
+
 def test_rows_repeat_in_any_order_and_after_pickling(vendor):
     source = capture.record(capture.Simulator(firmware.build(vendor("F4", 2, "MASKED=1"))), n=200, seed=1)
     late, whole = source.read(150, 160), source.read()
